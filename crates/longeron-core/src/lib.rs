@@ -1,0 +1,1 @@
+//! Crossplane's wire types and a pure planner for managed resources.

@@ -1,0 +1,1 @@
+//! A crash-safe reconciler and runtime for Crossplane providers.

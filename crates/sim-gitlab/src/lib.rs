@@ -1,0 +1,1 @@
+//! A strict simulator of GitLab's runner API.
