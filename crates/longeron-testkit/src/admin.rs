@@ -1,0 +1,144 @@
+//! The cluster's own connection to its API server.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use kube::Client;
+use kube::core::Status;
+use serde_json::Value;
+use tokio::runtime::{self, Handle, Runtime};
+use tokio::time::timeout;
+
+use crate::access::Access;
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
+
+type Request = http::Request<Vec<u8>>;
+
+/// An administrator's client that any runtime may use.
+///
+/// A pooled connection dies with the runtime that opened it, and every `#[tokio::test]` has its own. So requests run
+/// on a private one, and the pool lasts as long as the cluster.
+pub(crate) struct Admin {
+    client: Client,
+    handle: Handle,
+    runtime: Option<Runtime>,
+    /// By API version and kind.
+    resources: Mutex<HashMap<(String, String), Resource>>,
+}
+
+/// Where the objects of one kind are served.
+#[derive(Clone)]
+pub(crate) struct Resource {
+    root: String,
+    plural: String,
+    pub(crate) namespaced: bool,
+}
+
+impl Resource {
+    /// Builds requests for the objects in `namespace`, which a cluster-scoped kind ignores.
+    pub(crate) fn within(&self, namespace: Option<&str>) -> kube::core::Request {
+        let Self { root, plural, namespaced } = self;
+        kube::core::Request::new(match namespace {
+            Some(namespace) if *namespaced => format!("{root}/namespaces/{namespace}/{plural}"),
+            _ => format!("{root}/{plural}"),
+        })
+    }
+}
+
+impl Admin {
+    pub(crate) fn new(access: &Access) -> Result<Self> {
+        let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let handle = runtime.handle().clone();
+        let _entered = handle.enter();
+        match access.client() {
+            Ok(client) => {
+                Ok(Self { client, handle: handle.clone(), runtime: Some(runtime), resources: Mutex::default() })
+            }
+            Err(error) => {
+                runtime.shutdown_background();
+                Err(error)
+            }
+        }
+    }
+
+    /// Returns the reply. A refusal is an error whose text is the API server's message.
+    pub(crate) async fn send(&self, request: Request) -> Result<Value> {
+        match self.exchange(request).await? {
+            Ok(body) => Ok(serde_json::from_str(&body)?),
+            Err(status) => bail!("{}", status.message),
+        }
+    }
+
+    /// Like [`send`](Self::send), but "not found" is `None`.
+    pub(crate) async fn send_opt(&self, request: Request) -> Result<Option<Value>> {
+        match self.exchange(request).await? {
+            Ok(body) => Ok(Some(serde_json::from_str(&body)?)),
+            Err(status) if status.code == 404 => Ok(None),
+            Err(status) => bail!("{}", status.message),
+        }
+    }
+
+    pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
+        self.send(request.body(serde_json::to_vec(body)?)?).await
+    }
+
+    pub(crate) async fn is_ok(&self, path: &str) -> bool {
+        let Ok(request) = get(path) else { return false };
+        matches!(self.exchange(request).await, Ok(Ok(_)))
+    }
+
+    /// Looks a kind up, asking the API server only about one not seen before.
+    pub(crate) async fn resource(&self, api_version: &str, kind: &str) -> Result<Resource> {
+        let known = self.resources().get(&(api_version.to_owned(), kind.to_owned())).cloned();
+        match known {
+            Some(resource) => Ok(resource),
+            None => self.discover(api_version, kind).await,
+        }
+    }
+
+    /// Looks a kind up afresh.
+    pub(crate) async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource> {
+        let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
+        let unknown = || format!("the API server has no kind {kind} in {api_version}; is its CRD installed?");
+        let list: APIResourceList = serde_json::from_value(self.send_opt(get(&root)?).await?.with_context(unknown)?)?;
+        // Subresources are listed under their parent's kind too.
+        let found = list.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'));
+        let found = found.with_context(unknown)?;
+        let resource = Resource { root, plural: found.name, namespaced: found.namespaced };
+        self.resources().insert((api_version.to_owned(), kind.to_owned()), resource.clone());
+        Ok(resource)
+    }
+
+    /// The outer error means that there was no answer, and the inner one that the answer was no.
+    async fn exchange(&self, request: Request) -> Result<Result<String, Box<Status>>> {
+        let client = self.client.clone();
+        let task = self.handle.spawn(async move { timeout(REQUEST_DEADLINE, client.request_text(request)).await });
+        match task.await?.context("the API server did not answer")? {
+            Ok(body) => Ok(Ok(body)),
+            Err(kube::Error::Api(status)) => Ok(Err(status)),
+            Err(error) => Err(error).context("cannot reach the API server"),
+        }
+    }
+
+    fn resources(&self) -> MutexGuard<'_, HashMap<(String, String), Resource>> {
+        self.resources.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Admin {
+    fn drop(&mut self) {
+        // A plain drop blocks, which Tokio forbids inside another runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+fn get(path: &str) -> Result<Request> {
+    Ok(http::Request::get(path).body(Vec::new())?)
+}

@@ -1,0 +1,99 @@
+//! A throwaway cluster, and the ways into it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+
+use crate::access::Access;
+use crate::admin::Admin;
+use crate::assets;
+use crate::control_plane::{ControlPlane, Ports, is_port_race, write_configuration};
+use crate::pki::Authority;
+use crate::scratch::Scratch;
+
+const PORT_RETRIES: usize = 4;
+
+/// A real etcd and kube-apiserver on loopback, stopped and removed when this is dropped.
+///
+/// RBAC, owner-reference permission checks and bootstrap tokens are on. There are no controllers and no nodes: Pods
+/// never run and need no service account, nothing is garbage collected, and a deleted namespace stays `Terminating`.
+///
+/// It belongs to no runtime, so tests can share it. Its methods act as an administrator.
+pub struct Cluster {
+    pub(crate) admin: Admin,
+    pub(crate) access: Access,
+    assets: PathBuf,
+    kubeconfig: PathBuf,
+    // Fields drop in order: the servers stop before their directory is removed.
+    _control_plane: ControlPlane,
+    pub(crate) dir: Scratch,
+}
+
+impl Cluster {
+    /// Starts an empty cluster, which takes a few seconds.
+    ///
+    /// Fails, saying what to do, if the [programs it needs](crate#what-it-needs) are missing.
+    pub async fn start() -> Result<Self> {
+        let assets = assets::find()?;
+        for _ in 0..PORT_RETRIES {
+            match Self::start_once(&assets).await {
+                Err(error) if is_port_race(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        Self::start_once(&assets).await
+    }
+
+    /// Returns the one cluster that all tests in this process share, starting it on first use.
+    ///
+    /// Keep tests apart with [`namespace`](Self::namespace), and with distinct names for cluster-scoped objects.
+    pub async fn shared() -> Result<&'static Self> {
+        static SHARED: OnceCell<Cluster> = OnceCell::const_new();
+        SHARED.get_or_try_init(Self::start).await
+    }
+
+    async fn start_once(assets: &Path) -> Result<Self> {
+        let (dir, authority, ports) = (Scratch::create()?, Authority::generate()?, Ports::pick()?);
+        write_configuration(&dir, &authority)?;
+        let access = Access::admin(ports.api, &authority)?;
+        let kubeconfig = dir.write("admin.kubeconfig", &access.kubeconfig()?)?;
+        let admin = Admin::new(&access)?;
+        let control_plane = ControlPlane::start(assets, &dir, &ports, &admin).await?;
+        Ok(Self { admin, access, assets: assets.to_owned(), kubeconfig, _control_plane: control_plane, dir })
+    }
+
+    /// Makes an administrator's client that never retries. It works only as long as the calling runtime does.
+    pub fn client(&self) -> Result<kube::Client> {
+        self.access.client()
+    }
+
+    /// The path of a self-contained kubeconfig for an administrator.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// A `kubectl` command that acts on this cluster as an administrator.
+    pub fn kubectl(&self) -> Command {
+        let mut command = Command::new(self.assets.join("kubectl"));
+        // Left to itself, kubectl would keep a cache for every cluster in the user's home.
+        command.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", self.dir.path().join("kubectl"));
+        command
+    }
+
+    /// The API server's address, such as `https://127.0.0.1:40123`.
+    pub fn url(&self) -> &str {
+        &self.access.url
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster")
+            .field("url", &self.url())
+            .field("kubeconfig", &self.kubeconfig)
+            .finish_non_exhaustive()
+    }
+}
