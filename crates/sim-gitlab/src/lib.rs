@@ -1,1 +1,71 @@
-//! A strict simulator of GitLab's runner API.
+//! A strict simulator of GitLab's runner API, as a library and a binary.
+//!
+//! It validates, normalises, authorises and fails as GitLab's source says that GitLab does, and it shares no types
+//! with any client, so that a client's misunderstanding shows up as a failed test. Jobs are not simulated.
+//!
+//! ```
+//! use sim_gitlab::{Fault, Owner, PROJECT_ID, Sim};
+//!
+//! # #[tokio::main] async fn main() -> anyhow::Result<()> {
+//! let sim = Sim::start().await?;
+//! // The next runner is created, but its ID and token never reach the client.
+//! sim.inject(Fault::on("POST", "/api/v4/user/runners").times(1).commit_then_drop());
+//!
+//! let runner = sim.add_runner(Some(Owner::Project(PROJECT_ID)));
+//! assert_eq!(sim.accepts(&runner.token), Some(runner.id));
+//! # Ok(()) }
+//! ```
+//!
+//! A new simulator holds the administrator `root` ([`ADMIN_TOKEN`]), the group `acme` ([`GROUP_ID`]) and the project
+//! `acme/app` ([`PROJECT_ID`]). Every group and project is private.
+//!
+//! # Control API
+//!
+//! For tests that run the binary. It takes no credential and shows runner tokens, so keep the simulator away from
+//! networks you do not trust. Its requests are not logged, delayed, throttled or faulted.
+//!
+//! | Request under `/-/sim/` | JSON body | Effect |
+//! |---|---|---|
+//! | `GET runners` | | Every [`Runner`], with its token |
+//! | `GET requests` | | The log, as [`LoggedRequest`]s |
+//! | `DELETE requests` | | Empties the log |
+//! | `PUT token-lifetime` | `{"seconds": 30}` | Lifetime of tokens issued from now on; `null` for no expiry |
+//! | `PUT online` | `{"enabled": true}` | [`Sim::set_online`] |
+//! | `PUT graphql` | `{"enabled": false}` | [`Sim::set_graphql`] |
+//! | `POST faults` | see below | Injects a [`Fault`] and answers `{"id": 1}` |
+//! | `DELETE faults` | | Removes every fault |
+//!
+//! A fault has a `method`, a `path` and an `effect`, and optionally `times`, `user` and `headers`. The effect is named
+//! after a method of [`Fault`] and takes its arguments from `status`, `body` and `seconds`:
+//!
+//! ```json
+//! {"method": "POST", "path": "/api/v4/user/runners", "times": 1, "effect": "commit_then_reply", "status": 502}
+//! ```
+
+mod config;
+mod control;
+mod fault;
+mod log;
+mod pipeline;
+mod rest;
+mod server;
+mod sim;
+mod state;
+mod throttle;
+mod wire;
+mod world;
+
+pub use config::{Config, Tls};
+pub use fault::{Fault, FaultId};
+pub use log::LoggedRequest;
+pub use sim::Sim;
+pub use world::{AccessLevel, Manager, Owner, Role, Runner, RunnerType, Scope};
+
+/// The ID of the administrator, `root`.
+pub const ADMIN_ID: u64 = 1;
+/// The administrator's personal access token, with the scope `api`.
+pub const ADMIN_TOKEN: &str = "glpat-simulated-admin";
+/// The ID of the group `acme`.
+pub const GROUP_ID: u64 = 1;
+/// The ID of the project `acme/app`.
+pub const PROJECT_ID: u64 = 1;

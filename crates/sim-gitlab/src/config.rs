@@ -1,0 +1,38 @@
+//! What must be decided before the simulator starts.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+/// How to serve. The default is plain HTTP on a free loopback port, with no delay.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The address to bind. Port 0 picks a free one.
+    pub listen: SocketAddr,
+    /// Where GitLab is installed, such as `/gitlab`. Empty for the root.
+    pub sub_path: String,
+    /// How long each API request waits before it is handled.
+    pub latency: Duration,
+    /// Serves HTTPS when set.
+    pub tls: Option<Tls>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), sub_path: String::new(), latency: Duration::ZERO, tls: None }
+    }
+}
+
+/// The server's identity.
+#[derive(Clone)]
+pub struct Tls {
+    /// The certificate chain, leaf first.
+    pub cert_pem: String,
+    /// The leaf's private key.
+    pub key_pem: String,
+}
+
+impl std::fmt::Debug for Tls {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tls").finish_non_exhaustive()
+    }
+}

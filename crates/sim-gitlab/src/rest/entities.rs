@@ -1,0 +1,146 @@
+//! The JSON shapes of replies.
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde_json::{Value, json};
+
+use crate::world::{Manager, Namespace, Owner, Runner, Status, User, Viewer, World};
+
+fn time(time: impl Into<Option<DateTime<Utc>>>) -> Value {
+    time.into().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)).into()
+}
+
+fn merge(mut base: Value, more: Value) -> Value {
+    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
+        base.extend(more);
+    }
+    base
+}
+
+pub(super) fn token(runner: &Runner) -> Value {
+    json!({"token": runner.token, "token_expires_at": time(runner.token_expires_at)})
+}
+
+pub(super) fn registration(runner: &Runner) -> Value {
+    merge(json!({"id": runner.id}), token(runner))
+}
+
+pub(super) fn summary(Viewer { world, .. }: Viewer<'_>, runner: &Runner) -> Value {
+    let presence = world.presence(runner);
+    let status = match presence.status() {
+        Status::Online | Status::Offline if runner.paused => "paused",
+        status => status.name(),
+    };
+    let mut summary = json!({
+        "id": runner.id,
+        "description": runner.description,
+        "ip_address": null,
+        "active": !runner.paused,
+        "paused": runner.paused,
+        "is_shared": runner.owner.is_none(),
+        "runner_type": runner.runner_type,
+        "name": null,
+        "online": presence.online(),
+        "status": status,
+        "job_execution_status": "idle",
+        "created_at": time(runner.created_at),
+    });
+    if let Some(creator) = world.accounts.user(runner.created_by) {
+        summary["created_by"] = user(world, creator);
+    }
+    summary
+}
+
+pub(super) fn details(viewer: Viewer<'_>, runner: &Runner, include_projects: bool) -> Value {
+    let world = viewer.world;
+    let (groups, projects): (Vec<_>, Vec<_>) = runner
+        .assignments()
+        .filter_map(|owner| world.namespaces.get(owner.filter(|owner| viewer.belongs_to(*owner))?))
+        .partition(|namespace| matches!(namespace.key, Owner::Group(_)));
+    let mut details = json!({
+        "tag_list": runner.tags_as_read(),
+        "run_untagged": runner.run_untagged,
+        "locked": runner.locked,
+        "maximum_timeout": runner.maximum_timeout,
+        "access_level": runner.access_level,
+        "contacted_at": time(world.presence(runner).contacted_at),
+        "maintenance_note": viewer.maintenance_note(runner),
+        "groups": groups.iter().map(|each| group(world, each)).collect::<Value>(),
+    });
+    if include_projects {
+        details["projects"] = projects.iter().map(|each| project(world, each)).collect();
+    }
+    if world.settings.expiry_in_details && viewer.can_read_expiry(runner) {
+        details["token_expires_at"] = time(runner.token_expires_at);
+    }
+    merge(merge(summary(viewer, runner), details), unreported_agent())
+}
+
+/// An agent reports these when it asks for jobs, which is not simulated.
+fn unreported_agent() -> Value {
+    json!({"version": null, "revision": null, "platform": null, "architecture": null})
+}
+
+pub(super) fn manager(manager: &Manager) -> Value {
+    let known = json!({
+        "id": manager.id,
+        "system_id": manager.system_id,
+        "created_at": time(manager.created_at),
+        "contacted_at": time(manager.contacted_at),
+        "ip_address": null,
+        "status": manager.presence().status().name(),
+        "job_execution_status": "idle",
+    });
+    merge(known, unreported_agent())
+}
+
+pub(super) fn user(world: &World, user: &User) -> Value {
+    json!({
+        "id": user.id,
+        "username": user.name,
+        "name": user.name,
+        "state": "active",
+        "locked": false,
+        "avatar_url": null,
+        "web_url": format!("{}/{}", world.url, user.name),
+    })
+}
+
+pub(super) fn project(world: &World, project: &Namespace) -> Value {
+    let parent = project.parent.and_then(|parent| world.namespaces.get(parent));
+    json!({
+        "id": project.key.id(),
+        "description": null,
+        "name": project.name(),
+        "name_with_namespace": project.full_name(),
+        "path": project.name(),
+        "path_with_namespace": project.full_path,
+        "web_url": project.web_url(&world.url),
+        "namespace": parent.map(|parent| merge(located_group(world, parent), json!({"kind": "group"}))),
+    })
+}
+
+fn group(world: &World, group: &Namespace) -> Value {
+    json!({"id": group.key.id(), "name": group.name(), "web_url": group.web_url(&world.url)})
+}
+
+fn located_group(world: &World, namespace: &Namespace) -> Value {
+    let parent_id = namespace.parent.map(Owner::id);
+    let location = json!({"path": namespace.name(), "full_path": namespace.full_path, "parent_id": parent_id});
+    merge(group(world, namespace), location)
+}
+
+pub(super) fn group_details(viewer: Viewer<'_>, group: &Namespace, with_projects: bool) -> Value {
+    let world = viewer.world;
+    let mut details =
+        merge(located_group(world, group), json!({"full_name": group.full_name(), "visibility": "private"}));
+    if viewer.can_manage(Some(group.key)) {
+        // Registers nothing. It is here so that a test can catch a client that logs this reply.
+        details["runners_token"] = json!(format!("simulated-registration-token-{}", group.key.id()));
+    }
+    if with_projects {
+        let children = world.namespaces.all().filter(|child| child.parent == Some(group.key));
+        let projects = children.filter(|child| matches!(child.key, Owner::Project(_)) && viewer.can_see(child.key));
+        details["projects"] = projects.map(|each| project(world, each)).collect();
+    }
+    details
+}

@@ -1,0 +1,70 @@
+//! Projects, groups, the current user and the version.
+
+use serde_json::json;
+
+use super::{Call, Handled, entities, forbidden};
+use crate::wire::{Reply, Request};
+use crate::world::{Namespace, Owner, Viewer, World};
+
+pub(super) fn project(world: &mut World, call: &mut Call<'_>) -> Handled {
+    let project = find_project(world.seen_by(call.token.user), call)?;
+    Ok(Reply::json(200, &entities::project(world, project)))
+}
+
+pub(super) fn group(world: &mut World, call: &mut Call<'_>) -> Handled {
+    let with_projects = call.params.boolean("with_projects").flatten().unwrap_or(true);
+    call.params.check()?;
+    let viewer = world.seen_by(call.token.user);
+    Ok(Reply::json(200, &entities::group_details(viewer, find_group(viewer, call)?, with_projects)))
+}
+
+pub(super) fn user(world: &mut World, call: &mut Call<'_>) -> Handled {
+    let user = world.accounts.user(call.token.user).ok_or_else(forbidden)?;
+    let mut body = entities::user(world, user);
+    body["bot"] = json!(false);
+    if user.admin {
+        body["is_admin"] = json!(true);
+    }
+    Ok(Reply::json(200, &body))
+}
+
+pub(super) fn version(world: &mut World, _: &mut Call<'_>) -> Handled {
+    let body = json!({
+        "version": if world.settings.expiry_in_details { "19.5.0-ee" } else { "19.3.0-ee" },
+        "revision": "simulated",
+        "kas": {"enabled": false, "externalUrl": null, "version": null},
+        "enterprise": true,
+    });
+    Ok(Reply::json(200, &body))
+}
+
+/// A hidden project is reported as missing, and does not give away where it moved.
+pub(super) fn find_project<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a Namespace, Reply> {
+    let (namespaces, name) = (&viewer.world.namespaces, decode(call.id));
+    let id = name.parse().ok();
+    let project = id.map_or_else(|| namespaces.project_ever_at(&name), |id| namespaces.get(Owner::Project(id)));
+    match project.filter(|project| viewer.can_see(project.key)) {
+        Some(project) if id.is_some() || project.full_path.eq_ignore_ascii_case(&name) => Ok(project),
+        Some(project) => Err(moved(call.request, call.id, project.key.id())),
+        None => Err(Reply::message(404, "Project Not Found")),
+    }
+}
+
+pub(super) fn find_group<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a Namespace, Reply> {
+    let (namespaces, name) = (&viewer.world.namespaces, decode(call.id));
+    let group = name.parse().map_or_else(|_| namespaces.group_at(&name), |id| namespaces.get(Owner::Group(id)));
+    group.filter(|group| viewer.can_see(group.key)).ok_or_else(|| Reply::message(404, "Group Not Found"))
+}
+
+fn moved(request: &Request, old_name: &str, id: u64) -> Reply {
+    let path = request.path.replacen(&format!("/projects/{old_name}"), &format!("/projects/{id}"), 1);
+    let separator = if request.query.is_empty() { "" } else { "?" };
+    let location = format!("{}{path}{separator}{}", request.base_url, request.query);
+    Reply::text(301, format!("This resource has been moved permanently to {location}")).header("location", location)
+}
+
+/// Percent-decodes a path segment, by escaping the characters that only a form treats specially.
+fn decode(segment: &str) -> String {
+    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
+}

@@ -1,0 +1,227 @@
+//! The handle that tests hold.
+
+use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
+
+use crate::server::Server;
+use crate::state::State;
+use crate::throttle::Throttle;
+use crate::world::TokenKind;
+use crate::{Config, Fault, FaultId, LoggedRequest, Owner, Role, Runner, Scope};
+
+/// A running simulator. Clones share it, and it stops when the last one is dropped.
+///
+/// Its methods work behind the API's back: they skip permissions and validation, and log no request.
+#[derive(Clone)]
+pub struct Sim {
+    server: Arc<Server>,
+}
+
+impl std::fmt::Debug for Sim {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Sim").field(&self.url()).finish()
+    }
+}
+
+impl Sim {
+    /// Starts on a free loopback port, in the current Tokio runtime.
+    pub async fn start() -> anyhow::Result<Self> {
+        Self::start_with(Config::default()).await
+    }
+
+    /// Starts as configured. Fails if the address is taken or the TLS identity is unusable.
+    pub async fn start_with(config: Config) -> anyhow::Result<Self> {
+        Ok(Self { server: Arc::new(Server::start(config).await?) })
+    }
+
+    /// The base URL, with the sub-path and without a final slash.
+    pub fn url(&self) -> String {
+        self.server.shared.site.url()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.server.shared.lock()
+    }
+}
+
+/// Groups, projects and users.
+impl Sim {
+    /// Returns the ID of the group at `path`, creating it and its ancestors if need be.
+    pub fn add_group(&self, path: impl AsRef<str>) -> u64 {
+        self.state().world.namespaces.add_group(path.as_ref())
+    }
+
+    /// Returns the ID of the project at `path`, creating it and its groups if need be.
+    pub fn add_project(&self, path: impl AsRef<str>) -> u64 {
+        self.state().world.namespaces.add_project(path.as_ref())
+    }
+
+    /// Renames or transfers a project. Its old path then redirects.
+    pub fn move_project(&self, id: u64, path: impl AsRef<str>) {
+        self.state().world.namespaces.move_project(id, path.as_ref());
+    }
+
+    /// Deletes a project, and with it the runners that no other project uses.
+    pub fn delete_project(&self, id: u64) {
+        self.state().world.delete_project(id);
+    }
+
+    /// Adds a user who belongs to nothing yet.
+    pub fn add_user(&self, name: impl AsRef<str>) -> u64 {
+        self.state().world.accounts.add_user(name.as_ref(), false)
+    }
+
+    /// Sets a user's role in a group or project. A group passes it on to all that it contains.
+    pub fn grant(&self, user: u64, on: Owner, role: Role) {
+        self.state().world.accounts.set_role(user, on, Some(role));
+    }
+
+    /// Takes back what [`grant`](Self::grant) gave.
+    pub fn remove_member(&self, user: u64, from: Owner) {
+        self.state().world.accounts.set_role(user, from, None);
+    }
+
+    /// Issues a classic personal access token, good as `Private-Token` and as `Authorization: Bearer`.
+    pub fn add_token(&self, user: u64, scopes: &[Scope]) -> String {
+        self.state().world.accounts.issue(user, TokenKind::Classic, scopes)
+    }
+
+    /// Issues an OAuth token, good only as `Authorization: Bearer`.
+    pub fn add_oauth_token(&self, user: u64, scopes: &[Scope]) -> String {
+        self.state().world.accounts.issue(user, TokenKind::OAuth, scopes)
+    }
+
+    /// Issues a fine-grained token, to which a hidden runner and a missing one are the same bare 404.
+    ///
+    /// The scopes stand in for its permissions.
+    pub fn add_fine_grained_token(&self, user: u64, scopes: &[Scope]) -> String {
+        self.state().world.accounts.issue(user, TokenKind::FineGrained, scopes)
+    }
+
+    /// Revokes a user's token.
+    pub fn revoke_token(&self, token: &str) {
+        self.state().world.accounts.revoke(token);
+    }
+}
+
+/// Runners.
+impl Sim {
+    /// Every runner, oldest first.
+    pub fn runners(&self) -> Vec<Runner> {
+        self.state().world.runners.all().cloned().collect()
+    }
+
+    /// How many runners there are, without copying them.
+    pub fn runner_count(&self) -> usize {
+        self.state().world.runners.all().len()
+    }
+
+    /// The runner with this ID.
+    pub fn runner(&self, id: u64) -> Option<Runner> {
+        self.state().world.runners.get(id).cloned()
+    }
+
+    /// Adds a runner with default settings, made by the administrator. No owner means an instance runner.
+    pub fn add_runner(&self, owner: Option<Owner>) -> Runner {
+        let world = &mut self.state().world;
+        let runner = world.draft_runner(owner, crate::ADMIN_ID);
+        world.runners.add(runner).clone()
+    }
+
+    /// Changes anything but a runner's ID, and says whether it exists. `edit` must not call the simulator.
+    pub fn edit_runner(&self, id: u64, edit: impl FnOnce(&mut Runner)) -> bool {
+        self.state().world.runners.edit(id, edit).is_some()
+    }
+
+    /// Deletes a runner, and says whether it existed.
+    pub fn delete_runner(&self, id: u64) -> bool {
+        self.state().world.runners.remove(id).is_some()
+    }
+
+    /// Replaces a runner's token and returns the new one.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such runner.
+    #[track_caller]
+    pub fn reset_token(&self, id: u64) -> String {
+        let token = self.state().world.reset_token(id).map(|runner| runner.token.clone());
+        token.expect("the runner whose token is reset should exist")
+    }
+
+    /// The runner that this token would authenticate now. Unlike the verify endpoint, it changes nothing.
+    pub fn accepts(&self, token: &str) -> Option<u64> {
+        self.state().world.runners.authenticate(token).map(|runner| runner.id)
+    }
+}
+
+/// The server's settings.
+impl Sim {
+    /// Sets the lifetime of runner tokens issued from now on. By default they never expire.
+    pub fn set_token_lifetime(&self, lifetime: Option<Duration>) {
+        self.state().world.settings.token_lifetime = lifetime;
+    }
+
+    /// Shows `token_expires_at` in REST details, as GitLab does from about 19.5. Off by default, as on most servers.
+    pub fn set_expiry_in_details(&self, shown: bool) {
+        self.state().world.settings.expiry_in_details = shown;
+    }
+
+    /// When off, the GraphQL endpoint answers 404. On by default.
+    pub fn set_graphql(&self, enabled: bool) {
+        self.state().world.settings.graphql = enabled;
+    }
+
+    /// When on, the API shows every runner as having made contact at the moment of the read.
+    pub fn set_online(&self, online: bool) {
+        self.state().world.settings.online = online;
+    }
+
+    /// Sets how many runners one group or project may have. The default is 1,000.
+    pub fn set_runner_limit(&self, limit: usize) {
+        self.state().world.settings.runner_limit = limit;
+    }
+
+    /// Limits each user's requests per minute, and starts the count afresh. Off by default.
+    pub fn set_rate_limit(&self, per_minute: Option<u32>) {
+        self.state().throttle = per_minute.map(|limit| Throttle::new(limit, Duration::from_secs(60)));
+    }
+
+    /// Like [`set_rate_limit`](Self::set_rate_limit), for tests that cannot wait a minute.
+    pub fn set_rate_limit_per(&self, requests: u32, period: Duration) {
+        self.state().throttle = Some(Throttle::new(requests, period));
+    }
+
+    /// Changes [`Config::latency`].
+    pub fn set_latency(&self, latency: Duration) {
+        self.state().latency = latency;
+    }
+}
+
+/// The request log and faults.
+impl Sim {
+    /// The API requests so far, in order of arrival.
+    pub fn requests(&self) -> Vec<LoggedRequest> {
+        self.state().log.entries().to_vec()
+    }
+
+    /// Empties the log.
+    pub fn clear_requests(&self) {
+        self.state().log.clear();
+    }
+
+    /// Makes matching requests go wrong from now on.
+    pub fn inject(&self, fault: Fault) -> FaultId {
+        self.state().faults.add(fault)
+    }
+
+    /// Removes one fault. Requests that it has already caught are not released.
+    pub fn clear_fault(&self, id: FaultId) {
+        self.state().faults.remove(id);
+    }
+
+    /// Removes every fault. Requests already caught are not released.
+    pub fn clear_faults(&self) {
+        self.state().faults.clear();
+    }
+}

@@ -1,0 +1,37 @@
+//! What the server and the [`Sim`](crate::Sim) handle share.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::fault::Faults;
+use crate::log::Log;
+use crate::throttle::Throttle;
+use crate::wire::Site;
+use crate::world::World;
+
+pub(crate) struct Shared {
+    pub(crate) site: Site,
+    state: Mutex<State>,
+}
+
+/// Everything that changes. One lock makes each request a transaction.
+pub(crate) struct State {
+    pub(crate) world: World,
+    pub(crate) faults: Faults,
+    pub(crate) log: Log,
+    pub(crate) throttle: Option<Throttle>,
+    pub(crate) latency: Duration,
+}
+
+impl Shared {
+    pub(crate) fn new(site: Site, latency: Duration) -> Self {
+        let world = World::seeded(site.url());
+        let state = State { world, faults: Faults::default(), log: Log::default(), throttle: None, latency };
+        Self { site, state: Mutex::new(state) }
+    }
+
+    /// Ignores poisoning, so that one failed assertion does not hide behind a cascade of others.
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

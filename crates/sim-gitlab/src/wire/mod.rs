@@ -1,0 +1,10 @@
+//! HTTP requests and replies as plain data.
+
+mod body;
+mod params;
+mod reply;
+mod request;
+
+pub(crate) use params::{Params, Sent};
+pub(crate) use reply::Reply;
+pub(crate) use request::{Request, Site};

@@ -1,0 +1,121 @@
+//! Users, their roles and their tokens.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Owner, token};
+
+/// A member's role, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    /// Sees that the group or project exists.
+    Guest,
+    /// Has no rights over runners.
+    Reporter,
+    /// Has no rights over runners.
+    Developer,
+    /// Manages a project's runners, and reads a group's.
+    Maintainer,
+    /// Manages a group's runners too.
+    Owner,
+}
+
+/// What a user's token may be used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// Everything.
+    Api,
+    /// Every GET, and GraphQL queries.
+    ReadApi,
+    /// Creating runners.
+    CreateRunner,
+    /// Reading, updating, resetting and deleting a runner by its ID.
+    ManageRunner,
+    /// `/user`, `/version` and `/metadata`.
+    ReadUser,
+}
+
+impl Scope {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Api => "api",
+            Self::ReadApi => "read_api",
+            Self::CreateRunner => "create_runner",
+            Self::ManageRunner => "manage_runner",
+            Self::ReadUser => "read_user",
+        }
+    }
+}
+
+pub(crate) struct User {
+    pub(crate) id: u64,
+    pub(crate) name: String,
+    pub(crate) admin: bool,
+    pub(crate) roles: HashMap<Owner, Role>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TokenKind {
+    Classic,
+    FineGrained,
+    OAuth,
+}
+
+#[derive(Clone)]
+pub(crate) struct Token {
+    pub(crate) user: u64,
+    pub(crate) kind: TokenKind,
+    pub(crate) revoked: bool,
+    scopes: Vec<Scope>,
+}
+
+impl Token {
+    pub(crate) fn has_any(&self, scopes: &[Scope]) -> bool {
+        scopes.iter().any(|scope| self.scopes.contains(scope))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Accounts {
+    users: BTreeMap<u64, User>,
+    tokens: HashMap<String, Token>,
+}
+
+impl Accounts {
+    pub(crate) fn add_user(&mut self, name: &str, admin: bool) -> u64 {
+        let id = self.users.len() as u64 + 1;
+        self.users.insert(id, User { id, name: name.into(), admin, roles: HashMap::new() });
+        id
+    }
+
+    pub(crate) fn user(&self, id: u64) -> Option<&User> {
+        self.users.get(&id)
+    }
+
+    pub(crate) fn set_role(&mut self, user: u64, on: Owner, role: Option<Role>) {
+        let Some(user) = self.users.get_mut(&user) else { return };
+        match role {
+            Some(role) => user.roles.insert(on, role),
+            None => user.roles.remove(&on),
+        };
+    }
+
+    pub(crate) fn issue(&mut self, user: u64, kind: TokenKind, scopes: &[Scope]) -> String {
+        let secret = token::for_user(kind);
+        self.register(&secret, user, kind, scopes);
+        secret
+    }
+
+    pub(super) fn register(&mut self, secret: &str, user: u64, kind: TokenKind, scopes: &[Scope]) {
+        self.tokens.insert(secret.into(), Token { user, kind, revoked: false, scopes: scopes.to_vec() });
+    }
+
+    pub(crate) fn revoke(&mut self, secret: &str) {
+        if let Some(token) = self.tokens.get_mut(secret) {
+            token.revoked = true;
+        }
+    }
+
+    pub(crate) fn token(&self, secret: &str) -> Option<&Token> {
+        self.tokens.get(secret).filter(|token| self.users.contains_key(&token.user))
+    }
+}

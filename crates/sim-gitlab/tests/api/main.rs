@@ -1,0 +1,12 @@
+//! The simulator's rules, checked over HTTP.
+
+// The helpers are test code too, though clippy only knows that of the tests themselves.
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod faults;
+mod lists;
+mod serving;
+mod settings;
+mod support;
+mod tokens;
