@@ -19,6 +19,9 @@
 //! A new simulator holds the administrator `root` ([`ADMIN_TOKEN`]), the group `acme` ([`GROUP_ID`]) and the project
 //! `acme/app` ([`PROJECT_ID`]). Every group and project is private.
 //!
+//! It serves the runner endpoints and the lookups around them under `/api/v4`, and queries for runners at
+//! `/api/graphql`. Where GitLab's behaviour is not known, it takes the reading that is harder on the client.
+//!
 //! # Control API
 //!
 //! For tests that run the binary. It takes no credential and shows runner tokens, so keep the simulator away from
@@ -45,6 +48,7 @@
 mod config;
 mod control;
 mod fault;
+mod graphql;
 mod log;
 mod pipeline;
 mod rest;

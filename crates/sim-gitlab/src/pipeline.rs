@@ -12,7 +12,7 @@ use crate::fault::{Answer, Commit, Fault};
 use crate::state::{Shared, State};
 use crate::wire::{Reply, Request};
 use crate::world::World;
-use crate::{control, rest};
+use crate::{control, graphql, rest};
 
 enum Outcome {
     Reply(Reply),
@@ -99,6 +99,7 @@ fn dispatch(world: &mut World, request: &Request) -> Reply {
     match request.path.strip_prefix("/api/v4/") {
         _ if !request.under_sub_path => Reply::no_such_page(),
         Some(path) => rest::handle(world, path, request),
+        None if request.path == "/api/graphql" => graphql::handle(world, request),
         None => Reply::no_such_page(),
     }
 }

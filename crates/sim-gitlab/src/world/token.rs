@@ -24,6 +24,13 @@ pub(super) fn for_user(kind: TokenKind) -> String {
     }
 }
 
+/// The part of a runner's token that GitLab shows: 8 characters, after the prefix and an older token's type marker.
+pub(crate) fn short_sha(token: &str) -> String {
+    let rest = token.split_once("glrt-").map_or(token, |(_, rest)| rest);
+    let rest = ["t1_", "t2_", "t3_"].iter().find_map(|marker| rest.strip_prefix(marker)).unwrap_or(rest);
+    rest.chars().take(8).collect()
+}
+
 fn random<const N: usize>() -> [u8; N] {
     std::array::from_fn(|_| fastrand::u8(..))
 }

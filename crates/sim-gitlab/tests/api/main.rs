@@ -5,6 +5,7 @@
 
 mod access;
 mod faults;
+mod graphql;
 mod lists;
 mod serving;
 mod settings;

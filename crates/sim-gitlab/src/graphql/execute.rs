@@ -1,0 +1,159 @@
+//! Runs a plan. What is missing and what is forbidden are both a plain null.
+
+use serde_json::{Value, json};
+
+use super::connection::{Page, Position, cursor};
+use super::plan::Field;
+use super::{cost, global_id, parse_global_id, runners};
+use crate::world::{Manager, Namespace, Owner, Runner, RunnerType, User, Viewer};
+
+/// Something whose fields can be asked for.
+#[derive(Clone, Copy)]
+enum Node<'a> {
+    Query,
+    Complexity,
+    Runner(&'a Runner),
+    Manager(&'a Manager),
+    Namespace(&'a Namespace),
+    User(&'a User),
+}
+
+type Rows<'a> = Vec<(Position, Node<'a>)>;
+
+pub(super) struct Executor<'a> {
+    viewer: Viewer<'a>,
+    score: usize,
+    errors: Vec<Value>,
+}
+
+impl<'a> Executor<'a> {
+    pub(super) fn run(viewer: Viewer<'a>, fields: &[Field]) -> Value {
+        let mut executor = Self { viewer, score: cost::of(fields), errors: Vec::new() };
+        let data = object(fields, |field| executor.resolve(Node::Query, field));
+        if executor.errors.is_empty() {
+            json!({"data": data})
+        } else {
+            json!({"data": data, "errors": executor.errors})
+        }
+    }
+
+    fn resolve(&mut self, node: Node<'a>, field: &Field) -> Value {
+        match (node, field.name.as_str()) {
+            (Node::Query, _) => self.query(field),
+            (Node::Runner(runner), _) => self.runner(runner, field),
+            (Node::Namespace(namespace), _) => self.namespace(namespace, field),
+            (Node::Manager(manager), name) => runners::manager_scalar(manager, name),
+            (Node::User(user), "id") => global_id("User", user.id),
+            (Node::User(user), _) => user.name.as_str().into(),
+            (Node::Complexity, "score") => self.score.into(),
+            (Node::Complexity, _) => cost::limit(self.viewer).into(),
+        }
+    }
+
+    fn descend(&mut self, node: Option<Node<'a>>, field: &Field) -> Value {
+        node.map(|node| object(&field.children, |child| self.resolve(node, child))).into()
+    }
+
+    fn query(&mut self, field: &Field) -> Value {
+        let Viewer { world, user } = self.viewer;
+        let node = match field.name.as_str() {
+            "runners" => return self.runners(None, field),
+            "runner" => {
+                let id = field.text("id").and_then(|id| parse_global_id("Ci::Runner", id));
+                id.and_then(|id| world.runners.get(id)).filter(|runner| self.viewer.can_read(runner)).map(Node::Runner)
+            }
+            "project" => field.text("fullPath").and_then(|path| self.visible(world.namespaces.project_at(path)?.key)),
+            "group" => field.text("fullPath").and_then(|path| self.visible(world.namespaces.group_at(path)?.key)),
+            "currentUser" => user.map(Node::User),
+            "queryComplexity" => Some(Node::Complexity),
+            _ => None,
+        };
+        self.descend(node, field)
+    }
+
+    fn runner(&mut self, runner: &'a Runner, field: &Field) -> Value {
+        match (field.name.as_str(), runner.runner_type) {
+            ("createdBy", _) => self.descend(self.viewer.world.accounts.user(runner.created_by).map(Node::User), field),
+            ("ownerProject", RunnerType::Project) => {
+                self.descend(runner.owner.and_then(|key| self.visible(key)), field)
+            }
+            ("projects", RunnerType::Project) | ("groups", RunnerType::Group) => {
+                let rows = runner.assignments().flatten().filter_map(|key| Some((by_id(key.id()), self.visible(key)?)));
+                self.connection(rows.collect(), field)
+            }
+            ("managers", _) => {
+                let rows = runner.managers.iter().map(|manager| (by_id(manager.id), Node::Manager(manager)));
+                self.connection(rows.collect(), field)
+            }
+            ("ownerProject" | "projects" | "groups", _) => Value::Null,
+            (name, _) => runners::scalar(self.viewer, runner, name),
+        }
+    }
+
+    fn namespace(&mut self, namespace: &Namespace, field: &Field) -> Value {
+        match field.name.as_str() {
+            "runners" => self.runners(Some(namespace.key), field),
+            "id" => global_id(&field.parent.name(), namespace.key.id()),
+            "name" | "path" => namespace.name().into(),
+            "fullPath" => namespace.full_path.as_str().into(),
+            "fullName" | "nameWithNamespace" => namespace.full_name().into(),
+            "webUrl" => namespace.web_url(&self.viewer.world.url).into(),
+            _ => Value::Null,
+        }
+    }
+
+    fn visible(&self, key: Owner) -> Option<Node<'a>> {
+        self.viewer.world.namespaces.get(key).filter(|_| self.viewer.can_see(key)).map(Node::Namespace)
+    }
+
+    fn runners(&mut self, of: Option<Owner>, field: &Field) -> Value {
+        let Some(found) = runners::list(self.viewer, of, field) else { return Value::Null };
+        let rows = found.into_iter().map(|runner| (runners::position(runner, field), Node::Runner(runner)));
+        self.connection(rows.collect(), field)
+    }
+
+    fn connection(&mut self, rows: Rows<'a>, field: &Field) -> Value {
+        match Page::cut(rows, field) {
+            Ok(page) => object(&field.children, |child| self.page(&page, child)),
+            Err(message) => {
+                self.errors.push(json!({"message": message}));
+                Value::Null
+            }
+        }
+    }
+
+    fn page(&mut self, page: &Page<Node<'a>>, field: &Field) -> Value {
+        match field.name.as_str() {
+            "count" => page.count.into(),
+            "nodes" => page.rows.iter().map(|(_, node)| self.descend(Some(*node), field)).collect(),
+            "edges" => page.rows.iter().map(|(position, node)| self.edge(*position, *node, field)).collect(),
+            _ => object(&field.children, |child| page_info(page, &child.name)),
+        }
+    }
+
+    fn edge(&mut self, position: Position, node: Node<'a>, field: &Field) -> Value {
+        object(&field.children, |child| match child.name.as_str() {
+            "cursor" => cursor(position),
+            _ => self.descend(Some(node), child),
+        })
+    }
+}
+
+fn object(fields: &[Field], mut resolve: impl FnMut(&Field) -> Value) -> Value {
+    let mut value =
+        |field: &Field| if field.name == "__typename" { field.parent.name().into() } else { resolve(field) };
+    fields.iter().map(|field| (field.key.clone(), value(field))).collect()
+}
+
+fn by_id(id: u64) -> Position {
+    (0, id.into())
+}
+
+fn page_info(page: &Page<Node<'_>>, name: &str) -> Value {
+    match name {
+        "hasNextPage" => page.has_next.into(),
+        "hasPreviousPage" => page.has_previous.into(),
+        "startCursor" => page.rows.first().map(|(position, _)| cursor(*position)).into(),
+        _ => page.rows.last().map(|(position, _)| cursor(*position)).into(),
+    }
+}

@@ -1,0 +1,94 @@
+//! The part of GitLab's GraphQL API that reads runners.
+//!
+//! A query is checked against the [`schema`] and flattened into a [`plan`], priced by [`cost`], and only then run.
+
+mod connection;
+mod cost;
+mod execute;
+mod input;
+mod plan;
+mod runners;
+mod schema;
+
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::wire::{Reply, Request};
+use crate::world::{Scope, Viewer, World};
+use execute::Executor;
+
+const MAX_QUERY_CHARS: usize = 10_000;
+
+/// On failure, the message for the reply's `errors`.
+type Checked<T> = Result<T, String>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Query {
+    query: String,
+    variables: Option<Map<String, Value>>,
+    operation_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Body {
+    Multiplex(Vec<Query>),
+    Single(Query),
+}
+
+pub(crate) fn handle(world: &World, request: &Request) -> Reply {
+    if !world.settings.graphql || request.method != Method::POST {
+        return Reply::no_such_page();
+    }
+    let Some(viewer) = authenticate(world, request) else { return Reply::json(401, &failure("Invalid token")) };
+    let body = serde_json::from_slice(&request.body).ok().filter(|_| request.media_type() == "application/json");
+    let (queries, multiplex) = match body {
+        Some(Body::Multiplex(queries)) => (queries, true),
+        Some(Body::Single(query)) => (vec![query], false),
+        None => return Reply::json(400, &failure("The body must be JSON with a query")),
+    };
+    if queries.iter().map(|each| each.query.chars().count()).sum::<usize>() > MAX_QUERY_CHARS {
+        return Reply::json(422, &failure("Query too large"));
+    }
+    let mut results = run(viewer, &queries);
+    Reply::json(200, &if multiplex { results.into() } else { results.pop().unwrap_or_default() })
+}
+
+/// No credential at all is the anonymous user. Only `Authorization: Bearer` is known to work, so others are refused.
+fn authenticate<'a>(world: &'a World, request: &Request) -> Option<Viewer<'a>> {
+    if ["authorization", "private-token", "job-token"].iter().all(|name| request.header(name).is_none()) {
+        return Some(world.seen_by(None));
+    }
+    let token = world.accounts.token(request.bearer_token()?)?;
+    (!token.revoked && token.has_any(&[Scope::Api, Scope::ReadApi])).then(|| world.seen_by(token.user))
+}
+
+/// The queries of one request share one allowance of complexity.
+fn run(viewer: Viewer<'_>, queries: &[Query]) -> Vec<Value> {
+    let plans: Vec<_> = queries.iter().map(plan::plan).collect();
+    let total = plans.iter().flatten().map(|fields| cost::of(fields)).sum::<usize>();
+    let limit = cost::limit(viewer);
+    let result = |plan: Checked<Vec<plan::Field>>| match plan {
+        Err(message) => failure(message),
+        Ok(_) if total > limit => {
+            failure(format!("Query has complexity of {total}, which exceeds max complexity of {limit}"))
+        }
+        Ok(fields) => Executor::run(viewer, &fields),
+    };
+    plans.into_iter().map(result).collect()
+}
+
+fn failure(message: impl Into<String>) -> Value {
+    json!({"errors": [{"message": message.into()}]})
+}
+
+/// A global ID, such as `gid://gitlab/Ci::Runner/7`.
+fn global_id(model: &str, id: u64) -> Value {
+    format!("gid://gitlab/{model}/{id}").into()
+}
+
+fn parse_global_id(model: &str, text: &str) -> Option<u64> {
+    text.strip_prefix("gid://gitlab/")?.strip_prefix(model)?.strip_prefix('/')?.parse().ok()
+}
