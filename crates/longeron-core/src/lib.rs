@@ -1,1 +1,48 @@
-//! Crossplane's wire types and a pure planner for managed resources.
+//! Crossplane's wire types and a pure planner for managed resources. No I/O, no clock.
+//!
+//! Crates that only declare API types depend on this one; the `longeron` crate re-exports all of it.
+//!
+//! ```
+//! use longeron_core::ManagedKind;
+//! use schemars::JsonSchema;
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Serialize, Deserialize, JsonSchema)]
+//! struct Size {
+//!     /// Capacity in GiB.
+//!     gibibytes: u64,
+//! }
+//!
+//! struct Bucket;
+//!
+//! impl ManagedKind for Bucket {
+//!     type Parameters = Size;
+//!     type State = Size;
+//!     const KIND: &str = "Bucket";
+//!     const PLURAL: &str = "buckets";
+//!     const DESCRIPTION: &str = "A storage bucket.";
+//! }
+//! ```
+
+mod details;
+mod diff;
+mod kind;
+mod marker;
+mod renewal;
+mod source;
+
+pub use details::ConnectionDetails;
+pub use diff::Diff;
+pub use kind::{Column, ManagedKind, Reference, TokenSpec};
+pub use marker::Marker;
+pub use renewal::{Lifetime, Renewal, RenewalRule};
+pub use source::{CredentialSource, Credentials, EnvSelector, FsSelector, KeySelector, Source};
+
+// Shared with the other Longeron crates, which are released in step. No stability promise.
+#[doc(hidden)]
+pub mod plan;
+#[doc(hidden)]
+pub mod wire;
+
+/// A moment in UTC.
+pub type Time = chrono::DateTime<chrono::Utc>;

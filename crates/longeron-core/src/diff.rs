@@ -1,0 +1,89 @@
+use std::fmt;
+
+use serde::Serialize;
+
+/// Values longer than this many characters are cut, so that every field fits in one Event.
+const MAX_VALUE: usize = 60;
+
+/// The fields in which an external resource differs from its spec.
+///
+/// It is shown in Events and conditions, so never add a secret value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diff(Vec<Change>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Change {
+    field: String,
+    observed: String,
+    desired: String,
+}
+
+impl Diff {
+    /// No differences.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Records `field` if the spec gives a value and the observed one differs.
+    #[must_use]
+    pub fn compare<T: PartialEq + Serialize + ?Sized>(
+        mut self,
+        field: &str,
+        desired: Option<&T>,
+        observed: &T,
+    ) -> Self {
+        if let Some(desired) = desired.filter(|desired| *desired != observed) {
+            self.0.push(Change { field: field.into(), observed: show(observed), desired: show(desired) });
+        }
+        self
+    }
+
+    /// Whether nothing differs.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether `field` differs.
+    pub fn contains(&self, field: &str) -> bool {
+        self.0.iter().any(|change| change.field == field)
+    }
+}
+
+fn show<T: Serialize + ?Sized>(value: &T) -> String {
+    let text = serde_json::to_string(value).unwrap_or_else(|_| "?".into());
+    match text.char_indices().nth(MAX_VALUE) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, Change { field, observed, desired }) in self.0.iter().enumerate() {
+            let separator = if index == 0 { "" } else { "; " };
+            write!(f, "{separator}{field}: {observed} -> {desired}")?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_only_given_fields_that_differ() {
+        let diff = Diff::new()
+            .compare("absent", None, "a")
+            .compare("same", Some("a"), "a")
+            .compare("text", Some("b"), "a")
+            .compare("flag", Some(&true), &false);
+        assert_eq!(diff.to_string(), r#"text: "a" -> "b"; flag: false -> true"#);
+    }
+
+    #[test]
+    fn long_values_are_cut_between_characters() {
+        let diff = Diff::new().compare("note", Some("é".repeat(500).as_str()), "");
+        assert_eq!(diff.to_string(), format!(r#"note: "" -> "{}…"#, "é".repeat(MAX_VALUE - 1)));
+    }
+}

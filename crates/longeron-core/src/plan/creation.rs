@@ -1,0 +1,34 @@
+//! Whether a missing external resource may be created now.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::{Class, Facts, Phase, Stage, Step, confirm_secret, once, refuse};
+use crate::Time;
+
+pub(super) fn create(facts: &Facts, now: Time) -> Phase {
+    let step = Step::Create(facts.object.next_attempt(now));
+    if facts.has_tried(&step) || !facts.problems.is_empty() {
+        return Continue(());
+    }
+    if !facts.may().create {
+        let why = "the external resource does not exist, and spec.managementPolicies does not allow Create: \
+                   set the annotation crossplane.io/external-name to one that exists, or allow Create";
+        return refuse(Stage::Observe, Class::Rejected, why);
+    }
+    if let Some(why) = &facts.traits.invalid {
+        return refuse(Stage::Create, Class::Invalid, why);
+    }
+    if facts.traits.token.is_some() && !facts.wants_secret() {
+        let why = "spec.writeConnectionSecretToRef is not set, and the token is shown only once: \
+                   name a Secret to receive it";
+        return refuse(Stage::Create, Class::Invalid, why);
+    }
+    confirm_secret(facts)?;
+    if let Some(why) = facts.foreign_secret() {
+        return refuse(Stage::Publish, Class::Rejected, why);
+    }
+    if !facts.enlisted {
+        once(facts, Step::Enlist)?;
+    }
+    Break(step)
+}

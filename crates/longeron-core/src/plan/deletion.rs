@@ -1,0 +1,33 @@
+//! Deleting or orphaning the external resource, and letting the object go.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::{Facts, Phase, Step, once, wait};
+use crate::wire::keys;
+
+/// With nothing to delete, a broken reference or a missing credential must not hold the object.
+pub(super) fn without_connecting(facts: &Facts) -> Phase {
+    if !facts.object.meta.is_deleting() {
+        return Continue(());
+    }
+    if !facts.may().delete || !facts.has_stake() {
+        return Break(Step::Release { keep_secret: !facts.may().delete });
+    }
+    Continue(())
+}
+
+pub(super) fn delete(facts: &Facts) -> Phase {
+    if let Some(name) = facts.name().filter(|name| facts.objection_to(name).is_none()) {
+        // Others may still need the external resource for their own clean-up.
+        if let Some(other) = facts.object.meta.finalizers.iter().find(|held| *held != keys::FINALIZER) {
+            return wait(format!("waiting for the finalizer {other} to be removed"));
+        }
+        once(facts, Step::Delete(name.into()))?;
+        return wait(format!("waiting for {name} to disappear"));
+    }
+    if !facts.record.unsettled.is_empty() {
+        return wait("watching for an interrupted create that may still land");
+    }
+    // Something that failed the import checks lives on, and the Secret may hold its only token.
+    Break(Step::Release { keep_secret: facts.present().is_some() })
+}

@@ -1,0 +1,121 @@
+//! What the shell writes around each step, and how the result changes the facts.
+
+use chrono::SubsecRound;
+
+use super::{Edit, Facts, Searched, SecretWrite, Sighting};
+use crate::{
+    ConnectionDetails, Time,
+    wire::{Record, Stamp, Unsettled, digest, keys, seconds},
+};
+
+impl Facts {
+    /// The one write that comes before a create.
+    pub fn announce(&self, attempt: Time) -> Edit {
+        Edit::holding()
+            .set(keys::CREATE_PENDING, seconds(attempt))
+            .set(keys::ATTEMPT, format!("{} {}", seconds(attempt), self.traits.placement).trim_end().to_owned())
+            .set(keys::SERVER, self.server.clone())
+    }
+
+    /// The write that closes an attempt which surely did nothing.
+    pub fn rejection(&self, now: Time) -> Edit {
+        Edit::default().set(keys::CREATE_FAILED, seconds(self.object.outcome_time(now)))
+    }
+
+    /// The write that closes an attempt which made `name`. `stamp` is given if its token reached the Secret.
+    pub fn success(&self, name: &str, stamp: Option<&Stamp>, now: Time) -> Edit {
+        let edit = if self.object.meta.is_deleting() { Edit::default() } else { Edit::holding() }
+            .set(keys::EXTERNAL_NAME, name.to_owned())
+            .set(keys::CREATED, name.to_owned())
+            .set(keys::SERVER, self.server.clone())
+            .set(keys::CREATE_SUCCEEDED, seconds(self.object.outcome_time(now)));
+        match stamp {
+            Some(stamp) => self.with_token(edit, stamp),
+            None => edit.set(keys::TOKEN_PUBLISHED, None),
+        }
+    }
+
+    /// Whether another controller has taken over since `attempt` began under the name `before`.
+    ///
+    /// Recording a success then would hide the other's attempt, so ours is left for the search to find.
+    pub fn is_superseded(&self, attempt: Time, before: Option<&str>) -> bool {
+        self.object.meta.time(keys::CREATE_PENDING).is_some_and(|pending| pending != attempt)
+            || self.object.asked_name().is_some_and(|name| Some(name) != before)
+    }
+
+    /// The Secret for details that were just issued for `name`.
+    pub fn issued(&self, name: &str, data: ConnectionDetails, expires_at: Option<Time>, now: Time) -> SecretWrite {
+        let stamp = self.traits.token.and_then(|token| data.get(token.key)).map(|token| Stamp {
+            name: name.into(),
+            digest: digest(token),
+            issued_at: now.trunc_subsecs(3),
+            expires_at: expires_at.map(|at| at.trunc_subsecs(3)),
+            attempt: self.object.open_attempt(),
+            rotation: self.rotation_request().map(Into::into),
+        });
+        SecretWrite { data, stamp, owned: self.owns_secret() }
+    }
+
+    /// The write that records a new token.
+    pub fn publication(&self, stamp: &Stamp) -> Edit {
+        self.with_token(Edit::default(), stamp)
+    }
+
+    /// `attempt` is known to have made `name`.
+    pub fn note_created(&mut self, name: &str, attempt: Time, now: Time) {
+        self.record =
+            Record { created_at: Some(now.trunc_subsecs(0)), unseen: true, ..self.record.renamed(Some(name)) };
+        self.record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
+        self.record.unsettled.retain(|it| it.attempt != attempt);
+        self.sightings.remove(name);
+        self.state = None;
+    }
+
+    /// The record with `attempt` among those that are searched for.
+    pub fn with_unsettled(&self, attempt: Time, placement: Option<&str>, now: Time) -> Record {
+        let mut record = self.record.clone();
+        if !record.unsettled.iter().any(|it| it.attempt == attempt) {
+            record.unsettled.push(Unsettled {
+                attempt,
+                since: now.trunc_subsecs(3),
+                placement: placement.map(Into::into),
+            });
+            record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
+        }
+        record
+    }
+
+    /// The surplus thing `name` was deleted. An attempt makes at most one thing, so that settles its attempt.
+    pub fn note_discarded(&mut self, name: &str) {
+        let Some(Searched::Complete(_, found)) = &mut self.search else { return };
+        let open = self.object.open_attempt();
+        for gone in found.extract_if(.., |it| it.name == name) {
+            self.record.unsettled.retain(|it| it.attempt != gone.marker.attempt || Some(it.attempt) == open);
+        }
+    }
+
+    /// What was observed under `name`.
+    pub fn note_sighting(&mut self, name: &str, sighting: Sighting) {
+        self.sightings.insert(name.into(), sighting);
+        // Nothing is shown of a thing that fails the import checks.
+        if self.name() == Some(name) && self.objection_to(name).is_none() {
+            self.state = self.present().and_then(|present| present.state.clone()).or(self.state.take());
+        }
+    }
+
+    /// A token reached the Secret, so what was observed about the one before it no longer applies.
+    pub fn note_new_token(&mut self, write: &SecretWrite) {
+        let name = write.stamp.as_ref().map(|stamp| &stamp.name);
+        if let Some(Sighting::Present(present)) = name.and_then(|name| self.sightings.get_mut(name)) {
+            present.token_is_current = None;
+            present.details = std::mem::take(&mut present.details).merged(&write.data);
+        }
+    }
+
+    /// The external resource was changed, so it must be observed again.
+    pub fn forget_sighting(&mut self) {
+        if let Some(name) = self.name().map(str::to_owned) {
+            self.sightings.remove(&name);
+        }
+    }
+}

@@ -1,0 +1,229 @@
+use std::{
+    collections::BTreeMap,
+    mem::{Discriminant, discriminant},
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use super::{Problem, Stage, Step};
+use crate::{
+    ConnectionDetails, Diff, Marker, Time, TokenSpec,
+    wire::{Managed, Policies, Record, Stamp, keys},
+};
+
+/// Everything that a pass knows so far.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    /// The object as last read or written.
+    pub object: Managed,
+    /// What its policies allow.
+    pub policies: Result<Policies, String>,
+    /// What the connector says about its parameters.
+    pub traits: Traits,
+    /// How long to wait for what.
+    pub waits: Waits,
+    /// The record as it should be stored.
+    pub record: Record,
+    /// The latest state from the connector.
+    pub state: Option<Value>,
+    /// The server that the provider config points at, once connected. Empty if the connector names none.
+    pub server: String,
+    /// Whether the provider config has recorded this user and is held for it.
+    pub enlisted: bool,
+    /// Whether an earlier pass got as far as enlisting.
+    pub visited: bool,
+    /// The connection Secret, if it exists.
+    pub secret: Option<Secret>,
+    /// Secrets that this object published under other names.
+    pub former_secrets: Vec<Secret>,
+    /// What was seen under each external name.
+    pub sightings: BTreeMap<String, Sighting>,
+    /// The result of searching by marker.
+    pub search: Option<Searched>,
+    /// What has gone wrong in this pass.
+    pub problems: Vec<Problem>,
+    tried: Vec<Discriminant<Step>>,
+}
+
+/// What a connector can tell from the parameters alone.
+#[derive(Clone, Debug, Default)]
+pub struct Traits {
+    /// Set if the kind has a token.
+    pub token: Option<TokenSpec>,
+    /// Why the parameters do not decode.
+    pub undecodable: Option<String>,
+    /// Why the parameters cannot be created or applied.
+    pub invalid: Option<String>,
+    /// Where a create would land.
+    pub placement: String,
+    /// The external name, where the caller chooses it.
+    pub chosen_name: Option<String>,
+    /// How long before expiry the token is to be replaced.
+    pub renew_before: Option<Duration>,
+}
+
+/// The waits of the create protocol.
+#[derive(Clone, Copy, Debug)]
+pub struct Waits {
+    /// How long a new thing may take to become visible.
+    pub grace: Duration,
+    /// How long an unsettled create is searched for.
+    pub window: Duration,
+}
+
+impl Waits {
+    /// How long an unsettled create gets to land before another is sent, and the pause between searches.
+    pub(super) fn patience(self) -> Duration {
+        self.window / 18
+    }
+}
+
+/// A connection Secret.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Secret {
+    /// Its data.
+    pub data: ConnectionDetails,
+    /// What its annotations say about the token.
+    pub stamp: Option<Stamp>,
+    /// Why it must not be touched, if it is someone else's.
+    pub foreign: Option<String>,
+    /// Whether it carries our label and this object's UID.
+    pub claimed: bool,
+    /// Whether this object is its controlling owner.
+    pub owned: bool,
+}
+
+/// What observing found.
+#[derive(Clone, Debug)]
+pub enum Sighting {
+    /// The server says that there is no such thing.
+    Absent,
+    /// There is.
+    Present(Box<Present>),
+}
+
+/// An external resource that exists.
+#[derive(Clone, Debug, Default)]
+pub struct Present {
+    /// For `status.atProvider`.
+    pub state: Option<Value>,
+    /// How it differs from the spec.
+    pub diff: Diff,
+    /// For the connection Secret.
+    pub details: ConnectionDetails,
+    /// Why it cannot be used yet.
+    pub unavailable: Option<String>,
+    /// Why it is not what the spec describes, in a way that no update can mend.
+    pub misplaced: Option<String>,
+    /// Another object that manages it.
+    pub rival: Option<String>,
+    /// The marker that it still carries.
+    pub marker: Option<Marker>,
+    /// Whether the published token is the current one, if the connector can tell.
+    pub token_is_current: Option<bool>,
+    /// When the current token expires, if the connector can tell.
+    pub token_expires_at: Option<Time>,
+    /// Values for parameters that the spec leaves out.
+    pub defaults: Option<Value>,
+    /// When the connector wants another look.
+    pub again_at: Option<Time>,
+}
+
+/// What a search by marker found.
+#[derive(Clone, Debug)]
+pub enum Searched {
+    /// Every marked thing that existed at this time.
+    Complete(Time, Vec<Found>),
+    /// The connector cannot tell, for this reason.
+    Impossible(String),
+}
+
+/// A thing that carries this object's marker.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// Its external name.
+    pub name: String,
+    /// Its marker.
+    pub marker: Marker,
+    /// Where it is.
+    pub placement: String,
+}
+
+impl Facts {
+    /// The facts at the start of a pass.
+    pub fn new(object: Managed, traits: Traits, policies_enabled: bool, waits: Waits) -> Self {
+        Self {
+            policies: Policies::resolve(
+                &object.spec.management_policies,
+                object.spec.deletion_policy,
+                policies_enabled,
+            ),
+            record: object.status.external.clone(),
+            state: object.status.at_provider.clone(),
+            object,
+            traits,
+            waits,
+            server: String::new(),
+            enlisted: false,
+            visited: false,
+            secret: None,
+            former_secrets: Vec::new(),
+            sightings: BTreeMap::new(),
+            search: None,
+            problems: Vec::new(),
+            tried: Vec::new(),
+        }
+    }
+
+    /// Notes that the shell is about to perform `step`.
+    pub fn trying(&mut self, step: &Step) {
+        self.tried.push(discriminant(step));
+    }
+
+    /// Whether this pass has tried a step of the same kind.
+    pub fn has_tried(&self, step: &Step) -> bool {
+        self.tried.contains(&discriminant(step))
+    }
+
+    /// What the policies allow: nothing, if they are invalid.
+    pub fn may(&self) -> Policies {
+        self.policies.as_ref().copied().unwrap_or_default()
+    }
+
+    /// The external resource in play, if it was seen to exist.
+    pub fn present(&self) -> Option<&Present> {
+        match self.sightings.get(self.name()?)? {
+            Sighting::Present(present) => Some(present),
+            Sighting::Absent => None,
+        }
+    }
+
+    /// Whether this object is known to have created or rightly imported `name`.
+    pub fn has_verified(&self, name: &str) -> bool {
+        self.record.name.as_deref() == Some(name)
+    }
+
+    pub(super) fn has_failed(&self, stage: Stage) -> Option<&Problem> {
+        self.problems.iter().find(|problem| problem.stage == stage)
+    }
+
+    pub(super) fn wants_secret(&self) -> bool {
+        self.object.spec.write_connection_secret_to_ref.is_some()
+    }
+
+    /// Why the connection Secret must not be touched.
+    pub(super) fn foreign_secret(&self) -> Option<&str> {
+        self.secret.as_ref()?.foreign.as_deref()
+    }
+
+    /// Whether this object created `name`. The annotation alone is a claim, not proof.
+    pub(super) fn has_created(&self, name: &str) -> bool {
+        self.object.meta.annotation(keys::CREATED) == Some(name)
+            || (self.has_verified(name) && self.record.created_at.is_some())
+    }
+
+    pub(super) fn is_our_marker(&self, marker: &Marker) -> bool {
+        marker.uid == self.object.meta.uid
+    }
+}

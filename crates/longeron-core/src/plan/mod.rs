@@ -1,0 +1,112 @@
+//! Decides what a pass does next.
+//!
+//! The shell calls [`next`], performs the [`Step`], adds what it learned to the [`Facts`] and asks again, until it is
+//! told to finish. Then [`report`] gives the status and [`wake`] the time of the next pass. A pass may be cut off
+//! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
+
+mod creation;
+mod deletion;
+mod effects;
+mod facts;
+mod identity;
+mod report;
+mod schedule;
+mod settlement;
+mod step;
+mod token;
+mod upkeep;
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+pub use facts::{Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
+pub use report::{Notice, report};
+pub use schedule::{Pace, Wake, backoff, wake};
+pub use step::{Class, Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verdict};
+
+use crate::{Time, wire::keys};
+
+/// A phase either names the next step or lets the following phase decide.
+type Phase = ControlFlow<Step>;
+
+/// The next step for this object.
+pub fn next(facts: &Facts, now: Time) -> Step {
+    phases(facts, now).break_value().unwrap_or(Step::Finish(Verdict::Idle))
+}
+
+fn phases(facts: &Facts, now: Time) -> Phase {
+    admit(facts)?;
+    deletion::without_connecting(facts)?;
+    identity::restore(facts)?;
+    prepare(facts)?;
+    identity::check_server(facts)?;
+    identity::observe(facts)?;
+    settlement::settle(facts, now)?;
+    identity::await_first_sight(facts, now)?;
+    if facts.object.meta.is_deleting() {
+        return deletion::delete(facts);
+    }
+    match facts.present() {
+        Some(present) => upkeep::maintain(facts, present, now),
+        None => creation::create(facts, now),
+    }
+}
+
+fn admit(facts: &Facts) -> Phase {
+    let meta = &facts.object.meta;
+    if meta.is_deleting() && !facts.object.is_held() {
+        return Break(Step::Finish(Verdict::Gone));
+    }
+    if meta.annotation(keys::PAUSED) == Some("true") {
+        return Break(Step::Finish(Verdict::Paused("the annotation crossplane.io/paused is \"true\"")));
+    }
+    match &facts.policies {
+        Err(why) => refuse(Stage::Policy, Class::Invalid, why),
+        Ok(may) if !may.observe => Break(Step::Finish(Verdict::Paused("spec.managementPolicies is empty"))),
+        Ok(_) => Continue(()),
+    }
+}
+
+fn prepare(facts: &Facts) -> Phase {
+    if !facts.object.meta.is_deleting() {
+        once(facts, Step::Resolve)?;
+    }
+    if let Some(why) = &facts.traits.undecodable {
+        return refuse(Stage::Initialize, Class::Invalid, why);
+    }
+    once(facts, Step::Connect)?;
+    if facts.secret.is_none() {
+        confirm_secret(facts)?;
+    }
+    Continue(())
+}
+
+/// Takes `step` unless this pass has already tried its like.
+fn once(facts: &Facts, step: Step) -> Phase {
+    if facts.has_tried(&step) { Continue(()) } else { Break(step) }
+}
+
+/// The cache may lag, so anything drastic waits for a live read of the connection Secret.
+fn confirm_secret(facts: &Facts) -> Phase {
+    if facts.wants_secret() { once(facts, Step::ReadSecret) } else { Continue(()) }
+}
+
+/// Writes the edit unless the object already says the same.
+fn edit(facts: &Facts, edit: Edit) -> Phase {
+    if edit.changes(&facts.object.meta) { Break(Step::Edit(edit)) } else { Continue(()) }
+}
+
+fn remember(facts: &Facts, record: crate::wire::Record) -> Phase {
+    if record == facts.record { Continue(()) } else { Break(Step::Remember(record)) }
+}
+
+fn refuse(stage: Stage, class: Class, message: impl Into<String>) -> Phase {
+    Break(Step::Finish(Verdict::Refused(Problem::new(stage, class, message))))
+}
+
+fn wait(why: impl Into<String>) -> Phase {
+    Break(Step::Finish(Verdict::Waiting(why.into())))
+}
+
+fn after(time: Time, wait: std::time::Duration) -> Time {
+    chrono::TimeDelta::from_std(wait).ok().and_then(|wait| time.checked_add_signed(wait)).unwrap_or(Time::MAX_UTC)
+}

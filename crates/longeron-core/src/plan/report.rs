@@ -1,0 +1,239 @@
+//! The status and Events that describe a pass.
+
+use serde_json::Value;
+
+use super::{Facts, Problem, Reissue, Stage, Step, Verdict, token::Token};
+use crate::{
+    RenewalRule, Time,
+    wire::{Condition, Stamp, Status, keys, seconds},
+};
+
+const READY: &str = "Ready";
+const SYNCED: &str = "Synced";
+const UP_TO_DATE: &str = "UpToDate";
+const TOKEN: &str = "TokenPublished";
+
+/// An Event to record.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// Whether its type is `Warning`.
+    pub warning: bool,
+    /// Its reason.
+    pub reason: &'static str,
+    /// Its message.
+    pub message: String,
+}
+
+impl Notice {
+    /// A `Normal` Event.
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: false, reason, message: message.into() }
+    }
+
+    /// A `Warning` Event.
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: true, reason, message: message.into() }
+    }
+}
+
+impl Facts {
+    /// The problem to show: the first that arose.
+    pub fn problem<'a>(&'a self, verdict: &'a Verdict) -> Option<&'a Problem> {
+        match verdict {
+            Verdict::Refused(problem) => self.problems.first().or(Some(problem)),
+            _ => self.problems.first(),
+        }
+    }
+}
+
+/// The status after a pass, and Events for what is new in it. A pass that changes nothing yields none.
+pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notice>) {
+    let (meta, old) = (&facts.object.meta, &facts.object.status);
+    let mut status =
+        Status { external: facts.record.clone(), observed_generation: Some(meta.generation), ..old.clone() };
+    let mut notices = Vec::new();
+    for (condition, notice) in conditions(facts, verdict, now) {
+        let known = old.conditions.get(&condition.type_);
+        let new = known.is_none_or(|known| known.reason != condition.reason || known.message != condition.message);
+        notices.extend(notice.filter(|_| new));
+        status.conditions.set(condition, meta.generation, now);
+    }
+    if matches!(verdict, Verdict::Paused(_)) {
+        return (status, notices);
+    }
+    describe_state(facts, &mut status, now);
+    if let Some(request) = meta.annotation(keys::RECONCILE_REQUESTED)
+        && status.last_handled_reconcile_at.replace(request.into()).as_deref() != Some(request)
+    {
+        notices.push(Notice::normal("ReconcileRequestHandled", format!("Handled the request {request}")));
+    }
+    if let Some((before, name)) = old.external.name.as_ref().zip(facts.record.name.as_ref())
+        && before != name
+        && !facts.has_created(name)
+    {
+        let message = format!("Now managing {name}, as the external name asks; {before} was left as it is");
+        notices.push(Notice::warning("SwitchedExternalResource", message));
+    }
+    (status, notices)
+}
+
+/// A condition, and the Event to record when it first appears.
+type Finding = (Condition, Option<Notice>);
+
+fn conditions(facts: &Facts, verdict: &Verdict, now: Time) -> Vec<Finding> {
+    if let Verdict::Paused(why) = verdict {
+        let notice = Notice::normal("ReconciliationPaused", format!("Paused, because {why}"));
+        return vec![
+            (Condition::new(SYNCED, false, "ReconcilePaused").because(*why), Some(notice)),
+            (Condition::new(UP_TO_DATE, None, "ReconcilePaused"), None),
+        ];
+    }
+    let synced = match facts.problem(verdict) {
+        Some(problem) => (
+            Condition::new(SYNCED, false, "ReconcileError").because(problem.to_string()),
+            Some(Notice::warning(problem.stage.describe().0, problem.to_string())),
+        ),
+        None => (Condition::new(SYNCED, true, "ReconcileSuccess"), None),
+    };
+    let up_to_date = up_to_date(facts).map(|condition| (condition, None));
+    [ready(facts, verdict, now), Some(synced), up_to_date, token(facts, now)].into_iter().flatten().collect()
+}
+
+/// `None` leaves the condition as it was: a failed look says nothing about the resource.
+fn ready(facts: &Facts, verdict: &Verdict, now: Time) -> Option<Finding> {
+    let not = |reason| Condition::new(READY, false, reason);
+    let under_way = |reason| match verdict {
+        Verdict::Waiting(why) => (not(reason).because(why), Some(Notice::normal("PendingExternalResource", why))),
+        _ => (not(reason), None),
+    };
+    if facts.object.meta.is_deleting() {
+        return Some(under_way("Deleting"));
+    }
+    if facts.is_vacant() || facts.record.unseen {
+        return Some(if facts.may().create { under_way("Creating") } else { (not("Unavailable"), None) });
+    }
+    let condition = if let Some(why) = facts.objection_to(facts.name()?) {
+        not("Unavailable").because(why)
+    } else if let Some((reason, why)) = token_fault(facts, now) {
+        not(reason).because(why)
+    } else {
+        match &facts.present()?.unavailable {
+            Some(why) => not("Unavailable").because(why),
+            None => Condition::new(READY, true, "Available"),
+        }
+    };
+    Some((condition, None))
+}
+
+fn up_to_date(facts: &Facts) -> Option<Condition> {
+    let present = facts.present().filter(|_| facts.name().and_then(|name| facts.objection_to(name)).is_none())?;
+    let not = |reason, why: String| Some(Condition::new(UP_TO_DATE, false, reason).because(why));
+    match &present.misplaced {
+        Some(why) => not("UpdateFailed", why.clone()),
+        None if present.diff.is_empty() => Some(Condition::new(UP_TO_DATE, true, "ObserveMatched")),
+        None if !facts.may().update => not("UpdateRestricted", present.diff.to_string()),
+        None if facts.has_tried(&Step::Update) && facts.has_failed(Stage::Update).is_none() => {
+            not("UpdateRequested", present.diff.to_string())
+        }
+        None => not("UpdateFailed", present.diff.to_string()),
+    }
+}
+
+/// Whether enough is known to speak of the token: a Secret missing from the cache proves nothing.
+fn token_is_known(facts: &Facts) -> bool {
+    let secret_known = facts.secret.is_some() || !facts.wants_secret() || facts.has_tried(&Step::ReadSecret);
+    let ours = facts.name().is_some_and(|name| facts.objection_to(name).is_none());
+    secret_known && ours && facts.has_failed(Stage::Publish).is_none_or(|_| facts.present().is_some())
+}
+
+/// Why the Secret holds no token that works, though it should.
+fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
+    let (reason, what) = match token_is_known(facts).then(|| facts.token(now))? {
+        Token::Owed => return Some(("Creating", Reissue::Owed.describe().1.into())),
+        Token::Lost => ("TokenLost", "the connection Secret does not hold the current token".into()),
+        Token::Held { revoked: true, .. } => ("TokenRevoked", "the token was reset by someone else".into()),
+        Token::Held { stamp: Stamp { expires_at: Some(at), .. }, .. } if at <= now => {
+            ("TokenExpired", format!("the token expired at {}", seconds(at)))
+        }
+        _ => return None,
+    };
+    let obstacle = match facts.may().update {
+        true => "it could not be replaced yet: see the Synced condition",
+        false => "spec.managementPolicies does not allow Update, so it is not replaced",
+    };
+    Some((reason, format!("{what}, and {obstacle}")))
+}
+
+fn token(facts: &Facts, now: Time) -> Option<Finding> {
+    let warn = |holds, reason, why: String| {
+        Some((Condition::new(TOKEN, holds, reason).because(&why), Some(Notice::warning(reason, why))))
+    };
+    let none = |why: String| Some((Condition::new(TOKEN, false, "NotPublished").because(why), None));
+    if facts.object.meta.is_deleting() {
+        return None;
+    }
+    match token_fault(facts, now) {
+        Some(("Creating", why)) => return none(why),
+        Some((reason, why)) => return warn(false, reason, why),
+        None => {}
+    }
+    let stamp = match token_is_known(facts).then(|| facts.token(now))? {
+        Token::Held { stamp, .. } => stamp,
+        Token::Unwanted => return none("no token is published: spec.writeConnectionSecretToRef is not set".into()),
+        Token::Unpublished => {
+            return none(format!(
+                "no token is published: the token of an imported resource cannot be read. To replace it with a new \
+                 one, which stops whatever uses it now, allow Update and set the annotation {}",
+                keys::ROTATE_REQUESTED
+            ));
+        }
+        _ => return None,
+    };
+    if let Some(why) = facts.reissue_reason(now).filter(|_| !facts.may().update) {
+        let why = format!("{}, but spec.managementPolicies does not allow Update", why.describe().1);
+        return warn(true, "RenewalRestricted", why);
+    }
+    match facts.renewal(&stamp).map(|renewal| renewal.rule) {
+        Some(RenewalRule::WindowTooLong) => {
+            let why = "the renewal window in the spec is as long as the token's life, so the token is replaced at two \
+                       thirds of its life instead: shorten the window";
+            warn(true, "RenewalWindowTooLong", why.into())
+        }
+        _ => Some((Condition::new(TOKEN, true, "Current"), None)),
+    }
+}
+
+fn describe_state(facts: &Facts, status: &mut Status, now: Time) {
+    status.at_provider = facts.state.clone().filter(|_| !facts.is_vacant() || facts.record.unseen);
+    let stamp = match facts.token(now) {
+        Token::Held { stamp, .. } => Some(stamp),
+        Token::Unwanted | Token::Unpublished if token_is_known(facts) => None,
+        Token::Moot if facts.traits.token.is_some() => None,
+        _ => return keep_dates(&facts.object.status, status),
+    };
+    let stamp = stamp.as_ref();
+    status.token_renew_at = stamp.and_then(|stamp| facts.renewal(stamp)).map(|renewal| seconds(renewal.at));
+    status.last_handled_rotate_at =
+        stamp.and_then(|stamp| stamp.rotation.clone()).or(status.last_handled_rotate_at.take());
+    let expires_at = stamp.map_or_else(|| facts.present()?.token_expires_at, |stamp| stamp.expires_at);
+    set_date(status, Status::TOKEN_CREATED_AT, stamp.map(|stamp| seconds(stamp.issued_at).into()));
+    set_date(status, Status::TOKEN_EXPIRES_AT, expires_at.map(|at| seconds(at).into()));
+}
+
+/// The dates of a lost token still say when whatever holds a copy will stop working.
+fn keep_dates(old: &Status, status: &mut Status) {
+    for field in [Status::TOKEN_CREATED_AT, Status::TOKEN_EXPIRES_AT] {
+        if let Some(date) = old.at_provider.as_ref().and_then(|state| state.get(field)) {
+            set_date(status, field, Some(date.clone()));
+        }
+    }
+}
+
+fn set_date(status: &mut Status, field: &str, date: Option<Value>) {
+    if let Some(Value::Object(state)) = &mut status.at_provider {
+        match date {
+            Some(date) => state.insert(field.into(), date),
+            None => state.remove(field),
+        };
+    }
+}

@@ -1,0 +1,80 @@
+//! When to look at an object again.
+
+use std::time::Duration;
+
+use super::{Class, Facts, Verdict, after, token::Token};
+use crate::Time;
+
+/// However near the expiry, a failing renewal is not retried faster than this.
+const FASTEST_RETRY: Duration = Duration::from_millis(200);
+
+/// The delays that apply to one object now, with any jitter already in them.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// Until the next routine look.
+    pub poll: Duration,
+    /// Until the next try, should this pass have failed.
+    pub retry: Duration,
+    /// Until the next look at an object that only a change can help.
+    pub sync: Duration,
+}
+
+/// The next pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wake {
+    /// When.
+    pub at: Time,
+    /// Whether it has a deadline to meet, and so goes ahead of routine polls.
+    pub urgent: bool,
+}
+
+/// `first`, doubled for each earlier failure, up to sixty times as much.
+pub fn backoff(first: Duration, failures: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(failures).min(60))
+}
+
+/// When the next pass is due, unless something changes first.
+pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
+    let routine = |wait| Wake { at: after(now, wait), urgent: false };
+    let mut wake = match (verdict, facts.problem(verdict).map(|problem| problem.class)) {
+        (Verdict::Paused(_) | Verdict::Gone, _) => return routine(pace.sync),
+        (_, Some(Class::Throttled(until))) => Wake { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
+        (_, Some(Class::Invalid)) if facts.present().is_none() => routine(pace.sync),
+        (_, Some(Class::Rejected | Class::Unknown)) | (Verdict::Waiting(_), _) => routine(pace.retry),
+        _ if facts.record.unseen || facts.present().is_some_and(|it| it.unavailable.is_some()) => {
+            routine(pace.retry.min(pace.poll))
+        }
+        _ => routine(pace.poll.min(pace.sync)),
+    };
+    let stopped = matches!(verdict, Verdict::Refused(_)) && facts.present().is_none();
+    let search = (!facts.record.unsettled.is_empty() && !stopped).then(|| after(now, facts.waits.patience()));
+    let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
+    for at in [search, asked, token_deadline(facts, now)].into_iter().flatten() {
+        if at < wake.at {
+            wake = Wake { at, urgent: true };
+        }
+    }
+    wake
+}
+
+/// The renewal; past that, tries that draw closer together; then the expiry, to report it.
+fn token_deadline(facts: &Facts, now: Time) -> Option<Time> {
+    let Token::Held { stamp, .. } = facts.token(now) else { return None };
+    let (due, expires_at) = (facts.renewal(&stamp)?.at, stamp.expires_at?);
+    if now < due {
+        return Some(due);
+    }
+    let left = (expires_at - now).to_std().ok()?;
+    Some(if facts.may().update { after(now, (left / 4).max(FASTEST_RETRY)) } else { expires_at })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_to_a_ceiling() {
+        let waits = [0, 1, 5, 6, u32::MAX].map(|failures| backoff(Duration::from_secs(1), failures).as_secs());
+        assert_eq!(waits, [1, 2, 32, 60, 60]);
+    }
+}

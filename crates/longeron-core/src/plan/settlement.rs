@@ -1,0 +1,125 @@
+//! Finds out what became of creates whose outcome was never recorded.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use super::{
+    Class, Edit, Facts, Found, Phase, Query, Searched, Stage, Step, Verdict, after, confirm_secret, edit, once, refuse,
+    remember, wait,
+};
+use crate::{
+    Time,
+    wire::{Record, keys, seconds},
+};
+
+pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
+    if let Some(attempt) = facts.object.open_attempt() {
+        recognise(facts, attempt)?;
+        remember(facts, facts.with_unsettled(attempt, facts.object.placement_of(attempt), now))?;
+    }
+    let queries = queries(facts);
+    if queries.is_empty() {
+        return Continue(());
+    }
+    // A create that failed in this very pass is searched for in the next, after a pause.
+    if !facts.has_tried(&Step::Create(now)) {
+        once(facts, Step::Search(queries))?;
+    }
+    match &facts.search {
+        Some(Searched::Complete(at, found)) => conclude(facts, *at, found),
+        Some(Searched::Impossible(why)) => give_up(facts, why),
+        None if facts.is_vacant() && !facts.has_tried(&Step::Create(now)) => Break(Step::Finish(Verdict::Idle)),
+        None => Continue(()),
+    }
+}
+
+/// The Secret or the thing in play may already show what the open attempt made, with no search.
+fn recognise(facts: &Facts, attempt: Time) -> Phase {
+    if let Some((name, present)) = facts.name().zip(facts.present()) {
+        let marked = present.marker.as_ref().is_some_and(|it| facts.is_our_marker(it) && it.attempt == attempt);
+        if marked || facts.traits.chosen_name.is_some() {
+            return Break(Step::Adopt { name: name.into(), proof: Some(attempt) });
+        }
+        return Continue(());
+    }
+    confirm_secret(facts)?;
+    match facts.secret.as_ref().filter(|secret| secret.claimed).and_then(|secret| secret.stamp.as_ref()) {
+        Some(stamp) if stamp.attempt == Some(attempt) => Break(Step::Adopt { name: stamp.name.clone(), proof: None }),
+        _ => Continue(()),
+    }
+}
+
+fn queries(facts: &Facts) -> Vec<Query> {
+    let here = &facts.traits.placement;
+    let mut queries: Vec<Query> = Vec::new();
+    for unsettled in &facts.record.unsettled {
+        let (placement, marked) = (unsettled.placement.as_ref().unwrap_or(here), unsettled.placement.is_some());
+        match queries.iter_mut().find(|query| query.placement == *placement && query.marked == marked) {
+            Some(query) => query.since = query.since.min(unsettled.attempt),
+            None => queries.push(Query { placement: placement.clone(), since: unsettled.attempt, marked }),
+        }
+    }
+    // Visited, yet with no finalizer: a replace may have wiped out every other trace of a create.
+    if facts.visited && !facts.object.is_held() && !facts.has_stake() && facts.traits.invalid.is_none() {
+        queries.push(Query { placement: here.clone(), since: facts.object.meta.creation_timestamp, marked: true });
+    }
+    queries
+}
+
+fn conclude(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
+    if facts.is_vacant()
+        && !facts.object.meta.is_deleting()
+        && let Some(heir) = found.iter().find(|it| it.placement == facts.traits.placement)
+        && !facts.sightings.contains_key(&heir.name)
+    {
+        save_unsettled(facts)?;
+        return Break(Step::Adopt { name: heir.name.clone(), proof: Some(heir.marker.attempt) });
+    }
+    let surplus = found.iter().find(|it| Some(it.name.as_str()) != facts.name());
+    if let Some(surplus) = surplus.filter(|_| facts.may().create || facts.may().delete) {
+        return match facts.has_failed(Stage::Delete) {
+            None => Break(Step::Discard(surplus.name.clone())),
+            Some(_) if facts.is_vacant() => Break(Step::Finish(Verdict::Idle)),
+            Some(_) => Continue(()),
+        };
+    }
+    if let Some(attempt) = facts.object.open_attempt() {
+        close(facts, attempt, searched_at)?;
+    }
+    let mut record = facts.record.clone();
+    record.unsettled.retain(|it| {
+        searched_at < after(it.since, facts.waits.window) && !found.iter().any(|kept| kept.marker.attempt == it.attempt)
+    });
+    remember(facts, record)
+}
+
+/// Gives the open attempt a moment to land, then records it as failed. Status keeps the search going.
+fn close(facts: &Facts, attempt: Time, searched_at: Time) -> Phase {
+    let unsettled = facts.record.unsettled.iter().find(|it| it.attempt == attempt);
+    if facts.is_vacant() && unsettled.is_some_and(|it| searched_at < after(it.since, facts.waits.patience())) {
+        return wait("checking whether an interrupted create took effect");
+    }
+    save_unsettled(facts)?;
+    edit(facts, Edit::default().set(keys::CREATE_FAILED, seconds(facts.object.outcome_time(searched_at))))
+}
+
+/// Closing an attempt erases it from the annotations, so status must hold it first.
+fn save_unsettled(facts: &Facts) -> Phase {
+    let saved = facts.record.unsettled == facts.object.status.external.unsettled;
+    if saved { Continue(()) } else { once(facts, Step::Save) }
+}
+
+fn give_up(facts: &Facts, why: &str) -> Phase {
+    if facts.object.open_attempt().is_none() {
+        return remember(facts, Record { unsettled: Vec::new(), ..facts.record.clone() });
+    }
+    refuse(
+        Stage::Initialize,
+        Class::Rejected,
+        format!(
+            "cannot determine creation result: {why}. Check whether the external resource exists. If it does, put its \
+             ID in the annotation {}. Either way, then remove the annotation {}",
+            keys::EXTERNAL_NAME,
+            keys::CREATE_PENDING
+        ),
+    )
+}

@@ -1,0 +1,237 @@
+use std::{collections::BTreeMap, fmt};
+
+use serde_json::Value;
+
+use crate::{
+    ConnectionDetails, Time,
+    wire::{Meta, Record, Stamp, keys},
+};
+
+/// One thing for the shell to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Fill parameters in from references.
+    Resolve,
+    /// Get a client from the provider config.
+    Connect,
+    /// Record the use of the provider config, and hold it and what it needs.
+    Enlist,
+    /// Read the connection Secret from the API server, not the cache.
+    ReadSecret,
+    /// Look at the external resource of this name.
+    Observe(String),
+    /// Look for things that carry this object's marker.
+    Search(Vec<Query>),
+    /// Replace the record. It is stored with the next status.
+    Remember(Record),
+    /// Store the record now, because the next step relies on it.
+    Save,
+    /// Change annotations or the finalizer, guarded by `resourceVersion`.
+    Edit(Edit),
+    /// Take what an unfinished create left behind.
+    Adopt {
+        /// Its external name.
+        name: String,
+        /// The attempt that made it, if it was seen to carry the marker.
+        proof: Option<Time>,
+    },
+    /// Delete a surplus thing that carries this object's marker.
+    Discard(String),
+    /// Announce this attempt, create, store the token and record the outcome. Never cancelled.
+    Create(Time),
+    /// Get a new token and store it. Never cancelled.
+    Reissue(Reissue),
+    /// Write the connection Secret.
+    Publish(SecretWrite),
+    /// Remove the marker from the external resource.
+    Unmark,
+    /// Merge these values into `spec.forProvider`.
+    LateInitialize(Value),
+    /// Correct the drift.
+    Update,
+    /// Delete the external resource of this name.
+    Delete(String),
+    /// Delete the connection Secret, or let go of it, then drop the finalizer.
+    Release {
+        /// Whether the external resource, and so its Secret, lives on.
+        keep_secret: bool,
+    },
+    /// End the pass.
+    Finish(Verdict),
+}
+
+impl Step {
+    /// Whether the pass goes on if this step fails. A refused update must not hold up a due token, nor the reverse.
+    pub fn is_optional(&self) -> bool {
+        use Step::*;
+        matches!(self, Resolve | Enlist | Search(_) | Discard(_) | Reissue(_) | Publish(_) | Unmark | Update)
+    }
+}
+
+/// How a pass ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// Nothing more can be done now.
+    Idle,
+    /// The object is paused, for this reason.
+    Paused(&'static str),
+    /// Something is under way, so look again soon.
+    Waiting(String),
+    /// The object asks for something that must not be done.
+    Refused(Problem),
+    /// The object is no longer ours to look after.
+    Gone,
+}
+
+/// Why a token is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reissue {
+    /// The one from the create never reached the Secret.
+    Owed,
+    /// The Secret no longer holds it.
+    Lost,
+    /// The external system no longer accepts it.
+    Revoked,
+    /// It is near or past its expiry.
+    Due,
+    /// The user asked.
+    Requested,
+}
+
+impl Reissue {
+    /// A metric label, and the explanation for an Event.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Owed => ("recovered", "the first token never reached the connection Secret"),
+            Self::Lost => ("lost", "the connection Secret no longer held the token"),
+            Self::Revoked => ("revoked", "the token had been reset by someone else"),
+            Self::Due => ("due", "the token was due for renewal"),
+            Self::Requested => ("requested", "longeron.dev/rotate-requested-at has a new value"),
+        }
+    }
+}
+
+/// One search for marked things.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    /// Where to look.
+    pub placement: String,
+    /// Nothing older can be meant.
+    pub since: Time,
+    /// False if another provider made the attempt, and so left no marker.
+    pub marked: bool,
+}
+
+/// A change to the object's metadata.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Edit {
+    /// Annotations to set, and with `None` to remove.
+    pub annotations: BTreeMap<&'static str, Option<String>>,
+    /// Whether the finalizer is to be present.
+    pub finalizer: Option<bool>,
+}
+
+impl Edit {
+    /// An edit that makes sure of the finalizer.
+    pub fn holding() -> Self {
+        Self { finalizer: Some(true), ..Self::default() }
+    }
+
+    /// Sets an annotation, or with `None` removes it.
+    #[must_use]
+    pub fn set(mut self, key: &'static str, value: impl Into<Option<String>>) -> Self {
+        self.annotations.insert(key, value.into().filter(|value| !value.is_empty()));
+        self
+    }
+
+    pub(super) fn changes(&self, meta: &Meta) -> bool {
+        self.finalizer.is_some_and(|wanted| wanted != meta.has_finalizer(keys::FINALIZER))
+            || self.annotations.iter().any(|(key, value)| meta.annotation(key) != value.as_deref())
+    }
+}
+
+/// What the connection Secret is to hold. Other keys stay.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretWrite {
+    /// Keys to set.
+    pub data: ConnectionDetails,
+    /// The description of the token, if there is one to describe.
+    pub stamp: Option<Stamp>,
+    /// Whether the Secret is garbage-collected with the object.
+    pub owned: bool,
+}
+
+/// What an error means for the next attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Nothing happened.
+    Rejected,
+    /// It may have happened.
+    Unknown,
+    /// Nothing happened, and nothing will before this time.
+    Throttled(Time),
+    /// Nothing happened, and nothing will until the spec changes.
+    Invalid,
+}
+
+/// The part of a pass in which something went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "see the table in `describe`")]
+pub enum Stage {
+    Policy,
+    Initialize,
+    Resolve,
+    Connect,
+    Observe,
+    Create,
+    Update,
+    Rotate,
+    Delete,
+    Publish,
+    Unpublish,
+    Write,
+}
+
+impl Stage {
+    /// The reason of the Warning Event, and how the message begins.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Policy => ("CannotUseInvalidManagementPolicy", ""),
+            Self::Initialize => ("CannotInitializeManagedResource", ""),
+            Self::Resolve => ("CannotResolveResourceReferences", "cannot resolve references: "),
+            Self::Connect => ("CannotConnectToProvider", "connect failed: "),
+            Self::Observe => ("CannotObserveExternalResource", "observe failed: "),
+            Self::Create => ("CannotCreateExternalResource", "create failed: "),
+            Self::Update => ("CannotUpdateExternalResource", "update failed: "),
+            Self::Rotate => ("CannotRotateToken", "update failed: cannot replace the token: "),
+            Self::Delete => ("CannotDeleteExternalResource", "delete failed: "),
+            Self::Publish => ("CannotPublishConnectionDetails", "cannot publish connection details: "),
+            Self::Unpublish => ("CannotUnpublishConnectionDetails", "cannot unpublish connection details: "),
+            Self::Write => ("CannotUpdateManagedResource", "cannot update the managed resource: "),
+        }
+    }
+}
+
+/// Something that went wrong, ready to be shown.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// Where.
+    pub stage: Stage,
+    /// What follows from it.
+    pub class: Class,
+    /// What, and the fix.
+    pub message: String,
+}
+
+impl Problem {
+    /// A problem.
+    pub fn new(stage: Stage, class: Class, message: impl Into<String>) -> Self {
+        Self { stage, class, message: message.into() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.stage.describe().1, self.message)
+    }
+}

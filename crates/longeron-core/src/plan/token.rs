@@ -1,0 +1,157 @@
+//! Judges the published token. It is judged afresh from the Secret in every pass, so a lost reset just happens again.
+
+use chrono::SubsecRound;
+
+use super::{Edit, Facts, Reissue, Secret};
+use crate::{
+    Lifetime, Renewal, Time,
+    wire::{Stamp, digest, keys, millis, seconds},
+};
+
+pub(super) enum Token<'a> {
+    /// The kind has none, or there is no external resource to have one.
+    Moot,
+    /// The spec names no Secret.
+    Unwanted,
+    /// The resource was imported, and whoever has its token keeps it.
+    Unpublished,
+    /// We created the resource, and its first token never reached the Secret.
+    Owed,
+    /// One was published, and is no longer there.
+    Lost,
+    Held {
+        stamp: Stamp,
+        revoked: bool,
+        /// Set if it is still in the Secret that the spec used to name.
+        moved_from: Option<&'a Secret>,
+    },
+}
+
+impl Facts {
+    pub(super) fn token(&self, now: Time) -> Token<'_> {
+        let Some(name) = self.name().filter(|_| self.traits.token.is_some() && !self.is_vacant()) else {
+            return Token::Moot;
+        };
+        if !self.wants_secret() {
+            return Token::Unwanted;
+        }
+        let (published, created) = (self.last_published(name).is_some(), self.has_created(name));
+        let revoked = self.present().is_some_and(|present| present.token_is_current == Some(false));
+        if let Some(stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
+            && (published || created || !revoked)
+        {
+            return Token::Held { stamp, revoked, moved_from: None };
+        }
+        let moved = self.former_secrets.iter().find_map(|secret| Some((self.own_stamp(secret, name)?, secret)));
+        match moved {
+            Some((stamp, former)) => Token::Held { stamp, revoked: false, moved_from: Some(former) },
+            None if published => Token::Lost,
+            None if created => Token::Owed,
+            None => Token::Unpublished,
+        }
+    }
+
+    pub(super) fn reissue_reason(&self, now: Time) -> Option<Reissue> {
+        let requested = |handled| self.rotation_request().is_some_and(|request| Some(request) != handled);
+        match self.token(now) {
+            Token::Moot | Token::Unwanted => None,
+            Token::Owed => Some(Reissue::Owed),
+            Token::Lost => Some(Reissue::Lost),
+            Token::Held { revoked: true, .. } => Some(Reissue::Revoked),
+            Token::Held { stamp, .. } if self.renewal(&stamp).is_some_and(|due| due.at <= now) => Some(Reissue::Due),
+            Token::Held { stamp, .. } => requested(stamp.rotation.as_deref()).then_some(Reissue::Requested),
+            Token::Unpublished => {
+                requested(self.object.status.last_handled_rotate_at.as_deref()).then_some(Reissue::Requested)
+            }
+        }
+    }
+
+    pub(super) fn renewal(&self, stamp: &Stamp) -> Option<Renewal> {
+        Some(Lifetime::new(stamp.issued_at, stamp.expires_at?).renewal(self.traits.renew_before))
+    }
+
+    pub(super) fn rotation_request(&self) -> Option<&str> {
+        self.object.meta.annotation(keys::ROTATE_REQUESTED)
+    }
+
+    /// When the last token that reached the Secret was issued. It tells a lost token from an imported resource.
+    pub(super) fn last_published(&self, name: &str) -> Option<Time> {
+        self.traits.token?;
+        let meta = &self.object.meta;
+        let annotated = self.object.dated(keys::TOKEN_PUBLISHED).filter(|(_, of)| *of == name).map(|(at, _)| at);
+        let recorded = self.record.token_issued_at.filter(|_| self.has_verified(name));
+        let never_seen =
+            [keys::SERVER, keys::ATTEMPT, keys::TOKEN_PUBLISHED].iter().all(|key| meta.annotation(key).is_none());
+        let inherited = self.mirrored().map(|(at, _)| at).or(meta.time(keys::CREATE_SUCCEEDED)).filter(|_| never_seen);
+        annotated.or(recorded).or(inherited)
+    }
+
+    /// The secret value in `secret`, unless it is blank.
+    pub fn token_in<'a>(&self, secret: &'a Secret) -> Option<&'a [u8]> {
+        secret.data.get(self.traits.token?.key).filter(|token| !token.trim_ascii().is_empty())
+    }
+
+    /// The stamp for the token in `secret`, if that token is to be believed.
+    fn describe(&self, secret: &Secret, name: &str, now: Time) -> Option<Stamp> {
+        let digest = digest(self.token_in(secret).filter(|_| secret.foreign.is_none())?);
+        if secret.stamp.as_ref().is_some_and(|stamp| stamp.digest == digest) {
+            return self.own_stamp(secret, name);
+        }
+        // Someone else wrote it: another provider, which dates it in annotations, or a person.
+        let replaced = secret.stamp.as_ref().map(|stamp| stamp.issued_at);
+        let inherited = replaced.is_none() && self.last_published(name).is_some();
+        let mirrored = self.mirrored().filter(|(at, _)| inherited || replaced.is_some_and(|old| *at > old));
+        let confirmed = self.present().filter(|present| present.token_is_current == Some(true));
+        let (issued_at, expires_at) = match mirrored {
+            Some(dates) => dates,
+            None if inherited || confirmed.is_some() => (now, confirmed.and_then(|present| present.token_expires_at)),
+            None => return None,
+        };
+        let handled = secret.stamp.as_ref().and_then(|stamp| stamp.rotation.clone());
+        Some(Stamp {
+            name: name.into(),
+            digest,
+            issued_at: issued_at.trunc_subsecs(3),
+            expires_at: expires_at.map(|at| at.trunc_subsecs(3)),
+            attempt: None,
+            rotation: handled.or_else(|| self.object.status.last_handled_rotate_at.clone()),
+        })
+    }
+
+    /// The Secret's own stamp, unless it is of another resource or of a token since replaced, as in a restored backup.
+    fn own_stamp(&self, secret: &Secret, name: &str) -> Option<Stamp> {
+        let token = self.token_in(secret)?;
+        secret.stamp.clone().filter(|stamp| {
+            let current = self.last_published(name).is_none_or(|last| stamp.issued_at >= last);
+            stamp.name == name && stamp.digest == digest(token) && current
+        })
+    }
+
+    fn mirrored(&self) -> Option<(Time, Option<Time>)> {
+        let [issued_at, expires_at] = self.traits.token?.mirror?;
+        Some((self.object.meta.time(issued_at)?, self.object.meta.time(expires_at)))
+    }
+
+    /// Adds the annotations that describe a published token.
+    pub(super) fn with_token(&self, edit: Edit, stamp: &Stamp) -> Edit {
+        let edit = edit.set(keys::TOKEN_PUBLISHED, published(stamp.issued_at, &stamp.name));
+        match self.traits.token.and_then(|token| token.mirror) {
+            Some([issued, expires]) => {
+                edit.set(issued, seconds(stamp.issued_at)).set(expires, stamp.expires_at.map(seconds))
+            }
+            None => edit,
+        }
+    }
+
+    /// Whether the Secret goes when the object does.
+    ///
+    /// The token of an orphan cannot be read again, and a foreground deletion collects dependents before any finalizer
+    /// runs. So such a Secret must have no owner reference beforehand.
+    pub(super) fn owns_secret(&self) -> bool {
+        self.traits.token.is_none() || self.may().delete
+    }
+}
+
+pub(super) fn published(issued_at: Time, name: &str) -> String {
+    format!("{} {name}", millis(issued_at))
+}

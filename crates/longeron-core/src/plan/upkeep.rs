@@ -1,0 +1,149 @@
+//! Keeps an existing external resource, its token and its Secret as the spec says.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use serde_json::{Map, Value};
+
+use super::{
+    Class, Edit, Facts, Phase, Present, Reissue, SecretWrite, Stage, Step, confirm_secret, edit, once, refuse,
+    remember, token::Token,
+};
+use crate::{
+    Time,
+    wire::{Record, keys},
+};
+
+pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
+    let Some(name) = facts.name() else { return Continue(()) };
+    if let Some(why) = facts.objection_to(name) {
+        return refuse(Stage::Observe, Class::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
+    }
+    // The finalizer comes before any change outside.
+    if !facts.object.is_held() {
+        annotate(facts, name, now)?;
+    }
+    if facts.foreign_secret().is_none() {
+        keep_token(facts, now)?;
+        publish(facts, present, now)?;
+    }
+    annotate(facts, name, now)?;
+    if !facts.enlisted {
+        once(facts, Step::Enlist)?;
+    }
+    if present.marker.is_some() && (facts.may().create || facts.may().update) {
+        once(facts, Step::Unmark)?;
+    }
+    late_initialize(facts, present)?;
+    correct(facts, present)?;
+    complain(facts, name)
+}
+
+fn keep_token(facts: &Facts, now: Time) -> Phase {
+    let Some(why) = facts.reissue_reason(now) else { return Continue(()) };
+    confirm_secret(facts)?;
+    let allowed = facts.may().update || (why == Reissue::Owed && facts.may().create);
+    if allowed { once(facts, Step::Reissue(why)) } else { Continue(()) }
+}
+
+fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
+    if !facts.wants_secret() {
+        return Continue(());
+    }
+    let mut write = SecretWrite { data: present.details.clone(), stamp: None, owned: facts.owns_secret() };
+    if let Token::Held { stamp, moved_from, .. } = facts.token(now) {
+        write.stamp = Some(stamp);
+        if let Some(former) = moved_from {
+            write.data = write.data.merged(&former.data);
+        }
+    }
+    let settled = facts.secret.as_ref().is_some_and(|secret| {
+        let stamped = write.stamp.is_none() || write.stamp == secret.stamp;
+        secret.claimed && secret.owned == write.owned && stamped && secret.data.contains(&write.data)
+    });
+    if settled { Continue(()) } else { once(facts, Step::Publish(write)) }
+}
+
+/// Keeps annotations and status saying the same, so that either can be rebuilt from the other.
+fn annotate(facts: &Facts, name: &str, now: Time) -> Phase {
+    let mut change = Edit::holding().set(keys::SERVER, facts.server.clone());
+    if facts.has_created(name) {
+        change = change.set(keys::CREATED, name.to_owned());
+    }
+    let mut issued_at = facts.last_published(name);
+    if let Token::Held { stamp, .. } = facts.token(now) {
+        issued_at = Some(stamp.issued_at);
+        change = facts.with_token(change, &stamp);
+    } else if let Some(at) = issued_at {
+        change = change.set(keys::TOKEN_PUBLISHED, super::token::published(at, name));
+    }
+    edit(facts, change)?;
+    let token_issued_at = issued_at.filter(|_| facts.has_verified(name));
+    remember(facts, Record { token_issued_at, ..facts.record.clone() })
+}
+
+fn late_initialize(facts: &Facts, present: &Present) -> Phase {
+    let defaults = present.defaults.as_ref().filter(|_| facts.may().late_initialize);
+    match defaults.and_then(|defaults| missing(Some(&facts.object.spec.for_provider), defaults)) {
+        Some(values) => once(facts, Step::LateInitialize(values)),
+        None => Continue(()),
+    }
+}
+
+/// The parts of `defaults` for which `given` has no value.
+fn missing(given: Option<&Value>, defaults: &Value) -> Option<Value> {
+    match (given, defaults) {
+        (_, Value::Null) => None,
+        (None | Some(Value::Null), _) => Some(defaults.clone()),
+        (Some(Value::Object(given)), Value::Object(defaults)) => {
+            let gaps: Map<_, _> = defaults
+                .iter()
+                .filter_map(|(key, value)| Some((key.clone(), missing(given.get(key), value)?)))
+                .collect();
+            (!gaps.is_empty()).then_some(Value::Object(gaps))
+        }
+        _ => None,
+    }
+}
+
+fn correct(facts: &Facts, present: &Present) -> Phase {
+    if let Some(why) = &present.misplaced {
+        return refuse(Stage::Update, Class::Invalid, why);
+    }
+    if !facts.may().update {
+        return Continue(());
+    }
+    if let Some(why) = &facts.traits.invalid {
+        return refuse(Stage::Update, Class::Invalid, why);
+    }
+    if present.diff.is_empty() || facts.has_tried(&Step::Update) { Continue(()) } else { Break(Step::Update) }
+}
+
+/// What is wrong but did not stop the upkeep.
+fn complain(facts: &Facts, name: &str) -> Phase {
+    if let Some(why) = facts.foreign_secret() {
+        return refuse(Stage::Publish, Class::Rejected, why);
+    }
+    match facts.object.asked_name().filter(|asked| *asked != name).and_then(|asked| facts.objection_to(asked)) {
+        Some(why) => {
+            let key = keys::EXTERNAL_NAME;
+            let message = format!("cannot import {key}: {why}. This object still manages {name}: set it back to that");
+            refuse(Stage::Observe, Class::Invalid, message)
+        }
+        None => Continue(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::missing;
+
+    #[test]
+    fn late_initialisation_fills_gaps_and_overwrites_nothing() {
+        let given = json!({"size": 0, "tags": [], "disk": {"kind": "ssd"}});
+        let defaults = json!({"size": 5, "tags": ["a"], "disk": {"kind": "hdd", "iops": 9}, "zone": "z", "none": null});
+        assert_eq!(missing(Some(&given), &defaults), Some(json!({"disk": {"iops": 9}, "zone": "z"})));
+        assert_eq!(missing(Some(&defaults), &defaults), None);
+    }
+}

@@ -1,0 +1,106 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Where a provider config finds its credential.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Credentials {
+    /// Which of `secretRef`, `env` and `fs` holds the credential.
+    pub source: CredentialSource,
+    /// The Secret key to read when `source` is `Secret`.
+    pub secret_ref: Option<KeySelector>,
+    /// The provider's environment variable to read when `source` is `Environment`.
+    pub env: Option<EnvSelector>,
+    /// The provider's file to read when `source` is `Filesystem`.
+    pub fs: Option<FsSelector>,
+}
+
+/// The kinds of place that a credential comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum CredentialSource {
+    /// No credential.
+    None,
+    /// A key of a Secret.
+    Secret,
+    /// The identity that the provider's pod runs with.
+    InjectedIdentity,
+    /// An environment variable of the provider.
+    Environment,
+    /// A file in the provider's container.
+    Filesystem,
+}
+
+/// One key of a Secret or ConfigMap.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct KeySelector {
+    /// The object's name.
+    pub name: String,
+    /// The object's namespace. A namespaced provider config may name only its own.
+    pub namespace: String,
+    /// The key to read.
+    pub key: String,
+}
+
+/// An environment variable.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct EnvSelector {
+    /// The variable's name.
+    pub name: String,
+}
+
+/// A file.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FsSelector {
+    /// The file's path.
+    pub path: String,
+}
+
+/// Something outside a provider config that is needed to connect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// A key of a Secret.
+    Secret(KeySelector),
+    /// A key of a ConfigMap.
+    ConfigMap(KeySelector),
+    /// An environment variable of the provider.
+    Environment(String),
+    /// A file of the provider.
+    File(String),
+    /// The provider's own identity. It reads as empty, and is listed so that tenants can be denied it.
+    Identity,
+}
+
+impl Credentials {
+    /// The place to read. `None` if there is to be no credential, or the selector that `source` calls for is missing.
+    pub fn selected(&self) -> Option<Source> {
+        match self.source {
+            CredentialSource::None => None,
+            CredentialSource::InjectedIdentity => Some(Source::Identity),
+            CredentialSource::Secret => self.secret_ref.clone().map(Source::Secret),
+            CredentialSource::Environment => self.env.clone().map(|env| Source::Environment(env.name)),
+            CredentialSource::Filesystem => self.fs.clone().map(|fs| Source::File(fs.path)),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Secret(KeySelector { name, namespace, key }) => write!(f, "key {key:?} of Secret {namespace}/{name}"),
+            Self::ConfigMap(KeySelector { name, namespace, key }) => {
+                write!(f, "key {key:?} of ConfigMap {namespace}/{name}")
+            }
+            Self::Environment(name) => write!(f, "the provider's environment variable {name}"),
+            Self::File(path) => write!(f, "the provider's file {path}"),
+            Self::Identity => f.write_str("the provider's own identity"),
+        }
+    }
+}

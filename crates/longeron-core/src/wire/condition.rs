@@ -1,0 +1,83 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+/// One aspect of the object's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The aspect, such as `Ready` or `Synced`.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// Why, in one word.
+    pub reason: String,
+    /// Why, for a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When `status` last changed.
+    #[schemars(with = "Time")]
+    pub last_transition_time: String,
+    /// The `metadata.generation` that this describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+impl Condition {
+    /// A condition not yet dated. `None` is `Unknown`.
+    pub fn new(type_: &str, status: impl Into<Option<bool>>, reason: &str) -> Self {
+        let status = status.into().map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        Self {
+            type_: type_.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: None,
+            last_transition_time: String::new(),
+            observed_generation: None,
+        }
+    }
+
+    /// Adds the message.
+    #[must_use]
+    pub fn because(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+}
+
+/// The latest observations of the object's state, one per type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+pub struct Conditions(Vec<Condition>);
+
+impl Conditions {
+    /// The condition of this type.
+    pub fn get(&self, type_: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.type_ == type_)
+    }
+
+    /// Whether the condition of this type is `True`.
+    pub fn holds(&self, type_: &str) -> bool {
+        self.get(type_).is_some_and(|condition| condition.status == "True")
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Sets a condition. Its time moves only with its status, so setting it again changes nothing.
+    pub fn set(&mut self, mut new: Condition, generation: i64, now: Time) {
+        new.observed_generation = Some(generation);
+        new.last_transition_time = match self.get(&new.type_) {
+            Some(old) if old.status == new.status => old.last_transition_time.clone(),
+            _ => super::seconds(now),
+        };
+        match self.0.iter_mut().find(|old| old.type_ == new.type_) {
+            Some(old) => *old = new,
+            None => self.0.push(new),
+        }
+    }
+}

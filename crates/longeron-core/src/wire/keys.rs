@@ -1,0 +1,39 @@
+//! Annotation, label and finalizer names. They are stored with users' objects, so none may change.
+
+/// Held while an external resource may exist.
+pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
+/// The type of connection Secrets.
+pub const SECRET_TYPE: &str = "connection.crossplane.io/v1alpha1";
+
+/// The resource's name or ID in the external system.
+pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
+/// When the last create began.
+pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
+/// When a create last succeeded.
+pub const CREATE_SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
+/// When a create last failed.
+pub const CREATE_FAILED: &str = "crossplane.io/external-create-failed";
+/// `true` stops everything, deletion too.
+pub const PAUSED: &str = "crossplane.io/paused";
+/// A Go duration that replaces `--poll`.
+pub const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
+/// A new value asks for a pass, and is echoed in status.
+pub const RECONCILE_REQUESTED: &str = "crossplane.io/reconcile-requested-at";
+
+/// A new value asks for one new token.
+pub const ROTATE_REQUESTED: &str = "longeron.dev/rotate-requested-at";
+/// The user's word that the recorded server now answers at this address.
+pub const CONFIRM_SERVER: &str = "longeron.dev/confirm-server";
+/// The server that holds the external resource.
+pub const SERVER: &str = "longeron.dev/server";
+/// `<pending time> <placement>`: the last create, if it carried a marker.
+pub const ATTEMPT: &str = "longeron.dev/create-attempt";
+/// The external name that this object created, as opposed to imported.
+pub const CREATED: &str = "longeron.dev/created";
+/// `<issue time> <external name>`: the last token that reached the Secret.
+pub const TOKEN_PUBLISHED: &str = "longeron.dev/token-published";
+
+/// Label on connection Secrets: the API group of the provider that watches them.
+pub const PUBLISHER: &str = "longeron.dev/published-by";
+/// On a connection Secret: the UID of its managed resource, which may have no owner reference.
+pub const OWNER: &str = "longeron.dev/owner-uid";

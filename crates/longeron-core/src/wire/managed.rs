@@ -1,0 +1,127 @@
+use chrono::{SubsecRound, TimeDelta};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Action, Conditions, DeletionPolicy, Meta, Record, keys, parse_time};
+use crate::Time;
+
+/// Any managed resource, of either scope, with its provider's own fields left as JSON.
+#[derive(Clone, Debug, Default)]
+#[expect(missing_docs, reason = "Kubernetes' own fields")]
+pub struct Managed {
+    pub meta: Meta,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+/// Crossplane's common spec fields.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "described in the CRD")]
+pub struct Spec {
+    pub for_provider: Value,
+    pub provider_config_ref: Option<ConfigRef>,
+    pub write_connection_secret_to_ref: Option<SecretRef>,
+    pub management_policies: Vec<Action>,
+    pub deletion_policy: DeletionPolicy,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            for_provider: Value::Object(Default::default()),
+            provider_config_ref: None,
+            write_connection_secret_to_ref: None,
+            management_policies: vec![Action::All],
+            deletion_policy: DeletionPolicy::Delete,
+        }
+    }
+}
+
+/// Names a provider config. Cluster-scoped resources give no kind.
+#[derive(Clone, Debug, Deserialize)]
+#[expect(missing_docs, reason = "described in the CRD")]
+pub struct ConfigRef {
+    pub kind: Option<String>,
+    pub name: String,
+}
+
+/// Names a connection Secret. Namespaced resources give no namespace.
+#[derive(Clone, Debug, Deserialize)]
+#[expect(missing_docs, reason = "described in the CRD")]
+pub struct SecretRef {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+/// The status fields that the reconciler owns.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "described in the CRD")]
+pub struct Status {
+    pub at_provider: Option<Value>,
+    pub conditions: Conditions,
+    pub observed_generation: Option<i64>,
+    pub last_handled_reconcile_at: Option<String>,
+    pub last_handled_rotate_at: Option<String>,
+    pub token_renew_at: Option<String>,
+    pub external: Record,
+}
+
+impl Status {
+    /// The field of `atProvider` that holds the token's issue time.
+    pub const TOKEN_CREATED_AT: &str = "tokenCreatedAt";
+    /// The field of `atProvider` that holds the token's expiry.
+    pub const TOKEN_EXPIRES_AT: &str = "tokenExpiresAt";
+
+    /// The token's expiry, as last reported.
+    pub fn token_expires_at(&self) -> Option<Time> {
+        parse_time(self.at_provider.as_ref()?.get(Self::TOKEN_EXPIRES_AT)?.as_str()?)
+    }
+}
+
+impl Managed {
+    /// The external name that the annotation asks for.
+    pub fn asked_name(&self) -> Option<&str> {
+        self.meta.annotation(keys::EXTERNAL_NAME)
+    }
+
+    /// Whether the reconciler's finalizer is present.
+    pub fn is_held(&self) -> bool {
+        self.meta.has_finalizer(keys::FINALIZER)
+    }
+
+    /// The create that began and has no recorded outcome.
+    pub fn open_attempt(&self) -> Option<Time> {
+        self.meta.time(keys::CREATE_PENDING).filter(|pending| Some(*pending) > self.last_outcome())
+    }
+
+    /// The time for a new attempt: strictly after all earlier ones, so that it cannot look finished.
+    pub fn next_attempt(&self, now: Time) -> Time {
+        let last = self.last_outcome().max(self.meta.time(keys::CREATE_PENDING));
+        last.map_or(now, |last| now.max(last + TimeDelta::seconds(1))).trunc_subsecs(0)
+    }
+
+    /// The time for an outcome: no earlier than the attempt, so that it closes it.
+    pub fn outcome_time(&self, now: Time) -> Time {
+        let pending = self.meta.time(keys::CREATE_PENDING).unwrap_or(now);
+        now.max(pending + TimeDelta::nanoseconds(999_999_999)).trunc_subsecs(0)
+    }
+
+    /// Where `attempt` was aimed, if a Longeron provider made it.
+    pub fn placement_of(&self, attempt: Time) -> Option<&str> {
+        let (time, placement) = self.dated(keys::ATTEMPT)?;
+        (time == attempt).then_some(placement)
+    }
+
+    /// An annotation of the form `<time> <text>`.
+    pub fn dated(&self, key: &str) -> Option<(Time, &str)> {
+        let value = self.meta.annotation(key)?;
+        let (time, text) = value.split_once(' ').unwrap_or((value, ""));
+        Some((parse_time(time)?, text))
+    }
+
+    fn last_outcome(&self) -> Option<Time> {
+        self.meta.time(keys::CREATE_SUCCEEDED).max(self.meta.time(keys::CREATE_FAILED))
+    }
+}

@@ -1,0 +1,51 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+/// What the provider has established about the external resource.
+///
+/// Unlike annotations, it survives `kubectl replace` and cannot be set from a manifest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The server that holds it.
+    pub server: Option<String>,
+    /// Its external name, once this object has created it or passed the checks to import it.
+    pub name: Option<String>,
+    /// When this object created it. Absent if it was imported.
+    pub created_at: Option<Time>,
+    /// Set from its creation until it is first seen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unseen: bool,
+    /// When the token that last reached the connection Secret was issued.
+    pub token_issued_at: Option<Time>,
+    /// Creates whose outcome is unknown, and which are still being searched for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsettled: Vec<Unsettled>,
+}
+
+/// A create that may or may not have happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Unsettled {
+    /// When it began.
+    pub attempt: Time,
+    /// When its outcome was found to be unknown.
+    pub since: Time,
+    /// Where it would have landed. Absent if another provider made the attempt.
+    pub placement: Option<String>,
+}
+
+impl Record {
+    /// The record for another external resource on the same server.
+    #[must_use]
+    pub fn renamed(&self, name: Option<&str>) -> Self {
+        Self {
+            server: self.server.clone(),
+            name: name.map(Into::into),
+            unsettled: self.unsettled.clone(),
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,59 @@
+use sha2::{Digest, Sha256};
+
+use super::{Meta, millis};
+use crate::Time;
+
+const NAME: &str = "longeron.dev/external-name";
+const DIGEST: &str = "longeron.dev/token-digest";
+const ISSUED_AT: &str = "longeron.dev/token-issued-at";
+const EXPIRES_AT: &str = "longeron.dev/token-expires-at";
+const ATTEMPT: &str = "longeron.dev/create-attempt";
+const ROTATION: &str = "longeron.dev/rotate-handled";
+
+/// What a connection Secret's annotations say about its token. One write stores both, so they never disagree.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stamp {
+    /// The external resource that the token belongs to.
+    pub name: String,
+    /// The token's [`digest`], which shows when someone else has replaced it.
+    pub digest: String,
+    /// When it was issued.
+    pub issued_at: Time,
+    /// When it stops working.
+    pub expires_at: Option<Time>,
+    /// The create that returned it.
+    pub attempt: Option<Time>,
+    /// The rotation request that it answers.
+    pub rotation: Option<String>,
+}
+
+impl Stamp {
+    /// Reads a Secret's stamp.
+    pub fn read(meta: &Meta) -> Option<Self> {
+        Some(Self {
+            name: meta.annotation(NAME)?.into(),
+            digest: meta.annotation(DIGEST)?.into(),
+            issued_at: meta.time(ISSUED_AT)?,
+            expires_at: meta.time(EXPIRES_AT),
+            attempt: meta.time(ATTEMPT),
+            rotation: meta.annotation(ROTATION).map(Into::into),
+        })
+    }
+
+    /// The annotations to set, and with `None` to remove.
+    pub fn annotations(&self) -> [(&'static str, Option<String>); 6] {
+        [
+            (NAME, Some(self.name.clone())),
+            (DIGEST, Some(self.digest.clone())),
+            (ISSUED_AT, Some(millis(self.issued_at))),
+            (EXPIRES_AT, self.expires_at.map(millis)),
+            (ATTEMPT, self.attempt.map(super::seconds)),
+            (ROTATION, self.rotation.clone()),
+        ]
+    }
+}
+
+/// The first 64 bits of SHA-256, in hex: enough to tell two values apart.
+pub fn digest(value: &[u8]) -> String {
+    Sha256::digest(value).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
