@@ -26,6 +26,7 @@
 
 mod details;
 mod diff;
+mod error;
 mod kind;
 mod marker;
 mod renewal;
@@ -33,6 +34,7 @@ mod source;
 
 pub use details::ConnectionDetails;
 pub use diff::Diff;
+pub use error::ErrorClass;
 pub use kind::{Column, ManagedKind, Reference, TokenSpec};
 pub use marker::Marker;
 pub use renewal::{Lifetime, Renewal, RenewalRule};

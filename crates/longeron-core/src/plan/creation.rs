@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Class, Facts, Phase, Stage, Step, confirm_secret, once, refuse};
+use super::{ErrorClass, Facts, Phase, Stage, Step, confirm_secret, once, refuse};
 use crate::Time;
 
 pub(super) fn create(facts: &Facts, now: Time) -> Phase {
@@ -13,19 +13,19 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     if !facts.may().create {
         let why = "the external resource does not exist, and spec.managementPolicies does not allow Create: \
                    set the annotation crossplane.io/external-name to one that exists, or allow Create";
-        return refuse(Stage::Observe, Class::Rejected, why);
+        return refuse(Stage::Observe, ErrorClass::Rejected, why);
     }
     if let Some(why) = &facts.traits.invalid {
-        return refuse(Stage::Create, Class::Invalid, why);
+        return refuse(Stage::Create, ErrorClass::Invalid, why);
     }
     if facts.traits.token.is_some() && !facts.wants_secret() {
         let why = "spec.writeConnectionSecretToRef is not set, and the token is shown only once: \
                    name a Secret to receive it";
-        return refuse(Stage::Create, Class::Invalid, why);
+        return refuse(Stage::Create, ErrorClass::Invalid, why);
     }
     confirm_secret(facts)?;
     if let Some(why) = facts.foreign_secret() {
-        return refuse(Stage::Publish, Class::Rejected, why);
+        return refuse(Stage::Publish, ErrorClass::Rejected, why);
     }
     if !facts.enlisted {
         once(facts, Step::Enlist)?;

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Class, Edit, Facts, Phase, Present, Sighting, Stage, Step, after, edit, refuse, remember, wait};
+use super::{Edit, ErrorClass, Facts, Phase, Present, Sighting, Stage, Step, after, edit, refuse, remember, wait};
 use crate::{
     Time,
     wire::{Record, keys, seconds},
@@ -81,7 +81,7 @@ pub(super) fn check_server(facts: &Facts) -> Phase {
     match known {
         Some(known) if known != server && facts.has_stake() && !confirmed => refuse(
             Stage::Connect,
-            Class::Invalid,
+            ErrorClass::Invalid,
             format!(
                 "the external resource is on {known}, but the provider config now points at {server}: point it back, \
                  or, if that is the same server at a new address, set the annotation {} to {server}",

@@ -21,9 +21,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 pub use facts::{Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
 pub use report::{Notice, report};
 pub use schedule::{Pace, Wake, backoff, wake};
-pub use step::{Class, Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verdict};
+pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verdict};
 
-use crate::{Time, wire::keys};
+use crate::{ErrorClass, Time, wire::keys};
 
 /// A phase either names the next step or lets the following phase decide.
 type Phase = ControlFlow<Step>;
@@ -60,7 +60,7 @@ fn admit(facts: &Facts) -> Phase {
         return Break(Step::Finish(Verdict::Paused("the annotation crossplane.io/paused is \"true\"")));
     }
     match &facts.policies {
-        Err(why) => refuse(Stage::Policy, Class::Invalid, why),
+        Err(why) => refuse(Stage::Policy, ErrorClass::Invalid, why),
         Ok(may) if !may.observe => Break(Step::Finish(Verdict::Paused("spec.managementPolicies is empty"))),
         Ok(_) => Continue(()),
     }
@@ -71,7 +71,7 @@ fn prepare(facts: &Facts) -> Phase {
         once(facts, Step::Resolve)?;
     }
     if let Some(why) = &facts.traits.undecodable {
-        return refuse(Stage::Initialize, Class::Invalid, why);
+        return refuse(Stage::Initialize, ErrorClass::Invalid, why);
     }
     once(facts, Step::Connect)?;
     if facts.secret.is_none() {
@@ -99,7 +99,7 @@ fn remember(facts: &Facts, record: crate::wire::Record) -> Phase {
     if record == facts.record { Continue(()) } else { Break(Step::Remember(record)) }
 }
 
-fn refuse(stage: Stage, class: Class, message: impl Into<String>) -> Phase {
+fn refuse(stage: Stage, class: ErrorClass, message: impl Into<String>) -> Phase {
     Break(Step::Finish(Verdict::Refused(Problem::new(stage, class, message))))
 }
 

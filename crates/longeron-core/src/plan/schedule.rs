@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Class, Facts, Verdict, after, token::Token};
+use super::{ErrorClass, Facts, Verdict, after, token::Token};
 use crate::Time;
 
 /// However near the expiry, a failing renewal is not retried faster than this.
@@ -38,9 +38,9 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
     let routine = |wait| Wake { at: after(now, wait), urgent: false };
     let mut wake = match (verdict, facts.problem(verdict).map(|problem| problem.class)) {
         (Verdict::Paused(_) | Verdict::Gone, _) => return routine(pace.sync),
-        (_, Some(Class::Throttled(until))) => Wake { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
-        (_, Some(Class::Invalid)) if facts.present().is_none() => routine(pace.sync),
-        (_, Some(Class::Rejected | Class::Unknown)) | (Verdict::Waiting(_), _) => routine(pace.retry),
+        (_, Some(ErrorClass::Throttled(until))) => Wake { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
+        (_, Some(ErrorClass::Invalid)) if facts.present().is_none() => routine(pace.sync),
+        (_, Some(ErrorClass::Rejected | ErrorClass::Unknown)) | (Verdict::Waiting(_), _) => routine(pace.retry),
         _ if facts.record.unseen || facts.present().is_some_and(|it| it.unavailable.is_some()) => {
             routine(pace.retry.min(pace.poll))
         }

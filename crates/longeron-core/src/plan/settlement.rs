@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::{
-    Class, Edit, Facts, Found, Phase, Query, Searched, Stage, Step, Verdict, after, confirm_secret, edit, once, refuse,
-    remember, wait,
+    Edit, ErrorClass, Facts, Found, Phase, Query, Searched, Stage, Step, Verdict, after, confirm_secret, edit, once,
+    refuse, remember, wait,
 };
 use crate::{
     Time,
@@ -114,7 +114,7 @@ fn give_up(facts: &Facts, why: &str) -> Phase {
     }
     refuse(
         Stage::Initialize,
-        Class::Rejected,
+        ErrorClass::Rejected,
         format!(
             "cannot determine creation result: {why}. Check whether the external resource exists. If it does, put its \
              ID in the annotation {}. Either way, then remove the annotation {}",

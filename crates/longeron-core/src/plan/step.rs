@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fmt};
 use serde_json::Value;
 
 use crate::{
-    ConnectionDetails, Time,
+    ConnectionDetails, ErrorClass, Time,
     wire::{Meta, Record, Stamp, keys},
 };
 
@@ -161,19 +161,6 @@ pub struct SecretWrite {
     pub owned: bool,
 }
 
-/// What an error means for the next attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    /// Nothing happened.
-    Rejected,
-    /// It may have happened.
-    Unknown,
-    /// Nothing happened, and nothing will before this time.
-    Throttled(Time),
-    /// Nothing happened, and nothing will until the spec changes.
-    Invalid,
-}
-
 /// The part of a pass in which something went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "see the table in `describe`")]
@@ -218,14 +205,14 @@ pub struct Problem {
     /// Where.
     pub stage: Stage,
     /// What follows from it.
-    pub class: Class,
+    pub class: ErrorClass,
     /// What, and the fix.
     pub message: String,
 }
 
 impl Problem {
     /// A problem.
-    pub fn new(stage: Stage, class: Class, message: impl Into<String>) -> Self {
+    pub fn new(stage: Stage, class: ErrorClass, message: impl Into<String>) -> Self {
         Self { stage, class, message: message.into() }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use serde_json::{Map, Value};
 
 use super::{
-    Class, Edit, Facts, Phase, Present, Reissue, SecretWrite, Stage, Step, confirm_secret, edit, once, refuse,
+    Edit, ErrorClass, Facts, Phase, Present, Reissue, SecretWrite, Stage, Step, confirm_secret, edit, once, refuse,
     remember, token::Token,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.objection_to(name) {
-        return refuse(Stage::Observe, Class::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
+        return refuse(Stage::Observe, ErrorClass::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
     }
     // The finalizer comes before any change outside.
     if !facts.object.is_held() {
@@ -107,13 +107,13 @@ fn missing(given: Option<&Value>, defaults: &Value) -> Option<Value> {
 
 fn correct(facts: &Facts, present: &Present) -> Phase {
     if let Some(why) = &present.misplaced {
-        return refuse(Stage::Update, Class::Invalid, why);
+        return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
     if !facts.may().update {
         return Continue(());
     }
     if let Some(why) = &facts.traits.invalid {
-        return refuse(Stage::Update, Class::Invalid, why);
+        return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
     if present.diff.is_empty() || facts.has_tried(&Step::Update) { Continue(()) } else { Break(Step::Update) }
 }
@@ -121,13 +121,13 @@ fn correct(facts: &Facts, present: &Present) -> Phase {
 /// What is wrong but did not stop the upkeep.
 fn complain(facts: &Facts, name: &str) -> Phase {
     if let Some(why) = facts.foreign_secret() {
-        return refuse(Stage::Publish, Class::Rejected, why);
+        return refuse(Stage::Publish, ErrorClass::Rejected, why);
     }
     match facts.object.asked_name().filter(|asked| *asked != name).and_then(|asked| facts.objection_to(asked)) {
         Some(why) => {
             let key = keys::EXTERNAL_NAME;
             let message = format!("cannot import {key}: {why}. This object still manages {name}: set it back to that");
-            refuse(Stage::Observe, Class::Invalid, message)
+            refuse(Stage::Observe, ErrorClass::Invalid, message)
         }
         None => Continue(()),
     }

@@ -1,0 +1,57 @@
+use std::{error::Error, fmt};
+
+use crate::Time;
+
+/// What an error means for the next attempt. An error that was given no class is [`Unknown`](Self::Unknown).
+///
+/// ```
+/// use anyhow::anyhow;
+/// use longeron_core::ErrorClass;
+///
+/// let error = ErrorClass::Rejected.wrap(anyhow!("403 Forbidden")).context("cannot create the bucket");
+/// assert_eq!(ErrorClass::of(&error), ErrorClass::Rejected);
+/// assert_eq!(format!("{error:#}"), "cannot create the bucket: 403 Forbidden");
+/// assert_eq!(ErrorClass::of(&anyhow!("timed out")), ErrorClass::Unknown);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorClass {
+    /// Nothing happened. It is tried again with backoff.
+    Rejected,
+    /// It may have happened. A create is searched for before another is sent.
+    Unknown,
+    /// Nothing happened, and nothing will before this time.
+    Throttled(Time),
+    /// Nothing happened, and nothing will until the spec changes.
+    Invalid,
+}
+
+impl ErrorClass {
+    /// Gives `error` this class. Its message stays the same, and context may be added afterwards.
+    pub fn wrap(self, error: impl Into<anyhow::Error>) -> anyhow::Error {
+        Classified { class: self, error: error.into() }.into()
+    }
+
+    /// The class that `error` was given last.
+    pub fn of(error: &anyhow::Error) -> Self {
+        error.chain().find_map(|cause| cause.downcast_ref::<Classified>()).map_or(Self::Unknown, |it| it.class)
+    }
+}
+
+#[derive(Debug)]
+struct Classified {
+    class: ErrorClass,
+    error: anyhow::Error,
+}
+
+impl fmt::Display for Classified {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.error)
+    }
+}
+
+impl Error for Classified {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.error.source()
+    }
+}

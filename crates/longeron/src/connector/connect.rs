@@ -1,0 +1,95 @@
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use longeron_core::Source;
+use prometheus_client::registry::Registry;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+/// Turns a provider config into a client.
+///
+/// The reconciler reads what the config names, keeps tenants to their own namespace, and holds those Secrets and
+/// ConfigMaps while they are in use. A client is shared by every object that uses the config, and is replaced when the
+/// config or anything it names changes.
+#[async_trait]
+pub trait Connect: Send + Sync + 'static {
+    /// `spec` of the provider-config kinds. Doc comments on its fields become the CRDs' descriptions.
+    type Config: DeserializeOwned + JsonSchema + Send + Sync;
+    /// What connectors are given.
+    type Client: Send + Sync + 'static;
+
+    /// The API version of the provider-config kinds.
+    const VERSION: &str = "v1alpha1";
+
+    /// Everything outside the config that `connect` needs. Read nothing by any other route: tenancy is checked here.
+    fn sources(&self, config: &Self::Config) -> Result<Vec<Source>>;
+
+    /// Builds a client. It should not need the server to be up.
+    async fn connect(&self, config: &Self::Config, inputs: &Inputs) -> Result<Self::Client>;
+
+    /// Tests the credential, once per poll interval. The result is the config's `Ready` condition, and stops nothing.
+    async fn check(&self, _client: &Self::Client) -> Result<()> {
+        Ok(())
+    }
+
+    /// The server's address in one fixed spelling, with no final slash and no credential.
+    ///
+    /// It is recorded with each external name. If it changes, objects stop until their user confirms.
+    fn server(&self, _client: &Self::Client) -> String {
+        String::new()
+    }
+
+    /// Adds the provider's own metrics. Called once, at start.
+    fn register(&self, _registry: &mut Registry) {}
+}
+
+/// What the [sources](Connect::sources) of a provider config hold. `Debug` shows the sources alone.
+#[derive(Clone, Default, PartialEq)]
+pub struct Inputs(pub(crate) Vec<(Source, Vec<u8>)>);
+
+impl Inputs {
+    /// The bytes in `source`.
+    pub fn bytes(&self, source: &Source) -> Result<&[u8]> {
+        let found = self.0.iter().find(|(known, _)| known == source);
+        found.map(|(_, value)| value.as_slice()).with_context(|| format!("{source} is not among the config's sources"))
+    }
+
+    /// The text in `source`, without the byte-order mark, spaces and newlines that editors and `echo` add.
+    ///
+    /// ```
+    /// use longeron::{Inputs, Source};
+    ///
+    /// let source = Source::Environment("TOKEN".into());
+    /// let inputs = Inputs::from_iter([(source.clone(), "\u{feff} abc\r\n".into())]);
+    /// assert_eq!(inputs.text(&source).unwrap(), "abc");
+    /// ```
+    pub fn text(&self, source: &Source) -> Result<&str> {
+        let text = str::from_utf8(self.bytes(source)?).ok();
+        let text = trim(text.with_context(|| format!("{source} is not UTF-8 text: save it as UTF-8"))?);
+        ensure!(!text.is_empty(), "{source} is empty");
+        Ok(text)
+    }
+
+    /// The values that must never be shown.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let secret = self.0.iter().filter(|(source, _)| !matches!(source, Source::ConfigMap(_)));
+        secret.filter_map(|(_, value)| str::from_utf8(value).ok()).map(trim)
+    }
+}
+
+fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+impl FromIterator<(Source, Vec<u8>)> for Inputs {
+    fn from_iter<I: IntoIterator<Item = (Source, Vec<u8>)>>(values: I) -> Self {
+        Self(values.into_iter().collect())
+    }
+}
+
+impl fmt::Debug for Inputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(source, _)| source)).finish()
+    }
+}

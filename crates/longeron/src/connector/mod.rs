@@ -1,0 +1,121 @@
+//! What a provider author writes.
+
+mod connect;
+mod values;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+pub use connect::{Connect, Inputs};
+use longeron_core::{Diff, ErrorClass, ManagedKind, Marker};
+pub use values::{Created, Findings, Issued, Observed, Resource, Search, Updated};
+
+type Parameters<C> = <<C as Connector>::Kind as ManagedKind>::Parameters;
+
+/// Observes, creates, updates and deletes one kind of external resource.
+///
+/// A connector returns values and writes nothing to Kubernetes: the reconciler saves whatever it returns. One
+/// connector serves both the cluster-scoped and the namespaced kind. Calls for one object never overlap within a
+/// process; calls for different objects do.
+///
+/// # Errors
+///
+/// An error's text is shown to users, so it should name the field and the fix, and hold no secret. Give it an
+/// [`ErrorClass`] when it is certain that nothing happened. A call that panics or outlasts `--call-timeout` counts as
+/// an error of unknown outcome, and affects that object alone.
+///
+/// # Surviving a crash during `create`
+///
+/// Choose one:
+///
+/// - If you can choose the name, implement [`external_name`](Self::external_name).
+/// - If the server chooses it, stamp the [`Marker`] on what you create, report it in [`Observed::marker`], and
+///   implement [`find`](Self::find) and [`unmark`](Self::unmark).
+///
+/// With neither, an interrupted create stops the object until a person has checked, as in Crossplane.
+#[async_trait]
+pub trait Connector: Send + Sync + 'static {
+    /// The kind that it serves.
+    type Kind: ManagedKind;
+    /// What the provider's [`Connect`] yields.
+    type Client: Send + Sync + 'static;
+
+    /// Looks at the external resource, and changes nothing. Called in every pass once there is an external name.
+    ///
+    /// `None` means that the server itself says there is no such thing: the reconciler then creates another, or lets
+    /// a deleted object go. When you cannot tell, return an error.
+    async fn observe(
+        &self,
+        client: &Self::Client,
+        resource: &Resource<Self::Kind>,
+    ) -> Result<Option<Observed<Self::Kind>>>;
+
+    /// Creates the external resource. Send the request once: the reconciler decides whether a repeat is safe.
+    ///
+    /// The details are written to the connection Secret before anything else, and shutdown waits for that.
+    async fn create(
+        &self,
+        client: &Self::Client,
+        resource: &Resource<Self::Kind>,
+        marker: &Marker,
+    ) -> Result<Created<Self::Kind>>;
+
+    /// Corrects the `diff` that `observe` just reported. A repeat must be harmless.
+    async fn update(
+        &self,
+        client: &Self::Client,
+        resource: &Resource<Self::Kind>,
+        diff: &Diff,
+    ) -> Result<Updated<Self::Kind>>;
+
+    /// Deletes the external resource, or starts to. Called until `observe` finds it gone, so one that is already gone
+    /// is no error. Also called for a surplus one that [`find`](Self::find) turned up.
+    async fn delete(&self, client: &Self::Client, resource: &Resource<Self::Kind>) -> Result<()>;
+
+    /// Refuses parameters that cannot work. That stops creates and updates, but not token renewal or deletion.
+    fn validate(&self, _parameters: &Parameters<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The external name for an object that has none, where the caller chooses it. It is stored before `create`.
+    fn external_name(&self, _resource: &Resource<Self::Kind>) -> Option<String> {
+        None
+    }
+
+    /// Where a create with these parameters lands, such as `region/eu`. It is stored with each attempt and handed to
+    /// [`find`](Self::find), so that an edit of the spec cannot hide what the attempt made.
+    fn placement(&self, _parameters: &Parameters<Self>) -> String {
+        String::new()
+    }
+
+    /// Lists the things that carry a marker, after a create of unknown outcome.
+    ///
+    /// The reconciler keeps those of this object, adopts one and deletes the rest. A list that may have gaps must be
+    /// an error, since an empty one leads to another create.
+    async fn find(
+        &self,
+        _client: &Self::Client,
+        _resource: &Resource<Self::Kind>,
+        _search: &Search,
+    ) -> Result<Findings> {
+        Ok(Findings::Impossible("this provider cannot search for what it created".into()))
+    }
+
+    /// Removes the marker that `observe` just reported, and changes nothing else. A repeat must be harmless.
+    async fn unmark(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Replaces the token of a kind that has [one](ManagedKind::TOKEN), on the same external resource.
+    ///
+    /// Called when the token is due, lost, revoked or asked for, and only once the Secret is known to be writable.
+    async fn reissue(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<Issued> {
+        Err(ErrorClass::Invalid.wrap(anyhow!("this provider cannot issue another: delete the object and recreate it")))
+    }
+
+    /// How long before its expiry the token is to be replaced. By default, with a third of its life left.
+    fn renew_before(&self, _parameters: &Parameters<Self>) -> Option<Duration> {
+        None
+    }
+}

@@ -1,0 +1,190 @@
+//! What goes into a connector's calls, and what comes out.
+
+use longeron_core::{ConnectionDetails, Diff, ManagedKind, Marker, Time};
+
+/// A managed resource, as a connector sees it.
+#[non_exhaustive]
+pub struct Resource<K: ManagedKind> {
+    /// `metadata.name`.
+    pub name: String,
+    /// `metadata.namespace`, for the namespaced kind.
+    pub namespace: Option<String>,
+    /// `metadata.uid`.
+    pub uid: String,
+    /// The external resource that the call is about. Users can set it to anything.
+    ///
+    /// Empty in `create` and `find`, unless the connector [chooses names](crate::Connector::external_name).
+    pub external_name: String,
+    /// `spec.forProvider`, with references resolved.
+    pub parameters: K::Parameters,
+    /// The state last returned for this external resource, in this pass or an earlier one.
+    pub state: Option<K::State>,
+    /// What the connection Secret holds.
+    pub published: ConnectionDetails,
+    /// Whether this object is known to have created the external resource, or has passed the checks to import it.
+    pub is_verified: bool,
+    /// Whether this object has just created the external resource, and not yet observed it.
+    pub is_new: bool,
+}
+
+impl<K: ManagedKind> Resource<K> {
+    /// A resource with no history, for testing a connector by itself.
+    pub fn new(name: impl Into<String>, parameters: K::Parameters) -> Self {
+        Self {
+            name: name.into(),
+            namespace: None,
+            uid: String::new(),
+            external_name: String::new(),
+            parameters,
+            state: None,
+            published: ConnectionDetails::new(),
+            is_verified: false,
+            is_new: false,
+        }
+    }
+}
+
+/// An external resource that exists.
+#[non_exhaustive]
+pub struct Observed<K: ManagedKind> {
+    /// For `status.atProvider`. Any change in it causes a write, so leave out or round what changes constantly.
+    pub state: K::State,
+    /// How it differs from the spec. `update` is called unless this is empty.
+    pub diff: Diff,
+    /// Keys for the connection Secret. Keys left out stay as they are.
+    pub details: ConnectionDetails,
+    /// Why it cannot be used yet. This makes `Ready` false.
+    pub unavailable: Option<String>,
+    /// Why it is not what the spec describes, in a way that no update can mend. This also refuses an import.
+    pub misplaced: Option<String>,
+    /// The marker that it still carries. Keep that out of `state` and `diff`.
+    pub marker: Option<Marker>,
+    /// Whether the [published](Resource::published) token is the current one, if that can be told with no side effect.
+    pub token_is_current: Option<bool>,
+    /// When the current token expires, if the server says.
+    pub token_expires_at: Option<Time>,
+    /// Values for late initialisation. Only fields that the spec leaves out are taken.
+    pub defaults: Option<K::Parameters>,
+    /// When to look again, if that must not wait for the next poll.
+    pub again_at: Option<Time>,
+}
+
+impl<K: ManagedKind> Observed<K> {
+    /// One that is available and as the spec says.
+    pub fn new(state: K::State) -> Self {
+        Self {
+            state,
+            diff: Diff::new(),
+            details: ConnectionDetails::new(),
+            unavailable: None,
+            misplaced: None,
+            marker: None,
+            token_is_current: None,
+            token_expires_at: None,
+            defaults: None,
+            again_at: None,
+        }
+    }
+
+    /// Sets [`diff`](Self::diff).
+    #[must_use]
+    pub fn with_diff(self, diff: Diff) -> Self {
+        Self { diff, ..self }
+    }
+
+    /// Sets [`details`](Self::details).
+    #[must_use]
+    pub fn with_details(self, details: ConnectionDetails) -> Self {
+        Self { details, ..self }
+    }
+}
+
+/// What `create` made.
+#[non_exhaustive]
+pub struct Created<K: ManagedKind> {
+    /// Its name or ID in the external system.
+    pub external_name: String,
+    /// For `status.atProvider`, until it is observed.
+    pub state: Option<K::State>,
+    /// Keys for the connection Secret.
+    pub details: ConnectionDetails,
+    /// When the token in `details` expires, by this machine's clock.
+    pub token_expires_at: Option<Time>,
+}
+
+impl<K: ManagedKind> Created<K> {
+    /// One with this external name.
+    pub fn new(external_name: impl Into<String>) -> Self {
+        let external_name = external_name.into();
+        Self { external_name, state: None, details: ConnectionDetails::new(), token_expires_at: None }
+    }
+
+    /// Sets [`details`](Self::details).
+    #[must_use]
+    pub fn with_details(self, details: ConnectionDetails) -> Self {
+        Self { details, ..self }
+    }
+}
+
+/// What `update` learned. The resource is observed again straight afterwards, so the default is usually enough.
+#[non_exhaustive]
+pub struct Updated<K: ManagedKind> {
+    /// For `status.atProvider`, until it is observed.
+    pub state: Option<K::State>,
+    /// Keys for the connection Secret.
+    pub details: ConnectionDetails,
+}
+
+impl<K: ManagedKind> Default for Updated<K> {
+    fn default() -> Self {
+        Self { state: None, details: ConnectionDetails::new() }
+    }
+}
+
+/// A new token.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Issued {
+    /// Keys for the connection Secret, the token's among them.
+    pub details: ConnectionDetails,
+    /// When it expires, by this machine's clock.
+    pub expires_at: Option<Time>,
+}
+
+impl Issued {
+    /// A token that expires at this time, or never.
+    pub fn new(details: ConnectionDetails, expires_at: Option<Time>) -> Self {
+        Self { details, expires_at }
+    }
+}
+
+/// Where to look for what an interrupted create made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Search {
+    /// The [placement](crate::Connector::placement) at the time of the create. It comes from an annotation, so parse
+    /// it with care.
+    pub placement: String,
+    /// When the create began, by this machine's clock.
+    pub since: Time,
+    /// False if another provider sent the create, so that it carries no marker. The findings are then complete only
+    /// if nothing there could be its result.
+    pub marked: bool,
+}
+
+impl Search {
+    /// A search for marked things.
+    pub fn new(placement: impl Into<String>, since: Time) -> Self {
+        Self { placement: placement.into(), since, marked: true }
+    }
+}
+
+/// The result of a [`Search`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Findings {
+    /// The external name and marker of every marked thing. Other objects' may be included.
+    Complete(Vec<(String, Marker)>),
+    /// Why there is no telling, and what would change that. The object stops until a person has checked.
+    Impossible(String),
+}

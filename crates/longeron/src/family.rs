@@ -1,0 +1,72 @@
+//! The API groups, kinds and keys that follow from a provider's name and domain.
+
+use kube::core::{ApiResource, GroupVersionKind};
+use longeron_core::ManagedKind;
+
+/// Crossplane serves each managed kind twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    /// In `NAME.DOMAIN`.
+    Cluster,
+    /// In `NAME.m.DOMAIN`.
+    Namespaced,
+}
+
+/// The kinds of provider config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum ConfigKind {
+    /// The cluster-scoped `ProviderConfig`, for cluster-scoped resources.
+    Legacy,
+    /// `ClusterProviderConfig`, for namespaced resources anywhere.
+    Cluster,
+    /// The namespaced `ProviderConfig`, for resources beside it.
+    Namespaced,
+}
+
+impl ConfigKind {
+    /// The scope of the resources that use it.
+    pub(crate) fn users(self) -> Scope {
+        if self == Self::Legacy { Scope::Cluster } else { Scope::Namespaced }
+    }
+
+    pub(crate) fn kind(self) -> &'static str {
+        if self == Self::Cluster { "ClusterProviderConfig" } else { "ProviderConfig" }
+    }
+}
+
+/// One provider's set of API groups.
+#[derive(Clone, Debug)]
+pub(crate) struct Family {
+    /// Such as `storage`.
+    pub(crate) name: &'static str,
+    /// Such as `crossplane.io`.
+    pub(crate) domain: String,
+    /// The API version of the provider-config kinds.
+    pub(crate) config_version: &'static str,
+}
+
+impl Family {
+    /// The group of the provider configs that resources of this scope use.
+    pub(crate) fn group(&self, scope: Scope) -> String {
+        let infix = if scope == Scope::Namespaced { ".m" } else { "" };
+        format!("{}{infix}.{}", self.name, self.domain)
+    }
+
+    pub(crate) fn managed<K: ManagedKind>(&self, scope: Scope) -> ApiResource {
+        let group = K::GROUP.map_or_else(|| self.group(scope), |prefix| format!("{prefix}.{}", self.group(scope)));
+        resource(&group, K::VERSION, K::KIND, K::PLURAL)
+    }
+
+    pub(crate) fn config(&self, kind: ConfigKind) -> ApiResource {
+        let plural = format!("{}s", kind.kind().to_lowercase());
+        resource(&self.group(kind.users()), self.config_version, kind.kind(), &plural)
+    }
+
+    pub(crate) fn usage(&self, scope: Scope) -> ApiResource {
+        resource(&self.group(scope), self.config_version, "ProviderConfigUsage", "providerconfigusages")
+    }
+}
+
+pub(crate) fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+}
