@@ -1,0 +1,78 @@
+//! The CRDs of provider configs, and of the records of their use.
+
+use anyhow::{Context, Result};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition,
+};
+use longeron_core::wire::Conditions;
+
+use super::definition::{Definition, age_column, column, condition_column};
+use super::fields::{described, integer, object, string};
+use super::{reference, schema};
+use crate::Connect;
+use crate::family::{ConfigKind, Family, Scope};
+
+/// The CRD of one kind of provider config.
+pub(crate) fn config<C: Connect>(family: &Family, kind: ConfigKind) -> Result<CustomResourceDefinition> {
+    let (scope, users) = match kind {
+        ConfigKind::Legacy => (Scope::Cluster, "cluster-scoped resources"),
+        ConfigKind::Cluster => (Scope::Cluster, "namespaced resources in any namespace"),
+        ConfigKind::Namespaced => (Scope::Namespaced, "resources in the same namespace"),
+    };
+    let spec = schema::of_object::<C::Config>().context("cannot describe the spec of a provider config")?;
+    let status = [
+        ("conditions", schema::of::<Conditions>()?),
+        ("users", integer("How many resources use this config. Its deletion waits until there are none.")),
+    ];
+    let fields = [
+        ("spec", described("Where to connect, and with which credential.", spec)),
+        ("status", object("Whether this config works, and whether it is in use.", &[], status)),
+    ];
+    let secret_name = column("SECRET-NAME", "string", ".spec.credentials.secretRef.name");
+    Definition {
+        resource: family.config(kind),
+        scope,
+        categories: categories(family),
+        columns: vec![
+            condition_column("Ready"),
+            column("USERS", "integer", ".status.users"),
+            age_column(),
+            CustomResourceColumnDefinition { priority: Some(1), ..secret_name },
+        ],
+        schema: object(&format!("Tells provider-{} how to connect for {users}.", family.name), &["spec"], fields),
+    }
+    .build()
+}
+
+/// The CRD of `ProviderConfigUsage`, for resources of this scope.
+pub(crate) fn usage(family: &Family, scope: Scope) -> Result<CustomResourceDefinition> {
+    let resource = [
+        ("apiVersion", string("The resource's API group and version.")),
+        ("kind", string("The resource's kind.")),
+        ("name", string("The resource's name.")),
+        ("uid", string("The resource's UID.")),
+    ];
+    let fields = [
+        ("providerConfigRef", reference::provider_config("The provider config that is in use.", scope)),
+        ("resourceRef", object("The resource that uses it.", &["apiVersion", "kind", "name"], resource)),
+    ];
+    let description = "Records that a resource uses a provider config, so that the config outlives it. The provider \
+                       writes these itself.";
+    Definition {
+        resource: family.usage(scope),
+        scope,
+        categories: categories(family),
+        columns: vec![
+            age_column(),
+            column("CONFIG-NAME", "string", ".providerConfigRef.name"),
+            column("RESOURCE-KIND", "string", ".resourceRef.kind"),
+            column("RESOURCE-NAME", "string", ".resourceRef.name"),
+        ],
+        schema: object(description, &["providerConfigRef", "resourceRef"], fields),
+    }
+    .build()
+}
+
+fn categories(family: &Family) -> [&'static str; 3] {
+    ["crossplane", "provider", family.name]
+}

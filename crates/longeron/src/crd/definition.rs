@@ -1,0 +1,66 @@
+//! What every CRD has around its schema.
+
+use anyhow::{Context, Result};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition,
+};
+use kube::core::ApiResource;
+use serde_json::{Value, json};
+
+use crate::family::Scope;
+
+/// A kind with one version.
+pub(super) struct Definition {
+    pub(super) resource: ApiResource,
+    pub(super) scope: Scope,
+    pub(super) categories: [&'static str; 3],
+    pub(super) columns: Vec<CustomResourceColumnDefinition>,
+    pub(super) schema: Value,
+}
+
+impl Definition {
+    pub(super) fn build(self) -> Result<CustomResourceDefinition> {
+        let ApiResource { group, version, kind, plural, .. } = self.resource;
+        let has_status = self.schema["properties"].get("status").is_some();
+        let crd = json!({
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {
+                "group": group,
+                "scope": if self.scope == Scope::Cluster { "Cluster" } else { "Namespaced" },
+                "names": {
+                    "kind": kind,
+                    "listKind": format!("{kind}List"),
+                    "plural": plural,
+                    "singular": kind.to_lowercase(),
+                    "categories": self.categories,
+                },
+                "versions": [{
+                    "name": version,
+                    "served": true,
+                    "storage": true,
+                    "subresources": has_status.then(|| json!({"status": {}})),
+                    "additionalPrinterColumns": self.columns,
+                    "schema": {"openAPIV3Schema": self.schema},
+                }],
+            },
+        });
+        serde_path_to_error::deserialize(crd).with_context(|| format!("the schema of {kind} does not fit in a CRD"))
+    }
+}
+
+pub(super) fn column(name: &str, type_: &str, path: &str) -> CustomResourceColumnDefinition {
+    CustomResourceColumnDefinition {
+        name: name.into(),
+        type_: type_.into(),
+        json_path: path.into(),
+        ..Default::default()
+    }
+}
+
+pub(super) fn condition_column(condition: &str) -> CustomResourceColumnDefinition {
+    column(&condition.to_uppercase(), "string", &format!(".status.conditions[?(@.type=='{condition}')].status"))
+}
+
+pub(super) fn age_column() -> CustomResourceColumnDefinition {
+    column("AGE", "date", ".metadata.creationTimestamp")
+}
