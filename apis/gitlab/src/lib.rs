@@ -1,0 +1,15 @@
+//! The Kubernetes API types of `provider-gitlab`. No I/O.
+//!
+//! They accept every object that crossplane-contrib/provider-gitlab stores for the same kinds. So the schemas stay
+//! loose, and the connectors explain a spec that cannot work. Doc comments on fields become the CRDs' descriptions.
+//!
+//! The framework adds the `...Ref` and `...Selector` siblings of each reference, and the token's dates in `atProvider`.
+
+mod config;
+pub mod groups;
+pub mod instance;
+pub mod projects;
+mod runner;
+
+pub use config::{ConfigCredentials, ProviderConfigSpec};
+pub use runner::{AccessLevel, RunnerSettings, RunnerState, TOKEN};
