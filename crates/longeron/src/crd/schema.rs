@@ -91,6 +91,10 @@ fn tidy(node: &mut Node) {
     if let Some(Value::String(description)) = node.get_mut("description") {
         *description = unwrap_lines(description);
     }
+    // `true` admits any value, but the server would still prune the fields inside it.
+    if let Some(values @ Value::Bool(true)) = node.get_mut("additionalProperties") {
+        *values = json!({});
+    }
     if !node.contains_key("type") && !node.contains_key("x-kubernetes-int-or-string") {
         node.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
     }

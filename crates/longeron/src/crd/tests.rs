@@ -138,6 +138,7 @@ fn rust_types_become_structural_schemas() {
     let fields = &field(&bucket(Scope::Cluster), "spec.forProvider")["properties"];
     assert_eq!(fields["tier"], json!({"type": "string", "enum": ["Hot", "Cold"], "description": "How fast it is."}));
     assert_eq!(fields["nullable"], json!({"type": "boolean"}), "a field may be named like a keyword");
+    assert_eq!(fields["extras"]["additionalProperties"], json!({"x-kubernetes-preserve-unknown-fields": true}));
     assert_eq!(fields["size"]["format"], "int64");
     assert_eq!(fields["size"]["maximum"], f64::from(u32::MAX));
     assert_eq!(fields["size"]["description"], "How large it is.\n\n- In GiB, rounded up.\n- Never less.");
