@@ -1,6 +1,6 @@
 //! `Runner` in the `groups` API groups.
 
-use longeron_core::{Column, ManagedKind, Reference, TokenSpec};
+use longeron_core::{ManagedKind, Reference, TokenSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,6 @@ impl ManagedKind for Runner {
     const DESCRIPTION: &str = "A GitLab CI runner for every project in a group and its subgroups. Its connection \
                                Secret holds a token, which is replaced before it expires.";
     const GROUP: Option<&str> = Some("groups");
-    const COLUMNS: &[Column] = runner::COLUMNS;
     const REFERENCES: &[Reference] = &[Reference::new(
         "groupId",
         "Group",

@@ -1,6 +1,6 @@
 //! `Runner` in the `instance` API groups.
 
-use longeron_core::{Column, ManagedKind, TokenSpec};
+use longeron_core::{ManagedKind, TokenSpec};
 
 use crate::{RunnerSettings, RunnerState, runner};
 
@@ -17,6 +17,5 @@ impl ManagedKind for Runner {
     const DESCRIPTION: &str = "A GitLab CI runner for every project on the server, which only an administrator can \
                                manage. Its connection Secret holds a token, which is replaced before it expires.";
     const GROUP: Option<&str> = Some("instance");
-    const COLUMNS: &[Column] = runner::COLUMNS;
     const TOKEN: Option<TokenSpec> = Some(runner::TOKEN);
 }

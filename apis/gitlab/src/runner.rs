@@ -1,17 +1,12 @@
 //! What the three runner kinds share.
 
-use longeron_core::{Column, Time, TokenSpec};
+use longeron_core::{Time, TokenSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Where a runner's authentication token and its dates are published.
 pub const TOKEN: TokenSpec = TokenSpec::new("token")
     .mirrored("runner.gitlab.crossplane.io/token-created-at", "runner.gitlab.crossplane.io/token-expires-at");
-
-pub(crate) const COLUMNS: &[Column] = &[
-    Column::new("TOKEN-RENEW-AT", ".status.tokenRenewAt"),
-    Column::new("TOKEN-EXPIRES-AT", ".status.atProvider.tokenExpiresAt"),
-];
 
 /// The runner's settings. Each one given is restored if it changes in GitLab; each one left out is left alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
