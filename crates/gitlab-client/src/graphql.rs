@@ -1,0 +1,119 @@
+//! What only GraphQL tells about a runner. Many credentials cannot use it, so nothing may depend on it.
+
+use std::time::Duration;
+
+use chrono::{TimeDelta, Utc};
+use http::Method;
+use longeron_core::Time;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{Client, Error, Owner, Reason, route::Route, transport::Request};
+
+const QUERY: &str = "query($id: CiRunnerID!) { runner(id: $id) { shortSha tokenExpiresAt ownerProject { id } } }";
+/// Short, so that an optional answer cannot use up the deadline of the call that wanted it.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// How long GraphQL is left alone after it refused the credential, and after it merely failed.
+const AFTER_REFUSAL: TimeDelta = TimeDelta::minutes(15);
+const AFTER_FAILURE: TimeDelta = TimeDelta::seconds(10);
+
+/// Facts about a runner that REST leaves out. It has no `Debug`, since it holds a part of the token.
+#[non_exhaustive]
+pub struct Insight {
+    token_excerpt: Option<String>,
+    /// When the token expires, by this machine's clock.
+    pub token_expires_at: Option<Time>,
+    /// The project that owns a project runner, if the credential can see it.
+    pub owner: Option<Owner>,
+}
+
+impl Insight {
+    /// Whether `token` is the runner's current one, if that can be told.
+    pub fn is_current(&self, token: &[u8]) -> Option<bool> {
+        // Where the excerpt starts depends on the version and on the instance's prefix. A wrong "no" would reset a
+        // good token at every poll, so it may match anywhere.
+        let excerpt = self.token_excerpt.as_deref().filter(|excerpt| !excerpt.is_empty())?.as_bytes();
+        Some(token.windows(excerpt.len()).any(|window| window == excerpt))
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Option<Data>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    runner: Option<Node>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Node {
+    short_sha: Option<String>,
+    token_expires_at: Option<Time>,
+    owner_project: Option<Identified>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: String,
+}
+
+impl Client {
+    /// Asks about a runner, with no side effect. `None` for every kind of failure, and for a runner that is not shown.
+    pub async fn insight(&self, id: u64) -> Option<Insight> {
+        if !self.account.may_try_graphql(Utc::now()) {
+            return None;
+        }
+        self.ask(id).await.unwrap_or_else(|error| {
+            tracing::debug!(server = %self.server, %error, "doing without GraphQL");
+            let rest = match error.reason() {
+                Reason::Throttled(_) => TimeDelta::zero(),
+                Reason::NotSent | Reason::Unknown => AFTER_FAILURE,
+                _ => AFTER_REFUSAL,
+            };
+            self.account.avoid_graphql(Utc::now() + rest);
+            None
+        })
+    }
+
+    async fn ask(&self, id: u64) -> Result<Option<Insight>, Error> {
+        let body = json!({"query": QUERY, "variables": {"id": format!("gid://gitlab/Ci::Runner/{id}")}});
+        let request = Request {
+            method: Method::POST,
+            route: Route::GRAPHQL,
+            url: self.server.api("graphql"),
+            authorization: self.credential.graphql_header(),
+            body: Some(("application/json", body.to_string().into())),
+            timeout: TIMEOUT.min(self.timeout),
+        };
+        let reply = self.send(request).await?;
+        let data = reply.json::<Answer>()?.data.ok_or_else(|| reply.unexpected("holds no data"))?;
+        Ok(data.runner.map(|node| Insight {
+            token_excerpt: node.short_sha,
+            token_expires_at: node.token_expires_at.map(|time| reply.skew.to_local(time)),
+            owner: node.owner_project.and_then(|project| project_of(&project.id)),
+        }))
+    }
+}
+
+fn project_of(global_id: &str) -> Option<Owner> {
+    global_id.strip_prefix("gid://gitlab/Project/")?.parse().ok().map(Owner::Project)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_known_by_its_excerpt_under_any_prefix() {
+        let insight =
+            |excerpt: &str| Insight { token_excerpt: Some(excerpt.into()), token_expires_at: None, owner: None };
+        for token in ["glrt-abcdefgh123", "glrt-t3_abcdefgh123", "acme-glrt-abcdefgh123", "abcdefgh123"] {
+            assert_eq!(insight("abcdefgh").is_current(token.as_bytes()), Some(true), "{token}");
+        }
+        assert_eq!(insight("abcdefgh").is_current(b"glrt-zzzzzzzz123"), Some(false));
+        assert_eq!(insight("").is_current(b"glrt-zzzzzzzz123"), None);
+    }
+}

@@ -1,0 +1,42 @@
+//! A careful client for GitLab's runner API: the `gitlab` crate's endpoints over a transport of our own.
+//!
+//! - Each request is sent once and no redirect is followed, so nothing is created twice and the credential goes to
+//!   one server only.
+//! - Each [`Error`] knows whether the request may have taken effect, says what to do about it, and holds no secret.
+//! - Clients with the same server and credential share one request budget, which GitLab's own headers set.
+//!
+//! ```
+//! use gitlab_client::{Clients, Credential, Options, Server, TokenKind};
+//!
+//! # fn main() -> anyhow::Result<()> {
+//! let server = Server::parse("https://example.com/gitlab/api/v4/")?;
+//! let credential = Credential::new(TokenKind::Personal, "glpat-example")?;
+//! let client = Clients::default().connect(server, credential, &Options::default())?;
+//! assert_eq!(client.server().as_str(), "https://example.com/gitlab");
+//! # Ok(()) }
+//! ```
+
+mod account;
+mod budget;
+mod clients;
+mod clock;
+mod credential;
+mod endpoints;
+mod error;
+mod graphql;
+mod listing;
+mod metrics;
+mod model;
+mod rest;
+mod route;
+mod server;
+mod transport;
+
+pub use account::AccountId;
+pub use clients::{Clients, Options};
+pub use credential::{Credential, TokenKind};
+pub use error::{Error, Reason};
+pub use graphql::Insight;
+pub use model::{Group, Owner, Project, Runner, Settings, Summary, Token};
+pub use server::Server;
+pub use transport::Client;

@@ -1,0 +1,157 @@
+//! What is sent to GitLab and read from it.
+
+use std::fmt;
+
+use longeron_core::Time;
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+/// Whose runner it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// The whole server's.
+    Instance,
+    /// The group's with this ID.
+    Group(u64),
+    /// The project's with this ID.
+    Project(u64),
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Instance => f.write_str("the instance"),
+            Self::Group(id) => write!(f, "group {id}"),
+            Self::Project(id) => write!(f, "project {id}"),
+        }
+    }
+}
+
+/// Settings to send. One that is `None` keeps its value, or takes GitLab's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Settings {
+    /// The text shown beside the runner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The note for its administrators.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_note: Option<String>,
+    /// Whether it is kept from taking jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    /// Whether it is kept from being shared further.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locked: Option<bool>,
+    /// Whether it takes jobs that have no tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_untagged: Option<bool>,
+    /// All its tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag_list: Option<Vec<String>>,
+    /// `not_protected` or `ref_protected`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access_level: Option<&'static str>,
+    /// The longest that a job may run, in seconds. `Some(None)` removes the limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maximum_timeout: Option<Option<i64>>,
+}
+
+/// A runner's details.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Runner {
+    /// Its ID.
+    pub id: u64,
+    /// `instance_type`, `group_type` or `project_type`.
+    pub runner_type: String,
+    /// Whether it serves the whole instance.
+    pub is_shared: Option<bool>,
+    /// The name that its agent reported.
+    pub name: Option<String>,
+    /// The text shown beside it.
+    pub description: Option<String>,
+    /// The note for its administrators. Also `None` if the credential may not edit the runner.
+    pub maintenance_note: Option<String>,
+    /// Whether it is kept from taking jobs.
+    pub paused: bool,
+    /// Whether it is kept from being shared further.
+    pub locked: bool,
+    /// Whether it takes jobs that have no tags.
+    pub run_untagged: bool,
+    /// Its tags, in no fixed order.
+    pub tag_list: Vec<String>,
+    /// `not_protected` or `ref_protected`.
+    pub access_level: String,
+    /// The longest that a job may run, in seconds.
+    pub maximum_timeout: Option<i64>,
+    /// Whether an agent made contact lately. `None` if none ever did.
+    pub online: Option<bool>,
+    /// GitLab's one-word summary.
+    pub status: Option<String>,
+    /// When an agent last made contact, by the server's clock.
+    pub contacted_at: Option<Time>,
+    /// When its token expires, by this machine's clock. Only recent servers say.
+    pub token_expires_at: Option<Time>,
+    /// The projects that use it, among those that the credential belongs to.
+    #[serde(default)]
+    pub projects: Vec<Project>,
+    /// The group that owns it, if the credential belongs to that.
+    #[serde(default)]
+    pub groups: Vec<Group>,
+}
+
+impl Runner {
+    /// Its [`projects`](Self::projects) and [`groups`](Self::groups).
+    pub fn assignments(&self) -> impl Iterator<Item = Owner> {
+        let projects = self.projects.iter().map(|project| Owner::Project(project.id));
+        projects.chain(self.groups.iter().map(|group| Owner::Group(group.id)))
+    }
+}
+
+/// A project that uses a runner.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Project {
+    /// Its ID.
+    pub id: u64,
+    /// Its display name.
+    pub name: Option<String>,
+    /// Its display name, after those of its groups.
+    pub name_with_namespace: Option<String>,
+    /// The last part of its path.
+    pub path: Option<String>,
+    /// Its whole path.
+    pub path_with_namespace: Option<String>,
+}
+
+/// The group that owns a runner.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// Its ID.
+    pub id: u64,
+    /// Its display name.
+    pub name: Option<String>,
+    /// The address of its page.
+    pub web_url: Option<String>,
+}
+
+/// A runner in a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its ID.
+    pub id: u64,
+    /// When it was made, by the server's clock. Servers before about 18.0 do not say.
+    pub created_at: Option<Time>,
+}
+
+/// A runner's authentication token, which GitLab shows only once. `Debug` hides it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Token {
+    /// The token.
+    pub value: SecretString,
+    /// When it expires, by this machine's clock.
+    pub expires_at: Option<Time>,
+}

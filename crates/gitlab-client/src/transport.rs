@@ -1,0 +1,168 @@
+//! Sends one request, once.
+
+use std::{error::Error as _, iter, sync::Arc, time::Duration};
+
+use chrono::Utc;
+use gitlab::api::Endpoint;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::{
+    AccountId, Credential, Error, Reason, Server, account::Account, clock::Skew, error::quote, metrics::Metrics,
+    route::Route,
+};
+
+/// Room for a runner that thousands of projects share, which is the largest honest reply.
+const MAX_REPLY_MIB: usize = 8;
+
+/// One credential's connection to one GitLab server. Build it with [`Clients`](crate::Clients).
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub(crate) http: reqwest::Client,
+    pub(crate) server: Server,
+    pub(crate) credential: Credential,
+    pub(crate) timeout: Duration,
+    pub(crate) account: Arc<Account>,
+    pub(crate) metrics: Metrics,
+}
+
+pub(crate) struct Request {
+    pub(crate) method: Method,
+    pub(crate) route: Route,
+    pub(crate) url: Url,
+    pub(crate) authorization: (HeaderName, HeaderValue),
+    /// The media type and the content.
+    pub(crate) body: Option<(&'static str, Vec<u8>)>,
+    pub(crate) timeout: Duration,
+}
+
+/// A successful reply. It has no `Debug`, since it may hold a token.
+pub(crate) struct Reply {
+    /// The request, as errors name it.
+    label: String,
+    headers: HeaderMap,
+    body: Vec<u8>,
+    pub(crate) skew: Skew,
+}
+
+impl Client {
+    /// The server's address.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// Equal for clients that have the same server and credential, and so see the same things.
+    pub fn account(&self) -> AccountId {
+        self.account.id
+    }
+
+    /// The request for a REST endpoint.
+    pub(crate) fn request(&self, route: Route, endpoint: &dyn Endpoint) -> Result<Request, Error> {
+        let mut url = self.server.api(&format!("v4/{}", endpoint.endpoint()));
+        endpoint.parameters().add_to_url(&mut url);
+        if url.query() == Some("") {
+            url.set_query(None);
+        }
+        let (method, body) = (endpoint.method(), endpoint.body().map_err(Error::unbuilt)?);
+        Ok(Request { method, route, url, authorization: self.credential.rest_header(), body, timeout: self.timeout })
+    }
+
+    pub(crate) async fn send(&self, request: Request) -> Result<Reply, Error> {
+        let Request { method, route, url, authorization: (name, value), body, timeout } = request;
+        let label = format!("{method} {}", route.template);
+        let mut outgoing = self.http.request(method.clone(), url).timeout(timeout).header(name, value);
+        outgoing = match body {
+            Some((media_type, content)) => outgoing.header(header::CONTENT_TYPE, media_type).body(content),
+            // Some load balancers refuse a POST that states no length.
+            None if method == Method::POST => outgoing.header(header::CONTENT_LENGTH, 0),
+            None => outgoing,
+        };
+
+        let sent = Utc::now();
+        let permit = self.account.admit(sent).map_err(Error::throttled)?;
+        let outcome = outgoing.send().await;
+        let (status, received) = (outcome.as_ref().ok().map(reqwest::Response::status), Utc::now());
+        self.metrics.count(&method, route, status);
+        tracing::debug!(server = %self.server, request = label, status = status.map(|it| it.as_u16()), "called GitLab");
+        let response = outcome.map_err(|error| self.unanswered(&label, &error))?;
+
+        let (status, headers) = (response.status(), response.headers().clone());
+        let skew = Skew::measure(text(&headers, "date"), sent, received);
+        self.account.budget().learn(&headers, skew, received);
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            return Err(Error::throttled(self.account.budget().pause(&headers, skew, received)));
+        }
+        drop(permit);
+        if status.is_redirection() {
+            return Err(self.redirected(&label, &headers));
+        }
+        let body = self.read(&label, response).await?;
+        if !status.is_success() {
+            return Err(Error::from_reply(&label, route, status, &body, &self.credential));
+        }
+        Ok(Reply { label, headers, body, skew })
+    }
+
+    async fn read(&self, label: &str, mut response: reqwest::Response) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.unanswered(label, &error))? {
+            if body.len() + chunk.len() > MAX_REPLY_MIB << 20 {
+                let message = format!("the reply to {label} is larger than {MAX_REPLY_MIB} MiB: check baseURL");
+                return Err(Error::new(Reason::Unknown, message));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    fn unanswered(&self, label: &str, error: &reqwest::Error) -> Error {
+        let root = iter::successors(error.source(), |cause| (*cause).source()).last();
+        let cause = root.map_or_else(|| "no reason given".into(), |root| quote(&root.to_string(), &self.credential));
+        let server = quote(self.server.as_str(), &self.credential);
+        if error.is_connect() || error.is_builder() {
+            let fix = "check baseURL, the network and the server's certificate";
+            Error::new(Reason::NotSent, format!("cannot connect to {server} ({cause}): {fix}"))
+        } else if error.is_timeout() {
+            Error::new(Reason::Unknown, format!("{label} to {server} timed out"))
+        } else {
+            Error::new(Reason::Unknown, format!("the reply to {label} from {server} was lost ({cause})"))
+        }
+    }
+
+    /// Shows only the target's origin: a sign-in page's address differs each time, and may hold a session.
+    fn redirected(&self, label: &str, headers: &HeaderMap) -> Error {
+        let target = text(headers, "location").and_then(|location| Url::parse(location).ok());
+        let target = target.map_or_else(|| "another path".into(), |url| url.origin().ascii_serialization());
+        let target = quote(&target, &self.credential);
+        let fix = "set baseURL to the address at which GitLab's API answers directly";
+        Error::new(Reason::Refused, format!("{label} was redirected to {target}, which is never followed: {fix}"))
+    }
+}
+
+impl Reply {
+    /// Decodes the body. Errors name the field but not serde's reason, which quotes the value.
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&self.body)).map_err(|error| {
+            let field: String = error.path().to_string().chars().take(40).collect();
+            match error.inner().is_data() {
+                true => self.unexpected(&format!("has an unexpected shape at {field:?}")),
+                false => self.unexpected("is not JSON"),
+            }
+        })
+    }
+
+    /// The error for a reply that claims success but makes no sense.
+    pub(crate) fn unexpected(&self, flaw: &str) -> Error {
+        let fix = "check baseURL, and any proxy on the way";
+        Error::new(Reason::Unknown, format!("the reply to {} {flaw}: {fix}", self.label))
+    }
+
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        text(&self.headers, name)
+    }
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
