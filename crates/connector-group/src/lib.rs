@@ -1,0 +1,46 @@
+//! The connector for GitLab's group runners.
+
+use anyhow::Result;
+use connector_runner::{Runners, Scope, owner_id};
+use gitlab_api_types::{
+    RunnerSettings, RunnerState,
+    groups::{self, Group, Parameters, State},
+};
+use gitlab_client::{Owner, Runner};
+
+/// Manages runners that a group owns. Build it with `default`.
+pub type GroupRunners = Runners<GroupScope>;
+
+/// What sets group runners apart.
+#[derive(Debug)]
+pub struct GroupScope;
+
+impl Scope for GroupScope {
+    type Kind = groups::Runner;
+
+    const RUNNER_TYPE: &str = "group_type";
+
+    fn owner(parameters: &Parameters) -> Result<Owner> {
+        owner_id("groupId", parameters.group_id).map(Owner::Group)
+    }
+
+    fn evident_owner(runner: &Runner) -> Option<Owner> {
+        runner.groups.first().map(|group| Owner::Group(group.id))
+    }
+
+    fn settings(parameters: &Parameters) -> &RunnerSettings {
+        &parameters.settings
+    }
+
+    fn state(shared: RunnerState, runner: Option<&Runner>) -> State {
+        State { runner: shared, groups: runner.map(|runner| runner.groups.iter().map(group).collect()) }
+    }
+
+    fn shared_state(state: &State) -> &RunnerState {
+        &state.runner
+    }
+}
+
+fn group(group: &gitlab_client::Group) -> Group {
+    Group { id: group.id.try_into().ok(), name: group.name.clone(), web_url: group.web_url.clone() }
+}

@@ -1,0 +1,39 @@
+//! The connector for GitLab's instance runners.
+
+use anyhow::Result;
+use connector_runner::{Runners, Scope};
+use gitlab_api_types::{RunnerSettings, RunnerState, instance};
+use gitlab_client::{Owner, Runner};
+
+/// Manages runners that serve the whole server. Build it with `default`.
+pub type InstanceRunners = Runners<InstanceScope>;
+
+/// What sets instance runners apart: they have only what all runners have.
+#[derive(Debug)]
+pub struct InstanceScope;
+
+impl Scope for InstanceScope {
+    type Kind = instance::Runner;
+
+    const RUNNER_TYPE: &str = "instance_type";
+
+    fn owner(_parameters: &RunnerSettings) -> Result<Owner> {
+        Ok(Owner::Instance)
+    }
+
+    fn evident_owner(_runner: &Runner) -> Option<Owner> {
+        Some(Owner::Instance)
+    }
+
+    fn settings(parameters: &RunnerSettings) -> &RunnerSettings {
+        parameters
+    }
+
+    fn state(shared: RunnerState, _runner: Option<&Runner>) -> RunnerState {
+        shared
+    }
+
+    fn shared_state(state: &RunnerState) -> &RunnerState {
+        state
+    }
+}

@@ -1,0 +1,59 @@
+//! The connector for GitLab's project runners.
+
+use anyhow::Result;
+use connector_runner::{Runners, Scope, owner_id};
+use gitlab_api_types::{
+    RunnerSettings, RunnerState,
+    projects::{self, Parameters, Project, State},
+};
+use gitlab_client::{Owner, Runner};
+
+/// Manages runners that a project owns. Build it with `default`.
+pub type ProjectRunners = Runners<ProjectScope>;
+
+/// What sets project runners apart.
+#[derive(Debug)]
+pub struct ProjectScope;
+
+impl Scope for ProjectScope {
+    type Kind = projects::Runner;
+
+    const RUNNER_TYPE: &str = "project_type";
+
+    fn owner(parameters: &Parameters) -> Result<Owner> {
+        owner_id("projectId", parameters.project_id).map(Owner::Project)
+    }
+
+    fn evident_owner(runner: &Runner) -> Option<Owner> {
+        // The details list the projects that share a runner, without saying which one owns it.
+        match runner.projects.as_slice() {
+            [only] => Some(Owner::Project(only.id)),
+            _ => None,
+        }
+    }
+
+    fn settings(parameters: &Parameters) -> &RunnerSettings {
+        &parameters.settings
+    }
+
+    fn state(shared: RunnerState, runner: Option<&Runner>) -> State {
+        let mut projects: Vec<_> = runner.iter().flat_map(|runner| &runner.projects).map(project).collect();
+        projects.sort_by_key(|project| project.id);
+        // Present even when empty, since the Go provider's CRD requires it and may be installed again.
+        State { runner: shared, projects: Some(projects) }
+    }
+
+    fn shared_state(state: &State) -> &RunnerState {
+        &state.runner
+    }
+}
+
+fn project(project: &gitlab_client::Project) -> Project {
+    Project {
+        id: project.id.try_into().ok(),
+        name: project.name.clone(),
+        name_with_namespace: project.name_with_namespace.clone(),
+        path: project.path.clone(),
+        path_with_namespace: project.path_with_namespace.clone(),
+    }
+}

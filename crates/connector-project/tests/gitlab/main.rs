@@ -1,0 +1,10 @@
+//! The three connectors, the provider config and the client together, against the simulator.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic too")]
+
+mod identity;
+mod lifecycle;
+mod limits;
+mod search;
+mod support;
+mod transport;

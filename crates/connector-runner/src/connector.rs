@@ -1,0 +1,123 @@
+//! The connector: a thin shell that makes the requests.
+
+use std::{marker::PhantomData, time::Duration};
+
+use anyhow::{Result, anyhow};
+use gitlab_api_types::RunnerState;
+use gitlab_client::{Client, Settings};
+use longeron::{
+    Connector, Created, Diff, ErrorClass, Findings, Issued, Marker, Observed, Resource, Search, Updated, async_trait,
+};
+
+use crate::{Parameters, Scope, details, drift, identity, note, observation, search::Searcher, validate};
+
+const SECONDS_PER_DAY: u64 = 86_400;
+
+/// Manages the runners of one [`Scope`].
+#[derive(Debug)]
+pub struct Runners<S> {
+    searcher: Searcher,
+    scope: PhantomData<S>,
+}
+
+impl<S> Default for Runners<S> {
+    fn default() -> Self {
+        Self { searcher: Searcher::default(), scope: PhantomData }
+    }
+}
+
+#[async_trait]
+impl<S: Scope> Connector for Runners<S> {
+    type Kind = S::Kind;
+    type Client = Client;
+
+    async fn observe(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Option<Observed<S::Kind>>> {
+        let id = match identity::runner_id(&resource.external_name) {
+            Ok(id) => id,
+            // Not "absent", which would answer a typing mistake with a second runner.
+            Err(why) => {
+                let mut observed = Observed::new(S::state(RunnerState::default(), None));
+                observed.misplaced = Some(why.to_string());
+                return Ok(Some(observed));
+            }
+        };
+        let reading = observation::read::<S>(client, id, resource).await?;
+        Ok(reading.map(|reading| observation::interpret::<S>(&reading, resource, client.server())))
+    }
+
+    async fn create(&self, client: &Client, resource: &Resource<S::Kind>, marker: &Marker) -> Result<Created<S::Kind>> {
+        let (owner, spec) = (S::owner(&resource.parameters).map_err(invalid)?, S::settings(&resource.parameters));
+        validate::takes_jobs(spec, &[], true).map_err(invalid)?;
+        let (id, token) = client.create_runner(owner, &drift::for_create(spec, marker)).await?;
+
+        let mut created = Created::new(id.to_string()).with_details(details::issued(client.server(), &token));
+        created.state = Some(S::state(RunnerState { id: id.try_into().ok(), ..RunnerState::default() }, None));
+        created.token_expires_at = token.expires_at;
+        Ok(created)
+    }
+
+    async fn update(&self, client: &Client, resource: &Resource<S::Kind>, diff: &Diff) -> Result<Updated<S::Kind>> {
+        let spec = S::settings(&resource.parameters);
+        if let Some(RunnerState { tag_list: Some(tags), run_untagged: Some(run_untagged), .. }) = seen::<S>(resource) {
+            // Not `Invalid`, since a change in GitLab could mend it too.
+            validate::takes_jobs(spec, tags, *run_untagged).map_err(|why| ErrorClass::Rejected.wrap(why))?;
+        }
+        client.update_runner(id_of::<S>(resource)?, &drift::for_update(spec, diff)).await?;
+        Ok(Updated::default())
+    }
+
+    async fn delete(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {
+        Ok(client.delete_runner(id_of::<S>(resource)?).await?)
+    }
+
+    fn validate(&self, parameters: &Parameters<S>) -> Result<()> {
+        S::owner(parameters).and_then(|_| validate::settings(S::settings(parameters))).map_err(invalid)
+    }
+
+    fn placement(&self, parameters: &Parameters<S>) -> String {
+        S::owner(parameters).map(identity::placement).unwrap_or_default()
+    }
+
+    async fn find(&self, client: &Client, _resource: &Resource<S::Kind>, search: &Search) -> Result<Findings> {
+        self.searcher.find(client, search).await
+    }
+
+    async fn unmark(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {
+        let id = id_of::<S>(resource)?;
+        // This runs even while the spec is invalid, and must not be what puts a bad note in place.
+        let wanted = S::settings(&resource.parameters).maintenance_note.clone().filter(|it| validate::note(it).is_ok());
+        let note = match (wanted, seen::<S>(resource)) {
+            (Some(wanted), _) => wanted,
+            (None, Some(state)) => state.maintenance_note.clone().unwrap_or_default(),
+            (None, None) => {
+                let gone = || ErrorClass::Rejected.wrap(anyhow!("runner {id} no longer exists"));
+                let stored = client.runner(id).await?.ok_or_else(gone)?.maintenance_note.unwrap_or_default();
+                note::split(&stored).0.into()
+            }
+        };
+        Ok(client.update_runner(id, &Settings { maintenance_note: Some(note), ..Settings::default() }).await?)
+    }
+
+    async fn reissue(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Issued> {
+        let token = client.reset_token(id_of::<S>(resource)?).await?;
+        Ok(Issued::new(details::issued(client.server(), &token), token.expires_at))
+    }
+
+    fn renew_before(&self, parameters: &Parameters<S>) -> Option<Duration> {
+        let days = u64::try_from(S::settings(parameters).token_renew_before_days?).ok()?;
+        Some(Duration::from_secs(days.saturating_mul(SECONDS_PER_DAY)))
+    }
+}
+
+fn id_of<S: Scope>(resource: &Resource<S::Kind>) -> Result<u64> {
+    identity::runner_id(&resource.external_name).map_err(invalid)
+}
+
+/// The last state, if it comes from an observation and not just from the create.
+fn seen<S: Scope>(resource: &Resource<S::Kind>) -> Option<&RunnerState> {
+    resource.state.as_ref().map(S::shared_state).filter(|state| state.runner_type.is_some())
+}
+
+fn invalid(why: anyhow::Error) -> anyhow::Error {
+    ErrorClass::Invalid.wrap(why)
+}

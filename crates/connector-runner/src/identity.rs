@@ -1,0 +1,100 @@
+//! Which runner an external name means, and whether it is the one that the spec describes.
+
+use anyhow::{Context, Result};
+use gitlab_client::{Owner, Runner};
+
+use crate::{Parameters, Scope};
+
+/// Reads an external name as a runner's ID.
+pub(crate) fn runner_id(external_name: &str) -> Result<u64> {
+    id(external_name).with_context(|| {
+        let shown: String = external_name.chars().take(40).collect();
+        format!("{shown:?} is not a runner's ID: give the number alone, or remove the annotation to create a runner")
+    })
+}
+
+/// Takes one spelling only. With `007` as an alias of `7`, two objects could manage one runner unnoticed.
+fn id(text: &str) -> Option<u64> {
+    let id = text.parse::<i64>().ok().filter(|id| *id > 0 && id.to_string() == text)?;
+    id.try_into().ok()
+}
+
+/// An owner, as stored with an attempt to create.
+pub(crate) fn placement(owner: Owner) -> String {
+    match owner {
+        Owner::Instance => "instance".into(),
+        Owner::Group(id) => format!("group/{id}"),
+        Owner::Project(id) => format!("project/{id}"),
+    }
+}
+
+/// The reverse of [`placement`].
+pub(crate) fn owner_at(placement: &str) -> Option<Owner> {
+    match placement.split_once('/') {
+        None if placement == "instance" => Some(Owner::Instance),
+        Some(("group", number)) => id(number).map(Owner::Group),
+        Some(("project", number)) => id(number).map(Owner::Project),
+        _ => None,
+    }
+}
+
+/// Whether the runner's details rule out `owner`. They may show no assignment at all, which rules out nothing.
+pub(crate) fn is_elsewhere(runner: &Runner, owner: Owner) -> bool {
+    runner.assignments().next().is_some() && runner.assignments().all(|assigned| assigned != owner)
+}
+
+/// Why `runner` is not what the spec describes.
+///
+/// `stated_owner` is GraphQL's word. A `trusted` runner is known to be this object's, and gets the benefit of doubt.
+pub(crate) fn misplaced<S: Scope>(
+    parameters: &Parameters<S>,
+    runner: &Runner,
+    stated_owner: Option<Owner>,
+    trusted: bool,
+) -> Option<String> {
+    const FIX: &str = "a runner cannot move, so name its owner in the spec, or create a new object for the other one";
+    let id = runner.id;
+    if runner.runner_type != S::RUNNER_TYPE {
+        let (found, wanted) = (&runner.runner_type, S::RUNNER_TYPE);
+        return Some(format!(
+            "runner {id} is of {found:.20}, not {wanted}: check the ID, or use the Runner kind for that type"
+        ));
+    }
+    let wanted = match S::owner(parameters) {
+        Ok(owner) => owner,
+        Err(why) => return (!trusted).then(|| format!("the owner of runner {id} cannot be checked, because {why}")),
+    };
+    match stated_owner.or_else(|| S::evident_owner(runner)) {
+        Some(owner) if owner == wanted => None,
+        Some(owner) => Some(format!("runner {id} belongs to {owner}, not {wanted}: {FIX}")),
+        None if is_elsewhere(runner, wanted) => Some(format!("runner {id} does not belong to {wanted}: {FIX}")),
+        None if trusted => None,
+        None => Some(format!(
+            "GitLab does not show whether runner {id} belongs to {wanted}: use a credential that is a member there and \
+             has the scope read_api or api"
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_has_one_spelling() {
+        assert_eq!(runner_id("7").unwrap(), 7);
+        for name in ["", "0", "007", "+7", "-7", " 7", "7/jobs", "all", "9223372036854775808"] {
+            assert!(runner_id(name).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_placement_that_was_written_is_read() {
+        for owner in [Owner::Instance, Owner::Group(2), Owner::Project(3)] {
+            assert_eq!(owner_at(&placement(owner)), Some(owner));
+        }
+        for text in ["", "project/", "project/../user", "instance/1"] {
+            assert_eq!(owner_at(text), None, "{text}");
+        }
+    }
+}

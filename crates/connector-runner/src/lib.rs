@@ -1,0 +1,21 @@
+//! What the connectors for GitLab's three runner scopes share.
+//!
+//! [`Runners`] is the whole [`Connector`](longeron::Connector). A [`Scope`] tells it the little that differs between
+//! project, group and instance runners.
+//!
+//! GitLab shows a runner's ID and token once, in the reply to the create. So the create puts a marker at the end of the
+//! maintenance note, by which the runner is found if that reply is lost. The marker is removed straight afterwards.
+
+mod connector;
+mod details;
+mod drift;
+mod identity;
+mod note;
+mod observation;
+mod scope;
+mod search;
+mod tags;
+mod validate;
+
+pub use connector::Runners;
+pub use scope::{Parameters, Scope, State, owner_id};

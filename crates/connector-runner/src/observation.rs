@@ -1,0 +1,90 @@
+//! Reads a runner, and says what the reading means for an object.
+
+use anyhow::Result;
+use chrono::{SubsecRound, TimeDelta};
+use gitlab_api_types::RunnerState;
+use gitlab_client::{Client, Insight, Runner, Server};
+use longeron::{Observed, Resource, Time};
+
+use crate::{Scope, details, drift, identity, note};
+
+/// An agent makes contact every few seconds, and each change of status is a write.
+const CONTACT_STEP: TimeDelta = TimeDelta::hours(1);
+
+/// All that GitLab said about one runner.
+pub(crate) struct Reading {
+    runner: Runner,
+    insight: Option<Insight>,
+}
+
+/// Makes every request of an observation. `None` if the runner is gone.
+pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource<S::Kind>) -> Result<Option<Reading>> {
+    let Some(runner) = client.runner(id).await? else { return Ok(None) };
+    let in_doubt = details::published_token(&resource.published).is_some() || S::evident_owner(&runner).is_none();
+    let insight = if in_doubt && !resource.is_new { client.insight(id).await } else { None };
+    Ok(Some(Reading { runner, insight }))
+}
+
+pub(crate) fn interpret<S: Scope>(
+    reading: &Reading,
+    resource: &Resource<S::Kind>,
+    server: &Server,
+) -> Observed<S::Kind> {
+    let (runner, insight) = (&reading.runner, reading.insight.as_ref());
+    let (note, marker) = note::split(runner.maintenance_note.as_deref().unwrap_or_default());
+    let state = shared_state(runner, note, resource.state.as_ref().map(S::shared_state));
+    let diff = drift::diff(S::settings(&resource.parameters), &state, marker.as_ref());
+    let token = details::published_token(&resource.published);
+    let trusted = resource.is_verified || resource.is_new || marker.as_ref().is_some_and(|it| it.uid() == resource.uid);
+
+    let mut observed =
+        Observed::new(S::state(state, Some(runner))).with_diff(diff).with_details(details::derived(server, token));
+    observed.misplaced =
+        identity::misplaced::<S>(&resource.parameters, runner, insight.and_then(|it| it.owner), trusted);
+    observed.marker = marker;
+    observed.token_is_current = insight.zip(token).and_then(|(insight, token)| insight.is_current(token));
+    observed.token_expires_at = runner.token_expires_at.or(insight.and_then(|it| it.token_expires_at));
+    observed
+}
+
+fn shared_state(runner: &Runner, note: &str, previous: Option<&RunnerState>) -> RunnerState {
+    let id = runner.id.try_into().ok();
+    let last_contact = previous.filter(|previous| previous.id == id).and_then(|previous| previous.contacted_at);
+    let mut tags = runner.tag_list.clone();
+    tags.sort();
+    RunnerState {
+        id,
+        runner_type: Some(runner.runner_type.clone()),
+        is_shared: runner.is_shared,
+        name: runner.name.clone(),
+        description: runner.description.clone().filter(|text| !text.is_empty()),
+        maintenance_note: (!note.is_empty()).then(|| note.into()),
+        paused: Some(runner.paused),
+        locked: Some(runner.locked),
+        run_untagged: Some(runner.run_untagged),
+        tag_list: Some(tags),
+        access_level: Some(runner.access_level.clone()),
+        maximum_timeout: runner.maximum_timeout,
+        online: Some(runner.online.unwrap_or(false)),
+        status: runner.status.clone(),
+        contacted_at: runner.contacted_at.map(|latest| steadied(last_contact, latest)),
+    }
+}
+
+fn steadied(previous: Option<Time>, latest: Time) -> Time {
+    previous.filter(|previous| (latest - *previous).abs() < CONTACT_STEP).unwrap_or(latest.trunc_subsecs(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_contact_moves_by_an_hour_or_not_at_all() {
+        let at = |minutes: i64| Time::UNIX_EPOCH + TimeDelta::minutes(minutes);
+        assert_eq!(steadied(None, at(5)), at(5));
+        assert_eq!(steadied(Some(at(0)), at(59)), at(0));
+        assert_eq!(steadied(Some(at(0)), at(60)), at(60));
+        assert_eq!(steadied(Some(at(90)), at(0)), at(0));
+    }
+}

@@ -1,0 +1,43 @@
+//! What differs between project, group and instance runners.
+
+use anyhow::{Context, Result};
+use gitlab_api_types::{RunnerSettings, RunnerState};
+use gitlab_client::{Owner, Runner};
+use longeron::ManagedKind;
+
+/// `spec.forProvider` in a scope.
+pub type Parameters<S> = <<S as Scope>::Kind as ManagedKind>::Parameters;
+/// `status.atProvider` in a scope.
+pub type State<S> = <<S as Scope>::Kind as ManagedKind>::State;
+
+/// One level at which GitLab has runners. Every method is pure.
+pub trait Scope: Send + Sync + 'static {
+    /// The scope's `Runner` kind.
+    type Kind: ManagedKind;
+
+    /// GitLab's `runner_type` for it.
+    const RUNNER_TYPE: &str;
+
+    /// The owner that the spec names. An error says which field to set.
+    fn owner(parameters: &Parameters<Self>) -> Result<Owner>;
+
+    /// The owner of a runner of this scope, if its details settle that.
+    fn evident_owner(runner: &Runner) -> Option<Owner>;
+
+    /// The part of the spec that all scopes have.
+    fn settings(parameters: &Parameters<Self>) -> &RunnerSettings;
+
+    /// Adds the scope's own fields to the state. `runner` is `None` until its details have been read.
+    fn state(shared: RunnerState, runner: Option<&Runner>) -> State<Self>;
+
+    /// The part of the state that all scopes have.
+    fn shared_state(state: &State<Self>) -> &RunnerState;
+}
+
+/// Checks the ID in a `field` of the spec, such as `projectId`.
+pub fn owner_id(field: &str, id: Option<i64>) -> Result<u64> {
+    let id =
+        id.with_context(|| format!("spec.forProvider.{field} is missing: set it, {field}Ref or {field}Selector"))?;
+    let positive = u64::try_from(id).ok().filter(|id| *id > 0);
+    positive.with_context(|| format!("spec.forProvider.{field} is {id}: set it to the ID that GitLab shows, 1 or more"))
+}
