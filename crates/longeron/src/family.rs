@@ -24,6 +24,11 @@ pub(crate) enum ConfigKind {
 }
 
 impl ConfigKind {
+    /// The kinds that resources of these scopes may name.
+    pub(crate) fn used_by(scopes: &[Scope]) -> impl Iterator<Item = Self> {
+        [Self::Legacy, Self::Cluster, Self::Namespaced].into_iter().filter(|kind| scopes.contains(&kind.users()))
+    }
+
     /// The scope of the resources that use it.
     pub(crate) fn users(self) -> Scope {
         if self == Self::Legacy { Scope::Cluster } else { Scope::Namespaced }

@@ -1,0 +1,133 @@
+//! Leader election, on the same Lease and by the same rules as Go's client, so that the two exclude each other.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::{SecondsFormat, Utc};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
+
+use super::{Api, ApiError, Key, Object, Write};
+use crate::family::resource;
+
+/// Says whether this process may act. With no election, it always may.
+#[derive(Clone, Default)]
+pub(crate) struct Mandate(Arc<Mutex<Option<Instant>>>);
+
+impl Mandate {
+    /// Checked before each step, so that a process that was frozen does not act before it notices its loss.
+    pub(crate) fn is_valid(&self) -> bool {
+        self.0.lock().is_none_or(|until| Instant::now() < until)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    holder_identity: String,
+    lease_duration_seconds: u32,
+    lease_transitions: i32,
+}
+
+pub(crate) struct Lease {
+    api: Api,
+    key: Key,
+    identity: String,
+    duration: Duration,
+    mandate: Mandate,
+    /// The Lease as last read or written, and when that version was first seen. Others' clocks are never trusted.
+    seen: Option<(Object, Instant)>,
+}
+
+impl Lease {
+    pub(crate) fn new(client: &kube::Client, name: &str, duration: Duration, mandate: Mandate) -> Self {
+        let namespace = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+        let host = std::env::var("HOSTNAME").unwrap_or_default();
+        Self {
+            api: Api::new(client, resource("coordination.k8s.io", "v1", "Lease", "leases")),
+            key: Key::new(Some(namespace.as_deref().unwrap_or(client.default_namespace())), name),
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            duration,
+            mandate,
+            seen: None,
+        }
+    }
+
+    /// Waits until this process leads.
+    pub(crate) async fn acquire(&mut self) {
+        info!(lease = %self.key, "Waiting to become the leader");
+        loop {
+            match self.claim().await {
+                Ok(true) => return info!(lease = %self.key, identity = self.identity, "Became the leader"),
+                Err(error) if !error.is_conflict() => warn!(lease = %self.key, %error, "Cannot take the lease"),
+                _ => {}
+            }
+            sleep(self.duration / 15).await;
+        }
+    }
+
+    /// Renews the lease, and returns when it is lost.
+    pub(crate) async fn keep(&mut self) {
+        loop {
+            let until = self.mandate.0.lock().unwrap_or_else(Instant::now);
+            let renewal = async {
+                sleep(self.duration / 6).await;
+                self.claim().await
+            };
+            match timeout_at(until, renewal).await {
+                Ok(Ok(true)) => {}
+                Ok(Err(error)) => warn!(lease = %self.key, %error, "Cannot renew the lease"),
+                Ok(Ok(false)) | Err(_) => break,
+            }
+        }
+        *self.mandate.0.lock() = Some(Instant::now());
+    }
+
+    /// Lets a successor start at once.
+    pub(crate) async fn release(&mut self) -> Result<(), ApiError> {
+        if let Some(lease) = self.api.get(&self.key).await?.filter(|lease| self.holds(lease)) {
+            let spec = json!({"holderIdentity": "", "leaseDurationSeconds": 1});
+            self.api.patch(&lease, json!({"spec": spec}), Write::Plain).await?;
+        }
+        Ok(())
+    }
+
+    fn holds(&self, lease: &Object) -> bool {
+        lease.spec::<Spec>().is_ok_and(|spec| spec.holder_identity == self.identity)
+    }
+
+    /// Takes or renews the lease, unless someone else's term is still running.
+    async fn claim(&mut self) -> Result<bool, ApiError> {
+        let began = Instant::now();
+        let current = match self.seen.take() {
+            Some((lease, since)) if self.holds(&lease) => Some((lease, since)),
+            seen => self.api.get(&self.key).await?.map(|live| {
+                let unchanged = seen.filter(|(old, _)| old.meta.resource_version == live.meta.resource_version);
+                (live, unchanged.map_or_else(Instant::now, |(_, since)| since))
+            }),
+        };
+        let old: Spec = current.as_ref().and_then(|(lease, _)| lease.spec().ok()).unwrap_or_default();
+        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+        let seconds = self.duration.as_secs_f64().ceil() as u64;
+        let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now});
+        if old.holder_identity != self.identity {
+            let term = Duration::from_secs(old.lease_duration_seconds.into());
+            if !old.holder_identity.is_empty() && current.as_ref().is_some_and(|(_, since)| since.elapsed() < term) {
+                self.seen = current;
+                return Ok(false);
+            }
+            spec["acquireTime"] = json!(now);
+            spec["leaseTransitions"] = json!(old.lease_transitions.saturating_add(current.is_some().into()));
+        }
+        let written = match current {
+            Some((lease, _)) => self.api.patch(&lease, json!({"spec": spec}), Write::Plain).await?,
+            None => self.api.create(&self.key, json!({"spec": spec}), Write::Plain).await?,
+        };
+        self.seen = Some((written, began));
+        // The last third is for steps in flight to finish before anyone else may lead.
+        *self.mandate.0.lock() = Some(began + self.duration * 2 / 3);
+        Ok(true)
+    }
+}

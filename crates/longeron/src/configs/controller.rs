@@ -1,0 +1,143 @@
+//! Reconciles the provider configs themselves: their finalizers, their users and whether their credential works.
+
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+use chrono::Utc;
+use longeron_core::{
+    plan::{Notice, backoff},
+    wire::{Condition, Conditions},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use super::{ConfigKey, Configs, Session};
+use crate::{
+    cluster::{Object, Write, merge},
+    erased::guarded,
+    queue::{Done, Due, Turn},
+    text::describe,
+};
+
+/// The last test of a config's credential.
+#[derive(Clone)]
+pub(super) struct Check {
+    of: Weak<Session>,
+    at: Instant,
+    failure: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Status {
+    users: Option<usize>,
+    conditions: Conditions,
+}
+
+impl Configs {
+    /// Reconciles configs until the provider stops.
+    pub(crate) async fn run(self: Arc<Self>) {
+        let (shared, queue) = (&self.shared, &self.shared.directory.config_queue);
+        let passes = shared.work(queue, |turn| {
+            let configs = self.clone();
+            async move { configs.shared.directory.config_queue.finish(&turn, configs.pass(&turn).await) }
+        });
+        // A config that was deleted while no provider ran gets no pass, yet may have left holds behind.
+        let first_sweep = async {
+            let mut failures = 0;
+            while let Err(error) = self.sweep().await {
+                warn!(error = describe(&error, []), "Cannot release unused credentials");
+                sleep(backoff(shared.options.retry, failures)).await;
+                failures += 1;
+            }
+        };
+        tokio::join!(passes, shared.stopping.run_until_cancelled(first_sweep));
+    }
+
+    async fn pass(&self, turn: &Turn<ConfigKey>) -> Done {
+        let (key, options) = (&turn.key, &self.shared.options);
+        let retry = Done::Unsettled(Due::after(backoff(options.retry, turn.failures), false));
+        match self.shared.stopping.run_until_cancelled(self.reconcile(key)).await {
+            None | Some(Ok(None)) => Done::Forget,
+            Some(Ok(Some(true))) => Done::Settled(Due::after(options.poll.min(options.sync), false)),
+            Some(Ok(Some(false))) => retry,
+            Some(Err(error)) => {
+                warn!(config = %key, error = describe(&error, []), "Cannot reconcile the provider config");
+                // Most often the cache was behind.
+                _ = self.stores[&key.kind].refresh(&key.key).await;
+                retry
+            }
+        }
+    }
+
+    /// Whether the config works, or `None` if it is gone.
+    async fn reconcile(&self, key: &ConfigKey) -> Result<Option<bool>> {
+        let (store, users) = (&self.stores[&key.kind], self.shared.directory.users(key));
+        let config = store.get(&key.key);
+        if config.as_ref().is_none_or(|config| config.meta.is_deleting() && users == 0) {
+            if let Some(config) = config {
+                self.release(key, &config).await?;
+            }
+            self.forget(key);
+            return self.sweep().await.map(|()| None);
+        }
+        let session = self.session(key).await;
+        // Whatever fails here, the status must still say what it can.
+        let held = self.hold(key).await.and(self.sweep().await);
+        let failure = match session {
+            Ok(session) => self.check(key, &session).await,
+            Err(why) => Some(why),
+        };
+        if let Some(config) = store.get(&key.key) {
+            self.report(key, &config, users, failure.as_deref()).await?;
+        }
+        held.map(|()| Some(failure.is_none()))
+    }
+
+    /// Why the credential does not work. One that did is not tested again until the next poll.
+    async fn check(&self, key: &ConfigKey, session: &Arc<Session>) -> Option<String> {
+        let options = &self.shared.options;
+        let last = self.checks.lock().get(key).cloned();
+        let same = last.as_ref().filter(|last| last.of.as_ptr() == Arc::as_ptr(session));
+        if let Some(last) = same {
+            let good_for = if last.failure.is_some() { options.retry } else { options.poll.min(options.sync) };
+            if last.at.elapsed() < good_for {
+                return last.failure.clone();
+            }
+        }
+        let result = guarded(options.call_timeout, self.connect.check(&session.client)).await;
+        let failure = result.err().map(|error| describe(&error, session.inputs.secrets()));
+        // A new credential, or a server that is back, is what failing users are waiting for.
+        if same.is_none_or(|last| last.failure.is_some() && failure.is_none()) {
+            self.shared.directory.wake_users(key, false);
+        }
+        let check = Check { of: Arc::downgrade(session), at: Instant::now(), failure: failure.clone() };
+        self.checks.lock().insert(key.clone(), check);
+        failure
+    }
+
+    async fn report(&self, key: &ConfigKey, config: &Object, users: usize, failure: Option<&str>) -> Result<()> {
+        let (store, old) = (&self.stores[&key.kind], config.status::<Status>());
+        let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
+        let ready = match failure {
+            Some(why) => Condition::new("Ready", false, "Unavailable").because(why),
+            None => Condition::new("Ready", true, "Available"),
+        };
+        new.conditions.set(ready, config.meta.generation, Utc::now());
+        let why = "it cannot be deleted while managed resources use it";
+        if config.meta.is_deleting() {
+            let terminating = Condition::new("Terminating", true, "InUse").because(why);
+            new.conditions.set(terminating, config.meta.generation, Utc::now());
+        }
+        if let Some(patch) = merge::diff(&old, &new) {
+            store.patch(config, json!({"status": patch}), Write::Status).await?;
+        }
+        if new.conditions.holds("Terminating") && !old.conditions.holds("Terminating") {
+            let notice = Notice::warning("UsageAccounting", why);
+            self.shared.recorder.record(&store.api.resource, &config.meta, &notice).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! Finalizers on a config in use and on all that it reads, so that a namespace can be torn down in any order.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use longeron_core::Source;
+use serde_json::json;
+
+use super::{ConfigKey, Configs, inputs::Input};
+use crate::{
+    cluster::{Api, Object, Write},
+    family::Scope,
+};
+
+/// Crossplane's finalizer on provider configs.
+pub(super) const IN_USE: &str = "in-use.crossplane.io";
+
+/// The inputs that may carry our finalizer.
+#[derive(Default)]
+pub(super) struct Held {
+    inputs: BTreeSet<Input>,
+    /// Whether `inputs` includes what earlier processes held.
+    listed: bool,
+}
+
+impl Configs {
+    /// Both a finalizer, and a label by which to find it again. It differs between providers that share a Secret.
+    fn hold_name(&self) -> String {
+        format!("longeron.dev/in-use-{}", self.shared.family.group(Scope::Cluster))
+    }
+
+    /// Whether the caches show the config and its inputs as held.
+    pub(super) async fn is_held(&self, key: &ConfigKey, sources: impl Iterator<Item = &Source>) -> bool {
+        let (_settled, name) = (self.holds.read().await, self.hold_name());
+        let has = |object: Option<Arc<Object>>, name| object.is_some_and(|object| object.meta.has_finalizer(name));
+        has(self.stores[&key.kind].get(&key.key), IN_USE)
+            && sources.filter_map(Input::of).all(|input| has(self.watches.store(&input).get(&input.key), &name))
+    }
+
+    /// Holds the config, and its inputs if it has users.
+    pub(super) async fn hold(&self, key: &ConfigKey) -> Result<()> {
+        let (mut held, name) = (self.holds.write().await, self.hold_name());
+        let config = self.find(key).await?;
+        if !config.meta.has_finalizer(IN_USE) {
+            ensure!(!config.meta.is_deleting(), "{key} is being deleted");
+            let patch = json!({"metadata": {"finalizers": config.meta.finalizers_with(IN_USE, true)}});
+            self.stores[&key.kind].patch(&config, patch, Write::Plain).await.context(key.to_string())?;
+        }
+        for input in self.needs(key, &config) {
+            let store = self.watches.store(&input);
+            let Some(object) = store.find(&input.key).await.context(input.to_string())? else { continue };
+            held.inputs.insert(input.clone());
+            if !object.meta.has_finalizer(&name) || !object.meta.labels.contains_key(&name) {
+                let metadata = json!({"finalizers": object.meta.finalizers_with(&name, true), "labels": {&name: ""}});
+                store.patch(&object, json!({"metadata": metadata}), Write::Plain).await.context(input.to_string())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets a deleted config go, unless it has just gained a user.
+    pub(super) async fn release(&self, key: &ConfigKey, config: &Object) -> Result<()> {
+        let _held = self.holds.write().await;
+        if self.shared.directory.users(key) == 0 && config.meta.has_finalizer(IN_USE) {
+            let patch = json!({"metadata": {"finalizers": config.meta.finalizers_with(IN_USE, false)}});
+            self.stores[&key.kind].api.patch(config, patch, Write::Plain).await?;
+            self.stores[&key.kind].refresh(&key.key).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets go of every input that no config in use needs.
+    pub(super) async fn sweep(&self) -> Result<()> {
+        let (mut held, name) = (self.holds.write().await, self.hold_name());
+        if !held.listed {
+            for kind in Input::KINDS {
+                let found = Api::core(&self.watches.client, kind).list(None, &name).await?;
+                held.inputs.extend(found.iter().map(|object| Input { kind, key: object.key() }));
+            }
+            held.listed = true;
+        }
+        let mut unneeded = held.inputs.clone();
+        for (&kind, store) in &self.stores {
+            for config in store.all() {
+                self.needs(&ConfigKey { kind, key: config.key() }, &config).for_each(|it| _ = unneeded.remove(&it));
+            }
+        }
+        // One input that cannot be released must not keep the others.
+        let mut result = Ok(());
+        for input in unneeded {
+            match self.let_go(&input, &name).await {
+                Ok(()) => _ = held.inputs.remove(&input),
+                Err(error) => result = Err(error.context(format!("cannot release {input}"))),
+            }
+        }
+        result
+    }
+
+    async fn let_go(&self, input: &Input, name: &str) -> Result<()> {
+        let store = self.watches.store(input);
+        if let Some(object) = store.refresh(&input.key).await? {
+            let metadata = json!({"finalizers": object.meta.finalizers_with(name, false), "labels": {name: null}});
+            store.api.patch(&object, json!({"metadata": metadata}), Write::Plain).await?;
+            // The reply to a patch that ends a deletion still shows the object.
+            store.refresh(&input.key).await?;
+        }
+        Ok(())
+    }
+
+    fn needs(&self, key: &ConfigKey, config: &Object) -> impl Iterator<Item = Input> + use<> {
+        let sources = (self.shared.directory.users(key) > 0).then(|| self.sources(key, config).unwrap_or_default());
+        sources.into_iter().flatten().filter_map(|source| Input::of(&source))
+    }
+}

@@ -1,0 +1,137 @@
+//! Provider configs: from a reference to a client, and the accounting that keeps a config alive while it is needed.
+
+mod controller;
+mod holds;
+mod inputs;
+mod key;
+mod usage;
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context, Result};
+pub(crate) use key::ConfigKey;
+use longeron_core::Source;
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, RwLock};
+pub(crate) use usage::controller_ref;
+
+use crate::{
+    Inputs,
+    cluster::{Api, Filter, Object, Store},
+    context::Context as Shared,
+    erased::{AnyClient, AnyConnect, guarded},
+    family::{ConfigKind, Scope},
+    queue::Due,
+    text::describe,
+};
+
+/// A client, and what it was made from.
+pub(crate) struct Session {
+    pub(crate) client: AnyClient,
+    pub(crate) server: String,
+    pub(crate) inputs: Inputs,
+    config: ConfigKey,
+}
+
+/// What is known of one config's current spec.
+#[derive(Default)]
+struct Slot {
+    /// The config's UID and generation.
+    revision: Option<(String, i64)>,
+    sources: Vec<Source>,
+    session: Option<Arc<Session>>,
+}
+
+pub(crate) struct Configs {
+    shared: Arc<Shared>,
+    connect: Box<dyn AnyConnect>,
+    stores: HashMap<ConfigKind, Arc<Store>>,
+    usages: HashMap<Scope, Arc<Store>>,
+    watches: inputs::Watches,
+    slots: Mutex<HashMap<ConfigKey, Arc<AsyncMutex<Slot>>>>,
+    checks: Mutex<HashMap<ConfigKey, controller::Check>>,
+    /// Written while a hold is taken or released, so that nothing is created on the strength of one about to go.
+    holds: RwLock<holds::Held>,
+}
+
+impl Configs {
+    pub(crate) fn new(shared: &Arc<Shared>, connect: Box<dyn AnyConnect>, scopes: &[Scope]) -> Arc<Self> {
+        let (client, family) = (&shared.client, &shared.family);
+        let config_store = |kind| {
+            let directory = shared.directory.clone();
+            Store::new(Api::new(client, family.config(kind)), Filter::All, move |change| {
+                let config = ConfigKey { kind, key: change.key.clone() };
+                if change.old.zip(change.new).is_none_or(|(old, new)| new.is_edit_of(old)) {
+                    directory.config_queue.push(&config, Due::now(true));
+                }
+                if change.new.is_some() && change.old.map(revision) != change.new.map(revision) {
+                    directory.wake_users(&config, true);
+                }
+            })
+        };
+        let usage_store = |scope| Store::new(Api::new(client, family.usage(scope)), Filter::All, |_| {});
+        Arc::new(Self {
+            shared: shared.clone(),
+            connect,
+            stores: ConfigKind::used_by(scopes).map(|kind| (kind, config_store(kind))).collect(),
+            usages: scopes.iter().map(|&scope| (scope, usage_store(scope))).collect(),
+            watches: inputs::Watches::new(client.clone(), shared.directory.clone()),
+            slots: Mutex::default(),
+            checks: Mutex::default(),
+            holds: RwLock::default(),
+        })
+    }
+
+    pub(crate) fn stores(&self) -> impl Iterator<Item = Arc<Store>> {
+        self.stores.values().chain(self.usages.values()).cloned()
+    }
+
+    /// The client for a config as it stands now. The error is fit to show.
+    pub(crate) async fn session(&self, key: &ConfigKey) -> Result<Arc<Session>, String> {
+        let config = self.find(key).await.map_err(|error| describe(&error, []))?;
+        let slot = self.slots.lock().entry(key.clone()).or_default().clone();
+        // Held while connecting, so that a config's users share one attempt.
+        let mut slot = slot.lock().await;
+        let inputs = self.read(key, &config, &mut slot).await;
+        let inputs = inputs.map_err(|error| format!("{key}: {}", describe(&error, [])))?;
+        if let Some(session) = slot.session.as_ref().filter(|session| session.inputs == inputs) {
+            return Ok(session.clone());
+        }
+        let connected = guarded(self.shared.options.call_timeout, self.connect.connect(config.spec_text(), &inputs));
+        let (client, server) =
+            connected.await.map_err(|error| format!("{key}: {}", describe(&error, inputs.secrets())))?;
+        Ok(slot.session.insert(Arc::new(Session { client, server, inputs, config: key.clone() })).clone())
+    }
+
+    async fn find(&self, key: &ConfigKey) -> Result<Arc<Object>> {
+        let config = self.stores[&key.kind].find(&key.key).await.with_context(|| format!("cannot read {key}"))?;
+        config.with_context(|| format!("{key} does not exist: create it, or name another in spec.providerConfigRef"))
+    }
+
+    async fn read(&self, key: &ConfigKey, config: &Object, slot: &mut Slot) -> Result<Inputs> {
+        if slot.revision != Some(revision(config)) {
+            let sources = self.sources(key, config)?;
+            self.watches.follow(key, &sources);
+            *slot = Slot { revision: Some(revision(config)), sources, session: None };
+        }
+        self.watches.read(&slot.sources).await
+    }
+
+    fn sources(&self, key: &ConfigKey, config: &Object) -> Result<Vec<Source>> {
+        let sources = self.connect.sources(config.spec_text())?;
+        if !self.shared.options.trust_namespaced_configs {
+            sources.iter().try_for_each(|source| key.check_tenancy(source))?;
+        }
+        Ok(sources)
+    }
+
+    fn forget(&self, key: &ConfigKey) {
+        self.slots.lock().remove(key);
+        self.checks.lock().remove(key);
+        self.watches.follow(key, &[]);
+    }
+}
+
+fn revision(config: &Object) -> (String, i64) {
+    (config.meta.uid.clone(), config.meta.generation)
+}

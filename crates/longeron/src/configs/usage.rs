@@ -1,0 +1,81 @@
+//! `ProviderConfigUsage` objects. They are written for people and for other providers: users are counted from the
+//! managed resources themselves, which a namespace's teardown cannot remove early.
+
+use anyhow::{Context, Result};
+use kube::core::ApiResource;
+use longeron_core::wire::{Meta, OwnerRef};
+use serde_json::json;
+
+use super::{ConfigKey, Configs, Session};
+use crate::{
+    cluster::{Key, Object, Write},
+    family::ConfigKind,
+};
+
+const MAX_LABEL: usize = 63;
+
+impl Configs {
+    /// Whether any pass has recorded a use by `user`.
+    pub(crate) fn has_usage(&self, session: &Session, user: &Meta) -> bool {
+        self.usages[&session.config.kind.users()].get(&usage_key(user)).is_some()
+    }
+
+    /// Whether [`enlist`](Self::enlist) has nothing to do.
+    pub(crate) async fn is_enlisted(&self, session: &Session, user: &Meta) -> bool {
+        let usage = self.usages[&session.config.kind.users()].get(&usage_key(user));
+        usage.is_some_and(|usage| refers_to(&usage, &session.config)) && self.holds_all(session).await
+    }
+
+    /// Holds the config for `user`, and records the use.
+    pub(crate) async fn enlist(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
+        let config = &session.config;
+        if !self.holds_all(session).await {
+            self.hold(config).await.context("cannot add a finalizer to what the provider config needs")?;
+        }
+        let config_kind = (config.kind != ConfigKind::Legacy).then(|| config.kind.kind());
+        let label = Some(&config.key.name).filter(|name| name.len() <= MAX_LABEL);
+        let mut labels = json!({"crossplane.io/provider-config": label});
+        let mut reference = json!({"name": config.key.name});
+        if let Some(kind) = config_kind {
+            (labels["crossplane.io/provider-config-kind"], reference["kind"]) = (json!(kind), json!(kind));
+        }
+        let body = json!({
+            "metadata": {"labels": labels, "ownerReferences": [controller_ref(kind, user)]},
+            "providerConfigRef": reference,
+            "resourceRef": {"apiVersion": kind.api_version, "kind": kind.kind, "name": user.name},
+        });
+        let (store, key) = (&self.usages[&config.kind.users()], usage_key(user));
+        let written = match store.get(&key) {
+            Some(usage) if refers_to(&usage, config) => return Ok(()),
+            Some(usage) => store.patch(&usage, body, Write::Plain).await,
+            None => store.create(&key, crate::cluster::merge::stored(&body)?).await,
+        };
+        written.map(drop).context("cannot record the use of the provider config")
+    }
+
+    async fn holds_all(&self, session: &Session) -> bool {
+        self.is_held(&session.config, session.inputs.0.iter().map(|(source, _)| source)).await
+    }
+}
+
+/// The owner reference by which `owner` controls something.
+pub(crate) fn controller_ref(kind: &ApiResource, owner: &Meta) -> OwnerRef {
+    OwnerRef {
+        api_version: kind.api_version.clone(),
+        kind: kind.kind.clone(),
+        name: owner.name.clone(),
+        uid: owner.uid.clone(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+fn usage_key(user: &Meta) -> Key {
+    Key::new(user.namespace.as_deref(), &user.uid)
+}
+
+fn refers_to(usage: &Object, config: &ConfigKey) -> bool {
+    usage.provider_config_ref.as_ref().is_some_and(|reference| {
+        *reference.name == *config.key.name && reference.kind.as_deref().is_none_or(|kind| kind == config.kind.kind())
+    })
+}

@@ -1,0 +1,243 @@
+//! Hides a provider's types from the runtime, which is then compiled once, and contains its panics and delays.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use futures::FutureExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::ApiResource;
+use longeron_core::{
+    ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Reference, Source, Time,
+    plan::{Present, Traits},
+    wire::Managed,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Connect, Connector, Findings, Inputs, Issued, Resource, Search,
+    cluster::merge::stored,
+    crd,
+    family::{Family, Scope},
+    text::describe,
+};
+
+pub(crate) type AnyClient = Arc<dyn Any + Send + Sync>;
+
+/// Runs a provider's code, turning a panic or an overrun into an error of unknown outcome.
+pub(crate) async fn guarded<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    match tokio::time::timeout(limit, AssertUnwindSafe(call).catch_unwind()).await {
+        Ok(result) => result.unwrap_or_else(|_| Err(panicked())),
+        Err(_) => Err(anyhow!("no answer within {limit:?}")),
+    }
+}
+
+fn contained<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err(panicked()))
+}
+
+// The panic's own text may hold a secret.
+fn panicked() -> anyhow::Error {
+    anyhow!("the provider panicked, which is a bug: its log says where")
+}
+
+fn decode<'de, T: Deserialize<'de>>(field: &str, from: impl serde::Deserializer<'de>) -> Result<T> {
+    serde_path_to_error::deserialize(from).map_err(|error| {
+        let path = format!("{field}.{}", error.path());
+        ErrorClass::Invalid.wrap(anyhow!("{} is not valid: {}", path.trim_end_matches('.'), error.inner()))
+    })
+}
+
+/// [`Connect`], given the text of a config's spec.
+#[async_trait]
+pub(crate) trait AnyConnect: Send + Sync {
+    fn sources(&self, spec: &str) -> Result<Vec<Source>>;
+    /// The client and its server.
+    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<(AnyClient, String)>;
+    async fn check(&self, client: &AnyClient) -> Result<()>;
+}
+
+fn config<C: Connect>(spec: &str) -> Result<C::Config> {
+    decode("spec", &mut serde_json::Deserializer::from_str(spec))
+}
+
+fn client<T: 'static>(client: &AnyClient) -> Result<&T> {
+    client.downcast_ref().context("the client is of another provider")
+}
+
+#[async_trait]
+impl<C: Connect> AnyConnect for C {
+    fn sources(&self, spec: &str) -> Result<Vec<Source>> {
+        contained(|| Connect::sources(self, &config::<C>(spec)?))
+    }
+
+    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<(AnyClient, String)> {
+        let client = Connect::connect(self, &config::<C>(spec)?, inputs).await?;
+        let server = self.server(&client);
+        Ok((Arc::new(client), server))
+    }
+
+    async fn check(&self, any: &AnyClient) -> Result<()> {
+        Connect::check(self, client(any)?).await
+    }
+}
+
+/// What a call is about.
+pub(crate) struct Subject<'a> {
+    pub(crate) object: &'a Managed,
+    pub(crate) external_name: &'a str,
+    pub(crate) state: Option<&'a Value>,
+    pub(crate) published: Option<&'a ConnectionDetails>,
+    pub(crate) is_verified: bool,
+    pub(crate) is_new: bool,
+}
+
+/// What a create or an update returned.
+pub(crate) struct Outcome {
+    pub(crate) name: String,
+    pub(crate) state: Option<Value>,
+    pub(crate) details: ConnectionDetails,
+    pub(crate) token_expires_at: Option<Time>,
+}
+
+/// [`Connector`], on JSON.
+#[async_trait]
+pub(crate) trait AnyConnector: Send + Sync {
+    fn resource(&self, family: &Family, scope: Scope) -> ApiResource;
+    fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition>;
+    fn references(&self) -> &'static [Reference];
+    fn traits(&self, object: &Managed) -> Traits;
+    async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
+    async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome>;
+    async fn update(&self, client: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Outcome>;
+    async fn delete(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
+    async fn find(&self, client: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings>;
+    async fn unmark(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
+    async fn reissue(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Issued>;
+}
+
+impl Subject<'_> {
+    fn typed<K: ManagedKind>(&self) -> Result<Resource<K>> {
+        let meta = &self.object.meta;
+        Ok(Resource {
+            name: meta.name.clone(),
+            namespace: meta.namespace.clone(),
+            uid: meta.uid.clone(),
+            external_name: self.external_name.into(),
+            parameters: decode("spec.forProvider", &self.object.spec.for_provider)?,
+            state: self.state.and_then(|state| K::State::deserialize(state).ok()),
+            published: self.published.cloned().unwrap_or_default(),
+            is_verified: self.is_verified,
+            is_new: self.is_new,
+        })
+    }
+}
+
+/// A state that cannot be encoded must not cost the name and token that came with it.
+fn json(value: Option<impl Serialize>) -> Option<Value> {
+    stored(&value?).ok().filter(Value::is_object)
+}
+
+#[async_trait]
+impl<C: Connector> AnyConnector for C {
+    fn resource(&self, family: &Family, scope: Scope) -> ApiResource {
+        family.managed::<C::Kind>(scope)
+    }
+
+    fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition> {
+        crd::managed::<C::Kind>(family, scope)
+    }
+
+    fn references(&self) -> &'static [Reference] {
+        C::Kind::REFERENCES
+    }
+
+    fn traits(&self, object: &Managed) -> Traits {
+        let token = C::Kind::TOKEN;
+        let subject =
+            Subject { object, external_name: "", state: None, published: None, is_verified: false, is_new: false };
+        let traits = contained(|| {
+            let resource = subject.typed::<C::Kind>()?;
+            Ok(Traits {
+                token,
+                undecodable: None,
+                invalid: self.validate(&resource.parameters).err().map(|error| describe(&error, [])),
+                placement: self.placement(&resource.parameters),
+                chosen_name: self.external_name(&resource).filter(|name| !name.is_empty()),
+                renew_before: self.renew_before(&resource.parameters),
+            })
+        });
+        traits.unwrap_or_else(|error| Traits { token, undecodable: Some(describe(&error, [])), ..Traits::default() })
+    }
+
+    async fn observe(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>> {
+        Ok(Connector::observe(self, client(any)?, &subject.typed()?).await?.map(|observed| Present {
+            state: json(Some(observed.state)),
+            diff: observed.diff,
+            details: observed.details,
+            unavailable: observed.unavailable,
+            misplaced: observed.misplaced,
+            rival: None,
+            marker: observed.marker,
+            token_is_current: observed.token_is_current,
+            token_expires_at: observed.token_expires_at,
+            defaults: json(observed.defaults),
+            again_at: observed.again_at,
+        }))
+    }
+
+    async fn create(&self, any: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome> {
+        let created = Connector::create(self, client(any)?, &subject.typed()?, marker).await?;
+        ensure!(!created.external_name.is_empty(), "the provider returned no external name, which is a bug");
+        Ok(Outcome {
+            name: created.external_name,
+            state: json(created.state),
+            details: created.details,
+            token_expires_at: created.token_expires_at,
+        })
+    }
+
+    async fn update(&self, any: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Outcome> {
+        let updated = Connector::update(self, client(any)?, &subject.typed()?, diff).await?;
+        let name = subject.external_name.into();
+        Ok(Outcome { name, state: json(updated.state), details: updated.details, token_expires_at: None })
+    }
+
+    async fn delete(&self, any: &AnyClient, subject: Subject<'_>) -> Result<()> {
+        Connector::delete(self, client(any)?, &subject.typed()?).await
+    }
+
+    async fn find(&self, any: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings> {
+        Connector::find(self, client(any)?, &subject.typed()?, search).await
+    }
+
+    async fn unmark(&self, any: &AnyClient, subject: Subject<'_>) -> Result<()> {
+        Connector::unmark(self, client(any)?, &subject.typed()?).await
+    }
+
+    async fn reissue(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Issued> {
+        Connector::reissue(self, client(any)?, &subject.typed()?).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_or_an_overrun_is_an_unknown_outcome_that_quotes_nothing() {
+        let limit = Duration::from_secs(60);
+        let panicked = guarded::<()>(limit, async { panic!("hunter2") }).await.unwrap_err();
+        let hung = guarded::<()>(limit, std::future::pending()).await.unwrap_err();
+        for error in [panicked, hung] {
+            assert_eq!(ErrorClass::of(&error), ErrorClass::Unknown);
+            assert!(!format!("{error:#}").contains("hunter2"));
+        }
+    }
+}

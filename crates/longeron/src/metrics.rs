@@ -1,0 +1,164 @@
+//! Crossplane's metrics and our own, and the endpoint that serves them beside the health checks.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use axum::{Router, extract::State, http::header::CONTENT_TYPE, response::IntoResponse, routing::get};
+use chrono::Utc;
+use http::StatusCode;
+use parking_lot::Mutex;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::{Metric, Registry},
+};
+
+use crate::directory::{Directory, Health, Kind};
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram>;
+
+const SLOW: [f64; 11] = [1., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 3600.];
+const FAST: [f64; 10] = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1., 10.];
+
+/// A gauge that counts objects: its name, its help, and which objects.
+type Census = (&'static str, &'static str, fn(&Health) -> bool);
+
+const CENSUS: [Census; 5] = [
+    ("crossplane_managed_resource_exists", "Managed resources", |_| true),
+    ("crossplane_managed_resource_ready", "Managed resources that are Ready", |it| it.ready),
+    ("crossplane_managed_resource_synced", "Managed resources that are Synced", |it| it.synced),
+    ("longeron_unhealthy_resources", "Managed resources that are not paused, and not both Ready and Synced", |it| {
+        !(it.paused || it.ready && it.synced)
+    }),
+    ("longeron_tokens_overdue", "Tokens that are past their renewal time", |it| {
+        it.token_renew_at.is_some_and(|at| at < Utc::now())
+    }),
+];
+
+/// Which span of an object's life was measured.
+#[derive(Clone, Copy)]
+pub(crate) enum Span {
+    FirstReconcile,
+    FirstReadiness,
+    Deletion,
+    Drift,
+}
+
+pub(crate) struct Metrics {
+    census: [Family<Labels, Gauge>; CENSUS.len()],
+    token_expiry: Family<Labels, Gauge>,
+    /// Indexed by [`Span`].
+    spans: [Histograms; 4],
+    passes: Family<Labels, Counter>,
+    rotations: Family<Labels, Counter>,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: &mut Registry) -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let (slow, fast): (fn() -> _, fn() -> _) = (|| Histogram::new(SLOW), || Histogram::new(FAST));
+        let spans = [
+            ("first_time_to_reconcile", "Time from an object's creation to its first pass", fast),
+            ("first_time_to_readiness", "Time from an object's creation until it is first Ready", slow),
+            ("deletion", "Time from the request to delete an object until it is released", slow),
+            ("drift", "Time from the last good pass to the correction of drift", fast),
+        ];
+        let expiry = "Time until the first token of the kind expires";
+        Self {
+            census: CENSUS.map(|(name, help, _)| add(registry, name, help, Family::default())),
+            token_expiry: add(registry, "longeron_token_expiry_seconds", expiry, Family::default()),
+            spans: spans.map(|(name, help, buckets)| {
+                let name = format!("crossplane_managed_resource_{name}_seconds");
+                add(registry, &name, help, Family::new_with_constructor(buckets))
+            }),
+            passes: add(registry, "longeron_reconciles", "Passes over managed resources", Family::default()),
+            rotations: add(registry, "longeron_token_rotations", "Tokens replaced", Family::default()),
+        }
+    }
+
+    pub(crate) fn measure(&self, kind: &Kind, span: Span, took: Duration) {
+        self.spans[span as usize].get_or_create(&labels(&kind.gvk, None)).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn count_pass(&self, kind: &Kind, result: &str) {
+        self.passes.get_or_create(&labels(&kind.gvk, Some(("result", result)))).inc();
+    }
+
+    pub(crate) fn count_rotation(&self, kind: &Kind, reason: &str) {
+        self.rotations.get_or_create(&labels(&kind.gvk, Some(("reason", reason)))).inc();
+    }
+
+    fn recount(&self, kinds: &[Arc<Kind>], directory: &Directory) {
+        let mut tallies: HashMap<_, _> = kinds.iter().map(|kind| (&*kind.gvk, ([0; CENSUS.len()], None))).collect();
+        directory.for_each(|entry| {
+            let Some((counts, expiry)) = tallies.get_mut(&*entry.kind.gvk) else { return };
+            for (count, (_, _, counts)) in counts.iter_mut().zip(CENSUS) {
+                *count += i64::from(counts(&entry.health));
+            }
+            *expiry = [*expiry, entry.health.token_expires_at].into_iter().flatten().min();
+        });
+        for (gvk, (counts, expiry)) in tallies {
+            let labels = labels(gvk, None);
+            for (gauge, count) in self.census.iter().zip(counts) {
+                gauge.get_or_create(&labels).set(count);
+            }
+            match expiry {
+                Some(at) => _ = self.token_expiry.get_or_create(&labels).set((at - Utc::now()).num_seconds()),
+                None => _ = self.token_expiry.remove(&labels),
+            }
+        }
+    }
+}
+
+fn labels(gvk: &str, extra: Option<(&'static str, &str)>) -> Labels {
+    [("gvk", gvk)].into_iter().chain(extra).map(|(label, value)| (label, value.into())).collect()
+}
+
+/// Serves `/metrics`, `/healthz` and `/readyz`. Objects are counted when scraped, so an unwatched provider does no work.
+pub(crate) struct Endpoint {
+    pub(crate) registry: Registry,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) kinds: Vec<Arc<Kind>>,
+    pub(crate) ready: Arc<AtomicBool>,
+    pub(crate) recount_every: Duration,
+    pub(crate) counted_at: Mutex<Option<Instant>>,
+}
+
+impl Endpoint {
+    pub(crate) fn router(self) -> Router {
+        Router::new()
+            .route("/metrics", get(Self::scrape))
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(Self::readiness))
+            .with_state(Arc::new(self))
+    }
+
+    async fn scrape(State(this): State<Arc<Self>>) -> Result<impl IntoResponse, StatusCode> {
+        let mut counted_at = this.counted_at.lock();
+        if counted_at.is_none_or(|at| at.elapsed() >= this.recount_every) {
+            this.metrics.recount(&this.kinds, &this.directory);
+            *counted_at = Some(Instant::now());
+        }
+        let mut text = String::new();
+        encode(&mut text, &this.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    }
+
+    async fn readiness(State(this): State<Arc<Self>>) -> impl IntoResponse {
+        match this.ready.load(Relaxed) {
+            true => (StatusCode::OK, "ok\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "not yet able to list every kind: see the log\n"),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The connector calls that can be repeated without harm.
+
+use chrono::Utc;
+use longeron_core::{
+    ErrorClass, Time,
+    plan::{Found, Notice, Problem, Query, Searched, SecretWrite, Sighting, Stage},
+};
+
+use super::pass::{Acted, Fault, Pass};
+use crate::{
+    Findings, Search,
+    erased::{Subject, guarded},
+    metrics::Span,
+    text::describe,
+};
+
+impl Pass<'_> {
+    pub(super) fn subject<'s>(&'s self, name: &'s str) -> Subject<'s> {
+        let facts = &self.facts;
+        let stored_name = facts.record.name.as_deref().or(facts.object.asked_name());
+        let state = match facts.sightings.get(name) {
+            Some(Sighting::Present(present)) => present.state.as_ref(),
+            _ => facts.state.as_ref().filter(|_| stored_name == Some(name)),
+        };
+        Subject {
+            object: &facts.object,
+            external_name: name,
+            state,
+            published: facts.secret.as_ref().filter(|secret| secret.foreign.is_none()).map(|secret| &secret.data),
+            is_verified: facts.has_verified(name),
+            is_new: self.is_new,
+        }
+    }
+
+    /// Runs a connector's call, and makes its error fit to show.
+    pub(super) async fn call<T>(&self, stage: Stage, call: impl Future<Output = anyhow::Result<T>>) -> Acted<T> {
+        guarded(self.controller.shared.options.call_timeout, call).await.map_err(|error| {
+            let token = self.facts.secret.as_ref().and_then(|secret| str::from_utf8(self.facts.token_in(secret)?).ok());
+            let credentials = self.session.iter().flat_map(|session| session.inputs.secrets());
+            Fault::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, credentials.chain(token))))
+        })
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.facts.name().unwrap_or_default().into()
+    }
+
+    pub(super) async fn observe(&mut self, name: &str) -> Acted {
+        let (controller, session) = (self.controller, self.session()?);
+        let importing = !self.facts.has_verified(name);
+        if importing && self.facts.may().manages() {
+            self.lock(format!("import {} {} {name}", controller.kind.connector, session.server))?;
+        }
+        let observe = self.call(Stage::Observe, controller.connector.observe(&session.client, self.subject(name)));
+        let mut present = self.unless_stopping(observe).await??;
+        if let Some(present) = present.as_mut().filter(|_| importing) {
+            let (directory, object) = (&controller.shared.directory, &self.facts.object);
+            let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
+            let maker = maker.and_then(|uid| directory.describe(uid));
+            present.rival = maker.or_else(|| directory.rival(&controller.kind, object, &session.server, name));
+        }
+        self.is_new = false;
+        self.facts.note_sighting(name, present.map_or(Sighting::Absent, |it| Sighting::Present(Box::new(it))));
+        Ok(())
+    }
+
+    pub(super) async fn search(&mut self, queries: &[Query]) -> Acted {
+        let (session, began, mut found) = (self.session()?, Utc::now(), Vec::<Found>::new());
+        // What has a chosen name can only be under that name, where it was already looked for.
+        for Query { placement, since, marked } in queries.iter().filter(|_| self.facts.traits.chosen_name.is_none()) {
+            let search = Search { placement: placement.clone(), since: *since, marked: *marked };
+            let find = self.controller.connector.find(&session.client, self.subject(""), &search);
+            let marked = match self.unless_stopping(self.call(Stage::Observe, find)).await?? {
+                Findings::Complete(marked) => marked,
+                Findings::Impossible(why) => {
+                    self.facts.search = Some(Searched::Impossible(why));
+                    return Ok(());
+                }
+            };
+            for (name, marker) in marked {
+                if marker.uid() == self.object.meta.uid && found.iter().all(|known| known.name != name) {
+                    found.push(Found { name, marker, placement: placement.clone() });
+                }
+            }
+        }
+        self.facts.search = Some(Searched::Complete(began, found));
+        Ok(())
+    }
+
+    pub(super) async fn adopt(&mut self, name: &str, proof: Option<Time>) -> Acted {
+        self.edit(&self.facts.success(name, None, Utc::now())).await?;
+        if let Some(attempt) = proof {
+            self.facts.note_created(name, attempt, Utc::now());
+        }
+        let message = format!("Found {name}, which an interrupted create had made");
+        self.notices.push(Notice::normal("RecoveredExternalResource", message));
+        Ok(())
+    }
+
+    pub(super) async fn discard(&mut self, name: &str) -> Acted {
+        self.remove(name).await?;
+        self.facts.note_discarded(name);
+        let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
+        self.notices.push(Notice::normal("DeletedExternalResource", message));
+        Ok(())
+    }
+
+    pub(super) async fn delete(&mut self, name: &str) -> Acted {
+        self.remove(name).await?;
+        self.facts.forget_sighting();
+        self.notices.push(Notice::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
+        Ok(())
+    }
+
+    pub(super) async fn remove(&mut self, name: &str) -> Acted {
+        let session = self.session()?;
+        self.committed = true;
+        self.call(Stage::Delete, self.controller.connector.delete(&session.client, self.subject(name))).await
+    }
+
+    pub(super) async fn unmark(&mut self) -> Acted {
+        let (session, name) = (self.session()?, self.name());
+        self.committed = true;
+        self.call(Stage::Create, self.controller.connector.unmark(&session.client, self.subject(&name))).await?;
+        // The marker may have displaced a setting, which is now back.
+        if self.facts.present().is_some_and(|present| !present.diff.is_empty()) {
+            self.facts.forget_sighting();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn update(&mut self) -> Acted {
+        let (controller, session, name) = (self.controller, self.session()?, self.name());
+        let diff = self.facts.present().map(|present| present.diff.clone()).unwrap_or_default();
+        self.committed = true;
+        let update = controller.connector.update(&session.client, self.subject(&name), &diff);
+        let updated = self.call(Stage::Update, update).await?;
+        self.notices.push(Notice::normal("UpdatedExternalResource", format!("Updated {name}: {diff}")));
+        if let Some(settled_at) = self.turn.settled_at {
+            controller.shared.metrics.measure(&controller.kind, Span::Drift, settled_at.elapsed());
+        }
+        self.facts.forget_sighting();
+        self.facts.state = updated.state.or(self.facts.state.take());
+        let write: SecretWrite = self.facts.issued(&name, updated.details, None, Utc::now());
+        self.store_issued(&write).await.map(drop)
+    }
+}

@@ -1,0 +1,180 @@
+//! The two spans that must not be cut short: from a create or a reset to the writes that record it.
+
+use std::time::Duration;
+
+use chrono::Utc;
+use longeron_core::{
+    ConnectionDetails, ErrorClass, Marker, Time,
+    plan::{Edit, Facts, Notice, Reissue, Stage, backoff},
+};
+
+use super::pass::{Acted, Fault, Pass};
+use crate::{cluster::ApiError, erased::Outcome};
+
+/// Resets in one pass, when another controller keeps storing tokens of its own.
+const MAX_RESETS: u32 = 3;
+
+/// Paces the retries of a write that records what cannot be learned again. At the default `--retry` they last 13 s.
+pub(super) struct Persistence {
+    first: Duration,
+    failures: u32,
+}
+
+impl Persistence {
+    pub(super) fn new(retry: Duration) -> Self {
+        Self { first: retry.min(Duration::from_secs(1)) / 10, failures: 0 }
+    }
+
+    /// Waits for the next try, or gives the error back if there is to be none.
+    pub(super) async fn after(&mut self, error: ApiError) -> Result<(), ApiError> {
+        if self.failures >= if error.is_refusal() { 2 } else { 7 } {
+            return Err(error);
+        }
+        if !error.is_conflict() {
+            tokio::time::sleep(backoff(self.first, self.failures)).await;
+        }
+        self.failures += 1;
+        Ok(())
+    }
+}
+
+/// How a write that was insisted on ended.
+enum Recorded {
+    /// At the first try, so the pass may go on.
+    AtOnce,
+    /// After the object was read again, or it no longer applied. The pass must start again.
+    Eventually,
+    /// The object no longer exists.
+    Gone,
+}
+
+impl Recorded {
+    fn go_on(self) -> Acted {
+        if matches!(self, Self::AtOnce) { Ok(()) } else { Err(Fault::Race) }
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn create(&mut self, attempt: Time) -> Acted {
+        let (session, placement) = (self.session()?, self.facts.traits.placement.clone());
+        let before = self.facts.object.asked_name().map(str::to_owned);
+        self.committed = true;
+        self.edit(&self.facts.announce(attempt)).await?;
+
+        let name = if self.facts.traits.chosen_name.is_some() { self.name() } else { String::new() };
+        let marker = Marker::new(&self.object.meta.uid, attempt);
+        let create = self.controller.connector.create(&session.client, self.subject(&name), &marker);
+        match self.call(Stage::Create, create).await {
+            Ok(created) => self.record_creation(created, attempt, before.as_deref(), &placement).await,
+            Err(Fault::Problem(problem)) if problem.class != ErrorClass::Unknown => {
+                let still_open = |facts: &Facts| facts.object.open_attempt() == Some(attempt);
+                self.insist(|facts| still_open(facts).then(|| facts.rejection(Utc::now()))).await?.go_on()?;
+                Err(Fault::Problem(problem))
+            }
+            Err(fault) => {
+                self.facts.record = self.facts.with_unsettled(attempt, Some(&placement), Utc::now());
+                Err(fault)
+            }
+        }
+    }
+
+    async fn record_creation(&mut self, created: Outcome, attempt: Time, before: Option<&str>, place: &str) -> Acted {
+        let name = &created.name;
+        self.notices.push(Notice::normal("CreatedExternalResource", format!("Created {name}")));
+        let write = self.facts.issued(name, created.details, created.token_expires_at, Utc::now());
+        let stored = self.store_issued(&write).await;
+        let stamp = write.stamp.as_ref().filter(|_| matches!(stored, Ok(true)));
+
+        let superseded = |facts: &Facts| facts.is_superseded(attempt, before);
+        let recorded =
+            self.insist(|facts| (!superseded(facts)).then(|| facts.success(name, stamp, Utc::now()))).await?;
+        match recorded {
+            Recorded::AtOnce => {}
+            // Its finalizer was taken away, so this is the last chance to leave nothing behind.
+            Recorded::Gone if self.facts.may().delete => {
+                self.remove(name).await?;
+                return self.unpublish(false).await.and(Err(Fault::Race));
+            }
+            Recorded::Eventually if self.facts.object.asked_name() != Some(name) => {
+                return self.leave_to_search(attempt, place).await.and(Err(Fault::Race));
+            }
+            Recorded::Gone | Recorded::Eventually => return Err(Fault::Race),
+        }
+        self.facts.note_created(name, attempt, Utc::now());
+        (self.facts.state, self.is_new) = (created.state, true);
+        // The next steps make up for a token that was not stored. Other details are lost, which must be said.
+        if let Err(Fault::Problem(problem)) = stored {
+            self.notices.push(Notice::warning(problem.stage.describe().0, problem.to_string()));
+        }
+        Ok(())
+    }
+
+    /// Another controller has moved on without this attempt, so it goes on the list of those to search for.
+    async fn leave_to_search(&mut self, attempt: Time, placement: &str) -> Acted {
+        let mut persistence = Persistence::new(self.controller.shared.options.retry);
+        loop {
+            self.facts.record = self.facts.object.status.external.clone();
+            self.facts.record = self.facts.with_unsettled(attempt, Some(placement), Utc::now());
+            let Err(error) = self.try_save_record().await else { return Ok(()) };
+            persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;
+            if !self.reread().await {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) async fn reissue(&mut self, why: Reissue) -> Acted {
+        let (controller, session, name) = (self.controller, self.session()?, self.name());
+        let key = self.facts.traits.token.map(|token| token.key).unwrap_or_default();
+        let rehearsal = self.facts.issued(&name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
+        self.rehearse(&rehearsal).await?;
+        self.committed = true;
+        for _ in 0..MAX_RESETS {
+            let issued = self.call(Stage::Rotate, controller.connector.reissue(&session.client, self.subject(&name)));
+            let issued = issued.await?;
+            let write = self.facts.issued(&name, issued.details, issued.expires_at, Utc::now());
+            let Some(stamp) = &write.stamp else {
+                return Err(Fault::new(Stage::Rotate, format!("the provider returned no {key}, which is a bug")));
+            };
+            // If another controller stored a token meanwhile, there is no telling which of the two is the live one.
+            if self.store_issued(&write).await? {
+                let (label, reason) = why.describe();
+                controller.shared.metrics.count_rotation(&controller.kind, label);
+                let notice =
+                    if matches!(why, Reissue::Lost | Reissue::Revoked) { Notice::warning } else { Notice::normal };
+                self.notices.push(notice("RotatedToken", format!("Published a new token, because {reason}")));
+                self.facts.note_new_token(&write);
+                return self.edit(&self.facts.publication(stamp)).await;
+            }
+            if !controller.shared.mandate.is_valid() {
+                return Err(Fault::Stopped);
+            }
+        }
+        Err(Fault::new(Stage::Rotate, "something else keeps writing tokens to the connection Secret"))
+    }
+
+    /// Writes the edit that `decide` gives, through conflicts and outages, deciding anew after each.
+    async fn insist(&mut self, decide: impl Fn(&Facts) -> Option<Edit>) -> Acted<Recorded> {
+        let (mut persistence, mut recorded) =
+            (Persistence::new(self.controller.shared.options.retry), Recorded::AtOnce);
+        while let Some(edit) = decide(&self.facts) {
+            let Err(error) = self.try_edit(&edit).await else { return Ok(recorded) };
+            persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;
+            if !self.reread().await {
+                return Ok(Recorded::Gone);
+            }
+            recorded = Recorded::Eventually;
+        }
+        Ok(Recorded::Eventually)
+    }
+
+    /// Reads the object again if it can be read. False if it is known to be gone, or can no longer be held.
+    async fn reread(&mut self) -> bool {
+        match self.controller.store.refresh(&self.turn.key).await {
+            Ok(Some(object)) if object.meta.uid == self.object.meta.uid => self.absorb(object),
+            Ok(_) => return false,
+            Err(_) => {}
+        }
+        self.facts.object.is_held() || !self.object.meta.is_deleting()
+    }
+}

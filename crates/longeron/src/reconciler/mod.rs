@@ -1,0 +1,116 @@
+//! The shell around the planner: one controller per served kind, and the passes that it runs.
+
+mod external;
+mod issuing;
+mod object;
+mod pass;
+mod publishing;
+mod references;
+mod secrets;
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use chrono::Utc;
+use futures::FutureExt;
+use longeron_core::{plan::backoff, wire::Managed};
+pub(crate) use secrets::Secrets;
+use tracing::{Instrument, debug_span};
+
+use crate::{
+    cluster::{Api, Change, Filter, Key, Object, Store},
+    configs::Configs,
+    context::Context,
+    directory::{Directory, Entry, Kind},
+    erased::AnyConnector,
+    family::Scope,
+    queue::{Done, Due, Queue, Turn},
+};
+
+/// Reconciles one kind in one scope.
+pub(crate) struct Controller {
+    shared: Arc<Context>,
+    configs: Arc<Configs>,
+    secrets: Arc<Secrets>,
+    connector: Arc<dyn AnyConnector>,
+    pub(crate) kind: Arc<Kind>,
+    pub(crate) store: Arc<Store>,
+}
+
+impl Controller {
+    pub(crate) fn new(
+        shared: &Arc<Context>,
+        configs: &Arc<Configs>,
+        secrets: &Arc<Secrets>,
+        (index, connector): (usize, &Arc<dyn AnyConnector>),
+        scope: Scope,
+    ) -> Arc<Self> {
+        let resource = connector.resource(&shared.family, scope);
+        let kind = Arc::new(Kind {
+            connector: index,
+            gvk: format!("{}, Kind={}", resource.api_version, resource.kind),
+            name: format!("{}.{}", resource.kind.to_lowercase(), resource.group),
+            queue: Queue::new(shared.options.max_reconcile_rate),
+        });
+        let (directory, changed) = (shared.directory.clone(), kind.clone());
+        let api = Api::new(&shared.client, resource);
+        let store = Store::new(api, Filter::All, move |change| on_change(&directory, &changed, change));
+        let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
+        Arc::new(Self { shared, configs, secrets, connector: connector.clone(), kind, store })
+    }
+
+    /// Reconciles until the provider stops.
+    pub(crate) async fn run(self: Arc<Self>) {
+        self.shared.work(&self.kind.queue, |turn| self.clone().take(turn)).await;
+    }
+
+    async fn take(self: Arc<Self>, turn: Turn<Key>) {
+        let (queue, key) = (&self.kind.queue, &turn.key);
+        let mut seen = pass::Seen { object: self.store.get(key), secret: None };
+        let span = debug_span!("pass", kind = self.kind.name, object = %key);
+        let pass = AssertUnwindSafe(pass::run(&self, &turn, &mut seen)).catch_unwind().instrument(span);
+        let done = pass
+            .await
+            .unwrap_or_else(|_| Done::Unsettled(Due::after(backoff(self.shared.options.retry, turn.failures), false)));
+        queue.finish(&turn, done);
+
+        // From here on a change wakes the object by itself. Those that came during the pass are made up for now.
+        let (object, failing) = (self.store.get(key), matches!(done, Done::Unsettled(_)));
+        let object_changed = object.as_ref().is_some_and(|now| is_news(seen.object.as_deref(), now, || failing));
+        let secret_changed = seen.secret.is_some_and(|(key, version)| self.secrets.cached_version(&key) != version);
+        if object_changed || (secret_changed && object.is_some()) {
+            queue.nudge(key, Due::now(true));
+        }
+    }
+}
+
+fn on_change(directory: &Directory, kind: &Arc<Kind>, Change { key, old, new }: Change<'_>) {
+    if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
+        directory.set(&old.meta.uid, None);
+    }
+    let Some(new) = new else { return kind.queue.nudge(key, Due::now(false)) };
+    let (object, _) = object::decode(new);
+    let entry = Entry::new(kind, &object);
+    let urgent = old.is_some() || needs_attention(&object, &entry);
+    directory.set(&new.meta.uid, Some(entry));
+    // Deletion raises the generation too.
+    if old.is_some_and(|old| old.meta.generation != new.meta.generation) {
+        kind.queue.forgive(key);
+    }
+    if is_news(old, new, || kind.queue.is_failing(key)) {
+        kind.queue.nudge(key, Due::now(urgent));
+    }
+}
+
+/// Whether `new` calls for a pass. Two overlapping controllers must not wake each other with every new error message.
+fn is_news(old: Option<&Object>, new: &Object, is_failing: impl FnOnce() -> bool) -> bool {
+    old.is_none_or(|old| {
+        old.meta.resource_version != new.meta.resource_version && (new.is_edit_of(old) || !is_failing())
+    })
+}
+
+/// After a restart, whether this object goes ahead of those that are only due for a look.
+fn needs_attention(object: &Managed, entry: &Entry) -> bool {
+    !entry.health.ready
+        || object.status.observed_generation != Some(object.meta.generation)
+        || entry.health.token_renew_at.is_some_and(|at| at <= Utc::now())
+}

@@ -1,0 +1,108 @@
+//! Reads and writes of the managed resource itself. Every write is guarded by the version last seen.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use longeron_core::{
+    plan::{self, Edit, Stage, Traits, Verdict},
+    wire::{Managed, Status, keys},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Controller,
+    pass::{Acted, Fault, Pass},
+};
+use crate::{
+    cluster::{ApiError, Object, Write, merge},
+    metrics::Span,
+};
+
+/// The envelope, and why its spec does not decode.
+pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
+    let spec = object.spec();
+    let error = spec.as_ref().err().map(|error| format!("spec is not valid: {error}"));
+    (Managed { meta: object.meta.clone(), spec: spec.unwrap_or_default(), status: object.status() }, error)
+}
+
+pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, Traits) {
+    let (managed, error) = decode(object);
+    let traits = controller.connector.traits(&managed);
+    (managed, Traits { undecodable: error.or(traits.undecodable), ..traits })
+}
+
+impl Pass<'_> {
+    /// Takes in a newer version of the object.
+    pub(super) fn absorb(&mut self, object: Arc<Object>) {
+        if object.meta.generation == self.object.meta.generation {
+            self.facts.object = decode(&object).0;
+        } else {
+            (self.facts.object, self.facts.traits) = interpret(self.controller, &object);
+        }
+        self.object = object;
+    }
+
+    async fn patch(&mut self, patch: Value, how: Write) -> Result<(), ApiError> {
+        let object = self.controller.store.patch(&self.object, patch, how).await?;
+        self.absorb(object);
+        Ok(())
+    }
+
+    pub(super) async fn try_edit(&mut self, edit: &Edit) -> Result<(), ApiError> {
+        let (meta, mut metadata) = (&self.object.meta, json!({"annotations": edit.annotations}));
+        if let Some(held) = edit.finalizer.filter(|held| *held != meta.has_finalizer(keys::FINALIZER)) {
+            metadata["finalizers"] = json!(meta.finalizers_with(keys::FINALIZER, held));
+        }
+        self.patch(json!({"metadata": metadata}), Write::Plain).await
+    }
+
+    pub(super) async fn edit(&mut self, edit: &Edit) -> Acted {
+        self.try_edit(edit).await.map_err(fault)
+    }
+
+    /// Merges `values` into `spec.forProvider`.
+    pub(super) async fn fill_in(&mut self, values: Value, manager: &'static str) -> Acted {
+        self.patch(json!({"spec": {"forProvider": values}}), Write::As(manager)).await.map_err(fault)
+    }
+
+    pub(super) async fn try_save_record(&mut self) -> Result<(), ApiError> {
+        self.write_status(&Status { external: self.facts.record.clone(), ..self.facts.object.status.clone() }).await
+    }
+
+    pub(super) async fn save_record(&mut self) -> Acted {
+        self.try_save_record().await.map_err(fault)
+    }
+
+    pub(super) async fn report(&mut self, verdict: &Verdict) -> Acted {
+        let (status, notices) = plan::report(&self.facts, verdict, Utc::now());
+        let was_new = self.facts.object.status.conditions.get("Ready").is_none_or(|ready| ready.reason == "Creating");
+        self.write_status(&status).await.map_err(fault)?;
+        self.notices.extend(notices);
+        if was_new && status.conditions.holds("Ready") {
+            self.measure(Span::FirstReadiness, self.facts.object.meta.creation_timestamp);
+        }
+        Ok(())
+    }
+
+    async fn write_status(&mut self, status: &Status) -> Result<(), ApiError> {
+        match merge::diff(&self.facts.object.status, status) {
+            Some(patch) => self.patch(json!({"status": patch}), Write::Status).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn release(&mut self, keep_secret: bool) -> Acted {
+        self.unpublish(keep_secret).await?;
+        let deleted_at = self.object.meta.deletion_timestamp;
+        let finalizers = self.object.meta.finalizers_with(keys::FINALIZER, false);
+        // The reply is not cached: if this was the last finalizer, it shows an object that no longer exists.
+        let api = &self.controller.store.api;
+        api.patch(&self.object, json!({"metadata": {"finalizers": finalizers}}), Write::Plain).await.map_err(fault)?;
+        self.measure(Span::Deletion, deleted_at.unwrap_or_else(Utc::now));
+        Ok(())
+    }
+}
+
+fn fault(error: ApiError) -> Fault {
+    if error.is_not_found() { Fault::Race } else { Fault::of_write(Stage::Write, error) }
+}

@@ -1,0 +1,264 @@
+//! One pass over one object: ask the planner, do what it says, and ask again.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::Utc;
+use longeron_core::{
+    ErrorClass, Time,
+    plan::{self, Facts, Notice, Pace, Problem, Stage, Step, Verdict, Waits, backoff},
+    wire::{Meta, keys},
+};
+use tracing::debug;
+
+use super::{Controller, object};
+use crate::{
+    cluster::{ApiError, Key, Object},
+    configs::{ConfigKey, Session},
+    directory::Lock,
+    metrics::Span,
+    queue::{Done, Due, Turn},
+    text::describe,
+};
+
+/// Far more than any story needs. It turns a connector that contradicts itself into backoff.
+const MAX_STEPS: usize = 64;
+/// The first pause before a pass that lost a race is run again.
+const RACE_RETRY: Duration = Duration::from_millis(20);
+/// The floor for `crossplane.io/poll-interval`.
+const FASTEST_POLL: Duration = Duration::from_secs(1);
+
+/// The versions that a pass last saw, to tell afterwards whether it missed a change.
+pub(super) struct Seen {
+    pub(super) object: Option<Arc<Object>>,
+    pub(super) secret: Option<(Key, Option<u64>)>,
+}
+
+/// Why a step did not finish.
+pub(super) enum Fault {
+    Problem(Problem),
+    /// Something changed under the pass, or another object is in the way for a moment. It starts again.
+    Race,
+    /// The provider is stopping.
+    Stopped,
+}
+
+impl Fault {
+    pub(super) fn new(stage: Stage, message: impl Into<String>) -> Self {
+        Self::Problem(Problem::new(stage, ErrorClass::Rejected, message))
+    }
+
+    /// For a write to an object that was just read.
+    pub(super) fn of_write(stage: Stage, error: ApiError) -> Self {
+        if error.is_conflict() { Self::Race } else { Self::new(stage, error.message) }
+    }
+}
+
+pub(super) type Acted<T = ()> = Result<T, Fault>;
+
+pub(super) struct Pass<'a> {
+    pub(super) controller: &'a Controller,
+    pub(super) turn: &'a Turn<Key>,
+    pub(super) facts: Facts,
+    pub(super) object: Arc<Object>,
+    pub(super) secret: Option<Arc<Object>>,
+    pub(super) session: Option<Arc<Session>>,
+    pub(super) notices: Vec<Notice>,
+    /// Whether the external resource was created in this pass and not yet observed.
+    pub(super) is_new: bool,
+    /// Whether the pass has begun to change things outside, and so runs to its end even if the provider is stopping.
+    pub(super) committed: bool,
+    locks: Vec<Lock>,
+}
+
+pub(super) async fn run(controller: &Controller, turn: &Turn<Key>, seen: &mut Seen) -> Done {
+    let Some(object) = seen.object.clone() else { return Done::Forget };
+    let shared = &controller.shared;
+    let (managed, traits) = object::interpret(controller, &object);
+    let waits = Waits { grace: shared.options.creation_grace, window: shared.options.search_window };
+    let mut pass = Pass {
+        controller,
+        turn,
+        facts: Facts::new(managed, traits, shared.options.management_policies, waits),
+        object,
+        secret: None,
+        session: None,
+        notices: Vec::new(),
+        is_new: false,
+        committed: false,
+        locks: Vec::new(),
+    };
+    pass.load_secrets();
+    let (result, done) = pass.complete().await;
+    shared.metrics.count_pass(&controller.kind, result);
+    pass.locks.clear();
+    for notice in &pass.notices {
+        shared.recorder.record(&controller.store.api.resource, &pass.facts.object.meta, notice).await;
+    }
+    seen.secret = pass.secret_key().map(|key| (key, controller.secrets.version(pass.secret.as_deref())));
+    seen.object = Some(pass.object);
+    done
+}
+
+impl Pass<'_> {
+    /// The metric label for the pass, and what follows it.
+    async fn complete(&mut self) -> (&'static str, Done) {
+        let options = &self.controller.shared.options;
+        let retry = backoff(options.retry, self.turn.failures);
+        let verdict = match self.steps().await {
+            Ok(Verdict::Gone) => return ("success", Done::Forget),
+            Ok(verdict) => self.report(&verdict).await.map(|()| verdict),
+            Err(fault) => Err(fault),
+        };
+        let verdict = match verdict {
+            Ok(verdict) => verdict,
+            Err(Fault::Stopped) => return ("requeue", Done::Forget),
+            Err(Fault::Race) => return ("requeue", self.start_again().await),
+            Err(Fault::Problem(problem)) => {
+                self.notices.push(Notice::warning(problem.stage.describe().0, problem.to_string()));
+                self.facts.problems.push(problem);
+                Verdict::Idle
+            }
+        };
+        let poll = poll_interval(&self.facts.object.meta).unwrap_or(options.poll);
+        // Never longer than asked, so that the interval is a promise.
+        let pace = Pace { poll: poll.mul_f64(1.0 - fastrand::f64() / 10.0), retry, sync: options.sync };
+        let wake = plan::wake(&self.facts, &verdict, pace, Utc::now());
+        let due = Due::after((wake.at - Utc::now()).to_std().unwrap_or_default(), wake.urgent);
+        let unready = self.facts.record.unseen || self.facts.present().is_some_and(|it| it.unavailable.is_some());
+        match self.facts.problem(&verdict) {
+            Some(_) => ("error", Done::Unsettled(due)),
+            None if unready || matches!(verdict, Verdict::Waiting(_)) => ("requeue", Done::Unsettled(due)),
+            None => ("success", Done::Settled(due)),
+        }
+    }
+
+    async fn start_again(&mut self) -> Done {
+        // A failure here is met again, and reported, by the next pass.
+        _ = self.controller.store.refresh(&self.turn.key).await;
+        Done::Unsettled(Due::after(backoff(RACE_RETRY, self.turn.failures), true))
+    }
+
+    async fn steps(&mut self) -> Acted<Verdict> {
+        let shared = &self.controller.shared;
+        if self.facts.object.status.conditions.is_empty() {
+            self.measure(Span::FirstReconcile, self.facts.object.meta.creation_timestamp);
+        }
+        for _ in 0..MAX_STEPS {
+            if !shared.mandate.is_valid() || (shared.stopping.is_cancelled() && !self.committed) {
+                return Err(Fault::Stopped);
+            }
+            let step = plan::next(&self.facts, Utc::now());
+            debug!(?step);
+            self.facts.trying(&step);
+            match self.perform(&step).await {
+                Ok(Some(verdict)) => return Ok(verdict),
+                Ok(None) => {}
+                Err(Fault::Problem(problem)) => {
+                    self.facts.problems.push(problem);
+                    if !step.is_optional() {
+                        return Ok(Verdict::Idle);
+                    }
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        let why = format!("the object did not settle in {MAX_STEPS} steps");
+        Ok(Verdict::Refused(Problem::new(Stage::Observe, ErrorClass::Unknown, why)))
+    }
+
+    async fn perform(&mut self, step: &Step) -> Acted<Option<Verdict>> {
+        match step {
+            Step::Finish(verdict) => return Ok(Some(verdict.clone())),
+            Step::Release { keep_secret } => return self.release(*keep_secret).await.map(|()| Some(Verdict::Gone)),
+            Step::Resolve => self.resolve().await?,
+            Step::Connect => self.connect().await?,
+            Step::Enlist => self.enlist().await?,
+            Step::ReadSecret => self.read_secret().await?,
+            Step::Observe(name) => self.observe(name).await?,
+            Step::Search(queries) => self.search(queries).await?,
+            Step::Remember(record) => self.facts.record = record.clone(),
+            Step::Save => self.save_record().await?,
+            Step::Edit(edit) => self.edit(edit).await?,
+            Step::Adopt { name, proof } => self.adopt(name, *proof).await?,
+            Step::Discard(name) => self.discard(name).await?,
+            Step::Create(attempt) => self.create(*attempt).await?,
+            Step::Reissue(why) => self.reissue(*why).await?,
+            Step::Publish(write) => self.publish(write).await?,
+            Step::Unmark => self.unmark().await?,
+            Step::LateInitialize(values) => self.fill_in(values.clone(), "longeron").await?,
+            Step::Update => self.update().await?,
+            Step::Delete(name) => self.delete(name).await?,
+        }
+        Ok(None)
+    }
+
+    async fn connect(&mut self) -> Acted {
+        let (configs, object) = (&self.controller.configs, &self.facts.object);
+        let key = ConfigKey::of(object).map_err(|error| Fault::new(Stage::Connect, error.to_string()))?;
+        let session =
+            self.unless_stopping(configs.session(&key)).await?.map_err(|why| Fault::new(Stage::Connect, why))?;
+        self.facts.visited = configs.has_usage(&session, &object.meta);
+        self.facts.enlisted = configs.is_enlisted(&session, &object.meta).await;
+        self.facts.server.clone_from(&session.server);
+        self.session = Some(session);
+        Ok(())
+    }
+
+    async fn enlist(&mut self) -> Acted {
+        let (controller, session) = (self.controller, self.session()?);
+        let enlisted = controller.configs.enlist(&session, &controller.store.api.resource, &self.facts.object.meta);
+        enlisted.await.map_err(|error| match error.downcast_ref::<ApiError>() {
+            Some(error) if error.is_conflict() => Fault::Race,
+            _ => Fault::new(Stage::Connect, describe(&error, [])),
+        })?;
+        self.facts.enlisted = true;
+        Ok(())
+    }
+
+    pub(super) fn session(&self) -> Acted<Arc<Session>> {
+        self.session.clone().ok_or_else(|| Fault::new(Stage::Connect, "not connected"))
+    }
+
+    /// Runs something that changes nothing, and so need not hold up a shutdown.
+    pub(super) async fn unless_stopping<T>(&self, read: impl Future<Output = T>) -> Acted<T> {
+        match self.committed {
+            true => Ok(read.await),
+            false => self.controller.shared.stopping.run_until_cancelled(read).await.ok_or(Fault::Stopped),
+        }
+    }
+
+    /// Keeps other objects away from `name` until the pass ends.
+    pub(super) fn lock(&mut self, name: String) -> Acted {
+        if !self.locks.iter().any(|lock| lock.name == name) {
+            self.locks.push(self.controller.shared.directory.try_lock(&name).ok_or(Fault::Race)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn measure(&self, span: Span, since: Time) {
+        let took = (Utc::now() - since).to_std().unwrap_or_default();
+        self.controller.shared.metrics.measure(&self.controller.kind, span, took);
+    }
+}
+
+/// The interval that the object asks for. Like Crossplane, this ignores one that is malformed or not positive.
+fn poll_interval(meta: &Meta) -> Option<Duration> {
+    let asked: kube::core::Duration = meta.annotation(keys::POLL_INTERVAL)?.parse().ok()?;
+    let interval = Some(Duration::from(asked)).filter(|interval| !asked.is_negative() && !interval.is_zero())?;
+    Some(interval.clamp(FASTEST_POLL, Duration::from_secs(u32::MAX.into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_positive_poll_interval_counts() {
+        let cases =
+            [("90s", Some(90)), ("1h1m", Some(3660)), ("1ms", Some(1)), ("-5s", None), ("0", None), ("1d", None)];
+        for (text, seconds) in cases {
+            let meta = Meta { annotations: [(keys::POLL_INTERVAL.into(), text.into())].into(), ..Meta::default() };
+            assert_eq!(poll_interval(&meta), seconds.map(Duration::from_secs), "{text}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Fills a parameter `x` in from `xRef` or `xSelector`, by Crossplane's rules.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use longeron_core::{
+    Reference,
+    plan::Stage,
+    wire::{Meta, keys},
+};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::pass::{Acted, Fault, Pass};
+use crate::{
+    cluster::{Api, ApiError, Key},
+    family::resource,
+    text::describe,
+};
+
+/// Crossplane's name for it, so that either provider may change what the other resolved.
+const MANAGER: &str = "managed.crossplane.io/api-simple-reference-resolver";
+
+/// An `xRef` or an `xSelector`.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Pointer {
+    name: Option<String>,
+    namespace: Option<String>,
+    match_labels: BTreeMap<String, String>,
+    match_controller_ref: bool,
+    policy: Policy,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Policy {
+    resolve: String,
+    resolution: String,
+}
+
+/// The pointer to follow and the suffix of its field, unless the value stands.
+fn pointer(parameters: &Value, field: &str) -> Option<(Pointer, &'static str)> {
+    let read = |suffix| Some((Pointer::deserialize(parameters.get(format!("{field}{suffix}"))?).ok()?, suffix));
+    let always = |pointer: &Option<(Pointer, _)>| pointer.as_ref().is_some_and(|it| it.0.policy.resolve == "Always");
+    let (named, selector) = (read("Ref"), read("Selector"));
+    let is_set = parameters.get(field).is_some_and(|value| !value.is_null() && value != "");
+    if always(&selector) {
+        selector
+    } else if is_set && (selector.is_some() || !always(&named)) {
+        None
+    } else {
+        named.or(selector)
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn resolve(&mut self) -> Acted {
+        for reference in self.controller.connector.references() {
+            let Some((pointer, suffix)) = pointer(&self.facts.object.spec.for_provider, reference.field) else {
+                continue;
+            };
+            let values = self.follow(reference, &pointer).await;
+            let values = values.with_context(|| format!("spec.forProvider.{}{suffix}", reference.field));
+            let values = values.map_err(|error| Fault::new(Stage::Resolve, describe(&error, [])))?;
+            if !values.is_empty() {
+                self.fill_in(Value::Object(values), MANAGER).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The parameters that must change.
+    async fn follow(&self, reference: &Reference, pointer: &Pointer) -> Result<Map<String, Value>> {
+        let (object, field, kind) = (&self.facts.object, reference.field, reference.kind);
+        let (parameters, ref_field) = (&object.spec.for_provider, format!("{field}Ref"));
+        let own = object.meta.namespace.as_deref();
+        let api_version = if own.is_some() { reference.namespaced_api } else { reference.cluster_api };
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        let api = self.controller.store.api.sibling(resource(group, version, kind, reference.plural));
+        let namespace = own.map(|own| pointer.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or(own));
+
+        let current = parameters[&ref_field]["name"].as_str();
+        let target = target(&api, namespace, pointer, &object.meta, current).await;
+        let target = target.map_err(|error| unreadable(error, &format!("{}.{group}", reference.plural), field))?;
+        let found = target.as_ref().and_then(|target| Some((target, target.annotation(keys::EXTERNAL_NAME)?)));
+        let Some((meta, name)) = found else {
+            ensure!(pointer.policy.resolution == "Optional", absence(kind, pointer, target.as_ref()));
+            return Ok(Map::new());
+        };
+        let value = match name.parse::<i64>() {
+            _ if !reference.integer => json!(name),
+            Ok(number) => json!(number),
+            Err(_) => bail!("the external name of {kind} {} is {name:?}, not a number yet", meta.name),
+        };
+        let mut values = Map::new();
+        if parameters[field] != value {
+            values.insert(field.into(), value);
+        }
+        if current != Some(&meta.name) {
+            values.insert(ref_field, json!({"name": meta.name, "namespace": namespace}));
+        }
+        Ok(values)
+    }
+}
+
+async fn target(
+    api: &Api,
+    namespace: Option<&str>,
+    pointer: &Pointer,
+    from: &Meta,
+    current: Option<&str>,
+) -> Result<Option<Meta>, ApiError> {
+    if let Some(name) = &pointer.name {
+        if let Some(object) = api.get(&Key::new(namespace, name)).await? {
+            return Ok(Some(object.meta));
+        }
+        // Only a list tells a missing object from a missing kind.
+        return api.list(namespace, "longeron.dev/no-such-label").await.map(|_| None);
+    }
+    let selector: Vec<_> = pointer.match_labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
+    let candidates = api.list(namespace, &selector.join(",")).await?.into_iter().map(|object| object.meta);
+    let controller = |meta: &Meta| meta.controller().map(|owner| owner.uid.clone());
+    let matches = candidates.filter(|meta| {
+        // Checked again, since a value could have been read as selector syntax.
+        pointer.match_labels.iter().all(|(label, value)| meta.labels.get(label) == Some(value))
+            && (!pointer.match_controller_ref || (controller(from).is_some() && controller(meta) == controller(from)))
+    });
+    // A second match must not take the place of one that still holds.
+    Ok(matches.min_by_key(|meta| (Some(meta.name.as_str()) != current, meta.name.clone())))
+}
+
+fn absence(kind: &str, pointer: &Pointer, target: Option<&Meta>) -> String {
+    match (target, &pointer.name) {
+        (Some(target), _) => format!("{kind} {} has no external name yet", target.name),
+        (None, Some(name)) => format!("{kind} {name} does not exist"),
+        (None, None) => format!("no {kind} matches"),
+    }
+}
+
+fn unreadable(error: ApiError, resource: &str, field: &str) -> anyhow::Error {
+    let instead = format!("or set spec.forProvider.{field} instead");
+    match error.code {
+        Some(404) => anyhow!("the CRD {resource} is not installed: install the provider that serves it, {instead}"),
+        Some(403) => anyhow!(
+            "this provider may not read {resource}: install the provider that serves that CRD and bind a ClusterRole \
+             with get and list on it to this provider's ServiceAccount, {instead}"
+        ),
+        _ => error.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_wins_then_the_ref_then_the_selector_unless_a_policy_says_always() {
+        let (plain, always) = (json!({"name": "a"}), json!({"name": "a", "policy": {"resolve": "Always"}}));
+        for (parameters, followed) in [
+            (json!({}), None),
+            (json!({"x": 1, "xRef": plain}), None),
+            (json!({"x": "", "xRef": plain}), Some("Ref")),
+            (json!({"xRef": plain, "xSelector": {}}), Some("Ref")),
+            (json!({"xSelector": {}}), Some("Selector")),
+            (json!({"x": 1, "xRef": always}), Some("Ref")),
+            (json!({"x": 1, "xRef": always, "xSelector": {}}), None),
+            (json!({"x": 1, "xRef": plain, "xSelector": {"policy": {"resolve": "Always"}}}), Some("Selector")),
+        ] {
+            assert_eq!(pointer(&parameters, "x").map(|(_, suffix)| suffix), followed, "{parameters}");
+        }
+    }
+}
