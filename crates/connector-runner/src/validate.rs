@@ -21,7 +21,8 @@ pub(crate) fn settings(spec: &RunnerSettings) -> Result<()> {
     if let Some(seconds) = spec.maximum_timeout.filter(|seconds| *seconds != 0) {
         ensure!(
             (MIN_TIMEOUT..=MAX_TIMEOUT).contains(&seconds),
-            "spec.forProvider.maximumTimeout is {seconds}: give {MIN_TIMEOUT} to {MAX_TIMEOUT} seconds, or 0 for no limit"
+            "spec.forProvider.maximumTimeout is {seconds}: give {MIN_TIMEOUT} to {MAX_TIMEOUT} seconds, or 0 for no \
+             limit"
         );
     }
     if let Some(given) = &spec.tag_list {
@@ -35,7 +36,8 @@ pub(crate) fn note(note: &str) -> Result<()> {
     text("maintenanceNote", note, MAX_TEXT)?;
     ensure!(
         Marker::split_off(note).is_none(),
-        "spec.forProvider.maintenanceNote ends in [longeron:...], which is how the provider marks new runners: remove it"
+        "spec.forProvider.maintenanceNote ends in [longeron:...], which is how the provider marks new runners: \
+         remove it"
     );
     Ok(())
 }

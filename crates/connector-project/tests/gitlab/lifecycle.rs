@@ -14,8 +14,9 @@ use crate::support::*;
 async fn lives_and_dies(connector: impl Connector<Client = Client>, mut spec: Value) {
     let (sim, client) = start().await;
     let settings = json!({
-        "description": "a&b=c \"é\"", "maintenanceNote": "note\n", "paused": true, "locked": true, "runUntagged": false,
-        "tagList": [" b, a", "'a'", "B", ""], "accessLevel": "ref_protected", "maximumTimeout": 600,
+        "description": "a&b=c \"é\"", "maintenanceNote": "note\n", "paused": true, "locked": true,
+        "runUntagged": false, "tagList": [" b, a", "'a'", "B", ""], "accessLevel": "ref_protected",
+        "maximumTimeout": 600,
     });
     spec.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
     let object = establish(&connector, &client, spec).await;
