@@ -1,0 +1,114 @@
+use std::{
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use longeron_testkit::{ApiRequest, Cluster, Identity, Process};
+use tokio::sync::OnceCell;
+
+/// Waits that are short enough for tests. Later flags override them.
+const QUICK: [&str; 6] = [
+    "--metrics-bind-address=0",
+    "--poll=1s",
+    "--retry=50ms",
+    "--creation-grace=2s",
+    "--search-window=4s",
+    "--call-timeout=10s",
+];
+
+/// The `provider-gitlab` that was built beside the running program.
+pub fn provider_binary() -> Result<PathBuf> {
+    let this = std::env::current_exe()?;
+    let found =
+        this.ancestors().skip(1).take(2).map(|directory| directory.join("provider-gitlab")).find(|it| it.exists());
+    found.context("provider-gitlab is not built: run `make test`")
+}
+
+/// The provider's CRDs and role under one API domain of the shared cluster, and its process.
+pub struct Installation {
+    /// The cluster.
+    pub cluster: &'static Cluster,
+    /// The end of every API group.
+    pub domain: String,
+    /// The provider's CRDs.
+    pub crds: Vec<CustomResourceDefinition>,
+    identity: Identity,
+    processes: Mutex<Vec<Arc<Process>>>,
+}
+
+impl Installation {
+    /// The running provider that serves `crossplane.io` for every test that needs no flags, restarts or request counts.
+    pub async fn shared() -> Result<Arc<Self>> {
+        static SHARED: OnceCell<Arc<Installation>> = OnceCell::const_new();
+        let start = async || {
+            let installation = Self::uninstalled("crossplane.io".into()).await?;
+            installation.cluster.install_crds(&installation.crds).await?;
+            installation.start(&[])?;
+            Ok(installation)
+        };
+        SHARED.get_or_try_init(start).await.cloned()
+    }
+
+    /// One with a domain of its own and no process yet. To save time it has only the namespaced project runner.
+    pub async fn private() -> Result<Arc<Self>> {
+        let installation = Self::without_crds().await?;
+        let needed =
+            [format!("projects.gitlab.m.{}", installation.domain), format!("gitlab.m.{}", installation.domain)];
+        let crds: Vec<_> = installation.crds.iter().filter(|crd| needed.contains(&crd.spec.group)).cloned().collect();
+        installation.cluster.install_crds(&crds).await?;
+        Ok(installation)
+    }
+
+    /// One with a domain of its own, no process, and its CRDs not yet installed.
+    pub async fn without_crds() -> Result<Arc<Self>> {
+        Self::uninstalled(format!("t{:08x}.test", fastrand::u32(..))).await
+    }
+
+    async fn uninstalled(domain: String) -> Result<Arc<Self>> {
+        let cluster = Cluster::shared().await?;
+        let output = Command::new(provider_binary()?).args(["crds", "--api-domain", &domain]).output()?;
+        ensure!(output.status.success(), "cannot print the CRDs: {}", String::from_utf8_lossy(&output.stderr));
+        let crds: Vec<_> = serde_saphyr::from_multiple(str::from_utf8(&output.stdout)?)?;
+        let identity = cluster.provider_identity(&domain.replace('.', "-"), &crds).await?;
+        Ok(Arc::new(Self { cluster, domain, crds, identity, processes: Mutex::default() }))
+    }
+
+    /// The command that runs the provider, with `flags` of the form `--name=value` or `--name`.
+    pub fn command(&self, flags: &[&str]) -> Result<Command> {
+        let name = |flag: &str| flag.split('=').next().map(str::to_owned);
+        let defaults = QUICK.iter().filter(|default| flags.iter().all(|flag| name(flag) != name(default)));
+        let mut command = Command::new(provider_binary()?);
+        command.args(["--api-domain", &self.domain]).args(defaults).args(flags);
+        command.env("KUBECONFIG", self.identity.kubeconfig()).env("NO_PROXY", "127.0.0.1,localhost");
+        Ok(command)
+    }
+
+    /// Starts a provider, which runs until it is stopped or this is dropped.
+    pub fn start(&self, flags: &[&str]) -> Result<Arc<Process>> {
+        self.spawn(self.command(flags)?)
+    }
+
+    /// Like [`start`](Self::start), for a [`command`](Self::command) that was changed.
+    pub fn spawn(&self, command: Command) -> Result<Arc<Process>> {
+        let process = Arc::new(Process::spawn(command)?);
+        self.processes().push(process.clone());
+        Ok(process)
+    }
+
+    /// Everything that its processes have logged.
+    pub fn log(&self) -> String {
+        self.processes().iter().map(|process| process.output()).collect()
+    }
+
+    /// The provider's requests so far, as the API server recorded them.
+    pub fn requests(&self) -> Result<Vec<ApiRequest>> {
+        self.cluster.requests(&self.identity)
+    }
+
+    fn processes(&self) -> MutexGuard<'_, Vec<Arc<Process>>> {
+        self.processes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,256 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use longeron_testkit::eventually;
+use serde_json::{Value, json};
+use sim_gitlab::{GROUP_ID, PROJECT_ID};
+
+use crate::World;
+
+/// Whom a runner belongs to in GitLab.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "GitLab's own terms")]
+pub enum Owner {
+    Project,
+    Group,
+    Instance,
+}
+
+/// One of the six runner kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Kind {
+    pub owner: Owner,
+    pub namespaced: bool,
+}
+
+impl Kind {
+    /// The namespaced project runner.
+    pub const PROJECT: Self = Self { owner: Owner::Project, namespaced: true };
+
+    /// All six.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let owners = [Owner::Project, Owner::Group, Owner::Instance];
+        owners.into_iter().flat_map(|owner| [true, false].map(|namespaced| Self { owner, namespaced }))
+    }
+}
+
+/// A runner's manifest, and the means to apply it and look at the result.
+pub struct Runner<'a> {
+    /// What [`apply`](Self::apply) sends.
+    pub manifest: Value,
+    world: &'a World,
+    api_version: String,
+    name: String,
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn new(world: &'a World, kind: Kind, secret: &str) -> Self {
+        let (prefix, parameters) = match kind.owner {
+            Owner::Project => ("projects", json!({"projectId": PROJECT_ID})),
+            Owner::Group => ("groups", json!({"groupId": GROUP_ID})),
+            Owner::Instance => ("instance", json!({})),
+        };
+        let (namespace, infix) = (&world.namespace, if kind.namespaced { ".m" } else { "" });
+        let api_version = format!("{prefix}.gitlab{infix}.{}/v1alpha1", world.provider.domain);
+        let name = if kind.namespaced { secret.into() } else { format!("{namespace}-{secret}") };
+        let mut manifest = json!({
+            "apiVersion": api_version,
+            "kind": "Runner",
+            "metadata": {"name": name},
+            "spec": {
+                "forProvider": parameters,
+                "providerConfigRef": {"name": namespace},
+                "writeConnectionSecretToRef": {"name": secret},
+            },
+        });
+        if kind.namespaced {
+            manifest["metadata"]["namespace"] = json!(namespace);
+            manifest["spec"]["providerConfigRef"]["kind"] = json!("ProviderConfig");
+        } else {
+            manifest["spec"]["writeConnectionSecretToRef"]["namespace"] = json!(namespace);
+        }
+        Self { manifest, world, api_version, name }
+    }
+
+    /// Merges `patch` into the manifest. A null removes a field.
+    #[must_use]
+    pub fn with(mut self, patch: Value) -> Self {
+        merge(&mut self.manifest, patch);
+        self
+    }
+
+    /// Merges `parameters` into the manifest's `spec.forProvider`.
+    #[must_use]
+    pub fn with_parameters(self, parameters: Value) -> Self {
+        self.with(json!({"spec": {"forProvider": parameters}}))
+    }
+
+    /// Makes the manifest import the runner with this ID.
+    #[must_use]
+    pub fn importing(self, id: u64) -> Self {
+        self.with(json!({"metadata": {"annotations": {"crossplane.io/external-name": id.to_string()}}}))
+    }
+
+    /// Applies the manifest.
+    pub async fn apply(self) -> Result<Self> {
+        self.world.apply(&self.manifest).await.map(|()| self)
+    }
+
+    /// Applies the manifest, and waits until the runner is [ready](Self::ready).
+    pub async fn create(self) -> Result<Self> {
+        let runner = self.apply().await?;
+        runner.ready().await.map(|_| runner)
+    }
+
+    /// The stored object, if there is one.
+    pub async fn find(&self) -> Result<Option<Value>> {
+        self.world.cluster.get(&self.api_version, "Runner", Some(&self.world.namespace), &self.name).await
+    }
+
+    /// The stored object.
+    pub async fn get(&self) -> Result<Value> {
+        self.find().await?.with_context(|| format!("{} does not exist", self.name))
+    }
+
+    /// Patches the stored object.
+    pub async fn patch(&self, patch: Value) -> Result<Value> {
+        self.world.cluster.patch(&self.api_version, "Runner", Some(&self.world.namespace), &self.name, patch).await
+    }
+
+    /// Patches the stored object's status with `{"status": ..}`.
+    pub async fn patch_status(&self, patch: Value) -> Result<Value> {
+        let namespace = Some(&*self.world.namespace);
+        self.world.cluster.patch_status(&self.api_version, "Runner", namespace, &self.name, patch).await
+    }
+
+    /// Sets an annotation, or with `None` removes it.
+    pub async fn annotate(&self, key: &str, value: Option<&str>) -> Result<Value> {
+        self.patch(json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// Asks for the object's deletion.
+    pub async fn remove(&self) -> Result<()> {
+        self.world.cluster.remove(&self.api_version, "Runner", Some(&self.world.namespace), &self.name).await
+    }
+
+    /// Waits until the object is gone.
+    pub async fn gone(&self) -> Result<()> {
+        eventually("the object is gone", async || {
+            let object = self.find().await?;
+            ensure!(object.is_none(), "it is {}", json!(object));
+            Ok(())
+        })
+        .await
+    }
+
+    /// Deletes the object, and waits until it is gone.
+    pub async fn delete(&self) -> Result<()> {
+        self.remove().await?;
+        self.gone().await
+    }
+
+    /// Waits until `Ready` and `Synced` hold for the current generation, and returns the object.
+    pub async fn ready(&self) -> Result<Value> {
+        eventually("the runner is Ready and Synced", async || {
+            let object = self.get().await?;
+            ["Ready", "Synced"].iter().try_for_each(|type_| check(&object, type_, "True", ""))?;
+            Ok(object)
+        })
+        .await
+    }
+
+    /// Waits until a condition has this status for the current generation, with `text` in its reason or message.
+    pub async fn condition(&self, type_: &str, status: &str, text: &str) -> Result<()> {
+        let what = format!("{type_} is {status}, saying {text:?}");
+        eventually(&what, async || check(&self.get().await?, type_, status, text)).await
+    }
+
+    /// The ID in its external name.
+    pub async fn id(&self) -> Result<u64> {
+        let object = self.get().await?;
+        Ok(object["metadata"]["annotations"]["crossplane.io/external-name"]
+            .as_str()
+            .context("no external name")?
+            .parse()?)
+    }
+
+    /// The runner of that ID in GitLab.
+    pub async fn in_gitlab(&self) -> Result<sim_gitlab::Runner> {
+        self.world.gitlab.runner(self.id().await?).context("GitLab has no such runner")
+    }
+
+    /// The connection Secret that the manifest names, if it exists.
+    pub async fn secret(&self) -> Result<Option<Value>> {
+        let name =
+            self.manifest["spec"]["writeConnectionSecretToRef"]["name"].as_str().context("no Secret is named")?;
+        self.world.cluster.get("v1", "Secret", Some(&self.world.namespace), name).await
+    }
+
+    /// That Secret's data, as text.
+    pub async fn details(&self) -> Result<BTreeMap<String, String>> {
+        let secret = self.secret().await?.context("the Secret does not exist")?;
+        let decode =
+            |value: &Value| anyhow::Ok(String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap_or(""))?)?);
+        secret["data"].as_object().into_iter().flatten().map(|(key, value)| Ok((key.clone(), decode(value)?))).collect()
+    }
+
+    /// Waits until the Secret holds a token that GitLab accepts for this runner, and returns it.
+    pub async fn working_token(&self) -> Result<String> {
+        eventually("the published token works", async || {
+            let token = self.details().await?.remove("token").context("no token")?;
+            ensure!(self.world.gitlab.accepts(&token) == Some(self.id().await?), "GitLab does not accept it");
+            Ok(token)
+        })
+        .await
+    }
+
+    /// The Events about the object.
+    pub async fn events(&self) -> Result<Vec<Value>> {
+        let namespace = self.manifest["metadata"]["namespace"].as_str().unwrap_or("default");
+        let mut events = self.world.cluster.list("v1", "Event", Some(namespace)).await?;
+        events.retain(|it| {
+            it["involvedObject"]["name"] == self.name && it["involvedObject"]["apiVersion"] == self.api_version
+        });
+        Ok(events)
+    }
+
+    /// Waits for an Event with this reason, and with `text` in its message.
+    pub async fn event(&self, reason: &str, text: &str) -> Result<Value> {
+        eventually(&format!("an Event {reason} says {text:?}"), async || {
+            let events = self.events().await?;
+            let found = events.iter().find(|it| it["reason"] == reason && says(it, text));
+            found.cloned().with_context(|| json!(events.iter().map(|it| &it["message"]).collect::<Vec<_>>()))
+        })
+        .await
+    }
+}
+
+fn says(finding: &Value, text: &str) -> bool {
+    ["reason", "message"].iter().any(|field| finding[field].as_str().is_some_and(|it| it.contains(text)))
+}
+
+fn check(object: &Value, type_: &str, status: &str, text: &str) -> Result<()> {
+    let conditions = &object["status"]["conditions"];
+    let holds = conditions.as_array().into_iter().flatten().any(|it| {
+        let current = it["observedGeneration"] == object["metadata"]["generation"];
+        it["type"] == type_ && it["status"] == status && current && says(it, text)
+    });
+    ensure!(holds, "the conditions are {conditions}");
+    Ok(())
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                match value {
+                    Value::Null => _ = target.remove(&key),
+                    value => merge(target.entry(key).or_insert(Value::Null), value),
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}

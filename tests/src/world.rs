@@ -1,0 +1,101 @@
+use std::sync::Arc;
+
+use anyhow::Result;
+use longeron_testkit::Cluster;
+use serde_json::{Value, json};
+use sim_gitlab::{ADMIN_TOKEN, Config, Sim};
+
+use crate::{Installation, Kind, Runner};
+
+/// One test's own namespace and GitLab, with provider configs that join them.
+///
+/// The configs and the credential's Secret are all named after the namespace.
+pub struct World {
+    /// The cluster.
+    pub cluster: &'static Cluster,
+    /// The provider.
+    pub provider: Arc<Installation>,
+    /// The simulated GitLab.
+    pub gitlab: Sim,
+    /// The namespace.
+    pub namespace: String,
+}
+
+impl World {
+    /// A world served by the shared provider.
+    pub async fn new() -> Result<Self> {
+        Self::with(Installation::shared().await?, Config::default()).await
+    }
+
+    /// A world with a [private](Installation::private) provider, which is not started yet.
+    pub async fn private() -> Result<Self> {
+        Self::with(Installation::private().await?, Config::default()).await
+    }
+
+    /// A world with this provider and this kind of GitLab.
+    pub async fn with(provider: Arc<Installation>, gitlab: Config) -> Result<Self> {
+        let cluster = provider.cluster;
+        let (gitlab, namespace) = (Sim::start_with(gitlab).await?, cluster.namespace("test").await?);
+        let world = Self { cluster, provider, gitlab, namespace };
+        world.set_credential(ADMIN_TOKEN).await?;
+        world.apply(&world.config(true)).await?;
+        if world.provider.domain == "crossplane.io" {
+            world.apply(&world.config(false)).await?;
+        }
+        Ok(world)
+    }
+
+    /// The manifest of its namespaced or cluster-scoped `ProviderConfig`.
+    pub fn config(&self, namespaced: bool) -> Value {
+        let (name, infix) = (&self.namespace, if namespaced { ".m" } else { "" });
+        json!({
+            "apiVersion": format!("gitlab{infix}.{}/v1beta1", self.provider.domain),
+            "kind": "ProviderConfig",
+            "metadata": {"name": name, "namespace": namespaced.then_some(name)},
+            "spec": {
+                "baseURL": self.gitlab.url(),
+                "credentials": {"source": "Secret", "secretRef": {"name": name, "namespace": name, "key": "token"}},
+            },
+        })
+    }
+
+    /// Writes the credential that its configs use.
+    pub async fn set_credential(&self, token: &str) -> Result<()> {
+        let metadata = json!({"name": self.namespace, "namespace": self.namespace});
+        self.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": token}}))
+            .await
+    }
+
+    /// Applies one object, server-side.
+    pub async fn apply(&self, object: &Value) -> Result<()> {
+        self.cluster.apply(&object.to_string()).await
+    }
+
+    /// A namespaced project runner that is not applied yet.
+    pub fn runner(&self, name: &str) -> Runner<'_> {
+        self.runner_of(Kind::PROJECT, name)
+    }
+
+    /// A runner that is not applied yet. Its connection Secret is `name`, in the world's namespace.
+    pub fn runner_of(&self, kind: Kind, name: &str) -> Runner<'_> {
+        Runner::new(self, kind, name)
+    }
+
+    /// The method and path of each request to GitLab that could have changed something.
+    pub fn gitlab_writes(&self) -> Vec<String> {
+        let writes = self.gitlab.requests().into_iter().filter(|it| it.method != "GET" && !it.path.contains("graphql"));
+        writes.map(|request| format!("{} {}", request.method, request.path)).collect()
+    }
+}
+
+impl Drop for World {
+    /// The shared provider would otherwise go on calling this GitLab's port, which the next test's may be given.
+    fn drop(&mut self) {
+        if self.provider.domain == "crossplane.io" {
+            let mut kubectl = self.cluster.kubectl();
+            // With no credential, nothing is sent.
+            kubectl.args(["-n", &self.namespace, "patch", "secret", &self.namespace, "-p", r#"{"data":null}"#]);
+            _ = kubectl.output();
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A runner's ordinary life.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use longeron_testkit::{consistently, eventually};
+use longeron_tests::{Kind, World};
+use serde_json::json;
+
+#[tokio::test]
+async fn every_kind_is_created_corrected_and_deleted() -> Result<()> {
+    let world = &World::new().await?;
+    try_join_all(Kind::all().enumerate().map(async |(index, kind)| {
+        let parameters = json!({"description": "build", "tagList": ["b", "a"], "maintenanceNote": "ours"});
+        let runner = world.runner_of(kind, &format!("r{index}")).with_parameters(parameters).create().await?;
+        let (token, details) = (runner.working_token().await?, runner.details().await?);
+        assert_eq!(
+            json!(details),
+            json!({
+                "token": token, "runner-token": token, "runner-registration-token": "", "url": world.gitlab.url(),
+            })
+        );
+        assert_eq!(runner.in_gitlab().await?.maintenance_note.as_deref(), Some("ours"));
+        runner.event("CreatedExternalResource", "").await?;
+
+        world.gitlab.edit_runner(runner.id().await?, |it| it.description = Some("drifted".into()));
+        runner.event("UpdatedExternalResource", "description").await?;
+        assert_eq!(runner.in_gitlab().await?.description.as_deref(), Some("build"));
+
+        runner.delete().await?;
+        ensure!(runner.secret().await?.is_none(), "{kind:?} left its Secret");
+        Ok(())
+    }))
+    .await?;
+    assert_eq!(world.gitlab.runner_count(), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_create_costs_six_writes_and_a_settled_runner_none() -> Result<()> {
+    let world = World::private().await?;
+    world.provider.start(&[])?;
+    world.runner("first").create().await?;
+    let writes = || {
+        let writes =
+            world.provider.requests()?.into_iter().filter(|it| it.is_write() && !it.resource.ends_with("configs"));
+        anyhow::Ok(writes.map(|it| format!("{} {}", it.verb, it.resource)).collect::<Vec<_>>())
+    };
+    world.runner("first").event("CreatedExternalResource", "").await?;
+    let before = consistently(Duration::from_millis(500), "the log is written", async || writes()).await?.len();
+
+    world.runner("second").create().await?.event("CreatedExternalResource", "").await?;
+    let polls = || world.gitlab.requests().iter().filter(|it| it.method == "GET").count();
+    let (settled_at, gitlab_writes) = (polls(), world.gitlab_writes());
+    eventually("several polls have passed", async || Ok(ensure!(polls() > settled_at + 8))).await?;
+
+    let expected = [
+        "create providerconfigusages",
+        "patch runners",
+        "create secrets",
+        "patch runners",
+        "patch runners",
+        "create events",
+    ];
+    assert_eq!(writes()?[before..], expected);
+    assert_eq!(world.gitlab_writes(), gitlab_writes);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_runner_deleted_in_gitlab_is_made_again() -> Result<()> {
+    let world = World::new().await?;
+    let runner = world.runner("build").create().await?;
+    let first = runner.id().await?;
+    world.gitlab.delete_runner(first);
+    eventually("it has another ID", async || Ok(ensure!(runner.id().await? != first))).await?;
+    runner.working_token().await?;
+    runner.ready().await?;
+    assert_eq!(world.gitlab.runner_count(), 1);
+    Ok(())
+}

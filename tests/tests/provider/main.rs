@@ -1,0 +1,3 @@
+//! `provider-gitlab`, run as a process against a real API server and a simulated GitLab.
+
+mod lifecycle;
