@@ -1,0 +1,29 @@
+//! The demo's script. An act is an async function that narrates one thing and fails unless it really happened.
+
+mod lifecycle;
+
+use anyhow::{Context, Result};
+
+use crate::examples::Examples;
+use crate::narrate::{heading, say};
+use crate::runner::Runner;
+use crate::stack::Stack;
+
+pub(crate) async fn play(stack: &Stack, examples: &Examples) -> Result<()> {
+    let runners = Runner::all(stack, examples);
+
+    act("Apply the examples", lifecycle::apply(stack, examples)).await?;
+    act("The objects become runners", lifecycle::become_ready(stack, &runners)).await?;
+    act("Each token works", lifecycle::tokens_work(stack, &runners)).await?;
+    act("Drift is repaired", lifecycle::repair_drift(stack, &runners)).await?;
+    act("Deletion leaves nothing behind", lifecycle::delete(stack, &runners)).await?;
+
+    heading("Every step passed");
+    say("`make dev` starts the same stack and leaves it to you and kubectl.");
+    Ok(())
+}
+
+async fn act(title: &'static str, body: impl Future<Output = Result<()>>) -> Result<()> {
+    heading(title);
+    body.await.context(title)
+}

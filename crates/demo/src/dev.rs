@@ -1,0 +1,89 @@
+//! The stack left running for a person with `kubectl`.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use sim_gitlab::{ADMIN_TOKEN, Config, Sim};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::examples::{Examples, USUAL_ADDRESS, usual_url};
+use crate::narrate::{heading, say};
+use crate::stack::Stack;
+
+const LOG_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A simulator where the examples expect it, or on any free port if that one is taken.
+pub(crate) async fn simulator() -> Result<Sim> {
+    match Sim::start_with(Config { listen: USUAL_ADDRESS, ..Config::default() }).await {
+        Ok(sim) => Ok(sim),
+        Err(_) => Sim::start().await,
+    }
+}
+
+/// Says how to use the stack, then relays the provider's log until Ctrl-C.
+pub(crate) async fn serve(stack: &Stack, examples: &Examples) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    heading("Ready. In another terminal:");
+    explain(stack, &usable_examples(stack, examples)?)?;
+
+    heading("The provider's log. Ctrl-C stops everything and discards the cluster.");
+    let mut shown = 0;
+    loop {
+        let output = stack.provider.output();
+        // Whole lines only: the provider may be in the middle of one.
+        let complete = output.rfind('\n').map_or(0, |end| end + 1);
+        say(&output[shown..complete]);
+        shown = complete;
+        if tokio::time::timeout(LOG_INTERVAL, interrupt.recv()).await.is_ok() {
+            return Ok(());
+        }
+    }
+}
+
+/// The examples' own directory if they name this simulator, or else a copy that does.
+fn usable_examples(stack: &Stack, examples: &Examples) -> Result<PathBuf> {
+    let url = stack.gitlab.url();
+    if url == usual_url() {
+        return Ok(std::path::absolute(&examples.directory)?);
+    }
+    say(format_args!("# {USUAL_ADDRESS} is taken, so these commands use a copy of the examples that names {url}."));
+    // Beside the kubeconfig, so that it is removed with the cluster however this process ends.
+    let copy = stack.cluster.kubeconfig().with_file_name("examples");
+    for manifest in &examples.manifests {
+        let path = copy.join(&manifest.path);
+        fs::create_dir_all(path.parent().unwrap_or(&copy))?;
+        fs::write(&path, manifest.yaml_for(&url)?).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(copy)
+}
+
+fn explain(stack: &Stack, examples: &Path) -> Result<()> {
+    let kubectl = stack.cluster.kubectl();
+    for (name, value) in kubectl.get_envs() {
+        say(format_args!("export {}={}", name.display(), quoted(value.unwrap_or_default())));
+    }
+    let programs = Path::new(kubectl.get_program()).parent().context("kubectl is in no directory")?;
+    let (programs, runners, examples) = (quoted(programs), quoted(examples.join("runners")), quoted(examples));
+    let url = stack.gitlab.url();
+    say(format_args!(
+        "export PATH={programs}:\"$PATH\"  # for kubectl
+
+kubectl apply --recursive -f {examples}
+kubectl get managed
+
+# Change a runner in GitLab, and see it changed back.
+curl -X PUT -H 'Private-Token: {ADMIN_TOKEN}' -d description=drifted {url}/api/v4/runners/1
+kubectl get events
+
+kubectl delete -f {runners}"
+    ));
+    Ok(())
+}
+
+/// One word for a POSIX shell.
+fn quoted(word: impl AsRef<OsStr>) -> String {
+    format!("'{}'", word.as_ref().to_string_lossy().replace('\'', r"'\''"))
+}

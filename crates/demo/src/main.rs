@@ -1,0 +1,65 @@
+//! Runs `provider-gitlab` between a real Kubernetes API server and a simulated GitLab, for `make demo` and `make dev`.
+
+mod acts;
+mod dev;
+mod examples;
+mod narrate;
+mod runner;
+mod stack;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use sim_gitlab::Sim;
+
+use crate::examples::Examples;
+use crate::stack::Stack;
+
+/// Runs provider-gitlab between a real Kubernetes API server and a simulated GitLab.
+#[derive(Parser)]
+struct Arguments {
+    /// The provider-gitlab binary
+    #[arg(long, value_name = "PATH")]
+    provider: PathBuf,
+    /// The directory that holds gitlab/ and its manifests
+    #[arg(long, value_name = "DIR", default_value = "examples")]
+    examples: PathBuf,
+    #[command(subcommand)]
+    mode: Mode,
+}
+
+#[derive(Subcommand)]
+enum Mode {
+    /// Apply the examples, and narrate and check what happens
+    Run,
+    /// Leave everything running until Ctrl-C
+    Dev,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(Arguments::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("\nFAILED: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Arguments { provider, examples, mode }: Arguments) -> Result<()> {
+    let examples = Examples::load(&examples.join("gitlab"))?;
+    match mode {
+        Mode::Run => {
+            // Any free port, so that the demo can run beside `make dev`.
+            let stack = Stack::start(&provider, Sim::start().await?).await?;
+            stack.supervise(acts::play(&stack, &examples)).await
+        }
+        Mode::Dev => {
+            let stack = Stack::start(&provider, dev::simulator().await?).await?;
+            stack.supervise(dev::serve(&stack, &examples)).await
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A `Runner` from the examples, and how to find it in Kubernetes and in GitLab.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::examples::Examples;
+use crate::stack::Stack;
+
+pub(crate) struct Runner<'a> {
+    stack: &'a Stack,
+    manifest: &'a Value,
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn all(stack: &'a Stack, examples: &'a Examples) -> Vec<Self> {
+        let objects = examples.manifests.iter().flat_map(|manifest| &manifest.objects);
+        objects.filter(|object| object["kind"] == "Runner").map(|manifest| Self { stack, manifest }).collect()
+    }
+
+    /// `project`, `group` or `instance`.
+    pub(crate) fn scope(&self) -> &str {
+        self.api_version().split('.').next().unwrap_or_default().trim_end_matches('s')
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.text("/metadata/name").unwrap_or_default()
+    }
+
+    pub(crate) fn secret_name(&self) -> &str {
+        self.text("/spec/writeConnectionSecretToRef/name").unwrap_or_default()
+    }
+
+    /// The object, unless it is gone.
+    pub(crate) async fn object(&self) -> Result<Option<Value>> {
+        self.stack.cluster.get(self.api_version(), "Runner", Some(self.namespace()), self.name()).await
+    }
+
+    /// Its connection Secret, unless that is gone.
+    pub(crate) async fn secret(&self) -> Result<Option<Value>> {
+        let namespace = self.text("/spec/writeConnectionSecretToRef/namespace").unwrap_or(self.namespace());
+        self.stack.cluster.get("v1", "Secret", Some(namespace), self.secret_name()).await
+    }
+
+    pub(crate) async fn delete(&self) -> Result<()> {
+        self.stack.cluster.remove(self.api_version(), "Runner", Some(self.namespace()), self.name()).await
+    }
+
+    /// Fails unless the object is both `Ready` and `Synced`.
+    pub(crate) async fn check_ready(&self) -> Result<()> {
+        let conditions = self.existing().await?["status"]["conditions"].clone();
+        let holds = |kind| {
+            conditions.as_array().is_some_and(|all| all.iter().any(|it| it["type"] == kind && it["status"] == "True"))
+        };
+        ensure!(holds("Ready") && holds("Synced"), "its conditions are {conditions}");
+        Ok(())
+    }
+
+    /// What GitLab holds under the object's external name.
+    pub(crate) async fn in_gitlab(&self) -> Result<sim_gitlab::Runner> {
+        let object = self.existing().await?;
+        let name = object["metadata"]["annotations"]["crossplane.io/external-name"].as_str();
+        let id = name.and_then(|name| name.parse().ok()).with_context(|| format!("{self} has no runner ID"))?;
+        self.stack.gitlab.runner(id).with_context(|| format!("GitLab has no runner {id}"))
+    }
+
+    pub(crate) async fn token(&self) -> Result<String> {
+        let secret = self.secret().await?.with_context(|| format!("{self} has no connection Secret"))?;
+        let encoded = secret["data"]["token"].as_str().with_context(|| format!("the Secret of {self} has no token"))?;
+        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
+    }
+
+    /// The messages of its Events that have this reason.
+    pub(crate) async fn events(&self, reason: &str) -> Result<Vec<String>> {
+        let (object, events) = (self.existing().await?, self.stack.cluster.list("v1", "Event", None).await?);
+        let ours = events.iter().filter(|event| event["involvedObject"]["uid"] == object["metadata"]["uid"]);
+        Ok(ours.filter(|it| it["reason"] == reason).filter_map(|it| it["message"].as_str().map(Into::into)).collect())
+    }
+
+    async fn existing(&self) -> Result<Value> {
+        self.object().await?.with_context(|| format!("{self} does not exist"))
+    }
+
+    fn api_version(&self) -> &str {
+        self.text("/apiVersion").unwrap_or_default()
+    }
+
+    fn namespace(&self) -> &str {
+        self.text("/metadata/namespace").unwrap_or("default")
+    }
+
+    fn text(&self, pointer: &str) -> Option<&str> {
+        self.manifest.pointer(pointer)?.as_str()
+    }
+}
+
+impl fmt::Display for Runner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} runner {}", self.scope(), self.name())
+    }
+}
