@@ -41,7 +41,7 @@ pub enum Reason {
     NotSent,
     /// The credential's rate limit allows nothing before this time.
     Throttled(Time),
-    /// A 4xx reply that is not from GitLab's API.
+    /// A 4xx reply that is not from GitLab's API. Whatever sent it turned the request away.
     Foreign,
     /// A server error, or a reply that was lost or cannot be read.
     Unknown,
@@ -85,8 +85,9 @@ impl Error {
     pub fn class(&self) -> ErrorClass {
         match self.reason {
             Reason::Throttled(until) => ErrorClass::Throttled(until),
-            Reason::Foreign | Reason::Unknown => ErrorClass::Unknown,
-            Reason::RunnerGone
+            Reason::Unknown => ErrorClass::Unknown,
+            Reason::Foreign
+            | Reason::RunnerGone
             | Reason::OwnerNotFound
             | Reason::Denied
             | Reason::InsufficientScope

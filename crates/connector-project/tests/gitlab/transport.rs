@@ -19,7 +19,7 @@ async fn a_failed_create_is_sent_once_and_classed_by_what_may_have_happened() {
     for (fault, class) in [
         (post().reply(400, json!({"message": format!("400 Bad request - {ADMIN_TOKEN}")})), ErrorClass::Rejected),
         (post().reply(401, json!({"message": "401 Unauthorized"})), ErrorClass::Rejected),
-        (post().reply(404, "<p>glrt-leak</p>"), ErrorClass::Unknown),
+        (post().reply(404, "<p>glrt-leak</p>"), ErrorClass::Rejected),
         (post().commit_then_reply(502, "glrt-leak"), ErrorClass::Unknown),
         (post().commit_then_drop(), ErrorClass::Unknown),
         (post().commit_then_reply(201, json!({"id": "glrt-leak", "token": "glrt-leak"})), ErrorClass::Unknown),

@@ -1,0 +1,79 @@
+use longeron_core::{
+    plan::{Reissue, Secret, Step, Verdict},
+    wire::keys,
+};
+
+use crate::scene::{Scene, UID, WINDOW, at};
+
+fn is_waiting(step: &Step) -> bool {
+    matches!(step, Step::Finish(Verdict::Waiting(_)))
+}
+
+fn refusal(step: Step) -> String {
+    let Step::Finish(Verdict::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
+    problem.message
+}
+
+#[test]
+fn nothing_is_created_without_a_secret_of_our_own() {
+    assert_eq!(Scene::new().next(0), Step::Create(at(0)));
+
+    let mut scene = Scene::new();
+    scene.secret = Some(Secret { foreign: Some("theirs".into()), ..Secret::default() });
+    assert_eq!(refusal(scene.next(0)), "theirs");
+
+    scene.object.spec.write_connection_secret_to_ref = None;
+    assert!(refusal(scene.next(0)).contains("writeConnectionSecretToRef"));
+}
+
+#[test]
+fn an_interrupted_create_adopts_what_bears_its_own_marker_and_no_other() {
+    let mut scene = Scene::interrupted().with_thing("1", Some(("other", 0))).with_thing("2", Some((UID, 0)));
+    assert_eq!(scene.next(1), Step::Adopt { name: "2".into(), proof: Some(at(0)) });
+}
+
+#[test]
+fn an_interrupted_create_that_made_nothing_is_repeated_after_a_pause() {
+    let mut scene = Scene::interrupted();
+    assert!(is_waiting(&scene.next(1)));
+    assert_eq!(scene.next(6), Step::Create(at(7)));
+    assert_eq!(scene.object.status.external.unsettled.len(), 1, "it may yet land");
+}
+
+#[test]
+fn a_connector_that_cannot_search_stops() {
+    let mut scene = Scene { can_search: false, ..Scene::interrupted() };
+    assert!(refusal(scene.next(1000)).starts_with("cannot determine creation result"));
+    scene.object.meta.annotations.remove(keys::CREATE_PENDING);
+    assert_eq!(scene.next(1001), Step::Create(at(1001)));
+}
+
+#[test]
+fn deletion_waits_out_the_window_and_removes_a_late_arrival() {
+    let mut scene = Scene::interrupted().deleted();
+    assert!(is_waiting(&scene.next(1)) && is_waiting(&scene.next(WINDOW)));
+    assert_eq!(scene.clone().with_thing("1", Some((UID, 0))).next(WINDOW), Step::Discard("1".into()));
+    assert_eq!(scene.next(WINDOW + 1), Step::Release { keep_secret: false });
+}
+
+#[test]
+fn a_token_that_never_reached_the_secret_is_issued_again() {
+    let mut scene = Scene { secret: None, ..Scene::created() };
+    assert_eq!(scene.clone().next(2), Step::Reissue(Reissue::Lost));
+    scene.object.meta.annotations.remove(keys::TOKEN_PUBLISHED);
+    scene.object.status.external.token_issued_at = None;
+    assert_eq!(scene.next(2), Step::Reissue(Reissue::Owed));
+}
+
+#[test]
+fn annotations_and_status_each_restore_the_other() {
+    let settled = Scene::created();
+    let (mut replaced, mut wiped) = (settled.clone(), settled.clone());
+    (replaced.object.meta.annotations, replaced.object.meta.finalizers) = Default::default();
+    wiped.object.status = Default::default();
+    for mut scene in [replaced, wiped] {
+        assert_eq!(scene.next(2), Step::Finish(Verdict::Idle));
+        assert!(scene.object.is_held() && scene.object.asked_name() == Some("1"));
+        assert_eq!(scene.object.status.external, settled.object.status.external);
+    }
+}

@@ -1,0 +1,5 @@
+//! The planner's rules, with no cluster.
+
+mod creation;
+mod policies;
+mod scene;

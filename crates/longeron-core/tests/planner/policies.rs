@@ -1,0 +1,33 @@
+use longeron_core::{
+    Diff,
+    plan::{Reissue, Step},
+    wire::{Action, DeletionPolicy, Policies},
+};
+
+use crate::scene::Scene;
+
+/// The supported sets that do not pause the object.
+fn sets() -> Vec<Vec<Action>> {
+    let all = [Action::Observe, Action::Create, Action::Update, Action::Delete, Action::LateInitialize, Action::All];
+    let sets = (1..64).map(|bits| (0..6).filter(|i| bits >> i & 1 == 1).map(|i| all[i]).collect::<Vec<_>>());
+    sets.filter(|set| Policies::resolve(set, DeletionPolicy::Delete, true).is_ok()).collect()
+}
+
+#[test]
+fn each_action_is_taken_exactly_when_its_policy_is_there() {
+    assert_eq!(sets().len(), 14);
+    for set in sets() {
+        let may = |action| set.contains(&action) || set == [Action::All];
+        let created = Scene::created().allowing(&set);
+        let (mut drifted, mut sparse) = (created.clone(), created.clone());
+        drifted.things[0].1.diff = Diff::new().compare("size", Some(&2), &1);
+        sparse.things[0].1.defaults = Some(serde_json::json!({"size": 1}));
+
+        assert_eq!(matches!(Scene::new().allowing(&set).next(2), Step::Create(_)), may(Action::Create), "{set:?}");
+        assert_eq!(drifted.next(2) == Step::Update, may(Action::Update), "{set:?}");
+        assert_eq!(matches!(sparse.next(2), Step::LateInitialize(_)), may(Action::LateInitialize), "{set:?}");
+        assert_eq!(created.clone().next(200) == Step::Reissue(Reissue::Due), may(Action::Update), "{set:?}");
+        let deletion = if may(Action::Delete) { Step::Delete("1".into()) } else { Step::Release { keep_secret: true } };
+        assert_eq!(created.deleted().next(2), deletion, "{set:?}");
+    }
+}

@@ -1,0 +1,131 @@
+//! Plays the shell's part up to the first step that would change something outside.
+
+use std::time::Duration;
+
+use longeron_core::{
+    ConnectionDetails, Marker, Time, TokenSpec,
+    plan::{self, Edit, Facts, Found, Present, Searched, Secret, Sighting, Step, Traits, Waits},
+    wire::{Action, Managed, SecretRef, keys},
+};
+
+pub(crate) const UID: &str = "uid";
+pub(crate) const PLACE: &str = "here";
+/// The search window, in seconds. An attempt gets an eighteenth of it to land.
+pub(crate) const WINDOW: i64 = 90;
+
+pub(crate) fn at(seconds: i64) -> Time {
+    Time::from_timestamp(1_800_000_000 + seconds, 0).unwrap_or_default()
+}
+
+/// What is stored in Kubernetes, and what exists outside.
+#[derive(Clone)]
+pub(crate) struct Scene {
+    pub(crate) object: Managed,
+    pub(crate) secret: Option<Secret>,
+    pub(crate) things: Vec<(&'static str, Present)>,
+    pub(crate) can_search: bool,
+}
+
+impl Scene {
+    /// A new object of a kind that has a token.
+    pub(crate) fn new() -> Self {
+        let mut object = Managed::default();
+        object.meta.uid = UID.into();
+        object.spec.write_connection_secret_to_ref = Some(SecretRef { namespace: None, name: "secret".into() });
+        Self { object, secret: None, things: Vec::new(), can_search: true }
+    }
+
+    /// One that was killed straight after announcing an attempt at time 0.
+    pub(crate) fn interrupted() -> Self {
+        let mut scene = Self::new();
+        let announcement = scene.facts().announce(at(0));
+        apply(&mut scene.object, &announcement);
+        scene
+    }
+
+    /// One that created `1` at time 0, with a token that expires at 300.
+    pub(crate) fn created() -> Self {
+        let mut scene = Self::interrupted().with_thing("1", None);
+        let mut facts = scene.facts();
+        let write = facts.issued("1", ConnectionDetails::new().with("token", "first"), Some(at(300)), at(0));
+        apply(&mut scene.object, &facts.success("1", write.stamp.as_ref(), at(0)));
+        facts.note_created("1", at(0), at(0));
+        scene.object.status.external = facts.record;
+        scene.secret = Some(Secret { data: write.data, stamp: write.stamp, foreign: None, claimed: true, owned: true });
+        scene.next(1);
+        scene
+    }
+
+    pub(crate) fn with_thing(mut self, name: &'static str, marker: Option<(&str, i64)>) -> Self {
+        let marker = marker.map(|(uid, attempt)| Marker::new(uid, at(attempt)));
+        self.things.push((name, Present { marker, ..Present::default() }));
+        self
+    }
+
+    pub(crate) fn allowing(mut self, actions: &[Action]) -> Self {
+        self.object.spec.management_policies = actions.into();
+        self
+    }
+
+    pub(crate) fn deleted(mut self) -> Self {
+        self.object.meta.deletion_timestamp = Some(at(0));
+        self
+    }
+
+    fn facts(&self) -> Facts {
+        let traits = Traits { token: Some(TokenSpec::new("token")), placement: PLACE.into(), ..Traits::default() };
+        let waits = Waits { grace: Duration::from_secs(30), window: Duration::from_secs(WINDOW.unsigned_abs()) };
+        let mut facts = Facts::new(self.object.clone(), traits, true, waits);
+        facts.secret.clone_from(&self.secret);
+        facts
+    }
+
+    /// Runs a pass at this time, storing its bookkeeping, and returns the first step that is more than that.
+    pub(crate) fn next(&mut self, seconds: i64) -> Step {
+        let (mut facts, now) = (self.facts(), at(seconds));
+        for _ in 0..64 {
+            let step = plan::next(&facts, now);
+            facts.trying(&step);
+            match &step {
+                Step::Resolve | Step::Connect | Step::Enlist | Step::ReadSecret | Step::Publish(_) => {}
+                Step::Remember(record) => facts.record = record.clone(),
+                Step::Save => facts.object.status.external = facts.record.clone(),
+                Step::Edit(edit) => apply(&mut facts.object, edit),
+                Step::Search(_) => facts.search = Some(self.search(now)),
+                Step::Observe(name) => {
+                    let thing = self.things.iter().find(|(known, _)| known == name);
+                    facts.note_sighting(
+                        name,
+                        thing.map_or(Sighting::Absent, |it| Sighting::Present(it.1.clone().into())),
+                    );
+                }
+                _ => {
+                    if let Step::Finish(verdict) = &step {
+                        facts.object.status = plan::report(&facts, verdict, now).0;
+                    }
+                    self.object = facts.object;
+                    return step;
+                }
+            }
+        }
+        panic!("the planner does not settle");
+    }
+
+    fn search(&self, now: Time) -> Searched {
+        let found = self.things.iter().filter_map(|(name, thing)| {
+            let marker = thing.marker.clone().filter(|marker| marker.uid() == UID)?;
+            Some(Found { name: (*name).into(), marker, placement: PLACE.into() })
+        });
+        if self.can_search { Searched::Complete(now, found.collect()) } else { Searched::Impossible("blind".into()) }
+    }
+}
+
+fn apply(object: &mut Managed, edit: &Edit) {
+    for (key, value) in &edit.annotations {
+        object.meta.annotations.remove(*key);
+        object.meta.annotations.extend(value.clone().map(|value| ((*key).into(), value)));
+    }
+    if let Some(held) = edit.finalizer {
+        object.meta.finalizers = object.meta.finalizers_with(keys::FINALIZER, held);
+    }
+}

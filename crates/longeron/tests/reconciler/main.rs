@@ -1,0 +1,63 @@
+//! The reconciler as a provider author meets it: through the public API, against a real API server.
+
+mod shelf;
+
+use anyhow::{Context, Result, ensure};
+use longeron_testkit::eventually;
+use serde_json::json;
+use shelf::Pantry;
+
+#[tokio::test]
+async fn a_panic_or_an_undecodable_object_affects_that_object_alone() -> Result<()> {
+    let pantry = Pantry::open("isolation").await?;
+    pantry.apply("Jar", "panics", json!({"forProvider": {"label": "explosive"}})).await?;
+    pantry.apply("Jar", "garbled", json!({"forProvider": {"lid": "not an address"}})).await?;
+    pantry.apply("Jar", "sound", json!({"forProvider": {}})).await?;
+
+    let (_, why) = pantry.condition("panics", "Synced", "False").await?;
+    assert!(why.starts_with("observe failed: the provider panicked") && !why.contains("explosive"), "{why}");
+    let (_, why) = pantry.condition("garbled", "Synced", "False").await?;
+    assert!(why.starts_with("spec.forProvider.lid is not valid"), "{why}");
+    pantry.condition("sound", "Ready", "True").await?;
+
+    for name in ["panics", "garbled"] {
+        pantry.apply("Jar", name, json!({"forProvider": {"label": "jam"}})).await?;
+        pantry.condition(name, "Ready", "True").await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn details_accumulate_in_the_secret_and_go_with_the_object() -> Result<()> {
+    let pantry = Pantry::open("details").await?;
+    let (cluster, namespace) = (pantry.cluster, pantry.cluster.namespace("details").await?);
+    let secret = async || cluster.get("v1", "Secret", Some(&namespace), "jar").await;
+    for (label, encoded) in [("jam", "amFt"), ("tea", "dGVh")] {
+        let spec = json!({
+            "forProvider": {"label": label},
+            "writeConnectionSecretToRef": {"name": "jar", "namespace": namespace},
+        });
+        pantry.apply("Jar", "a", spec).await?;
+        let (jar, _) = pantry.condition("a", "Ready", "True").await?;
+        let secret = secret().await?.context("no Secret")?;
+        assert_eq!(secret["data"], json!({"label": encoded, "seal": "c2hvd24gb25jZQ=="}));
+        assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], jar["metadata"]["uid"]);
+    }
+    cluster.remove(&pantry.api, "Jar", None, "a").await?;
+    eventually("the Secret is gone", async || Ok(ensure!(secret().await?.is_none()))).await?;
+    assert!(pantry.shelf.0.lock().is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn late_initialisation_needs_its_policy() -> Result<()> {
+    let pantry = Pantry::open("late").await?;
+    for (name, policies, grams) in
+        [("all", json!(["*"]), json!(500)), ("some", json!(["Observe", "Create"]), json!(null))]
+    {
+        pantry.apply("Jar", name, json!({"forProvider": {}, "managementPolicies": policies})).await?;
+        let (jar, _) = pantry.condition(name, "Ready", "True").await?;
+        assert_eq!(jar["spec"]["forProvider"]["grams"], grams, "{name}");
+    }
+    Ok(())
+}

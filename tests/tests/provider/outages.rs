@@ -1,0 +1,57 @@
+//! Only GitLab's own "runner not found" means that a runner is gone.
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use longeron_testkit::eventually;
+use longeron_tests::World;
+use sim_gitlab::Fault;
+
+const REPLIES: [(u16, &str); 6] = [
+    (401, r#"{"message":"401 Unauthorized"}"#),
+    (403, r#"{"message":"403 Forbidden"}"#),
+    (404, "<html>no such upstream</html>"),
+    (404, r#"{"message":"404 Not Found"}"#),
+    (500, r#"{"message":"500 Internal Server Error"}"#),
+    (502, "Bad Gateway"),
+];
+
+#[tokio::test]
+async fn no_other_answer_leads_to_a_second_runner_or_a_dropped_finalizer() -> Result<()> {
+    try_join_all(REPLIES.map(async |(status, body)| {
+        let world = World::new().await?;
+        let runner = world.runner("build").create().await?;
+        let id = runner.id().await?;
+        world.gitlab.inject(Fault::on("GET", &format!("/api/v4/runners/{id}")).reply(status, body));
+        runner
+            .condition("Synced", "False", &format!("observe failed: GET /runners/:id was answered with {status}"))
+            .await?;
+
+        runner.remove().await?;
+        runner.condition("Ready", "False", "Deleting").await?;
+        let failures = || world.gitlab.requests().iter().filter(|it| it.status == status).count();
+        let so_far = failures();
+        eventually("it is tried again", async || Ok(ensure!(failures() > so_far + 1))).await?;
+        runner.get().await?;
+        assert_eq!(world.gitlab.runners().iter().map(|it| it.id).collect::<Vec<_>>(), [id], "after {status}");
+
+        world.gitlab.clear_faults();
+        runner.gone().await?;
+        assert_eq!(world.gitlab.runner_count(), 0);
+        anyhow::Ok(())
+    }))
+    .await
+    .map(drop)
+}
+
+#[tokio::test]
+async fn a_call_that_hangs_is_given_up_and_creates_nothing() -> Result<()> {
+    let world = World::private().await?;
+    world.provider.start(&["--call-timeout=2s"])?;
+    let runner = world.runner("build").create().await?;
+    world.gitlab.inject(Fault::on("GET", &format!("/api/v4/runners/{}", runner.id().await?)).hang());
+    runner.condition("Synced", "False", "no answer within 2s").await?;
+    world.gitlab.clear_faults();
+    runner.ready().await?;
+    assert_eq!(world.gitlab.runner_count(), 1);
+    Ok(())
+}
