@@ -58,5 +58,5 @@ mod watchdog;
 pub use audit::ApiRequest;
 pub use cluster::Cluster;
 pub use identity::Identity;
-pub use poll::{consistently, eventually, eventually_within};
+pub use poll::{consistently, eventually, eventually_within, that};
 pub use process::Process;

@@ -40,6 +40,12 @@ pub async fn consistently<T>(period: Duration, what: &str, mut check: impl Async
     }
 }
 
+/// Turns a condition into the result of a check. The error says where it was tested.
+#[track_caller]
+pub fn that(condition: bool) -> Result<()> {
+    if condition { Ok(()) } else { Err(anyhow!("the condition at {} is false", std::panic::Location::caller())) }
+}
+
 /// One wait for a condition.
 ///
 /// This crate's own waits use it directly: the compiler cannot prove that a future holding a borrowing async closure

@@ -13,13 +13,11 @@ use longeron_core::{
 use parking_lot::Mutex;
 
 use crate::{
+    Options,
     cluster::Key,
     configs::ConfigKey,
     queue::{Due, Queue},
 };
-
-/// Lets a burst of new users cost their config one status write.
-const RECOUNT_DELAY: Duration = Duration::from_secs(1);
 
 /// One served kind.
 pub(crate) struct Kind {
@@ -64,10 +62,11 @@ impl Entry {
         let (meta, spec, status) = (&object.meta, &object.spec, &object.status);
         let released = meta.is_deleting() && !object.is_held();
         let policies = Policies::resolve(&spec.management_policies, spec.deletion_policy, true);
-        // Pausing an object, or mistyping its policies, does not give its resource away.
+        // Pausing an object, or mistyping its policies, does not give its resource away. An observer gives it up in
+        // its next pass, and until then could still turn back into a manager with no checks.
         let observer = policies.is_ok_and(|may| may.observe && !may.manages());
-        let name = status.external.name.as_deref().or(object.asked_name().filter(|_| object.is_held()));
-        let stake = name.filter(|_| !released && !observer).map(|name| Stake {
+        let name = status.external.name.as_deref().or(object.asked_name().filter(|_| object.is_held() && !observer));
+        let stake = name.filter(|_| !released).map(|name| Stake {
             name: name.into(),
             server: status.external.server.as_deref().or(meta.annotation(keys::SERVER)).map(Into::into),
             proven: status.external.name.is_some(),
@@ -97,6 +96,8 @@ pub(crate) struct Directory {
     index: Mutex<Index>,
     locks: Mutex<HashSet<String>>,
     pub(crate) config_queue: Arc<Queue<ConfigKey>>,
+    /// Lets a burst of new users cost their config one status write.
+    recount_delay: Duration,
 }
 
 #[derive(Default)]
@@ -108,8 +109,13 @@ struct Index {
 }
 
 impl Directory {
-    pub(crate) fn new(workers: usize) -> Arc<Self> {
-        Arc::new(Self { index: Mutex::default(), locks: Mutex::default(), config_queue: Queue::new(workers) })
+    pub(crate) fn new(options: &Options) -> Arc<Self> {
+        Arc::new(Self {
+            index: Mutex::default(),
+            locks: Mutex::default(),
+            config_queue: Queue::new(options.max_reconcile_rate),
+            recount_delay: options.retry.min(Duration::from_secs(1)),
+        })
     }
 
     /// Adds, replaces or removes the object with this UID.
@@ -122,7 +128,7 @@ impl Directory {
                 let Some(config) = config else { continue };
                 let users = index.users.remove(config).unwrap_or(0).saturating_add_signed(step);
                 index.users.extend((users > 0).then(|| (config.clone(), users)));
-                self.config_queue.push(config, Due::after(RECOUNT_DELAY, true));
+                self.config_queue.push(config, Due::after(self.recount_delay, true));
             }
         }
         if let Some((staked, mut uids)) = old.and_then(|old| index.stakes.remove_entry(&old.staked()?)) {
@@ -151,6 +157,10 @@ impl Directory {
             let earlier = !object.is_held() || (stake.since, uid) < (meta.creation_timestamp, &meta.uid);
             (stake.proven || earlier).then(|| other.describe())
         })
+    }
+
+    pub(crate) fn config_of(&self, uid: &str) -> Option<ConfigKey> {
+        self.index.lock().by_uid.get(uid)?.config.clone()
     }
 
     pub(crate) fn users(&self, config: &ConfigKey) -> usize {

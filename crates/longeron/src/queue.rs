@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     hash::Hash,
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
@@ -10,8 +11,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
+
+/// How long a pass may keep others from its worker.
+const STALL: Duration = Duration::from_secs(2);
 
 /// When a pass is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +42,8 @@ pub(crate) enum Done {
     Settled(Due),
     /// It lengthens the next backoff.
     Unsettled(Due),
+    /// It did not run.
+    Postponed(Due),
     /// The object is gone.
     Forget,
 }
@@ -49,7 +55,7 @@ pub(crate) struct Turn<K> {
     pub(crate) failures: u32,
     /// When the last settled pass ended.
     pub(crate) settled_at: Option<Instant>,
-    urgent: bool,
+    pub(crate) urgent: bool,
 }
 
 /// Runs one pass at a time per key. Urgent passes go first, and routine ones never take the last workers.
@@ -71,6 +77,8 @@ struct State<K> {
 struct Entry {
     due: Option<Due>,
     running: bool,
+    /// Whether its pass has given up its worker.
+    stalled: bool,
     failures: u32,
     settled_at: Option<Instant>,
 }
@@ -122,14 +130,37 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
-    pub(crate) fn finish(&self, turn: &Turn<K>, done: Done) {
+    /// Runs the turn's pass. One that is slow gives up its worker and goes on, so that a server that hangs delays
+    /// others only briefly. The caller must limit how many it sends to one server.
+    pub(crate) async fn run(&self, turn: &Turn<K>, pass: impl Future<Output = Done>) -> Done {
+        let mut pass = pin!(pass);
+        let done = match timeout(STALL, &mut pass).await {
+            Ok(done) => done,
+            Err(_) => {
+                self.stall(turn);
+                pass.await
+            }
+        };
+        self.finish(turn, done);
+        done
+    }
+
+    fn stall(&self, turn: &Turn<K>) {
         let mut state = self.state.lock();
         state.running[usize::from(turn.urgent)] -= 1;
+        state.entries.entry(turn.key.clone()).or_default().stalled = true;
+        self.changed.notify_one();
+    }
+
+    fn finish(&self, turn: &Turn<K>, done: Done) {
+        let mut state = self.state.lock();
         let mut entry = state.entries.remove(&turn.key).unwrap_or_default();
+        state.running[usize::from(turn.urgent)] -= usize::from(!entry.stalled);
         let pushed = entry.due.take();
         let (next, failures, settled_at) = match done {
             Done::Settled(due) => (Some(due), 0, Some(Instant::now())),
             Done::Unsettled(due) => (Some(due), entry.failures.saturating_add(1), entry.settled_at),
+            Done::Postponed(due) => (Some(due), entry.failures, entry.settled_at),
             Done::Forget => (None, 0, None),
         };
         if let Some(due) = [pushed, next].into_iter().flatten().min_by_key(|due| due.at) {
@@ -209,6 +240,16 @@ mod tests {
         queue.nudge(&1, Due::now(true));
         queue.finish(&turn, Done::Unsettled(Due::after(MINUTE, false)));
         assert_eq!((queue.next().await.failures, began.elapsed()), (2, MINUTE));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_pass_gives_up_its_worker() {
+        let (queue, began) = (Queue::new(1), Instant::now());
+        (0..2).for_each(|key| queue.push(&key, Due::now(true)));
+        let slow = ready(&queue).unwrap();
+        let pass = queue.run(&slow, tokio::time::sleep(MINUTE).map(|()| Done::Forget));
+        assert_eq!(tokio::join!(pass, queue.next().map(|_| began.elapsed())).1, STALL);
+        assert_eq!(queue.state.lock().running, [0, 1]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -60,7 +60,7 @@ impl Runtime {
     pub(crate) async fn new(mut parts: Parts, client: kube::Client, options: Options) -> Result<Self> {
         let shared = Arc::new(Context {
             recorder: Recorder::new(&client, format!("provider-{}", parts.family.name)),
-            directory: Directory::new(options.max_reconcile_rate),
+            directory: Directory::new(&options),
             metrics: Arc::new(Metrics::new(&mut parts.registry)),
             mandate: Mandate::default(),
             stopping: CancellationToken::new(),

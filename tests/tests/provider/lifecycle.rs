@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::{consistently, eventually};
+use longeron_testkit::{consistently, eventually, that};
 use longeron_tests::{Kind, World};
 use serde_json::json;
 
@@ -53,7 +53,7 @@ async fn a_create_costs_six_writes_and_a_settled_runner_none() -> Result<()> {
     world.runner("second").create().await?.event("CreatedExternalResource", "").await?;
     let polls = || world.gitlab.requests().iter().filter(|it| it.method == "GET").count();
     let (settled_at, gitlab_writes) = (polls(), world.gitlab_writes());
-    eventually("several polls have passed", async || Ok(ensure!(polls() > settled_at + 8))).await?;
+    eventually("several polls have passed", async || that(polls() > settled_at + 8)).await?;
 
     let expected = [
         "create providerconfigusages",
@@ -74,9 +74,22 @@ async fn a_runner_deleted_in_gitlab_is_made_again() -> Result<()> {
     let runner = world.runner("build").create().await?;
     let first = runner.id().await?;
     world.gitlab.delete_runner(first);
-    eventually("it has another ID", async || Ok(ensure!(runner.id().await? != first))).await?;
+    eventually("it has another ID", async || that(runner.id().await? != first)).await?;
     runner.working_token().await?;
     runner.ready().await?;
     assert_eq!(world.gitlab.runner_count(), 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_former_manager_does_not_take_back_what_another_has_imported() -> Result<()> {
+    let world = World::new().await?;
+    let policies = |policy| json!({"spec": {"managementPolicies": [policy]}});
+    let first = world.runner("first").create().await?.with(policies("Observe")).create().await?;
+    let second = world.runner("second").importing(first.id().await?).create().await?;
+
+    let first = first.with(policies("*")).apply().await?;
+    first.condition("Synced", "False", "already managed by").await?;
+    first.delete().await?;
+    second.in_gitlab().await.map(drop)
 }

@@ -1,8 +1,8 @@
 //! Only GitLab's own "runner not found" means that a runner is gone.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures::future::try_join_all;
-use longeron_testkit::eventually;
+use longeron_testkit::{eventually, that};
 use longeron_tests::World;
 use sim_gitlab::Fault;
 
@@ -21,7 +21,7 @@ async fn no_other_answer_leads_to_a_second_runner_or_a_dropped_finalizer() -> Re
         let world = World::new().await?;
         let runner = world.runner("build").create().await?;
         let id = runner.id().await?;
-        world.gitlab.inject(Fault::on("GET", &format!("/api/v4/runners/{id}")).reply(status, body));
+        world.gitlab.inject(Fault::on("GET", format!("/api/v4/runners/{id}")).reply(status, body));
         runner
             .condition("Synced", "False", &format!("observe failed: GET /runners/:id was answered with {status}"))
             .await?;
@@ -30,7 +30,7 @@ async fn no_other_answer_leads_to_a_second_runner_or_a_dropped_finalizer() -> Re
         runner.condition("Ready", "False", "Deleting").await?;
         let failures = || world.gitlab.requests().iter().filter(|it| it.status == status).count();
         let so_far = failures();
-        eventually("it is tried again", async || Ok(ensure!(failures() > so_far + 1))).await?;
+        eventually("it is tried again", async || that(failures() > so_far + 1)).await?;
         runner.get().await?;
         assert_eq!(world.gitlab.runners().iter().map(|it| it.id).collect::<Vec<_>>(), [id], "after {status}");
 
@@ -48,10 +48,36 @@ async fn a_call_that_hangs_is_given_up_and_creates_nothing() -> Result<()> {
     let world = World::private().await?;
     world.provider.start(&["--call-timeout=2s"])?;
     let runner = world.runner("build").create().await?;
-    world.gitlab.inject(Fault::on("GET", &format!("/api/v4/runners/{}", runner.id().await?)).hang());
+    world.gitlab.inject(Fault::on("GET", format!("/api/v4/runners/{}", runner.id().await?)).hang());
     runner.condition("Synced", "False", "no answer within 2s").await?;
     world.gitlab.clear_faults();
     runner.ready().await?;
     assert_eq!(world.gitlab.runner_count(), 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_create_that_keeps_failing_backs_off() -> Result<()> {
+    let world = World::new().await?;
+    world.gitlab.inject(Fault::on("POST", "/api/v4/user/runners").reply(500, ""));
+    world.runner("build").apply().await?;
+    let creates = || world.gitlab.requests().into_iter().filter(|it| it.path.ends_with("user/runners")).map(|it| it.at);
+    eventually("seven creates were sent", async || that(creates().count() >= 7)).await?;
+    let times: Vec<_> = creates().collect();
+    // Without backoff they come every 222 ms, the pace of the search. Load can only lengthen the pause.
+    assert!((times[6] - times[5]).num_milliseconds() >= 1500, "{times:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_tenants_hanging_server_does_not_hold_up_another() -> Result<()> {
+    let stuck = World::private().await?;
+    let sound = World::with(stuck.provider.clone(), Default::default()).await?;
+    stuck.gitlab.inject(Fault::on("*", "*").hang());
+    for index in 0..30 {
+        stuck.runner(&format!("r{index}")).apply().await?;
+    }
+    stuck.provider.start(&["--max-reconcile-rate=2", "--call-timeout=1m"])?;
+    // Were the two workers kept, each pair of calls would hold them for 20 s, and this would run out of patience.
+    sound.runner("build").create().await.map(drop)
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::{consistently, eventually};
-use longeron_tests::{Installation, World};
+use longeron_testkit::{consistently, eventually, that};
+use longeron_tests::{Installation, Kind, World};
 use serde_json::json;
 use sim_gitlab::{ADMIN_TOKEN, AccessLevel, Config};
 
@@ -40,7 +40,7 @@ async fn an_absent_setting_is_left_alone_and_an_empty_one_clears() -> Result<()>
         (it.tags, it.maximum_timeout) = (vec!["theirs".into()], Some(900));
     });
     eventually("status shows the change", async || {
-        Ok(ensure!(runner.get().await?["status"]["atProvider"]["description"] == "theirs"))
+        that(runner.get().await?["status"]["atProvider"]["description"] == "theirs")
     })
     .await?;
     assert_eq!(runner.in_gitlab().await?.tags, ["theirs"]);
@@ -58,8 +58,7 @@ async fn tags_that_gitlab_rewrites_cause_no_loop() -> Result<()> {
     let tags = json!({"tagList": [" b ", "a,c", "a", "", "'q'"], "description": "  "});
     let runner = world.runner("build").with_parameters(tags).create().await?;
     let writes = world.gitlab_writes();
-    consistently(Duration::from_secs(3), "nothing is written", async || Ok(ensure!(world.gitlab_writes() == writes)))
-        .await?;
+    consistently(Duration::from_secs(3), "nothing is written", async || that(world.gitlab_writes() == writes)).await?;
     assert_eq!(runner.get().await?["status"]["atProvider"]["tagList"], json!(["a", "b", "c", "q"]));
     Ok(())
 }
@@ -95,4 +94,14 @@ async fn a_sub_path_and_a_sloppily_saved_credential_work() -> Result<()> {
     runner.working_token().await?;
     ensure!(runner.details().await?["url"].ends_with("/code/gitlab"));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_secret_in_a_missing_namespace_is_found_out_before_the_create() -> Result<()> {
+    let world = World::new().await?;
+    let runner = world.runner_of(Kind { namespaced: false, ..Kind::PROJECT }, "build");
+    let runner = runner.with(json!({"spec": {"writeConnectionSecretToRef": {"namespace": "missing"}}})).apply().await?;
+    runner.condition("Synced", "False", "spec.writeConnectionSecretToRef").await?;
+    assert_eq!(world.gitlab_writes(), [""; 0]);
+    runner.delete().await
 }

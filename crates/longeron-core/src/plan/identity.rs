@@ -122,9 +122,9 @@ fn published_name(facts: &Facts) -> Option<&str> {
 
 fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
     let mut record = match facts.has_verified(name) {
+        // An observer has no rights, so that it neither blocks the real manager nor can turn into a second one.
+        _ if !facts.may().manages() => facts.record.renamed(None),
         true => facts.record.clone(),
-        // An observer gains no rights, so that it neither blocks the real manager nor can turn into a second one.
-        false if !facts.may().manages() => facts.record.renamed(None),
         false => facts.record.renamed(Some(name)),
     };
     let marked = present.marker.as_ref().filter(|marker| facts.is_our_marker(marker)).map(|marker| marker.attempt);

@@ -46,8 +46,9 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
         }
         _ => routine(pace.poll.min(pace.sync)),
     };
-    let stopped = matches!(verdict, Verdict::Refused(_)) && facts.present().is_none();
-    let search = (!facts.record.unsettled.is_empty() && !stopped).then(|| after(now, facts.waits.patience()));
+    // After a failure the backoff rules, or a create that keeps failing would be sent at the pace of the search.
+    let searching = !facts.record.unsettled.is_empty() && facts.problem(verdict).is_none();
+    let search = searching.then(|| after(now, facts.waits.patience()));
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
     for at in [search, asked, token_deadline(facts, now)].into_iter().flatten() {
         if at < wake.at {

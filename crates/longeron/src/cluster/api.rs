@@ -46,7 +46,7 @@ impl ApiError {
 
     /// Whether the same request is likely to get the same answer.
     pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self.code, Some(400 | 403 | 413 | 422))
+        matches!(self.code, Some(400 | 403 | 404 | 413 | 422))
     }
 }
 
@@ -208,10 +208,12 @@ impl Api {
 /// Names come from users. Escaping is not enough, since the API server routes by the unescaped path.
 pub(super) fn segment(name: &str) -> Result<&str, ApiError> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    if name.len() <= 253 && name.starts_with(plain) && name.chars().all(|c| plain(c) || c == '-' || c == '.') {
+    let label = |it: &str| it.starts_with(plain) && it.ends_with(plain) && it.chars().all(|c| plain(c) || c == '-');
+    if name.len() <= 253 && name.split('.').all(label) {
         return Ok(name);
     }
-    let message = format!("{name:?} is not a valid name: use up to 253 lower-case letters, digits, '-' and '.'");
+    let message =
+        format!("{name:?} is not a valid name: use up to 253 lower-case letters and digits, with '-' or '.' between");
     Err(ApiError { code: Some(422), message })
 }
 
@@ -250,7 +252,7 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_its_path_segment() {
         assert!(segment("runner-1.example").is_ok());
-        for name in ["", ".", "..", "a/b", "a%2Fb", "a?watch=1", "a b", "é", &"a".repeat(254)] {
+        for name in ["", ".", "..", "a/b", "a%2Fb", "a?watch=1", "a b", "a..b", "a-", "é", &"a".repeat(254)] {
             assert!(segment(name).is_err(), "{name}");
         }
     }

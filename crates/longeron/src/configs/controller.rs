@@ -42,7 +42,7 @@ impl Configs {
         let (shared, queue) = (&self.shared, &self.shared.directory.config_queue);
         let passes = shared.work(queue, |turn| {
             let configs = self.clone();
-            async move { configs.shared.directory.config_queue.finish(&turn, configs.pass(&turn).await) }
+            async move { _ = configs.shared.directory.config_queue.run(&turn, configs.pass(&turn)).await }
         });
         // A config that was deleted while no provider ran gets no pass, yet may have left holds behind.
         let first_sweep = async {
@@ -85,7 +85,7 @@ impl Configs {
         }
         let session = self.session(key).await;
         // Whatever fails here, the status must still say what it can.
-        let held = self.hold(key).await.and(self.sweep().await);
+        let held = self.account(key).await;
         let failure = match session {
             Ok(session) => self.check(key, &session).await,
             Err(why) => Some(why),
@@ -123,7 +123,9 @@ impl Configs {
         let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
         let ready = match failure {
             Some(why) => Condition::new("Ready", false, "Unavailable").because(why),
-            None => Condition::new("Ready", true, "Available"),
+            None => {
+                Condition { message: self.terminating_input(key, config), ..Condition::new("Ready", true, "Available") }
+            }
         };
         new.conditions.set(ready, config.meta.generation, Utc::now());
         let why = "it cannot be deleted while managed resources use it";

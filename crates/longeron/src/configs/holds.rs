@@ -1,9 +1,11 @@
 //! Finalizers on a config in use and on all that it reads, so that a namespace can be torn down in any order.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
-use longeron_core::Source;
 use serde_json::json;
 
 use super::{ConfigKey, Configs, inputs::Input};
@@ -21,6 +23,8 @@ pub(super) struct Held {
     inputs: BTreeSet<Input>,
     /// Whether `inputs` includes what earlier processes held.
     listed: bool,
+    /// What each config needed when it was last swept for.
+    needed: HashMap<ConfigKey, Vec<Input>>,
 }
 
 impl Configs {
@@ -30,11 +34,32 @@ impl Configs {
     }
 
     /// Whether the caches show the config and its inputs as held.
-    pub(super) async fn is_held(&self, key: &ConfigKey, sources: impl Iterator<Item = &Source>) -> bool {
+    pub(super) async fn is_held(&self, key: &ConfigKey, mut inputs: impl Iterator<Item = Input>) -> bool {
         let (_settled, name) = (self.holds.read().await, self.hold_name());
         let has = |object: Option<Arc<Object>>, name| object.is_some_and(|object| object.meta.has_finalizer(name));
         has(self.stores[&key.kind].get(&key.key), IN_USE)
-            && sources.filter_map(Input::of).all(|input| has(self.watches.store(&input).get(&input.key), &name))
+            && inputs.all(|input| has(self.watches.store(&input).get(&input.key), &name))
+    }
+
+    /// Brings the config's holds up to date. With nothing to change, it keeps no one waiting.
+    pub(super) async fn account(&self, key: &ConfigKey) -> Result<()> {
+        let needs: Vec<_> = self.needs(key, &*self.find(key).await?).collect();
+        let taken = if self.is_held(key, needs.iter().cloned()).await { Ok(()) } else { self.hold(key).await };
+        if self.holds.read().await.needed.get(key) != Some(&needs) {
+            self.sweep().await?;
+        }
+        taken
+    }
+
+    /// Explains a deletion that our finalizer is holding up.
+    pub(super) fn terminating_input(&self, key: &ConfigKey, config: &Object) -> Option<String> {
+        let is_deleting =
+            |input: &Input| self.watches.store(input).get(&input.key).is_some_and(|it| it.meta.is_deleting());
+        let input = self.needs(key, config).find(is_deleting)?;
+        Some(format!(
+            "{input} is being deleted, and is kept while resources use this config: to change its value, edit it in \
+             place or point the config at another"
+        ))
     }
 
     /// Holds the config, and its inputs if it has users.
@@ -50,6 +75,7 @@ impl Configs {
             let store = self.watches.store(&input);
             let Some(object) = store.find(&input.key).await.context(input.to_string())? else { continue };
             held.inputs.insert(input.clone());
+            held.needed.remove(key);
             if !object.meta.has_finalizer(&name) || !object.meta.labels.contains_key(&name) {
                 let metadata = json!({"finalizers": object.meta.finalizers_with(&name, true), "labels": {&name: ""}});
                 store.patch(&object, json!({"metadata": metadata}), Write::Plain).await.context(input.to_string())?;
@@ -79,12 +105,14 @@ impl Configs {
             }
             held.listed = true;
         }
-        let mut unneeded = held.inputs.clone();
+        let mut needed = HashMap::new();
         for (&kind, store) in &self.stores {
             for config in store.all() {
-                self.needs(&ConfigKey { kind, key: config.key() }, &config).for_each(|it| _ = unneeded.remove(&it));
+                let key = ConfigKey { kind, key: config.key() };
+                needed.insert(key.clone(), self.needs(&key, &config).collect::<Vec<_>>());
             }
         }
+        let unneeded = &held.inputs - &needed.values().flatten().cloned().collect();
         // One input that cannot be released must not keep the others.
         let mut result = Ok(());
         for input in unneeded {
@@ -93,6 +121,7 @@ impl Configs {
                 Err(error) => result = Err(error.context(format!("cannot release {input}"))),
             }
         }
+        held.needed = if result.is_ok() { needed } else { HashMap::new() };
         result
     }
 

@@ -6,7 +6,7 @@ use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
 use serde_json::json;
 
-use super::{ConfigKey, Configs, Session};
+use super::{ConfigKey, Configs, Session, inputs::Input};
 use crate::{
     cluster::{Key, Object, Write},
     family::ConfigKind,
@@ -54,7 +54,7 @@ impl Configs {
     }
 
     async fn holds_all(&self, session: &Session) -> bool {
-        self.is_held(&session.config, session.inputs.0.iter().map(|(source, _)| source)).await
+        self.is_held(&session.config, session.inputs.0.iter().filter_map(|(source, _)| Input::of(source))).await
     }
 }
 

@@ -58,6 +58,10 @@ impl Pass<'_> {
     pub(super) async fn create(&mut self, attempt: Time) -> Acted {
         let (session, placement) = (self.session()?, self.facts.traits.placement.clone());
         let before = self.facts.object.asked_name().map(str::to_owned);
+        // A Secret that reads as absent may be in a namespace that is absent too, unless that is the object's own.
+        if self.secret.is_none() && self.object.meta.namespace.is_none() {
+            self.rehearse(&self.facts.issued("", ConnectionDetails::new(), None, Utc::now())).await?;
+        }
         self.committed = true;
         self.edit(&self.facts.announce(attempt)).await?;
 

@@ -8,17 +8,18 @@ mod publishing;
 mod references;
 mod secrets;
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
 use chrono::Utc;
 use futures::FutureExt;
 use longeron_core::{plan::backoff, wire::Managed};
+use parking_lot::Mutex;
 pub(crate) use secrets::Secrets;
 use tracing::{Instrument, debug_span};
 
 use crate::{
     cluster::{Api, Change, Filter, Key, Object, Store},
-    configs::Configs,
+    configs::{ConfigKey, Configs},
     context::Context,
     directory::{Directory, Entry, Kind},
     erased::AnyConnector,
@@ -34,6 +35,8 @@ pub(crate) struct Controller {
     connector: Arc<dyn AnyConnector>,
     pub(crate) kind: Arc<Kind>,
     pub(crate) store: Arc<Store>,
+    /// Running passes, by provider config.
+    in_flight: Mutex<HashMap<Option<ConfigKey>, usize>>,
 }
 
 impl Controller {
@@ -55,7 +58,15 @@ impl Controller {
         let api = Api::new(&shared.client, resource);
         let store = Store::new(api, Filter::All, move |change| on_change(&directory, &changed, change));
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
-        Arc::new(Self { shared, configs, secrets, connector: connector.clone(), kind, store })
+        Arc::new(Self {
+            shared,
+            configs,
+            secrets,
+            connector: connector.clone(),
+            kind,
+            store,
+            in_flight: Mutex::default(),
+        })
     }
 
     /// Reconciles until the provider stops.
@@ -66,12 +77,7 @@ impl Controller {
     async fn take(self: Arc<Self>, turn: Turn<Key>) {
         let (queue, key) = (&self.kind.queue, &turn.key);
         let mut seen = pass::Seen { object: self.store.get(key), secret: None };
-        let span = debug_span!("pass", kind = self.kind.name, object = %key);
-        let pass = AssertUnwindSafe(pass::run(&self, &turn, &mut seen)).catch_unwind().instrument(span);
-        let done = pass
-            .await
-            .unwrap_or_else(|_| Done::Unsettled(Due::after(backoff(self.shared.options.retry, turn.failures), false)));
-        queue.finish(&turn, done);
+        let done = queue.run(&turn, self.pass(&turn, &mut seen)).await;
 
         // From here on a change wakes the object by itself. Those that came during the pass are made up for now.
         let (object, failing) = (self.store.get(key), matches!(done, Done::Unsettled(_)));
@@ -80,6 +86,22 @@ impl Controller {
         if object_changed || (secret_changed && object.is_some()) {
             queue.nudge(key, Due::now(true));
         }
+    }
+
+    async fn pass(&self, turn: &Turn<Key>, seen: &mut pass::Seen) -> Done {
+        let options = &self.shared.options;
+        let config = seen.object.as_ref().and_then(|object| self.shared.directory.config_of(&object.meta.uid));
+        // Only passes that have stalled, and so given up their workers, can bring a config to this limit.
+        match self.in_flight.lock().entry(config.clone()).or_default() {
+            passes if *passes < options.max_reconcile_rate.max(1) => *passes += 1,
+            _ => return Done::Postponed(Due::after(options.retry, turn.urgent)),
+        }
+        let span = debug_span!("pass", kind = self.kind.name, object = %turn.key);
+        let done = AssertUnwindSafe(pass::run(self, turn, seen)).catch_unwind().instrument(span).await;
+        let mut in_flight = self.in_flight.lock();
+        in_flight.entry(config).and_modify(|passes| *passes -= 1);
+        in_flight.retain(|_, passes| *passes > 0);
+        done.unwrap_or_else(|_| Done::Unsettled(Due::after(backoff(options.retry, turn.failures), false)))
     }
 }
 

@@ -171,5 +171,8 @@ impl Pass<'_> {
 }
 
 fn unwritable(key: &Key, error: &ApiError) -> Fault {
-    Fault::new(Stage::Publish, format!("cannot write Secret {key}: {error}"))
+    Fault::new(
+        Stage::Publish,
+        format!("cannot write Secret {key}, which spec.writeConnectionSecretToRef names: {error}"),
+    )
 }

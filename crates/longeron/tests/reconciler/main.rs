@@ -2,8 +2,8 @@
 
 mod shelf;
 
-use anyhow::{Context, Result, ensure};
-use longeron_testkit::eventually;
+use anyhow::{Context, Result};
+use longeron_testkit::{eventually, that};
 use serde_json::json;
 use shelf::Pantry;
 
@@ -44,7 +44,7 @@ async fn details_accumulate_in_the_secret_and_go_with_the_object() -> Result<()>
         assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], jar["metadata"]["uid"]);
     }
     cluster.remove(&pantry.api, "Jar", None, "a").await?;
-    eventually("the Secret is gone", async || Ok(ensure!(secret().await?.is_none()))).await?;
+    eventually("the Secret is gone", async || that(secret().await?.is_none())).await?;
     assert!(pantry.shelf.0.lock().is_empty());
     Ok(())
 }
