@@ -7,7 +7,7 @@ WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
 DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev test build generate lint debug-binaries need-cargo
+.PHONY: help demo dev test soak build generate lint debug-binaries need-cargo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,6 +20,10 @@ dev: debug-binaries ## Leave the demo's cluster, provider and simulator running 
 
 test: debug-binaries ## Run every test, against a real API server
 	$(WITH_KUBE) cargo test --workspace --locked
+
+soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count leaks. Takes RUNNERS, DURATION (seconds), SEED
+	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
+	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
 
 build: need-cargo ## Build the release binaries into target/release
 	cargo build --workspace --locked --release

@@ -4,6 +4,7 @@ mod acts;
 mod dev;
 mod examples;
 mod narrate;
+mod provider;
 mod runner;
 mod stack;
 

@@ -4,20 +4,28 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::examples::Examples;
 use crate::stack::Stack;
 
 pub(crate) struct Runner<'a> {
     stack: &'a Stack,
-    manifest: &'a Value,
+    manifest: Value,
 }
 
 impl<'a> Runner<'a> {
     pub(crate) fn all(stack: &'a Stack, examples: &'a Examples) -> Vec<Self> {
         let objects = examples.manifests.iter().flat_map(|manifest| &manifest.objects);
-        objects.filter(|object| object["kind"] == "Runner").map(|manifest| Self { stack, manifest }).collect()
+        objects.filter(|object| object["kind"] == "Runner").cloned().map(|manifest| Self { stack, manifest }).collect()
+    }
+
+    /// A copy that is not applied yet, with a Secret of its own.
+    pub(crate) fn renamed(&self, name: &str) -> Self {
+        let mut manifest = self.manifest.clone();
+        manifest["metadata"]["name"] = name.into();
+        manifest["spec"]["writeConnectionSecretToRef"]["name"] = format!("{name}-runner").into();
+        Self { stack: self.stack, manifest }
     }
 
     /// `project`, `group` or `instance`.
@@ -42,6 +50,16 @@ impl<'a> Runner<'a> {
     pub(crate) async fn secret(&self) -> Result<Option<Value>> {
         let namespace = self.text("/spec/writeConnectionSecretToRef/namespace").unwrap_or(self.namespace());
         self.stack.cluster.get("v1", "Secret", Some(namespace), self.secret_name()).await
+    }
+
+    pub(crate) async fn apply(&self) -> Result<()> {
+        self.stack.cluster.apply(&self.manifest.to_string()).await
+    }
+
+    pub(crate) async fn annotate(&self, key: &str, value: &str) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {key: value}}});
+        self.stack.cluster.patch(self.api_version(), "Runner", Some(self.namespace()), self.name(), patch).await?;
+        Ok(())
     }
 
     pub(crate) async fn delete(&self) -> Result<()> {

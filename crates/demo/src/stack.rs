@@ -5,19 +5,18 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use longeron_testkit::{Cluster, Process};
+use longeron_testkit::Cluster;
 use sim_gitlab::Sim;
 
 use crate::narrate::{heading, say};
+use crate::provider::Provider;
 
-/// Far shorter than the provider's default, so that nobody waits a minute to see drift repaired.
-pub(crate) const POLL: &str = "2s";
 const TAIL_LINES: usize = 40;
 
 /// Everything stops when this is dropped, or when this process ends in any other way.
 pub(crate) struct Stack {
     // Fields drop in order: the provider goes before what it talks to.
-    pub(crate) provider: Process,
+    pub(crate) provider: Provider,
     pub(crate) gitlab: Sim,
     pub(crate) cluster: Cluster,
 }
@@ -33,20 +32,17 @@ impl Stack {
         say(format_args!("Kubernetes  a real etcd and kube-apiserver, at {}, with {} CRDs", cluster.url(), crds.len()));
 
         let identity = cluster.provider_identity("provider-gitlab", &crds).await?;
-        let mut command = Command::new(binary);
-        command.args(["--metrics-bind-address", "0", "--poll", POLL]).env("KUBECONFIG", identity.kubeconfig());
-        // A proxy named in the user's environment could not reach these servers.
-        command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
-        let provider = Process::spawn(command)?;
+        let provider = Provider::new(binary, identity);
+        provider.start()?;
         say("Provider    provider-gitlab, with only the rights that Crossplane grants a provider");
         Ok(Self { provider, gitlab, cluster })
     }
 
-    /// Runs `work`, failing at once if the provider exits. Any failure comes with the provider's last output.
+    /// Runs `work`, failing at once if the provider exits by itself. Any failure comes with the provider's last output.
     pub(crate) async fn supervise(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
         let outcome = tokio::select! {
             outcome = work => outcome,
-            status = self.provider.wait() => Err(anyhow!("the provider stopped ({})", status?)),
+            status = self.provider.crash() => Err(anyhow!("the provider stopped ({})", status?)),
         };
         outcome.map_err(|error| {
             let output = self.provider.output();

@@ -5,8 +5,9 @@ use longeron_testkit::eventually;
 
 use crate::examples::Examples;
 use crate::narrate::{checked, say};
+use crate::provider::POLL;
 use crate::runner::Runner;
-use crate::stack::{POLL, Stack};
+use crate::stack::Stack;
 
 pub(super) async fn apply(stack: &Stack, examples: &Examples) -> Result<()> {
     for manifest in &examples.manifests {
@@ -46,8 +47,7 @@ pub(super) async fn tokens_work(stack: &Stack, runners: &[Runner<'_>]) -> Result
     Ok(())
 }
 
-pub(super) async fn repair_drift(stack: &Stack, runners: &[Runner<'_>]) -> Result<()> {
-    let runner = runners.iter().find(|it| it.scope() == "project").context("the examples have no project runner")?;
+pub(super) async fn repair_drift(stack: &Stack, runner: &Runner<'_>) -> Result<()> {
     let before = runner.in_gitlab().await?;
     stack.gitlab.edit_runner(before.id, |runner| {
         runner.description = Some("Edited by hand".into());

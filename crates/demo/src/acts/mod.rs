@@ -1,6 +1,8 @@
 //! The demo's script. An act is an async function that narrates one thing and fails unless it really happened.
 
+mod crash;
 mod lifecycle;
+mod rotation;
 
 use anyhow::{Context, Result};
 
@@ -10,12 +12,17 @@ use crate::runner::Runner;
 use crate::stack::Stack;
 
 pub(crate) async fn play(stack: &Stack, examples: &Examples) -> Result<()> {
-    let runners = Runner::all(stack, examples);
+    let mut runners = Runner::all(stack, examples);
+    let project = runners.iter().find(|it| it.scope() == "project").context("the examples have no project runner")?;
+    let newcomer = project.renamed("survivor");
 
     act("Apply the examples", lifecycle::apply(stack, examples)).await?;
     act("The objects become runners", lifecycle::become_ready(stack, &runners)).await?;
     act("Each token works", lifecycle::tokens_work(stack, &runners)).await?;
-    act("Drift is repaired", lifecycle::repair_drift(stack, &runners)).await?;
+    act("Drift is repaired", lifecycle::repair_drift(stack, project)).await?;
+    act("A token is replaced before it expires", rotation::rotate(stack, project)).await?;
+    act("A create survives kill -9", crash::kill_in_mid_create(stack, &newcomer)).await?;
+    runners.push(newcomer);
     act("Deletion leaves nothing behind", lifecycle::delete(stack, &runners)).await?;
 
     heading("Every step passed");

@@ -1,0 +1,65 @@
+//! The provider's process through its many lives, and the one log that they share.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use chrono::Utc;
+use longeron_testkit::Process;
+use longeron_tests::Installation;
+
+/// How long the provider looks for a create of unknown outcome. It promises nothing about one that lands later.
+pub(crate) const SEARCH_WINDOW: Duration = Duration::from_secs(20);
+
+/// Slow enough for a debug build on two cores. `--debug` gives a token every chance to reach the log.
+const FLAGS: [&str; 4] = ["--poll=10s", "--retry=250ms", "--call-timeout=10s", "--debug"];
+
+pub(crate) struct Provider<'a> {
+    installation: &'a Installation,
+    process: Option<Process>,
+    log: File,
+}
+
+pub(crate) fn create_log(path: &Path) -> Result<File> {
+    let directory = path.parent().map_or(Ok(()), fs::create_dir_all);
+    directory.and_then(|()| File::create(path)).with_context(|| format!("cannot create {}", path.display()))
+}
+
+impl<'a> Provider<'a> {
+    pub(crate) fn start(installation: &'a Installation, log: File) -> Result<Self> {
+        let mut provider = Self { installation, process: None, log };
+        provider.restart().map(|()| provider)
+    }
+
+    pub(crate) fn restart(&mut self) -> Result<()> {
+        let window = format!("--search-window={}s", SEARCH_WINDOW.as_secs());
+        let flags = [&FLAGS[..], &[&window]].concat();
+        self.process = Some(Process::spawn(self.installation.command(&flags)?)?);
+        Ok(())
+    }
+
+    /// A restart would otherwise hide a crash of the provider's own.
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        ensure!(self.process.as_ref().is_some_and(Process::is_running), "the provider exited by itself");
+        Ok(())
+    }
+
+    /// Sends SIGKILL, and moves the output of this life to the log.
+    pub(crate) fn kill(&mut self) -> Result<()> {
+        let Some(process) = self.process.take() else { return Ok(()) };
+        process.kill()?;
+        writeln!(self.log, "{}\n--- kill -9 at {:?} ---", process.output().trim_end(), Utc::now())
+            .context("cannot write the log")
+    }
+}
+
+impl Drop for Provider<'_> {
+    /// A run that ends in an error needs its last output most.
+    fn drop(&mut self) {
+        _ = self.kill();
+    }
+}
