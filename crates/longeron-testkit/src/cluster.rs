@@ -18,7 +18,7 @@ const PORT_RETRIES: usize = 4;
 
 /// A real etcd and kube-apiserver on loopback, stopped and removed when this is dropped.
 ///
-/// RBAC, owner-reference permission checks and bootstrap tokens are on. There are no controllers and no nodes: Pods
+/// RBAC and bootstrap tokens are on. There are no controllers and no nodes: Pods
 /// never run and need no service account, nothing is garbage collected, and a deleted namespace stays `Terminating`.
 ///
 /// It belongs to no runtime, so tests can share it. Its methods act as an administrator.
@@ -35,33 +35,41 @@ pub struct Cluster {
 impl Cluster {
     /// Starts an empty cluster, which takes a few seconds.
     ///
+    /// As on OpenShift, setting an owner reference takes permission. That check learns of new kinds only every 30
+    /// seconds, so install CRDs before anything else.
+    ///
     /// Fails, saying what to do, if the [programs it needs](crate#what-it-needs) are missing.
     pub async fn start() -> Result<Self> {
+        Self::start_with(&["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]).await
+    }
+
+    async fn start_with(flags: &[&str]) -> Result<Self> {
         let assets = assets::find()?;
         for _ in 0..PORT_RETRIES {
-            match Self::start_once(&assets).await {
+            match Self::start_once(&assets, flags).await {
                 Err(error) if is_port_race(&error) => {}
                 outcome => return outcome,
             }
         }
-        Self::start_once(&assets).await
+        Self::start_once(&assets, flags).await
     }
 
     /// Returns the one cluster that all tests in this process share, starting it on first use.
     ///
-    /// Keep tests apart with [`namespace`](Self::namespace), and with distinct names for cluster-scoped objects.
+    /// Keep tests apart with [`namespace`](Self::namespace), and with distinct names for cluster-scoped objects. It does
+    /// not check permission for owner references, since its CRDs come at any time.
     pub async fn shared() -> Result<&'static Self> {
         static SHARED: OnceCell<Cluster> = OnceCell::const_new();
-        SHARED.get_or_try_init(Self::start).await
+        SHARED.get_or_try_init(|| Self::start_with(&[])).await
     }
 
-    async fn start_once(assets: &Path) -> Result<Self> {
+    async fn start_once(assets: &Path, flags: &[&str]) -> Result<Self> {
         let (dir, authority, ports) = (Scratch::create()?, Authority::generate()?, Ports::pick()?);
         write_configuration(&dir, &authority)?;
         let access = Access::admin(ports.api, &authority)?;
         let kubeconfig = dir.write("admin.kubeconfig", &access.kubeconfig()?)?;
         let admin = Admin::new(&access)?;
-        let control_plane = ControlPlane::start(assets, &dir, &ports, &admin).await?;
+        let control_plane = ControlPlane::start(assets, &dir, &ports, &admin, flags).await?;
         Ok(Self { admin, access, assets: assets.to_owned(), kubeconfig, _control_plane: control_plane, dir })
     }
 

@@ -49,11 +49,17 @@ pub(crate) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(crate) async fn start(assets: &Path, dir: &Scratch, ports: &Ports, admin: &Admin) -> Result<Self> {
+    pub(crate) async fn start(
+        assets: &Path,
+        dir: &Scratch,
+        ports: &Ports,
+        admin: &Admin,
+        flags: &[&str],
+    ) -> Result<Self> {
         let etcd = dir.spawn(etcd(assets, dir, ports))?;
         // Started any sooner, the API server would fail to connect and back off for longer than this takes.
         await_ready(&[&etcd], etcd_listens(ports)).await?;
-        let api_server = dir.spawn(api_server(assets, dir, ports))?;
+        let api_server = dir.spawn(api_server(assets, dir, ports, flags))?;
         await_ready(&[&etcd, &api_server], api_server_serves(admin)).await?;
         Ok(Self { _servers: [api_server, etcd] })
     }
@@ -95,7 +101,7 @@ fn etcd(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
     command
 }
 
-fn api_server(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
+fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[&str]) -> Command {
     let mut command = server(&assets.join("kube-apiserver"));
     command
         .arg(format!("--etcd-servers=http://127.0.0.1:{}", ports.etcd))
@@ -116,7 +122,6 @@ fn api_server(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
             "--service-account-key-file=tokens.pub",
             "--enable-bootstrap-token-auth",
             "--authorization-mode=RBAC",
-            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             // It would refuse every Pod, since no controller makes the `default` service accounts.
             "--disable-admission-plugins=ServiceAccount",
             "--audit-policy-file=audit.yaml",
@@ -124,7 +129,8 @@ fn api_server(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
             "--audit-log-maxsize=100000",
             "--enable-priority-and-fairness=false",
             "--profiling=false",
-        ]);
+        ])
+        .args(flags);
     command
 }
 

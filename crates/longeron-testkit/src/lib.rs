@@ -1,4 +1,4 @@
-//! A real Kubernetes API server for testing Crossplane providers.
+//! A real Kubernetes API server for testing Crossplane providers, and a [`conformance`] suite that runs on it.
 //!
 //! ```no_run
 //! use std::process::Command;
@@ -45,6 +45,7 @@ mod admin;
 mod assets;
 mod audit;
 mod cluster;
+pub mod conformance;
 mod control_plane;
 mod crds;
 mod identity;

@@ -121,15 +121,15 @@ impl Cluster {
 }
 
 /// Which object a manifest describes.
-struct Address<'a> {
-    api_version: &'a str,
-    kind: &'a str,
-    namespace: &'a str,
-    name: &'a str,
+pub(crate) struct Address<'a> {
+    pub(crate) api_version: &'a str,
+    pub(crate) kind: &'a str,
+    pub(crate) namespace: &'a str,
+    pub(crate) name: &'a str,
 }
 
 impl<'a> Address<'a> {
-    fn of(object: &'a Value) -> Result<Self> {
+    pub(crate) fn of(object: &'a Value) -> Result<Self> {
         Ok(Self {
             api_version: text(object, "/apiVersion")?,
             kind: text(object, "/kind")?,

@@ -20,7 +20,7 @@ fn secret_owned_by(name: &str, api_version: &str, kind: &str) -> Result<Secret> 
 
 #[tokio::test]
 async fn a_provider_has_the_rights_that_crossplane_grants_and_no_more() -> Result<()> {
-    let (cluster, crds, post) = (Cluster::shared().await?, [widget_crd("rights.test")?], PostParams::default());
+    let (cluster, crds, post) = (Cluster::start().await?, [widget_crd("rights.test")?], PostParams::default());
     cluster.install_crds(&crds).await?;
     let ns = cluster.namespace("rights").await?;
     cluster.apply(&widget("rights.test", &ns, "{}")).await?;

@@ -1,0 +1,92 @@
+//! How a run ended, in a form that two runs can be compared in.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::Story;
+
+/// The value that [`Story::Rotate`] asks with.
+pub(super) const ROTATION: &str = "conformance";
+/// Crossplane never clears it, so it rightly tells a run with a fault from one without.
+const CREATE_FAILED: &str = "crossplane.io/external-create-failed";
+
+pub(super) struct Outcome {
+    pub(super) resource: Option<Value>,
+    pub(super) secret: Option<Value>,
+    pub(super) prerequisites: Vec<Option<Value>>,
+    pub(super) things: Vec<Value>,
+}
+
+impl Outcome {
+    /// Fails until the story has plainly reached its end.
+    pub(super) fn check_ending(&self, story: Story) -> Result<()> {
+        let (expected, found) = (usize::from(story != Story::Delete), self.things.len());
+        ensure!(found == expected, "there are {found} external things, not {expected}");
+        if story == Story::Delete {
+            ensure!(self.resource.is_none(), "the object still exists: {}", json!(self.resource));
+            ensure!(self.secret.is_none(), "the connection Secret still exists");
+            return Ok(());
+        }
+        let resource = self.resource.as_ref().context("the object does not exist")?;
+        let status = &resource["status"];
+        let holds = |type_| conditions(resource).any(|it| it["type"] == type_ && it["status"] == "True");
+        let current = status["observedGeneration"] == resource["metadata"]["generation"];
+        let rotated = story != Story::Rotate || status["lastHandledRotateAt"] == ROTATION;
+        let settled = status["external"]["unsettled"].is_null();
+        ensure!(holds("Ready") && holds("Synced") && current && rotated && settled, "its status is {status}");
+        Ok(())
+    }
+
+    pub(super) fn details(&self) -> Result<BTreeMap<String, Vec<u8>>> {
+        let data = self.secret.as_ref().and_then(|secret| secret["data"].as_object()).into_iter().flatten();
+        data.map(|(key, value)| Ok((key.clone(), BASE64_STANDARD.decode(value.as_str().unwrap_or_default())?)))
+            .collect()
+    }
+
+    /// Everything but names, IDs, times and secret values.
+    pub(super) fn shape(&self) -> Value {
+        let resource = self.resource.as_ref().map(|it| {
+            let status = &it["status"];
+            let fields = [status, &status["atProvider"], &status["external"]].map(keys);
+            let annotations = keys(&it["metadata"]["annotations"]);
+            json!({"common": common(it), "annotations": annotations, "spec": keys(&it["spec"]["forProvider"]), "status": fields})
+        });
+        let secret = self.secret.as_ref().map(|it| json!({"common": common(it), "data": keys(&it["data"])}));
+        let prerequisites: Vec<_> = self.prerequisites.iter().map(|it| it.as_ref().map(common)).collect();
+        json!({"resource": resource, "secret": secret, "prerequisites": prerequisites, "things": self.things})
+    }
+}
+
+fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
+    object["status"]["conditions"].as_array().into_iter().flatten()
+}
+
+fn keys(map: &Value) -> Vec<&String> {
+    map.as_object().into_iter().flatten().map(|(key, _)| key).filter(|key| *key != CREATE_FAILED).collect()
+}
+
+fn common(object: &Value) -> Value {
+    let (metadata, summary) = (&object["metadata"], |it: &Value| json!([it["status"], it["reason"]]));
+    json!({
+        "conditions": conditions(object).map(|it| (it["type"].to_string(), summary(it))).collect::<BTreeMap<_, _>>(),
+        "finalizers": metadata["finalizers"].as_array().map_or(0, Vec::len),
+        "labels": keys(&metadata["labels"]).len(),
+        "owners": metadata["ownerReferences"].as_array().map_or(0, Vec::len),
+        "users": object["status"]["users"],
+    })
+}
+
+/// Fails if `text` shows a secret, as it is or as Kubernetes encodes it.
+pub(super) fn check_discretion(place: &str, text: &str, secrets: &[String]) -> Result<()> {
+    for secret in secrets {
+        // Whole groups of three bytes encode the same whatever follows them.
+        let encoded = BASE64_STANDARD.encode(&secret.as_bytes()[..secret.len() / 3 * 3]);
+        if text.contains(secret) || (encoded.len() >= 8 && text.contains(&encoded)) {
+            bail!("a secret shows in {place}");
+        }
+    }
+    Ok(())
+}
