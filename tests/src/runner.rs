@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use longeron_testkit::eventually;
+use longeron_testkit::{eventually, that};
 use serde_json::{Value, json};
 use sim_gitlab::{GROUP_ID, PROJECT_ID};
 
@@ -87,6 +87,18 @@ impl<'a> Runner<'a> {
         self.with(json!({"spec": {"forProvider": parameters}}))
     }
 
+    /// Sets the manifest's management policies.
+    #[must_use]
+    pub fn allowing(self, policies: &[&str]) -> Self {
+        self.with(json!({"spec": {"managementPolicies": policies}}))
+    }
+
+    /// Makes the manifest name another connection Secret.
+    #[must_use]
+    pub fn publishing_to(self, secret: &str) -> Self {
+        self.with(json!({"spec": {"writeConnectionSecretToRef": {"name": secret}}}))
+    }
+
     /// Makes the manifest import the runner with this ID.
     #[must_use]
     pub fn importing(self, id: u64) -> Self {
@@ -102,6 +114,12 @@ impl<'a> Runner<'a> {
     pub async fn create(self) -> Result<Self> {
         let runner = self.apply().await?;
         runner.ready().await.map(|_| runner)
+    }
+
+    /// Runs `kubectl replace` with the manifest, which drops the provider's annotations and finalizer.
+    pub async fn replace(&self) -> Result<()> {
+        let arguments = ["replace", "--validate=false", "-f", "-"];
+        eventually("no other write comes between", async || self.world.kubectl(&arguments, &self.manifest).await).await
     }
 
     /// The stored object, if there is one.
@@ -204,6 +222,21 @@ impl<'a> Runner<'a> {
             Ok(token)
         })
         .await
+    }
+
+    /// Waits until it is ready with a working token, and returns how often that token has been reset.
+    pub async fn resets(&self) -> Result<u32> {
+        self.working_token().await?;
+        self.ready().await?;
+        Ok(self.in_gitlab().await?.resets)
+    }
+
+    /// Waits for the end of a pass that began after this call.
+    pub async fn reconcile(&self) -> Result<()> {
+        let request = fastrand::u64(..).to_string();
+        self.annotate("crossplane.io/reconcile-requested-at", Some(&request)).await?;
+        let handled = async || that(self.get().await?["status"]["lastHandledReconcileAt"] == request);
+        eventually("the request for a pass is handled", handled).await
     }
 
     /// The Events about the object.

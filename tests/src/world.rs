@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::{io::Write, process::Stdio, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use longeron_testkit::Cluster;
 use serde_json::{Value, json};
-use sim_gitlab::{ADMIN_TOKEN, Config, Sim};
+use sim_gitlab::{ADMIN_TOKEN, Config, LoggedRequest, Sim};
 
 use crate::{Installation, Kind, Runner};
 
@@ -69,6 +69,37 @@ impl World {
     /// Applies one object, server-side.
     pub async fn apply(&self, object: &Value) -> Result<()> {
         self.cluster.apply(&object.to_string()).await
+    }
+
+    /// Runs `kubectl` with `input`, on another thread so that the simulated GitLab goes on answering.
+    pub(crate) async fn kubectl(&self, arguments: &[&str], input: &Value) -> Result<()> {
+        let mut kubectl = self.cluster.kubectl();
+        let mut child =
+            kubectl.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        child.stdin.take().context("no standard input")?.write_all(input.to_string().as_bytes())?;
+        let output = tokio::task::spawn_blocking(|| child.wait_with_output()).await??;
+        ensure!(output.status.success(), "kubectl failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    }
+
+    /// Patches a Secret in its namespace.
+    pub async fn patch_secret(&self, name: &str, patch: Value) -> Result<()> {
+        self.cluster.patch("v1", "Secret", Some(&self.namespace), name, patch).await.map(drop)
+    }
+
+    /// Deletes a Secret in its namespace.
+    pub async fn remove_secret(&self, name: &str) -> Result<()> {
+        self.cluster.remove("v1", "Secret", Some(&self.namespace), name).await
+    }
+
+    /// The requests to GitLab so far whose path ends in `suffix`.
+    pub fn requests_to(&self, suffix: &str) -> Vec<LoggedRequest> {
+        self.gitlab.requests().into_iter().filter(|request| request.path.ends_with(suffix)).collect()
+    }
+
+    /// The IDs of all runners in GitLab, oldest first.
+    pub fn runner_ids(&self) -> Vec<u64> {
+        self.gitlab.runners().iter().map(|runner| runner.id).collect()
     }
 
     /// A namespaced project runner that is not applied yet.

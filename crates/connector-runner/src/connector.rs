@@ -78,8 +78,8 @@ impl<S: Scope> Connector for Runners<S> {
         S::owner(parameters).map(identity::placement).unwrap_or_default()
     }
 
-    async fn find(&self, client: &Client, _resource: &Resource<S::Kind>, search: &Search) -> Result<Findings> {
-        self.searcher.find(client, search).await
+    async fn find(&self, client: &Client, resource: &Resource<S::Kind>, search: &Search) -> Result<Findings> {
+        self.searcher.find(client, &resource.uid, search).await
     }
 
     async fn unmark(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {

@@ -8,13 +8,15 @@ use std::{
 
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
-use gitlab_client::{AccountId, Client, Error, Owner, Reason, Summary};
+use gitlab_client::{AccountId, Client, Error, Owner, Reason, Runner, Summary};
 use longeron::{Findings, Marker, Search, Time};
 
 use crate::{identity, note};
 
 /// How much earlier than the attempt a runner may seem to have been made, since clocks differ.
-const CLOCK_MARGIN: TimeDelta = TimeDelta::hours(1);
+///
+/// The client already allows for the server's clock. On anything older, a marker can only be a copy.
+const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
 /// Half the number of runners remembered as unmarked.
 const GENERATION: usize = 10_000;
 
@@ -28,7 +30,7 @@ pub(crate) struct Searcher {
 }
 
 impl Searcher {
-    pub(crate) async fn find(&self, client: &Client, search: &Search) -> Result<Findings> {
+    pub(crate) async fn find(&self, client: &Client, uid: &str, search: &Search) -> Result<Findings> {
         let Some(owner) = identity::owner_at(&search.placement) else {
             return Ok(Findings::Impossible("the project or group that the create was meant for is not known".into()));
         };
@@ -42,13 +44,13 @@ impl Searcher {
         }
         let mut found = Vec::new();
         for candidate in candidates {
-            let marker = self.marker_of(client, owner, candidate).await?;
+            let marker = self.marker_of(client, uid, owner, candidate).await?;
             found.extend(marker.map(|marker| (candidate.id.to_string(), marker)));
         }
         Ok(Findings::Complete(found))
     }
 
-    async fn marker_of(&self, client: &Client, owner: Owner, candidate: Summary) -> Result<Option<Marker>> {
+    async fn marker_of(&self, client: &Client, uid: &str, owner: Owner, candidate: Summary) -> Result<Option<Marker>> {
         let seen = (client.account(), owner, candidate);
         if self.memo().contains(&seen) {
             return Ok(None);
@@ -61,15 +63,36 @@ impl Searcher {
             Err(error) => return Err(error.into()),
         };
         let (_, marker) = note::split(runner.maintenance_note.as_deref().unwrap_or_default());
-        if marker.is_none() {
+        let Some(marker) = marker else {
             self.memo().insert(seen);
+            return Ok(None);
+        };
+        if identity::is_elsewhere(&runner, owner) {
+            return Ok(None);
         }
-        Ok(marker.filter(|_| !identity::is_elsewhere(&runner, owner)))
+        // Only the object's own marker has consequences, so no other is worth a request, or a failure.
+        let is_copy = marker.uid() == uid && is_shared_in(client, &runner, owner).await?;
+        Ok((!is_copy).then_some(marker))
     }
 
     fn memo(&self) -> MutexGuard<'_, Memo> {
         self.unmarked.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Whether another project owns the runner and merely shares it with `owner`. That project can write any note.
+async fn is_shared_in(client: &Client, runner: &Runner, owner: Owner) -> Result<bool> {
+    if runner.projects.len() < 2 {
+        return Ok(false);
+    }
+    let insight = client.insight(runner.id).await.with_context(|| {
+        format!(
+            "runner {} has this object's marker, but is shared, and GitLab does not show whether it belongs to \
+             {owner}: if it does, stop sharing it; if not, remove the marker from its maintenance note",
+            runner.id
+        )
+    })?;
+    Ok(insight.owner != Some(owner))
 }
 
 /// Tells a list that waiting will not bring from one that merely failed.

@@ -1,5 +1,10 @@
 //! `provider-gitlab`, run as a process against a real API server and a simulated GitLab.
 
+mod conformance;
+mod creation;
+mod imports;
 mod lifecycle;
 mod outages;
+mod rotation;
 mod settings;
+mod tokens;

@@ -164,6 +164,12 @@ fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
     Some((reason, format!("{what}, and {obstacle}")))
 }
 
+/// Whether the stored status says of the token what would be said at `now`.
+pub(super) fn is_token_reported(facts: &Facts, now: Time) -> bool {
+    let stored = facts.object.status.conditions.get(TOKEN);
+    token(facts, now).is_none_or(|(current, _)| stored.is_some_and(|stored| stored.reason == current.reason))
+}
+
 fn token(facts: &Facts, now: Time) -> Option<Finding> {
     let warn = |holds, reason, why: String| {
         Some((Condition::new(TOKEN, holds, reason).because(&why), Some(Notice::warning(reason, why))))

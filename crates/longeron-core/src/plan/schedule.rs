@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ErrorClass, Facts, Verdict, after, token::Token};
+use super::{ErrorClass, Facts, Reissue, Verdict, after, report::is_token_reported, token::Token};
 use crate::Time;
 
 /// However near the expiry, a failing renewal is not retried faster than this.
@@ -50,12 +50,26 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
     let searching = !facts.record.unsettled.is_empty() && facts.problem(verdict).is_none();
     let search = searching.then(|| after(now, facts.waits.patience()));
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
-    for at in [search, asked, token_deadline(facts, now)].into_iter().flatten() {
+    let missed = is_overtaken(facts, verdict, now).then(|| after(now, FASTEST_RETRY));
+    for at in [search, asked, missed, token_deadline(facts, now)].into_iter().flatten() {
         if at < wake.at {
             wake = Wake { at, urgent: true };
         }
     }
     wake
+}
+
+/// Whether the token fell due or expired after the pass had judged it, so that no deadline is left to wake for.
+fn is_overtaken(facts: &Facts, verdict: &Verdict, now: Time) -> bool {
+    // Any other pass is repeated after its backoff, and may not get as far as the token.
+    let undisturbed = match verdict {
+        Verdict::Refused(problem) => problem.class == ErrorClass::Invalid,
+        verdict => *verdict == Verdict::Idle,
+    };
+    let looked_after =
+        facts.present().is_some() && facts.foreign_secret().is_none() && !facts.object.meta.is_deleting();
+    let renewable = facts.may().update && facts.reissue_reason(now) == Some(Reissue::Due);
+    undisturbed && facts.problems.is_empty() && looked_after && (renewable || !is_token_reported(facts, now))
 }
 
 /// The renewal; past that, tries that draw closer together; then the expiry, to report it.

@@ -2,9 +2,9 @@
 
 use chrono::SubsecRound;
 
-use super::{Edit, Facts, Reissue, Secret};
+use super::{Edit, Facts, Reissue, Secret, SecretWrite, Step};
 use crate::{
-    Lifetime, Renewal, Time,
+    ConnectionDetails, Lifetime, Renewal, Time,
     wire::{Stamp, digest, keys, millis, seconds},
 };
 
@@ -36,7 +36,8 @@ impl Facts {
             return Token::Unwanted;
         }
         let (published, created) = (self.last_published(name).is_some(), self.has_created(name));
-        let revoked = self.present().is_some_and(|present| present.token_is_current == Some(false));
+        let revoked =
+            self.present().is_some_and(|present| present.token_is_current == Some(false)) && !self.has_just_moved();
         if let Some(stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
             && (published || created || !revoked)
         {
@@ -51,8 +52,19 @@ impl Facts {
         }
     }
 
+    /// Whether this pass copied the token in from a former Secret, so that what was observed is about another token.
+    fn has_just_moved(&self) -> bool {
+        let publish = Step::Publish(SecretWrite { data: ConnectionDetails::new(), stamp: None, owned: false });
+        let token = self.secret.as_ref().and_then(|secret| self.token_in(secret));
+        self.has_tried(&publish) && self.former_secrets.iter().any(|former| self.token_in(former) == token)
+    }
+
     pub(super) fn reissue_reason(&self, now: Time) -> Option<Reissue> {
-        let requested = |handled| self.rotation_request().is_some_and(|request| Some(request) != handled);
+        // A token issued while the annotation was absent answers no request, so status has a say too.
+        let recorded = self.object.status.last_handled_rotate_at.as_deref();
+        let requested = |stamped: Option<&str>| {
+            self.rotation_request().is_some_and(|request| Some(request) != stamped.or(recorded))
+        };
         match self.token(now) {
             Token::Moot | Token::Unwanted => None,
             Token::Owed => Some(Reissue::Owed),
@@ -60,9 +72,7 @@ impl Facts {
             Token::Held { revoked: true, .. } => Some(Reissue::Revoked),
             Token::Held { stamp, .. } if self.renewal(&stamp).is_some_and(|due| due.at <= now) => Some(Reissue::Due),
             Token::Held { stamp, .. } => requested(stamp.rotation.as_deref()).then_some(Reissue::Requested),
-            Token::Unpublished => {
-                requested(self.object.status.last_handled_rotate_at.as_deref()).then_some(Reissue::Requested)
-            }
+            Token::Unpublished => requested(None).then_some(Reissue::Requested),
         }
     }
 

@@ -3,3 +3,4 @@
 mod creation;
 mod policies;
 mod scene;
+mod schedule;

@@ -111,6 +111,13 @@ impl Scene {
         panic!("the planner does not settle");
     }
 
+    /// The facts of a pass that has seen `1` and done nothing else.
+    pub(crate) fn observed(&self) -> Facts {
+        let mut facts = self.facts();
+        facts.note_sighting("1", Sighting::Present(Box::default()));
+        facts
+    }
+
     fn search(&self, now: Time) -> Searched {
         let found = self.things.iter().filter_map(|(name, thing)| {
             let marker = thing.marker.clone().filter(|marker| marker.uid() == UID)?;

@@ -1,0 +1,42 @@
+//! A token's deadlines are met however long the other waits are. Here it is due at 200 and expires at 300.
+
+use std::time::Duration;
+
+use longeron_core::{
+    ErrorClass, Time,
+    plan::{self, Facts, Pace, Problem, Stage, Verdict},
+    wire::Action::{Create, Observe},
+};
+
+use crate::scene::{Scene, at};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn wake(facts: &Facts, now: Time) -> Time {
+    plan::wake(facts, &Verdict::Idle, Pace { poll: HOUR, retry: HOUR, sync: HOUR }, now).at
+}
+
+#[test]
+fn a_failing_reset_is_tried_several_times_before_expiry() {
+    let mut facts = Scene::created().observed();
+    assert_eq!(wake(&facts, at(1)), at(200));
+    facts.problems.push(Problem::new(Stage::Rotate, ErrorClass::Unknown, "no answer"));
+    let passes = std::iter::successors(Some(at(200)), |now| Some(wake(&facts, *now)));
+    let (tries, later): (Vec<_>, Vec<_>) = passes.take(50).partition(|time| *time < at(300));
+    assert!((5..30).contains(&tries.len()), "{tries:?}");
+    assert!(later[0] < at(301), "the expiry is reported");
+    assert_eq!(later[1], later[0] + HOUR, "then the backoff rules");
+}
+
+#[test]
+fn a_deadline_that_passes_during_a_pass_is_not_slept_through() {
+    for now in [200, 301] {
+        assert!(wake(&Scene::created().observed(), at(now)) < at(now + 1), "at {now}");
+    }
+    let mut restricted = Scene::created().allowing(&[Observe, Create]);
+    for (now, next) in [(200, at(300)), (301, at(301) + HOUR)] {
+        assert!(wake(&restricted.observed(), at(now)) < at(now + 1), "unreported at {now}");
+        restricted.next(now);
+        assert_eq!(wake(&restricted.observed(), at(now)), next, "reported at {now}");
+    }
+}
