@@ -100,7 +100,7 @@ impl Chaos<'_> {
     }
 
     async fn kill(&self, provider: &mut Provider<'_>, mut rng: Rng) -> Result<()> {
-        while self.pause(Duration::from_millis(rng.u64(1000..8000))).await {
+        while self.pause(process_life(&mut rng)).await {
             provider.check_alive()?;
             provider.kill()?;
             self.kills.update(|count| count + 1);
@@ -126,4 +126,9 @@ impl Chaos<'_> {
         }
         Ok(())
     }
+}
+
+/// Now and then a longer one. On a busy machine the short ones alone never reach the end of the provider's queue.
+fn process_life(rng: &mut Rng) -> Duration {
+    Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(12_000..20_000) } else { rng.u64(1000..7000) })
 }
