@@ -128,7 +128,7 @@ impl Chaos<'_> {
     }
 }
 
-/// Now and then a longer one. On a busy machine the short ones alone never reach the end of the provider's queue.
+/// Now and then a longer one. On a busy machine the short ones alone let the provider finish very little.
 fn process_life(rng: &mut Rng) -> Duration {
     Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(12_000..20_000) } else { rng.u64(1000..7000) })
 }
