@@ -198,3 +198,14 @@ async fn sigterm_finishes_the_writes_in_flight() -> Result<()> {
     assert_eq!(creating.in_gitlab().await?.maintenance_note.as_deref(), Some("ours"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_replace_during_a_create_that_lands_late_leaks_nothing() -> Result<()> {
+    let world = World::new().await?;
+    world.gitlab.set_latency(LATE * 2);
+    let runner = interrupted(&world, world.runner("build"), next_create().commit_late(LATE, 504)).await?;
+    world.gitlab.set_latency(Duration::ZERO);
+    runner.replace().await?;
+    ends_well(&world, &runner).await?;
+    longeron_testkit::consistently(LATE * 2, "no more land", async || that(world.gitlab.runner_count() == 1)).await
+}

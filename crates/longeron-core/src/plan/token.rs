@@ -1,12 +1,15 @@
 //! Judges the published token. It is judged afresh from the Secret in every pass, so a lost reset just happens again.
 
-use chrono::SubsecRound;
+use chrono::{SubsecRound, TimeDelta};
 
 use super::{Edit, Facts, Reissue, Secret, SecretWrite, Step};
 use crate::{
     ConnectionDetails, Lifetime, Renewal, Time,
     wire::{Stamp, digest, keys, millis, seconds},
 };
+
+/// How far this machine's clock may be behind the API server's.
+const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
 
 pub(super) enum Token<'a> {
     /// The kind has none, or there is no external resource to have one.
@@ -35,7 +38,8 @@ impl Facts {
         if !self.wants_secret() {
             return Token::Unwanted;
         }
-        let (published, created) = (self.last_published(name).is_some(), self.has_created(name));
+        let copied = self.object.meta.time(keys::CREATE_SUCCEEDED).is_some_and(|at| self.predates_object(at));
+        let (published, created) = (self.last_published(name).is_some(), self.has_created(name) && !copied);
         let revoked =
             self.present().is_some_and(|present| present.token_is_current == Some(false)) && !self.has_just_moved();
         if let Some(stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
@@ -93,7 +97,15 @@ impl Facts {
         let never_seen =
             [keys::SERVER, keys::ATTEMPT, keys::TOKEN_PUBLISHED].iter().all(|key| meta.annotation(key).is_none());
         let inherited = self.mirrored().map(|(at, _)| at).or(meta.time(keys::CREATE_SUCCEEDED)).filter(|_| never_seen);
-        annotated.or(recorded).or(inherited)
+        // A copied manifest that came without its Secret is an import, and the original's agents still use the token.
+        let has_token = self.secret.as_ref().is_some_and(|secret| self.token_in(secret).is_some());
+        let credible = |at: &Time| has_token || !self.predates_object(*at);
+        annotated.filter(credible).or(recorded).or(inherited.filter(credible))
+    }
+
+    /// Whether an annotation with this date must have been copied from an earlier object.
+    fn predates_object(&self, at: Time) -> bool {
+        self.object.meta.creation_timestamp - at > CLOCK_MARGIN
     }
 
     /// The secret value in `secret`, unless it is blank.

@@ -77,3 +77,13 @@ fn annotations_and_status_each_restore_the_other() {
         assert_eq!(scene.object.status.external, settled.object.status.external);
     }
 }
+
+#[test]
+fn a_copy_of_a_manifest_does_not_reset_the_originals_token() {
+    let mut copy = Scene { secret: None, ..Scene::created() };
+    (copy.object.status, copy.object.meta.creation_timestamp) = (Default::default(), at(3600));
+    for pass in 0..2 {
+        assert_eq!(copy.next(3600 + pass), Step::Finish(Verdict::Idle));
+    }
+    assert!(!copy.object.status.conditions.holds("TokenPublished"));
+}

@@ -75,10 +75,7 @@ impl Pass<'_> {
                 self.insist(|facts| still_open(facts).then(|| facts.rejection(Utc::now()))).await?.go_on()?;
                 Err(Fault::Problem(problem))
             }
-            Err(fault) => {
-                self.facts.record = self.facts.with_unsettled(attempt, Some(&placement), Utc::now());
-                Err(fault)
-            }
+            Err(fault) => self.leave_to_search(attempt, &placement).await.and(Err(fault)),
         }
     }
 
@@ -100,6 +97,7 @@ impl Pass<'_> {
                 return self.unpublish(false).await.and(Err(Fault::Race));
             }
             Recorded::Eventually if self.facts.object.asked_name() != Some(name) => {
+                self.facts.record = self.facts.object.status.external.clone();
                 return self.leave_to_search(attempt, place).await.and(Err(Fault::Race));
             }
             Recorded::Gone | Recorded::Eventually => return Err(Fault::Race),
@@ -113,17 +111,17 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Another controller has moved on without this attempt, so it goes on the list of those to search for.
+    /// Puts the attempt on the list of those to search for, in status, since its annotations may already be gone.
     async fn leave_to_search(&mut self, attempt: Time, placement: &str) -> Acted {
         let mut persistence = Persistence::new(self.controller.shared.options.retry);
         loop {
-            self.facts.record = self.facts.object.status.external.clone();
             self.facts.record = self.facts.with_unsettled(attempt, Some(placement), Utc::now());
             let Err(error) = self.try_save_record().await else { return Ok(()) };
             persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;
             if !self.reread().await {
                 return Ok(());
             }
+            self.facts.record = self.facts.object.status.external.clone();
         }
     }
 
