@@ -7,7 +7,7 @@ WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
 DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev test soak build generate lint debug-binaries need-cargo
+.PHONY: e2e compat help demo dev test soak build generate lint debug-binaries need-cargo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,6 +24,13 @@ test: debug-binaries ## Run every test, against a real API server
 soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count leaks. Takes RUNNERS, DURATION (seconds), SEED
 	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
 	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
+
+e2e: debug-binaries ## Test teardown on the cluster that KUBECONFIG names, such as kind's
+	"$(DEBUG)/e2e"
+
+compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours, and back
+	@test -x "$(PEER)" || { echo "Set PEER to the path of crossplane-contrib/provider-gitlab's binary." >&2; exit 1; }
+	$(WITH_KUBE) "$(DEBUG)/compat" --peer "$(PEER)"
 
 build: need-cargo ## Build the release binaries into target/release
 	cargo build --workspace --locked --release

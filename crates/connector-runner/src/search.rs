@@ -103,6 +103,11 @@ fn unlisted(owner: Owner, error: Error) -> Result<Findings> {
              Among the runners of {owner}, look for one whose maintenance note ends in [longeron:...] with this \
              object's UID"
         ))),
+        Reason::Denied => Ok(Findings::Impossible(format!(
+            "the credential's user may not list the runners of {owner} (with that right and the scope read_api, the \
+             provider would settle this itself). Look there for one whose maintenance note ends in [longeron:...] with \
+             this object's UID"
+        ))),
         Reason::OwnerNotFound => Ok(Findings::Impossible(format!(
             "the runners of {owner} cannot be listed, since it is gone or hidden from the credential"
         ))),

@@ -361,6 +361,10 @@ spec:
                       Its external name, once this object has created it or passed the checks to
                       import it.
                     type: string
+                  resetUnansweredAt:
+                    description: When a token reset got no answer, for as long as it may still take effect.
+                    format: date-time
+                    type: string
                   server:
                     description: The server that holds it.
                     type: string

@@ -29,6 +29,8 @@ impl Connector for Careless {
             "trusting" => observed.token_is_current = None,
             // Compares in a way that no update can satisfy.
             "restless" => observed.diff = Diff::new().compare("tagList", Some("a,b"), "b,a"),
+            // Compares nothing.
+            "lazy" => observed.diff = Diff::new(),
             _ => {}
         }
         Ok(Some(observed))

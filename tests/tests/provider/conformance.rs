@@ -133,6 +133,7 @@ async fn careless_connectors_are_caught() -> Result<()> {
     for (flaw, story, fault, finding) in [
         ("hasty", Story::Create, "POST /api/v4/user/runners", "there are 2 external things"),
         ("trusting", Story::Rotate, "reset_authentication_token lands late", "GitLab does not accept the token"),
+        ("lazy", Story::Update, "with no fault", "the edit changed nothing outside"),
         ("chatty", Story::Create, "with no fault", "a secret shows in the provider's log"),
         ("restless", Story::Create, "with no fault", "the provider keeps writing"),
     ] {

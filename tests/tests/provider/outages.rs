@@ -81,3 +81,30 @@ async fn one_tenants_hanging_server_does_not_hold_up_another() -> Result<()> {
     // Were the two workers kept, each pair of calls would hold them for 20 s, and this would run out of patience.
     sound.runner("build").create().await.map(drop)
 }
+
+#[tokio::test]
+async fn a_mistyped_external_name_that_cannot_be_read_does_not_stop_rotation() -> Result<()> {
+    let world = World::new().await?;
+    world.gitlab.set_token_lifetime(Some(std::time::Duration::from_secs(3)));
+    let runner = world.runner("build").create().await?;
+    let id = runner.id().await?;
+    world.gitlab.inject(Fault::on("GET", "/api/v4/runners/999").reply(403, r#"{"message":"403 Forbidden"}"#));
+    runner.annotate("crossplane.io/external-name", Some("999")).await?;
+    runner.condition("Synced", "False", &format!("still manages {id}")).await?;
+    let resets = || world.gitlab.runner(id).map_or(0, |it| it.resets);
+    let so_far = resets();
+    eventually("it is rotated twice more", async || that(resets() > so_far + 1)).await
+}
+
+#[tokio::test]
+async fn a_reset_that_lands_late_leaves_a_working_token_with_no_graphql_and_no_polls() -> Result<()> {
+    let world = World::private().await?;
+    world.provider.start(&["--poll=1h"])?;
+    world.gitlab.set_graphql(false);
+    let runner = world.runner("build").create().await?;
+    let late = std::time::Duration::from_secs(2);
+    world.gitlab.inject(Fault::on("POST", "*/reset_authentication_token").times(1).commit_late(late, 504));
+    runner.annotate("longeron.dev/rotate-requested-at", Some("now")).await?;
+    eventually("the late reset has landed", async || that(runner.in_gitlab().await?.resets >= 2)).await?;
+    runner.working_token().await.map(drop)
+}

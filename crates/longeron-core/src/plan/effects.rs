@@ -2,7 +2,7 @@
 
 use chrono::SubsecRound;
 
-use super::{Edit, Facts, Searched, SecretWrite, Sighting};
+use super::{Edit, Facts, Problem, Searched, SecretWrite, Sighting};
 use crate::{
     ConnectionDetails, Time,
     wire::{Record, Stamp, Unsettled, digest, keys, seconds},
@@ -103,11 +103,23 @@ impl Facts {
         }
     }
 
+    /// Looking at `name` failed. If the object has another resource to look after, the pass goes on with that one.
+    pub fn note_failed_look(&mut self, name: &str, mut problem: Problem) -> Result<(), Problem> {
+        let Some(own) = self.record.name.as_ref().filter(|own| *own != name && !self.object.meta.is_deleting()) else {
+            return Err(problem);
+        };
+        self.sightings.insert(name.into(), Sighting::Unreadable(problem.message.clone()));
+        let key = keys::EXTERNAL_NAME;
+        problem.message = format!("cannot import {key}: {}. This object still manages {own}", problem.message);
+        self.problems.push(problem);
+        Ok(())
+    }
+
     /// A token reached the Secret, so what was observed about the one before it no longer applies.
     pub fn note_new_token(&mut self, write: &SecretWrite) {
         let name = write.stamp.as_ref().map(|stamp| &stamp.name);
         if let Some(Sighting::Present(present)) = name.and_then(|name| self.sightings.get_mut(name)) {
-            present.token_is_current = None;
+            (present.token_is_current, present.token_expires_at) = (None, None);
             present.details = std::mem::take(&mut present.details).merged(&write.data);
         }
     }

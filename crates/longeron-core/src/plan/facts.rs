@@ -99,6 +99,8 @@ pub struct Secret {
 pub enum Sighting {
     /// The server says that there is no such thing.
     Absent,
+    /// There is no telling, for this reason. Kept only for a name that the object has no claim to yet.
+    Unreadable(String),
     /// There is.
     Present(Box<Present>),
 }
@@ -195,7 +197,7 @@ impl Facts {
     pub fn present(&self) -> Option<&Present> {
         match self.sightings.get(self.name()?)? {
             Sighting::Present(present) => Some(present),
-            Sighting::Absent => None,
+            Sighting::Absent | Sighting::Unreadable(_) => None,
         }
     }
 

@@ -30,6 +30,7 @@ impl Facts {
     pub(super) fn objection_to(&self, name: &str) -> Option<String> {
         match self.sightings.get(name)? {
             Sighting::Absent => Some(format!("{name} does not exist")),
+            Sighting::Unreadable(why) => Some(why.clone()),
             Sighting::Present(present) => self.objection(name, present),
         }
     }

@@ -47,7 +47,8 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
         _ => routine(pace.poll.min(pace.sync)),
     };
     // After a failure the backoff rules, or a create that keeps failing would be sent at the pace of the search.
-    let searching = !facts.record.unsettled.is_empty() && facts.problem(verdict).is_none();
+    let in_doubt = facts.record.reset_unanswered_at.is_some() && facts.may().update && facts.wants_secret();
+    let searching = (in_doubt || !facts.record.unsettled.is_empty()) && facts.problem(verdict).is_none();
     let search = searching.then(|| after(now, facts.waits.patience()));
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
     let missed = is_overtaken(facts, verdict, now).then(|| after(now, FASTEST_RETRY));

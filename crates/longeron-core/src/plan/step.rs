@@ -94,6 +94,8 @@ pub enum Reissue {
     Revoked,
     /// It is near or past its expiry.
     Due,
+    /// An earlier reset may have landed after it, and there is no telling.
+    Doubtful,
     /// The user asked.
     Requested,
 }
@@ -106,6 +108,9 @@ impl Reissue {
             Self::Lost => ("lost", "the connection Secret no longer held the token"),
             Self::Revoked => ("revoked", "the token had been reset by someone else"),
             Self::Due => ("due", "the token was due for renewal"),
+            Self::Doubtful => {
+                ("doubtful", "a reset that got no answer may have replaced it, and that cannot be checked")
+            }
             Self::Requested => ("requested", "longeron.dev/rotate-requested-at has a new value"),
         }
     }

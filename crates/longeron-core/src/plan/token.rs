@@ -2,7 +2,7 @@
 
 use chrono::{SubsecRound, TimeDelta};
 
-use super::{Edit, Facts, Reissue, Secret, SecretWrite, Step};
+use super::{Edit, Facts, Reissue, Secret, SecretWrite, Step, after};
 use crate::{
     ConnectionDetails, Lifetime, Renewal, Time,
     wire::{Stamp, digest, keys, millis, seconds},
@@ -42,9 +42,12 @@ impl Facts {
         let (published, created) = (self.last_published(name).is_some(), self.has_created(name) && !copied);
         let revoked =
             self.present().is_some_and(|present| present.token_is_current == Some(false)) && !self.has_just_moved();
-        if let Some(stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
+        if let Some(mut stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
             && (published || created || !revoked)
         {
+            // An inherited token may have been stamped while the server could not be asked.
+            let stated = self.present().and_then(|present| present.token_expires_at).filter(|_| !revoked);
+            stamp.expires_at = stamp.expires_at.or(stated.map(|at| at.trunc_subsecs(3)));
             return Token::Held { stamp, revoked, moved_from: None };
         }
         let moved = self.former_secrets.iter().find_map(|secret| Some((self.own_stamp(secret, name)?, secret)));
@@ -75,9 +78,24 @@ impl Facts {
             Token::Lost => Some(Reissue::Lost),
             Token::Held { revoked: true, .. } => Some(Reissue::Revoked),
             Token::Held { stamp, .. } if self.renewal(&stamp).is_some_and(|due| due.at <= now) => Some(Reissue::Due),
+            Token::Held { stamp, .. }
+                if self.doubt(&stamp).is_some_and(|until| until <= now) && self.cannot_check() =>
+            {
+                Some(Reissue::Doubtful)
+            }
             Token::Held { stamp, .. } => requested(stamp.rotation.as_deref()).then_some(Reissue::Requested),
             Token::Unpublished => requested(None).then_some(Reissue::Requested),
         }
+    }
+
+    /// Until when a reset that got no answer may still land, and so kill the token with this stamp.
+    pub(super) fn doubt(&self, stamp: &Stamp) -> Option<Time> {
+        Some(after(self.record.reset_unanswered_at?, self.waits.window)).filter(|until| stamp.issued_at < *until)
+    }
+
+    /// Whether the connector, just asked, could not tell if the published token is the current one.
+    pub(super) fn cannot_check(&self) -> bool {
+        self.present().is_some_and(|present| present.token_is_current.is_none())
     }
 
     pub(super) fn renewal(&self, stamp: &Stamp) -> Option<Renewal> {

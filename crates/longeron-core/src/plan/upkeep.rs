@@ -70,15 +70,18 @@ fn annotate(facts: &Facts, name: &str, now: Time) -> Phase {
         change = change.set(keys::CREATED, name.to_owned());
     }
     let mut issued_at = facts.last_published(name);
+    let mut in_doubt = facts.record.reset_unanswered_at.is_some_and(|at| now < super::after(at, facts.waits.window));
     if let Token::Held { stamp, .. } = facts.token(now) {
         issued_at = Some(stamp.issued_at);
         change = facts.with_token(change, &stamp);
+        in_doubt |= facts.doubt(&stamp).is_some() && facts.cannot_check();
     } else if let Some(at) = issued_at {
         change = change.set(keys::TOKEN_PUBLISHED, super::token::published(at, name));
     }
     edit(facts, change)?;
     let token_issued_at = issued_at.filter(|_| facts.has_verified(name));
-    remember(facts, Record { token_issued_at, ..facts.record.clone() })
+    let reset_unanswered_at = facts.record.reset_unanswered_at.filter(|_| in_doubt);
+    remember(facts, Record { token_issued_at, reset_unanswered_at, ..facts.record.clone() })
 }
 
 fn late_initialize(facts: &Facts, present: &Present) -> Phase {

@@ -20,6 +20,8 @@ pub struct Record {
     pub unseen: bool,
     /// When the token that last reached the connection Secret was issued.
     pub token_issued_at: Option<Time>,
+    /// When a token reset got no answer, for as long as it may still take effect.
+    pub reset_unanswered_at: Option<Time>,
     /// Creates whose outcome is unknown, and which are still being searched for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsettled: Vec<Unsettled>,

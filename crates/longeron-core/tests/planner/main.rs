@@ -4,3 +4,4 @@ mod creation;
 mod policies;
 mod scene;
 mod schedule;
+mod tokens;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Suite;
 use crate::{Cluster, Identity, Process};
 
-/// The provider's `--poll`.
+/// The provider's `--poll` in most runs.
 pub(super) const POLL: Duration = Duration::from_millis(250);
 /// The provider's `--search-window`.
 pub(super) const WINDOW: Duration = Duration::from_secs(3);
@@ -30,11 +30,11 @@ impl<'a> Lane<'a> {
         Ok(Self { suite, cluster, domain, identity: cluster.provider_identity(&name, &crds).await? })
     }
 
-    pub(super) fn start_provider(&self, kubeconfig: &Path) -> Result<Process> {
+    pub(super) fn start_provider(&self, kubeconfig: &Path, poll: Duration) -> Result<Process> {
         let mut command = (self.suite.command)();
         command.env("KUBECONFIG", kubeconfig).env("NO_PROXY", "127.0.0.1");
         command.args(["--debug", "--metrics-bind-address=0", "--retry=50ms", "--creation-grace=1s"]);
-        command.arg(format!("--api-domain={}", self.domain)).arg(format!("--poll={}ms", POLL.as_millis()));
+        command.arg(format!("--api-domain={}", self.domain)).arg(format!("--poll={}ms", poll.as_millis()));
         command.arg(format!("--search-window={}ms", WINDOW.as_millis()));
         Process::spawn(command)
     }

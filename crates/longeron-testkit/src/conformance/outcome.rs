@@ -40,6 +40,19 @@ impl Outcome {
         Ok(())
     }
 
+    /// Fails unless the story did its work, and did it on the thing that was there before.
+    pub(super) fn check_effect(&self, story: Story, before: &Self) -> Result<()> {
+        let name =
+            |it: &Self| Some(it.resource.as_ref()?["metadata"]["annotations"]["crossplane.io/external-name"].clone());
+        match story {
+            Story::Update => ensure!(self.things != before.things, "the edit changed nothing outside"),
+            Story::Rotate => ensure!(self.details()? != before.details()?, "the connection details are the old ones"),
+            _ => return Ok(()),
+        }
+        ensure!(name(self) == name(before), "the external thing was replaced");
+        Ok(())
+    }
+
     pub(super) fn details(&self) -> Result<BTreeMap<String, Vec<u8>>> {
         let data = self.secret.as_ref().and_then(|secret| secret["data"].as_object()).into_iter().flatten();
         data.map(|(key, value)| Ok((key.clone(), BASE64_STANDARD.decode(value.as_str().unwrap_or_default())?)))

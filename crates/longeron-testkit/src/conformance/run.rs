@@ -33,11 +33,11 @@ pub(super) struct Recording {
 }
 
 pub(super) async fn record<S: Service>(lane: &Lane<'_>, service: &S, story: Story) -> Result<Recording> {
-    let run = Run::new(lane, service).await?;
+    let run = Run::new(lane, service, POLL).await?;
     let recording = async {
-        run.prepare(story).await?;
+        let before = run.prepare(story).await?;
         run.begin(story).await?;
-        let shape = run.settle(story, None).await?;
+        let shape = run.settle(story, &before, None).await?;
         Ok(Recording { story, writes: run.tap.writes(), shape })
     };
     run.conclude(recording.await).await
@@ -49,9 +49,15 @@ pub(super) async fn rerun<S: Service>(
     clean: &Recording,
     trial: &Trial,
 ) -> Result<()> {
+    // Polls would make up for a wake-up that a troubled watch lost. Only they can find a deletion outside, though.
+    let poll = if matches!(trial, Trial::Watches(_)) && clean.story != Story::Recreate {
+        Duration::from_secs(3600)
+    } else {
+        POLL
+    };
     for _ in 0..TRIES {
         let service = start().await?;
-        let run = Run::new(lane, &service).await?;
+        let run = Run::new(lane, &service, poll).await?;
         if run.conclude(run.undergo(clean, trial).await).await? {
             return Ok(());
         }
@@ -63,6 +69,7 @@ struct Run<'a, S> {
     lane: &'a Lane<'a>,
     service: &'a S,
     site: Site,
+    poll: Duration,
     tap: Arc<Tap>,
     kubeconfig: NamedTempFile,
     providers: Mutex<Vec<Process>>,
@@ -70,7 +77,7 @@ struct Run<'a, S> {
 }
 
 impl<'a, S: Service> Run<'a, S> {
-    async fn new(lane: &'a Lane<'a>, service: &'a S) -> Result<Self> {
+    async fn new(lane: &'a Lane<'a>, service: &'a S, poll: Duration) -> Result<Self> {
         let (tap, mut config) = (Tap::new(), kube::Config::new(service.url().parse()?));
         config.default_retry = false;
         let route = |side, upstream, is_write| Route { side, upstream, is_write, tap: tap.clone() };
@@ -85,7 +92,7 @@ impl<'a, S: Service> Run<'a, S> {
         std::fs::write(&kubeconfig, contents.to_string())?;
         let namespace = lane.cluster.namespace("conformance").await?;
         let site = Site { domain: lane.domain.clone(), namespace, url: external.url.clone() };
-        Ok(Self { lane, service, site, tap, kubeconfig, providers: Mutex::default(), _proxies: [api, external] })
+        Ok(Self { lane, service, site, poll, tap, kubeconfig, providers: Mutex::default(), _proxies: [api, external] })
     }
 
     fn providers(&self) -> MutexGuard<'_, Vec<Process>> {
@@ -93,7 +100,7 @@ impl<'a, S: Service> Run<'a, S> {
     }
 
     fn start_provider(&self) -> Result<()> {
-        self.lane.start_provider(self.kubeconfig.path()).map(|process| self.providers().push(process))
+        self.lane.start_provider(self.kubeconfig.path(), self.poll).map(|process| self.providers().push(process))
     }
 
     fn kill_providers(&self) -> Result<()> {
@@ -101,7 +108,7 @@ impl<'a, S: Service> Run<'a, S> {
     }
 
     /// Brings things to where the story begins.
-    async fn prepare(&self, story: Story) -> Result<()> {
+    async fn prepare(&self, story: Story) -> Result<Outcome> {
         for object in self.service.prerequisites(&self.site) {
             self.lane.cluster.apply_object(&object).await?;
         }
@@ -125,7 +132,7 @@ impl<'a, S: Service> Run<'a, S> {
             self.await_quiet(Story::Create, None, POLL).await?;
         }
         self.tap.rewind();
-        Ok(())
+        self.outcome().await
     }
 
     async fn begin(&self, story: Story) -> Result<()> {
@@ -149,7 +156,7 @@ impl<'a, S: Service> Run<'a, S> {
         if matches!(trial, Trial::TwoProviders) {
             self.start_provider()?;
         }
-        self.prepare(story).await?;
+        let before = self.prepare(story).await?;
         if let Trial::Watches(weather) = trial {
             self.tap.set_weather(*weather);
         }
@@ -158,10 +165,10 @@ impl<'a, S: Service> Run<'a, S> {
         if let Some((trap, point, way)) = trap {
             tokio::select! {
                 caught = trap => self.go_wrong(caught?, point.side, way, story).await?,
-                ended = self.settle(story, Some(&clean.shape)) => return ended.map(|_| false),
+                ended = self.settle(story, &before, Some(&clean.shape)) => return ended.map(|_| false),
             }
         }
-        self.settle(story, Some(&clean.shape)).await.map(|_| true)
+        self.settle(story, &before, Some(&clean.shape)).await.map(|_| true)
     }
 
     async fn go_wrong(&self, mut write: Caught, side: Side, way: Way, story: Story) -> Result<()> {
@@ -192,8 +199,9 @@ impl<'a, S: Service> Run<'a, S> {
     }
 
     /// Waits for the story's end and the provider's silence, checks that it kept its secrets, and returns the shape.
-    async fn settle(&self, story: Story, clean: Option<&Value>) -> Result<Value> {
+    async fn settle(&self, story: Story, before: &Outcome, clean: Option<&Value>) -> Result<Value> {
         let outcome = self.await_quiet(story, clean, POLL * 3).await?;
+        outcome.check_effect(story, before)?;
         let (secrets, resource) = (self.service.secrets(), self.service.resource(&self.site));
         let events = self.lane.cluster.list("v1", "Event", Some(Address::of(&resource)?.namespace)).await?;
         let configs: Vec<_> = outcome.prerequisites.iter().flatten().map(|it| &it["status"]).collect();

@@ -52,7 +52,10 @@ impl Pass<'_> {
             self.lock(format!("import {} {} {name}", controller.kind.connector, session.server))?;
         }
         let observe = self.call(Stage::Observe, controller.connector.observe(&session.client, self.subject(name)));
-        let mut present = self.unless_stopping(observe).await??;
+        let mut present = match self.unless_stopping(observe).await? {
+            Err(Fault::Problem(problem)) => return self.facts.note_failed_look(name, problem).map_err(Fault::Problem),
+            observed => observed?,
+        };
         if let Some(present) = present.as_mut().filter(|_| importing) {
             let (directory, object) = (&controller.shared.directory, &self.facts.object);
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);

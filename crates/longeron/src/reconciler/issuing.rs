@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
     plan::{Edit, Facts, Notice, Reissue, Stage, backoff},
@@ -133,7 +133,11 @@ impl Pass<'_> {
         self.committed = true;
         for _ in 0..MAX_RESETS {
             let issued = self.call(Stage::Rotate, controller.connector.reissue(&session.client, self.subject(&name)));
-            let issued = issued.await?;
+            let issued = issued.await.inspect_err(|fault| {
+                if matches!(fault, Fault::Problem(problem) if problem.class == ErrorClass::Unknown) {
+                    self.facts.record.reset_unanswered_at = Some(Utc::now().trunc_subsecs(3));
+                }
+            })?;
             let write = self.facts.issued(&name, issued.details, issued.expires_at, Utc::now());
             let Some(stamp) = &write.stamp else {
                 return Err(Fault::new(Stage::Rotate, format!("the provider returned no {key}, which is a bug")));
