@@ -1,6 +1,7 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 DEBUG := $(TARGET_DIR)/debug
 PACKAGE_DIR := package
+REFERENCE := docs/reference.md
 
 # Installs etcd, kube-apiserver and kubectl on first use, and tells the command that follows where they are.
 WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
@@ -35,9 +36,10 @@ compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours
 build: need-cargo ## Build the release binaries into target/release
 	cargo build --workspace --locked --release
 
-generate: debug-binaries ## Rewrite the CRDs in package/ from the Rust types
+generate: debug-binaries ## Rewrite the CRDs and the field reference from the Rust types
 	rm -rf "$(PACKAGE_DIR)/provider-gitlab/crds"
 	"$(DEBUG)/provider-gitlab" crds --output "$(PACKAGE_DIR)/provider-gitlab/crds"
+	"$(DEBUG)/crd-reference" "$(PACKAGE_DIR)"/provider-gitlab/crds/*.yaml >"$(REFERENCE)"
 
 lint: need-cargo ## Check formatting, and run Clippy
 	cargo fmt --all --check

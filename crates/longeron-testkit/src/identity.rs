@@ -56,7 +56,7 @@ impl Cluster {
     /// Leases; and read CRDs. Use a different name in each test that looks at [`requests`](Self::requests).
     pub async fn provider_identity(&self, name: &str, crds: &[CustomResourceDefinition]) -> Result<Identity> {
         let (username, rules) = (format!("system:serviceaccount:{NAMESPACE}:{name}"), provider_rules(crds));
-        for object in account_with_role(name, &rules) {
+        for object in provider_account(NAMESPACE, name, crds) {
             self.apply_object(&object).await?;
         }
         let mut wait = Wait::until("the provider's role takes effect");
@@ -107,18 +107,21 @@ fn rule(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": groups, "resources": resources, "verbs": verbs})
 }
 
-fn account_with_role(name: &str, rules: &[Value]) -> [Value; 4] {
+/// The objects behind [`Cluster::provider_identity`], for use on another cluster: a namespace, a service account, a
+/// ClusterRole and its binding.
+pub fn provider_account(namespace: &str, name: &str, crds: &[CustomResourceDefinition]) -> Vec<Value> {
+    let rules = provider_rules(crds);
     let (rbac_v1, role) = (format!("{RBAC}/v1"), format!("crossplane:provider:{name}:system"));
-    [
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}),
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": NAMESPACE}}),
+    vec![
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}),
         json!({"apiVersion": rbac_v1, "kind": "ClusterRole", "metadata": {"name": role}, "rules": rules}),
         json!({
             "apiVersion": rbac_v1,
             "kind": "ClusterRoleBinding",
             "metadata": {"name": role},
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE}],
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
         }),
     ]
 }

@@ -58,6 +58,6 @@ mod watchdog;
 
 pub use audit::ApiRequest;
 pub use cluster::Cluster;
-pub use identity::Identity;
+pub use identity::{Identity, provider_account};
 pub use poll::{consistently, eventually, eventually_within, that};
 pub use process::Process;

@@ -1,0 +1,126 @@
+//! Prints a Markdown field reference for the CRD files given as arguments.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+/// One field. Sorting by path puts `spec` before `status`, and a field before its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    path: String,
+    type_: String,
+    description: String,
+}
+
+fn main() -> Result<()> {
+    let read = |path: String| -> Result<Value> {
+        let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        serde_saphyr::from_str(&text).with_context(|| format!("{path} is not YAML"))
+    };
+    print!("{}", reference(&std::env::args().skip(1).map(read).collect::<Result<Vec<_>>>()?));
+    Ok(())
+}
+
+fn reference(crds: &[Value]) -> String {
+    // The scopes of a kind share a section, and so do the provider configs.
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    let mut crds: Vec<_> = crds.iter().collect();
+    // The shell's order depends on the locale.
+    crds.sort_by_key(|crd| text(&crd["metadata"]["name"]));
+    for crd in crds {
+        let (names, group) = (&crd["spec"]["names"], text(&crd["spec"]["group"]).replace(".m.", "."));
+        let kind = text(&names["kind"]).replace("ClusterProviderConfig", "ProviderConfig");
+        families.entry((kind.starts_with("ProviderConfig"), kind, group)).or_default().push(crd);
+    }
+    let managed: Vec<_> = families.iter().filter(|(key, _)| !key.0).map(|(_, family)| rows_of(family)).collect();
+    let is_shared = |row: &&Row| managed.len() > 1 && managed.iter().all(|rows| rows.contains(row));
+    let shared: BTreeSet<_> = managed.iter().flatten().filter(is_shared).cloned().collect();
+
+    let mut page = String::from("# Field reference\n\nGenerated from the CRDs by `make generate`. Do not edit.\n");
+    if !shared.is_empty() {
+        page += &format!("\n## Every managed resource\n\n{}", table(&shared));
+    }
+    for ((is_config, kind, group), family) in &families {
+        let title =
+            if *is_config { kind.clone() } else { format!("{kind} ({})", group.split('.').next().unwrap_or("")) };
+        page += &format!("\n## {title}\n\n");
+        for spec in family.iter().map(|crd| &crd["spec"]) {
+            let (version, scope) = (&spec["versions"][0], text(&spec["scope"]).to_lowercase());
+            let (kind, about) =
+                (text(&spec["names"]["kind"]), text(&version["schema"]["openAPIV3Schema"]["description"]));
+            page += &format!("- `{kind}` in `{}/{}`, {scope}. {about}\n", text(&spec["group"]), text(&version["name"]));
+        }
+        let own = if *is_config { rows_of(family) } else { &rows_of(family) - &shared };
+        page += &if own.is_empty() { String::new() } else { format!("\n{}", table(&own)) };
+    }
+    page
+}
+
+/// The fields of all these CRDs. Those that only one scope has say so.
+fn rows_of(family: &[&Value]) -> BTreeSet<Row> {
+    let mut scopes = BTreeMap::<_, Vec<_>>::new();
+    for spec in family.iter().map(|crd| &crd["spec"]) {
+        let mut rows = Vec::new();
+        collect("", &spec["versions"][0]["schema"]["openAPIV3Schema"], &mut rows);
+        rows.into_iter().for_each(|row| scopes.entry(row).or_default().push(text(&spec["scope"])));
+    }
+    let noted = scopes.into_iter().map(|(row, scopes)| match scopes[0] {
+        _ if scopes.len() == family.len() => row,
+        "Cluster" => Row { description: format!("*Cluster-scoped.* {}", row.description), ..row },
+        _ => Row { description: format!("*Namespaced.* {}", row.description), ..row },
+    });
+    noted.collect()
+}
+
+fn collect(prefix: &str, schema: &Value, rows: &mut Vec<Row>) {
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        if prefix.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) {
+            continue;
+        }
+        let is_list = field["type"] == "array";
+        let item = if is_list { &field["items"] } else { field };
+        let choices =
+            item["enum"].as_array().map(|all| all.iter().map(|it| format!("`{}`", text(it))).collect::<Vec<_>>());
+        let mut type_ = choices.map_or_else(|| text(&item["type"]).into(), |choices| choices.join(", "));
+        type_ = if is_list { format!("list of {type_}") } else { type_ };
+        if schema["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)) {
+            type_ += "; required";
+        }
+        type_.extend(field.get("default").map(|default| format!("; default `{default}`")));
+        let description = text(&field["description"]).replace('\n', " ").replace('|', "\\|");
+        rows.push(Row { path: format!("{prefix}{name}"), type_, description });
+        collect(&format!("{prefix}{name}{}.", if is_list { "[]" } else { "" }), item, rows);
+    }
+}
+
+fn table(rows: &BTreeSet<Row>) -> String {
+    let lines = rows.iter().map(|Row { path, type_, description }| format!("| `{path}` | {type_} | {description} |\n"));
+    format!("| Field | Type | Description |\n|---|---|---|\n{}", lines.collect::<String>())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_field_is_listed_once_and_says_if_only_one_scope_has_it() {
+        let crd = |group, scope, properties: Value| {
+            let version = json!({"name": "v1", "schema": {"openAPIV3Schema": {"properties": properties}}});
+            json!({"spec": {"group": group, "scope": scope, "names": {"kind": "Jar"}, "versions": [version]}})
+        };
+        let tags = json!({"type": "array", "items": {"type": "string"}, "description": "a | b"});
+        let page = reference(&[
+            crd("shelf.example.org", "Cluster", json!({"tags": tags, "lid": {"type": "boolean", "default": true}})),
+            crd("shelf.m.example.org", "Namespaced", json!({"tags": tags})),
+        ]);
+        let rows = "| `lid` | boolean; default `true` | *Cluster-scoped.*  |\n| `tags` | list of string | a \\| b |\n";
+        assert!(page.ends_with(rows), "{page}");
+    }
+}

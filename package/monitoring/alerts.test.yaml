@@ -1,0 +1,26 @@
+# Run with `promtool test rules alerts.test.yaml`.
+rule_files: [alerts.yaml]
+tests:
+  - name: a short-lived token pages only once its renewal is overdue
+    input_series:
+      - {series: 'longeron_token_expiry_seconds{gvk="a"}', values: 600x30}
+      - {series: 'longeron_tokens_overdue{gvk="a"}', values: 0x10 1x19}
+      - {series: 'longeron_unhealthy_resources{gvk="a"}', values: 0x30}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 10m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="LongeronTokenExpiring"}', value: 1}
+          - {labels: '{alertname="LongeronTokenRenewalOverdue"}', value: 1}
+  - name: an object is stuck after 15 minutes, and a silent provider is noticed
+    input_series:
+      - {series: 'longeron_unhealthy_resources{gvk="a"}', values: 1x20 stale}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 14m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="LongeronResourceStuck"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="LongeronProviderDown"}', value: 1}]

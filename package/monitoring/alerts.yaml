@@ -1,0 +1,33 @@
+# Prometheus alert rules for any Longeron provider. With the Prometheus Operator, put `groups` in a PrometheusRule's spec.
+groups:
+  - name: longeron
+    rules:
+      - alert: LongeronTokenRenewalOverdue
+        expr: max by (gvk) (longeron_tokens_overdue) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tokens of {{ $labels.gvk }} are past their renewal time."
+          description: Find them by the TOKEN-RENEW-AT column of `kubectl get managed -A`. Their conditions say why.
+      # A healthy token is replaced with a third of its life left, so nearness alone would page for short lives.
+      - alert: LongeronTokenExpiring
+        expr: min by (gvk) (longeron_token_expiry_seconds) < 3600 and max by (gvk) (longeron_tokens_overdue) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A token of {{ $labels.gvk }} has expired or will within the hour, and renewal is overdue."
+          description: Whatever uses it stops working at expiry. See the object's Synced and TokenPublished conditions.
+      - alert: LongeronResourceStuck
+        expr: max by (gvk) (longeron_unhealthy_resources) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "For 15 minutes, some {{ $labels.gvk }} has not been Ready and Synced."
+          description: Find it with `kubectl get managed -A`. Its Synced condition names the cause and the fix.
+      - alert: LongeronProviderDown
+        expr: absent(longeron_unhealthy_resources)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No Longeron provider is being scraped.
+          description: While it is down, no token is renewed and the other alerts cannot fire.

@@ -1,0 +1,29 @@
+//! A simulated GitLab that speaks TLS, under a CA of its own.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use sim_gitlab::{Config, Sim, Tls};
+
+pub(crate) struct GitLab {
+    pub(crate) sim: Sim,
+    pub(crate) url: String,
+    /// The CA's certificate, in PEM.
+    pub(crate) authority: String,
+}
+
+impl GitLab {
+    /// Listens on `address`, with a certificate for `host` alone.
+    pub(crate) async fn start(address: IpAddr, host: &str) -> Result<Self> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "Simulated GitLab CA");
+        let (authority, key) = (CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?, KeyPair::generate()?);
+        let certificate = CertificateParams::new([host.into()])?.signed_by(&key, &authority)?;
+        let tls = Some(Tls { cert_pem: certificate.pem(), key_pem: key.serialize_pem() });
+        let sim = Sim::start_with(Config { listen: (address, 0).into(), tls, ..Config::default() }).await?;
+        let url = format!("https://{host}:{}", sim.url().rsplit(':').next().unwrap_or_default());
+        Ok(Self { sim, url, authority: authority.pem() })
+    }
+}

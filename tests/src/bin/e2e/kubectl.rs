@@ -1,0 +1,89 @@
+//! The cluster, driven as a user would drive it.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use longeron_testkit::eventually_within;
+use serde_json::{Value, json};
+use tokio::{io::AsyncWriteExt, process::Command, time::Duration};
+
+/// Pulling an image or finalizing a namespace is slow on a busy machine.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Runs kubectl with arguments that are separated by spaces, and returns what it prints.
+pub(crate) async fn kubectl(arguments: &str) -> Result<String> {
+    with_input(arguments, "").await
+}
+
+pub(crate) async fn with_input(arguments: &str, input: &str) -> Result<String> {
+    let mut command = Command::new("kubectl");
+    command.args(arguments.split_whitespace()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.kill_on_drop(true).spawn().context("cannot run kubectl: is it on PATH?")?;
+    child.stdin.take().context("no input")?.write_all(input.as_bytes()).await?;
+    let output = child.wait_with_output().await?;
+    ensure!(output.status.success(), "kubectl {arguments}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+pub(crate) async fn apply(objects: &[Value]) -> Result<()> {
+    with_input("apply --server-side --force-conflicts -f -", &list(objects)).await.map(drop)
+}
+
+pub(crate) async fn delete(objects: &[Value]) -> Result<()> {
+    with_input("delete --ignore-not-found --timeout=3m -f -", &list(objects)).await.map(drop)
+}
+
+fn list(objects: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
+}
+
+/// `kubectl get WHAT` as JSON, or null if there is no such object.
+pub(crate) async fn get(what: &str) -> Result<Value> {
+    let text = kubectl(&format!("get {what} --ignore-not-found -o json")).await?;
+    Ok(if text.trim().is_empty() { Value::Null } else { serde_json::from_str(&text)? })
+}
+
+/// The object, or the items of the list.
+pub(crate) async fn all(what: &str) -> Result<Vec<Value>> {
+    Ok(match get(what).await? {
+        Value::Null => Vec::new(),
+        one => one["items"].as_array().cloned().unwrap_or_else(|| vec![one]),
+    })
+}
+
+/// Waits until `check` passes, looking about once a second, since each look starts a process.
+pub(crate) async fn until<T>(what: &str, check: impl AsyncFn() -> Result<T>) -> Result<T> {
+    eventually_within(PATIENCE, what, async || {
+        let result = check().await;
+        if result.is_err() {
+            tokio::time::sleep(Duration::from_millis(700)).await;
+        }
+        result
+    })
+    .await
+}
+
+/// Waits until there is something, and all of it has the condition with this status.
+pub(crate) async fn condition(what: &str, type_: &str, status: &str) -> Result<Vec<Value>> {
+    until(&format!("{what} has {type_}={status}"), async || {
+        let objects = all(what).await?;
+        ensure!(!objects.is_empty(), "there is none");
+        for object in &objects {
+            let conditions = &object["status"]["conditions"];
+            let holds =
+                conditions.as_array().into_iter().flatten().any(|it| it["type"] == type_ && it["status"] == status);
+            ensure!(holds, "{} has {conditions}", object["metadata"]["name"]);
+        }
+        Ok(objects)
+    })
+    .await
+}
+
+pub(crate) async fn gone(what: &str) -> Result<()> {
+    until(&format!("{what} is gone"), async || {
+        let left: Vec<_> = all(what).await?.iter().map(|it| json!([it["metadata"], it["status"]])).collect();
+        ensure!(left.is_empty(), "{}", json!(left));
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,52 @@
+//! The provider as a process on this machine, under Crossplane's role.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use longeron_testkit::{Process, provider_account};
+use longeron_tests::provider_binary;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::kubectl::{apply, delete, kubectl, with_input};
+
+/// So that no real provider's CRDs or objects on the cluster are touched.
+pub(crate) const DOMAIN: &str = "e2e.longeron.test";
+/// Of the service account and its namespace.
+pub(crate) const NAME: &str = "longeron-e2e";
+
+/// The CRDs and the service account.
+pub(crate) struct Setup {
+    objects: Vec<Value>,
+    kubeconfig: NamedTempFile,
+}
+
+impl Setup {
+    pub(crate) async fn install() -> Result<Self> {
+        let printed = Command::new(provider_binary()?).args(["crds", "--api-domain", DOMAIN]).output()?;
+        ensure!(printed.status.success(), "cannot print the CRDs");
+        let yaml = str::from_utf8(&printed.stdout)?;
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
+        objects.extend(provider_account(NAME, NAME, &serde_saphyr::from_multiple(yaml)?));
+        apply(&objects).await?;
+        with_input("wait --for=condition=Established -f -", yaml).await?;
+
+        let mut config: Value = serde_json::from_str(&kubectl("config view --minify --flatten -o json").await?)?;
+        let token = kubectl(&format!("create token {NAME} -n {NAME} --duration=2h")).await?;
+        config["users"][0]["user"] = json!({"token": token.trim()});
+        let kubeconfig = NamedTempFile::new()?;
+        std::fs::write(&kubeconfig, config.to_string())?;
+        Ok(Self { objects, kubeconfig })
+    }
+
+    pub(crate) fn start(&self) -> Result<Process> {
+        let mut command = Command::new(provider_binary()?);
+        command.args(["--api-domain", DOMAIN, "--metrics-bind-address=0", "--search-window=10s"]);
+        command.env("KUBECONFIG", self.kubeconfig.path());
+        Process::spawn(command)
+    }
+
+    pub(crate) async fn uninstall(self) -> Result<()> {
+        delete(&self.objects).await
+    }
+}

@@ -1,0 +1,87 @@
+//! A namespace that holds runners, their config, its credential and its CA.
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use sim_gitlab::ADMIN_TOKEN;
+
+use crate::{
+    gitlab::GitLab,
+    kubectl::{apply, get, gone, kubectl, until},
+};
+
+pub(crate) struct Team {
+    pub(crate) namespace: String,
+    pub(crate) gitlab: GitLab,
+    domain: String,
+}
+
+impl Team {
+    /// Makes the namespace, with all but the runners. The config is called `gitlab`.
+    pub(crate) async fn new(domain: &str, gitlab: GitLab) -> Result<Self> {
+        let namespace = format!("longeron-e2e-{:08x}", fastrand::u32(..));
+        let metadata = |name| json!({"name": name, "namespace": namespace});
+        let selector = |name, key| json!({"name": name, "namespace": namespace, "key": key});
+        apply(&[
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata("credential"), "stringData": {"token": ADMIN_TOKEN}}),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("ca"), "data": {"ca.crt": gitlab.authority}}),
+            json!({
+                "apiVersion": format!("gitlab.m.{domain}/v1beta1"),
+                "kind": "ProviderConfig",
+                "metadata": metadata("gitlab"),
+                "spec": {
+                    "baseURL": gitlab.url,
+                    "caBundle": {"configMapKeyRef": selector("ca", "ca.crt")},
+                    "credentials": {"source": "Secret", "secretRef": selector("credential", "token")},
+                },
+            }),
+        ])
+        .await?;
+        Ok(Self { namespace, gitlab, domain: domain.into() })
+    }
+
+    /// The manifest of a runner in `projects`, `groups` or `instance`, whose Secret has its name.
+    pub(crate) fn runner(&self, scope: &str, name: &str, parameters: Value) -> Value {
+        json!({
+            "apiVersion": format!("{scope}.gitlab.m.{}/v1alpha1", self.domain),
+            "kind": "Runner",
+            "metadata": {"name": name, "namespace": self.namespace},
+            "spec": {
+                "forProvider": parameters,
+                "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"},
+                "writeConnectionSecretToRef": {"name": name},
+            },
+        })
+    }
+
+    /// Arguments for kubectl that name `what` in this namespace. `DOMAIN` in it stands for the end of our groups.
+    pub(crate) fn its(&self, what: &str) -> String {
+        format!("-n {} {}", self.namespace, what.replace("DOMAIN", &format!("gitlab.m.{}", self.domain)))
+    }
+
+    /// Waits until the Secret's token is one that GitLab accepts, and returns it.
+    pub(crate) async fn working_token(&self, secret: &str) -> Result<String> {
+        until(&format!("the token in {secret} works"), async || {
+            let secret = get(&self.its(&format!("secret {secret}"))).await?;
+            let token =
+                String::from_utf8(BASE64_STANDARD.decode(secret["data"]["token"].as_str().context("no token")?)?)?;
+            ensure!(self.gitlab.sim.accepts(&token).is_some(), "GitLab refuses it");
+            Ok(token)
+        })
+        .await
+    }
+
+    pub(crate) async fn start_deletion(&self) -> Result<()> {
+        kubectl(&format!("delete namespace {} --wait=false --ignore-not-found", self.namespace)).await.map(drop)
+    }
+
+    /// Deletes the namespace, waits until it is gone, and checks that GitLab has only `orphans` runners left.
+    pub(crate) async fn disband(&self, orphans: usize) -> Result<()> {
+        self.start_deletion().await?;
+        gone(&format!("namespace {}", self.namespace)).await?;
+        let left = self.gitlab.sim.runner_count();
+        ensure!(left == orphans, "GitLab has {left} runners left, not {orphans}");
+        Ok(())
+    }
+}
