@@ -1,6 +1,6 @@
 //! The spec that the three provider-config kinds share.
 
-use longeron_core::Credentials;
+use longeron_core::{Credentials, KeySelector};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,40 @@ pub struct ProviderConfigSpec {
     pub credentials: ConfigCredentials,
     /// Accepts any TLS certificate, which lets anyone on the network path read the tokens. For testing only.
     pub insecure_skip_verify: Option<bool>,
+    /// Certificate authorities to trust as well as the system's, as PEM. Give exactly one of `secretKeyRef` and
+    /// `configMapKeyRef`.
+    pub ca_bundle: Option<CaBundle>,
+    /// The proxy through which to reach GitLab. If this is left out, the provider's own `HTTPS_PROXY`, `HTTP_PROXY` and
+    /// `NO_PROXY` apply.
+    pub proxy: Option<ProxySpec>,
+    /// The most requests that the provider sends with this credential in a minute. GitLab's own rate limit is followed
+    /// in any case. If several configs have the same server and credential, the lowest cap holds for them all.
+    #[schemars(range(min = 1))]
+    pub max_requests_per_minute: Option<i64>,
+}
+
+/// Where the certificates are.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CaBundle {
+    /// The key of a Secret that holds them.
+    pub secret_key_ref: Option<KeySelector>,
+    /// The key of a ConfigMap that holds them.
+    pub config_map_key_ref: Option<KeySelector>,
+}
+
+/// An HTTP proxy.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ProxySpec {
+    /// The proxy's address, such as `http://proxy.example.com:3128`, with no user name or password.
+    pub url: String,
+    /// Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all.
+    pub no_proxy: Option<Vec<String>>,
+    /// The key of a Secret that holds `user:password`, if the proxy asks for them.
+    pub credentials_secret_ref: Option<KeySelector>,
 }
 
 /// Where the access token is, and what kind it is.

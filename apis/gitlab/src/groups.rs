@@ -37,6 +37,9 @@ pub struct Parameters {
     /// The numeric ID of the group that owns the runner, in which the credential needs the Owner role. A runner cannot
     /// move to another group.
     pub group_id: Option<i64>,
+    /// The group's whole path, such as `team/sub`, in place of `groupId`: give only one of the two. Case does not
+    /// matter. To look it up, the credential needs the scope `read_api` or `api`.
+    pub group_path: Option<String>,
     /// The settings that every runner has.
     #[serde(flatten)]
     pub settings: RunnerSettings,

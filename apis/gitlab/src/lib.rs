@@ -11,5 +11,5 @@ pub mod instance;
 pub mod projects;
 mod runner;
 
-pub use config::{ConfigCredentials, ProviderConfigSpec};
+pub use config::{CaBundle, ConfigCredentials, ProviderConfigSpec, ProxySpec};
 pub use runner::{AccessLevel, RunnerSettings, RunnerState, TOKEN};

@@ -37,6 +37,9 @@ pub struct Parameters {
     /// The numeric ID of the project that owns the runner, in which the credential needs the Maintainer role. A runner
     /// cannot move to another project.
     pub project_id: Option<i64>,
+    /// The project's whole path, such as `team/sub/app`, in place of `projectId`: give only one of the two. Case does
+    /// not matter. To look it up, the credential needs the scope `read_api` or `api`.
+    pub project_path: Option<String>,
     /// The settings that every runner has.
     #[serde(flatten)]
     pub settings: RunnerSettings,
