@@ -2,6 +2,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a short-lived token pages only once its renewal is overdue
+    interval: 1m
     input_series:
       - {series: 'longeron_token_expiry_seconds{gvk="a"}', values: 600x30}
       - {series: 'longeron_tokens_overdue{gvk="a"}', values: 0x10 1x19}
@@ -14,6 +15,7 @@ tests:
           - {labels: '{alertname="LongeronTokenExpiring"}', value: 1}
           - {labels: '{alertname="LongeronTokenRenewalOverdue"}', value: 1}
   - name: an object is stuck after 15 minutes, and a silent provider is noticed
+    interval: 1m
     input_series:
       - {series: 'longeron_unhealthy_resources{gvk="a"}', values: 1x20 stale}
     promql_expr_test:
