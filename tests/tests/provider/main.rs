@@ -8,3 +8,4 @@ mod outages;
 mod rotation;
 mod settings;
 mod tokens;
+mod upstream;
