@@ -25,6 +25,18 @@ spec:
       name: gitlab-credentials
       namespace: default
       key: token
+  # A private certificate authority, as PEM. For one in a Secret, write secretKeyRef instead.
+  # caBundle:
+  #   configMapKeyRef: {name: gitlab-ca, namespace: default, key: ca.crt}
+  #
+  # Left out, the provider's own HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply.
+  # proxy:
+  #   url: http://proxy.example.com:3128
+  #   noProxy: [internal.example.com, 10.0.0.0/8]
+  #   credentialsSecretRef: {name: proxy, namespace: default, key: login} # Holds user:password.
+  #
+  # GitLab's own rate limit is always followed. This leaves some of it for the credential's other uses.
+  # maxRequestsPerMinute: 300
 ---
 # For cluster-scoped runners, whose API groups have no ".m.".
 apiVersion: gitlab.crossplane.io/v1beta1

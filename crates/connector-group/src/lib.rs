@@ -1,12 +1,12 @@
 //! The connector for GitLab's group runners.
 
 use anyhow::Result;
-use connector_runner::{Runners, Scope, owner_id};
+use connector_runner::{Runners, Scope, Target};
 use gitlab_api_types::{
     RunnerSettings, RunnerState,
     groups::{self, Group, Parameters, State},
 };
-use gitlab_client::{Owner, Runner};
+use gitlab_client::{Owner, PathKind, Runner};
 
 /// Manages runners that a group owns. Build it with `default`.
 pub type GroupRunners = Runners<GroupScope>;
@@ -20,8 +20,8 @@ impl Scope for GroupScope {
 
     const RUNNER_TYPE: &str = "group_type";
 
-    fn owner(parameters: &Parameters) -> Result<Owner> {
-        owner_id("groupId", parameters.group_id).map(Owner::Group)
+    fn owner(parameters: &Parameters) -> Result<Target> {
+        Target::from_spec(PathKind::Group, parameters.group_id, parameters.group_path.as_deref())
     }
 
     fn evident_owner(runner: &Runner) -> Option<Owner> {

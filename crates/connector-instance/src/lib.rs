@@ -1,7 +1,7 @@
 //! The connector for GitLab's instance runners.
 
 use anyhow::Result;
-use connector_runner::{Runners, Scope};
+use connector_runner::{Runners, Scope, Target};
 use gitlab_api_types::{RunnerSettings, RunnerState, instance};
 use gitlab_client::{Owner, Runner};
 
@@ -17,8 +17,8 @@ impl Scope for InstanceScope {
 
     const RUNNER_TYPE: &str = "instance_type";
 
-    fn owner(_parameters: &RunnerSettings) -> Result<Owner> {
-        Ok(Owner::Instance)
+    fn owner(_parameters: &RunnerSettings) -> Result<Target> {
+        Ok(Target::Known(Owner::Instance))
     }
 
     fn evident_owner(_runner: &Runner) -> Option<Owner> {

@@ -1,12 +1,12 @@
 //! The connector for GitLab's project runners.
 
 use anyhow::Result;
-use connector_runner::{Runners, Scope, owner_id};
+use connector_runner::{Runners, Scope, Target};
 use gitlab_api_types::{
     RunnerSettings, RunnerState,
     projects::{self, Parameters, Project, State},
 };
-use gitlab_client::{Owner, Runner};
+use gitlab_client::{Owner, PathKind, Runner};
 
 /// Manages runners that a project owns. Build it with `default`.
 pub type ProjectRunners = Runners<ProjectScope>;
@@ -20,8 +20,8 @@ impl Scope for ProjectScope {
 
     const RUNNER_TYPE: &str = "project_type";
 
-    fn owner(parameters: &Parameters) -> Result<Owner> {
-        owner_id("projectId", parameters.project_id).map(Owner::Project)
+    fn owner(parameters: &Parameters) -> Result<Target> {
+        Target::from_spec(PathKind::Project, parameters.project_id, parameters.project_path.as_deref())
     }
 
     fn evident_owner(runner: &Runner) -> Option<Owner> {

@@ -46,8 +46,9 @@ impl<S: Scope> Connector for Runners<S> {
     }
 
     async fn create(&self, client: &Client, resource: &Resource<S::Kind>, marker: &Marker) -> Result<Created<S::Kind>> {
-        let (owner, spec) = (S::owner(&resource.parameters).map_err(invalid)?, S::settings(&resource.parameters));
+        let (target, spec) = (S::owner(&resource.parameters).map_err(invalid)?, S::settings(&resource.parameters));
         validate::takes_jobs(spec, &[], true).map_err(invalid)?;
+        let owner = target.resolve(client).await?;
         let (id, token) = client.create_runner(owner, &drift::for_create(spec, marker)).await?;
 
         let mut created = Created::new(id.to_string()).with_details(details::issued(client.server(), &token));
@@ -75,7 +76,7 @@ impl<S: Scope> Connector for Runners<S> {
     }
 
     fn placement(&self, parameters: &Parameters<S>) -> String {
-        S::owner(parameters).map(identity::placement).unwrap_or_default()
+        S::owner(parameters).map(|target| identity::placement(&target)).unwrap_or_default()
     }
 
     async fn find(&self, client: &Client, resource: &Resource<S::Kind>, search: &Search) -> Result<Findings> {

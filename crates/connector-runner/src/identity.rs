@@ -1,9 +1,9 @@
 //! Which runner an external name means, and whether it is the one that the spec describes.
 
 use anyhow::{Context, Result};
-use gitlab_client::{Owner, Runner};
+use gitlab_client::{Owner, OwnerPath, PathKind, Runner};
 
-use crate::{Parameters, Scope};
+use crate::{Scope, Target};
 
 /// Reads an external name as a runner's ID.
 pub(crate) fn runner_id(external_name: &str) -> Result<u64> {
@@ -20,22 +20,34 @@ fn id(text: &str) -> Option<u64> {
 }
 
 /// An owner, as stored with an attempt to create.
-pub(crate) fn placement(owner: Owner) -> String {
-    match owner {
-        Owner::Instance => "instance".into(),
-        Owner::Group(id) => format!("group/{id}"),
-        Owner::Project(id) => format!("project/{id}"),
+pub(crate) fn placement(target: &Target) -> String {
+    match target {
+        Target::Known(Owner::Instance) => "instance".into(),
+        Target::Known(Owner::Group(id)) => format!("group/{id}"),
+        Target::Known(Owner::Project(id)) => format!("project/{id}"),
+        Target::At(path) => format!("{}-path/{}", path.kind().as_str(), path.as_str()),
     }
 }
 
 /// The reverse of [`placement`].
-pub(crate) fn owner_at(placement: &str) -> Option<Owner> {
+pub(crate) fn target_at(placement: &str) -> Option<Target> {
     match placement.split_once('/') {
-        None if placement == "instance" => Some(Owner::Instance),
-        Some(("group", number)) => id(number).map(Owner::Group),
-        Some(("project", number)) => id(number).map(Owner::Project),
+        None if placement == "instance" => Some(Target::Known(Owner::Instance)),
+        Some(("group", number)) => id(number).map(Owner::Group).map(Target::Known),
+        Some(("project", number)) => id(number).map(Owner::Project).map(Target::Known),
+        Some(("group-path", path)) => OwnerPath::parse(PathKind::Group, path).ok().map(Target::At),
+        Some(("project-path", path)) => OwnerPath::parse(PathKind::Project, path).ok().map(Target::At),
         _ => None,
     }
+}
+
+/// The owner that the spec names, as far as that could be told.
+pub(crate) enum Wanted {
+    Owner(Owner),
+    /// Why the spec names none.
+    Unnamed(String),
+    /// Why its path, which the runner's details do not show, could not be looked up.
+    Unresolved(String),
 }
 
 /// Whether the runner's details rule out `owner`. They may show no assignment at all, which rules out nothing.
@@ -47,7 +59,7 @@ pub(crate) fn is_elsewhere(runner: &Runner, owner: Owner) -> bool {
 ///
 /// `stated_owner` is GraphQL's word. A `trusted` runner is known to be this object's, and gets the benefit of doubt.
 pub(crate) fn misplaced<S: Scope>(
-    parameters: &Parameters<S>,
+    wanted: &Wanted,
     runner: &Runner,
     stated_owner: Option<Owner>,
     trusted: bool,
@@ -60,9 +72,13 @@ pub(crate) fn misplaced<S: Scope>(
             "runner {id} is of {found:.20}, not {wanted}: check the ID, or use the Runner kind for that type"
         ));
     }
-    let wanted = match S::owner(parameters) {
-        Ok(owner) => owner,
-        Err(why) => return (!trusted).then(|| format!("the owner of runner {id} cannot be checked, because {why}")),
+    let wanted = match wanted {
+        Wanted::Owner(owner) => *owner,
+        Wanted::Unnamed(_) if trusted => return None,
+        Wanted::Unresolved(_) if trusted && runner.assignments().next().is_none() => return None,
+        Wanted::Unnamed(why) | Wanted::Unresolved(why) => {
+            return Some(format!("the owner of runner {id} cannot be checked: {why}"));
+        }
     };
     match stated_owner.or_else(|| S::evident_owner(runner)) {
         Some(owner) if owner == wanted => None,
@@ -90,11 +106,13 @@ mod tests {
 
     #[test]
     fn only_a_placement_that_was_written_is_read() {
-        for owner in [Owner::Instance, Owner::Group(2), Owner::Project(3)] {
-            assert_eq!(owner_at(&placement(owner)), Some(owner));
+        let known = [Owner::Instance, Owner::Group(2), Owner::Project(3)].map(Target::Known);
+        let paths = [PathKind::Group, PathKind::Project].map(|kind| OwnerPath::parse(kind, "1/b+c").unwrap());
+        for target in known.into_iter().chain(paths.map(Target::At)) {
+            assert_eq!(target_at(&placement(&target)), Some(target));
         }
-        for text in ["", "project/", "project/../user", "instance/1"] {
-            assert_eq!(owner_at(text), None, "{text}");
+        for text in ["", "project/", "project/../user", "project-path/../user", "instance/1"] {
+            assert_eq!(target_at(text), None, "{text}");
         }
     }
 }

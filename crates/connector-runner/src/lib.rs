@@ -10,12 +10,15 @@ mod connector;
 mod details;
 mod drift;
 mod identity;
+mod memo;
 mod note;
 mod observation;
 mod scope;
 mod search;
 mod tags;
+mod target;
 mod validate;
 
 pub use connector::Runners;
-pub use scope::{Parameters, Scope, State, owner_id};
+pub use scope::{Parameters, Scope, State};
+pub use target::Target;

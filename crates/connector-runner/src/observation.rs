@@ -1,12 +1,18 @@
 //! Reads a runner, and says what the reading means for an object.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta};
 use gitlab_api_types::RunnerState;
 use gitlab_client::{Client, Insight, Runner, Server};
 use longeron::{Observed, Resource, Time};
 
-use crate::{Scope, details, drift, identity, note};
+use crate::{
+    Parameters, Scope, Target, details, drift,
+    identity::{self, Wanted},
+    note, target,
+};
 
 /// An agent makes contact every few seconds, and each change of status is a write.
 const CONTACT_STEP: TimeDelta = TimeDelta::hours(1);
@@ -15,14 +21,36 @@ const CONTACT_STEP: TimeDelta = TimeDelta::hours(1);
 pub(crate) struct Reading {
     runner: Runner,
     insight: Option<Insight>,
+    wanted: Wanted,
 }
 
 /// Makes every request of an observation. `None` if the runner is gone.
 pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource<S::Kind>) -> Result<Option<Reading>> {
-    let Some(runner) = client.runner(id).await? else { return Ok(None) };
+    let Some(runner) = client.poll_runner(id).await? else { return Ok(None) };
     let in_doubt = details::published_token(&resource.published).is_some() || S::evident_owner(&runner).is_none();
     let insight = if in_doubt && !resource.is_new { client.insight(id).await } else { None };
-    Ok(Some(Reading { runner, insight }))
+    let wanted = wanted::<S>(client, &resource.parameters, &runner).await;
+    Ok(Some(Reading { runner, insight, wanted }))
+}
+
+/// A failed lookup is no error, which would stop the token's renewal and the runner's deletion.
+async fn wanted<S: Scope>(client: &Client, parameters: &Parameters<S>, runner: &Runner) -> Wanted {
+    let path = match S::owner(parameters) {
+        Ok(Target::At(path)) => path,
+        Ok(Target::Known(owner)) => return Wanted::Owner(owner),
+        Err(why) => return Wanted::Unnamed(why.to_string()),
+    };
+    let shown: Vec<_> = runner.paths(client.server()).collect();
+    if let Some((owner, _)) = shown.iter().find(|(_, shown)| *shown == path) {
+        return Wanted::Owner(*owner);
+    }
+    match (client.owner_at(&path, Duration::MAX).await, shown.as_slice()) {
+        (Ok(owner), _) => Wanted::Owner(owner),
+        (Err(error), [(_, now)]) => {
+            Wanted::Unresolved(format!("it is in {now}; {}", target::unresolved(&path, &error)))
+        }
+        (Err(error), _) => Wanted::Unresolved(target::unresolved(&path, &error)),
+    }
 }
 
 pub(crate) fn interpret<S: Scope>(
@@ -39,8 +67,7 @@ pub(crate) fn interpret<S: Scope>(
 
     let mut observed =
         Observed::new(S::state(state, Some(runner))).with_diff(diff).with_details(details::derived(server, token));
-    observed.misplaced =
-        identity::misplaced::<S>(&resource.parameters, runner, insight.and_then(|it| it.owner), trusted);
+    observed.misplaced = identity::misplaced::<S>(&reading.wanted, runner, insight.and_then(|it| it.owner), trusted);
     observed.marker = marker;
     observed.token_is_current = insight.zip(token).and_then(|(insight, token)| insight.is_current(token));
     observed.token_expires_at = runner.token_expires_at.or(insight.and_then(|it| it.token_expires_at));

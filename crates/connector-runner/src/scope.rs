@@ -1,9 +1,11 @@
 //! What differs between project, group and instance runners.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gitlab_api_types::{RunnerSettings, RunnerState};
 use gitlab_client::{Owner, Runner};
 use longeron::ManagedKind;
+
+use crate::Target;
 
 /// `spec.forProvider` in a scope.
 pub type Parameters<S> = <<S as Scope>::Kind as ManagedKind>::Parameters;
@@ -19,7 +21,7 @@ pub trait Scope: Send + Sync + 'static {
     const RUNNER_TYPE: &str;
 
     /// The owner that the spec names. An error says which field to set.
-    fn owner(parameters: &Parameters<Self>) -> Result<Owner>;
+    fn owner(parameters: &Parameters<Self>) -> Result<Target>;
 
     /// The owner of a runner of this scope, if its details settle that.
     fn evident_owner(runner: &Runner) -> Option<Owner>;
@@ -32,12 +34,4 @@ pub trait Scope: Send + Sync + 'static {
 
     /// The part of the state that all scopes have.
     fn shared_state(state: &State<Self>) -> &RunnerState;
-}
-
-/// Checks the ID in a `field` of the spec, such as `projectId`.
-pub fn owner_id(field: &str, id: Option<i64>) -> Result<u64> {
-    let id =
-        id.with_context(|| format!("spec.forProvider.{field} is missing: set it, {field}Ref or {field}Selector"))?;
-    let positive = u64::try_from(id).ok().filter(|id| *id > 0);
-    positive.with_context(|| format!("spec.forProvider.{field} is {id}: set it to the ID that GitLab shows, 1 or more"))
 }

@@ -1,38 +1,44 @@
 //! Finds the runners that interrupted creates made.
 
-use std::{
-    collections::HashSet,
-    mem,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::fmt::Display;
 
 use anyhow::{Context, Result};
-use chrono::TimeDelta;
-use gitlab_client::{AccountId, Client, Error, Owner, Reason, Runner, Summary};
+use chrono::{TimeDelta, Utc};
+use futures::{StreamExt, TryStreamExt, stream};
+use gitlab_client::{Client, Error, Owner, Reason, Runner, Summary};
 use longeron::{Findings, Marker, Search, Time};
 
-use crate::{identity, note};
+use crate::{Target, identity, memo::Memo, note, target::FRESH};
 
 /// How much earlier than the attempt a runner may seem to have been made, since clocks differ.
 ///
 /// The client already allows for the server's clock. On anything older, a marker can only be a copy.
 const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
-/// Half the number of runners remembered as unmarked.
-const GENERATION: usize = 10_000;
+const READS_AT_ONCE: usize = 8;
 
-/// Whether a note is shown depends on the credential and the owner, so what one search saw holds only for the same.
-type Seen = (AccountId, Owner, Summary);
-
-/// Searches, and remembers which runners need no second look: only a create adds a marker.
+/// Searches, and remembers which runners need no second look.
 #[derive(Debug, Default)]
 pub(crate) struct Searcher {
-    unmarked: Mutex<Memo>,
+    memo: Memo,
 }
 
 impl Searcher {
     pub(crate) async fn find(&self, client: &Client, uid: &str, search: &Search) -> Result<Findings> {
-        let Some(owner) = identity::owner_at(&search.placement) else {
-            return Ok(Findings::Impossible("the project or group that the create was meant for is not known".into()));
+        let owner = match identity::target_at(&search.placement) {
+            Some(Target::Known(owner)) => owner,
+            Some(Target::At(path)) => {
+                // The answer that the create used is the best one, in case the path has changed hands since.
+                let max_age = (Utc::now() - search.since).to_std().unwrap_or_default().saturating_add(FRESH);
+                match client.owner_at(&path, max_age).await {
+                    Ok(owner) => owner,
+                    Err(error) => return unlisted(path, error),
+                }
+            }
+            None => {
+                return Ok(Findings::Impossible(
+                    "the project or group that the create was meant for is not known".into(),
+                ));
+            }
         };
         let since = search.since.checked_sub_signed(CLOCK_MARGIN).unwrap_or(Time::MIN_UTC);
         let candidates = match client.runners_since(owner, since).await {
@@ -42,18 +48,22 @@ impl Searcher {
         if !search.marked && !candidates.is_empty() {
             return Ok(Findings::Impossible(unattributable(owner, &candidates)));
         }
-        let mut found = Vec::new();
-        for candidate in candidates {
+        let _turn = self.memo.turn((client.account(), owner)).await;
+        let reads = stream::iter(candidates).map(|candidate| async move {
             let marker = self.marker_of(client, uid, owner, candidate).await?;
-            found.extend(marker.map(|marker| (candidate.id.to_string(), marker)));
-        }
-        Ok(Findings::Complete(found))
+            anyhow::Ok(marker.map(|marker| (candidate.id.to_string(), marker)))
+        });
+        let found: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(Findings::Complete(found.into_iter().flatten().collect()))
     }
 
     async fn marker_of(&self, client: &Client, uid: &str, owner: Owner, candidate: Summary) -> Result<Option<Marker>> {
-        let seen = (client.account(), owner, candidate);
-        if self.memo().contains(&seen) {
-            return Ok(None);
+        let view = (client.account(), owner);
+        // The object's own marker is always read afresh, since a runner is adopted or deleted on its word.
+        if let Some(known) = self.memo.recall(view, candidate)
+            && known.as_ref().is_none_or(|marker| marker.uid() != uid)
+        {
+            return Ok(known);
         }
         let runner = match client.runner(candidate.id).await {
             Ok(Some(runner)) => runner,
@@ -63,20 +73,14 @@ impl Searcher {
             Err(error) => return Err(error.into()),
         };
         let (_, marker) = note::split(runner.maintenance_note.as_deref().unwrap_or_default());
-        let Some(marker) = marker else {
-            self.memo().insert(seen);
-            return Ok(None);
-        };
-        if identity::is_elsewhere(&runner, owner) {
+        if marker.is_some() && identity::is_elsewhere(&runner, owner) {
             return Ok(None);
         }
+        self.memo.note(view, candidate, marker.clone());
+        let Some(marker) = marker else { return Ok(None) };
         // Only the object's own marker has consequences, so no other is worth a request, or a failure.
         let is_copy = marker.uid() == uid && is_shared_in(client, &runner, owner).await?;
         Ok((!is_copy).then_some(marker))
-    }
-
-    fn memo(&self) -> MutexGuard<'_, Memo> {
-        self.unmarked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -96,7 +100,7 @@ async fn is_shared_in(client: &Client, runner: &Runner, owner: Owner) -> Result<
 }
 
 /// Tells a list that waiting will not bring from one that merely failed.
-fn unlisted(owner: Owner, error: Error) -> Result<Findings> {
+fn unlisted(owner: impl Display, error: Error) -> Result<Findings> {
     match error.reason() {
         Reason::InsufficientScope => Ok(Findings::Impossible(format!(
             "the credential may not list runners (with the scope read_api, the provider would settle this itself). \
@@ -123,24 +127,4 @@ fn unattributable(owner: Owner, candidates: &[Summary]) -> String {
          {}{more}",
         ids.join(", ")
     )
-}
-
-/// A bounded set that forgets its older half when it is full.
-#[derive(Debug, Default)]
-struct Memo {
-    newer: HashSet<Seen>,
-    older: HashSet<Seen>,
-}
-
-impl Memo {
-    fn contains(&self, seen: &Seen) -> bool {
-        self.newer.contains(seen) || self.older.contains(seen)
-    }
-
-    fn insert(&mut self, seen: Seen) {
-        if self.newer.len() >= GENERATION {
-            self.older = mem::take(&mut self.newer);
-        }
-        self.newer.insert(seen);
-    }
 }

@@ -1,13 +1,24 @@
 //! What is known about one credential on one server, whichever provider configs use it.
 
-use std::sync::{
-    Mutex, MutexGuard, PoisonError,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
+use chrono::{TimeDelta, Utc};
 use longeron_core::Time;
 
-use crate::budget::Budget;
+use crate::{
+    Error,
+    budget::Budget,
+    cap::{Cap, Lane},
+};
+
+/// The longest that a request waits for the cap. Beyond it, the caller's worker is better used on something else.
+const SHORT_WAIT: TimeDelta = TimeDelta::seconds(2);
 
 /// Stands for one credential on one server, within this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +28,9 @@ pub struct AccountId(u64);
 pub(crate) struct Account {
     pub(crate) id: AccountId,
     budget: Mutex<Budget>,
+    cap: Mutex<Cap>,
+    /// The caps of the clients that still exist.
+    limits: Mutex<Vec<Weak<NonZeroU32>>>,
     graphql_off_until: Mutex<Option<Time>>,
 }
 
@@ -27,17 +41,50 @@ impl Account {
     pub(crate) fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let id = AccountId(NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { id, budget: Mutex::default(), graphql_off_until: Mutex::default() }
+        Self {
+            id,
+            budget: Mutex::default(),
+            cap: Mutex::default(),
+            limits: Mutex::default(),
+            graphql_off_until: Mutex::default(),
+        }
     }
 
     pub(crate) fn budget(&self) -> MutexGuard<'_, Budget> {
         lock(&self.budget)
     }
 
-    /// Lets one request go, or says until when none may.
-    pub(crate) fn admit(&self, now: Time) -> Result<Permit<'_>, Time> {
-        self.budget().admit(now)?;
-        Ok(Permit(self))
+    /// Caps the requests per minute for as long as the result is kept.
+    pub(crate) fn limit(&self, per_minute: NonZeroU32) -> Arc<NonZeroU32> {
+        let (limit, mut limits) = (Arc::new(per_minute), lock(&self.limits));
+        limits.retain(|limit| limit.strong_count() > 0);
+        limits.push(Arc::downgrade(&limit));
+        limit
+    }
+
+    /// Whether forgetting it would let requests go early.
+    pub(crate) fn is_restrained(&self, now: Time) -> bool {
+        let is_blocked = self.budget().blocked_until(now).is_some();
+        is_blocked || lock(&self.cap).is_in_use(now)
+    }
+
+    /// Lets one request about `subject` go, perhaps after a short wait, or says until when it may not.
+    pub(crate) async fn admit(&self, lane: Lane, subject: &str) -> Result<Permit<'_>, Error> {
+        let deadline = Utc::now() + SHORT_WAIT;
+        loop {
+            let now = Utc::now();
+            self.budget().admit(now).map_err(Error::throttled)?;
+            let permit = Permit(self);
+            let limit = lock(&self.limits).iter().filter_map(|limit| Some(*limit.upgrade()?)).min();
+            let Some(turn) = limit.and_then(|limit| lock(&self.cap).admit(limit, lane, subject, now).err()) else {
+                return Ok(permit);
+            };
+            drop(permit);
+            if turn > deadline {
+                return Err(Error::capped(turn));
+            }
+            tokio::time::sleep((turn - now).to_std().unwrap_or_default()).await;
+        }
     }
 
     pub(crate) fn may_try_graphql(&self, now: Time) -> bool {

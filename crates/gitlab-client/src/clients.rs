@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    num::NonZeroU32,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -9,10 +10,10 @@ use std::{
 use anyhow::{Context, Result};
 use chrono::Utc;
 use prometheus_client::registry::Registry;
-use reqwest::{redirect, retry};
+use reqwest::{ClientBuilder, redirect, retry};
 
 use crate::{
-    Client, Credential, Server,
+    Client, Credential, Proxy, Roots, Server,
     account::{Account, lock},
     metrics::Metrics,
 };
@@ -26,13 +27,25 @@ const IDLE_LIMIT: Duration = Duration::from_secs(30);
 pub struct Options {
     /// Accepts any TLS certificate.
     pub insecure_skip_verify: bool,
+    /// Certificate authorities to trust as well as the system's.
+    pub roots: Roots,
+    /// The proxy to use. With none, `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` apply.
+    pub proxy: Option<Proxy>,
+    /// A cap on the credential's requests, through this client or any other, for as long as this client exists.
+    pub max_requests_per_minute: Option<NonZeroU32>,
     /// The longest that one request may take, from connecting to the end of the reply. The default is 20 seconds.
     pub timeout: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { insecure_skip_verify: false, timeout: Duration::from_secs(20) }
+        Self {
+            insecure_skip_verify: false,
+            roots: Roots::default(),
+            proxy: None,
+            max_requests_per_minute: None,
+            timeout: Duration::from_secs(20),
+        }
     }
 }
 
@@ -49,18 +62,26 @@ pub struct Clients {
 impl Clients {
     /// Builds a client. It sends nothing.
     pub fn connect(&self, server: Server, credential: Credential, options: &Options) -> Result<Client> {
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .retry(retry::never())
-            // Shorter than the whole, so that a server that never accepts is known to have done nothing.
-            .connect_timeout(options.timeout / 2)
-            .pool_idle_timeout(IDLE_LIMIT)
-            .tls_danger_accept_invalid_certs(options.insecure_skip_verify)
-            .build()
-            .context("cannot set up TLS: check that the provider's image has CA certificates")?;
+        let roots = || options.roots.0.iter().cloned();
+        let http = match builder(options)?.tls_certs_merge(roots()).build() {
+            Ok(http) => http,
+            // The system has no roots, which matters neither to plain HTTP nor to a server with a private CA.
+            Err(_) => builder(options)?.tls_certs_only(roots()).build().context("cannot set up TLS")?,
+        };
         let account = self.account((server.clone(), credential.digest()));
-        Ok(Client { http, server, credential, timeout: options.timeout, account, metrics: self.metrics.clone() })
+        let _limit = options.max_requests_per_minute.map(|limit| account.limit(limit));
+        let (timeout, metrics) = (options.timeout, self.metrics.clone());
+        Ok(Client {
+            http,
+            server,
+            credential,
+            timeout,
+            account,
+            metrics,
+            verdict: Arc::default(),
+            lookups: Arc::default(),
+            _limit,
+        })
     }
 
     /// Adds the counter `longeron_gitlab_requests`.
@@ -70,8 +91,23 @@ impl Clients {
 
     fn account(&self, key: AccountKey) -> Arc<Account> {
         let (mut accounts, now) = (lock(&self.accounts), Utc::now());
-        // A pause outlives its clients, or editing a provider config would end it.
-        accounts.retain(|_, account| Arc::strong_count(account) > 1 || account.budget().blocked_until(now).is_some());
+        // Pauses and counts outlive their clients, or editing a provider config would end them.
+        accounts.retain(|_, account| Arc::strong_count(account) > 1 || account.is_restrained(now));
         accounts.entry(key).or_insert_with(|| Arc::new(Account::new())).clone()
+    }
+}
+
+fn builder(options: &Options) -> Result<ClientBuilder> {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
+        // Shorter than the whole, so that a server that never accepts is known to have done nothing.
+        .connect_timeout(options.timeout / 2)
+        .pool_idle_timeout(IDLE_LIMIT)
+        .tls_danger_accept_invalid_certs(options.insecure_skip_verify);
+    match &options.proxy {
+        Some(proxy) => proxy.apply(builder),
+        None => Ok(builder),
     }
 }

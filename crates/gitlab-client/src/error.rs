@@ -5,6 +5,7 @@ use std::fmt;
 use http::StatusCode;
 use longeron_core::{ErrorClass, Time};
 use serde_json::Value;
+use url::Url;
 
 use crate::{Credential, route::Route};
 
@@ -17,10 +18,12 @@ const ROLES: &str = "the credential's user must be Maintainer for a project's ru
 /// A request that failed. Its text is for users, and holds neither the credential nor any of a successful reply.
 ///
 /// It is not a [`std::error::Error`], so that `?` cannot turn it into an [`anyhow::Error`] without its class.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error {
     reason: Reason,
     message: String,
+    /// Where a redirect led.
+    location: Option<Box<Url>>,
 }
 
 /// Why a request failed.
@@ -49,12 +52,24 @@ pub enum Reason {
 
 impl Error {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), location: None }
+    }
+
+    pub(crate) fn with_location(self, location: Option<Url>) -> Self {
+        Self { location: location.map(Box::new), ..self }
+    }
+
+    pub(crate) fn location(&self) -> Option<&Url> {
+        self.location.as_deref()
     }
 
     /// The text leaves out the time, since a message that keeps changing causes a status write each time.
     pub(crate) fn throttled(until: Time) -> Self {
         Self::new(Reason::Throttled(until), "waiting for GitLab's rate limit on this credential to reset")
+    }
+
+    pub(crate) fn capped(until: Time) -> Self {
+        Self::new(Reason::Throttled(until), "waiting for a turn under the provider config's maxRequestsPerMinute")
     }
 
     /// For a request that could not be put together.
@@ -97,6 +112,13 @@ impl Error {
     }
 }
 
+impl fmt::Debug for Error {
+    /// Leaves out a redirect's target, which may hold a session.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error").field("reason", &self.reason).field("message", &self.message).finish_non_exhaustive()
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
@@ -122,6 +144,7 @@ fn complaint(body: &[u8]) -> Option<String> {
 fn judge(status: u16, said: Option<&str>, route: Route) -> (Reason, String) {
     let (reason, fix) = match (status, said) {
         (408 | 499.., _) => (Reason::Unknown, "GitLab or a proxy before it is in trouble; this is tried again"),
+        (407, _) => (Reason::Foreign, "the proxy wants a user and password; check proxy.credentialsSecretRef"),
         (_, None) => (Reason::Foreign, "the reply is not from GitLab's API; check baseURL, and any proxy on the way"),
         (401, _) => (
             Reason::Refused,

@@ -3,7 +3,8 @@
 //! - Each request is sent once and no redirect is followed, so nothing is created twice and the credential goes to
 //!   one server only.
 //! - Each [`Error`] knows whether the request may have taken effect, says what to do about it, and holds no secret.
-//! - Clients with the same server and credential share one request budget, which GitLab's own headers set.
+//! - Clients with the same server and credential share one request budget, which GitLab's own headers set, and the
+//!   lowest cap that any of them was given.
 //!
 //! ```
 //! use gitlab_client::{Clients, Credential, Options, Server, TokenKind};
@@ -18,6 +19,7 @@
 
 mod account;
 mod budget;
+mod cap;
 mod clients;
 mod clock;
 mod credential;
@@ -25,8 +27,11 @@ mod endpoints;
 mod error;
 mod graphql;
 mod listing;
+mod lookup;
 mod metrics;
 mod model;
+mod network;
+mod path;
 mod rest;
 mod route;
 mod server;
@@ -38,5 +43,7 @@ pub use credential::{Credential, TokenKind};
 pub use error::{Error, Reason};
 pub use graphql::Insight;
 pub use model::{Group, Owner, Project, Runner, Settings, Summary, Token};
+pub use network::{Proxy, Roots};
+pub use path::{OwnerPath, PathKind};
 pub use server::Server;
 pub use transport::Client;

@@ -4,7 +4,9 @@ use gitlab::api::{runners, users::CurrentUser};
 use longeron_core::Time;
 use serde::Deserialize;
 
-use crate::{Client, Error, Owner, Reason, Runner, Settings, Token, endpoints, route::Route, transport::Reply};
+use crate::{
+    Client, Error, Owner, Reason, Runner, Settings, Token, account::lock, endpoints, route::Route, transport::Reply,
+};
 
 #[derive(Deserialize)]
 struct Identified {
@@ -30,6 +32,16 @@ impl Client {
         }
     }
 
+    /// Like [`check`](Self::check), but while the credential is throttled the last outcome stands, if there is one.
+    pub async fn standing(&self) -> Result<(), Error> {
+        match self.check().await {
+            Err(error) if matches!(error.reason(), Reason::Throttled(_)) => {
+                lock(&self.verdict).clone().unwrap_or(Err(error))
+            }
+            outcome => lock(&self.verdict).insert(outcome).clone(),
+        }
+    }
+
     /// Creates a runner, and returns its ID and token. A repeat would create another.
     pub async fn create_runner(&self, owner: Owner, settings: &Settings) -> Result<(u64, Token), Error> {
         let request = self.request(Route::CREATE, &endpoints::create(owner, settings)?)?;
@@ -39,8 +51,17 @@ impl Client {
 
     /// Reads a runner. `None` only if GitLab itself says that there is no such runner.
     pub async fn runner(&self, id: u64) -> Result<Option<Runner>, Error> {
+        self.details(Route::RUNNER, id).await
+    }
+
+    /// Like [`runner`](Self::runner), for a routine look. Under a cap, these take turns and leave room for changes.
+    pub async fn poll_runner(&self, id: u64) -> Result<Option<Runner>, Error> {
+        self.details(Route::POLL, id).await
+    }
+
+    async fn details(&self, route: Route, id: u64) -> Result<Option<Runner>, Error> {
         let endpoint = runners::Runner::builder().runner(id).build().map_err(Error::unbuilt)?;
-        let request = self.request(Route::RUNNER, &endpoint)?;
+        let request = self.request(route, &endpoint)?;
         let Some(reply) = unless_gone(self.send(request).await)? else { return Ok(None) };
         let mut runner: Runner = reply.json()?;
         if runner.id != id {

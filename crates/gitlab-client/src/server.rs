@@ -36,6 +36,11 @@ impl Server {
         self.0.as_str().trim_end_matches('/')
     }
 
+    /// The sub-path, with a slash at each end.
+    pub(crate) fn root(&self) -> &str {
+        self.0.path()
+    }
+
     /// The URL of something under `/api/`.
     pub(crate) fn api(&self, path: &str) -> Url {
         let mut url = self.0.clone();

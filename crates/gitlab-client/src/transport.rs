@@ -1,6 +1,12 @@
 //! Sends one request, once.
 
-use std::{error::Error as _, iter, sync::Arc, time::Duration};
+use std::{
+    error::Error as _,
+    iter,
+    num::NonZeroU32,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use chrono::Utc;
 use gitlab::api::Endpoint;
@@ -9,8 +15,8 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::{
-    AccountId, Credential, Error, Reason, Server, account::Account, clock::Skew, error::quote, metrics::Metrics,
-    route::Route,
+    AccountId, Credential, Error, Reason, Server, account::Account, clock::Skew, error::quote, lookup::Lookups,
+    metrics::Metrics, route::Route,
 };
 
 /// Room for a runner that thousands of projects share, which is the largest honest reply.
@@ -25,6 +31,11 @@ pub struct Client {
     pub(crate) timeout: Duration,
     pub(crate) account: Arc<Account>,
     pub(crate) metrics: Metrics,
+    /// The outcome of the last check that was not throttled.
+    pub(crate) verdict: Arc<Mutex<Option<Result<(), Error>>>>,
+    pub(crate) lookups: Arc<Lookups>,
+    /// Keeps this client's cap on the account.
+    pub(crate) _limit: Option<Arc<NonZeroU32>>,
 }
 
 pub(crate) struct Request {
@@ -71,6 +82,7 @@ impl Client {
     pub(crate) async fn send(&self, request: Request) -> Result<Reply, Error> {
         let Request { method, route, url, authorization: (name, value), body, timeout } = request;
         let label = format!("{method} {}", route.template);
+        let permit = self.account.admit(route.lane, url.path()).await?;
         let mut outgoing = self.http.request(method.clone(), url).timeout(timeout).header(name, value);
         outgoing = match body {
             Some((media_type, content)) => outgoing.header(header::CONTENT_TYPE, media_type).body(content),
@@ -80,7 +92,6 @@ impl Client {
         };
 
         let sent = Utc::now();
-        let permit = self.account.admit(sent).map_err(Error::throttled)?;
         let outcome = outgoing.send().await;
         let (status, received) = (outcome.as_ref().ok().map(reqwest::Response::status), Utc::now());
         self.metrics.count(&method, route, status);
@@ -121,7 +132,8 @@ impl Client {
         let cause = root.map_or_else(|| "no reason given".into(), |root| quote(&root.to_string(), &self.credential));
         let server = quote(self.server.as_str(), &self.credential);
         if error.is_connect() || error.is_builder() {
-            let fix = "check baseURL, the network and the server's certificate";
+            let fix =
+                "check baseURL, the network and any proxy, and set caBundle if a private CA signed its certificate";
             Error::new(Reason::NotSent, format!("cannot connect to {server} ({cause}): {fix}"))
         } else if error.is_timeout() {
             Error::new(Reason::Unknown, format!("{label} to {server} timed out"))
@@ -132,11 +144,12 @@ impl Client {
 
     /// Shows only the target's origin: a sign-in page's address differs each time, and may hold a session.
     fn redirected(&self, label: &str, headers: &HeaderMap) -> Error {
-        let target = text(headers, "location").and_then(|location| Url::parse(location).ok());
-        let target = target.map_or_else(|| "another path".into(), |url| url.origin().ascii_serialization());
+        let location = text(headers, "location").and_then(|location| Url::parse(location).ok());
+        let target = location.as_ref().map_or_else(|| "another path".into(), |url| url.origin().ascii_serialization());
         let target = quote(&target, &self.credential);
         let fix = "set baseURL to the address at which GitLab's API answers directly";
         Error::new(Reason::Refused, format!("{label} was redirected to {target}, which is never followed: {fix}"))
+            .with_location(location)
     }
 }
 

@@ -3,10 +3,14 @@
 //! It reads nothing itself: the framework reads the [sources](Connect::sources) that it names, and keeps each tenant to
 //! its own namespace.
 
+mod network;
+
+use std::iter;
+
 use anyhow::{Context, Result, bail};
 use gitlab_api_types::ProviderConfigSpec;
 pub use gitlab_client::Client;
-use gitlab_client::{Clients, Credential, Options, Server, TokenKind};
+use gitlab_client::{Clients, Credential, Server, TokenKind};
 use longeron::{Connect, CredentialSource, Inputs, Source, async_trait, prometheus_client::registry::Registry};
 
 /// Connects to GitLab. Configs with the same server and credential share a request budget, so use one per process.
@@ -23,7 +27,7 @@ impl Connect for GitLab {
     const VERSION: &str = "v1beta1";
 
     fn sources(&self, config: &ProviderConfigSpec) -> Result<Vec<Source>> {
-        Ok(vec![token_source(config)?])
+        Ok(iter::once(token_source(config)?).chain(network::sources(config)?).collect())
     }
 
     async fn connect(&self, config: &ProviderConfigSpec, inputs: &Inputs) -> Result<Client> {
@@ -31,13 +35,11 @@ impl Connect for GitLab {
         let (kind, source) = (token_kind(config.credentials.method.as_deref())?, token_source(config)?);
         let credential =
             Credential::new(kind, inputs.text(&source)?).with_context(|| format!("cannot use {source}"))?;
-        let mut options = Options::default();
-        options.insecure_skip_verify = config.insecure_skip_verify.unwrap_or(false);
-        self.clients.connect(server, credential, &options)
+        self.clients.connect(server, credential, &network::options(config, inputs)?)
     }
 
     async fn check(&self, client: &Client) -> Result<()> {
-        Ok(client.check().await?)
+        Ok(client.standing().await?)
     }
 
     fn server(&self, client: &Client) -> String {

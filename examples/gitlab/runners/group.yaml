@@ -7,6 +7,7 @@ metadata:
 spec:
   forProvider:
     groupId: 1 # acme in the simulator
+    # groupPath: acme # In place of groupId. The credential needs the scope read_api or api.
     description: Deploys for the acme group
     tagList: [deploy]
     accessLevel: ref_protected # Takes jobs only from protected branches and tags.

@@ -12,6 +12,7 @@ spec:
   # `kubectl explain runner.spec.forProvider --api-version projects.gitlab.m.crossplane.io/v1alpha1` lists them all.
   forProvider:
     projectId: 1 # acme/app in the simulator
+    # projectPath: acme/app # In place of projectId. The credential needs the scope read_api or api.
     description: Builds acme/app
     tagList: [docker, linux]
     runUntagged: false # Takes only jobs that have tags, so it needs at least one itself.

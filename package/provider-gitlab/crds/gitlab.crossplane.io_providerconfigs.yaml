@@ -45,6 +45,46 @@ spec:
                   `https://example.com/gitlab`. A final `/api/v4` makes no difference. The default is
                   `https://gitlab.com`.
                 type: string
+              caBundle:
+                description: >-
+                  Certificate authorities to trust as well as the system's, as PEM. Give exactly
+                  one of `secretKeyRef` and `configMapKeyRef`.
+                properties:
+                  configMapKeyRef:
+                    description: The key of a ConfigMap that holds them.
+                    properties:
+                      key:
+                        description: The key to read.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace. A namespaced provider config may name only its own.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    - namespace
+                    type: object
+                  secretKeyRef:
+                    description: The key of a Secret that holds them.
+                    properties:
+                      key:
+                        description: The key to read.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace. A namespaced provider config may name only its own.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    - namespace
+                    type: object
+                type: object
               credentials:
                 description: >-
                   The access token. The scope `api` covers everything. `create_runner` and
@@ -107,6 +147,49 @@ spec:
                   Accepts any TLS certificate, which lets anyone on the network path read the
                   tokens. For testing only.
                 type: boolean
+              maxRequestsPerMinute:
+                description: >-
+                  The most requests that the provider sends with this credential in a minute.
+                  GitLab's own rate limit is followed in any case. If several configs have the same
+                  server and credential, the lowest cap holds for them all.
+                format: int64
+                minimum: 1
+                type: integer
+              proxy:
+                description: >-
+                  The proxy through which to reach GitLab. If this is left out, the provider's
+                  own `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` apply.
+                properties:
+                  credentialsSecretRef:
+                    description: The key of a Secret that holds `user:password`, if the proxy asks for them.
+                    properties:
+                      key:
+                        description: The key to read.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace. A namespaced provider config may name only its own.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    - namespace
+                    type: object
+                  noProxy:
+                    description: "Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all."
+                    items:
+                      type: string
+                    type: array
+                  url:
+                    description: >-
+                      The proxy's address, such as `http://proxy.example.com:3128`, with no user name
+                      or password.
+                    type: string
+                required:
+                - url
+                type: object
             required:
             - credentials
             type: object

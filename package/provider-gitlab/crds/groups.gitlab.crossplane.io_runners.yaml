@@ -134,6 +134,9 @@ spec:
                             type: string
                         type: object
                     type: object
+                  groupPath:
+                    description: "The group's whole path, such as `team/sub`, in place of `groupId`: give only one of the two. Case does not matter. To look it up, the credential needs the scope `read_api` or `api`."
+                    type: string
                   locked:
                     description: >-
                       Keeps a project runner from being enabled in more projects. It has no effect on

@@ -153,6 +153,9 @@ spec:
                             type: string
                         type: object
                     type: object
+                  projectPath:
+                    description: "The project's whole path, such as `team/sub/app`, in place of `projectId`: give only one of the two. Case does not matter. To look it up, the credential needs the scope `read_api` or `api`."
+                    type: string
                   runUntagged:
                     description: >-
                       Lets the runner take jobs that have no tags, as a new runner does. If false, it

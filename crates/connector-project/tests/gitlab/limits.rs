@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use gitlab_config::GitLab;
-use longeron::ErrorClass;
+use longeron::{Connect, ErrorClass};
 use sim_gitlab::{ADMIN_TOKEN, Fault, Scope, Sim};
 
 use crate::support::*;
@@ -19,6 +19,16 @@ async fn a_429_pauses_that_credential_in_every_config_and_no_other() {
     assert_eq!(ErrorClass::of(&failed_create(&same).await), ErrorClass::Throttled(until));
     assert_eq!(sim.requests().len(), 1);
     connect_with(&gitlab, &sim.url(), "", &maintainer(&sim, &[Scope::Api])).await.check().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_good_credential_stays_good_while_it_is_throttled() {
+    let ((sim, client), gitlab) = (start().await, GitLab::default());
+    sim.set_rate_limit_per(1, Duration::from_secs(600));
+    for _ in 0..2 {
+        gitlab.check(&client).await.unwrap();
+    }
+    assert_eq!(sim.requests().len(), 1);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@
 mod identity;
 mod lifecycle;
 mod limits;
+mod paths;
 mod search;
 mod support;
 mod transport;

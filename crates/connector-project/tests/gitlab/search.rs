@@ -37,6 +37,8 @@ async fn recovers(connector: impl Connector<Client = Client>, spec: Value) {
 async fn a_runner_whose_reply_was_lost_is_found_in_each_scope() {
     recovers(ProjectRunners::default(), json!({"projectId": PROJECT_ID})).await;
     recovers(GroupRunners::default(), json!({"groupId": GROUP_ID})).await;
+    recovers(ProjectRunners::default(), json!({"projectPath": "Acme/App"})).await;
+    recovers(GroupRunners::default(), json!({"groupPath": "acme"})).await;
     recovers(InstanceRunners::default(), json!({})).await;
 }
 
@@ -51,10 +53,25 @@ async fn every_page_is_read_but_old_and_known_runners_are_not() {
         }
     }
     sim.add_runner(OURS);
+    let mut object = named("");
+    object.uid = marker().uid().into();
     for reads in [2, 1] {
-        assert_eq!(find(&connector, &client, &named("")).await.unwrap(), only(marked));
+        assert_eq!(find(&connector, &client, &object).await.unwrap(), only(marked));
         assert_eq!(take_requests(&sim).iter().filter(|request| request.contains("/runners/")).count(), reads);
     }
+}
+
+#[tokio::test]
+async fn searches_at_the_same_time_read_each_runner_once() {
+    let ((sim, client), connector, object) = (start().await, ProjectRunners::default(), named(""));
+    let marked = add_marked(&sim, OURS);
+    for _ in 0..19 {
+        sim.add_runner(OURS);
+    }
+    let search = || find(&connector, &client, &object);
+    let findings: [_; 3] = tokio::join!(search(), search(), search()).into();
+    assert!(findings.into_iter().all(|found| found.unwrap() == only(marked)));
+    assert_eq!(take_requests(&sim).iter().filter(|request| request.contains("/runners/")).count(), 20);
 }
 
 #[tokio::test]

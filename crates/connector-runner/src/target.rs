@@ -1,0 +1,77 @@
+//! The owner as a spec names it: by ID or by path.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use gitlab_client::{Client, Error, Owner, OwnerPath, PathKind, Reason};
+use longeron::ErrorClass;
+
+/// How old a lookup may be for a create: enough for a burst to share one, and no more, since paths change hands.
+pub(crate) const FRESH: Duration = Duration::from_secs(10);
+
+/// The owner that a spec names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// One that needs no lookup.
+    Known(Owner),
+    /// Whichever is at this path.
+    At(OwnerPath),
+}
+
+impl Target {
+    /// Reads `projectId` and `projectPath`, or `groupId` and `groupPath`. An error says which field to change.
+    pub fn from_spec(kind: PathKind, id: Option<i64>, path: Option<&str>) -> Result<Self> {
+        let (noun, field) = (kind.as_str(), format!("spec.forProvider.{}", kind.as_str()));
+        match (id, path.filter(|path| !path.is_empty())) {
+            (None, None) => bail!("{field}Id is missing: set it, {noun}Path, {noun}IdRef or {noun}IdSelector"),
+            (Some(_), Some(_)) => bail!(
+                "{field}Id and {field}Path are both set: remove one ({noun}IdRef and {noun}IdSelector fill in {noun}Id)"
+            ),
+            (None, Some(path)) => {
+                OwnerPath::parse(kind, path).map(Self::At).map_err(|why| anyhow!("{field}Path is not a path: {why}"))
+            }
+            (Some(id), None) => {
+                let owner = u64::try_from(id).ok().filter(|id| *id > 0).map(|id| Self::Known(kind.with_id(id)));
+                owner.with_context(|| format!("{field}Id is {id}: set it to the ID that GitLab shows, 1 or more"))
+            }
+        }
+    }
+
+    /// The owner in which to create. No failure is of unknown outcome, since nothing has been sent that could create.
+    pub(crate) async fn resolve(&self, client: &Client) -> Result<Owner> {
+        match self {
+            Self::Known(owner) => Ok(*owner),
+            Self::At(path) => client.owner_at(path, FRESH).await.map_err(|error| match error.reason() {
+                Reason::Throttled(_) => error.into(),
+                _ => ErrorClass::Rejected.wrap(anyhow!(unresolved(path, &error))),
+            }),
+        }
+    }
+}
+
+/// Explains a failed lookup.
+pub(crate) fn unresolved(path: &OwnerPath, error: &Error) -> String {
+    let (noun, text) = (path.kind().as_str(), path.as_str());
+    let why = match error.reason() {
+        Reason::OwnerNotFound => format!("GitLab shows this credential no such {noun}; check the path and membership"),
+        _ => error.to_string(),
+    };
+    format!("cannot look up spec.forProvider.{noun}Path {text:?}, which needs the scope read_api or api: {why}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_one_of_id_and_path_names_the_owner() {
+        let read = |id, path| Target::from_spec(PathKind::Group, id, path).map_err(|why| why.to_string());
+        assert_eq!(read(Some(7), Some("")), Ok(Target::Known(Owner::Group(7))));
+        assert_eq!(read(None, Some("Team/Sub")).unwrap(), read(None, Some("team/sub")).unwrap());
+        for (id, path) in [(None, None), (Some(7), Some("team")), (None, Some("7"))] {
+            let why = read(id, path).unwrap_err();
+            assert!(why.contains("groupId") && why.contains("groupPath"), "{why}");
+        }
+        assert!(read(Some(0), None).unwrap_err().contains("1 or more"));
+    }
+}

@@ -1,0 +1,130 @@
+//! The path of a project or group.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use url::{Url, form_urlencoded};
+
+use crate::{Owner, Runner, Server};
+
+/// Far more than any real path, and little enough to keep in an annotation.
+const MAX_LENGTH: usize = 1024;
+
+/// The kinds of owner that have a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PathKind {
+    /// A project.
+    Project,
+    /// A group.
+    Group,
+}
+
+impl PathKind {
+    /// `project` or `group`.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Project => "project",
+            Self::Group => "group",
+        }
+    }
+
+    /// The owner of this kind that has this ID.
+    pub const fn with_id(self, id: u64) -> Owner {
+        match self {
+            Self::Project => Owner::Project(id),
+            Self::Group => Owner::Group(id),
+        }
+    }
+}
+
+/// A whole path, such as `team/sub/app`. It is kept in lower case, since GitLab ignores case.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OwnerPath {
+    kind: PathKind,
+    text: String,
+}
+
+impl OwnerPath {
+    /// Refuses text that GitLab would not read as a path. Errors never repeat it, since it may be a URL with a token.
+    pub fn parse(kind: PathKind, text: &str) -> Result<Self> {
+        ensure!(text.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
+        ensure!(!text.chars().any(|c| c.is_control() || c.is_whitespace()), "it holds a space or a control character");
+        ensure!(
+            text.split('/').all(|part| !matches!(part, "" | "." | "..")),
+            "write it like team/app, with no scheme, host, or slash at either end"
+        );
+        ensure!(
+            !text.bytes().all(|byte| byte.is_ascii_digit()),
+            "GitLab would take a number for an ID, so use {}Id",
+            kind.as_str()
+        );
+        Ok(Self { kind, text: text.to_ascii_lowercase() })
+    }
+
+    /// Whether it is a project's or a group's.
+    pub fn kind(&self) -> PathKind {
+        self.kind
+    }
+
+    /// The path.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The path as one segment of a URL.
+    pub(crate) fn escaped(&self) -> String {
+        form_urlencoded::byte_serialize(self.text.as_bytes()).collect()
+    }
+}
+
+impl fmt::Display for OwnerPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.kind.as_str(), self.text)
+    }
+}
+
+impl Runner {
+    /// Those of its [assignments](Self::assignments) whose present path its details show.
+    pub fn paths(&self, server: &Server) -> impl Iterator<Item = (Owner, OwnerPath)> {
+        let projects = self.projects.iter().filter_map(|project| {
+            let path = OwnerPath::parse(PathKind::Project, project.path_with_namespace.as_deref()?).ok()?;
+            Some((Owner::Project(project.id), path))
+        });
+        let groups = self
+            .groups
+            .iter()
+            .filter_map(|group| Some((Owner::Group(group.id), group_at(group.web_url.as_deref()?, server)?)));
+        projects.chain(groups)
+    }
+}
+
+/// The host is not compared, since GitLab may be reached by another name than the one that it gives itself.
+fn group_at(page: &str, server: &Server) -> Option<OwnerPath> {
+    let page = Url::parse(page).ok()?;
+    OwnerPath::parse(PathKind::Group, page.path().strip_prefix(server.root())?.strip_prefix("groups/")?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_stays_one_segment_of_a_url() {
+        let path = OwnerPath::parse(PathKind::Project, "Team/c++?a=1#%2F.x").unwrap();
+        assert_eq!(path.escaped(), "team%2Fc%2B%2B%3Fa%3D1%23%252f.x");
+    }
+
+    #[test]
+    fn what_is_no_path_is_refused() {
+        for text in ["", "..", "a/../b", "/a", "a/", "https://example.com/a", "a b", "a\nb", "42", &"x".repeat(1025)] {
+            assert!(OwnerPath::parse(PathKind::Group, text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_groups_page_gives_its_whole_path() {
+        let server = Server::parse("http://inside.test/git").unwrap();
+        assert_eq!(group_at("https://outside.test/git/groups/A/groups/b", &server).unwrap().as_str(), "a/groups/b");
+        assert_eq!(group_at("https://outside.test/groups/a", &server), None);
+    }
+}
