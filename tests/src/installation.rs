@@ -98,6 +98,11 @@ impl Installation {
         Ok(process)
     }
 
+    /// The user that its processes run as.
+    pub fn username(&self) -> &str {
+        self.identity.username()
+    }
+
     /// Everything that its processes have logged.
     pub fn log(&self) -> String {
         self.processes().iter().map(|process| process.output()).collect()

@@ -264,7 +264,7 @@ fn says(finding: &Value, text: &str) -> bool {
     ["reason", "message"].iter().any(|field| finding[field].as_str().is_some_and(|it| it.contains(text)))
 }
 
-fn check(object: &Value, type_: &str, status: &str, text: &str) -> Result<()> {
+pub(crate) fn check(object: &Value, type_: &str, status: &str, text: &str) -> Result<()> {
     let conditions = &object["status"]["conditions"];
     let holds = conditions.as_array().into_iter().flatten().any(|it| {
         let current = it["observedGeneration"] == object["metadata"]["generation"];

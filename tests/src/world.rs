@@ -1,11 +1,11 @@
 use std::{io::Write, process::Stdio, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use longeron_testkit::Cluster;
+use longeron_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, Config, LoggedRequest, Sim};
 
-use crate::{Installation, Kind, Runner};
+use crate::{Installation, Kind, Runner, runner::check};
 
 /// One test's own namespace and GitLab, with provider configs that join them.
 ///
@@ -59,6 +59,13 @@ impl World {
         })
     }
 
+    /// The manifest of a `ClusterProviderConfig` of the same name and spec, which is not applied yet.
+    pub fn cluster_config(&self) -> Value {
+        let mut config = self.config(true);
+        (config["kind"], config["metadata"]) = (json!("ClusterProviderConfig"), json!({"name": self.namespace}));
+        config
+    }
+
     /// Writes the credential that its configs use.
     pub async fn set_credential(&self, token: &str) -> Result<()> {
         let metadata = json!({"name": self.namespace, "namespace": self.namespace});
@@ -69,6 +76,23 @@ impl World {
     /// Applies one object, server-side.
     pub async fn apply(&self, object: &Value) -> Result<()> {
         self.cluster.apply(&object.to_string()).await
+    }
+
+    /// The stored object that `manifest` describes, if there is one.
+    pub async fn find(&self, manifest: &Value) -> Result<Option<Value>> {
+        let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str);
+        let required = |pointer| text(pointer).with_context(|| format!("the manifest has no {pointer}"));
+        let (api_version, kind, name) = (required("/apiVersion")?, required("/kind")?, required("/metadata/name")?);
+        self.cluster.get(api_version, kind, text("/metadata/namespace"), name).await
+    }
+
+    /// Like [`Runner::condition`], for any object. Returns the object.
+    pub async fn condition(&self, manifest: &Value, type_: &str, status: &str, text: &str) -> Result<Value> {
+        eventually(&format!("{type_} of the {} is {status}, saying {text:?}", manifest["kind"]), async || {
+            let object = self.find(manifest).await?.context("it does not exist")?;
+            check(&object, type_, status, text).map(|()| object)
+        })
+        .await
     }
 
     /// Runs `kubectl` with `input`, on another thread so that the simulated GitLab goes on answering.

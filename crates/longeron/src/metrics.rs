@@ -12,6 +12,7 @@ use std::{
 use axum::{Router, extract::State, http::header::CONTENT_TYPE, response::IntoResponse, routing::get};
 use chrono::Utc;
 use http::StatusCode;
+use longeron_core::plan::Reissue;
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
@@ -86,6 +87,20 @@ impl Metrics {
         }
     }
 
+    /// Starts the kind's series at zero. Prometheus sees no increase in one that first appears at one.
+    fn declare(&self, kind: &Kind) {
+        use Reissue::{Doubtful, Due, Lost, Owed, Requested, Revoked};
+        for span in &self.spans {
+            drop(span.get_or_create(&labels(&kind.gvk, None)));
+        }
+        for result in ["success", "requeue", "error"] {
+            drop(self.passes.get_or_create(&labels(&kind.gvk, Some(("result", result)))));
+        }
+        for why in [Owed, Lost, Revoked, Due, Doubtful, Requested] {
+            drop(self.rotations.get_or_create(&labels(&kind.gvk, Some(("reason", why.describe().0)))));
+        }
+    }
+
     pub(crate) fn measure(&self, kind: &Kind, span: Span, took: Duration) {
         self.spans[span as usize].get_or_create(&labels(&kind.gvk, None)).observe(took.as_secs_f64());
     }
@@ -137,6 +152,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) fn router(self) -> Router {
+        self.kinds.iter().for_each(|kind| self.metrics.declare(kind));
         Router::new()
             .route("/metrics", get(Self::scrape))
             .route("/healthz", get(async || "ok\n"))

@@ -1,6 +1,8 @@
 //! Starts and stops everything that a running provider consists of.
 
 use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     pin::pin,
     sync::{
         Arc,
@@ -92,10 +94,9 @@ impl Runtime {
 
     async fn serve_metrics(&mut self, registry: Registry) -> Result<()> {
         let Some(address) = self.shared.options.metrics_bind_address else { return Ok(()) };
-        let listener = TcpListener::bind(address).await.with_context(|| {
+        let listeners = listen(address).await.with_context(|| {
             format!("cannot serve metrics on {address}: give --metrics-bind-address another address, or 0 for none")
         })?;
-        info!(address = %listener.local_addr()?, "Serving metrics");
         let endpoint = Endpoint {
             registry,
             metrics: self.shared.metrics.clone(),
@@ -105,7 +106,12 @@ impl Runtime {
             recount_every: self.shared.options.poll_state_metric,
             counted_at: Default::default(),
         };
-        self.background.spawn(async move { _ = axum::serve(listener, endpoint.router()).await });
+        let router = endpoint.router();
+        for listener in listeners {
+            info!(address = %listener.local_addr()?, "Serving metrics");
+            let router = router.clone();
+            self.background.spawn(async move { _ = axum::serve(listener, router).await });
+        }
         Ok(())
     }
 
@@ -143,7 +149,7 @@ impl Runtime {
             };
             if timeout(DRAIN, drained).await.is_err() {
                 warn!("Some passes did not finish in {DRAIN:?}; the next start will take them up");
-                return Ok(());
+                return if is_lost { Err(lease_lost()) } else { Ok(()) };
             }
             if is_lost {
                 return Err(lease_lost());
@@ -170,6 +176,21 @@ impl Runtime {
         info!("Reconciling");
         let controllers = join_all(self.controllers.iter().map(|controller| controller.clone().run()));
         tokio::join!(controllers, self.configs.clone().run());
+    }
+}
+
+/// As in Go, an unspecified IP means both families, or whichever the host has.
+async fn listen(address: SocketAddr) -> io::Result<Vec<TcpListener>> {
+    if !address.ip().is_unspecified() {
+        return Ok(vec![TcpListener::bind(address).await?]);
+    }
+    match TcpListener::bind((Ipv6Addr::UNSPECIFIED, address.port())).await {
+        Ok(v6) => {
+            // Refused where the IPv6 socket takes IPv4 too, as it does by default on Linux.
+            let v4 = TcpListener::bind((Ipv4Addr::UNSPECIFIED, v6.local_addr()?.port())).await;
+            Ok([v6].into_iter().chain(v4).collect())
+        }
+        Err(_) => Ok(vec![TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await?]),
     }
 }
 

@@ -1,13 +1,17 @@
 //! `provider-gitlab`, run as a process against a real API server and a simulated GitLab.
 
+mod configs;
 mod conformance;
 mod creation;
 mod imports;
 mod lifecycle;
 mod limits;
 mod network;
+mod operating;
 mod outages;
 mod paths;
+mod policies;
+mod references;
 mod rotation;
 mod settings;
 mod tokens;

@@ -61,6 +61,10 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notic
     if matches!(verdict, Verdict::Paused(_)) {
         return (status, notices);
     }
+    // A failed look leaves the last comparison standing, but not one with something that is gone, nor an ended pause.
+    if facts.is_vacant() || status.conditions.get(UP_TO_DATE).is_some_and(|it| it.reason == "ReconcilePaused") {
+        status.conditions.remove(UP_TO_DATE);
+    }
     describe_state(facts, &mut status, now);
     if let Some(request) = meta.annotation(keys::RECONCILE_REQUESTED)
         && status.last_handled_reconcile_at.replace(request.into()).as_deref() != Some(request)

@@ -53,6 +53,10 @@ impl Condition {
 pub struct Conditions(Vec<Condition>);
 
 impl Conditions {
+    pub(crate) fn remove(&mut self, type_: &str) {
+        self.0.retain(|condition| condition.type_ != type_);
+    }
+
     /// The condition of this type.
     pub fn get(&self, type_: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.type_ == type_)

@@ -21,6 +21,14 @@ impl Mandate {
     pub(crate) fn is_valid(&self) -> bool {
         self.0.lock().is_none_or(|until| Instant::now() < until)
     }
+
+    /// One that has run out stays so, however late a renewal's reply comes: work may have been dropped meanwhile.
+    fn extend(&self, to: Instant) {
+        let mut until = self.0.lock();
+        if until.is_none_or(|until| Instant::now() < until) {
+            *until = Some(to);
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -74,7 +82,11 @@ impl Lease {
             let until = self.mandate.0.lock().unwrap_or_else(Instant::now);
             let renewal = async {
                 sleep(self.duration / 6).await;
-                self.claim().await
+                match self.claim().await {
+                    // Someone else wrote it. Whether they took it cannot wait for the next renewal.
+                    Err(error) if error.is_conflict() => self.claim().await,
+                    result => result,
+                }
             };
             match timeout_at(until, renewal).await {
                 Ok(Ok(true)) => {}
@@ -127,7 +139,22 @@ impl Lease {
         };
         self.seen = Some((written, began));
         // The last third is for steps in flight to finish before anyone else may lead.
-        *self.mandate.0.lock() = Some(began + self.duration * 2 / 3);
+        self.mandate.extend(began + self.duration * 2 / 3);
         Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_renewal_does_not_revive_a_mandate() {
+        let (mandate, term) = (Mandate::default(), Duration::from_secs(10));
+        for (pause, valid) in [(0, true), (9, true), (9, true), (10, false)] {
+            sleep(Duration::from_secs(pause)).await;
+            mandate.extend(Instant::now() + term);
+            assert_eq!(mandate.is_valid(), valid);
+        }
     }
 }

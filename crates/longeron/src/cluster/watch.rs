@@ -40,8 +40,13 @@ impl Store {
                 },
             };
             if let Err(error) = result {
-                if !matches!(error.code, Some(404 | 410)) {
-                    warn!(resource = self.name(), %error, "Cannot watch");
+                match error.code {
+                    Some(404 | 410) => {}
+                    // The API server's answer for a moment after a CRD is installed.
+                    Some(429) if error.message.contains("initializing") => {
+                        info!(resource = self.name(), %error, "Waiting for the API server's cache");
+                    }
+                    _ => warn!(resource = self.name(), %error, "Cannot watch"),
                 }
                 // Only a broken connection leaves the position good.
                 position = position.filter(|_| error.code.is_none());

@@ -88,7 +88,11 @@ impl Configs {
         let held = self.account(key).await;
         let failure = match session {
             Ok(session) => self.check(key, &session).await,
-            Err(why) => Some(why),
+            Err(why) => {
+                // So that its users are woken even if the very same credential comes back.
+                self.checks.lock().remove(key);
+                Some(why)
+            }
         };
         if let Some(config) = store.get(&key.key) {
             self.report(key, &config, users, failure.as_deref()).await?;

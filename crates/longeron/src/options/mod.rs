@@ -39,7 +39,8 @@ pub struct Options {
     pub poll_state_metric: Duration,
     /// Whether `spec.managementPolicies` is honoured. `--enable-management-policies`, on by default.
     pub management_policies: bool,
-    /// Where metrics and health are served, if anywhere. `--metrics-bind-address`, `0.0.0.0:8080` by default.
+    /// Where metrics and health are served, if anywhere. `--metrics-bind-address`, `:8080` by default. An unspecified
+    /// IP stands for every address, IPv4 and IPv6.
     pub metrics_bind_address: Option<SocketAddr>,
     /// The domain to serve the API groups under, in place of the provider's own. `--api-domain`.
     pub api_domain: Option<String>,
