@@ -67,7 +67,8 @@ impl Installation {
         Self::uninstalled(format!("t{:08x}.test", fastrand::u32(..))).await
     }
 
-    async fn uninstalled(domain: String) -> Result<Arc<Self>> {
+    /// One under this domain, with no process, and its CRDs not yet installed.
+    pub async fn uninstalled(domain: String) -> Result<Arc<Self>> {
         let cluster = Cluster::shared().await?;
         let output = Command::new(provider_binary()?).args(["crds", "--api-domain", &domain]).output()?;
         ensure!(output.status.success(), "cannot print the CRDs: {}", String::from_utf8_lossy(&output.stderr));

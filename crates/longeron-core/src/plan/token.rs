@@ -167,9 +167,14 @@ impl Facts {
         })
     }
 
+    /// The dates that another provider may have left. Go's reconciler saves annotations only after a create, so the
+    /// dates of a later token are in status alone.
     fn mirrored(&self) -> Option<(Time, Option<Time>)> {
         let [issued_at, expires_at] = self.traits.token?.mirror?;
-        Some((self.object.meta.time(issued_at)?, self.object.meta.time(expires_at)))
+        let (meta, status) = (&self.object.meta, &self.object.status);
+        let annotated = meta.time(issued_at).map(|at| (at, meta.time(expires_at)));
+        let reported = status.token_created_at().map(|at| (at, status.token_expires_at()));
+        reported.into_iter().chain(annotated).max_by_key(|(at, _)| *at)
     }
 
     /// Adds the annotations that describe a published token.

@@ -74,9 +74,18 @@ impl Status {
     /// The field of `atProvider` that holds the token's expiry.
     pub const TOKEN_EXPIRES_AT: &str = "tokenExpiresAt";
 
+    /// The token's issue time, as last reported.
+    pub fn token_created_at(&self) -> Option<Time> {
+        self.date(Self::TOKEN_CREATED_AT)
+    }
+
     /// The token's expiry, as last reported.
     pub fn token_expires_at(&self) -> Option<Time> {
-        parse_time(self.at_provider.as_ref()?.get(Self::TOKEN_EXPIRES_AT)?.as_str()?)
+        self.date(Self::TOKEN_EXPIRES_AT)
+    }
+
+    fn date(&self, field: &str) -> Option<Time> {
+        parse_time(self.at_provider.as_ref()?.get(field)?.as_str()?)
     }
 }
 
