@@ -31,7 +31,7 @@ e2e: debug-binaries ## Test teardown on the cluster that KUBECONFIG names, such 
 
 compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours, and back
 	@test -x "$(PEER)" || { echo "Set PEER to the path of crossplane-contrib/provider-gitlab's binary." >&2; exit 1; }
-	$(WITH_KUBE) "$(DEBUG)/compat" --peer "$(PEER)"
+	$(WITH_KUBE) "$(DEBUG)/compat" --peer "$(PEER)" $(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)")
 
 build: need-cargo ## Build the release binaries into target/release
 	cargo build --workspace --locked --release

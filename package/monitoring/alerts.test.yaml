@@ -5,6 +5,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'longeron_token_expiry_seconds{gvk="a"}', values: 600x30}
+      - {series: 'longeron_overdue_token_expiry_seconds{gvk="a"}', values: _x11 600x19}
       - {series: 'longeron_tokens_overdue{gvk="a"}', values: 0x10 1x19}
       - {series: 'longeron_unhealthy_resources{gvk="a"}', values: 0x30}
     promql_expr_test:

@@ -11,7 +11,7 @@ groups:
           description: Find them by the TOKEN-RENEW-AT column of `kubectl get managed -A`. Their conditions say why.
       # A healthy token is replaced with a third of its life left, so nearness alone would page for short lives.
       - alert: LongeronTokenExpiring
-        expr: min by (gvk) (longeron_token_expiry_seconds) < 3600 and max by (gvk) (longeron_tokens_overdue) > 0
+        expr: min by (gvk) (longeron_overdue_token_expiry_seconds) < 3600
         for: 1m
         labels: {severity: critical}
         annotations:

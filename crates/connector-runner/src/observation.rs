@@ -26,7 +26,8 @@ pub(crate) struct Reading {
 
 /// Makes every request of an observation. `None` if the runner is gone.
 pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource<S::Kind>) -> Result<Option<Reading>> {
-    let Some(runner) = client.poll_runner(id).await? else { return Ok(None) };
+    let runner = if resource.is_routine { client.poll_runner(id).await } else { client.runner(id).await };
+    let Some(runner) = runner? else { return Ok(None) };
     let in_doubt = details::published_token(&resource.published).is_some() || S::evident_owner(&runner).is_none();
     let insight = if in_doubt && !resource.is_new { client.insight(id).await } else { None };
     let wanted = wanted::<S>(client, &resource.parameters, &runner).await;

@@ -64,7 +64,7 @@ impl Account {
 
     /// Whether forgetting it would let requests go early.
     pub(crate) fn is_restrained(&self, now: Time) -> bool {
-        let is_blocked = self.budget().blocked_until(now).is_some();
+        let is_blocked = self.budget().blocked_until(Lane::Optional, now).is_some();
         is_blocked || lock(&self.cap).is_in_use(now)
     }
 
@@ -73,7 +73,7 @@ impl Account {
         let deadline = Utc::now() + SHORT_WAIT;
         loop {
             let now = Utc::now();
-            self.budget().admit(now).map_err(Error::throttled)?;
+            self.budget().admit(lane, now).map_err(Error::throttled)?;
             let permit = Permit(self);
             let limit = lock(&self.limits).iter().filter_map(|limit| Some(*limit.upgrade()?)).min();
             let Some(turn) = limit.and_then(|limit| lock(&self.cap).admit(limit, lane, subject, now).err()) else {

@@ -4,7 +4,10 @@ use chrono::TimeDelta;
 use http::HeaderMap;
 use longeron_core::Time;
 
-use crate::clock::{Skew, http_date};
+use crate::{
+    cap::Lane,
+    clock::{Skew, http_date},
+};
 
 const SHORTEST_PAUSE: TimeDelta = TimeDelta::seconds(1);
 /// For a 429 that does not say how long to wait.
@@ -27,12 +30,14 @@ struct Window {
     stated_end: i64,
     end: Time,
     remaining: u64,
+    /// What remained when it was first heard of.
+    size: u64,
 }
 
 impl Budget {
     /// Counts a request that is about to go, or says how long it must wait.
-    pub(crate) fn admit(&mut self, now: Time) -> Result<(), Time> {
-        match self.blocked_until(now) {
+    pub(crate) fn admit(&mut self, lane: Lane, now: Time) -> Result<(), Time> {
+        match self.blocked_until(lane, now) {
             Some(until) => Err(until),
             None => {
                 self.in_flight += 1;
@@ -46,8 +51,15 @@ impl Budget {
         self.in_flight = self.in_flight.saturating_sub(1);
     }
 
-    pub(crate) fn blocked_until(&self, now: Time) -> Option<Time> {
-        let spent = self.window.filter(|window| window.remaining <= self.in_flight).map(|window| window.end);
+    /// A window can be an hour long, so polls must leave some of it for the renewals and changes that are yet to come.
+    pub(crate) fn blocked_until(&self, lane: Lane, now: Time) -> Option<Time> {
+        let reserve = |window: &Window| match lane {
+            Lane::Optional => window.size / 2,
+            Lane::Poll => window.size / 5,
+            Lane::Work | Lane::Renewal => 0,
+        };
+        let spent =
+            self.window.filter(|it| it.remaining <= self.in_flight.saturating_add(reserve(it))).map(|it| it.end);
         self.paused_until.max(spent).filter(|until| *until > now)
     }
 
@@ -77,7 +89,7 @@ fn window(headers: &HeaderMap, skew: Skew, now: Time) -> Option<Window> {
     let remaining = text(headers, "ratelimit-remaining")?.parse().ok()?;
     let stated_end = text(headers, "ratelimit-reset")?.parse().ok()?;
     let end = skew.to_local(Time::from_timestamp(stated_end, 0)?);
-    (end - now <= LONGEST_PAUSE).then_some(Window { stated_end, end, remaining })
+    (end - now <= LONGEST_PAUSE).then_some(Window { stated_end, end, remaining, size: remaining })
 }
 
 fn retry_after(headers: &HeaderMap, skew: Skew, now: Time) -> Option<TimeDelta> {
@@ -113,17 +125,17 @@ mod tests {
     fn there_is_no_limit_until_one_is_stated() {
         let mut budget = Budget::default();
         learn(&mut budget, "0", "99999999999", 0);
-        assert!((0..10_000).all(|_| budget.admit(at(0)).is_ok()));
+        assert!((0..10_000).all(|_| budget.admit(Lane::Work, at(0)).is_ok()));
     }
 
     #[test]
     fn requests_in_flight_count_until_the_window_ends() {
         let mut budget = Budget::default();
         learn(&mut budget, "2", "60", 0);
-        assert_eq!([(); 3].map(|()| budget.admit(at(1))), [Ok(()), Ok(()), Err(at(60))]);
+        assert_eq!([(); 3].map(|()| budget.admit(Lane::Work, at(1))), [Ok(()), Ok(()), Err(at(60))]);
         budget.release();
-        assert_eq!([(); 2].map(|()| budget.admit(at(1))), [Ok(()), Err(at(60))]);
-        assert_eq!(budget.admit(at(60)), Ok(()));
+        assert_eq!([(); 2].map(|()| budget.admit(Lane::Work, at(1))), [Ok(()), Err(at(60))]);
+        assert_eq!(budget.admit(Lane::Work, at(60)), Ok(()));
     }
 
     #[test]
@@ -132,7 +144,7 @@ mod tests {
         learn(&mut budget, "0", "120", 61);
         learn(&mut budget, "5", "120", 61);
         learn(&mut budget, "5", "60", 61);
-        assert_eq!(budget.admit(at(62)), Err(at(120)));
+        assert_eq!(budget.admit(Lane::Work, at(62)), Err(at(120)));
     }
 
     #[test]
@@ -147,7 +159,18 @@ mod tests {
         ] {
             let mut budget = Budget::default();
             assert_eq!(budget.pause(&headers(stated), Skew::default(), at(0)), at(until), "{stated:?}");
-            assert_eq!((budget.admit(at(until - 1)), budget.admit(at(until))), (Err(at(until)), Ok(())));
+            assert_eq!(
+                (budget.admit(Lane::Work, at(until - 1)), budget.admit(Lane::Work, at(until))),
+                (Err(at(until)), Ok(()))
+            );
         }
+    }
+
+    #[test]
+    fn polls_leave_a_reserve_for_renewals() {
+        let mut budget = Budget::default();
+        learn(&mut budget, "100", "3600", 0);
+        let mut admitted = |lane| std::iter::from_fn(|| budget.admit(lane, at(1)).ok()).count();
+        assert_eq!([Lane::Optional, Lane::Poll, Lane::Renewal].map(&mut admitted), [50, 30, 20]);
     }
 }

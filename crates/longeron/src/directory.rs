@@ -8,7 +8,7 @@ use std::{
 
 use longeron_core::{
     Time,
-    wire::{Managed, Policies, keys, parse_time},
+    wire::{Managed, Meta, Policies, parse_time},
 };
 use parking_lot::Mutex;
 
@@ -68,7 +68,7 @@ impl Entry {
         let name = status.external.name.as_deref().or(object.asked_name().filter(|_| object.is_held() && !observer));
         let stake = name.filter(|_| !released).map(|name| Stake {
             name: name.into(),
-            server: status.external.server.as_deref().or(meta.annotation(keys::SERVER)).map(Into::into),
+            server: status.external.server.clone(),
             proven: status.external.name.is_some(),
             since: meta.creation_timestamp,
         });
@@ -83,8 +83,12 @@ impl Entry {
         Self { kind: kind.clone(), key: Key::of(meta), config, stake, health }
     }
 
-    fn describe(&self) -> String {
-        format!("{} {}", self.kind.name, self.key)
+    /// Its kind and name, as far as whoever reads `viewer` may know them.
+    fn describe(&self, viewer: &Meta) -> String {
+        match (self.key.namespace.as_deref(), viewer.namespace.as_deref()) {
+            (Some(own), Some(theirs)) if own != theirs => format!("a {} in another namespace", self.kind.name),
+            _ => format!("{} {}", self.kind.name, self.key),
+        }
     }
 
     fn staked(&self) -> Option<(usize, String)> {
@@ -144,8 +148,8 @@ impl Directory {
     }
 
     /// The kind and name of the live object with this UID.
-    pub(crate) fn describe(&self, uid: &str) -> Option<String> {
-        self.index.lock().by_uid.get(uid).map(Entry::describe)
+    pub(crate) fn describe(&self, uid: &str, viewer: &Meta) -> Option<String> {
+        self.index.lock().by_uid.get(uid).map(|entry| entry.describe(viewer))
     }
 
     /// Another object with a better claim than `object` to the external resource `name` on `server`.
@@ -153,9 +157,14 @@ impl Directory {
         let (index, meta) = (self.index.lock(), &object.meta);
         let others = index.stakes.get(&(kind.connector, name.into()))?.iter().filter(|uid| **uid != meta.uid);
         others.filter_map(|uid| Some((uid, index.by_uid.get(uid)?))).find_map(|(uid, other)| {
-            let stake = other.stake.as_ref().filter(|stake| stake.server.as_deref().is_none_or(|it| it == server))?;
+            let stake = other.stake.as_ref()?;
             let earlier = !object.is_held() || (stake.since, uid) < (meta.creation_timestamp, &meta.uid);
-            (stake.proven || earlier).then(|| other.describe())
+            let is_rival = match stake.proven {
+                true => stake.server.as_deref().unwrap_or_default() == server,
+                // Its server is known only if the config is the same, which also keeps a forged claim to its own tenant.
+                false => earlier && other.config == ConfigKey::of(object).ok(),
+            };
+            is_rival.then(|| other.describe(meta))
         })
     }
 

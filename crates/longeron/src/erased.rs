@@ -96,6 +96,7 @@ pub(crate) struct Subject<'a> {
     pub(crate) published: Option<&'a ConnectionDetails>,
     pub(crate) is_verified: bool,
     pub(crate) is_new: bool,
+    pub(crate) is_routine: bool,
 }
 
 /// What a create or an update returned.
@@ -135,6 +136,7 @@ impl Subject<'_> {
             published: self.published.cloned().unwrap_or_default(),
             is_verified: self.is_verified,
             is_new: self.is_new,
+            is_routine: self.is_routine,
         })
     }
 }
@@ -160,8 +162,15 @@ impl<C: Connector> AnyConnector for C {
 
     fn traits(&self, object: &Managed) -> Traits {
         let token = C::Kind::TOKEN;
-        let subject =
-            Subject { object, external_name: "", state: None, published: None, is_verified: false, is_new: false };
+        let subject = Subject {
+            object,
+            external_name: "",
+            state: None,
+            published: None,
+            is_verified: false,
+            is_new: false,
+            is_routine: false,
+        };
         let traits = contained(|| {
             let resource = subject.typed::<C::Kind>()?;
             Ok(Traits {

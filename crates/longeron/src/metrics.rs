@@ -38,10 +38,12 @@ const CENSUS: [Census; 5] = [
     ("longeron_unhealthy_resources", "Managed resources that are not paused, and not both Ready and Synced", |it| {
         !(it.paused || it.ready && it.synced)
     }),
-    ("longeron_tokens_overdue", "Tokens that are past their renewal time", |it| {
-        it.token_renew_at.is_some_and(|at| at < Utc::now())
-    }),
+    ("longeron_tokens_overdue", "Tokens that are past their renewal time", is_overdue),
 ];
+
+fn is_overdue(health: &Health) -> bool {
+    health.token_renew_at.is_some_and(|at| at < Utc::now())
+}
 
 /// Which span of an object's life was measured.
 #[derive(Clone, Copy)]
@@ -54,7 +56,8 @@ pub(crate) enum Span {
 
 pub(crate) struct Metrics {
     census: [Family<Labels, Gauge>; CENSUS.len()],
-    token_expiry: Family<Labels, Gauge>,
+    /// Of any token, and of an overdue one.
+    token_expiry: [Family<Labels, Gauge>; 2],
     /// Indexed by [`Span`].
     spans: [Histograms; 4],
     passes: Family<Labels, Counter>,
@@ -74,10 +77,16 @@ impl Metrics {
             ("deletion", "Time from the request to delete an object until it is released", slow),
             ("drift", "Time from the last good pass to the correction of drift", fast),
         ];
-        let expiry = "Time until the first token of the kind expires";
+        let expiries = [
+            ("longeron_token_expiry_seconds", "Time until the first token of the kind expires"),
+            (
+                "longeron_overdue_token_expiry_seconds",
+                "Time until the first token that is past its renewal time expires",
+            ),
+        ];
         Self {
             census: CENSUS.map(|(name, help, _)| add(registry, name, help, Family::default())),
-            token_expiry: add(registry, "longeron_token_expiry_seconds", expiry, Family::default()),
+            token_expiry: expiries.map(|(name, help)| add(registry, name, help, Family::default())),
             spans: spans.map(|(name, help, buckets)| {
                 let name = format!("crossplane_managed_resource_{name}_seconds");
                 add(registry, &name, help, Family::new_with_constructor(buckets))
@@ -114,22 +123,28 @@ impl Metrics {
     }
 
     fn recount(&self, kinds: &[Arc<Kind>], directory: &Directory) {
-        let mut tallies: HashMap<_, _> = kinds.iter().map(|kind| (&*kind.gvk, ([0; CENSUS.len()], None))).collect();
+        let mut tallies: HashMap<_, _> =
+            kinds.iter().map(|kind| (&*kind.gvk, ([0; CENSUS.len()], [None; 2]))).collect();
         directory.for_each(|entry| {
             let Some((counts, expiry)) = tallies.get_mut(&*entry.kind.gvk) else { return };
             for (count, (_, _, counts)) in counts.iter_mut().zip(CENSUS) {
                 *count += i64::from(counts(&entry.health));
             }
-            *expiry = [*expiry, entry.health.token_expires_at].into_iter().flatten().min();
+            let at = entry.health.token_expires_at;
+            for (soonest, at) in expiry.iter_mut().zip([at, at.filter(|_| is_overdue(&entry.health))]) {
+                *soonest = [*soonest, at].into_iter().flatten().min();
+            }
         });
         for (gvk, (counts, expiry)) in tallies {
             let labels = labels(gvk, None);
             for (gauge, count) in self.census.iter().zip(counts) {
                 gauge.get_or_create(&labels).set(count);
             }
-            match expiry {
-                Some(at) => _ = self.token_expiry.get_or_create(&labels).set((at - Utc::now()).num_seconds()),
-                None => _ = self.token_expiry.remove(&labels),
+            for (gauge, soonest) in self.token_expiry.iter().zip(expiry) {
+                match soonest {
+                    Some(at) => _ = gauge.get_or_create(&labels).set((at - Utc::now()).num_seconds()),
+                    None => _ = gauge.remove(&labels),
+                }
             }
         }
     }

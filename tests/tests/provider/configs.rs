@@ -153,3 +153,25 @@ async fn two_domains_share_a_credential_and_each_keeps_to_its_own() -> Result<()
     assert_eq!((first.gitlab.runner_count(), second.gitlab.runner_count()), (0, 0));
     gone(&first, &secret(&first, &first.namespace)).await
 }
+
+#[tokio::test]
+async fn a_config_that_an_edit_has_broken_keeps_its_credential_even_across_a_restart() -> Result<()> {
+    let world = World::private().await?;
+    let provider = world.provider.start(&[])?;
+    let runner = world.runner("build").create().await?;
+    world.remove_secret(&world.namespace).await?;
+    let edited = async |pointer: &str, value: Value, complaint| {
+        let mut config = world.config(true);
+        config["spec"]["credentials"]["secretRef"][pointer] = value;
+        world.apply(&config).await?;
+        world.condition(&config, "Ready", "False", complaint).await
+    };
+    edited("namespace", json!("elsewhere"), "own namespace").await?;
+    provider.kill()?;
+    world.provider.start(&[])?;
+    edited("name", json!("mistyped"), "does not exist").await?;
+
+    world.apply(&world.config(true)).await?;
+    runner.delete().await?;
+    gone(&world, &secret(&world, &world.namespace)).await
+}

@@ -164,3 +164,13 @@ async fn a_config_that_points_at_another_server_is_refused_until_the_user_confir
     assert_eq!((world.runner_ids(), other.runner_count()), (vec![namesakes[1].id], 2));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_unproven_claim_to_the_same_id_elsewhere_blocks_nothing() -> Result<()> {
+    let (elsewhere, world) = (World::new().await?, World::new().await?);
+    let id = world.gitlab.add_runner(Some(sim_gitlab::Owner::Project(sim_gitlab::PROJECT_ID))).id;
+    let held = json!({"metadata": {"finalizers": ["finalizer.managedresource.crossplane.io"]}});
+    let claim = elsewhere.runner("old").importing(id).with(held).allowing(&[]).apply().await?;
+    claim.condition("Synced", "False", "ReconcilePaused").await?;
+    world.runner("new").importing(id).create().await.map(drop)
+}

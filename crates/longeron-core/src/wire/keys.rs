@@ -32,6 +32,8 @@ pub const ATTEMPT: &str = "longeron.dev/create-attempt";
 pub const CREATED: &str = "longeron.dev/created";
 /// `<issue time> <external name>`: the last token that reached the Secret.
 pub const TOKEN_PUBLISHED: &str = "longeron.dev/token-published";
+/// With a parameter's name appended, `<JSON value> <target's name>`: what a reference last resolved to.
+pub const RESOLVED: &str = "longeron.dev/resolved-";
 
 /// Label on connection Secrets: the API group of the provider that watches them.
 pub const PUBLISHER: &str = "longeron.dev/published-by";

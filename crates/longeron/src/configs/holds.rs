@@ -17,14 +17,18 @@ use crate::{
 /// Crossplane's finalizer on provider configs.
 pub(super) const IN_USE: &str = "in-use.crossplane.io";
 
+type Kept = HashMap<ConfigKey, BTreeSet<Input>>;
+
 /// The inputs that may carry our finalizer.
 #[derive(Default)]
 pub(super) struct Held {
     inputs: BTreeSet<Input>,
     /// Whether `inputs` includes what earlier processes held.
     listed: bool,
-    /// What each config needed when it was last swept for.
-    needed: HashMap<ConfigKey, Vec<Input>>,
+    /// What is held on each config's behalf.
+    kept: Kept,
+    /// Whether the last sweep went through.
+    swept: bool,
 }
 
 impl Configs {
@@ -43,9 +47,10 @@ impl Configs {
 
     /// Brings the config's holds up to date. With nothing to change, it keeps no one waiting.
     pub(super) async fn account(&self, key: &ConfigKey) -> Result<()> {
-        let needs: Vec<_> = self.needs(key, &*self.find(key).await?).collect();
+        let needs: BTreeSet<_> = self.needs(key, &*self.find(key).await?).collect();
         let taken = if self.is_held(key, needs.iter().cloned()).await { Ok(()) } else { self.hold(key).await };
-        if self.holds.read().await.needed.get(key) != Some(&needs) {
+        let is_swept = |held: &Held| held.swept && held.kept.get(key) == Some(&needs);
+        if !is_swept(&*self.holds.read().await) {
             self.sweep().await?;
         }
         taken
@@ -75,7 +80,7 @@ impl Configs {
             let store = self.watches.store(&input);
             let Some(object) = store.find(&input.key).await.context(input.to_string())? else { continue };
             held.inputs.insert(input.clone());
-            held.needed.remove(key);
+            held.kept.entry(key.clone()).or_default().insert(input.clone());
             if !object.meta.has_finalizer(&name) || !object.meta.labels.contains_key(&name) {
                 let metadata = json!({"finalizers": object.meta.finalizers_with(&name, true), "labels": {&name: ""}});
                 store.patch(&object, json!({"metadata": metadata}), Write::Plain).await.context(input.to_string())?;
@@ -98,21 +103,18 @@ impl Configs {
     /// Lets go of every input that no config in use needs.
     pub(super) async fn sweep(&self) -> Result<()> {
         let (mut held, name) = (self.holds.write().await, self.hold_name());
+        held.swept = false;
+        let mut inherited = BTreeSet::new();
         if !held.listed {
             for kind in Input::KINDS {
                 let found = Api::core(&self.watches.client, kind).list(None, &name).await?;
-                held.inputs.extend(found.iter().map(|object| Input { kind, key: object.key() }));
+                inherited.extend(found.iter().map(|object| Input { kind, key: object.key() }));
             }
+            held.inputs.extend(inherited.clone());
             held.listed = true;
         }
-        let mut needed = HashMap::new();
-        for (&kind, store) in &self.stores {
-            for config in store.all() {
-                let key = ConfigKey { kind, key: config.key() };
-                needed.insert(key.clone(), self.needs(&key, &config).collect::<Vec<_>>());
-            }
-        }
-        let unneeded = &held.inputs - &needed.values().flatten().cloned().collect();
+        held.kept = self.to_keep(&held.kept, inherited);
+        let unneeded = &held.inputs - &held.kept.values().flatten().cloned().collect();
         // One input that cannot be released must not keep the others.
         let mut result = Ok(());
         for input in unneeded {
@@ -121,8 +123,35 @@ impl Configs {
                 Err(error) => result = Err(error.context(format!("cannot release {input}"))),
             }
         }
-        held.needed = if result.is_ok() { needed } else { HashMap::new() };
+        held.swept = result.is_ok();
         result
+    }
+
+    /// What each config needs. One that is in use and broken also keeps what it had, which mending it may call for.
+    fn to_keep(&self, had: &Kept, mut inherited: BTreeSet<Input>) -> Kept {
+        let (mut kept, mut broken, name) = (Kept::new(), Vec::new(), self.hold_name());
+        let is_held =
+            |input: &Input| self.watches.store(input).get(&input.key).is_some_and(|it| it.meta.has_finalizer(&name));
+        for (&kind, store) in &self.stores {
+            for config in store.all() {
+                let key = ConfigKey { kind, key: config.key() };
+                let needs: BTreeSet<_> = self.needs(&key, &config).collect();
+                if self.shared.directory.users(&key) > 0
+                    && !(self.sources(&key, &config).is_ok() && needs.iter().all(is_held))
+                {
+                    broken.push(key.clone());
+                }
+                inherited.retain(|input| !needs.contains(input));
+                kept.insert(key, needs);
+            }
+        }
+        for key in broken {
+            // An earlier process left no word of whose they were, so any that the config could have named stay.
+            let in_reach =
+                inherited.iter().filter(|it| key.key.namespace.is_none() || it.key.namespace == key.key.namespace);
+            kept.entry(key.clone()).or_default().extend(had.get(&key).into_iter().flatten().chain(in_reach).cloned());
+        }
+        kept
     }
 
     async fn let_go(&self, input: &Input, name: &str) -> Result<()> {

@@ -25,6 +25,8 @@ pub struct Resource<K: ManagedKind> {
     pub is_verified: bool,
     /// Whether this object has just created the external resource, and not yet observed it.
     pub is_new: bool,
+    /// Whether this is only a poll of a healthy object, which may give way to other calls when requests are scarce.
+    pub is_routine: bool,
 }
 
 impl<K: ManagedKind> Resource<K> {
@@ -40,6 +42,7 @@ impl<K: ManagedKind> Resource<K> {
             published: ConnectionDetails::new(),
             is_verified: false,
             is_new: false,
+            is_routine: false,
         }
     }
 }

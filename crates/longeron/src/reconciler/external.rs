@@ -29,6 +29,7 @@ impl Pass<'_> {
             published: facts.secret.as_ref().filter(|secret| secret.foreign.is_none()).map(|secret| &secret.data),
             is_verified: facts.has_verified(name),
             is_new: self.is_new,
+            is_routine: !self.turn.urgent && !self.committed && !super::needs_attention(&facts.object),
         }
     }
 
@@ -59,7 +60,7 @@ impl Pass<'_> {
         if let Some(present) = present.as_mut().filter(|_| importing) {
             let (directory, object) = (&controller.shared.directory, &self.facts.object);
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            let maker = maker.and_then(|uid| directory.describe(uid));
+            let maker = maker.and_then(|uid| directory.describe(uid, &object.meta));
             present.rival = maker.or_else(|| directory.rival(&controller.kind, object, &session.server, name));
         }
         self.is_new = false;

@@ -12,7 +12,10 @@ use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
 use chrono::Utc;
 use futures::FutureExt;
-use longeron_core::{plan::backoff, wire::Managed};
+use longeron_core::{
+    plan::backoff,
+    wire::{Managed, parse_time},
+};
 use parking_lot::Mutex;
 pub(crate) use secrets::Secrets;
 use tracing::{Instrument, debug_span};
@@ -112,7 +115,7 @@ fn on_change(directory: &Directory, kind: &Arc<Kind>, Change { key, old, new }: 
     let Some(new) = new else { return kind.queue.nudge(key, Due::now(false)) };
     let (object, _) = object::decode(new);
     let entry = Entry::new(kind, &object);
-    let urgent = old.is_some() || needs_attention(&object, &entry);
+    let urgent = old.is_some() || needs_attention(&object);
     directory.set(&new.meta.uid, Some(entry));
     // Deletion raises the generation too.
     if old.is_some_and(|old| old.meta.generation != new.meta.generation) {
@@ -130,9 +133,9 @@ fn is_news(old: Option<&Object>, new: &Object, is_failing: impl FnOnce() -> bool
     })
 }
 
-/// After a restart, whether this object goes ahead of those that are only due for a look.
-fn needs_attention(object: &Managed, entry: &Entry) -> bool {
-    !entry.health.ready
-        || object.status.observed_generation != Some(object.meta.generation)
-        || entry.health.token_renew_at.is_some_and(|at| at <= Utc::now())
+/// Whether this object goes ahead of those that are only due for a look.
+fn needs_attention(Managed { meta, status, .. }: &Managed) -> bool {
+    !status.conditions.holds("Ready")
+        || status.observed_generation != Some(meta.generation)
+        || status.token_renew_at.as_deref().and_then(parse_time).is_some_and(|at| at <= Utc::now())
 }

@@ -60,9 +60,9 @@ impl Pass<'_> {
         self.try_edit(edit).await.map_err(fault)
     }
 
-    /// Merges `values` into `spec.forProvider`.
-    pub(super) async fn fill_in(&mut self, values: Value, manager: &'static str) -> Acted {
-        self.patch(json!({"spec": {"forProvider": values}}), Write::As(manager)).await.map_err(fault)
+    /// A patch to the spec.
+    pub(super) async fn amend(&mut self, patch: Value, how: Write) -> Acted {
+        self.patch(patch, how).await.map_err(fault)
     }
 
     pub(super) async fn try_save_record(&mut self) -> Result<(), ApiError> {

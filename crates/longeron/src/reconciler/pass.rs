@@ -8,11 +8,12 @@ use longeron_core::{
     plan::{self, Facts, Notice, Pace, Problem, Stage, Step, Verdict, Waits, backoff},
     wire::{Meta, keys},
 };
+use serde_json::json;
 use tracing::debug;
 
 use super::{Controller, object};
 use crate::{
-    cluster::{ApiError, Key, Object},
+    cluster::{ApiError, Key, Object, Write},
     configs::{ConfigKey, Session},
     directory::Lock,
     metrics::Span,
@@ -185,7 +186,7 @@ impl Pass<'_> {
             Step::Reissue(why) => self.reissue(*why).await?,
             Step::Publish(write) => self.publish(write).await?,
             Step::Unmark => self.unmark().await?,
-            Step::LateInitialize(values) => self.fill_in(values.clone(), "longeron").await?,
+            Step::LateInitialize(values) => self.amend(json!({"spec": {"forProvider": values}}), Write::Plain).await?,
             Step::Update => self.update().await?,
             Step::Delete(name) => self.delete(name).await?,
         }

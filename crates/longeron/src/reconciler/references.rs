@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::pass::{Acted, Fault, Pass};
 use crate::{
-    cluster::{Api, ApiError, Key},
+    cluster::{Api, ApiError, Key, Write},
     family::resource,
     text::describe,
 };
@@ -40,11 +40,19 @@ struct Policy {
 }
 
 /// The pointer to follow and the suffix of its field, unless the value stands.
-fn pointer(parameters: &Value, field: &str) -> Option<(Pointer, &'static str)> {
+///
+/// Crossplane lets any value stand. One that we `resolved` from another target does not, or an edit of the ref would
+/// be ignored in silence.
+fn pointer(parameters: &Value, field: &str, resolved: Option<&str>) -> Option<(Pointer, &'static str)> {
     let read = |suffix| Some((Pointer::deserialize(parameters.get(format!("{field}{suffix}"))?).ok()?, suffix));
     let always = |pointer: &Option<(Pointer, _)>| pointer.as_ref().is_some_and(|it| it.0.policy.resolve == "Always");
     let (named, selector) = (read("Ref"), read("Selector"));
-    let is_set = parameters.get(field).is_some_and(|value| !value.is_null() && value != "");
+    let value = parameters.get(field).filter(|value| !value.is_null() && *value != "");
+    let is_outdated = resolved.and_then(|it| it.rsplit_once(' ')).zip(value).is_some_and(|((was, from), value)| {
+        serde_json::from_str::<Value>(was).is_ok_and(|was| was == *value)
+            && named.as_ref().is_some_and(|it| it.0.name.as_deref() != Some(from))
+    });
+    let is_set = value.is_some() && !is_outdated;
     if always(&selector) {
         selector
     } else if is_set && (selector.is_some() || !always(&named)) {
@@ -57,21 +65,27 @@ fn pointer(parameters: &Value, field: &str) -> Option<(Pointer, &'static str)> {
 impl Pass<'_> {
     pub(super) async fn resolve(&mut self) -> Acted {
         for reference in self.controller.connector.references() {
-            let Some((pointer, suffix)) = pointer(&self.facts.object.spec.for_provider, reference.field) else {
+            let (object, note) = (&self.facts.object, format!("{}{}", keys::RESOLVED, reference.field));
+            let Some((pointer, suffix)) =
+                pointer(&object.spec.for_provider, reference.field, object.meta.annotation(&note))
+            else {
                 continue;
             };
             let values = self.follow(reference, &pointer).await;
             let values = values.with_context(|| format!("spec.forProvider.{}{suffix}", reference.field));
             let values = values.map_err(|error| Fault::new(Stage::Resolve, describe(&error, [])))?;
-            if !values.is_empty() {
-                self.fill_in(Value::Object(values), MANAGER).await?;
+            if let Some((values, origin)) = values
+                && (!values.is_empty() || object.meta.annotation(&note) != Some(&origin))
+            {
+                let patch = json!({"metadata": {"annotations": {note: origin}}, "spec": {"forProvider": values}});
+                self.amend(patch, Write::As(MANAGER)).await?;
             }
         }
         Ok(())
     }
 
-    /// The parameters that must change.
-    async fn follow(&self, reference: &Reference, pointer: &Pointer) -> Result<Map<String, Value>> {
+    /// The parameters that must change, and the note of where the value came from. `None` if there is no value.
+    async fn follow(&self, reference: &Reference, pointer: &Pointer) -> Result<Option<(Map<String, Value>, String)>> {
         let (object, field, kind) = (&self.facts.object, reference.field, reference.kind);
         let (parameters, ref_field) = (&object.spec.for_provider, format!("{field}Ref"));
         let own = object.meta.namespace.as_deref();
@@ -86,21 +100,21 @@ impl Pass<'_> {
         let found = target.as_ref().and_then(|target| Some((target, target.annotation(keys::EXTERNAL_NAME)?)));
         let Some((meta, name)) = found else {
             ensure!(pointer.policy.resolution == "Optional", absence(kind, pointer, target.as_ref()));
-            return Ok(Map::new());
+            return Ok(None);
         };
         let value = match name.parse::<i64>() {
             _ if !reference.integer => json!(name),
             Ok(number) => json!(number),
             Err(_) => bail!("the external name of {kind} {} is {name:?}, not a number yet", meta.name),
         };
-        let mut values = Map::new();
+        let (mut values, origin) = (Map::new(), format!("{value} {}", meta.name));
         if parameters[field] != value {
             values.insert(field.into(), value);
         }
         if current != Some(&meta.name) {
             values.insert(ref_field, json!({"name": meta.name, "namespace": namespace}));
         }
-        Ok(values)
+        Ok(Some((values, origin)))
     }
 }
 
@@ -167,7 +181,15 @@ mod tests {
             (json!({"x": 1, "xRef": always, "xSelector": {}}), None),
             (json!({"x": 1, "xRef": plain, "xSelector": {"policy": {"resolve": "Always"}}}), Some("Selector")),
         ] {
-            assert_eq!(pointer(&parameters, "x").map(|(_, suffix)| suffix), followed, "{parameters}");
+            assert_eq!(pointer(&parameters, "x", None).map(|(_, suffix)| suffix), followed, "{parameters}");
         }
+    }
+
+    #[test]
+    fn an_edited_ref_is_followed_only_if_the_value_is_the_one_resolved() {
+        let parameters = json!({"x": 1, "xRef": {"name": "b"}});
+        let followed =
+            ["1 a", "1 b", "2 a", "junk"].map(|resolved| pointer(&parameters, "x", Some(resolved)).is_some());
+        assert_eq!(followed, [true, false, false, false]);
     }
 }

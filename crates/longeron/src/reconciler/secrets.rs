@@ -97,7 +97,9 @@ impl Secrets {
             Some(format!("already exists, and is not of the type {}", keys::SECRET_TYPE))
         } else if secret.immutable == Some(true) {
             Some("is immutable".into())
-        } else if let Some(other) = secret.meta.annotation(keys::OWNER).and_then(|uid| self.directory.describe(uid)) {
+        } else if let Some(other) =
+            secret.meta.annotation(keys::OWNER).and_then(|uid| self.directory.describe(uid, &owner.meta))
+        {
             Some(format!("belongs to {other}"))
         } else {
             let orphan = &stamp.filter(|stamp| !names.contains(&Some(&stamp.name)))?.name;
