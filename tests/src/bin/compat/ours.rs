@@ -25,7 +25,7 @@ impl Ours {
         self.installation.start(&["--poll=2s"])
     }
 
-    /// The role of docs/migrating.md: Crossplane gives a provider no rights on another provider's kinds.
+    /// As in package/rbac: Crossplane gives a provider no rights on another provider's kinds.
     pub(crate) async fn allow_references(&self) -> Result<()> {
         let (rbac, name) = ("rbac.authorization.k8s.io", "read-gitlab-owners");
         let groups = ["projects.gitlab", "projects.gitlab.m", "groups.gitlab", "groups.gitlab.m"];

@@ -3,8 +3,11 @@
 use std::net::IpAddr;
 
 use anyhow::Result;
+use longeron_testkit::that;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use sim_gitlab::{Config, Sim, Tls};
+
+use crate::kubectl::until;
 
 pub(crate) struct GitLab {
     pub(crate) sim: Sim,
@@ -25,5 +28,22 @@ impl GitLab {
         let sim = Sim::start_with(Config { listen: (address, 0).into(), tls, ..Config::default() }).await?;
         let url = format!("https://{host}:{}", sim.url().rsplit(':').next().unwrap_or_default());
         Ok(Self { sim, url, authority: authority.pem() })
+    }
+
+    /// How many requests could have changed something.
+    pub(crate) fn writes(&self) -> usize {
+        self.sim.requests().iter().filter(|it| it.method != "GET" && !it.path.ends_with("/graphql")).count()
+    }
+
+    /// Waits until every runner has been read several times more.
+    pub(crate) async fn await_polls(&self) -> Result<()> {
+        let since = self.sim.requests().len();
+        until("every runner is polled", async || {
+            let polls = |id| {
+                self.sim.requests()[since..].iter().filter(|it| it.path.ends_with(&format!("/runners/{id}"))).count()
+            };
+            that(self.sim.runners().iter().all(|runner| polls(runner.id) >= 3))
+        })
+        .await
     }
 }

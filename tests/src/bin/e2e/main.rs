@@ -1,19 +1,75 @@
-//! `make e2e`: what needs a whole cluster, with its namespace controller and garbage collector.
+//! `make e2e` and `make e2e-crossplane`: what needs a whole cluster. Run it from the root of the repository.
 
+mod composition;
+mod crossplane;
 mod gitlab;
 mod kubectl;
 mod local;
+mod packages;
+mod pod;
+mod swap;
 mod team;
 mod teardown;
 
-use std::process::ExitCode;
+use std::{net::IpAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{Args, Parser, Subcommand};
 
-/// Tests provider-gitlab on the cluster that KUBECONFIG names, against a simulated GitLab.
+use crate::{gitlab::GitLab, local::Setup};
+
+/// Tests provider-gitlab on the throwaway cluster that KUBECONFIG names, against a simulated GitLab.
 #[derive(Parser)]
-struct Arguments {}
+struct Arguments {
+    #[command(flatten)]
+    site: Site,
+    #[command(subcommand)]
+    suite: Suite,
+}
+
+#[derive(Args)]
+struct Site {
+    /// Where the packages were pushed
+    #[arg(long)]
+    registry: String,
+    /// Their tag
+    #[arg(long)]
+    tag: String,
+    /// An address of this machine that pods can reach, for the simulator to listen on
+    #[arg(long, env = "HOST_IP")]
+    host_ip: IpAddr,
+    /// The name by which pods know that address
+    #[arg(long, env = "HOST_NAME", default_value = "host.test")]
+    host_name: String,
+}
+
+impl Site {
+    fn image(&self, name: &str) -> String {
+        format!("{}/{name}:{}", self.registry, self.tag)
+    }
+
+    async fn gitlab(&self) -> Result<GitLab> {
+        GitLab::start(self.host_ip, &self.host_name).await
+    }
+}
+
+#[derive(Subcommand)]
+enum Suite {
+    /// Namespace teardown, and the image as a pod
+    Cluster,
+    /// Packages and Compositions, on a cluster that has Crossplane and function-patch-and-transform
+    Crossplane {
+        /// Our static binary, from which a second revision is made
+        #[arg(long)]
+        binary: PathBuf,
+        /// A static binary of crossplane-contrib/provider-gitlab, to swap packages with
+        #[arg(long)]
+        peer: Option<PathBuf>,
+        /// The directory of its CRDs [default: ours]
+        #[arg(long, requires = "peer")]
+        peer_crds: Option<PathBuf>,
+    },
+}
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -29,8 +85,19 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(_: Arguments) -> Result<()> {
+async fn run(Arguments { site, suite }: Arguments) -> Result<()> {
     // The default context may well be a production cluster.
     ensure!(std::env::var_os("KUBECONFIG").is_some(), "set KUBECONFIG to a throwaway cluster, such as kind's");
-    teardown::run().await
+    match suite {
+        Suite::Cluster => {
+            let setup = Setup::install().await?;
+            pod::run(&site).await?;
+            teardown::run(&setup).await?;
+            setup.uninstall().await
+        }
+        Suite::Crossplane { binary, peer, peer_crds } => {
+            let peer = peer.as_deref().map(|binary| swap::Peer { binary, crds: peer_crds.as_deref() });
+            crossplane::run(&site, &binary, peer).await
+        }
+    }
 }

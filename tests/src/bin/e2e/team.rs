@@ -7,7 +7,7 @@ use sim_gitlab::ADMIN_TOKEN;
 
 use crate::{
     gitlab::GitLab,
-    kubectl::{apply, get, gone, kubectl, until},
+    kubectl::{all, apply, get, gone, kubectl, until},
 };
 
 pub(crate) struct Team {
@@ -19,6 +19,16 @@ pub(crate) struct Team {
 impl Team {
     /// Makes the namespace, with all but the runners. The config is called `gitlab`.
     pub(crate) async fn new(domain: &str, gitlab: GitLab) -> Result<Self> {
+        Self::make(domain, gitlab, true).await
+    }
+
+    /// One whose config skips TLS verification, since the Go provider takes no CA.
+    pub(crate) async fn unverified(domain: &str, gitlab: GitLab) -> Result<Self> {
+        Self::make(domain, gitlab, false).await
+    }
+
+    async fn make(domain: &str, gitlab: GitLab, verify: bool) -> Result<Self> {
+        let trust = if verify { "caBundle" } else { "insecureSkipVerify" };
         let namespace = format!("longeron-e2e-{:08x}", fastrand::u32(..));
         let metadata = |name| json!({"name": name, "namespace": namespace});
         let selector = |name, key| json!({"name": name, "namespace": namespace, "key": key});
@@ -32,7 +42,7 @@ impl Team {
                 "metadata": metadata("gitlab"),
                 "spec": {
                     "baseURL": gitlab.url,
-                    "caBundle": {"configMapKeyRef": selector("ca", "ca.crt")},
+                    trust: if verify { json!({"configMapKeyRef": selector("ca", "ca.crt")}) } else { json!(true) },
                     "credentials": {"source": "Secret", "secretRef": selector("credential", "token")},
                 },
             }),
@@ -70,6 +80,19 @@ impl Team {
             Ok(token)
         })
         .await
+    }
+
+    /// The name and `resourceVersion` of everything that these arguments to `kubectl get` name.
+    pub(crate) async fn versions(&self, whats: &[&str]) -> Result<Vec<String>> {
+        let mut versions = Vec::new();
+        for what in whats {
+            let objects = all(&self.its(what)).await?;
+            ensure!(!objects.is_empty(), "there is no {what}");
+            versions.extend(
+                objects.iter().map(|it| format!("{} {}", it["metadata"]["name"], it["metadata"]["resourceVersion"])),
+            );
+        }
+        Ok(versions)
     }
 
     pub(crate) async fn start_deletion(&self) -> Result<()> {

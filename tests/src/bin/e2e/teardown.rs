@@ -19,17 +19,15 @@ const RUNNERS: &str = "runners.projects.DOMAIN,runners.groups.DOMAIN,runners.ins
 const CONFIG: &str = "providerconfigs.DOMAIN";
 const INPUTS: &str = "secrets,configmaps";
 
-pub(crate) async fn run() -> Result<()> {
+pub(crate) async fn run(setup: &Setup) -> Result<()> {
     println!("Teardown, with the provider as a local process");
-    let setup = Setup::install().await?;
     let mut provider = setup.start()?;
     let result = async {
         try_join(in_every_order(), garbage_collection()).await?;
-        while_the_provider_is_down(&setup, &mut provider).await
+        while_the_provider_is_down(setup, &mut provider).await
     };
     result.await.with_context(|| format!("the provider's log:\n{}\n", provider.output()))?;
-    provider.terminate().await?;
-    setup.uninstall().await
+    provider.terminate().await.map(drop)
 }
 
 async fn team() -> Result<Team> {

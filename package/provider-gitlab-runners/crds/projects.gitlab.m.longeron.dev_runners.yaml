@@ -1,0 +1,428 @@
+# Generated from the provider's Rust types by its `crds` command. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runners.projects.gitlab.m.longeron.dev
+spec:
+  group: projects.gitlab.m.longeron.dev
+  names:
+    categories:
+    - crossplane
+    - managed
+    - gitlab
+    kind: Runner
+    listKind: RunnerList
+    plural: runners
+    singular: runner
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: READY
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: SYNCED
+      type: string
+    - jsonPath: .status.tokenRenewAt
+      name: TOKEN-RENEW-AT
+      type: string
+    - jsonPath: .status.atProvider.tokenExpiresAt
+      name: TOKEN-EXPIRES-AT
+      type: string
+    - jsonPath: .metadata.annotations.crossplane\.io/external-name
+      name: EXTERNAL-NAME
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A GitLab CI runner for one project. Its connection Secret holds a token, which
+          is replaced before it expires.
+        properties:
+          spec:
+            description: What you want to exist, and how the provider is to manage it.
+            properties:
+              forProvider:
+                description: The settings that the external resource should have.
+                properties:
+                  accessLevel:
+                    description: "`ref_protected` keeps the runner to jobs on protected branches and tags; `not_protected` allows any."
+                    enum:
+                    - not_protected
+                    - ref_protected
+                    type: string
+                  description:
+                    description: >-
+                      The text that GitLab shows beside the runner, up to 1024 characters. `""`
+                      clears it.
+                    type: string
+                  locked:
+                    description: >-
+                      Keeps a project runner from being enabled in more projects. It has no effect on
+                      other runners.
+                    type: boolean
+                  maintenanceNote:
+                    description: >-
+                      A note for those who administer the runner, up to 1024 characters. `""` clears
+                      it.
+                    type: string
+                  maximumTimeout:
+                    description: "The longest that a job may run, in seconds: at least 600. `0` removes the limit."
+                    format: int64
+                    type: integer
+                  paused:
+                    description: Stops the runner from taking new jobs. Jobs under way finish.
+                    type: boolean
+                  projectId:
+                    description: >-
+                      The numeric ID of the project that owns the runner, in which the credential
+                      needs the Maintainer role. A runner cannot move to another project.
+                    format: int64
+                    type: integer
+                  projectIdRef:
+                    description: Names the Project whose external name fills in `projectId`.
+                    properties:
+                      name:
+                        description: The Project's name.
+                        type: string
+                      namespace:
+                        description: Where to look for the Project. By default, in this object's namespace.
+                        type: string
+                      policy:
+                        description: When to look for the Project, and what happens if there is none.
+                        properties:
+                          resolution:
+                            default: Required
+                            description: >-
+                              With `Required`, this object waits until the other is found. With `Optional`,
+                              it goes on without.
+                            enum:
+                            - Required
+                            - Optional
+                            type: string
+                          resolve:
+                            description: "`IfNotPresent`, the default, looks only until there is a value. `Always` keeps the value up to date."
+                            enum:
+                            - Always
+                            - IfNotPresent
+                            type: string
+                        type: object
+                    required:
+                    - name
+                    type: object
+                  projectIdSelector:
+                    description: Picks one Project by its labels, and records the choice in `projectIdRef`.
+                    properties:
+                      matchControllerRef:
+                        description: >-
+                          Whether the Project must also share this object's controller, such as a
+                          composite.
+                        type: boolean
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that the Project must all have.
+                        type: object
+                      namespace:
+                        description: Where to look for the Project. By default, in this object's namespace.
+                        type: string
+                      policy:
+                        description: When to look for the Project, and what happens if there is none.
+                        properties:
+                          resolution:
+                            default: Required
+                            description: >-
+                              With `Required`, this object waits until the other is found. With `Optional`,
+                              it goes on without.
+                            enum:
+                            - Required
+                            - Optional
+                            type: string
+                          resolve:
+                            description: "`IfNotPresent`, the default, looks only until there is a value. `Always` keeps the value up to date."
+                            enum:
+                            - Always
+                            - IfNotPresent
+                            type: string
+                        type: object
+                    type: object
+                  projectPath:
+                    description: "The project's whole path, such as `team/sub/app`, in place of `projectId`: give only one of the two. Case does not matter. To look it up, the credential needs the scope `read_api` or `api`."
+                    type: string
+                  runUntagged:
+                    description: >-
+                      Lets the runner take jobs that have no tags, as a new runner does. If false, it
+                      needs at least one tag.
+                    type: boolean
+                  tagList:
+                    description: >-
+                      Up to 50 tags. The runner takes a job only if it has every tag of that job.
+                      Case matters and order does not; a comma separates two tags. `[]` removes them all.
+                    items:
+                      type: string
+                    type: array
+                  tokenRenewBeforeDays:
+                    description: >-
+                      How many days before its expiry the token is replaced. If this is left out, or
+                      is as long as the token's whole life, that happens after two thirds of the life.
+                      A token that never expires is not replaced.
+                    format: int64
+                    minimum: 1
+                    type: integer
+                type: object
+              managementPolicies:
+                default:
+                - "*"
+                description: >-
+                  What the provider may do to the external resource. `["*"]` allows everything,
+                  `[Observe]` only reads it, and `[]` pauses this object. A list without `Delete`
+                  leaves the external resource in place when this object is deleted.
+                items:
+                  description: Something that the provider may do to the external resource.
+                  enum:
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  - "*"
+                  type: string
+                type: array
+              providerConfigRef:
+                default:
+                  kind: ClusterProviderConfig
+                  name: default
+                description: The provider config that says where and how to connect.
+                properties:
+                  kind:
+                    description: "`ClusterProviderConfig`, or `ProviderConfig` for one in this object's namespace."
+                    type: string
+                  name:
+                    description: The provider config's name.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              writeConnectionSecretToRef:
+                description: >-
+                  The Secret that receives the token, under the key `token`, and any other
+                  connection details. Nothing is created without it, because the token is shown only once.
+                properties:
+                  name:
+                    description: The Secret's name, in this object's namespace.
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - forProvider
+            type: object
+          status:
+            description: What the provider last found and did.
+            properties:
+              atProvider:
+                description: The external resource, as it was last seen.
+                properties:
+                  accessLevel:
+                    description: "`ref_protected` if it serves only protected branches and tags, otherwise `not_protected`."
+                    type: string
+                  contactedAt:
+                    description: >-
+                      When an agent last used its token. It lags by up to an hour, so that a busy
+                      runner causes few writes.
+                    format: date-time
+                    type: string
+                  description:
+                    description: The text that GitLab shows beside it.
+                    type: string
+                  id:
+                    description: The runner's ID in GitLab.
+                    format: int64
+                    type: integer
+                  isShared:
+                    description: Whether it serves the whole GitLab instance.
+                    type: boolean
+                  locked:
+                    description: Whether it is kept from being enabled in more projects.
+                    type: boolean
+                  maintenanceNote:
+                    description: >-
+                      The note for its administrators. GitLab hides it from a credential that may not
+                      edit the runner.
+                    type: string
+                  maximumTimeout:
+                    description: The longest that a job may run, in seconds, if there is a limit.
+                    format: int64
+                    type: integer
+                  name:
+                    description: The name that its agent reported, if any.
+                    type: string
+                  online:
+                    description: Whether an agent has used its token in the last two hours.
+                    type: boolean
+                  paused:
+                    description: Whether it is kept from taking new jobs.
+                    type: boolean
+                  projects:
+                    description: The projects that use the runner, among those that the credential belongs to.
+                    items:
+                      description: A project that uses the runner.
+                      properties:
+                        id:
+                          description: Its numeric ID.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Its display name.
+                          type: string
+                        name_with_namespace:
+                          description: Its display name, after those of its groups.
+                          type: string
+                        path:
+                          description: The last part of its path, such as `app`.
+                          type: string
+                        path_with_namespace:
+                          description: Its whole path, such as `team/app`.
+                          type: string
+                      type: object
+                    type: array
+                  runUntagged:
+                    description: Whether it takes jobs that have no tags.
+                    type: boolean
+                  runnerType:
+                    description: "`project_type`, `group_type` or `instance_type`."
+                    type: string
+                  status:
+                    description: "GitLab's summary: `never_contacted`, `online`, `offline`, `paused` or `stale`."
+                    type: string
+                  tagList:
+                    description: Its tags, sorted.
+                    items:
+                      type: string
+                    type: array
+                  tokenCreatedAt:
+                    description: When the current token was issued.
+                    format: date-time
+                    type: string
+                  tokenExpiresAt:
+                    description: When the current token stops working, if it ever does.
+                    format: date-time
+                    type: string
+                type: object
+              conditions:
+                description: The latest observations of the object's state, one per type.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: "`True`, `False` or `Unknown`."
+                      type: string
+                    type:
+                      description: The aspect, such as `Ready` or `Synced`.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              external:
+                description: |-
+                  What the provider has established about the external resource.
+
+                  Unlike annotations, it survives `kubectl replace` and cannot be set from a manifest.
+                properties:
+                  createdAt:
+                    description: When this object created it. Absent if it was imported.
+                    format: date-time
+                    type: string
+                  name:
+                    description: >-
+                      Its external name, once this object has created it or passed the checks to
+                      import it.
+                    type: string
+                  resetUnansweredAt:
+                    description: When a token reset got no answer, for as long as it may still take effect.
+                    format: date-time
+                    type: string
+                  server:
+                    description: The server that holds it.
+                    type: string
+                  tokenIssuedAt:
+                    description: When the token that last reached the connection Secret was issued.
+                    format: date-time
+                    type: string
+                  unseen:
+                    description: Set from its creation until it is first seen.
+                    type: boolean
+                  unsettled:
+                    description: Creates whose outcome is unknown, and which are still being searched for.
+                    items:
+                      description: A create that may or may not have happened.
+                      properties:
+                        attempt:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        placement:
+                          description: Where it would have landed. Absent if another provider made the attempt.
+                          type: string
+                        since:
+                          description: When its outcome was found to be unknown.
+                          format: date-time
+                          type: string
+                      required:
+                      - attempt
+                      - since
+                      type: object
+                    type: array
+                type: object
+              lastHandledReconcileAt:
+                description: >-
+                  The last value of the annotation `crossplane.io/reconcile-requested-at` that
+                  the provider has answered.
+                type: string
+              lastHandledRotateAt:
+                description: >-
+                  The last value of the annotation `longeron.dev/rotate-requested-at` that the
+                  provider has answered.
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that the provider last acted on.
+                format: int64
+                type: integer
+              tokenRenewAt:
+                description: When the provider will replace the token.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

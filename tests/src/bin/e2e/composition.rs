@@ -1,0 +1,80 @@
+//! The examples in `examples/composition`, applied as they are.
+
+use anyhow::{Context, Result, ensure};
+use longeron_testkit::that;
+use serde_json::{Value, json};
+use tokio::time::{Duration, sleep};
+
+use crate::{
+    kubectl::{all, apply, condition, delete, get, gone, kubectl, until},
+    packages::SYSTEM,
+    team::Team,
+};
+
+/// Ten of the provider's polls.
+const QUIET: Duration = Duration::from_secs(20);
+const COMPOSED: &str = "managed -A -l crossplane.io/composite";
+
+fn files(name: &str) -> String {
+    format!("-f examples/composition/team-runner/{name}.yaml -f examples/composition/group-runner-claim/{name}.yaml")
+}
+
+/// The platform's own configs, which the Compositions name. They borrow the team's credential.
+async fn platform_configs(team: &Team) -> Result<[Value; 2]> {
+    let spec = get(&team.its("providerconfigs.DOMAIN gitlab")).await?["spec"].take();
+    let kinds = [
+        ("gitlab.m.crossplane.io/v1beta1", "ClusterProviderConfig"),
+        ("gitlab.crossplane.io/v1beta1", "ProviderConfig"),
+    ];
+    Ok(kinds.map(|(api, kind)| json!({"apiVersion": api, "kind": kind, "metadata": {"name": "default"}, "spec": spec})))
+}
+
+pub(crate) async fn run(team: &Team) -> Result<()> {
+    println!("Compose");
+    let (sim, configs, others) = (&team.gitlab.sim, platform_configs(team).await?, team.gitlab.sim.runner_count());
+    sim.add_project(format!("teams/{}/api", team.namespace));
+    apply(&configs).await?;
+    kubectl(&format!("apply {} {}", files("definition"), files("composition"))).await?;
+    condition(&files("definition"), "Established", "True").await?;
+    until("the examples are accepted", async || kubectl(&team.its(&format!("apply {}", files("example")))).await)
+        .await?;
+    condition(&team.its(&files("example")), "Ready", "True").await?;
+
+    let runner = |token: String| sim.accepts(&token).and_then(|id| sim.runner(id)).context("no such runner");
+    let tagged = runner(team.working_token("build-runner").await?)?;
+    ensure!(tagged.tags.len() == 2 && tagged.tags.contains(&team.namespace), "its tags are {:?}", tagged.tags);
+    let shown = get(&team.its("teamrunners build")).await?["status"]["runnerId"].take();
+    ensure!(shown == tagged.id, "the TeamRunner shows the runner {shown}");
+    println!("  ok: a namespaced TeamRunner is Ready, with a tagged runner and its token in the team's namespace");
+
+    let first = team.working_token("shared-runner").await?;
+    let keys = get(&team.its("secret shared-runner")).await?["data"].as_object().map_or(0, |data| data.len());
+    ensure!(keys == 4, "the claim's Secret has {keys} keys");
+    kubectl("annotate runners.groups.gitlab.crossplane.io --all longeron.dev/rotate-requested-at=now").await?;
+    until("the claim has the new token", async || that(team.working_token("shared-runner").await? != first)).await?;
+    println!("  ok: a legacy claim is Ready, and its Secret follows a rotation");
+
+    let state = async || team.versions(&[COMPOSED, "composite,claim -A", "secrets"]).await;
+    until("Crossplane has caught up", async || {
+        let before = state().await?;
+        sleep(QUIET / 4).await;
+        that(state().await? == before)
+    })
+    .await?;
+    let (before, writes) = (state().await?, team.gitlab.writes());
+    sleep(QUIET).await;
+    let after = state().await?;
+    ensure!(after == before && team.gitlab.writes() == writes, "something keeps changing:\n{before:?}\n{after:?}");
+    println!("  ok: then none of {} objects changes, and nothing is written to GitLab, for {QUIET:?}", before.len());
+
+    kubectl(&team.its(&format!("delete {} --timeout=3m", files("example")))).await?;
+    gone(COMPOSED).await?;
+    gone(&team.its("secrets build-runner shared-runner")).await?;
+    let published = format!("-n {SYSTEM} secrets --field-selector type=connection.crossplane.io/v1alpha1");
+    until("no connection Secret is left", async || that(all(&published).await?.is_empty())).await?;
+    ensure!(sim.runner_count() == others, "a composed runner is left in GitLab");
+    kubectl(&format!("delete {} {} --timeout=3m", files("composition"), files("definition"))).await?;
+    delete(&configs).await?;
+    println!("  ok: both delete cleanly");
+    Ok(())
+}
