@@ -14,7 +14,7 @@ BESIDE := longeron.dev
 
 # Installs etcd, kube-apiserver and kubectl on first use, and tells the command that follows where they are.
 WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
-DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples/gitlab
+DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples
 
 .DEFAULT_GOAL := help
 .PHONY: help demo dev test soak e2e e2e-crossplane compat build static package push generate lint deny
