@@ -1,0 +1,33 @@
+//! Builds and pushes Crossplane provider packages, with no Docker.
+//!
+//! A package is one OCI image that is both what Crossplane reads and what it runs. [`Build`] writes it as an `.xpkg`
+//! file, the same bytes for the same inputs, and [`Push`] sends one or several of those to a registry. Both refuse
+//! what Crossplane would refuse, and say how to fix it.
+//!
+//! ```no_run
+//! use longeron_xpkg::{Build, Push};
+//!
+//! # async fn publish() -> anyhow::Result<()> {
+//! let files = Build::new("package", ["target/provider"]).examples("examples").write("dist/provider.xpkg")?;
+//! let digest = Push::new(files, "registry.example.com/acme/provider:v1.0.0".parse()?).send(|_| {}).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod archive;
+mod auth;
+mod builder;
+mod elf;
+mod image;
+mod layer;
+mod lint;
+mod push;
+mod range;
+mod reference;
+mod registry;
+mod roots;
+mod yaml;
+
+pub use builder::Build;
+pub use push::{Event, Push};
+pub use reference::Reference;
