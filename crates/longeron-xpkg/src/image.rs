@@ -32,7 +32,13 @@ impl Image {
             layers.iter().filter_map(|layer| Some((label(layer), layer.role.as_ref()?))).collect();
         let config = json!({
             "architecture": architecture,
-            "config": {"Entrypoint": [entrypoint], "Env": env, "Labels": labels, "User": "2000:2000", "WorkingDir": "/"},
+            "config": {
+                "Entrypoint": [entrypoint],
+                "Env": env,
+                "Labels": labels,
+                "User": "2000:2000",
+                "WorkingDir": "/",
+            },
             "created": "1970-01-01T00:00:00Z",
             "os": "linux",
             "rootfs": {"diff_ids": diff_ids(&layers), "type": "layers"},
