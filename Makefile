@@ -39,7 +39,7 @@ soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count le
 e2e: push ## Test teardown, and the image as a pod, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY
 	"$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" cluster
 
-e2e-crossplane: push ## Install, upgrade and compose on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
+e2e-crossplane: static push ## Install, upgrade and compose on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
 	"$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" crossplane --binary "$(STATIC)" \
 	  $(if $(PEER),--peer "$(PEER)") $(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)")
 
@@ -50,9 +50,11 @@ compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours
 build: need-cargo ## Build the release binaries into target/release
 	cargo build --workspace --locked --release
 
-# Naming the target keeps the flag away from build scripts and procedural macros, which cannot be static.
+# Naming the target keeps the flag away from build scripts and procedural macros, which cannot be static. Remapping
+# keeps the builder's home directory out of the binary, and so out of the digest.
 static: need-cargo ## Build the static provider binary that the packages hold
-	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(TRIPLE) -p provider-gitlab
+	RUSTFLAGS="-C target-feature=+crt-static --remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo" \
+	  cargo build --locked --release --target $(TRIPLE) -p provider-gitlab
 
 package: debug-binaries $(if $(BINARIES),,static) ## Write both Crossplane packages into dist/
 	rm -rf dist "$(TARGET_DIR)/examples-beside" && mkdir dist

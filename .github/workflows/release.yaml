@@ -15,6 +15,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
       - run: make test static
       - uses: actions/upload-artifact@v4
         with:
@@ -29,6 +30,7 @@ jobs:
       REGISTRY: ${{ vars.REGISTRY }}
     steps:
       - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
       - uses: actions/download-artifact@v4
         with:
           path: target/binaries

@@ -69,7 +69,22 @@ fn identify(object: &Value) -> Result<Identity<'_>> {
     }
     let expected = format!("{}.{}", text(object, "spec.names.plural")?, text(object, "spec.group")?);
     ensure!(name == expected, "a definition is named after its plural and group: rename {name} to {expected}");
+    check_definition(object)?;
     Ok(Identity::Definition(name))
+}
+
+/// The outline only. The API server judges the schemas, at install.
+fn check_definition(object: &Value) -> Result<()> {
+    text(object, "spec.names.kind")?;
+    ensure!(
+        matches!(text(object, "spec.scope")?, "Cluster" | "Namespaced"),
+        "spec.scope must be Cluster or Namespaced"
+    );
+    let versions = list(&object["spec"], "versions")?;
+    versions.iter().try_for_each(|version| text(version, "name").map(drop)).context("in spec.versions")?;
+    let stored = versions.iter().filter(|version| version["storage"] == true).count();
+    ensure!(stored == 1, "{stored} of spec.versions have `storage: true`: give it to exactly one");
+    Ok(())
 }
 
 fn check_meta(object: &Value, version: &str, kind: &str) -> Result<()> {
@@ -91,6 +106,9 @@ fn check_meta(object: &Value, version: &str, kind: &str) -> Result<()> {
         if !version.starts_with("sha256:") {
             check_range(version).context("in spec.dependsOn")?;
         }
+        let is_named =
+            ["package", "provider", "configuration", "function"].iter().any(|key| dependency[key].is_string());
+        ensure!(is_named, "an entry of spec.dependsOn names nothing: give it apiVersion, kind and package");
     }
     Ok(())
 }

@@ -69,7 +69,8 @@ impl Project {
 pub(crate) fn crd(plural: &str) -> String {
     format!(
         "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n\
-         metadata: {{name: {plural}.example.org}}\nspec: {{group: example.org, names: {{plural: {plural}}}}}\n"
+         metadata: {{name: {plural}.example.org}}\nspec: {{group: example.org, scope: Cluster, \
+         names: {{kind: Thing, plural: {plural}}}, versions: [{{name: v1, storage: true}}]}}\n"
     )
 }
 

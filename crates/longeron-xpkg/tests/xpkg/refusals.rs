@@ -23,6 +23,7 @@ fn a_bad_meta_object_is_refused() {
         (META.replace("acme", "acme, labels: {stable: true}"), "quote it"),
         (format!("{META}spec: {{crossplane: {{version: 2.0}}}}"), "quote it"),
         (format!("{META}spec: {{capabilities: safe-start}}"), "must be a list"),
+        (format!("{META}spec: {{dependsOn: [{{version: v1}}]}}"), "names nothing"),
         (format!("{META}spec: {{dependsOn: [{{version: latest}}]}}"), "not a version range"),
     ];
     for (meta, reason) in cases {
@@ -57,6 +58,8 @@ fn a_bad_payload_is_refused() {
         (object("apiextensions.crossplane.io/v1", "Composition"), "move it to a Configuration"),
         (crd("gadgets").replace("/v1", "/v1beta1"), "use apiVersion apiextensions.k8s.io/v1"),
         (crd("gadgets").replace("gadgets.", "gadget."), "to gadgets.example.org"),
+        (crd("gadgets").replace("storage: true", "storage: false"), "exactly one"),
+        (crd("gadgets").replace("Cluster", "Global"), "spec.scope"),
         (crd("widgets"), "already defined at package/crds/widgets.yaml:1"),
         (as_mrd, "already defined"),
         (format!("{}---\na: b\n\tc: [", crd("gadgets")), "line 6"),

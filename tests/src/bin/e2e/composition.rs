@@ -14,6 +14,7 @@ use crate::{
 /// Ten of the provider's polls.
 const QUIET: Duration = Duration::from_secs(20);
 const COMPOSED: &str = "managed -A -l crossplane.io/composite";
+const PUBLISHED: &str = "secrets -A --field-selector type=connection.crossplane.io/v1alpha1";
 
 fn files(name: &str) -> String {
     format!("-f examples/composition/team-runner/{name}.yaml -f examples/composition/group-runner-claim/{name}.yaml")
@@ -36,8 +37,8 @@ pub(crate) async fn run(team: &Team) -> Result<()> {
     apply(&configs).await?;
     kubectl(&format!("apply {} {}", files("definition"), files("composition"))).await?;
     condition(&files("definition"), "Established", "True").await?;
-    until("the examples are accepted", async || kubectl(&team.its(&format!("apply {}", files("example")))).await)
-        .await?;
+    condition("-f examples/composition/group-runner-claim/definition.yaml", "Offered", "True").await?;
+    kubectl(&team.its(&format!("apply {}", files("example")))).await?;
     condition(&team.its(&files("example")), "Ready", "True").await?;
 
     let runner = |token: String| sim.accepts(&token).and_then(|id| sim.runner(id)).context("no such runner");
@@ -54,7 +55,7 @@ pub(crate) async fn run(team: &Team) -> Result<()> {
     until("the claim has the new token", async || that(team.working_token("shared-runner").await? != first)).await?;
     println!("  ok: a legacy claim is Ready, and its Secret follows a rotation");
 
-    let state = async || team.versions(&[COMPOSED, "composite,claim -A", "secrets"]).await;
+    let state = async || team.versions(&[COMPOSED, "composite,claim -A", PUBLISHED]).await;
     until("Crossplane has caught up", async || {
         let before = state().await?;
         sleep(QUIET / 4).await;
@@ -70,7 +71,7 @@ pub(crate) async fn run(team: &Team) -> Result<()> {
     kubectl(&team.its(&format!("delete {} --timeout=3m", files("example")))).await?;
     gone(COMPOSED).await?;
     gone(&team.its("secrets build-runner shared-runner")).await?;
-    let published = format!("-n {SYSTEM} secrets --field-selector type=connection.crossplane.io/v1alpha1");
+    let published = format!("-n {SYSTEM} {}", PUBLISHED.replace("-A ", ""));
     until("no connection Secret is left", async || that(all(&published).await?.is_empty())).await?;
     ensure!(sim.runner_count() == others, "a composed runner is left in GitLab");
     kubectl(&format!("delete {} {} --timeout=3m", files("composition"), files("definition"))).await?;

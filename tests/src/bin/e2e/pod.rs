@@ -42,6 +42,7 @@ pub(crate) async fn run(site: &Site) -> Result<()> {
     let life = life(site).await;
     let log = kubectl(&format!("logs -n {NAME} provider")).await.unwrap_or_else(|error| error.to_string());
     life.with_context(|| format!("the provider's log:\n{log}\n"))?;
+    ensure!(log.contains("RotatedToken"), "the log does not tell of the runner's life: {log}");
     ensure!(!log.contains("glrt-") && !log.contains("glpat-"), "a token shows in the log");
     delete(&pod).await
 }
