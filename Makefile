@@ -48,7 +48,7 @@ compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours
 	$(WITH_KUBE) "$(DEBUG)/compat" --peer "$(PEER)" $(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)")
 
 build: need-cargo ## Build the release binaries into target/release
-	cargo build --workspace --locked --release
+	cargo build --locked --release -p provider-gitlab -p longeron-xpkg -p sim-gitlab
 
 # Naming the target keeps the flag away from build scripts and procedural macros, which cannot be static. Remapping
 # keeps the builder's home directory out of the binary, and so out of the digest.
