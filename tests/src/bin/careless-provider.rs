@@ -25,8 +25,8 @@ impl Connector for Careless {
     async fn observe(&self, client: &Client, resource: &Resource<Kind>) -> Result<Option<Observed<Kind>>> {
         let Some(mut observed) = self.sound.observe(client, resource).await? else { return Ok(None) };
         match self.flaw.as_str() {
-            // Never asks whether the published token is still the runner's.
-            "trusting" => observed.token_is_current = None,
+            // Vouches for the published token without asking.
+            "trusting" => observed.token_is_current = Some(true),
             // Compares in a way that no update can satisfy.
             "restless" => observed.diff = Diff::new().compare("tagList", Some("a,b"), "b,a"),
             // Compares nothing.
