@@ -1,0 +1,10 @@
+# What claim-controller needs to offer RunnerPool. Every offer needs these three rules, for its own kinds.
+- apiGroups: [runners.longeron.dev]
+  resources: [runnerpools]
+  verbs: [get, list, watch, patch]
+- apiGroups: [runners.longeron.dev]
+  resources: [runnerpools/status]
+  verbs: [patch]
+- apiGroups: [runners.longeron.dev]
+  resources: [xrunnerpools]
+  verbs: [get, list, watch, create, patch, delete]

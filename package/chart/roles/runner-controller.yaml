@@ -1,0 +1,21 @@
+# What runner-controller may do everywhere. The chart fills in the domain from the value gitlab.apiDomain.
+- apiGroups: [runners.longeron.dev]
+  resources: [xrunnerpools]
+  verbs: [get, list, watch, patch]
+- apiGroups: [runners.longeron.dev]
+  resources: [xrunnerpools/status]
+  verbs: [patch]
+- apiGroups: [projects.gitlab.m.GITLAB_API_DOMAIN, groups.gitlab.m.GITLAB_API_DOMAIN]
+  resources: [runners]
+  verbs: [get, list, watch, create, patch, delete]
+# To wait for the provider's kinds.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]
+# A Runner writes its token to a Secret in the claim's namespace.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
