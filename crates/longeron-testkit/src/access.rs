@@ -14,7 +14,7 @@ pub(crate) struct Access {
     authority: Certificate,
     /// The `user` section of a kubeconfig.
     user: Value,
-    namespace: &'static str,
+    pub(crate) namespace: String,
 }
 
 impl Access {
@@ -27,13 +27,13 @@ impl Access {
                 "client-certificate-data": BASE64_STANDARD.encode(admin.certificate),
                 "client-key-data": BASE64_STANDARD.encode(admin.key),
             }),
-            namespace: "default",
+            namespace: "default".into(),
         })
     }
 
     /// The same server, as another user.
-    pub(crate) fn with_token(&self, token: &str, namespace: &'static str) -> Self {
-        Self { user: json!({"token": token}), namespace, ..self.clone() }
+    pub(crate) fn with_token(&self, token: &str, namespace: &str) -> Self {
+        Self { user: json!({"token": token}), namespace: namespace.into(), ..self.clone() }
     }
 
     /// Built without the kubeconfig, since loading one would send loopback traffic to `HTTPS_PROXY`.
@@ -42,7 +42,7 @@ impl Access {
         let mut config = Config::new(self.url.parse()?);
         config.root_cert = Some(vec![self.authority.der().to_vec()]);
         config.auth_info = serde_json::from_value(self.user.clone())?;
-        config.default_namespace = self.namespace.to_owned();
+        config.default_namespace = self.namespace.clone();
         config.default_retry = false;
         Client::try_from(config).context("cannot build a Kubernetes client")
     }

@@ -78,6 +78,22 @@ async fn the_audit_log_holds_each_request_of_one_identity_once() -> Result<()> {
 }
 
 #[tokio::test]
+async fn an_identity_has_its_rules_everywhere_or_only_in_its_own_namespace() -> Result<()> {
+    let rule = |resource| from_value(json!({"apiGroups": [""], "resources": [resource], "verbs": ["list"]}));
+    let identity = Cluster::shared().await?.identity("chosen", &[rule("pods")?], &[rule("secrets")?]).await?;
+    let (client, all) = (identity.client()?, Default::default());
+    assert_eq!(identity.namespace(), "chosen");
+    let kubeconfig = Kubeconfig::read_from(identity.kubeconfig())?;
+    assert_eq!(json!(kubeconfig.contexts)[0]["context"]["namespace"], "chosen");
+
+    Api::<Pod>::all(client.clone()).list(&all).await?;
+    Api::<Secret>::default_namespaced(client.clone()).list(&all).await?;
+    assert!(is_forbidden(Api::<Secret>::namespaced(client.clone(), "default").list(&all).await));
+    assert!(is_forbidden(Api::<Event>::default_namespaced(client).list(&all).await));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_bootstrap_token_authenticates() -> Result<()> {
     let cluster = Cluster::shared().await?;
     let secret = "
