@@ -1,4 +1,4 @@
-//! The `.xpkg` file: one image, in the form that `docker save` writes.
+//! The `.xpkg` or `.tar` file: one image, in the form that `docker save` writes.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -1,17 +1,16 @@
-//! From a package directory and binaries to `.xpkg` files.
+//! From binaries, and a package directory if there is one, to image files.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::file::{read, replace};
 use crate::image::{BASE, Image, PACKAGE_FILE};
 use crate::layer::Layer;
 use crate::{archive, elf, lint, roots, yaml};
 
-/// Builds a provider's package, once for each architecture.
+/// Builds a provider's package or a plain image, once for each architecture.
 ///
 /// The image starts the binary, at `/usr/local/bin/` under its own file name, as user 2000:2000. Beside the package
 /// it holds only CA roots: no shell, and no directory that the user can write. The same inputs give the same bytes,
@@ -19,7 +18,7 @@ use crate::{archive, elf, lint, roots, yaml};
 #[derive(Clone)]
 #[must_use]
 pub struct Build {
-    package: PathBuf,
+    package: Option<PathBuf>,
     binaries: Vec<PathBuf>,
     examples: Option<PathBuf>,
     ca_roots: Option<PathBuf>,
@@ -30,11 +29,16 @@ impl Build {
     /// `package` is a directory with `crossplane.yaml`; every `.yaml` and `.yml` file below it that is not hidden is
     /// packaged. `binaries` are static Linux executables, at most one for amd64 and one for arm64.
     pub fn new(package: impl Into<PathBuf>, binaries: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        let binaries = binaries.into_iter().map(Into::into).collect();
-        Self { package: package.into(), binaries, examples: None, ca_roots: None, env: BTreeMap::new() }
+        Self { package: Some(package.into()), ..Self::image(binaries) }
     }
 
-    /// Includes the YAML files below `directory` as examples. It may lie inside the package directory.
+    /// An image that is no package: only a binary and the CA roots.
+    pub fn image(binaries: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        let binaries = binaries.into_iter().map(Into::into).collect();
+        Self { package: None, binaries, examples: None, ca_roots: None, env: BTreeMap::new() }
+    }
+
+    /// Includes the YAML files below `directory` as a package's examples. It may lie inside the package directory.
     pub fn examples(self, directory: impl Into<PathBuf>) -> Self {
         Self { examples: Some(directory.into()), ..self }
     }
@@ -50,7 +54,8 @@ impl Build {
         self
     }
 
-    /// Writes `output` or, given several binaries, one file each with `-ARCH` before `.xpkg`. Returns their paths.
+    /// Writes `output` or, given several binaries, one file each with `-ARCH` before `.xpkg` (for a plain image,
+    /// `.tar`). Returns their paths.
     ///
     /// # Errors
     ///
@@ -67,11 +72,20 @@ impl Build {
             let mut layers = vec![roots.clone(), Layer::of_file(&location, 0o755, &content)?];
             layers.extend_from_slice(&package);
             let image = Image::new(architecture, &format!("/{location}"), &env, layers);
-            let file = output_name(output.as_ref(), (self.binaries.len() > 1).then_some(architecture));
-            replace(&file, &archive::encode(&image)?).with_context(|| format!("cannot write {}", file.display()))?;
+            let file = self.output_name(output.as_ref(), architecture);
+            replace(&file, &archive::encode(&image)?)?;
             written.push(file);
         }
         Ok(written)
+    }
+
+    fn output_name(&self, output: &Path, architecture: &str) -> PathBuf {
+        if self.binaries.len() == 1 {
+            return output.to_owned();
+        }
+        let ending = if self.package.is_some() { ".xpkg" } else { ".tar" };
+        let name = output.file_name().unwrap_or_default().to_string_lossy();
+        output.with_file_name(format!("{}-{architecture}{ending}", name.strip_suffix(ending).unwrap_or(&name)))
     }
 
     fn environment(&self) -> Result<Vec<String>> {
@@ -83,9 +97,13 @@ impl Build {
     }
 
     fn package_layers(&self) -> Result<Vec<Layer>> {
-        let meta = self.package.join("crossplane.yaml");
+        let Some(package) = &self.package else {
+            ensure!(self.examples.is_none(), "only a package has examples: leave them out");
+            return Ok(Vec::new());
+        };
+        let meta = package.join("crossplane.yaml");
         ensure!(meta.is_file(), "{} is missing: write the package's Provider meta object there", meta.display());
-        let mut files = yaml::find(&self.package, self.examples.as_deref())?;
+        let mut files = yaml::find(package, self.examples.as_deref())?;
         files.sort_by_key(|file| *file != meta);
         let documents = yaml::read(&files)?;
         lint::check(&meta.display().to_string(), &documents)?;
@@ -107,7 +125,7 @@ impl Build {
     }
 
     fn read_binaries(&self) -> Result<BTreeMap<&'static str, Binary<'_>>> {
-        ensure!(!self.binaries.is_empty(), "a provider's package needs a binary");
+        ensure!(!self.binaries.is_empty(), "an image needs a binary");
         let mut binaries = BTreeMap::new();
         for path in &self.binaries {
             let content = read(path)?;
@@ -124,26 +142,4 @@ impl Build {
 struct Binary<'a> {
     path: &'a Path,
     content: Vec<u8>,
-}
-
-fn output_name(output: &Path, architecture: Option<&str>) -> PathBuf {
-    let Some(architecture) = architecture else { return output.to_owned() };
-    let name = output.file_name().unwrap_or_default().to_string_lossy();
-    output.with_file_name(format!("{}-{architecture}.xpkg", name.strip_suffix(".xpkg").unwrap_or(&name)))
-}
-
-fn read(file: &Path) -> Result<Vec<u8>> {
-    fs::read(file).with_context(|| format!("cannot read {}", file.display()))
-}
-
-fn replace(file: &Path, content: &[u8]) -> Result<()> {
-    ensure!(file.is_file() || !file.exists(), "it exists and is not a regular file: name another");
-    let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(directory)?;
-    // Created like any other file, so that the umask sets its mode.
-    let mut temporary = tempfile::Builder::new().make_in(directory, |path| fs::File::create_new(path))?;
-    temporary.write_all(content)?;
-    temporary.as_file().sync_all()?;
-    temporary.persist(file)?;
-    Ok(())
 }

@@ -22,7 +22,7 @@ pub(crate) fn architecture(file: &[u8]) -> Result<&'static str> {
     let entry_point = u64::from_le_bytes(field(file, 24)?);
     ensure!(
         matches!(kind, EXECUTABLE | POSITION_INDEPENDENT) && entry_point != 0,
-        "it is a library or an object file: give the provider's executable"
+        "it is a library or an object file: give the executable"
     );
     ensure!(
         !has_interpreter(file)?,

@@ -17,7 +17,7 @@ const ANNOTATION: &str = "io.crossplane.xpkg";
 pub(crate) const BASE: &str = "base";
 pub(crate) const PACKAGE_FILE: &str = "package.yaml";
 
-/// A package for one platform.
+/// A package or a plain image, for one platform.
 pub(crate) struct Image {
     pub(crate) config: Blob,
     pub(crate) layers: Vec<Layer>,
@@ -53,7 +53,6 @@ impl Image {
         for layer in &mut layers {
             layer.role = fields["config"]["Labels"][label(layer)].as_str().map(str::to_owned);
         }
-        check_readable(&layers)?;
         Ok(Self { platform: platform(&fields), config, layers })
     }
 
@@ -98,7 +97,7 @@ pub(crate) fn index(images: &[Image]) -> Blob {
 }
 
 /// Crossplane looks for the package in the base layer or, if there is none, in all of them.
-fn check_readable(layers: &[Layer]) -> Result<()> {
+pub(crate) fn check_readable(layers: &[Layer]) -> Result<()> {
     let bases: Vec<_> = layers.iter().filter(|layer| layer.role.as_deref() == Some(BASE)).collect();
     ensure!(bases.len() <= 1, "it has more than one base layer");
     let searched = if bases.is_empty() { layers.iter().collect() } else { bases };
@@ -123,6 +122,6 @@ fn platform(config: &Value) -> BTreeMap<&'static str, String> {
     ["os", "architecture", "variant"].into_iter().filter_map(|field| Some((field, text(field)?))).collect()
 }
 
-fn descriptor(media_type: &str, blob: &Blob) -> Value {
+pub(crate) fn descriptor(media_type: &str, blob: &Blob) -> Value {
     json!({"digest": blob.digest, "mediaType": media_type, "size": blob.bytes.len()})
 }

@@ -1,13 +1,13 @@
 //! Blobs and layers whose bytes depend on their content alone.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use aws_lc_rs::digest::SHA256;
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use flate2::{Compression, GzBuilder};
-use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 
 /// Bytes, and the name that a registry knows them by.
@@ -50,9 +50,9 @@ impl Layer {
         if !bytes.starts_with(&[0x1f, 0x8b]) {
             return Self::compress(&bytes);
         }
-        let mut hash = Sha256::new();
-        io::copy(&mut MultiGzDecoder::new(&*bytes), &mut hash)?;
-        Ok(Self { blob: Blob::new(bytes), diff_id: format!("sha256:{:x}", hash.finalize()), role: None })
+        let mut tar = Vec::new();
+        MultiGzDecoder::new(&*bytes).read_to_end(&mut tar)?;
+        Ok(Self { blob: Blob::new(bytes), diff_id: digest(&tar), role: None })
     }
 
     pub(crate) fn with_role(self, role: &str) -> Self {
@@ -69,7 +69,7 @@ impl Layer {
         Ok(false)
     }
 
-    fn compress(tar: &[u8]) -> Result<Self> {
+    pub(crate) fn compress(tar: &[u8]) -> Result<Self> {
         const UNKNOWN_SYSTEM: u8 = 255;
         let mut gzip =
             GzBuilder::new().mtime(0).operating_system(UNKNOWN_SYSTEM).write(Vec::new(), Compression::best());
@@ -94,6 +94,8 @@ fn header(kind: EntryType, mode: u32, size: usize) -> Header {
     header
 }
 
+/// By the TLS library's assembly code, which is fast in the debug build that `make package` runs.
 fn digest(bytes: &[u8]) -> String {
-    format!("sha256:{:x}", Sha256::digest(bytes))
+    let hash = aws_lc_rs::digest::digest(&SHA256, bytes);
+    format!("sha256:{}", hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>())
 }

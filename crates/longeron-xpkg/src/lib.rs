@@ -1,8 +1,9 @@
-//! Builds and pushes Crossplane provider packages, with no Docker.
+//! Builds and pushes Crossplane provider packages, plain images and Helm charts, with no Docker or Helm.
 //!
 //! A package is one OCI image that is both what Crossplane reads and what it runs. [`Build`] writes it as an `.xpkg`
 //! file, the same bytes for the same inputs, and [`Push`] sends one or several of those to a registry. Both refuse
-//! what Crossplane would refuse, and say how to fix it.
+//! what Crossplane would refuse, and say how to fix it. [`Build::image`] and [`Push::images`] do the same for a
+//! controller that is no provider, and [`Chart`] and [`Push::chart`] for the chart that installs it.
 //!
 //! ```no_run
 //! use longeron_xpkg::{Build, Push};
@@ -17,7 +18,9 @@
 mod archive;
 mod auth;
 mod builder;
+mod chart;
 mod elf;
+mod file;
 mod image;
 mod layer;
 mod lint;
@@ -29,5 +32,6 @@ mod roots;
 mod yaml;
 
 pub use builder::Build;
+pub use chart::Chart;
 pub use push::{Event, Push};
 pub use reference::Reference;

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
+use crate::file;
+
 /// Crossplane reads no more of `package.yaml` than this.
 const STREAM_LIMIT: u64 = 200 << 20;
 
@@ -19,21 +21,8 @@ pub(crate) struct Document {
 
 /// The YAML files below `directory`, in order of name. Hidden entries and the directory `except` are left out.
 pub(crate) fn find(directory: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let mut entries = fs::read_dir(directory)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>())
-        .with_context(|| format!("cannot list {}", directory.display()))?;
-    entries.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
-    entries.sort();
-    let mut files = Vec::new();
-    for path in entries {
-        if path.is_dir() {
-            if except.is_none_or(|except| except.canonicalize().ok() != path.canonicalize().ok()) {
-                files.extend(find(&path, except)?);
-            }
-        } else if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
-            files.push(path);
-        }
-    }
+    let mut files = file::find(directory, except)?;
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"));
     Ok(files)
 }
 
@@ -57,6 +46,36 @@ pub(crate) fn read(files: &[PathBuf]) -> Result<Vec<Document>> {
 /// One stream holding all `documents`.
 pub(crate) fn join(documents: &[Document]) -> String {
     documents.iter().flat_map(|document| ["---\n", &document.text]).collect()
+}
+
+/// Replaces the scalar at a dotted `path` with a string, and keeps every other line, comments included.
+pub(crate) fn set(file: &str, text: &str, path: &str, value: &str) -> Result<String> {
+    let mut wanted = value_of(file, text)?;
+    let field = path.split('.').try_fold(&mut wanted, |parent, key| parent.get_mut(key));
+    let field = field.filter(|field| !field.is_object() && !field.is_array());
+    *field.with_context(|| format!("{file} has no single value at {path}"))? = value.into();
+
+    // Of the lines that begin with the key, the right one is that whose edit has just the wanted effect.
+    let key = format!("{}:", path.rsplit('.').next().unwrap_or(path));
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let mut edits = lines.iter().enumerate().filter_map(|(number, line)| {
+        let indent = line.split_once(&key).map(|(before, _)| before).filter(|before| before.trim().is_empty())?;
+        Some(format!(
+            "{}{indent}{key} {}\n{}",
+            lines[..number].concat(),
+            Value::from(value),
+            lines[number + 1..].concat()
+        ))
+    });
+    edits
+        .find(|edited| value_of(file, edited).is_ok_and(|value| value == wanted))
+        .with_context(|| format!("cannot set {path} in {file}: write its key and value on a line of their own"))
+}
+
+/// Parses the text of one document.
+pub(crate) fn value_of(file: &str, text: &str) -> Result<Value> {
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
+        .map_err(|error| anyhow!("{file} is not valid YAML: {error}"))
 }
 
 fn split(file: &str, text: &str) -> Result<Vec<Document>> {
@@ -84,7 +103,6 @@ fn is_blank(line: &str) -> bool {
 fn parse(file: &str, first_line: usize, text: String) -> Result<Document> {
     // The padding makes the parser's line numbers those of the file.
     let padded = "\n".repeat(first_line - 1) + &text;
-    let value = serde_saphyr::from_str_with_options(&padded, serde_saphyr::options! { with_snippet: false })
-        .map_err(|error| anyhow!("{file} is not valid YAML: {error}"))?;
+    let value = value_of(file, &padded)?;
     Ok(Document { origin: format!("{file}:{first_line}"), value, text })
 }

@@ -2,6 +2,8 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a helper that cannot do its job should fail the test")]
 
+mod charts;
+mod images;
 mod layout;
 mod project;
 mod pushing;
