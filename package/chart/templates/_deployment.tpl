@@ -1,0 +1,76 @@
+{{/* A controller's Deployment. Takes a dict of root, name, values (its own section) and args (its own flags). */}}
+{{- define "longeron.deployment" -}}
+{{- $values := .root.Values }}
+{{- $registry := required "set image.registry to where `make push` put the images" $values.image.registry }}
+{{- $args := prepend .args "--leader-election" }}
+{{- with $values.trackingKeys }}
+{{- $args = append $args (print "--tracking-keys=" (join "," .)) }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: longeron-{{ .name }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/name: {{ .name }}
+    {{- include "longeron.labels" .root | nindent 4 }}
+spec:
+  replicas: {{ .values.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: {{ .name }}
+      app.kubernetes.io/part-of: longeron
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: {{ .name }}
+        {{- include "longeron.labels" .root | nindent 8 }}
+        {{- with $values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with $values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: longeron-{{ .name }}
+      {{- with $values.podSecurityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- with get $values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: controller
+          image: "{{ $registry }}/{{ .name }}:{{ $values.image.tag | default .root.Chart.AppVersion }}"
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          args: {{- concat $args .values.args | toYaml | nindent 12 }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            {{- with .values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- with .values.resources }}
+          resources: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+{{- end }}

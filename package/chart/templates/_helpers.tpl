@@ -1,0 +1,17 @@
+{{/*
+Names do not hold the release's: a cluster has room for one of each controller, so Helm should refuse a second.
+*/}}
+
+{{/* The labels of every object. Takes the root context. */}}
+{{- define "longeron.labels" -}}
+app.kubernetes.io/part-of: longeron
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The rules in roles/NAME.yaml. Takes a list of the root context and NAME. */}}
+{{- define "longeron.rules" -}}
+{{- $root := first . }}
+{{- $file := printf "roles/%s.yaml" (last .) }}
+{{- $root.Files.Get $file | required (print $file " is missing") | replace "GITLAB_API_DOMAIN" $root.Values.gitlab.apiDomain | trim }}
+{{- end }}

@@ -1,0 +1,19 @@
+{{- if .Values.claimController.enabled }}
+{{- $controller := dict "root" . "name" "claim-controller" "values" .Values.claimController "args" list }}
+{{ include "longeron.deployment" $controller }}
+---
+{{ include "longeron.rbac" $controller }}
+---
+# Kubernetes fills this with the rules of every ClusterRole that has the label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: longeron-claim-controller-offers
+  labels: {{- include "longeron.labels" . | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        longeron.dev/aggregate-to-claim-controller: "true"
+---
+{{ include "longeron.binding" (dict "root" . "name" "claim-controller" "kind" "ClusterRole" "role" "longeron-claim-controller-offers") }}
+{{- end }}

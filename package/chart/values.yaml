@@ -1,0 +1,59 @@
+image:
+  # The host and path that hold claim-controller and runner-controller. `make push` sets it to where it pushes them.
+  registry: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# Such as [{name: registry-login}].
+imagePullSecrets: []
+
+gitlab:
+  # crossplane.io for the package provider-gitlab, and longeron.dev for provider-gitlab-runners.
+  apiDomain: crossplane.io
+
+# Label and annotation keys that are not copied from a claim to what it makes; `*` is a wildcard. A list replaces the
+# default one, which has Argo CD's, Flux's, Helm's and kubectl's keys. Empty means the default.
+trackingKeys: []
+
+# Serves ClaimOffers, and binds their claims.
+claimController:
+  enabled: true
+  # One replica leads, and the others wait to take over.
+  replicas: 1
+  # More flags, such as [--debug].
+  args: []
+  # More environment variables, as in a container's spec.
+  env: []
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+# Composes XRunnerPools. With claimController, it also offers the RunnerPool claim.
+runnerController:
+  enabled: true
+  # One replica leads, and the others wait to take over.
+  replicas: 1
+  # More flags, such as [--debug].
+  args: []
+  # More environment variables, as in a container's spec.
+  env: []
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+rbac:
+  # Lets those with the built-in roles admin and edit make RunnerPools, and those with view see them.
+  aggregateToDefaultRoles: true
+
+# The rest goes for both controllers' pods.
+podAnnotations: {}
+podLabels: {}
+# The images run as 2000:2000 unless this says otherwise.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
