@@ -10,14 +10,13 @@ use longeron_core::{
     Time,
     wire::{Managed, Meta, Policies, parse_time},
 };
-use parking_lot::Mutex;
-
-use crate::{
-    Options,
+use longeron_kube::{
     cluster::Key,
-    configs::ConfigKey,
     queue::{Due, Queue},
 };
+use parking_lot::Mutex;
+
+use crate::{Options, configs::ConfigKey};
 
 /// One served kind.
 pub(crate) struct Kind {

@@ -17,15 +17,13 @@ use longeron_core::{
     plan::{Present, Traits},
     wire::Managed,
 };
+use longeron_kube::{cluster::merge::stored, text::describe};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Connect, Connector, Findings, Inputs, Issued, Resource, Search,
-    cluster::merge::stored,
-    crd,
+    Connect, Connector, Findings, Inputs, Issued, Resource, Search, crd,
     family::{Family, Scope},
-    text::describe,
 };
 
 pub(crate) type AnyClient = Arc<dyn Any + Send + Sync>;

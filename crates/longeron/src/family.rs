@@ -1,16 +1,9 @@
 //! The API groups, kinds and keys that follow from a provider's name and domain.
 
-use kube::core::{ApiResource, GroupVersionKind};
+use kube::core::ApiResource;
 use longeron_core::ManagedKind;
-
-/// Crossplane serves each managed kind twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Scope {
-    /// In `NAME.DOMAIN`.
-    Cluster,
-    /// In `NAME.m.DOMAIN`.
-    Namespaced,
-}
+use longeron_kube::cluster::resource;
+pub(crate) use longeron_kube::crd::definition::Scope;
 
 /// The kinds of provider config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,8 +63,4 @@ impl Family {
     pub(crate) fn usage(&self, scope: Scope) -> ApiResource {
         resource(&self.group(scope), self.config_version, "ProviderConfigUsage", "providerconfigusages")
     }
-}
-
-pub(crate) fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }

@@ -88,7 +88,6 @@
 //! }
 //! ```
 
-mod cluster;
 mod configs;
 mod connector;
 mod context;
@@ -96,14 +95,11 @@ mod crd;
 mod directory;
 mod erased;
 mod family;
-mod logging;
 mod metrics;
 mod options;
 mod provider;
-mod queue;
 mod reconciler;
 mod runtime;
-mod text;
 
 pub use async_trait::async_trait;
 pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};

@@ -1,26 +1,23 @@
-//! Crossplane's metrics and our own, and the endpoint that serves them beside the health checks.
+//! Crossplane's metrics and our own.
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use axum::{Router, extract::State, http::header::CONTENT_TYPE, response::IntoResponse, routing::get};
 use chrono::Utc;
-use http::StatusCode;
 use longeron_core::plan::Reissue;
 use parking_lot::Mutex;
 use prometheus_client::{
-    encoding::text::encode,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
 
-use crate::directory::{Directory, Health, Kind};
+use crate::{
+    context::Context,
+    directory::{Directory, Health, Kind},
+};
 
 type Labels = Vec<(&'static str, String)>;
 type Histograms = Family<Labels, Histogram>;
@@ -154,42 +151,15 @@ fn labels(gvk: &str, extra: Option<(&'static str, &str)>) -> Labels {
     [("gvk", gvk)].into_iter().chain(extra).map(|(label, value)| (label, value.into())).collect()
 }
 
-/// Serves `/metrics`, `/healthz` and `/readyz`. Objects are counted when scraped, so an unwatched provider does no work.
-pub(crate) struct Endpoint {
-    pub(crate) registry: Registry,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) directory: Arc<Directory>,
-    pub(crate) kinds: Vec<Arc<Kind>>,
-    pub(crate) ready: Arc<AtomicBool>,
-    pub(crate) recount_every: Duration,
-    pub(crate) counted_at: Mutex<Option<Instant>>,
-}
-
-impl Endpoint {
-    pub(crate) fn router(self) -> Router {
-        self.kinds.iter().for_each(|kind| self.metrics.declare(kind));
-        Router::new()
-            .route("/metrics", get(Self::scrape))
-            .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(Self::readiness))
-            .with_state(Arc::new(self))
-    }
-
-    async fn scrape(State(this): State<Arc<Self>>) -> Result<impl IntoResponse, StatusCode> {
-        let mut counted_at = this.counted_at.lock();
-        if counted_at.is_none_or(|at| at.elapsed() >= this.recount_every) {
-            this.metrics.recount(&this.kinds, &this.directory);
+/// Returns what brings the counts of objects up to date for a scrape.
+pub(crate) fn counter(shared: &Arc<Context>, kinds: Vec<Arc<Kind>>) -> impl Fn() + use<> {
+    kinds.iter().for_each(|kind| shared.metrics.declare(kind));
+    let (shared, counted_at) = (shared.clone(), Mutex::new(None::<Instant>));
+    move || {
+        let mut counted_at = counted_at.lock();
+        if counted_at.is_none_or(|at| at.elapsed() >= shared.options.poll_state_metric) {
+            shared.metrics.recount(&kinds, &shared.directory);
             *counted_at = Some(Instant::now());
-        }
-        let mut text = String::new();
-        encode(&mut text, &this.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-        Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
-    }
-
-    async fn readiness(State(this): State<Arc<Self>>) -> impl IntoResponse {
-        match this.ready.load(Relaxed) {
-            true => (StatusCode::OK, "ok\n"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "not yet able to list every kind: see the log\n"),
         }
     }
 }

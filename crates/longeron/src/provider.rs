@@ -1,17 +1,16 @@
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use longeron_kube::process;
 use prometheus_client::registry::Registry;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     Connect, Connector, Options, crd,
     erased::AnyConnector,
     family::{ConfigKind, Family, Scope},
-    logging,
     options::{self, Command},
-    runtime::{Parts, Runtime},
+    runtime::{self, Parts},
 };
 
 /// A provider: one way to connect, and the connectors that share it.
@@ -69,7 +68,7 @@ impl<C: Connect> Provider<C> {
         self.connect.register(&mut registry);
         let (scopes, connectors) = (self.scopes, self.connectors);
         let parts = Parts { family, lease, scopes, connect: Box::new(self.connect), connectors, registry };
-        Runtime::new(parts, client, options).await?.run(shutdown).await
+        runtime::run(parts, client, options, shutdown).await
     }
 
     /// Is the whole of `main`: reads flags, sets up logs, finds the cluster, and runs until SIGTERM or Ctrl-C.
@@ -77,45 +76,15 @@ impl<C: Connect> Provider<C> {
     /// The subcommand `crds` prints or writes the CRDs instead.
     pub fn main(self) -> ExitCode {
         match options::parse(self.name, std::env::args_os()).unwrap_or_else(|error| error.exit()) {
-            Command::Crds { options, directory } => {
-                let written = self.crds(&options).and_then(|crds| match directory {
-                    Some(directory) => crd::write(&crds, &directory),
-                    None => Ok(std::io::Write::write_all(&mut std::io::stdout(), crd::to_yaml(&crds)?.as_bytes())?),
-                });
-                exit_code(written.inspect_err(|error| eprintln!("error: {error:#}")))
-            }
+            Command::Crds { options, directory } => process::emit(self.crds(&options), directory.as_deref()),
             Command::Run(options) => {
-                logging::init(options.debug);
-                exit_code(self.run_process(options).inspect_err(|error| tracing::error!("{error:#}")))
+                process::run(options.debug, async |client, shutdown| self.run(client, options, shutdown).await)
             }
         }
-    }
-
-    fn run_process(self, options: Options) -> Result<()> {
-        // The work is waiting on the network, and a thread for each of a large node's cores would only cost memory.
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        runtime.block_on(async {
-            let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-            let config = kube::Config::infer().await;
-            let mut config = config.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?;
-            (config.default_retry, config.read_timeout) = (false, None);
-            let client = kube::Client::try_from(config).context("cannot make a Kubernetes client")?;
-            let shutdown = async move {
-                tokio::select! {
-                    _ = terminate.recv() => {}
-                    _ = interrupt.recv() => {}
-                }
-            };
-            self.run(client, options, shutdown).await
-        })
     }
 
     fn family(&self, options: &Options) -> Family {
         let domain = options.api_domain.as_deref().unwrap_or(self.domain).into();
         Family { name: self.name, domain, config_version: C::VERSION }
     }
-}
-
-fn exit_code(result: Result<()>) -> ExitCode {
-    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

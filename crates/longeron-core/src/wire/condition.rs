@@ -57,6 +57,11 @@ impl Conditions {
         self.0.retain(|condition| condition.type_ != type_);
     }
 
+    /// Keeps only the conditions of the types that `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.0.retain(|condition| keep(&condition.type_));
+    }
+
     /// The condition of this type.
     pub fn get(&self, type_: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.type_ == type_)

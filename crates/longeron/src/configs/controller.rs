@@ -8,18 +8,18 @@ use longeron_core::{
     plan::{Notice, backoff},
     wire::{Condition, Conditions},
 };
+use longeron_kube::{
+    cluster::{Object, Write, merge},
+    queue::{Done, Due, Turn},
+    text::describe,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::{ConfigKey, Configs, Session};
-use crate::{
-    cluster::{Object, Write, merge},
-    erased::guarded,
-    queue::{Done, Due, Turn},
-    text::describe,
-};
+use crate::erased::guarded;
 
 /// The last test of a config's credential.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Configs {
     /// Reconciles configs until the provider stops.
     pub(crate) async fn run(self: Arc<Self>) {
         let (shared, queue) = (&self.shared, &self.shared.directory.config_queue);
-        let passes = shared.work(queue, |turn| {
+        let passes = shared.term.work(queue, |turn| {
             let configs = self.clone();
             async move { _ = configs.shared.directory.config_queue.run(&turn, configs.pass(&turn)).await }
         });
@@ -53,13 +53,13 @@ impl Configs {
                 failures += 1;
             }
         };
-        tokio::join!(passes, shared.stopping.run_until_cancelled(first_sweep));
+        tokio::join!(passes, shared.term.stopping.run_until_cancelled(first_sweep));
     }
 
     async fn pass(&self, turn: &Turn<ConfigKey>) -> Done {
         let (key, options) = (&turn.key, &self.shared.options);
         let retry = Done::Unsettled(Due::after(backoff(options.retry, turn.failures), false));
-        match self.shared.stopping.run_until_cancelled(self.reconcile(key)).await {
+        match self.shared.term.stopping.run_until_cancelled(self.reconcile(key)).await {
             None | Some(Ok(None)) => Done::Forget,
             Some(Ok(Some(true))) => Done::Settled(Due::after(options.poll.min(options.sync), false)),
             Some(Ok(Some(false))) => retry,

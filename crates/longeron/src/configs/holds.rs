@@ -6,13 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use longeron_kube::cluster::{Api, Object, Write};
 use serde_json::json;
 
 use super::{ConfigKey, Configs, inputs::Input};
-use crate::{
-    cluster::{Api, Object, Write},
-    family::Scope,
-};
+use crate::family::Scope;
 
 /// Crossplane's finalizer on provider configs.
 pub(super) const IN_USE: &str = "in-use.crossplane.io";

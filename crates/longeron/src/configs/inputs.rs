@@ -8,17 +8,16 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use longeron_core::Source;
+use longeron_kube::{
+    cluster::{Api, Filter, Key, Store},
+    queue::Due,
+};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::ConfigKey;
-use crate::{
-    Inputs,
-    cluster::{Api, Filter, Key, Store},
-    directory::Directory,
-    queue::Due,
-};
+use crate::{Inputs, directory::Directory};
 
 /// As much as a Secret can hold.
 const MAX_FILE: u64 = 1 << 20;

@@ -2,8 +2,9 @@ use std::fmt;
 
 use anyhow::{Result, bail};
 use longeron_core::{Source, wire::Managed};
+use longeron_kube::cluster::Key;
 
-use crate::{cluster::Key, family::ConfigKind};
+use crate::family::ConfigKind;
 
 /// Names a provider config.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

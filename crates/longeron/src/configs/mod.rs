@@ -11,18 +11,20 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::{Context, Result};
 pub(crate) use key::ConfigKey;
 use longeron_core::Source;
+use longeron_kube::{
+    cluster::{Api, Filter, Object, Store},
+    queue::Due,
+    text::describe,
+};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, RwLock};
 pub(crate) use usage::controller_ref;
 
 use crate::{
     Inputs,
-    cluster::{Api, Filter, Object, Store},
     context::Context as Shared,
     erased::{AnyClient, AnyConnect, guarded},
     family::{ConfigKind, Scope},
-    queue::Due,
-    text::describe,
 };
 
 /// A client, and what it was made from.

@@ -4,13 +4,11 @@
 use anyhow::{Context, Result};
 use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
+use longeron_kube::cluster::{Key, Object, Write};
 use serde_json::json;
 
 use super::{ConfigKey, Configs, Session, inputs::Input};
-use crate::{
-    cluster::{Key, Object, Write},
-    family::ConfigKind,
-};
+use crate::family::ConfigKind;
 
 const MAX_LABEL: usize = 63;
 
@@ -48,7 +46,7 @@ impl Configs {
         let written = match store.get(&key) {
             Some(usage) if refers_to(&usage, config) => return Ok(()),
             Some(usage) => store.patch(&usage, body, Write::Plain).await,
-            None => store.create(&key, crate::cluster::merge::stored(&body)?).await,
+            None => store.create(&key, longeron_kube::cluster::merge::stored(&body)?).await,
         };
         written.map(drop).context("cannot record the use of the provider config")
     }

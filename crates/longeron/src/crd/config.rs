@@ -5,10 +5,13 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition,
 };
 use longeron_core::wire::Conditions;
+use longeron_kube::crd::{
+    definition::{Definition, age_column, column, condition_column},
+    fields::{described, integer, object, string},
+    schema,
+};
 
-use super::definition::{Definition, age_column, column, condition_column};
-use super::fields::{described, integer, object, string};
-use super::{reference, schema};
+use super::reference;
 use crate::Connect;
 use crate::family::{ConfigKind, Family, Scope};
 
@@ -73,6 +76,6 @@ pub(crate) fn usage(family: &Family, scope: Scope) -> Result<CustomResourceDefin
     .build()
 }
 
-fn categories(family: &Family) -> [&'static str; 3] {
-    ["crossplane", "provider", family.name]
+fn categories(family: &Family) -> Vec<&'static str> {
+    vec!["crossplane", "provider", family.name]
 }

@@ -6,11 +6,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use longeron_core::ManagedKind;
 use longeron_core::wire::{Action, Conditions, DeletionPolicy, Record, Status, keys};
+use longeron_kube::crd::{
+    definition::{Definition, age_column, column, condition_column},
+    fields::{defaulted, described, integer, object, string, time},
+    schema,
+};
 use serde_json::{Value, json};
 
-use super::definition::{Definition, age_column, column, condition_column};
-use super::fields::{defaulted, described, integer, object, string, time};
-use super::{reference, schema};
+use super::reference;
 use crate::family::{ConfigKind, Family, Scope};
 
 /// The CRD of `K` in one of its two scopes.
@@ -20,7 +23,7 @@ pub(crate) fn managed<K: ManagedKind>(family: &Family, scope: Scope) -> Result<C
     Definition {
         resource: family.managed::<K>(scope),
         scope,
-        categories: ["crossplane", "managed", family.name],
+        categories: vec!["crossplane", "managed", family.name],
         columns: columns::<K>(),
         schema: object(K::DESCRIPTION, &["spec"], [("spec", spec), ("status", status)]),
     }

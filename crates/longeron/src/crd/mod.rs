@@ -3,15 +3,10 @@
 //! Generation fails only for a Rust type that no CRD can describe, such as a recursive one.
 
 mod config;
-mod definition;
-mod fields;
 mod managed;
-mod output;
 mod reference;
-mod schema;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use config::{config, usage};
 pub(crate) use managed::managed;
-pub(crate) use output::{to_yaml, write};

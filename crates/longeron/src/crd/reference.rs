@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use longeron_core::Reference;
+use longeron_kube::crd::fields::{Field, choice, defaulted, object, string};
 use serde_json::{Value, json};
 
-use super::fields::{Field, choice, defaulted, object, string};
 use crate::family::Scope;
 
 /// Adds `xRef` and `xSelector` beside the parameter `x`.

@@ -3,9 +3,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use longeron_kube::flags as values;
 
-use super::{Options, values};
+use super::Options;
 
 pub(super) struct Flag {
     pub(super) long: &'static str,
@@ -117,7 +118,7 @@ impl Field {
             Self::Duration(field) => *field(options) = values::duration(text)?,
             Self::Count(field) => *field(options) = values::count(text)?,
             Self::Address(field) => *field(options) = values::address(text)?,
-            Self::Domain(field) => *field(options) = Some(values::domain(name, text)?),
+            Self::Domain(field) => *field(options) = Some(domain(name, text)?),
         }
         Ok(())
     }
@@ -147,4 +148,14 @@ impl Field {
             Self::Domain(_) => "DOMAIN",
         }
     }
+}
+
+/// A domain for the API groups of the provider `name`.
+fn domain(name: &str, text: &str) -> Result<String> {
+    // The group becomes part of label values and names, which hold 63 characters.
+    const MAX_GROUP: usize = 56;
+    let domain = values::domain(text)?;
+    let group = format!("{name}.m.{domain}");
+    ensure!(group.len() <= MAX_GROUP, "the API group {group} would be longer than {MAX_GROUP} characters");
+    Ok(domain)
 }

@@ -4,7 +4,6 @@ mod command;
 mod flags;
 #[cfg(test)]
 mod tests;
-mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;

@@ -5,13 +5,13 @@ use longeron_core::{
     ErrorClass, Time,
     plan::{Found, Notice, Problem, Query, Searched, SecretWrite, Sighting, Stage},
 };
+use longeron_kube::text::describe;
 
 use super::pass::{Acted, Fault, Pass};
 use crate::{
     Findings, Search,
     erased::{Subject, guarded},
     metrics::Span,
-    text::describe,
 };
 
 impl Pass<'_> {

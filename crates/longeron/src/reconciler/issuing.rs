@@ -7,9 +7,10 @@ use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
     plan::{Edit, Facts, Notice, Reissue, Stage, backoff},
 };
+use longeron_kube::cluster::ApiError;
 
 use super::pass::{Acted, Fault, Pass};
-use crate::{cluster::ApiError, erased::Outcome};
+use crate::erased::Outcome;
 
 /// Resets in one pass, when another controller keeps storing tokens of its own.
 const MAX_RESETS: u32 = 3;
@@ -152,7 +153,7 @@ impl Pass<'_> {
                 self.facts.note_new_token(&write);
                 return self.edit(&self.facts.publication(stamp)).await;
             }
-            if !controller.shared.mandate.is_valid() {
+            if !controller.shared.term.mandate.is_valid() {
                 return Err(Fault::Stopped);
             }
         }

@@ -16,18 +16,20 @@ use longeron_core::{
     plan::backoff,
     wire::{Managed, parse_time},
 };
+use longeron_kube::{
+    cluster::{Api, Change, Filter, Key, Object, Store},
+    queue::{Done, Due, Queue, Turn},
+};
 use parking_lot::Mutex;
 pub(crate) use secrets::Secrets;
 use tracing::{Instrument, debug_span};
 
 use crate::{
-    cluster::{Api, Change, Filter, Key, Object, Store},
     configs::{ConfigKey, Configs},
     context::Context,
     directory::{Directory, Entry, Kind},
     erased::AnyConnector,
     family::Scope,
-    queue::{Done, Due, Queue, Turn},
 };
 
 /// Reconciles one kind in one scope.
@@ -74,7 +76,7 @@ impl Controller {
 
     /// Reconciles until the provider stops.
     pub(crate) async fn run(self: Arc<Self>) {
-        self.shared.work(&self.kind.queue, |turn| self.clone().take(turn)).await;
+        self.shared.term.work(&self.kind.queue, |turn| self.clone().take(turn)).await;
     }
 
     async fn take(self: Arc<Self>, turn: Turn<Key>) {

@@ -7,16 +7,14 @@ use longeron_core::{
     plan::{self, Edit, Stage, Traits, Verdict},
     wire::{Managed, Status, keys},
 };
+use longeron_kube::cluster::{ApiError, Object, Write, merge};
 use serde_json::{Value, json};
 
 use super::{
     Controller,
     pass::{Acted, Fault, Pass},
 };
-use crate::{
-    cluster::{ApiError, Object, Write, merge},
-    metrics::Span,
-};
+use crate::metrics::Span;
 
 /// The envelope, and why its spec does not decode.
 pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {

@@ -8,17 +8,19 @@ use longeron_core::{
     plan::{self, Facts, Notice, Pace, Problem, Stage, Step, Verdict, Waits, backoff},
     wire::{Meta, keys},
 };
+use longeron_kube::{
+    cluster::{ApiError, Key, Object, Write},
+    queue::{Done, Due, Turn},
+    text::describe,
+};
 use serde_json::json;
 use tracing::debug;
 
 use super::{Controller, object};
 use crate::{
-    cluster::{ApiError, Key, Object, Write},
     configs::{ConfigKey, Session},
     directory::Lock,
     metrics::Span,
-    queue::{Done, Due, Turn},
-    text::describe,
 };
 
 /// Far more than any story needs. It turns a connector that contradicts itself into backoff.
@@ -145,7 +147,7 @@ impl Pass<'_> {
             self.measure(Span::FirstReconcile, self.facts.object.meta.creation_timestamp);
         }
         for _ in 0..MAX_STEPS {
-            if !shared.mandate.is_valid() || (shared.stopping.is_cancelled() && !self.committed) {
+            if !shared.term.mandate.is_valid() || (shared.term.stopping.is_cancelled() && !self.committed) {
                 return Err(Fault::Stopped);
             }
             let step = plan::next(&self.facts, Utc::now());
@@ -224,7 +226,7 @@ impl Pass<'_> {
     pub(super) async fn unless_stopping<T>(&self, read: impl Future<Output = T>) -> Acted<T> {
         match self.committed {
             true => Ok(read.await),
-            false => self.controller.shared.stopping.run_until_cancelled(read).await.ok_or(Fault::Stopped),
+            false => self.controller.shared.term.stopping.run_until_cancelled(read).await.ok_or(Fault::Stopped),
         }
     }
 

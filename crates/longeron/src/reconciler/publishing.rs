@@ -7,16 +7,14 @@ use longeron_core::{
     plan::{SecretWrite, Stage},
     wire::{OwnerRef, keys},
 };
+use longeron_kube::cluster::{ApiError, Key, Object, Write, merge};
 use serde_json::{Map, Value, json};
 
 use super::{
     issuing::Persistence,
     pass::{Acted, Fault, Pass},
 };
-use crate::{
-    cluster::{ApiError, Key, Object, Write, merge},
-    configs::controller_ref,
-};
+use crate::configs::controller_ref;
 
 impl Pass<'_> {
     pub(super) fn secret_key(&self) -> Option<Key> {

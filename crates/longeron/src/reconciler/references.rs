@@ -8,15 +8,14 @@ use longeron_core::{
     plan::Stage,
     wire::{Meta, keys},
 };
+use longeron_kube::{
+    cluster::{Api, ApiError, Key, Write, resource},
+    text::describe,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::pass::{Acted, Fault, Pass};
-use crate::{
-    cluster::{Api, ApiError, Key, Write},
-    family::resource,
-    text::describe,
-};
 
 /// Crossplane's name for it, so that either provider may change what the other resolved.
 const MANAGER: &str = "managed.crossplane.io/api-simple-reference-resolver";

@@ -7,14 +7,10 @@ use longeron_core::{
     plan::Secret,
     wire::{Managed, Stamp, keys},
 };
+use longeron_kube::cluster::{Api, Filter, Key, Object, Store};
 use parking_lot::Mutex;
 
-use crate::{
-    cluster::{Api, Filter, Key, Object, Store},
-    context::Context,
-    directory::Directory,
-    family::Scope,
-};
+use crate::{context::Context, directory::Directory, family::Scope};
 
 /// One watch, by label, on the Secrets that this provider publishes.
 pub(crate) struct Secrets {

@@ -8,11 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// As good as never, and still safe to add to any time.
 const YEAR: Duration = Duration::from_hours(365 * 24);
-/// The group becomes part of label values and names, which hold 63 characters.
-const MAX_GROUP: usize = 56;
 
 /// The spellings of Go's `strconv.ParseBool`.
-pub(super) fn boolean(text: &str) -> Result<bool> {
+pub fn boolean(text: &str) -> Result<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
@@ -20,18 +18,18 @@ pub(super) fn boolean(text: &str) -> Result<bool> {
     }
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration> {
+pub fn duration(text: &str) -> Result<Duration> {
     let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| *parsed > Duration::ZERO);
     let positive = parsed.context("expected a duration above zero, such as 500ms, 30s or 1h30m")?;
     Ok(Duration::from(positive).min(YEAR))
 }
 
-pub(super) fn count(text: &str) -> Result<usize> {
+pub fn count(text: &str) -> Result<usize> {
     let count: NonZeroU16 = text.parse().ok().context("expected a whole number from 1 to 65535")?;
     Ok(count.get().into())
 }
 
-pub(super) fn address(text: &str) -> Result<Option<SocketAddr>> {
+pub fn address(text: &str) -> Result<Option<SocketAddr>> {
     if text == "0" {
         return Ok(None);
     }
@@ -45,11 +43,8 @@ pub(super) fn address(text: &str) -> Result<Option<SocketAddr>> {
     found.map(Some).with_context(|| format!("cannot find the address of {host}"))
 }
 
-/// A domain for the API groups of the provider `name`.
-pub(super) fn domain(name: &str, text: &str) -> Result<String> {
+pub fn domain(text: &str) -> Result<String> {
     ensure!(text.split('.').all(is_label), "expected a lower-case DNS name, such as example.org");
-    let group = format!("{name}.m.{text}");
-    ensure!(group.len() <= MAX_GROUP, "the API group {group} would be longer than {MAX_GROUP} characters");
     Ok(text.into())
 }
 

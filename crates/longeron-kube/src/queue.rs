@@ -19,26 +19,26 @@ const STALL: Duration = Duration::from_secs(2);
 
 /// When a pass is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Due {
+pub struct Due {
     at: Instant,
     urgent: bool,
 }
 
 impl Due {
-    pub(crate) fn after(wait: Duration, urgent: bool) -> Self {
+    pub fn after(wait: Duration, urgent: bool) -> Self {
         // Far enough to mean "never", and near enough not to overflow.
         const YEAR: Duration = Duration::from_secs(365 * 86_400);
         Self { at: Instant::now() + wait.min(YEAR), urgent }
     }
 
-    pub(crate) fn now(urgent: bool) -> Self {
+    pub fn now(urgent: bool) -> Self {
         Self::after(Duration::ZERO, urgent)
     }
 }
 
 /// How a pass ended.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Done {
+pub enum Done {
     Settled(Due),
     /// It lengthens the next backoff.
     Unsettled(Due),
@@ -49,17 +49,17 @@ pub(crate) enum Done {
 }
 
 /// The right to run one pass.
-pub(crate) struct Turn<K> {
-    pub(crate) key: K,
+pub struct Turn<K> {
+    pub key: K,
     /// Unsettled passes in a row before this one.
-    pub(crate) failures: u32,
+    pub failures: u32,
     /// When the last settled pass ended.
-    pub(crate) settled_at: Option<Instant>,
-    pub(crate) urgent: bool,
+    pub settled_at: Option<Instant>,
+    pub urgent: bool,
 }
 
 /// Runs one pass at a time per key. Urgent passes go first, and routine ones never take the last workers.
-pub(crate) struct Queue<K> {
+pub struct Queue<K> {
     state: Mutex<State<K>>,
     changed: Notify,
     workers: usize,
@@ -84,19 +84,19 @@ struct Entry {
 }
 
 impl<K: Clone + Ord + Hash> Queue<K> {
-    pub(crate) fn new(workers: usize) -> Arc<Self> {
+    pub fn new(workers: usize) -> Arc<Self> {
         let state = State { entries: HashMap::new(), lanes: Default::default(), running: [0; 2] };
         Arc::new(Self { state: Mutex::new(state), changed: Notify::new(), workers: workers.max(1) })
     }
 
     /// Asks for a pass that begins after this call.
-    pub(crate) fn push(&self, key: &K, due: Due) {
+    pub fn push(&self, key: &K, due: Due) {
         self.state.lock().schedule(key, due);
         self.changed.notify_one();
     }
 
     /// Asks for a pass unless one is running, which must itself check at its end for what it missed.
-    pub(crate) fn nudge(&self, key: &K, due: Due) {
+    pub fn nudge(&self, key: &K, due: Due) {
         let mut state = self.state.lock();
         if !state.entries.get(key).is_some_and(|entry| entry.running) {
             state.schedule(key, due);
@@ -104,19 +104,19 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
-    pub(crate) fn is_failing(&self, key: &K) -> bool {
+    pub fn is_failing(&self, key: &K) -> bool {
         self.state.lock().entries.get(key).is_some_and(|entry| entry.failures > 0)
     }
 
     /// Starts the backoff afresh.
-    pub(crate) fn forgive(&self, key: &K) {
+    pub fn forgive(&self, key: &K) {
         if let Some(entry) = self.state.lock().entries.get_mut(key) {
             entry.failures = 0;
         }
     }
 
     /// Waits for a pass that is due and a worker to run it. There must be one caller.
-    pub(crate) async fn next(&self) -> Turn<K> {
+    pub async fn next(&self) -> Turn<K> {
         loop {
             let taken = self.state.lock().take(self.workers);
             match taken {
@@ -132,7 +132,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
 
     /// Runs the turn's pass. One that is slow gives up its worker and goes on, so that a server that hangs delays
     /// others only briefly. The caller must limit how many it sends to one server.
-    pub(crate) async fn run(&self, turn: &Turn<K>, pass: impl Future<Output = Done>) -> Done {
+    pub async fn run(&self, turn: &Turn<K>, pass: impl Future<Output = Done>) -> Done {
         let mut pass = pin!(pass);
         let done = match timeout(STALL, &mut pass).await {
             Ok(done) => done,

@@ -9,16 +9,15 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use super::{Api, ApiError, Key, Object, Write};
-use crate::family::resource;
+use super::{Api, ApiError, Key, Object, Write, own_namespace, resource};
 
 /// Says whether this process may act. With no election, it always may.
 #[derive(Clone, Default)]
-pub(crate) struct Mandate(Arc<Mutex<Option<Instant>>>);
+pub struct Mandate(Arc<Mutex<Option<Instant>>>);
 
 impl Mandate {
     /// Checked before each step, so that a process that was frozen does not act before it notices its loss.
-    pub(crate) fn is_valid(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         self.0.lock().is_none_or(|until| Instant::now() < until)
     }
 
@@ -39,7 +38,7 @@ struct Spec {
     lease_transitions: i32,
 }
 
-pub(crate) struct Lease {
+pub struct Lease {
     api: Api,
     key: Key,
     identity: String,
@@ -50,12 +49,11 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(crate) fn new(client: &kube::Client, name: &str, duration: Duration, mandate: Mandate) -> Self {
-        let namespace = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+    pub fn new(client: &kube::Client, name: &str, duration: Duration, mandate: Mandate) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_default();
         Self {
             api: Api::new(client, resource("coordination.k8s.io", "v1", "Lease", "leases")),
-            key: Key::new(Some(namespace.as_deref().unwrap_or(client.default_namespace())), name),
+            key: Key::new(Some(&own_namespace(client)), name),
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
             duration,
             mandate,
@@ -64,7 +62,7 @@ impl Lease {
     }
 
     /// Waits until this process leads.
-    pub(crate) async fn acquire(&mut self) {
+    pub async fn acquire(&mut self) {
         info!(lease = %self.key, "Waiting to become the leader");
         loop {
             match self.claim().await {
@@ -77,7 +75,7 @@ impl Lease {
     }
 
     /// Renews the lease, and returns when it is lost.
-    pub(crate) async fn keep(&mut self) {
+    pub async fn keep(&mut self) {
         loop {
             let until = self.mandate.0.lock().unwrap_or_else(Instant::now);
             let renewal = async {
@@ -98,7 +96,7 @@ impl Lease {
     }
 
     /// Lets a successor start at once.
-    pub(crate) async fn release(&mut self) -> Result<(), ApiError> {
+    pub async fn release(&mut self) -> Result<(), ApiError> {
         if let Some(lease) = self.api.get(&self.key).await?.filter(|lease| self.holds(lease)) {
             let spec = json!({"holderIdentity": "", "leaseDurationSeconds": 1});
             self.api.patch(&lease, json!({"spec": spec}), Write::Plain).await?;

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
-const HEADER: &str = "# Generated from the provider's Rust types by its `crds` command. Do not edit.\n";
+const HEADER: &str = "# Generated from Rust types by the `crds` command. Do not edit.\n";
 
 /// Writes each CRD to `GROUP_PLURAL.yaml` in `directory`, which is created if need be. Other files are left alone.
-pub(crate) fn write(crds: &[CustomResourceDefinition], directory: &Path) -> Result<()> {
+pub fn write(crds: &[CustomResourceDefinition], directory: &Path) -> Result<()> {
     fs::create_dir_all(directory).with_context(|| format!("cannot create {}", directory.display()))?;
     for crd in crds {
         let path = directory.join(format!("{}_{}.yaml", crd.spec.group, crd.spec.names.plural));
@@ -21,7 +21,7 @@ pub(crate) fn write(crds: &[CustomResourceDefinition], directory: &Path) -> Resu
 }
 
 /// All the CRDs in one stream, in the order given.
-pub(crate) fn to_yaml(crds: &[CustomResourceDefinition]) -> Result<String> {
+pub fn to_yaml(crds: &[CustomResourceDefinition]) -> Result<String> {
     let mut stream = HEADER.to_owned();
     for crd in crds {
         let mut document = serde_json::to_value(crd)?;

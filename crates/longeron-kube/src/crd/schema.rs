@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 type Node = Map<String, Value>;
 
 /// The schema of `T`, always as a JSON object.
-pub(super) fn of<T: JsonSchema>() -> Result<Value> {
+pub fn of<T: JsonSchema>() -> Result<Value> {
     let mut settings = SchemaSettings::openapi3();
     settings.inline_subschemas = true;
     settings.meta_schema = None;
@@ -29,7 +29,7 @@ pub(super) fn of<T: JsonSchema>() -> Result<Value> {
 }
 
 /// The schema of a type that must have named fields.
-pub(super) fn of_object<T: JsonSchema>() -> Result<Value> {
+pub fn of_object<T: JsonSchema>() -> Result<Value> {
     let mut schema = of::<T>()?;
     ensure!(schema.get("type").is_none_or(|type_| type_ == "object"), "{} must be a struct", type_name::<T>());
     schema["type"] = "object".into();
@@ -40,7 +40,7 @@ pub(super) fn of_object<T: JsonSchema>() -> Result<Value> {
 ///
 /// It has no defaults, which would make what is read differ from what was written, and so cause a write in every pass.
 /// None of its fields is required, since a token's dates can be known before anything else.
-pub(super) fn of_status<T: JsonSchema>() -> Result<Value> {
+pub fn of_status<T: JsonSchema>() -> Result<Value> {
     let mut schema = of_object::<T>()?;
     visit(&mut schema, &mut |node| drop(node.remove("default")));
     if let Some(node) = schema.as_object_mut() {

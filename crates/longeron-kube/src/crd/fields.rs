@@ -3,25 +3,25 @@
 use serde_json::{Map, Value, json};
 
 /// A named property of an object.
-pub(super) type Field<'a> = (&'a str, Value);
+pub type Field<'a> = (&'a str, Value);
 
-pub(super) fn string(description: &str) -> Value {
+pub fn string(description: &str) -> Value {
     json!({"type": "string", "description": description})
 }
 
-pub(super) fn time(description: &str) -> Value {
+pub fn time(description: &str) -> Value {
     json!({"type": "string", "format": "date-time", "description": description})
 }
 
-pub(super) fn integer(description: &str) -> Value {
+pub fn integer(description: &str) -> Value {
     json!({"type": "integer", "format": "int64", "description": description})
 }
 
-pub(super) fn choice(description: &str, values: &[&str]) -> Value {
+pub fn choice(description: &str, values: &[&str]) -> Value {
     json!({"type": "string", "enum": values, "description": description})
 }
 
-pub(super) fn object<'a>(description: &str, required: &[&str], fields: impl IntoIterator<Item = Field<'a>>) -> Value {
+pub fn object<'a>(description: &str, required: &[&str], fields: impl IntoIterator<Item = Field<'a>>) -> Value {
     let properties: Map<_, _> = fields.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect();
     let mut schema = json!({"type": "object", "description": description, "properties": properties});
     if !required.is_empty() {
@@ -30,12 +30,12 @@ pub(super) fn object<'a>(description: &str, required: &[&str], fields: impl Into
     schema
 }
 
-pub(super) fn described(description: &str, mut schema: Value) -> Value {
+pub fn described(description: &str, mut schema: Value) -> Value {
     schema["description"] = description.into();
     schema
 }
 
-pub(super) fn defaulted(default: Value, mut schema: Value) -> Value {
+pub fn defaulted(default: Value, mut schema: Value) -> Value {
     schema["default"] = default;
     schema
 }

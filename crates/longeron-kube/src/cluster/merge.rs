@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 /// JSON as Kubernetes would store it: with no null fields.
-pub(crate) fn stored(value: &impl Serialize) -> serde_json::Result<Value> {
+pub fn stored(value: &impl Serialize) -> serde_json::Result<Value> {
     fn prune(value: &mut Value) {
         match value {
             Value::Object(fields) => {
@@ -21,7 +21,7 @@ pub(crate) fn stored(value: &impl Serialize) -> serde_json::Result<Value> {
 }
 
 /// The patch that turns `old` into `new`, unless they are the same.
-pub(crate) fn diff<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Value> {
+pub fn diff<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Value> {
     if old == new { None } else { between(&stored(old).ok()?, &stored(new).ok()?) }
 }
 
@@ -35,6 +35,16 @@ fn between(old: &Value, new: &Value) -> Option<Value> {
         .filter_map(|(key, value)| Some((key.clone(), between(old.get(key).unwrap_or(&Value::Null), value)?)));
     let patch: Map<_, _> = removed.chain(changed).collect();
     (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+/// Adds `more` to the patch or object `base`.
+pub fn extend(base: &mut Value, more: Value) {
+    match (base, more) {
+        (Value::Object(base), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| extend(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, more) => *base = more,
+    }
 }
 
 #[cfg(test)]

@@ -17,18 +17,18 @@ const MAX_MESSAGE: usize = 1024;
 const MAX_NAME: usize = 220;
 
 /// Records and logs Events.
-pub(crate) struct Recorder {
+pub struct Recorder {
     api: Api,
     component: String,
 }
 
 impl Recorder {
-    pub(crate) fn new(client: &kube::Client, component: String) -> Self {
+    pub fn new(client: &kube::Client, component: String) -> Self {
         Self { api: Api::core(client, "Event"), component }
     }
 
     /// An Event that cannot be stored, as in a terminating namespace, is still logged.
-    pub(crate) async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice) {
+    pub async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice) {
         let (object, reason) = (Key::of(about), notice.reason);
         match notice.warning {
             true => warn!(group = kind.group, kind = kind.kind, %object, reason, "{}", notice.message),

@@ -3,21 +3,21 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_core::wire::{ConfigRef, Meta};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 
 /// Where an object of a known kind is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key {
-    pub(crate) namespace: Option<Arc<str>>,
-    pub(crate) name: Arc<str>,
+pub struct Key {
+    pub namespace: Option<Arc<str>>,
+    pub name: Arc<str>,
 }
 
 impl Key {
-    pub(crate) fn new(namespace: Option<&str>, name: &str) -> Self {
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
         Self { namespace: namespace.map(Into::into), name: name.into() }
     }
 
-    pub(crate) fn of(meta: &Meta) -> Self {
+    pub fn of(meta: &Meta) -> Self {
         Self::new(meta.namespace.as_deref(), &meta.name)
     }
 }
@@ -37,9 +37,9 @@ impl fmt::Display for Key {
 /// It has no `Debug`, since it may be a Secret.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Object {
+pub struct Object {
     #[serde(rename = "metadata")]
-    pub(crate) meta: Meta,
+    pub meta: Meta,
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
     /// Of a Secret or ConfigMap.
@@ -48,52 +48,59 @@ pub(crate) struct Object {
     binary_data: Option<Box<RawValue>>,
     /// Of a Secret.
     #[serde(rename = "type")]
-    pub(crate) type_: Option<Box<str>>,
+    pub type_: Option<Box<str>>,
     /// Of a Secret.
-    pub(crate) immutable: Option<bool>,
+    pub immutable: Option<bool>,
     /// Of a usage.
-    pub(crate) provider_config_ref: Option<ConfigRef>,
+    pub provider_config_ref: Option<ConfigRef>,
 }
 
 impl Object {
-    pub(crate) fn parse(text: &str) -> serde_json::Result<Self> {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
         let mut object: Self = serde_json::from_str(text)?;
         // A second copy of the whole object, which patches leave alone.
         object.meta.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         Ok(object)
     }
 
-    pub(crate) fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         Key::of(&self.meta)
     }
 
-    pub(crate) fn version(&self) -> u64 {
+    pub fn version(&self) -> u64 {
         version(&self.meta.resource_version)
     }
 
-    pub(crate) fn spec_text(&self) -> &str {
+    pub fn spec_text(&self) -> &str {
         text(&self.spec)
     }
 
-    pub(crate) fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+    pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_str(self.spec_text())
     }
 
     /// A status that does not decode counts as empty, and is rebuilt.
-    pub(crate) fn status<T: DeserializeOwned + Default>(&self) -> T {
+    pub fn status<T: DeserializeOwned + Default>(&self) -> T {
         serde_json::from_str(text(&self.status)).unwrap_or_default()
     }
 
-    pub(crate) fn secret_data(&self) -> BTreeMap<String, Vec<u8>> {
+    /// Its labels, annotations and spec: what a controller may have written.
+    pub fn content(&self) -> Value {
+        let Meta { labels, annotations, .. } = &self.meta;
+        let spec = self.spec().unwrap_or_else(|_| json!({}));
+        json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
+    }
+
+    pub fn secret_data(&self) -> BTreeMap<String, Vec<u8>> {
         decoded(&self.data).collect()
     }
 
-    pub(crate) fn config_map_data(&self) -> BTreeMap<String, Vec<u8>> {
+    pub fn config_map_data(&self) -> BTreeMap<String, Vec<u8>> {
         entries(&self.data).map(|(key, value)| (key, value.into_bytes())).chain(decoded(&self.binary_data)).collect()
     }
 
     /// Whether anything but status may differ.
-    pub(crate) fn is_edit_of(&self, old: &Self) -> bool {
+    pub fn is_edit_of(&self, old: &Self) -> bool {
         let (new, old) = (&self.meta, &old.meta);
         *new != Meta { resource_version: new.resource_version.clone(), ..old.clone() }
     }

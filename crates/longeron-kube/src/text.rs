@@ -5,7 +5,7 @@ const SHORTEST_SECRET: usize = 8;
 const MAX_MESSAGE: usize = 900;
 
 /// `text`, cut to at most `bytes`.
-pub(crate) fn clip(text: &str, bytes: usize) -> String {
+pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.into();
     }
@@ -13,7 +13,7 @@ pub(crate) fn clip(text: &str, bytes: usize) -> String {
 }
 
 /// The error and its causes, bounded, and with none of `secrets` in it should a server have echoed one.
-pub(crate) fn describe<'a>(error: &anyhow::Error, secrets: impl IntoIterator<Item = &'a str>) -> String {
+pub fn describe<'a>(error: &anyhow::Error, secrets: impl IntoIterator<Item = &'a str>) -> String {
     let secrets = secrets.into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
     clip(&secrets.fold(format!("{error:#}"), |text, secret| text.replace(secret, "[hidden]")), MAX_MESSAGE)
 }

@@ -7,19 +7,24 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
-use crate::family::Scope;
+/// Where the objects of a kind live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Cluster,
+    Namespaced,
+}
 
 /// A kind with one version.
-pub(super) struct Definition {
-    pub(super) resource: ApiResource,
-    pub(super) scope: Scope,
-    pub(super) categories: [&'static str; 3],
-    pub(super) columns: Vec<CustomResourceColumnDefinition>,
-    pub(super) schema: Value,
+pub struct Definition {
+    pub resource: ApiResource,
+    pub scope: Scope,
+    pub categories: Vec<&'static str>,
+    pub columns: Vec<CustomResourceColumnDefinition>,
+    pub schema: Value,
 }
 
 impl Definition {
-    pub(super) fn build(self) -> Result<CustomResourceDefinition> {
+    pub fn build(self) -> Result<CustomResourceDefinition> {
         let ApiResource { group, version, kind, plural, .. } = self.resource;
         let has_status = self.schema["properties"].get("status").is_some();
         let crd = json!({
@@ -48,7 +53,7 @@ impl Definition {
     }
 }
 
-pub(super) fn column(name: &str, type_: &str, path: &str) -> CustomResourceColumnDefinition {
+pub fn column(name: &str, type_: &str, path: &str) -> CustomResourceColumnDefinition {
     CustomResourceColumnDefinition {
         name: name.into(),
         type_: type_.into(),
@@ -57,10 +62,10 @@ pub(super) fn column(name: &str, type_: &str, path: &str) -> CustomResourceColum
     }
 }
 
-pub(super) fn condition_column(condition: &str) -> CustomResourceColumnDefinition {
+pub fn condition_column(condition: &str) -> CustomResourceColumnDefinition {
     column(&condition.to_uppercase(), "string", &format!(".status.conditions[?(@.type=='{condition}')].status"))
 }
 
-pub(super) fn age_column() -> CustomResourceColumnDefinition {
+pub fn age_column() -> CustomResourceColumnDefinition {
     column("AGE", "date", ".metadata.creationTimestamp")
 }

@@ -4,14 +4,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{Api, ApiError, Key, Object, Write};
 
 /// Which objects of a kind are cached.
 #[derive(Clone, Debug)]
-pub(crate) enum Filter {
+pub enum Filter {
     All,
     /// Those with this label and value.
     Label(&'static str, String),
@@ -37,17 +37,17 @@ impl Filter {
 }
 
 /// A change to the cache.
-pub(crate) struct Change<'a> {
-    pub(crate) key: &'a Key,
-    pub(crate) old: Option<&'a Object>,
-    pub(crate) new: Option<&'a Object>,
+pub struct Change<'a> {
+    pub key: &'a Key,
+    pub old: Option<&'a Object>,
+    pub new: Option<&'a Object>,
 }
 
 /// A cache that a watch feeds, and that also takes in the reply to each of our own requests.
 ///
 /// So a read never predates our own write, and the watch's echo of that write is no change.
-pub(crate) struct Store {
-    pub(crate) api: Api,
+pub struct Store {
+    pub api: Api,
     pub(super) filter: Filter,
     cache: Mutex<Cache>,
     settled: watch::Sender<bool>,
@@ -63,27 +63,27 @@ struct Cache {
 }
 
 impl Store {
-    pub(crate) fn new(api: Api, filter: Filter, on_change: impl Fn(Change<'_>) + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(api: Api, filter: Filter, on_change: impl Fn(Change<'_>) + Send + Sync + 'static) -> Arc<Self> {
         let (cache, settled) = (Mutex::default(), watch::Sender::new(false));
         Arc::new(Self { api, filter, cache, settled, on_change: Box::new(on_change) })
     }
 
-    pub(crate) fn get(&self, key: &Key) -> Option<Arc<Object>> {
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
         self.cache.lock().objects.get(key).cloned()
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<Object>> {
+    pub fn all(&self) -> Vec<Arc<Object>> {
         self.cache.lock().objects.values().cloned().collect()
     }
 
     /// Waits until the kind has been listed, or is known not to be installed.
-    pub(crate) async fn settled(&self) {
+    pub async fn settled(&self) {
         // The sender lives as long as `self`.
         let _ = self.settled.subscribe().wait_for(|settled| *settled).await;
     }
 
     /// Reads the cache, and confirms a miss with the API server.
-    pub(crate) async fn find(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+    pub async fn find(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         match self.get(key) {
             Some(object) => Ok(Some(object)),
             None => self.refresh(key).await,
@@ -91,7 +91,7 @@ impl Store {
     }
 
     /// Reads from the API server.
-    pub(crate) async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+    pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         let before = self.get(key);
         let live = self.api.get(key).await?.map(Arc::new);
         let mut cache = self.cache.lock();
@@ -106,16 +106,30 @@ impl Store {
         Ok(live)
     }
 
-    pub(crate) async fn create(&self, key: &Key, body: Value) -> Result<Arc<Object>, ApiError> {
+    /// Fails with a conflict unless `seen` is what the API server holds. A step that no write guards comes after this.
+    pub async fn confirm(&self, seen: &Object) -> Result<(), ApiError> {
+        let live = self.refresh(&seen.key()).await?;
+        live.filter(|live| live.meta.resource_version == seen.meta.resource_version)
+            .map(drop)
+            .ok_or_else(ApiError::stale)
+    }
+
+    /// Adds or removes a finalizer.
+    pub async fn hold(&self, seen: &Object, finalizer: &str, held: bool) -> Result<Arc<Object>, ApiError> {
+        let finalizers = seen.meta.finalizers_with(finalizer, held);
+        self.patch(seen, json!({"metadata": {"finalizers": finalizers}}), Write::Plain).await
+    }
+
+    pub async fn create(&self, key: &Key, body: Value) -> Result<Arc<Object>, ApiError> {
         Ok(self.offer(self.api.create(key, body, Write::Plain).await?))
     }
 
-    pub(crate) async fn patch(&self, seen: &Object, body: Value, how: Write) -> Result<Arc<Object>, ApiError> {
+    pub async fn patch(&self, seen: &Object, body: Value, how: Write) -> Result<Arc<Object>, ApiError> {
         Ok(self.offer(self.api.patch(seen, body, how).await?))
     }
 
     /// Takes in a reply, unless the watch has already passed it.
-    pub(crate) fn offer(&self, object: Object) -> Arc<Object> {
+    pub fn offer(&self, object: Object) -> Arc<Object> {
         let object = Arc::new(object);
         self.offer_to(&mut self.cache.lock(), object.clone());
         object

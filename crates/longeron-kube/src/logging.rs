@@ -1,4 +1,4 @@
-//! The provider's log: one JSON object per line, on standard error.
+//! The log: one JSON object per line, on standard error.
 
 use std::panic::{self, PanicHookInfo};
 use std::sync::Once;

@@ -1,67 +1,32 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::AsyncBufRead;
-use http::{Method, Request, header::CONTENT_TYPE};
-use kube::core::ApiResource;
+use http::{
+    HeaderValue, Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use kube::core::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Key, Object};
-use crate::family::resource;
+use super::{ApiError, Key, Object};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 /// Small, because a page is held in memory with its `managedFields`.
-const PAGE: &str = "200";
+pub(super) const PAGE: usize = 200;
+/// A generated name has up to 63 characters, of which a dash and a random suffix take the rest.
+const MAX_STEM: usize = 57;
+const SUFFIX: usize = 5;
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// A failed request. Its text never quotes a successful reply, which may be a Secret.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub(crate) struct ApiError {
-    /// The HTTP status, if there was a reply.
-    pub(crate) code: Option<u16>,
-    pub(crate) message: String,
-}
-
-impl ApiError {
-    pub(super) fn unanswered(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into() }
-    }
-
-    pub(crate) fn garbled(error: serde_json::Error) -> Self {
-        Self::unanswered(format!("the API server's reply does not decode, at column {}", error.column()))
-    }
-
-    pub(crate) fn is_not_found(&self) -> bool {
-        self.code == Some(404)
-    }
-
-    pub(crate) fn is_forbidden(&self) -> bool {
-        self.code == Some(403)
-    }
-
-    /// Whether the object has changed since it was read, or already exists.
-    pub(crate) fn is_conflict(&self) -> bool {
-        self.code == Some(409)
-    }
-
-    /// Whether the same request is likely to get the same answer.
-    pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self.code, Some(400 | 403 | 404 | 413 | 422))
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self { code: Some(status.code), message: status.message },
-            other => Self::unanswered(format!("cannot reach the API server: {other}")),
-        }
-    }
+pub fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
 
 /// How to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Write {
+pub enum Write {
     Plain,
     DryRun,
     Status,
@@ -77,51 +42,93 @@ pub(super) struct Page {
 
 /// One kind's endpoints. Every call has a deadline.
 #[derive(Clone)]
-pub(crate) struct Api {
+pub struct Api {
     client: kube::Client,
-    pub(crate) resource: Arc<ApiResource>,
+    pub resource: Arc<ApiResource>,
+    /// Whether lists and watches leave out all but metadata.
+    metadata_only: bool,
 }
 
 impl Api {
-    pub(crate) fn new(client: &kube::Client, resource: ApiResource) -> Self {
-        Self { client: client.clone(), resource: Arc::new(resource) }
+    pub fn new(client: &kube::Client, resource: ApiResource) -> Self {
+        Self { client: client.clone(), resource: Arc::new(resource), metadata_only: false }
     }
 
     /// A kind of the core group.
-    pub(crate) fn core(client: &kube::Client, kind: &str) -> Self {
+    pub fn core(client: &kube::Client, kind: &str) -> Self {
         Self::new(client, resource("", "v1", kind, &format!("{}s", kind.to_lowercase())))
     }
 
+    /// Custom resource definitions.
+    pub fn crds(client: &kube::Client) -> Self {
+        let (kind, plural) = ("CustomResourceDefinition", "customresourcedefinitions");
+        Self::new(client, resource("apiextensions.k8s.io", "v1", kind, plural))
+    }
+
+    pub(super) fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
     /// Another kind in the same cluster.
-    pub(crate) fn sibling(&self, resource: ApiResource) -> Self {
+    pub fn sibling(&self, resource: ApiResource) -> Self {
         Self::new(&self.client, resource)
     }
 
-    pub(crate) async fn get(&self, key: &Key) -> Result<Option<Object>, ApiError> {
+    pub async fn get(&self, key: &Key) -> Result<Option<Object>, ApiError> {
         match self.object(Method::GET, self.path_of(key)?, None).await {
             Err(error) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
     }
 
+    /// The whole object, with what [`Object`] leaves out.
+    pub async fn get_whole(&self, key: &Key) -> Result<Value, ApiError> {
+        serde_json::from_str(&self.send(Method::GET, self.path_of(key)?, None).await?).map_err(ApiError::garbled)
+    }
+
     /// Fills in `apiVersion`, `kind` and the name.
-    pub(crate) async fn create(&self, key: &Key, mut body: Value, how: Write) -> Result<Object, ApiError> {
+    pub async fn create(&self, key: &Key, mut body: Value, how: Write) -> Result<Object, ApiError> {
+        body["metadata"]["name"] = json!(key.name);
+        self.post(key.namespace.as_deref(), body, how).await
+    }
+
+    /// Has the API server validate `body` and pick a free name that starts with `stem`. Nothing is stored.
+    pub async fn propose(&self, namespace: Option<&str>, stem: &str, mut body: Value) -> Result<String, ApiError> {
+        // The server refuses a prefix that ends in a dot, and cuts a long one without looking.
+        let prefix = format!("{}-", stem[..stem.floor_char_boundary(MAX_STEM)].trim_end_matches(['.', '-']));
+        body["metadata"]["generateName"] = json!(prefix);
+        match self.post(namespace, body, Write::DryRun).await {
+            Ok(object) => Ok(object.meta.name),
+            Err(error) => Err(ApiError { message: mask_suffixes(&error.message, &prefix), ..error }),
+        }
+    }
+
+    /// A create of a body that names itself, or needs no name.
+    pub async fn post(&self, namespace: Option<&str>, mut body: Value, how: Write) -> Result<Object, ApiError> {
         body["apiVersion"] = json!(self.resource.api_version);
         body["kind"] = json!(self.resource.kind);
-        body["metadata"]["name"] = json!(key.name);
-        let path = self.path(key.namespace.as_deref())?;
-        self.object(Method::POST, path + &suffix(how), Some(&body)).await
+        self.object(Method::POST, self.path(namespace)? + &suffix(how), Some(&body)).await
     }
 
     /// A JSON merge patch, which conflicts unless the object is still as in `seen`.
-    pub(crate) async fn patch(&self, seen: &Object, mut body: Value, how: Write) -> Result<Object, ApiError> {
+    pub async fn patch(&self, seen: &Object, mut body: Value, how: Write) -> Result<Object, ApiError> {
         body["metadata"]["resourceVersion"] = json!(seen.meta.resource_version);
         self.object(Method::PATCH, self.path_of(&seen.key())? + &suffix(how), Some(&body)).await
     }
 
     /// Deletes the object if it is still as in `seen`. One that is already gone is no error.
-    pub(crate) async fn delete(&self, seen: &Object) -> Result<(), ApiError> {
-        let body = json!({"preconditions": {"uid": seen.meta.uid, "resourceVersion": seen.meta.resource_version}});
+    pub async fn delete(&self, seen: &Object) -> Result<(), ApiError> {
+        self.delete_with(seen, None).await
+    }
+
+    /// As [`delete`](Self::delete), with a propagation policy.
+    pub async fn delete_with(&self, seen: &Object, policy: Option<&str>) -> Result<(), ApiError> {
+        let preconditions = json!({"uid": seen.meta.uid, "resourceVersion": seen.meta.resource_version});
+        let body = json!({"preconditions": preconditions, "propagationPolicy": policy});
         match self.send(Method::DELETE, self.path_of(&seen.key())?, Some(&body)).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
@@ -129,10 +136,10 @@ impl Api {
     }
 
     /// Every object that the label selector matches.
-    pub(crate) async fn list(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<Object>, ApiError> {
+    pub async fn list(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<Object>, ApiError> {
         let (mut all, mut next) = (Vec::new(), None);
         loop {
-            let page = self.page(namespace, ("labelSelector", labels), next.as_deref()).await?;
+            let page = self.page(namespace, ("labelSelector", labels), PAGE, next.as_deref()).await?;
             all.extend(page.items);
             next = page.next;
             if next.is_none() {
@@ -145,6 +152,7 @@ impl Api {
         &self,
         namespace: Option<&str>,
         selector: (&str, &str),
+        limit: usize,
         next: Option<&str>,
     ) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
@@ -153,8 +161,9 @@ impl Api {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let query = query(&[selector, ("limit", PAGE), ("continue", next.unwrap_or_default())]);
-        let text = self.send(Method::GET, self.path(namespace)? + &query, None).await?;
+        let query = query(&[selector, ("limit", &limit.to_string()), ("continue", next.unwrap_or_default())]);
+        let request = self.read(self.path(namespace)? + &query, METADATA_LIST)?;
+        let text = in_time(self.client.request_text(request)).await?;
         let List { metadata, items } = serde_json::from_str(&text).map_err(ApiError::garbled)?;
         let items = items.into_iter().flatten().map(|item| Object::parse(item.get()));
         Ok(Page {
@@ -179,7 +188,15 @@ impl Api {
             ("resourceVersion", version),
             ("timeoutSeconds", &length.as_secs().to_string()),
         ]);
-        in_time(self.client.request_stream(request(Method::GET, self.path(namespace)? + &query, None)?)).await
+        in_time(self.client.request_stream(self.read(self.path(namespace)? + &query, METADATA)?)).await
+    }
+
+    fn read(&self, path: String, partial: &'static str) -> Result<Request<Vec<u8>>, ApiError> {
+        let mut request = request(Method::GET, path, None)?;
+        if self.metadata_only {
+            request.headers_mut().insert(ACCEPT, HeaderValue::from_static(partial));
+        }
+        Ok(request)
     }
 
     async fn object(&self, method: Method, path: String, body: Option<&Value>) -> Result<Object, ApiError> {
@@ -217,6 +234,13 @@ pub(super) fn segment(name: &str) -> Result<&str, ApiError> {
     Err(ApiError { code: Some(422), message })
 }
 
+/// Hides the random part of a quoted, generated name, so that the same refusal reads the same each time.
+fn mask_suffixes(message: &str, prefix: &str) -> String {
+    let is_generated = |part: &str| part.strip_prefix(prefix).is_some_and(|suffix| suffix.len() == SUFFIX);
+    let parts = message.split('"').map(|part| if is_generated(part) { format!("{prefix}*") } else { part.into() });
+    parts.collect::<Vec<_>>().join("\"")
+}
+
 fn suffix(how: Write) -> String {
     match how {
         Write::Plain => "?fieldManager=longeron".into(),
@@ -248,6 +272,12 @@ async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Ap
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_does_not_vary_with_the_generated_name() {
+        let message = r#"XDb "db-x7k2p" is invalid: Unsupported value: "db-2""#;
+        assert_eq!(mask_suffixes(message, "db-"), r#"XDb "db-*" is invalid: Unsupported value: "db-2""#);
+    }
 
     #[test]
     fn a_name_cannot_leave_its_path_segment() {

@@ -1,0 +1,98 @@
+//! Wakes the objects that depend on others, which are not cached.
+//!
+//! One watch on a kind's metadata serves any number of dependents and keeps nothing, where a cache of all Secrets would
+//! grow with the cluster and a watch for each would need a connection for each.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    Api, ApiError, Filter, Index, Key, Object,
+    watch::{Follower, follow},
+};
+use crate::queue::{Due, Queue};
+
+/// The watch on one kind.
+pub struct Tripwires {
+    pub api: Api,
+    metadata: Api,
+    dependents: Mutex<Vec<Dependents>>,
+}
+
+/// The objects of one queue. They go when it does.
+struct Dependents {
+    queue: Weak<Queue<Key>>,
+    targets: HashMap<Key, BTreeSet<Key>>,
+    index: Index,
+}
+
+impl Tripwires {
+    pub fn new(api: Api) -> Arc<Self> {
+        Arc::new(Self { metadata: api.clone().metadata_only(), api, dependents: Mutex::default() })
+    }
+
+    /// Watches until dropped.
+    pub async fn run(self: Arc<Self>) {
+        follow(&*self).await;
+    }
+
+    /// Reads `target`, and from now on queues `dependent` whenever it changes.
+    pub async fn read(
+        &self,
+        queue: &Arc<Queue<Key>>,
+        dependent: &Key,
+        target: &Key,
+    ) -> Result<Option<Object>, ApiError> {
+        self.edit(queue, |all| {
+            all.targets.entry(dependent.clone()).or_default().insert(target.clone());
+            all.index.update(dependent, None, Some(target));
+        });
+        self.api.get(target).await
+    }
+
+    /// Forgets what `dependent` has read. A pass begins with this, and so depends only on what it reads itself.
+    pub fn clear(&self, queue: &Arc<Queue<Key>>, dependent: &Key) {
+        self.edit(queue, |all| all.index.update(dependent, &all.targets.remove(dependent).unwrap_or_default(), None));
+    }
+
+    fn edit(&self, queue: &Arc<Queue<Key>>, edit: impl FnOnce(&mut Dependents)) {
+        let (mut dependents, queue) = (self.dependents.lock(), Arc::downgrade(queue));
+        dependents.retain(|it| it.queue.strong_count() > 0);
+        let place = dependents.iter().position(|it| it.queue.ptr_eq(&queue)).unwrap_or_else(|| {
+            dependents.push(Dependents { queue, targets: HashMap::new(), index: Index::default() });
+            dependents.len() - 1
+        });
+        edit(&mut dependents[place]);
+    }
+
+    fn wake(&self, urgent: bool, which: impl Fn(&Dependents) -> Vec<Key>) {
+        for dependents in self.dependents.lock().iter() {
+            if let Some(queue) = dependents.queue.upgrade() {
+                which(dependents).iter().for_each(|key| queue.push(key, Due::now(urgent)));
+            }
+        }
+    }
+}
+
+impl Follower for Tripwires {
+    fn source(&self) -> (&Api, &Filter) {
+        (&self.metadata, &Filter::All)
+    }
+
+    /// Anything may have changed since the last watch ended.
+    async fn list(&self) -> Result<String, ApiError> {
+        let page = self.metadata.page(None, ("labelSelector", ""), 1, None).await?;
+        self.wake(false, |all| all.targets.keys().cloned().collect());
+        Ok(page.version)
+    }
+
+    fn on_event(&self, object: Object, _: bool) {
+        self.wake(true, |all| all.index.referrers(&object.key()));
+    }
+
+    fn on_absence(&self) {}
+}

@@ -1,0 +1,171 @@
+//! Keeps a [`Store`] current, and waits quietly for a kind that is not installed.
+//!
+//! This stands in for kube's `watcher`, which has no deadline on its list and does not list again after a watch is
+//! refused, so it cannot follow a CRD that comes and goes.
+
+use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
+
+use futures::{AsyncBufReadExt, StreamExt};
+use longeron_core::plan::backoff;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{info, warn};
+
+use super::{
+    Api, ApiError, Filter, Key, Object, Store,
+    api::{PAGE, segment},
+    object::version,
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// How long past its end a watch may stay open before the connection is taken to be dead.
+const OVERRUN: Duration = Duration::from_secs(15);
+
+/// What a watch feeds.
+pub(super) trait Follower: Sync {
+    fn source(&self) -> (&Api, &Filter);
+
+    /// Catches up, and returns the version to watch from.
+    fn list(&self) -> impl Future<Output = Result<String, ApiError>> + Send;
+
+    fn on_event(&self, object: Object, exists: bool);
+
+    /// The kind is not installed.
+    fn on_absence(&self);
+}
+
+impl Store {
+    /// Lists and watches until dropped.
+    pub async fn run(self: Arc<Self>) {
+        // The read of such a name reports it.
+        if !matches!(&self.filter, Filter::Named(key) if segment(&key.name).is_err()) {
+            follow(&*self).await;
+        }
+    }
+}
+
+impl Follower for Store {
+    fn source(&self) -> (&Api, &Filter) {
+        (&self.api, &self.filter)
+    }
+
+    async fn list(&self) -> Result<String, ApiError> {
+        let (field, selector) = self.filter.selector();
+        let (mut keys, mut next) = (HashSet::new(), None);
+        loop {
+            let page = self.api.page(self.filter.namespace(), (field, &selector), PAGE, next.as_deref()).await?;
+            for object in page.items {
+                keys.insert(object.key());
+                self.listed(object);
+            }
+            next = page.next;
+            if next.is_none() {
+                self.list_ended(&keys, version(&page.version));
+                return Ok(page.version);
+            }
+        }
+    }
+
+    fn on_event(&self, object: Object, exists: bool) {
+        self.watched(object, exists);
+    }
+
+    fn on_absence(&self) {
+        self.list_ended(&HashSet::new(), u64::MAX);
+    }
+}
+
+pub(super) async fn follow(follower: &impl Follower) {
+    let (api, filter) = follower.source();
+    let (mut position, mut failures) = (None::<String>, 0);
+    loop {
+        let began = Instant::now();
+        let result = match &mut position {
+            Some(position) => events(api, filter, position, |object, exists| follower.on_event(object, exists)).await,
+            None => match follower.list().await {
+                Ok(version) => {
+                    position = Some(version);
+                    continue;
+                }
+                Err(error) => await_installation(follower, error).await,
+            },
+        };
+        if let Err(error) = result {
+            match error.code {
+                Some(404 | 410) => {}
+                // The API server's answer for a moment after a CRD is installed.
+                Some(429) if error.message.contains("initializing") => {
+                    info!(resource = name(api), %error, "Waiting for the API server's cache");
+                }
+                _ => warn!(resource = name(api), %error, "Cannot watch"),
+            }
+            // Only a broken connection leaves the position good.
+            position = position.filter(|_| error.code.is_none());
+        }
+        failures = if began.elapsed() > Duration::from_secs(1) { 0 } else { failures + 1 };
+        sleep(backoff(FIRST_RETRY, failures)).await;
+    }
+}
+
+fn name(api: &Api) -> String {
+    format!("{}.{}", api.resource.plural, api.resource.group)
+}
+
+/// Returns once a list is worth another try. A role may lack an inactive kind, so 403 can mean "not installed" too.
+async fn await_installation(follower: &impl Follower, error: ApiError) -> Result<(), ApiError> {
+    let (api, _) = follower.source();
+    if api.resource.group.is_empty() || !(error.is_not_found() || error.is_forbidden()) {
+        return Err(error);
+    }
+    let (crds, filter) = (Api::crds(api.client()).metadata_only(), Filter::Named(Key::new(None, &name(api))));
+    let (field, selector) = filter.selector();
+    let absent = crds.page(None, (field, &selector), PAGE, None).await.ok().filter(|page| page.items.is_empty());
+    if error.is_not_found() || absent.is_some() {
+        follower.on_absence();
+    }
+    let Some(mut page) = absent else { return Err(error) };
+    info!(resource = name(api), "Waiting for the CRD to be installed");
+    let installed = tokio::sync::Notify::new();
+    tokio::select! {
+        result = events(&crds, &filter, &mut page.version, |_, _| installed.notify_one()) => result,
+        () = installed.notified() => Ok(()),
+    }
+}
+
+/// Follows one watch to its end, moving `position` along.
+async fn events(
+    api: &Api,
+    filter: &Filter,
+    position: &mut String,
+    mut on_event: impl FnMut(Object, bool),
+) -> Result<(), ApiError> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        #[serde(rename = "type")]
+        type_: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let (field, selector) = filter.selector();
+    let length = Duration::from_secs(fastrand::u64(240..290));
+    let stream = api.watch(filter.namespace(), (field, &selector), position, length).await?;
+    let mut lines = pin!(stream.lines());
+    let follow = async {
+        while let Some(line) = lines.next().await {
+            let line = line.map_err(|error| ApiError::unanswered(format!("the watch was cut: {error}")))?;
+            let event: Event = serde_json::from_str(&line).map_err(ApiError::garbled)?;
+            if event.type_ == "ERROR" {
+                let status: kube::core::Status = serde_json::from_str(event.object.get()).map_err(ApiError::garbled)?;
+                return Err(ApiError { code: Some(status.code), message: status.message });
+            }
+            let object = Object::parse(event.object.get()).map_err(ApiError::garbled)?;
+            position.clone_from(&object.meta.resource_version);
+            if event.type_ != "BOOKMARK" {
+                on_event(object, event.type_ != "DELETED");
+            }
+        }
+        Ok(())
+    };
+    timeout(length + OVERRUN, follow).await.unwrap_or(Ok(()))
+}

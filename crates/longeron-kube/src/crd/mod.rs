@@ -1,0 +1,6 @@
+//! The parts that custom resource definitions are built from.
+
+pub mod definition;
+pub mod fields;
+pub mod output;
+pub mod schema;
