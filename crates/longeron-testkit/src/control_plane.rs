@@ -19,6 +19,9 @@ use crate::{Process, audit};
 const START_DEADLINE: Duration = Duration::from_secs(120);
 const START_POLL: Duration = Duration::from_millis(50);
 
+/// The name, in the cluster's directory, of the certificate that signs all others.
+pub(crate) const AUTHORITY: &str = "ca.crt";
+
 pub(crate) struct Ports {
     pub(crate) api: u16,
     etcd: u16,
@@ -68,7 +71,7 @@ impl ControlPlane {
 /// Writes the files that the API server's flags name.
 pub(crate) fn write_configuration(dir: &Scratch, authority: &Authority) -> Result<()> {
     let (server, signer) = (authority.issue_server()?, KeyPair::generate()?);
-    dir.write("ca.crt", &authority.certificate().pem())?;
+    dir.write(AUTHORITY, &authority.certificate().pem())?;
     dir.write("server.crt", &server.certificate)?;
     dir.write("server.key", &server.key)?;
     dir.write("tokens.key", &signer.serialize_pem())?;
@@ -106,6 +109,7 @@ fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[&str]) -> Co
     command
         .arg(format!("--etcd-servers=http://127.0.0.1:{}", ports.etcd))
         .arg(format!("--secure-port={}", ports.api))
+        .arg(format!("--client-ca-file={AUTHORITY}"))
         .arg("--audit-log-path")
         .arg(dir.path().join(audit::LOG))
         .args([
@@ -116,7 +120,6 @@ fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[&str]) -> Co
             "--service-cluster-ip-range=10.0.0.0/16",
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
-            "--client-ca-file=ca.crt",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-signing-key-file=tokens.key",
             "--service-account-key-file=tokens.pub",

@@ -20,14 +20,17 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::trial::{Point, Side, Weather};
+use super::{
+    dialect::Dialect,
+    trial::{Point, Side, Weather, Writer},
+};
 
 /// Longer than a whole pass takes, so that passes run on caches that predate their own writes.
 const WATCH_DELAY: Duration = Duration::from_millis(300);
 
 type Reply = Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
 
-/// What both proxies of a run share.
+/// What the proxies of a run share.
 pub(super) struct Tap {
     state: Mutex<State>,
     /// Ends every open watch.
@@ -37,7 +40,7 @@ pub(super) struct Tap {
 #[derive(Default)]
 struct State {
     writes: Vec<Point>,
-    last_write: Option<Instant>,
+    last_write: Option<(Instant, Writer)>,
     trap: Option<(Point, oneshot::Sender<Caught>)>,
     weather: Option<Weather>,
 }
@@ -60,8 +63,9 @@ impl Tap {
         self.state().writes.clear();
     }
 
-    pub(super) fn has_written_since(&self, then: Instant) -> bool {
-        self.state().last_write.is_some_and(|at| at >= then)
+    /// Who wrote last, if anyone has since `then`.
+    pub(super) fn writer_since(&self, then: Instant) -> Option<Writer> {
+        self.state().last_write.filter(|(at, _)| *at >= then).map(|(_, writer)| writer)
     }
 
     /// Catches the write at `point` when it comes.
@@ -84,18 +88,19 @@ impl Tap {
     }
 
     /// Records a write, and returns the trap that was set for it.
-    fn note(&self, side: Side, label: String) -> Option<oneshot::Sender<Caught>> {
+    fn note(&self, writer: Writer, side: Side, label: String) -> Option<oneshot::Sender<Caught>> {
         self.strike();
         let mut state = self.state();
-        let point = Point { side, index: state.writes.iter().filter(|it| it.label == label).count(), label };
+        let index = state.writes.iter().filter(|it| (it.writer, it.side, &it.label) == (writer, side, &label)).count();
+        let point = Point { writer, side, label, index };
         let trap = state.trap.take_if(|(target, _)| *target == point);
         state.writes.push(point);
-        state.last_write = Some(Instant::now());
+        state.last_write = Some((Instant::now(), writer));
         trap.map(|(_, sender)| sender)
     }
 }
 
-/// A write that has not been passed on. Dropping it closes the provider's connection.
+/// A write that has not been passed on. Dropping it closes the controller's connection.
 pub(super) struct Caught {
     upstream: kube::Client,
     request: Request<Bytes>,
@@ -103,14 +108,14 @@ pub(super) struct Caught {
 }
 
 impl Caught {
-    /// Passes it on, and returns the reply that the provider has yet to get.
+    /// Passes it on, and returns the reply that the controller has yet to get.
     pub(super) async fn commit(&self) -> Result<Reply> {
         let (parts, body) = forward(&self.upstream, self.request.clone()).await?.into_parts();
         Ok(Response::from_parts(parts, whole(body.collect().await?.to_bytes())))
     }
 
     pub(super) fn reply(&mut self, reply: Reply) {
-        // The provider may have given up by now.
+        // The controller may have given up by now.
         _ = self.reply.take().map(|sender| sender.send(reply));
     }
 
@@ -121,35 +126,45 @@ impl Caught {
     }
 }
 
+/// A proxy's address, which is known before its route is.
+pub(super) struct Socket {
+    pub(super) url: String,
+    listener: TcpListener,
+}
+
 /// Serves plain HTTP on loopback until dropped.
 pub(super) struct Proxy {
-    pub(super) url: String,
     _task: JoinSet<()>,
 }
 
 #[derive(Clone)]
 pub(super) struct Route {
+    pub(super) writer: Writer,
     pub(super) side: Side,
     /// Any HTTP server can stand behind a Kubernetes client, which adds its address and credentials.
     pub(super) upstream: kube::Client,
-    pub(super) is_write: fn(&str, &str) -> bool,
+    pub(super) dialect: Dialect,
     pub(super) tap: Arc<Tap>,
 }
 
-impl Proxy {
-    pub(super) async fn start(route: Route) -> Result<Self> {
+impl Socket {
+    pub(super) async fn bind() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (url, mut task) = (format!("http://{}", listener.local_addr()?), JoinSet::new());
+        Ok(Self { url: format!("http://{}", listener.local_addr()?), listener })
+    }
+
+    pub(super) fn serve(self, route: Route) -> Proxy {
+        let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            while let Ok((stream, _)) = self.listener.accept().await {
                 _ = stream.set_nodelay(true);
                 let route = route.clone();
                 let service = service_fn(move |request| route.clone().serve(request));
                 connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
-        Ok(Self { url, _task: task })
+        Proxy { _task: task }
     }
 }
 
@@ -158,15 +173,15 @@ impl Route {
         let (mut parts, body) = request.into_parts();
         parts.headers.remove(header::HOST);
         let request = Request::from_parts(parts, body.collect().await?.to_bytes());
-        let (method, path, query) = (request.method().as_str(), request.uri().path(), request.uri().query());
-        if (self.is_write)(method, path)
-            && let Some(trap) = self.tap.note(self.side, self.side.label(method, path, query.unwrap_or_default()))
+        let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+        if let Some(label) = self.dialect.write_label(request.method().as_str(), path, query)
+            && let Some(trap) = self.tap.note(self.writer, self.side, label)
         {
             let (sender, reply) = oneshot::channel();
             _ = trap.send(Caught { upstream: self.upstream, request, reply: Some(sender) });
             return reply.await.context("the reply is lost");
         }
-        let is_watch = self.side == Side::Kubernetes && query.is_some_and(|query| query.contains("watch=true"));
+        let is_watch = self.dialect.is_watch(query);
         let reply = forward(&self.upstream, request).await?;
         Ok(if is_watch { reply.map(|events| self.weathered(events)) } else { reply })
     }

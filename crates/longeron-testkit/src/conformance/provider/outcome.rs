@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
@@ -20,23 +20,28 @@ pub(super) struct Outcome {
     pub(super) things: Vec<Value>,
 }
 
+/// Fails until the managed resource shows that the story has reached its end.
+pub(super) fn check_resource(resource: Option<&Value>, story: Story) -> Result<()> {
+    if story == Story::Delete {
+        ensure!(resource.is_none(), "the object still exists: {}", json!(resource));
+        return Ok(());
+    }
+    let resource = resource.context("the object does not exist")?;
+    let status = &resource["status"];
+    let holds = |type_| conditions(resource).any(|it| it["type"] == type_ && it["status"] == "True");
+    let current = status["observedGeneration"] == resource["metadata"]["generation"];
+    let rotated = story != Story::Rotate || status["lastHandledRotateAt"] == ROTATION;
+    let settled = status["external"]["unsettled"].is_null();
+    ensure!(holds("Ready") && holds("Synced") && current && rotated && settled, "its status is {status}");
+    Ok(())
+}
+
 impl Outcome {
-    /// Fails until the story has plainly reached its end.
-    pub(super) fn check_ending(&self, story: Story) -> Result<()> {
+    /// Fails unless there are as many external things as the story should leave, and no Secret after a deletion.
+    pub(super) fn check_surroundings(&self, story: Story) -> Result<()> {
         let (expected, found) = (usize::from(story != Story::Delete), self.things.len());
         ensure!(found == expected, "there are {found} external things, not {expected}");
-        if story == Story::Delete {
-            ensure!(self.resource.is_none(), "the object still exists: {}", json!(self.resource));
-            ensure!(self.secret.is_none(), "the connection Secret still exists");
-            return Ok(());
-        }
-        let resource = self.resource.as_ref().context("the object does not exist")?;
-        let status = &resource["status"];
-        let holds = |type_| conditions(resource).any(|it| it["type"] == type_ && it["status"] == "True");
-        let current = status["observedGeneration"] == resource["metadata"]["generation"];
-        let rotated = story != Story::Rotate || status["lastHandledRotateAt"] == ROTATION;
-        let settled = status["external"]["unsettled"].is_null();
-        ensure!(holds("Ready") && holds("Synced") && current && rotated && settled, "its status is {status}");
+        ensure!(story != Story::Delete || self.secret.is_none(), "the connection Secret still exists");
         Ok(())
     }
 
@@ -90,16 +95,4 @@ fn common(object: &Value) -> Value {
         "owners": metadata["ownerReferences"].as_array().map_or(0, Vec::len),
         "users": object["status"]["users"],
     })
-}
-
-/// Fails if `text` shows a secret, as it is or as Kubernetes encodes it.
-pub(super) fn check_discretion(place: &str, text: &str, secrets: &[String]) -> Result<()> {
-    for secret in secrets {
-        // Whole groups of three bytes encode the same whatever follows them.
-        let encoded = BASE64_STANDARD.encode(&secret.as_bytes()[..secret.len() / 3 * 3]);
-        if text.contains(secret) || (encoded.len() >= 8 && text.contains(&encoded)) {
-            bail!("a secret shows in {place}");
-        }
-    }
-    Ok(())
 }

@@ -1,22 +1,25 @@
 //! An API domain in which runs take turns, unseen by the providers of other lanes.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Suite;
-use crate::{Cluster, Identity, Process};
+use crate::{
+    Cluster, Identity,
+    conformance::{Controller, run::HOLD},
+};
 
 /// The provider's `--poll` in most runs.
 pub(super) const POLL: Duration = Duration::from_millis(250);
-/// The provider's `--search-window`.
-pub(super) const WINDOW: Duration = Duration::from_secs(3);
+/// The provider's `--search-window`, which a late write must land well within.
+const WINDOW: Duration = HOLD.saturating_mul(3);
 
 pub(super) struct Lane<'a> {
-    pub(super) suite: &'a Suite,
+    suite: &'a Suite,
     pub(super) cluster: &'static Cluster,
     pub(super) domain: String,
-    pub(super) identity: Identity,
+    identity: Identity,
 }
 
 impl<'a> Lane<'a> {
@@ -30,12 +33,11 @@ impl<'a> Lane<'a> {
         Ok(Self { suite, cluster, domain, identity: cluster.provider_identity(&name, &crds).await? })
     }
 
-    pub(super) fn start_provider(&self, kubeconfig: &Path, poll: Duration) -> Result<Process> {
+    pub(super) fn provider(&self, poll: Duration) -> Controller<'_> {
         let mut command = (self.suite.command)();
-        command.env("KUBECONFIG", kubeconfig).env("NO_PROXY", "127.0.0.1");
         command.args(["--debug", "--metrics-bind-address=0", "--retry=50ms", "--creation-grace=1s"]);
         command.arg(format!("--api-domain={}", self.domain)).arg(format!("--poll={}ms", poll.as_millis()));
         command.arg(format!("--search-window={}ms", WINDOW.as_millis()));
-        Process::spawn(command)
+        Controller::new("provider", &self.identity, command)
     }
 }

@@ -1,0 +1,16 @@
+//! Looks for secrets where they must not be.
+
+use anyhow::{Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+/// Fails if `text` shows a secret, as it is or as Kubernetes encodes it.
+pub(super) fn check_discretion(place: &str, text: &str, secrets: &[String]) -> Result<()> {
+    for secret in secrets {
+        // Whole groups of three bytes encode the same whatever follows them.
+        let encoded = BASE64_STANDARD.encode(&secret.as_bytes()[..secret.len() / 3 * 3]);
+        if text.contains(secret) || (encoded.len() >= 8 && text.contains(&encoded)) {
+            bail!("a secret shows in {place}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! The stories of one managed resource, for any provider that is built on Longeron.
+
+mod lane;
+mod outcome;
+mod scenario;
+
+use std::{collections::BTreeMap, process::Command, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+
+use self::{
+    lane::{Lane, POLL},
+    scenario::Telling,
+};
+use super::{Faults, Report};
+
+/// Runs spend most of their time waiting, so several share even a small machine.
+const LANES: usize = 4;
+
+/// A fresh instance of the external service, and the objects that use it. Each run gets its own.
+#[async_trait]
+pub trait Service: Sync {
+    /// Its `http://` address, with no path.
+    fn url(&self) -> String;
+
+    /// The provider config, and whatever else must exist before the resource.
+    fn prerequisites(&self, site: &Site) -> Vec<Value>;
+
+    /// The managed resource. Its connection Secret must be in the site's namespace.
+    fn resource(&self, site: &Site) -> Value;
+
+    /// A merge patch to the resource that calls for an update.
+    fn edit(&self) -> Value;
+
+    /// The settings of every external thing, without IDs, times or anything else that differs between runs.
+    async fn things(&self) -> Result<Vec<Value>>;
+
+    /// Deletes every external thing, behind the provider's back.
+    async fn delete_things(&self) -> Result<()>;
+
+    /// Fails unless these connection details work.
+    async fn verify(&self, details: &BTreeMap<String, Vec<u8>>) -> Result<()>;
+
+    /// Text that must never be shown: the credential, and each token or the prefix that all tokens have.
+    fn secrets(&self) -> Vec<String>;
+
+    /// Whether a request may change something.
+    fn is_write(method: &str, _path: &str) -> bool {
+        !matches!(method, "GET" | "HEAD")
+    }
+}
+
+/// Where one run's objects go.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Site {
+    /// The provider's `--api-domain`.
+    pub domain: String,
+    /// A namespace of the run's own.
+    pub namespace: String,
+    /// The address at which the provider must reach the service.
+    pub url: String,
+}
+
+/// Something that happens to a managed resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Story {
+    /// It is applied.
+    Create,
+    /// Its spec is [edited](Service::edit).
+    Update,
+    /// A new token is asked for. Leave this out for a kind that has none.
+    Rotate,
+    /// The external thing is deleted from outside.
+    Recreate,
+    /// It is deleted.
+    Delete,
+}
+
+/// The suite for one provider binary.
+#[must_use]
+pub struct Suite {
+    command: Box<dyn Fn() -> Command + Send + Sync>,
+    stories: Vec<Story>,
+    faults: Faults,
+}
+
+impl Suite {
+    /// `command` runs a binary built on `longeron::Provider::main`. The suite adds flags that shorten its waits.
+    pub fn new(command: impl Fn() -> Command + Send + Sync + 'static) -> Self {
+        let stories = vec![Story::Create, Story::Update, Story::Rotate, Story::Recreate, Story::Delete];
+        Self { command: Box::new(command), stories, faults: Faults::new(POLL) }
+    }
+
+    /// Runs only these stories.
+    pub fn stories(self, stories: &[Story]) -> Self {
+        Self { stories: stories.into(), ..self }
+    }
+
+    /// How long a run may take to end well. The default is a minute.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { faults: self.faults.patience(patience), ..self }
+    }
+
+    /// Runs the suite on the [shared cluster](crate::Cluster::shared).
+    ///
+    /// # Errors
+    ///
+    /// At the first run that fails, with its fault, what was wrong, its writes and the end of the provider's log.
+    pub async fn run<S: Service>(&self, start: impl AsyncFn() -> Result<S>) -> Result<Report> {
+        let tell = async |lane, story| Telling::new(lane, start().await?, story).await;
+        self.faults.run(&self.stories, LANES, async || Lane::open(self).await, tell).await
+    }
+}

@@ -1,0 +1,163 @@
+//! A story about a managed resource, as a [`Scenario`].
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{
+    Service, Site, Story,
+    lane::{Lane, POLL},
+    outcome::{Outcome, ROTATION, check_resource},
+};
+use crate::{
+    conformance::{Controller, External, Scenario, Stage},
+    eventually,
+    objects::Address,
+};
+
+pub(super) struct Telling<'a, S> {
+    lane: Arc<Lane<'a>>,
+    service: S,
+    story: Story,
+    site: Site,
+    /// How things stood when the story began, if it changes what was there.
+    before: Option<Outcome>,
+}
+
+impl<'a, S: Service> Telling<'a, S> {
+    pub(super) async fn new(lane: Arc<Lane<'a>>, service: S, story: Story) -> Result<Self> {
+        let namespace = lane.cluster.namespace("conformance").await?;
+        let site = Site { domain: lane.domain.clone(), namespace, url: String::new() };
+        Ok(Self { lane, service, story, site, before: None })
+    }
+
+    async fn tell(&self, story: Story) -> Result<()> {
+        let (cluster, resource) = (self.lane.cluster, self.service.resource(&self.site));
+        let Address { api_version, kind, namespace, name } = Address::of(&resource)?;
+        let patch = async |patch| cluster.patch(api_version, kind, Some(namespace), name, patch).await.map(drop);
+        match story {
+            Story::Create => cluster.apply_object(&resource).await,
+            Story::Update => patch(self.service.edit()).await,
+            Story::Rotate => {
+                patch(json!({"metadata": {"annotations": {"longeron.dev/rotate-requested-at": ROTATION}}})).await
+            }
+            Story::Recreate => self.service.delete_things().await,
+            Story::Delete => cluster.remove(api_version, kind, Some(namespace), name).await,
+        }
+    }
+
+    async fn await_configs(&self, users: Value) -> Result<()> {
+        let mut configs = self.service.prerequisites(&self.site);
+        configs.retain(|it| it["kind"].as_str().is_some_and(|kind| kind.ends_with("ProviderConfig")));
+        eventually("the provider config has its status", async || {
+            for manifest in &configs {
+                let config = self.get(manifest).await?.context("it does not exist")?;
+                ensure!(config["status"].is_object() && config["status"]["users"] == users, "it is {config}");
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Fails until `story` has ended.
+    async fn ended(&self, story: Story) -> Result<Outcome> {
+        // Most looks come too early, and the object alone shows that.
+        let resource = self.get(&self.service.resource(&self.site)).await?;
+        check_resource(resource.as_ref(), story)?;
+        let outcome = self.outcome_with(resource).await?;
+        outcome.check_surroundings(story)?;
+        if story != Story::Delete {
+            self.service.verify(&outcome.details()?).await.context("the connection details do not work")?;
+        }
+        Ok(outcome)
+    }
+
+    async fn get(&self, manifest: &Value) -> Result<Option<Value>> {
+        let Address { api_version, kind, namespace, name } = Address::of(manifest)?;
+        self.lane.cluster.get(api_version, kind, Some(namespace), name).await
+    }
+
+    async fn outcome_with(&self, resource: Option<Value>) -> Result<Outcome> {
+        let manifest = self.service.resource(&self.site);
+        let secret = manifest["spec"]["writeConnectionSecretToRef"]["name"].as_str().context("no Secret is named")?;
+        let mut prerequisites = Vec::new();
+        for manifest in self.service.prerequisites(&self.site) {
+            prerequisites.push(self.get(&manifest).await?);
+        }
+        Ok(Outcome {
+            resource,
+            secret: self.lane.cluster.get("v1", "Secret", Some(&self.site.namespace), secret).await?,
+            things: self.service.things().await?,
+            prerequisites,
+        })
+    }
+
+    async fn outcome(&self) -> Result<Outcome> {
+        self.outcome_with(self.get(&self.service.resource(&self.site)).await?).await
+    }
+}
+
+impl<S: Service> Scenario for Telling<'_, S> {
+    fn controllers(&self, stage: &Stage) -> Vec<Controller<'_>> {
+        // Only polls can find a deletion outside.
+        let polls = !stage.troubles_watches() || self.story == Story::Recreate;
+        vec![self.lane.provider(if polls { POLL } else { Duration::from_secs(3600) })]
+    }
+
+    fn external(&self) -> Result<Option<External>> {
+        External::http(&self.service.url(), S::is_write).map(Some)
+    }
+
+    async fn prepare(&mut self, stage: &Stage) -> Result<()> {
+        self.site.url = stage.external_url().context("the service has no proxy")?.into();
+        for object in self.service.prerequisites(&self.site) {
+            self.lane.cluster.apply_object(&object).await?;
+        }
+        self.await_configs(Value::Null).await?;
+        if self.story != Story::Create {
+            self.tell(Story::Create).await?;
+            self.await_configs(json!(1)).await?;
+            self.before = Some(stage.await_quiet(POLL, async || self.ended(Story::Create).await).await?);
+        }
+        Ok(())
+    }
+
+    async fn begin(&self) -> Result<()> {
+        self.tell(self.story).await
+    }
+
+    async fn ending(&self) -> Result<Value> {
+        Ok(self.ended(self.story).await?.shape())
+    }
+
+    async fn review(&self) -> Result<Vec<(&'static str, String)>> {
+        let (outcome, resource) = (self.outcome().await?, self.service.resource(&self.site));
+        if let Some(before) = &self.before {
+            outcome.check_effect(self.story, before)?;
+        }
+        let events = self.lane.cluster.list("v1", "Event", Some(Address::of(&resource)?.namespace)).await?;
+        let configs: Vec<_> = outcome.prerequisites.iter().flatten().map(|it| &it["status"]).collect();
+        Ok(vec![
+            ("an Event", json!(events).to_string()),
+            ("the object or its config's status", json!([outcome.resource, configs]).to_string()),
+        ])
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.service.secrets()
+    }
+
+    async fn clean_up(&self) -> Result<()> {
+        let Outcome { resource, secret, prerequisites, .. } = self.outcome().await?;
+        for object in [resource, secret].into_iter().chain(prerequisites).flatten() {
+            let (cluster, Address { api_version, kind, namespace, name }) = (self.lane.cluster, Address::of(&object)?);
+            if object["metadata"]["finalizers"].is_array() {
+                let release = json!({"metadata": {"finalizers": null}});
+                cluster.patch(api_version, kind, Some(namespace), name, release).await?;
+            }
+            cluster.remove(api_version, kind, Some(namespace), name).await?;
+        }
+        Ok(())
+    }
+}
