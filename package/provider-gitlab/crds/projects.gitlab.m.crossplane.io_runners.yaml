@@ -1,4 +1,4 @@
-# Generated from the provider's Rust types by its `crds` command. Do not edit.
+# Generated from Rust types by the `crds` command. Do not edit.
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

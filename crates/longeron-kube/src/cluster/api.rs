@@ -222,11 +222,16 @@ impl Api {
     }
 }
 
-/// Names come from users. Escaping is not enough, since the API server routes by the unescaped path.
-pub(super) fn segment(name: &str) -> Result<&str, ApiError> {
+/// Whether an object can have this name.
+pub fn is_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let label = |it: &str| it.starts_with(plain) && it.ends_with(plain) && it.chars().all(|c| plain(c) || c == '-');
-    if name.len() <= 253 && name.split('.').all(label) {
+    name.len() <= 253 && name.split('.').all(label)
+}
+
+/// Names come from users. Escaping is not enough, since the API server routes by the unescaped path.
+fn segment(name: &str) -> Result<&str, ApiError> {
+    if is_name(name) {
         return Ok(name);
     }
     let message =
@@ -262,7 +267,8 @@ fn request(method: Method, path: String, body: Option<&Value>) -> Result<Request
     request.map_err(|error| ApiError { code: Some(400), message: format!("cannot build the request: {error}") })
 }
 
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+/// Gives a call the deadline that all have.
+pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     match tokio::time::timeout(DEADLINE, call).await {
         Ok(result) => Ok(result?),
         Err(_) => Err(ApiError::unanswered(format!("the API server did not answer within {DEADLINE:?}"))),

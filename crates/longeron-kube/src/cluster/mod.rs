@@ -12,7 +12,7 @@ mod store;
 mod tripwires;
 mod watch;
 
-pub use api::{Api, Write, resource};
+pub use api::{Api, Write, in_time, is_name, resource};
 pub use error::ApiError;
 pub use index::Index;
 pub use object::{Key, Object};

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use super::{
     Api, ApiError, Filter, Key, Object, Store,
-    api::{PAGE, segment},
+    api::{PAGE, is_name},
     object::version,
 };
 
@@ -39,7 +39,7 @@ impl Store {
     /// Lists and watches until dropped.
     pub async fn run(self: Arc<Self>) {
         // The read of such a name reports it.
-        if !matches!(&self.filter, Filter::Named(key) if segment(&key.name).is_err()) {
+        if !matches!(&self.filter, Filter::Named(key) if !is_name(&key.name)) {
             follow(&*self).await;
         }
     }

@@ -74,7 +74,7 @@ fn forbid_null(schema: &mut Schema) {
 }
 
 /// Calls `edit` on the schema of a value and of everything in it, but not on the branches of a `oneOf` or `anyOf`.
-fn visit(schema: &mut Value, edit: &mut impl FnMut(&mut Node)) {
+pub fn visit(schema: &mut Value, edit: &mut impl FnMut(&mut Node)) {
     let Some(node) = schema.as_object_mut() else { return };
     edit(node);
     for (key, child) in node {

@@ -1,0 +1,270 @@
+//! One pass over one claim: the reads and writes that the other modules decide on.
+//!
+//! Every write to an existing object is guarded by its version, so one made from a stale copy fails and is done again.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use chrono::Utc;
+use longeron_core::plan::Notice;
+use longeron_kube::{
+    cluster::{ApiError, Key, Object, Write, applied},
+    manager::is_stale,
+};
+use serde_json::{Value, json};
+
+use super::{
+    Binder, Duty,
+    binding::{self, Step},
+    defaults,
+    propagate::{self, Wanted},
+    report::{self, Progress, Secret},
+};
+use crate::{
+    keys,
+    reference::ObjectRef,
+    secret::{self, Secrets},
+    status::{holds, is_paused},
+};
+
+pub(super) async fn run(binder: &Binder, key: &Key) -> Result<()> {
+    let Binder { context, shape, queue, claims, .. } = binder;
+    let secrets = Secrets::begin(context, queue, &shape.claim, key);
+    remove_strays(binder, key).await?;
+    let Some(claim) = claims.get(key) else { return Ok(()) };
+    let mut pass = Pass { binder, secrets, claim, progress: Progress::None, refusal: None };
+    let result = pass.reconcile().await;
+    let Pass { claim, progress, refusal, .. } = pass;
+    let is_released = claim.meta.is_deleting() && !claim.meta.has_finalizer(keys::CLAIM_FINALIZER);
+    if is_released || shape.duty == Duty::StandAside || result.as_ref().is_err_and(is_stale) {
+        return result;
+    }
+    // Only an edit can end a refusal, and any edit wakes the claim, so it is not tried again.
+    let refusal = refusal.map(|why| Err(anyhow!(why)));
+    let status = report::status(&claim, &progress, refusal.as_ref().unwrap_or(&result), Utc::now());
+    context.report(claims, &claim, &status, "Synced").await?;
+    result
+}
+
+async fn remove_strays(binder: &Binder, key: &Key) -> Result<()> {
+    for xr in binder.cached_for(key) {
+        let is_stray = |claim: Option<Arc<Object>>| binding::is_stray(&binder.shape, claim.as_deref(), &xr);
+        if is_stray(binder.claims.get(key)) && is_stray(binder.claims.refresh(key).await?) {
+            binder
+                .composites
+                .api
+                .delete(&xr)
+                .await
+                .context("cannot delete a composite resource that no claim names")?;
+        }
+    }
+    Ok(())
+}
+
+struct Pass<'a> {
+    binder: &'a Binder,
+    secrets: Secrets<'a>,
+    /// As last read or written.
+    claim: Arc<Object>,
+    progress: Progress,
+    refusal: Option<String>,
+}
+
+impl Pass<'_> {
+    async fn reconcile(&mut self) -> Result<()> {
+        let meta = &self.claim.meta;
+        let is_held = meta.has_finalizer(keys::CLAIM_FINALIZER);
+        match &self.binder.shape.duty {
+            Duty::StandAside if is_held && meta.has_finalizer(keys::CROSSPLANE_FINALIZER) => self.hold(false).await?,
+            _ if is_paused(meta) => self.progress = Progress::Paused,
+            _ if meta.is_deleting() && is_held => self.delete().await?,
+            _ if meta.is_deleting() => {}
+            Duty::StandAside => {}
+            Duty::Refuse(why) => self.refuse(why.clone()),
+            Duty::Bind => {
+                if let Some(xr) = self.bind().await? {
+                    self.synchronise(xr).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self, why: String) {
+        (self.progress, self.refusal) = (Progress::Unbound, Some(why));
+    }
+
+    /// The claim's XR, unless it may not have the one that it names.
+    async fn bind(&mut self) -> Result<Option<Arc<Object>>> {
+        let Binder { shape, composites, .. } = self.binder;
+        let named = match binding::named(shape, &self.claim) {
+            Ok(named) => named,
+            Err(error) => {
+                self.refuse(error.to_string());
+                return Ok(None);
+            }
+        };
+        let xr = match self.decide(named).await.context("cannot read the composite resource")? {
+            Step::Keep(xr) => return Ok(Some(xr)),
+            Step::Refuse(why) => {
+                self.refuse(why);
+                return Ok(None);
+            }
+            Step::PointAt(xr) => {
+                self.point_at(&xr.key(), false).await?;
+                return Ok(Some(xr));
+            }
+            Step::Generate => {
+                self.progress = Progress::Unbound;
+                let name = composites.api.propose(None, &self.claim.meta.name, self.wanted(&Value::Null).body()).await;
+                let key = Key::new(None, &name.context("the composite resource would be refused")?);
+                self.point_at(&key, true).await?;
+                self.create(&key).await?
+            }
+            Step::Create(key) => {
+                self.progress = Progress::Unbound;
+                self.hold(true).await?;
+                self.create(&key).await?
+            }
+            Step::Adopt(xr) => {
+                self.progress = Progress::Unbound;
+                self.hold(true).await?;
+                self.update(xr).await?
+            }
+        };
+        self.record("BindCompositeResource", "Bound", &xr).await;
+        Ok(Some(xr))
+    }
+
+    /// The cache can show that a claim is bound. Anything else is decided from live reads.
+    async fn decide(&self, named: Option<Key>) -> Result<Step, ApiError> {
+        let (binder, claim) = (self.binder, self.claim.key());
+        let cached = named.as_ref().and_then(|key| binder.composites.get(key));
+        if let Some(xr) = cached.filter(|xr| binding::is_bound(&binder.shape, xr, &claim)) {
+            return Ok(Step::Keep(xr));
+        }
+        let bound = binder.live_for(&claim, None).await?;
+        let target = match named {
+            Some(key) => Some((key.clone(), binder.composites.refresh(&key).await?)),
+            None => None,
+        };
+        Ok(binding::next(&binder.shape, &self.claim, target, &bound))
+    }
+
+    /// Saves `resourceRef` and the finalizer.
+    async fn point_at(&mut self, xr: &Key, generated: bool) -> Result<()> {
+        let metadata = json!({
+            "finalizers": self.claim.meta.finalizers_with(keys::CLAIM_FINALIZER, true),
+            "annotations": {keys::GENERATED_NAME: generated.then_some(&xr.name)},
+        });
+        let reference = ObjectRef::new(&self.binder.shape.composite, xr);
+        self.patch(json!({"metadata": metadata, "spec": {"resourceRef": reference}})).await
+    }
+
+    /// Adds or removes the finalizer. Either way, the claim is then known to be current.
+    async fn hold(&mut self, held: bool) -> Result<()> {
+        if self.claim.meta.has_finalizer(keys::CLAIM_FINALIZER) == held {
+            return Ok(self.binder.claims.confirm(&self.claim).await?);
+        }
+        self.patch(json!({"metadata": {"finalizers": self.claim.meta.finalizers_with(keys::CLAIM_FINALIZER, held)}}))
+            .await
+    }
+
+    async fn patch(&mut self, patch: Value) -> Result<()> {
+        self.claim =
+            self.binder.claims.patch(&self.claim, patch, Write::Plain).await.context("cannot update the claim")?;
+        Ok(())
+    }
+
+    fn wanted(&self, xr: &Value) -> Wanted {
+        Wanted::new(&self.binder.shape, self.binder.context.tracking_keys(), &self.claim, xr)
+    }
+
+    /// A plain create, which fails on a name that has been taken where an apply would overwrite.
+    async fn create(&self, key: &Key) -> Result<Arc<Object>> {
+        let created = self.binder.composites.create(key, self.wanted(&Value::Null).body()).await;
+        created.context("cannot create the composite resource")
+    }
+
+    async fn update(&self, xr: Arc<Object>) -> Result<Arc<Object>> {
+        let (Binder { shape, claims, composites, .. }, content) = (self.binder, xr.content());
+        let (mut wanted, outline) = (self.wanted(&content), applied::outline_of(&content));
+        let suspects = defaults::suspects(&shape.schema, &wanted.followed["spec"], &content["spec"], &outline["spec"]);
+        if !suspects.is_empty() {
+            let whole = claims.api.get_whole(&self.claim.key()).await.context("cannot read the claim")?;
+            if whole["metadata"]["resourceVersion"] != self.claim.meta.resource_version {
+                return Err(ApiError::stale().into());
+            }
+            let unwritten = suspects.iter().filter(|path| !defaults::is_written(&whole, path));
+            unwritten.for_each(|path| defaults::remove(&mut wanted.followed["spec"], path));
+        }
+        let Some(patch) = wanted.patch(&content) else { return Ok(xr) };
+        composites.patch(&xr, patch, Write::Plain).await.context("cannot update the composite resource")
+    }
+
+    async fn synchronise(&mut self, xr: Arc<Object>) -> Result<()> {
+        self.progress = Progress::Bound(xr.clone(), Secret::Unknown);
+        // An XR is confirmed only by a claim that is seen to name it after it exists. Any later deletion then finds it.
+        match propagate::up(&self.binder.shape, &self.claim, &xr.content()) {
+            Some(patch) => self.patch(patch).await?,
+            None if binding::is_unconfirmed(&xr) => self.binder.claims.confirm(&self.claim).await?,
+            None => {}
+        }
+        // An edit that the XR refuses must not keep a new token from the claim.
+        let updated = if xr.meta.is_deleting() { Ok(xr.clone()) } else { self.update(xr.clone()).await };
+        if updated.as_ref().is_err_and(is_stale) {
+            return updated.map(drop);
+        }
+        let xr = updated.as_ref().map_or(xr, Arc::clone);
+        self.copy_secret(&xr).await.and(updated.map(drop))
+    }
+
+    async fn copy_secret(&mut self, xr: &Arc<Object>) -> Result<()> {
+        let owner = &self.claim.meta;
+        let (state, result) = match self.secrets.slot(&self.claim).await? {
+            None => (Secret::NotWanted, Ok(())),
+            Some(_) if secret::place(xr).is_none() => (Secret::NotOffered, Ok(())),
+            Some(mut slot) => {
+                // The first copy waits for the details to be complete. Later ones do not, or it could go stale.
+                let is_due = holds(&Value::Object(xr.status()), "Ready") || slot.published_at(owner).is_some();
+                let details = if is_due { self.secrets.details_of(xr).await? } else { None };
+                let result = match details {
+                    Some(details) => self.secrets.publish(owner, &mut slot, &details).await,
+                    None => Ok(()),
+                };
+                (slot.published_at(owner).map_or(Secret::Awaited, |at| Secret::Published(at.into())), result)
+            }
+        };
+        self.progress = Progress::Bound(xr.clone(), state);
+        result
+    }
+
+    async fn delete(&mut self) -> Result<()> {
+        self.progress = Progress::Deleting;
+        let binder = self.binder;
+        let named = binding::named(&binder.shape, &self.claim).ok().flatten();
+        let bound = binder.live_for(&self.claim.key(), named).await.context("cannot read the composite resource")?;
+        if !bound.is_empty() {
+            // A newer claim of the same name may be the one that they name.
+            binder.claims.confirm(&self.claim).await?;
+        }
+        let foreground = self.claim.content()["spec"]["compositeDeletePolicy"] == "Foreground";
+        for xr in bound.iter().filter(|xr| !xr.meta.is_deleting()) {
+            let deleted =
+                binder.composites.api.delete_with(xr, Some(if foreground { "Foreground" } else { "Background" }));
+            deleted.await.context("cannot delete the composite resource")?;
+            self.record("DeleteCompositeResource", "Deleted", xr).await;
+        }
+        if foreground && !bound.is_empty() {
+            return Ok(());
+        }
+        self.secrets.withdraw(&self.claim).await.context("cannot delete the connection Secret")?;
+        self.hold(false).await
+    }
+
+    async fn record(&self, reason: &'static str, deed: &str, xr: &Object) {
+        let Binder { context, shape, .. } = self.binder;
+        let notice = Notice::normal(reason, format!("{deed} the {} {}", shape.composite.kind, xr.meta.name));
+        context.recorder.record(&shape.claim, &self.claim.meta, &notice).await;
+    }
+}

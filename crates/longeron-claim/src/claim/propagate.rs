@@ -1,0 +1,158 @@
+//! What passes from a claim down to its XR, and from the XR's spec and metadata back up.
+
+use std::collections::BTreeMap;
+
+use longeron_core::wire::keys::{EXTERNAL_NAME, PAUSED};
+use longeron_kube::{
+    cluster::{Object, applied, merge},
+    tracking::TrackingKeys,
+};
+use serde_json::{Map, Value, json};
+
+use super::{SELECTION, SPEC_MACHINERY, Shape};
+use crate::{keys, reference::ObjectRef, secret};
+
+/// Labels and annotations that steer a controller of the XR, and so are not a claim's to set.
+const MACHINERY_KEYS: [&str; 12] = [
+    applied::FIELDS,
+    keys::CLAIM_NAME,
+    keys::CLAIM_NAMESPACE,
+    keys::CLAIM_REF,
+    keys::CLAIMABLE_BY,
+    keys::COMPOSED_BY,
+    keys::COMPOSITE,
+    keys::GENERATED_NAME,
+    keys::ROLE,
+    keys::UNCONFIRMED,
+    EXTERNAL_NAME,
+    PAUSED,
+];
+
+/// The XR as its claim wants it.
+pub(super) struct Wanted {
+    /// Follows the claim, removals included.
+    pub(super) followed: Value,
+    /// Is set, and never removed.
+    pinned: Value,
+}
+
+impl Wanted {
+    /// `xr` is the content of the XR, or null before it exists.
+    pub(super) fn new(shape: &Shape, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Self {
+        let passed = |all: &BTreeMap<String, String>| -> Map<_, _> {
+            let kept = all.iter().filter(|(key, _)| !is_reserved(key) && !tracking.contains(key));
+            kept.map(|(key, value)| (key.clone(), json!(value))).collect()
+        };
+        let metadata = json!({"labels": passed(&claim.meta.labels), "annotations": passed(&claim.meta.annotations)});
+        let followed = json!({"metadata": metadata, "spec": spec(shape, claim, &xr["spec"])});
+        Self { followed: merge::stored(&followed).unwrap_or(followed), pinned: pinned(shape, claim, xr) }
+    }
+
+    /// A new XR. It has its back-reference from the start, so it never exists unclaimed.
+    pub(super) fn body(self) -> Value {
+        let mut body = applied::first(&self.followed);
+        merge::extend(&mut body, self.pinned);
+        body["metadata"]["annotations"][keys::UNCONFIRMED] = json!("true");
+        body
+    }
+
+    /// The patch to an existing XR, which also confirms it.
+    pub(super) fn patch(self, xr: &Value) -> Option<Value> {
+        let followed = applied::patch(xr, &self.followed);
+        let pinned = (!applied::covers(xr, &self.pinned)).then_some(self.pinned);
+        let confirmed =
+            xr["metadata"]["annotations"].get(keys::UNCONFIRMED).map(|_| annotation(keys::UNCONFIRMED, None));
+        combine([followed, pinned, confirmed])
+    }
+}
+
+fn is_reserved(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_under = |parent| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    MACHINERY_KEYS.contains(&key)
+        || key.starts_with("crossplane.io/external-create-")
+        || is_under("kubernetes.io")
+        || is_under("k8s.io")
+}
+
+fn spec(shape: &Shape, claim: &Object, xr: &Value) -> Map<String, Value> {
+    let mut spec: Map<_, _> = claim.spec().unwrap_or_default();
+    spec.retain(|field, _| !SPEC_MACHINERY.contains(&field.as_str()));
+    if shape.enforced {
+        spec.remove("compositionRef");
+    }
+    if follows_revisions(&spec, shape.selection(xr)) {
+        spec.remove("compositionRevisionRef");
+    }
+    if shape.nests_selection() {
+        let selection: Map<_, _> = SELECTION.iter().filter_map(|field| spec.remove_entry(*field)).collect();
+        spec.extend((!selection.is_empty()).then(|| ("crossplane".into(), selection.into())));
+    }
+    spec
+}
+
+/// Whether Crossplane chooses the revision, and the claim only shows it.
+fn follows_revisions(claim: &Map<String, Value>, selection: &Value) -> bool {
+    claim.get("compositionUpdatePolicy").unwrap_or(&selection["compositionUpdatePolicy"]) == "Automatic"
+}
+
+fn pinned(shape: &Shape, claim: &Object, xr: &Value) -> Value {
+    let labels = json!({keys::CLAIM_NAME: claim.meta.name, keys::CLAIM_NAMESPACE: claim.meta.namespace});
+    let mut pinned = json!({"metadata": {"labels": labels}});
+    let reference = json!(ObjectRef::new(&shape.claim, &claim.key()));
+    match shape.has_claim_ref() {
+        true => pinned["spec"]["claimRef"] = reference,
+        false => pinned["metadata"]["annotations"][keys::CLAIM_REF] = json!(reference.to_string()),
+    }
+    if let Some(name) = claim.meta.annotation(EXTERNAL_NAME).filter(|_| external_name(xr).is_none()) {
+        pinned["metadata"]["annotations"][EXTERNAL_NAME] = json!(name);
+    }
+    let lacks_secret = shape.has_secret_ref() && xr["spec"]["writeConnectionSecretToRef"].is_null();
+    if let Some(namespace) = shape.secret_namespace.as_ref().filter(|_| lacks_secret && secret::place(claim).is_some())
+    {
+        pinned["spec"]["writeConnectionSecretToRef"] = json!({"namespace": namespace, "name": claim.meta.uid});
+    }
+    pinned
+}
+
+fn external_name(content: &Value) -> Option<&str> {
+    content["metadata"]["annotations"][EXTERNAL_NAME].as_str().filter(|name| !name.is_empty())
+}
+
+/// The patch to a claim that is bound to `xr`: our finalizer, and what the XR has decided.
+pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Option<Value> {
+    let (meta, spec) = (&claim.meta, claim.spec::<Map<String, Value>>().unwrap_or_default());
+    let (selection, outline) = (shape.selection(&xr["spec"]), applied::outline_of(xr));
+    let was_removed = |field: &str| !shape.selection(&outline["spec"])[field].is_null();
+    let taken = [
+        // Even if it was removed, as `kubectl replace` does: the XR would otherwise choose again.
+        ("compositionRef", shape.enforced || !spec.contains_key("compositionRef")),
+        (
+            "compositionRevisionSelector",
+            !spec.contains_key("compositionRevisionSelector") && !was_removed("compositionRevisionSelector"),
+        ),
+        ("compositionRevisionRef", follows_revisions(&spec, selection)),
+    ];
+    let fields = taken.into_iter().filter(|(_, taken)| *taken).filter_map(|(field, _)| {
+        let patch = merge::diff(spec.get(field).unwrap_or(&Value::Null), selection.get(field)?)?;
+        Some(json!({"spec": {field: patch}}))
+    });
+    let finalizers = json!({"metadata": {"finalizers": meta.finalizers_with(keys::CLAIM_FINALIZER, true)}});
+    let name = external_name(xr).filter(|name| meta.annotation(EXTERNAL_NAME) != Some(name));
+    combine(fields.map(Some).chain([
+        (!meta.has_finalizer(keys::CLAIM_FINALIZER)).then_some(finalizers),
+        name.map(|name| annotation(EXTERNAL_NAME, Some(name))),
+        meta.annotations.get(keys::GENERATED_NAME).map(|_| annotation(keys::GENERATED_NAME, None)),
+    ]))
+}
+
+fn annotation(key: &str, value: Option<&str>) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}
+
+fn combine(patches: impl IntoIterator<Item = Option<Value>>) -> Option<Value> {
+    patches.into_iter().flatten().reduce(|mut all, patch| {
+        merge::extend(&mut all, patch);
+        all
+    })
+}

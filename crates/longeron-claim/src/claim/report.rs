@@ -1,0 +1,87 @@
+//! A claim's status.
+
+use anyhow::Result;
+use longeron_core::{Time, wire::Condition};
+use longeron_kube::cluster::Object;
+use serde_json::Value;
+
+use super::STATUS_MACHINERY;
+use crate::status::{Status, condition, holds};
+
+/// How far a pass got.
+#[derive(Default)]
+pub(super) enum Progress {
+    /// Not far enough to say anything new.
+    #[default]
+    None,
+    Paused,
+    /// It has no XR.
+    Unbound,
+    Bound(std::sync::Arc<Object>, Secret),
+    Deleting,
+}
+
+/// The state of the claim's connection Secret.
+pub(super) enum Secret {
+    Unknown,
+    NotWanted,
+    /// The XR names no Secret of its own.
+    NotOffered,
+    Awaited,
+    /// With the time of its last change.
+    Published(String),
+}
+
+pub(super) fn status(claim: &Object, progress: &Progress, result: &Result<()>, now: Time) -> Value {
+    let mut status = Status::of(claim, now);
+    match progress {
+        Progress::Paused => status.set_paused(),
+        _ => status.set_synced(result),
+    }
+    match progress {
+        Progress::Bound(xr, secret) => reflect(&mut status, xr, secret),
+        Progress::Deleting => status.set(Condition::new("Ready", false, "Deleting")),
+        Progress::None | Progress::Paused if status.conditions.get("Ready").is_some() => {}
+        _ => {
+            status.set_own(None);
+            status.conditions.retain(is_own);
+            status.set(waiting("for a composite resource"));
+        }
+    }
+    status.into_json()
+}
+
+fn is_own(type_: &str) -> bool {
+    matches!(type_, "Ready" | "Synced")
+}
+
+/// The XR's own conditions are not shown, since they may tell of things that a tenant should not see.
+fn reflect(status: &mut Status, xr: &Object, secret: &Secret) {
+    let theirs = Value::Object(xr.status());
+    let fields = theirs.as_object().into_iter().flatten().filter(|(key, _)| !STATUS_MACHINERY.contains(&key.as_str()));
+    status.set_own(fields.map(|(key, value)| (key.clone(), value.clone())));
+    let types = theirs["claimConditionTypes"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let shown: Vec<_> = types.filter(|type_| !is_own(type_)).filter_map(|type_| condition(&theirs, type_)).collect();
+    status.conditions.retain(|type_| is_own(type_) || shown.iter().any(|it| it.type_ == type_));
+
+    let available = Condition::new("Ready", true, "Available");
+    let had_secret = status.fields.contains_key("connectionDetails");
+    status.set(match secret {
+        _ if xr.meta.is_deleting() => waiting("for the composite resource to be deleted and made again"),
+        _ if !holds(&theirs, "Ready") => waiting("for the composite resource to become ready"),
+        Secret::Awaited => waiting("for the connection Secret"),
+        Secret::Unknown if !had_secret => waiting("for the connection Secret"),
+        Secret::NotOffered => available.because("the composite resource has no connection Secret to copy"),
+        _ => available,
+    });
+    shown.into_iter().for_each(|condition| status.set(condition));
+    match secret {
+        Secret::Unknown => {}
+        Secret::Published(at) => status.set_published(Some(at)),
+        _ => status.set_published(None),
+    }
+}
+
+fn waiting(what: &str) -> Condition {
+    Condition::new("Ready", false, "Waiting").because(format!("waiting {what}"))
+}

@@ -1,0 +1,40 @@
+//! Annotation, label and finalizer names. They are stored with users' objects, so none may change.
+
+/// Held by a claim while an XR may be bound to it.
+pub(crate) const CLAIM_FINALIZER: &str = "longeron.dev/claim";
+/// Held by a typed XR while it may have children.
+pub(crate) const COMPOSITE_FINALIZER: &str = "longeron.dev/composite";
+/// Held by an offer while its CRD may exist.
+pub(crate) const OFFER_FINALIZER: &str = "longeron.dev/offer";
+/// What Crossplane's own claim controller holds.
+pub(crate) const CROSSPLANE_FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
+/// Held by the garbage collector while it frees the dependents of an object deleted with `--cascade=orphan`.
+pub(crate) const ORPHAN_FINALIZER: &str = "orphan";
+
+/// On an XR whose schema has no `spec.claimRef`: the same, as JSON.
+pub(crate) const CLAIM_REF: &str = "longeron.dev/claim-ref";
+/// On an unbound XR: the namespaces whose claims may bind it, with commas between, or `*`.
+pub(crate) const CLAIMABLE_BY: &str = "longeron.dev/claimable-by";
+/// On a new XR, until its claim has been seen to still want it.
+pub(crate) const UNCONFIRMED: &str = "longeron.dev/unconfirmed";
+/// On a claim, until it is bound: the name in `resourceRef`, if we chose it and so may choose another.
+pub(crate) const GENERATED_NAME: &str = "longeron.dev/generated-name";
+/// Label on an XR.
+pub(crate) const CLAIM_NAME: &str = "crossplane.io/claim-name";
+/// Label on an XR.
+pub(crate) const CLAIM_NAMESPACE: &str = "crossplane.io/claim-namespace";
+
+/// Label on a child: its XR's name.
+pub(crate) const COMPOSITE: &str = "crossplane.io/composite";
+/// Label on a child: its XR's kind. Children are watched by it.
+pub(crate) const COMPOSED_BY: &str = "longeron.dev/composed-by";
+/// On a child: what it is to its XR.
+pub(crate) const ROLE: &str = "crossplane.io/composition-resource-name";
+
+/// On a claim's CRD: the offer that keeps it.
+pub(crate) const OFFER: &str = "longeron.dev/offer";
+/// On a claim's CRD: the name of the composite's CRD.
+pub(crate) const OFFERED: &str = "longeron.dev/composite-crd";
+
+/// On a connection Secret: when its data last changed.
+pub(crate) const PUBLISHED_AT: &str = "longeron.dev/published-at";

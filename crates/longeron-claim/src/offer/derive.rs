@@ -1,0 +1,188 @@
+//! From a composite's CRD to its claim's.
+
+use claims_api_types::ClaimNames;
+use longeron_core::wire::Conditions;
+use longeron_kube::crd::{
+    definition::{age_column, column, condition_column},
+    fields::{choice, defaulted, integer, object, string, time},
+    schema,
+};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    claim::{SELECTION, SPEC_MACHINERY, STATUS_MACHINERY},
+    keys,
+};
+
+/// What a claim's CRD follows from.
+pub(crate) struct Source<'a> {
+    pub(crate) offer: &'a str,
+    pub(crate) names: &'a ClaimNames,
+    /// The spec of the composite's CRD, and the entry of its `versions` that is offered.
+    pub(crate) composite: (&'a Value, &'a Value),
+    pub(crate) delete_policy: Option<&'a str>,
+}
+
+/// The claim's CRD, with the defaults that the API server would add.
+pub(crate) fn crd(
+    Source { offer, names, composite: (composite, version), delete_policy }: Source,
+) -> anyhow::Result<Value> {
+    let group = composite["group"].as_str().unwrap_or_default();
+    let offered = format!("{}.{group}", composite["names"]["plural"].as_str().unwrap_or_default());
+    let root = &version["schema"]["openAPIV3Schema"];
+    let categories = names.categories.iter().flatten().map(String::as_str).filter(|it| *it != "claim");
+    let mut schema = json!({
+        "type": "object",
+        "description": root["description"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            // It becomes a label's value.
+            "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}},
+            "spec": spec(part(root, "spec"), delete_policy.unwrap_or("Background")),
+            "status": status(part(root, "status"))?,
+        },
+    });
+    if schema["properties"]["spec"]["required"].is_array() {
+        schema["required"] = json!(["spec"]);
+    }
+    let crd = json!({
+        "metadata": {"name": format!("{}.{group}", names.plural), "annotations": {keys::OFFER: offer, keys::OFFERED: offered}},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {
+                "kind": names.kind,
+                "listKind": format!("{}List", names.kind),
+                "plural": names.plural,
+                "singular": names.singular.clone().unwrap_or_else(|| names.kind.to_lowercase()),
+                "shortNames": names.short_names.as_ref().filter(|it| !it.is_empty()),
+                "categories": categories.chain(["claim"]).collect::<Vec<_>>(),
+            },
+            "versions": [{
+                "name": version["name"],
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}, "scale": version["subresources"]["scale"]},
+                "additionalPrinterColumns": columns(&version["additionalPrinterColumns"]),
+                "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    });
+    Ok(without_nulls(crd))
+}
+
+/// Only the levels that we built: a null inside the composite's schema, as in an `enum` or a `default`, means something.
+fn without_nulls(mut crd: Value) -> Value {
+    for level in ["/spec/names", "/spec/versions/0/subresources", "/spec/versions/0/schema/openAPIV3Schema"] {
+        if let Some(Value::Object(fields)) = crd.pointer_mut(level) {
+            fields.retain(|_, value| !value.is_null());
+        }
+    }
+    crd
+}
+
+/// The schema of the composite's spec or status.
+pub(super) fn part(root: &Value, name: &str) -> Value {
+    const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+    let mut part = match &root["properties"][name] {
+        Value::Null if root[OPEN] == true => json!({OPEN: true}),
+        Value::Null => json!({}),
+        // A map cannot have named fields beside its values.
+        part if !part["additionalProperties"].is_null() => json!({OPEN: true}),
+        part => part.clone(),
+    };
+    part["type"] = json!("object");
+    part
+}
+
+fn spec(mut spec: Value, delete_policy: &str) -> Value {
+    let nested = spec["properties"]["crossplane"]["properties"].clone();
+    drop_fields(&mut spec, &SPEC_MACHINERY);
+    for field in SELECTION {
+        if let Some(mut schema) = nested.get(field).or(spec["properties"].get(field)).cloned() {
+            // The XR gets these itself. On the claim they would pass for its author's choice.
+            schema.as_object_mut().map(|schema| schema.remove("default"));
+            spec["properties"][field] = schema;
+        }
+    }
+    let reference = [
+        ("apiVersion", string("The composite resource's group and version.")),
+        ("kind", string("Its kind.")),
+        ("name", string("Its name.")),
+    ];
+    let about = "The composite resource that this claim is bound to. Leave it out to get a new one.";
+    spec["properties"]["resourceRef"] = object(about, &["apiVersion", "kind", "name"], reference);
+    let about = "Whether a deleted claim goes at once, or only after its composite resource and what that composed.";
+    spec["properties"]["compositeDeletePolicy"] =
+        defaulted(json!(delete_policy), choice(about, &["Background", "Foreground"]));
+    let about = "The Secret, in the claim's namespace, that gets a copy of the connection details.";
+    spec["properties"]["writeConnectionSecretToRef"] = object(about, &["name"], [("name", string("Its name."))]);
+    spec
+}
+
+/// It is only ever a copy, which must be stored just as it is written, and also before there is anything to copy.
+fn status(theirs: Value) -> anyhow::Result<Value> {
+    let kept = ["type", "description", "properties", "x-kubernetes-preserve-unknown-fields"];
+    let mut status: Value = kept.iter().filter_map(|key| Some((*key, theirs.get(key)?.clone()))).collect();
+    drop_fields(&mut status, &STATUS_MACHINERY);
+    schema::visit(&mut status, &mut |node| drop(node.remove("x-kubernetes-validations")));
+    if let Some(Value::Object(fields)) = status.get_mut("properties") {
+        fields.values_mut().filter_map(Value::as_object_mut).for_each(|field| drop(field.remove("default")));
+    }
+    for (name, field) in common_status()? {
+        status["properties"][name] = field;
+    }
+    Ok(status)
+}
+
+/// The status fields that claims and typed XRs share.
+pub(crate) fn common_status() -> anyhow::Result<[(&'static str, Value); 3]> {
+    let published = [("lastPublishedTime", time("When its data last changed."))];
+    Ok([
+        ("conditions", schema::of::<Conditions>()?),
+        ("connectionDetails", object("The connection Secret.", &[], published)),
+        ("observedGeneration", integer("The `metadata.generation` that this status describes.")),
+    ])
+}
+
+/// Removes fields from an object's schema, and the rules that mention them. The XR still enforces those.
+fn drop_fields(schema: &mut Value, names: &[&str]) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    let mentions = |rule: &Value| {
+        let text = rule
+            .get("rule")
+            .map_or_else(|| rule.to_string(), |it| format!("{it} {} {}", rule["messageExpression"], rule["fieldPath"]));
+        text.split(|c: char| !c.is_alphanumeric()).any(|word| names.contains(&word))
+    };
+    edit(schema, "properties", |fields| {
+        fields.as_object_mut().map(|it| it.retain(|name, _| !names.contains(&name.as_str())))
+    });
+    for list in ["required", "x-kubernetes-validations"] {
+        edit(schema, list, |items| items.as_array_mut().map(|items| items.retain(|item| !mentions(item))));
+    }
+    let whole = ["allOf", "anyOf", "oneOf", "not", "default"];
+    schema.retain(|key, value| !(whole.contains(&key.as_str()) && mentions(value)) && key != "maxProperties");
+}
+
+/// Edits a keyword's value, and removes the keyword if that leaves it empty.
+fn edit(schema: &mut Map<String, Value>, keyword: &str, edit: impl FnOnce(&mut Value) -> Option<()>) {
+    if let Some(mut value) = schema.remove(keyword) {
+        edit(&mut value);
+        schema.extend((value != json!([]) && value != json!({})).then(|| (keyword.into(), value)));
+    }
+}
+
+fn columns(theirs: &Value) -> Vec<Value> {
+    let is_own = |column: &&Value| {
+        let [name, path] = ["name", "jsonPath"].map(|key| column[key].as_str().unwrap_or_default());
+        let field = path.strip_prefix(".spec.").and_then(|rest| rest.split(['.', '[']).next()).unwrap_or_default();
+        !["SYNCED", "READY", "AGE"].contains(&name.to_uppercase().as_str())
+            && !SPEC_MACHINERY.contains(&field)
+            && !SELECTION.contains(&field)
+    };
+    let secret = column("CONNECTION-SECRET", "string", ".spec.writeConnectionSecretToRef.name");
+    let ours = [condition_column("Synced"), condition_column("Ready"), secret].map(|it| json!(it));
+    let theirs = theirs.as_array().into_iter().flatten().filter(is_own).cloned();
+    ours.into_iter().chain(theirs).chain([json!(age_column())]).collect()
+}

@@ -1,0 +1,90 @@
+//! How claims and XRs name each other.
+
+use kube::core::ApiResource;
+use longeron_core::wire::{Meta, OwnerRef};
+use longeron_kube::cluster::{Key, Object};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::keys;
+
+/// An object of any kind. Fields that are missing are empty, and then match nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ObjectRef {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+}
+
+impl ObjectRef {
+    pub(crate) fn new(kind: &ApiResource, key: &Key) -> Self {
+        let namespace = key.namespace.as_deref().map(Into::into);
+        Self { api_version: kind.api_version.clone(), kind: kind.kind.clone(), namespace, name: key.name.to_string() }
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        Key::new(self.namespace.as_deref(), &self.name)
+    }
+
+    pub(crate) fn is_a(&self, kind: &ApiResource) -> bool {
+        is_kind(&self.api_version, &self.kind, kind)
+    }
+}
+
+/// Versions do not count: one object is served under all of them.
+pub(crate) fn is_kind(api_version: &str, name: &str, kind: &ApiResource) -> bool {
+    name == kind.kind && api_version.rsplit_once('/').map_or("", |(group, _)| group) == kind.group
+}
+
+/// Whom an XR's back-reference names.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Claimant {
+    Nobody,
+    /// A claim of the kind that was asked about.
+    Claim(Key),
+    /// Anything else, including a reference that cannot be read.
+    Other,
+}
+
+impl Claimant {
+    /// Both places are read, since a schema can gain or lose `claimRef` while XRs are bound.
+    pub(crate) fn of(xr: &Object, claims: &ApiResource) -> Self {
+        #[derive(Deserialize)]
+        struct Spec {
+            #[serde(rename = "claimRef")]
+            claim_ref: Option<Value>,
+        }
+        let in_spec = xr.spec::<Spec>().ok().and_then(|spec| spec.claim_ref).map(serde_json::from_value::<ObjectRef>);
+        let in_metadata = xr.meta.annotation(keys::CLAIM_REF).map(serde_json::from_str);
+        let named = in_spec.into_iter().chain(in_metadata).map(|reference| match reference {
+            Ok(it) if it.is_a(claims) && it.namespace.is_some() => Self::Claim(it.key()),
+            _ => Self::Other,
+        });
+        named.reduce(|first, second| if first == second { first } else { Self::Other }).unwrap_or(Self::Nobody)
+    }
+
+    pub(crate) fn key(self) -> Option<Key> {
+        if let Self::Claim(key) = self { Some(key) } else { None }
+    }
+}
+
+/// The entry that makes `owner` an object's controller.
+///
+/// It does not block the owner's deletion, which would take more rights: our finalizers already do.
+pub(crate) fn controller(kind: &ApiResource, owner: &Meta) -> OwnerRef {
+    OwnerRef {
+        api_version: kind.api_version.clone(),
+        kind: kind.kind.clone(),
+        name: owner.name.clone(),
+        uid: owner.uid.clone(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    }
+}
+
+pub(crate) fn controls(owner: &Meta, object: &Object) -> bool {
+    object.meta.controller().is_some_and(|controller| controller.uid == owner.uid)
+}

@@ -1,0 +1,150 @@
+//! Connection Secrets: reading one that an object controls, and keeping one for an object.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context as _, Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use chrono::Utc;
+use kube::core::ApiResource;
+use longeron_core::{
+    ConnectionDetails,
+    plan::Notice,
+    wire::{Meta, SecretRef, keys as managed, seconds},
+};
+use longeron_kube::{
+    cluster::{ApiError, Key, Object, Write, merge},
+    manager::Context,
+    queue::Queue,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    keys,
+    reference::{controller, controls},
+};
+
+/// Where `object` writes its Secret. A namespaced object can name no namespace but its own.
+pub(crate) fn place(object: &Object) -> Option<Key> {
+    #[derive(Deserialize)]
+    struct Spec {
+        #[serde(rename = "writeConnectionSecretToRef")]
+        secret: SecretRef,
+    }
+    let SecretRef { namespace, name } = object.spec::<Spec>().ok()?.secret;
+    Some(Key::new(Some(object.meta.namespace.as_deref().or(namespace.as_deref())?), &name))
+}
+
+/// The Secrets of one pass. A later change to any that it reads wakes its object.
+pub(crate) struct Secrets<'a> {
+    context: &'a Context,
+    queue: &'a Arc<Queue<Key>>,
+    kind: &'a ApiResource,
+    key: &'a Key,
+}
+
+/// Where an object's own Secret goes, and what is there.
+pub(crate) struct Slot {
+    key: Key,
+    current: Option<Object>,
+}
+
+impl Slot {
+    /// When `owner`'s Secret last changed, if it has one.
+    pub(crate) fn published_at(&self, owner: &Meta) -> Option<&str> {
+        self.current.as_ref().filter(|it| controls(owner, it))?.meta.annotation(keys::PUBLISHED_AT)
+    }
+}
+
+impl<'a> Secrets<'a> {
+    pub(crate) fn begin(context: &'a Context, queue: &'a Arc<Queue<Key>>, kind: &'a ApiResource, key: &'a Key) -> Self {
+        context.secrets.clear(queue, key);
+        Self { context, queue, kind, key }
+    }
+
+    async fn read(&self, secret: &Key) -> Result<Option<Object>, ApiError> {
+        self.context.secrets.read(self.queue, self.key, secret).await
+    }
+
+    /// What `object` has published. A Secret that it does not control is not its own, whatever its spec says.
+    pub(crate) async fn details_of(&self, object: &Object) -> Result<Option<ConnectionDetails>> {
+        let Some(key) = place(object) else { return Ok(None) };
+        let secret =
+            self.read(&key).await.with_context(|| format!("cannot read the Secret of {}", object.meta.name))?;
+        let data = secret.filter(|secret| controls(&object.meta, secret)).map(|secret| secret.secret_data());
+        Ok(data.map(|data| data.into_iter().fold(ConnectionDetails::new(), |all, (key, value)| all.with(key, value))))
+    }
+
+    /// Call this before reading the details to publish. A write of old details over newer ones then conflicts.
+    pub(crate) async fn slot(&self, owner: &Object) -> Result<Option<Slot>> {
+        let Some(key) = place(owner) else { return Ok(None) };
+        let current = self.read(&key).await.context("cannot read the Secret in spec.writeConnectionSecretToRef")?;
+        Ok(Some(Slot { key, current }))
+    }
+
+    /// Makes the Secret hold exactly `details`.
+    pub(crate) async fn publish(&self, owner: &Meta, slot: &mut Slot, details: &ConnectionDetails) -> Result<()> {
+        let api = &self.context.secrets.api;
+        let Some(body) = change(self.kind, owner, slot.current.as_ref(), details)? else { return Ok(()) };
+        let written = match &slot.current {
+            Some(current) => api.patch(current, body, Write::Plain).await,
+            None => api.create(&slot.key, body, Write::Plain).await,
+        };
+        slot.current = Some(written.with_context(|| format!("cannot write the Secret {}", slot.key))?);
+        let notice = Notice::normal("PropagateConnectionSecret", format!("Wrote the Secret {}", slot.key.name));
+        self.context.recorder.record(self.kind, owner, &notice).await;
+        Ok(())
+    }
+
+    /// Deletes `owner`'s Secret. One that we may not touch is left to the garbage collector, and holds nothing up.
+    pub(crate) async fn withdraw(&self, owner: &Object) -> Result<(), ApiError> {
+        let Some(key) = place(owner).filter(|_| !owner.meta.has_finalizer(keys::ORPHAN_FINALIZER)) else {
+            return Ok(());
+        };
+        let api = &self.context.secrets.api;
+        let deleted = match api.get(&key).await {
+            Ok(Some(secret)) if controls(&owner.meta, &secret) => api.delete(&secret).await,
+            other => other.map(drop),
+        };
+        deleted.or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error) })
+    }
+}
+
+/// The new Secret, or the patch to the current one, unless it is as it should be.
+fn change(
+    kind: &ApiResource,
+    owner: &Meta,
+    current: Option<&Object>,
+    details: &ConnectionDetails,
+) -> Result<Option<Value>> {
+    let encode = |(key, value): (&str, &[u8])| (key.to_owned(), BASE64_STANDARD.encode(value));
+    let data: BTreeMap<_, _> = details.iter().map(encode).collect();
+    let mut metadata = json!({"annotations": {keys::PUBLISHED_AT: seconds(Utc::now())}});
+    let Some(current) = current else {
+        metadata["ownerReferences"] = json!([controller(kind, owner)]);
+        return Ok(Some(json!({"metadata": metadata, "type": managed::SECRET_TYPE, "data": data})));
+    };
+    let old = current.secret_data().iter().map(|(key, value)| encode((key, value))).collect();
+    let data = merge::diff(&old, &data);
+    if !controls(owner, current) {
+        if let Some(why) = objection(current) {
+            bail!("the Secret {} {why}: name another in spec.writeConnectionSecretToRef, or delete it", current.key());
+        }
+        let others = current.meta.owner_references.iter().filter(|it| it.uid != owner.uid).cloned();
+        metadata["ownerReferences"] = json!(others.chain([controller(kind, owner)]).collect::<Vec<_>>());
+    } else if data.is_none() && current.meta.annotation(keys::PUBLISHED_AT).is_some() {
+        return Ok(None);
+    }
+    Ok(Some(json!({"metadata": metadata, "data": data.unwrap_or_else(|| json!({}))})))
+}
+
+/// Why a Secret may not be taken over.
+fn objection(secret: &Object) -> Option<String> {
+    if let Some(other) = secret.meta.controller() {
+        Some(format!("is controlled by {} {}", other.kind, other.name))
+    } else if secret.type_.as_deref() != Some(managed::SECRET_TYPE) {
+        Some(format!("already exists, and is not of the type {}", managed::SECRET_TYPE))
+    } else {
+        secret.meta.annotation(managed::OWNER).map(|_| "may hold the only copy of a managed resource's secret".into())
+    }
+}

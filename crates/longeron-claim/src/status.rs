@@ -1,0 +1,76 @@
+//! The part of status that claims, XRs and offers share.
+
+use anyhow::Result;
+use longeron_core::{
+    Time,
+    wire::{Condition, Conditions, Meta, keys::PAUSED},
+};
+use longeron_kube::{cluster::Object, text::describe};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+/// A status in the making.
+pub(crate) struct Status {
+    /// All but the conditions.
+    pub(crate) fields: Map<String, Value>,
+    pub(crate) conditions: Conditions,
+    generation: i64,
+    now: Time,
+}
+
+impl Status {
+    /// Starts from what `object` has.
+    pub(crate) fn of(object: &Object, now: Time) -> Self {
+        let mut fields: Map<_, _> = object.status();
+        let conditions = fields.remove("conditions").and_then(|it| Conditions::deserialize(it).ok());
+        Self { fields, conditions: conditions.unwrap_or_default(), generation: object.meta.generation, now }
+    }
+
+    pub(crate) fn set(&mut self, condition: Condition) {
+        self.conditions.set(condition, self.generation, self.now);
+    }
+
+    pub(crate) fn set_synced<T>(&mut self, result: &Result<T>) {
+        self.set(match result {
+            Ok(_) => Condition::new("Synced", true, "ReconcileSuccess"),
+            Err(error) => Condition::new("Synced", false, "ReconcileError").because(describe(error, None)),
+        });
+    }
+
+    pub(crate) fn set_paused(&mut self) {
+        let message = format!("nothing is done, deletion included, until the annotation {PAUSED} is removed");
+        self.set(Condition::new("Synced", false, "ReconcilePaused").because(message));
+    }
+
+    pub(crate) fn set_published(&mut self, at: Option<&str>) {
+        self.fields.insert("connectionDetails".into(), json!(at.map(|at| json!({"lastPublishedTime": at}))));
+    }
+
+    /// Replaces the kind's own fields, and keeps the time of the last connection Secret.
+    pub(crate) fn set_own(&mut self, own: impl IntoIterator<Item = (String, Value)>) {
+        self.fields.retain(|key, _| key == "connectionDetails");
+        self.fields.extend(own);
+    }
+
+    pub(crate) fn into_json(mut self) -> Value {
+        self.fields.insert("conditions".into(), json!(self.conditions));
+        self.fields.insert("observedGeneration".into(), json!(self.generation));
+        self.fields.into()
+    }
+}
+
+pub(crate) fn is_paused(meta: &Meta) -> bool {
+    meta.annotation(PAUSED) == Some("true")
+}
+
+/// A condition of someone else's status, which may lack fields that ours require.
+pub(crate) fn condition(status: &Value, type_: &str) -> Option<Condition> {
+    let found = status["conditions"].as_array()?.iter().find(|it| it["type"] == type_)?;
+    let holds = found["status"].as_str().and_then(|status| status.to_lowercase().parse::<bool>().ok());
+    let condition = Condition::new(type_, holds, found["reason"].as_str().unwrap_or("Unspecified"));
+    Some(Condition { message: found["message"].as_str().filter(|it| !it.is_empty()).map(Into::into), ..condition })
+}
+
+pub(crate) fn holds(status: &Value, type_: &str) -> bool {
+    condition(status, type_).is_some_and(|condition| condition.status == "True")
+}

@@ -1,0 +1,90 @@
+//! The composite behind a `RunnerPool` claim: a GitLab runner in the claim's namespace, and its token.
+//!
+//! The runner uses a provider config of that namespace, so a claim can do nothing in GitLab that its author could not.
+
+use anyhow::{Context, Result, bail};
+use longeron_claim::{ApiResource, Child, Children, Column, Composite, Desired, Observed, Xr};
+use longeron_core::wire::{digest, keys::ROTATE_REQUESTED, parse_time};
+use runners_api_types::{
+    GROUP, VERSION,
+    pool::{Spec, Status},
+};
+use serde_json::{Value, json};
+
+/// The [`Composite`].
+#[derive(Clone, Debug)]
+pub struct RunnerPools {
+    project_runner: ApiResource,
+    group_runner: ApiResource,
+}
+
+impl RunnerPools {
+    /// Composes the runners that provider-gitlab serves under `api_domain`.
+    pub fn new(api_domain: &str) -> Self {
+        let runner =
+            |scope| longeron_claim::kind(&format!("{scope}.gitlab.m.{api_domain}"), "v1alpha1", "Runner", "runners");
+        Self { project_runner: runner("projects"), group_runner: runner("groups") }
+    }
+
+    /// The runner's kind, and the parameter and value that say who owns it.
+    fn owner(&self, spec: &Spec) -> Result<(&ApiResource, &'static str, Value)> {
+        Ok(match (spec.project_id, &spec.project_path, spec.group_id, &spec.group_path) {
+            (Some(id), None, None, None) => (&self.project_runner, "projectId", json!(id)),
+            (None, Some(path), None, None) => (&self.project_runner, "projectPath", json!(path.to_lowercase())),
+            (None, None, Some(id), None) => (&self.group_runner, "groupId", json!(id)),
+            (None, None, None, Some(path)) => (&self.group_runner, "groupPath", json!(path.to_lowercase())),
+            _ => bail!("give exactly one of spec.projectId, spec.projectPath, spec.groupId and spec.groupPath"),
+        })
+    }
+}
+
+impl Composite for RunnerPools {
+    type Spec = Spec;
+    type Status = Status;
+
+    const GROUP: &str = GROUP;
+    const VERSION: &str = VERSION;
+    const KIND: &str = "XRunnerPool";
+    const PLURAL: &str = "xrunnerpools";
+    const DESCRIPTION: &str = "A GitLab CI runner for a project or group, and its token.";
+    const CLAIM: Option<[&str; 2]> = Some(["RunnerPool", "runnerpools"]);
+    const COLUMNS: &[Column] = &[Column::new("RUNNER", ".status.runnerName")];
+
+    fn child_kinds(&self) -> Vec<ApiResource> {
+        vec![self.project_runner.clone(), self.group_runner.clone()]
+    }
+
+    fn compose(&self, pool: &Xr<Spec>, children: &Children) -> Result<Desired<Status>> {
+        let namespace = pool.claim_namespace.as_deref();
+        let namespace = namespace.context("no claim is bound, so there is no namespace for the runner")?;
+        let (kind, field, owner) = self.owner(&pool.spec)?;
+        // A runner cannot move, so another owner is another child, with a Secret of its own.
+        let role = format!("runner-{}", &digest(format!("{field}={owner}").as_bytes())[..8]);
+        let mut parameters = serde_json::to_value(&pool.spec.settings)?;
+        parameters[field] = owner;
+        let spec = json!({
+            "forProvider": parameters,
+            "providerConfigRef": {"kind": "ProviderConfig", "name": pool.spec.provider_config_name},
+            "writeConnectionSecretToRef": {"name": format!("{}-{role}", pool.name)},
+        });
+        let mut runner = Child::new(kind, spec).in_namespace(namespace);
+        if let Some(request) = pool.annotations.get(ROTATE_REQUESTED) {
+            runner = runner.with_annotation(ROTATE_REQUESTED, request);
+        }
+        Ok(report(children.get(&role)).with_child(role, runner))
+    }
+}
+
+fn report(runner: Option<&Observed>) -> Desired<Status> {
+    let Some(runner) = runner else {
+        return Desired::new(Status::default()).with_condition("RunnerReady", Some("the runner is being created"));
+    };
+    let (mut status, state) = (Status::default(), &runner.status["atProvider"]);
+    status.runner_id = state["id"].as_i64();
+    status.runner_name = Some(runner.name.clone());
+    status.token_expires_at = state["tokenExpiresAt"].as_str().and_then(parse_time);
+    let details = runner.connection_details.clone().filter(|details| details.get("token").is_some());
+    let unready = runner.trouble("Ready").or_else(|| details.is_none().then(|| "it has no token yet".into()));
+    let desired = Desired::new(status).ready(unready.is_none()).with_connection_details(details);
+    desired.with_condition("RunnerReady", runner.trouble("Synced").or(unready))
+}

@@ -1,0 +1,263 @@
+# Generated from Rust types by the `crds` command. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: xrunnerpools.runners.longeron.dev
+spec:
+  group: runners.longeron.dev
+  names:
+    categories:
+    - composite
+    kind: XRunnerPool
+    listKind: XRunnerPoolList
+    plural: xrunnerpools
+    singular: xrunnerpool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: SYNCED
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: READY
+      type: string
+    - jsonPath: .status.runnerName
+      name: RUNNER
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A GitLab CI runner for a project or group, and its token.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: >-
+              The runner's project or group, and its settings. A setting that is left out is
+              left alone in GitLab.
+            properties:
+              accessLevel:
+                description: "`ref_protected` keeps the runner to jobs on protected branches and tags; `not_protected` allows any."
+                enum:
+                - not_protected
+                - ref_protected
+                type: string
+              claimRef:
+                description: The claim that it is bound to.
+                properties:
+                  apiVersion:
+                    description: Its group and version.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - namespace
+                - name
+                type: object
+              description:
+                description: >-
+                  The text that GitLab shows beside the runner, up to 1024 characters. `""`
+                  clears it.
+                type: string
+              groupId:
+                description: The numeric ID of the group that gets the runner, in place of a project.
+                format: int64
+                minimum: 1
+                type: integer
+              groupPath:
+                description: The group's whole path, such as `team/sub`, in place of `groupId`.
+                maxLength: 1024
+                minLength: 1
+                type: string
+              locked:
+                description: >-
+                  Keeps a project runner from being enabled in more projects. It has no effect on
+                  other runners.
+                type: boolean
+              maintenanceNote:
+                description: >-
+                  A note for those who administer the runner, up to 1024 characters. `""` clears
+                  it.
+                type: string
+              maximumTimeout:
+                description: "The longest that a job may run, in seconds: at least 600. `0` removes the limit."
+                format: int64
+                type: integer
+              paused:
+                description: Stops the runner from taking new jobs. Jobs under way finish.
+                type: boolean
+              projectId:
+                description: >-
+                  The numeric ID of the project that gets the runner. Naming another project or
+                  group replaces the runner.
+                format: int64
+                minimum: 1
+                type: integer
+              projectPath:
+                description: The project's whole path, such as `team/app`, in place of `projectId`.
+                maxLength: 1024
+                minLength: 1
+                type: string
+              providerConfigName:
+                default: default
+                description: The GitLab `ProviderConfig` to use, in the claim's namespace.
+                maxLength: 253
+                minLength: 1
+                type: string
+              resourceRefs:
+                description: Its children. The controller names each one here before creating it.
+                items:
+                  description: A child.
+                  properties:
+                    apiVersion:
+                      description: Its group and version.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    role:
+                      description: What it is to the composite resource.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - role
+                  type: object
+                type: array
+              runUntagged:
+                description: >-
+                  Lets the runner take jobs that have no tags, as a new runner does. If false, it
+                  needs at least one tag.
+                type: boolean
+              tagList:
+                description: >-
+                  Up to 50 tags. The runner takes a job only if it has every tag of that job.
+                  Case matters and order does not; a comma separates two tags. `[]` removes them all.
+                items:
+                  type: string
+                type: array
+              tokenRenewBeforeDays:
+                description: >-
+                  How many days before its expiry the token is replaced. If this is left out, or
+                  is as long as the token's whole life, that happens after two thirds of the life.
+                  A token that never expires is not replaced.
+                format: int64
+                minimum: 1
+                type: integer
+              writeConnectionSecretToRef:
+                description: >-
+                  Where its connection details go. By default, to a Secret named by its UID,
+                  beside the controller.
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                required:
+                - namespace
+                - name
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: give exactly one of projectId, projectPath, groupId and groupPath
+              rule: "[has(self.projectId), has(self.projectPath), has(self.groupId), has(self.groupPath)].exists_one(x, x)"
+          status:
+            description: The runner behind the pool.
+            properties:
+              claimConditionTypes:
+                description: The conditions that its claim shows too.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: The latest observations of the object's state, one per type.
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: "`True`, `False` or `Unknown`."
+                      type: string
+                    type:
+                      description: The aspect, such as `Ready` or `Synced`.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              connectionDetails:
+                description: The connection Secret.
+                properties:
+                  lastPublishedTime:
+                    description: When its data last changed.
+                    format: date-time
+                    type: string
+                type: object
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                type: integer
+              runnerId:
+                description: The runner's ID in GitLab.
+                format: int64
+                type: integer
+              runnerName:
+                description: The name of the `Runner` object, in the claim's namespace.
+                type: string
+              tokenExpiresAt:
+                description: When the current token expires, if it does.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
