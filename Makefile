@@ -3,22 +3,56 @@ DEBUG := $(TARGET_DIR)/debug
 PACKAGE_DIR := package
 REFERENCE := docs/reference.md
 
-TAG ?= v$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+# What ships. Each is a crate with a binary of its name. A provider has package/NAME; the chart installs the controllers.
+PROVIDERS := provider-gitlab
+CONTROLLERS := claim-controller runner-controller
+SHIPPED := $(PROVIDERS) $(CONTROLLERS)
+PACKAGES := $(PROVIDERS) provider-gitlab-runners
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+TAG ?= v$(VERSION)
+# Helm wants a semantic version, so the tag v1.2.3 gives 1.2.3, and the tag main gives 0.1.0-main.
+CHART_VERSION ?= $(or $(shell echo '$(TAG)' | sed -nE 's/^v?([0-9]+\.[0-9]+\.[0-9]+(-[A-Za-z0-9.-]+)?)$$/\1/p'),$(VERSION)-$(subst _,-,$(TAG)))
 TRIPLE ?= $(shell uname -m)-unknown-linux-gnu
-STATIC := $(TARGET_DIR)/$(TRIPLE)/release/provider-gitlab
+
+# `make PROFILE=dev` (Linux) fills the images from the debug build, at almost no cost: it links the shipped binaries
+# statically, and the tests then run those too. Stripping them is also what keeps Cargo's copies of the two kinds apart.
+PROFILE := release
+ifeq ($(PROFILE),dev)
+STATIC_DIR := $(TARGET_DIR)/static
+DEBUG_CARGO := RUSTC_WRAPPER="$(CURDIR)/.ci/rustc-static" cargo $(SHIPPED:%=--config profile.dev.package.%.strip=true)
+else ifeq ($(PROFILE),release)
+STATIC_DIR := $(TARGET_DIR)/$(TRIPLE)/release
+DEBUG_CARGO := cargo
+else
+$(error PROFILE is release or dev)
+endif
+
+# BINARIES may list static binaries built elsewhere, one of each name for each architecture. A file that has none of
+# the shipped names is provider-gitlab. What has no binary there is left out.
+named = $(foreach name,$(1),$(filter $(name) %/$(name),$(BINARIES)))
+given = $(if $(filter provider-gitlab%,$(1)),$(filter-out $(call named,$(filter-out provider-gitlab,$(SHIPPED))),$(BINARIES)),$(call named,$(1)))
+binaries = $(addprefix --binary ,$(if $(BINARIES),$(call given,$(1)),$(STATIC_DIR)/$(1)))
+available = $(strip $(foreach name,$(1),$(if $(call binaries,$(name)),$(name))))
+
 XPKG := "$(DEBUG)/longeron-xpkg"
-# BINARIES may list static binaries built elsewhere, one for each architecture.
-XPKG_BUILD = $(XPKG) build $(addprefix --binary ,$(or $(BINARIES),$(STATIC)))
 # The API domain of provider-gitlab-runners.
 BESIDE := longeron.dev
 
 # Installs etcd, kube-apiserver and kubectl on first use, and tells the command that follows where they are.
 WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
 DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples
+E2E = "$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" --chart-version "$(CHART_VERSION)" $(E2E_FLAGS)
+
+# Puts each command that a foreach makes on a line of its own.
+define newline
+
+
+endef
 
 .DEFAULT_GOAL := help
 .PHONY: help demo dev test soak e2e e2e-crossplane compat build static package push generate lint deny
-.PHONY: debug-binaries need-cargo need-registry
+.PHONY: debug-binaries test-binaries need-cargo need-registry
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,17 +64,17 @@ dev: debug-binaries ## Leave the demo's cluster, provider and simulator running 
 	@$(WITH_KUBE) $(DEMO) dev
 
 test: debug-binaries ## Run every test, against a real API server
-	$(WITH_KUBE) cargo test --workspace --locked
+	$(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked
 
 soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count leaks. Takes RUNNERS, DURATION (seconds), SEED
 	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
 	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
 
-e2e: push ## Test teardown, and the image as a pod, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY
-	"$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" cluster
+e2e: push ## Test teardown, the images as pods, and claims, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY
+	$(E2E) cluster
 
-e2e-crossplane: static push ## Install, upgrade and compose on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
-	"$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" crossplane --binary "$(STATIC)" \
+e2e-crossplane: static push ## Install, upgrade, compose and claim on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
+	$(E2E) crossplane --binary "$(STATIC_DIR)/provider-gitlab" \
 	  $(if $(PEER),--peer "$(PEER)") $(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)")
 
 compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours, and back
@@ -48,32 +82,51 @@ compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours
 	$(WITH_KUBE) "$(DEBUG)/compat" --peer "$(PEER)" $(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)")
 
 build: need-cargo ## Build the release binaries into target/release
-	cargo build --locked --release -p provider-gitlab -p longeron-xpkg -p sim-gitlab
+	cargo build --locked --release $(SHIPPED:%=-p %) -p longeron-xpkg -p sim-gitlab
 
+static: need-cargo $(if $(filter dev,$(PROFILE)),debug-binaries) ## Build the static binaries that the images hold. PROFILE=dev is quick, and unoptimised
+ifeq ($(PROFILE),dev)
+	mkdir -p "$(STATIC_DIR)" && cp $(SHIPPED:%="$(DEBUG)/%") "$(STATIC_DIR)"
+else
 # Naming the target keeps the flag away from build scripts and procedural macros, which cannot be static. Remapping
 # keeps the builder's home directory out of the binary, and so out of the digest.
-static: need-cargo ## Build the static provider binary that the packages hold
 	RUSTFLAGS="-C target-feature=+crt-static --remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo" \
-	  cargo build --locked --release --target $(TRIPLE) -p provider-gitlab
+	  cargo build --locked --release --target $(TRIPLE) $(SHIPPED:%=-p %)
+endif
 
-package: debug-binaries $(if $(BINARIES),,static) ## Write both Crossplane packages into dist/
+package: debug-binaries $(if $(BINARIES),,static) ## Write the Crossplane packages, the controllers' images and the chart into dist/
 	rm -rf dist "$(TARGET_DIR)/examples-beside" && mkdir dist
-	$(XPKG_BUILD) --package package/provider-gitlab --examples examples/gitlab --output dist/provider-gitlab.xpkg
+	$(foreach name,$(call available,$(PROVIDERS)),$(XPKG) build $(call binaries,$(name)) --package package/$(name) \
+	  --examples examples/$(name:provider-%=%) --output dist/$(name).xpkg$(newline))
+ifneq ($(call available,provider-gitlab),)
 	cp -R examples/gitlab "$(TARGET_DIR)/examples-beside"
 	find "$(TARGET_DIR)/examples-beside" -type f -exec sed -i '/^apiVersion:/s/crossplane\.io/$(BESIDE)/' {} +
-	$(XPKG_BUILD) --package package/provider-gitlab-runners --examples "$(TARGET_DIR)/examples-beside" \
+	$(XPKG) build $(call binaries,provider-gitlab) --package package/provider-gitlab-runners \
+	  --examples "$(TARGET_DIR)/examples-beside" \
 	  --env PROVIDER_GITLAB_API_DOMAIN=$(BESIDE) --output dist/provider-gitlab-runners.xpkg
+endif
+ifneq ($(call available,$(CONTROLLERS)),)
+	$(foreach name,$(CONTROLLERS),$(XPKG) image $(call binaries,$(name)) --output dist/$(name).tar$(newline))
+	$(XPKG) chart --chart package/chart --version "$(CHART_VERSION)" --app-version "$(TAG)" \
+	  --set image.registry="$(REGISTRY)" --output dist/longeron.tgz
+endif
 
-push: need-registry package ## Publish both packages to REGISTRY=host/path, as TAG (by default, the version)
-	for name in provider-gitlab provider-gitlab-runners; do \
-	  $(XPKG) push $$(find dist -name $$name.xpkg -o -name "$$name-a??64.xpkg") --to "$(REGISTRY)/$$name:$(TAG)" || exit; \
-	done
+# Pushes dist/NAME.ENDING, or its files for each architecture, as KIND. Takes NAME, ENDING and KIND.
+push-one = $(XPKG) push --kind $(3) $$(find dist -name $(1).$(2) -o -name '$(1)-a??64.$(2)') --to "$(REGISTRY)/$(1):$(TAG)"
+
+push: need-registry package ## Publish all of that to REGISTRY=host/path, as TAG (by default, the version)
+	$(foreach name,$(call available,$(PACKAGES)),$(call push-one,$(name),xpkg,package)$(newline))
+ifneq ($(call available,$(CONTROLLERS)),)
+	$(foreach name,$(CONTROLLERS),$(call push-one,$(name),tar,image)$(newline))
+	$(XPKG) push --kind chart dist/longeron.tgz --to "$(REGISTRY)/charts/longeron:$(CHART_VERSION)"
+endif
 
 generate: debug-binaries ## Rewrite the CRDs and the field reference from the Rust types
-	rm -rf "$(PACKAGE_DIR)/provider-gitlab/crds" "$(PACKAGE_DIR)/provider-gitlab-runners/crds"
+	rm -rf $(PACKAGES:%="$(PACKAGE_DIR)/%/crds") "$(PACKAGE_DIR)/chart/crds"
+	$(foreach name,$(PROVIDERS),"$(DEBUG)/$(name)" crds --output "$(PACKAGE_DIR)/$(name)/crds"$(newline))
 	"$(DEBUG)/provider-gitlab" crds --api-domain $(BESIDE) --output "$(PACKAGE_DIR)/provider-gitlab-runners/crds"
-	"$(DEBUG)/provider-gitlab" crds --output "$(PACKAGE_DIR)/provider-gitlab/crds"
-	"$(DEBUG)/crd-reference" "$(PACKAGE_DIR)"/provider-gitlab/crds/*.yaml >"$(REFERENCE)"
+	$(foreach name,$(CONTROLLERS),"$(DEBUG)/$(name)" crds --output "$(PACKAGE_DIR)/chart/crds"$(newline))
+	"$(DEBUG)/crd-reference" $(PROVIDERS:%="$(PACKAGE_DIR)"/%/crds/*.yaml) "$(PACKAGE_DIR)"/chart/crds/*.yaml >"$(REFERENCE)"
 
 lint: need-cargo ## Check formatting, and run Clippy
 	cargo fmt --all --check
@@ -85,7 +138,10 @@ deny: need-cargo ## Check dependencies' licences, and that there is one TLS stac
 # --examples makes Cargo choose dependency features as `cargo test` does, without building the tests. So the demo and
 # the tests share one build of the dependencies.
 debug-binaries: need-cargo
-	cargo build --workspace --locked --bins --examples
+	$(DEBUG_CARGO) build --workspace --locked --bins --examples
+
+test-binaries: need-cargo
+	$(DEBUG_CARGO) test --workspace --locked --no-run
 
 need-cargo:
 	@command -v cargo >/dev/null || { \

@@ -18,6 +18,7 @@ jobs:
         with:
           tool: cargo-deny
       - run: make lint deny
+      - run: helm lint --strict package/chart --set image.registry=registry.example.com
       - name: Generated files are current
         run: |
           make generate
@@ -44,4 +45,4 @@ jobs:
           hosts=/etc/containerd/certs.d/$REGISTRY
           docker exec kind-control-plane mkdir -p "$hosts"
           echo "[host.\"http://$REGISTRY\"]" | docker exec -i kind-control-plane cp /dev/stdin "$hosts/hosts.toml"
-      - run: make e2e
+      - run: make e2e PROFILE=dev

@@ -17,10 +17,14 @@ jobs:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@1.95.0
       - run: make test static
+      - name: Collect the binaries
+        run: |
+          mkdir binaries
+          find "target/${{ matrix.arch }}-unknown-linux-gnu/release" -maxdepth 1 -type f -executable -exec cp -t binaries {} +
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}
-          path: target/${{ matrix.arch }}-unknown-linux-gnu/release/provider-gitlab
+          path: binaries
           if-no-files-found: error
 
   publish:
@@ -39,4 +43,4 @@ jobs:
           USERNAME: ${{ secrets.REGISTRY_USERNAME }}
           PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
         run: printenv PASSWORD | docker login "${REGISTRY%%/*}" --username "$USERNAME" --password-stdin
-      - run: make push TAG="$GITHUB_REF_NAME" BINARIES="$(echo target/binaries/*/provider-gitlab)"
+      - run: make push TAG="$GITHUB_REF_NAME" BINARIES="$(echo target/binaries/*/*)"

@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_testkit::eventually_within;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Command, time::Duration};
@@ -16,12 +17,21 @@ pub(crate) async fn kubectl(arguments: &str) -> Result<String> {
 }
 
 pub(crate) async fn with_input(arguments: &str, input: &str) -> Result<String> {
-    let mut command = Command::new("kubectl");
+    run("kubectl", arguments, input).await
+}
+
+pub(crate) async fn helm(arguments: &str) -> Result<String> {
+    run("helm", arguments, "").await
+}
+
+async fn run(program: &str, arguments: &str, input: &str) -> Result<String> {
+    let mut command = Command::new(program);
     command.args(arguments.split_whitespace()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn().context("cannot run kubectl: is it on PATH?")?;
+    let mut child =
+        command.kill_on_drop(true).spawn().with_context(|| format!("cannot run {program}: is it on PATH?"))?;
     child.stdin.take().context("no input")?.write_all(input.as_bytes()).await?;
     let output = child.wait_with_output().await?;
-    ensure!(output.status.success(), "kubectl {arguments}: {}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(output.status.success(), "{program} {arguments}: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8(output.stdout)?)
 }
 
@@ -41,6 +51,13 @@ fn list(objects: &[Value]) -> String {
 pub(crate) async fn get(what: &str) -> Result<Value> {
     let text = kubectl(&format!("get {what} --ignore-not-found -o json")).await?;
     Ok(if text.trim().is_empty() { Value::Null } else { serde_json::from_str(&text)? })
+}
+
+/// The text under a key of the Secret that `what` names.
+pub(crate) async fn secret_value(what: &str, key: &str) -> Result<String> {
+    let secret = get(what).await?;
+    let value = secret["data"][key].as_str().with_context(|| format!("{what} has no {key}"))?;
+    Ok(String::from_utf8(BASE64_STANDARD.decode(value)?)?)
 }
 
 /// The object, or the items of the list.
@@ -75,6 +92,17 @@ pub(crate) async fn condition(what: &str, type_: &str, status: &str) -> Result<V
             ensure!(holds, "{} has {conditions}", object["metadata"]["name"]);
         }
         Ok(objects)
+    })
+    .await
+}
+
+/// Waits until the object's `Ready` condition has this reason, and returns its message.
+pub(crate) async fn ready_reason(what: &str, reason: &str) -> Result<String> {
+    until(&format!("{what} says {reason}"), async || {
+        let conditions = get(what).await?["status"]["conditions"].take();
+        let found =
+            conditions.as_array().into_iter().flatten().find(|it| it["type"] == "Ready" && it["reason"] == reason);
+        Ok(found.with_context(|| format!("it has {conditions}"))?["message"].as_str().unwrap_or_default().to_owned())
     })
     .await
 }

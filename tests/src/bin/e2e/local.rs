@@ -17,31 +17,33 @@ pub(crate) const NAME: &str = "longeron-e2e";
 
 /// The CRDs and the service account.
 pub(crate) struct Setup {
+    domain: &'static str,
     objects: Vec<Value>,
     kubeconfig: NamedTempFile,
 }
 
 impl Setup {
-    pub(crate) async fn install() -> Result<Self> {
-        let printed = Command::new(provider_binary()?).args(["crds", "--api-domain", DOMAIN]).output()?;
+    /// `name` is that of the service account and its namespace.
+    pub(crate) async fn install(domain: &'static str, name: &str) -> Result<Self> {
+        let printed = Command::new(provider_binary()?).args(["crds", "--api-domain", domain]).output()?;
         ensure!(printed.status.success(), "cannot print the CRDs");
         let yaml = str::from_utf8(&printed.stdout)?;
         let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
-        objects.extend(provider_account(NAME, NAME, &serde_saphyr::from_multiple(yaml)?));
+        objects.extend(provider_account(name, name, &serde_saphyr::from_multiple(yaml)?));
         apply(&objects).await?;
         with_input("wait --for=condition=Established -f -", yaml).await?;
 
         let mut config: Value = serde_json::from_str(&kubectl("config view --minify --flatten -o json").await?)?;
-        let token = kubectl(&format!("create token {NAME} -n {NAME} --duration=2h")).await?;
+        let token = kubectl(&format!("create token {name} -n {name} --duration=2h")).await?;
         config["users"][0]["user"] = json!({"token": token.trim()});
         let kubeconfig = NamedTempFile::new()?;
         std::fs::write(&kubeconfig, config.to_string())?;
-        Ok(Self { objects, kubeconfig })
+        Ok(Self { domain, objects, kubeconfig })
     }
 
     pub(crate) fn start(&self) -> Result<Process> {
         let mut command = Command::new(provider_binary()?);
-        command.args(["--api-domain", DOMAIN, "--metrics-bind-address=0", "--search-window=10s"]);
+        command.args(["--api-domain", self.domain, "--metrics-bind-address=0", "--search-window=10s"]);
         command.env("KUBECONFIG", self.kubeconfig.path());
         Process::spawn(command)
     }

@@ -1,12 +1,16 @@
 //! `make e2e` and `make e2e-crossplane`: what needs a whole cluster. Run it from the root of the repository.
 
+mod chart;
+mod claims;
 mod composition;
 mod crossplane;
 mod gitlab;
 mod kubectl;
 mod local;
+mod offers;
 mod packages;
 mod pod;
+mod sandboxes;
 mod swap;
 mod team;
 mod teardown;
@@ -15,26 +19,33 @@ use std::{net::IpAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
+use futures::future::try_join;
 
 use crate::{gitlab::GitLab, local::Setup};
 
-/// Tests provider-gitlab on the throwaway cluster that KUBECONFIG names, against a simulated GitLab.
+/// Tests provider-gitlab and the chart on the throwaway cluster that KUBECONFIG names, against a simulated GitLab.
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
     site: Site,
+    /// Test only the chart and claims
+    #[arg(long)]
+    only_claims: bool,
     #[command(subcommand)]
     suite: Suite,
 }
 
 #[derive(Args)]
 struct Site {
-    /// Where the packages were pushed
+    /// Where the packages, the images and the chart were pushed
     #[arg(long)]
     registry: String,
-    /// Their tag
+    /// The packages' and images' tag
     #[arg(long)]
     tag: String,
+    /// The chart's version
+    #[arg(long)]
+    chart_version: String,
     /// An address of this machine that pods can reach, for the simulator to listen on
     #[arg(long, env = "HOST_IP")]
     host_ip: IpAddr,
@@ -55,9 +66,9 @@ impl Site {
 
 #[derive(Subcommand)]
 enum Suite {
-    /// Namespace teardown, and the image as a pod
+    /// Namespace teardown, the image as a pod, and RunnerPool claims
     Cluster,
-    /// Packages and Compositions, on a cluster that has Crossplane and function-patch-and-transform
+    /// Packages, Compositions and offered claims, on a cluster that has Crossplane and function-patch-and-transform
     Crossplane {
         /// Our static binary, from which a second revision is made
         #[arg(long)]
@@ -85,19 +96,33 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { site, suite }: Arguments) -> Result<()> {
+async fn run(Arguments { site, only_claims, suite }: Arguments) -> Result<()> {
     // The default context may well be a production cluster.
     ensure!(std::env::var_os("KUBECONFIG").is_some(), "set KUBECONFIG to a throwaway cluster, such as kind's");
     match suite {
         Suite::Cluster => {
-            let setup = Setup::install().await?;
-            pod::run(&site).await?;
-            teardown::run(&setup).await?;
-            setup.uninstall().await
+            let provider = async { if only_claims { Ok(()) } else { provider(&site).await } };
+            // Both mostly wait, so they run side by side, and the second reports afterwards.
+            let ((), passed) = try_join(provider, claims::run(&site)).await?;
+            println!("Claims, with the chart's pods");
+            for check in passed {
+                println!("  ok: {check}");
+            }
+            Ok(())
         }
         Suite::Crossplane { binary, peer, peer_crds } => {
             let peer = peer.as_deref().map(|binary| swap::Peer { binary, crds: peer_crds.as_deref() });
-            crossplane::run(&site, &binary, peer).await
+            if !only_claims {
+                crossplane::run(&site, &binary, peer).await?;
+            }
+            sandboxes::run(&site).await
         }
     }
+}
+
+async fn provider(site: &Site) -> Result<()> {
+    let setup = Setup::install(local::DOMAIN, local::NAME).await?;
+    pod::run(site).await?;
+    teardown::run(&setup).await?;
+    setup.uninstall().await
 }

@@ -1,13 +1,12 @@
 //! A namespace that holds runners, their config, its credential and its CA.
 
-use anyhow::{Context, Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sim_gitlab::ADMIN_TOKEN;
 
 use crate::{
     gitlab::GitLab,
-    kubectl::{all, apply, get, gone, kubectl, until},
+    kubectl::{all, apply, gone, kubectl, secret_value, until},
 };
 
 pub(crate) struct Team {
@@ -73,9 +72,7 @@ impl Team {
     /// Waits until the Secret's token is one that GitLab accepts, and returns it.
     pub(crate) async fn working_token(&self, secret: &str) -> Result<String> {
         until(&format!("the token in {secret} works"), async || {
-            let secret = get(&self.its(&format!("secret {secret}"))).await?;
-            let token =
-                String::from_utf8(BASE64_STANDARD.decode(secret["data"]["token"].as_str().context("no token")?)?)?;
+            let token = secret_value(&self.its(&format!("secret {secret}")), "token").await?;
             ensure!(self.gitlab.sim.accepts(&token).is_some(), "GitLab refuses it");
             Ok(token)
         })
