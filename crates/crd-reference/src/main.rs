@@ -13,6 +13,26 @@ struct Row {
     description: String,
 }
 
+/// What a kind is for, in the order of the page.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Managed,
+    Config,
+    /// Such as a claim or a composite.
+    Other,
+}
+
+impl Role {
+    fn of(kind: &str, crd: &Value) -> Self {
+        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        match spec["properties"].get("forProvider") {
+            Some(_) => Self::Managed,
+            None if kind.starts_with("ProviderConfig") => Self::Config,
+            None => Self::Other,
+        }
+    }
+}
+
 fn main() -> Result<()> {
     let read = |path: String| -> Result<Value> {
         let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
@@ -31,9 +51,10 @@ fn reference(crds: &[Value]) -> String {
     for crd in crds {
         let (names, group) = (&crd["spec"]["names"], text(&crd["spec"]["group"]).replace(".m.", "."));
         let kind = text(&names["kind"]).replace("ClusterProviderConfig", "ProviderConfig");
-        families.entry((kind.starts_with("ProviderConfig"), kind, group)).or_default().push(crd);
+        families.entry((Role::of(&kind, crd), kind, group)).or_default().push(crd);
     }
-    let managed: Vec<_> = families.iter().filter(|(key, _)| !key.0).map(|(_, family)| rows_of(family)).collect();
+    let managed: Vec<_> =
+        families.iter().filter(|(key, _)| key.0 == Role::Managed).map(|(_, family)| rows_of(family)).collect();
     let is_shared = |row: &&Row| managed.len() > 1 && managed.iter().all(|rows| rows.contains(row));
     let shared: BTreeSet<_> = managed.iter().flatten().filter(is_shared).cloned().collect();
 
@@ -41,9 +62,10 @@ fn reference(crds: &[Value]) -> String {
     if !shared.is_empty() {
         page += &format!("\n## Every managed resource\n\n{}", table(&shared));
     }
-    for ((is_config, kind, group), family) in &families {
+    for ((role, kind, group), family) in &families {
+        let is_managed = *role == Role::Managed;
         let title =
-            if *is_config { kind.clone() } else { format!("{kind} ({})", group.split('.').next().unwrap_or("")) };
+            if is_managed { format!("{kind} ({})", group.split('.').next().unwrap_or("")) } else { kind.clone() };
         page += &format!("\n## {title}\n\n");
         for spec in family.iter().map(|crd| &crd["spec"]) {
             let (version, scope) = (&spec["versions"][0], text(&spec["scope"]).to_lowercase());
@@ -51,7 +73,7 @@ fn reference(crds: &[Value]) -> String {
                 (text(&spec["names"]["kind"]), text(&version["schema"]["openAPIV3Schema"]["description"]));
             page += &format!("- `{kind}` in `{}/{}`, {scope}. {about}\n", text(&spec["group"]), text(&version["name"]));
         }
-        let own = if *is_config { rows_of(family) } else { &rows_of(family) - &shared };
+        let own = if is_managed { &rows_of(family) - &shared } else { rows_of(family) };
         page += &if own.is_empty() { String::new() } else { format!("\n{}", table(&own)) };
     }
     page
@@ -122,5 +144,17 @@ mod tests {
         ]);
         let rows = "| `lid` | boolean; default `true` | *Cluster-scoped.*  |\n| `tags` | list of string | a \\| b |\n";
         assert!(page.ends_with(rows), "{page}");
+    }
+
+    #[test]
+    fn a_kind_that_is_not_managed_comes_last_and_shares_no_fields() {
+        let crd = |kind, field: &str| {
+            let schema = json!({"openAPIV3Schema": {"properties": {"spec": {"properties": {field: {}}}}}});
+            json!({"spec": {"group": "shelf.example.org", "names": {"kind": kind}, "versions": [{"schema": schema}]}})
+        };
+        let page = reference(&[crd("Claim", "size"), crd("Jar", "forProvider"), crd("Tin", "forProvider")]);
+        let titles: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("## ")).collect();
+        assert_eq!(titles, ["Every managed resource", "Jar (shelf)", "Tin (shelf)", "Claim"]);
+        assert_eq!([page.matches("`spec.forProvider`").count(), page.matches("`spec`").count()], [1, 2]);
     }
 }
