@@ -99,6 +99,12 @@ impl Object {
         entries(&self.data).map(|(key, value)| (key, value.into_bytes())).chain(decoded(&self.binary_data)).collect()
     }
 
+    /// One version can read differently before and after its CRD's schema has changed.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.meta.resource_version == other.meta.resource_version
+            && [&self.spec, &self.status].map(text) == [&other.spec, &other.status].map(text)
+    }
+
     /// Whether anything but status may differ.
     pub fn is_edit_of(&self, old: &Self) -> bool {
         let (new, old) = (&self.meta, &old.meta);

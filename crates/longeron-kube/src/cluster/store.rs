@@ -161,6 +161,10 @@ impl Store {
     pub(super) fn watched(&self, object: Object, exists: bool) {
         let (mut cache, key, version) = (self.cache.lock(), object.key(), object.version());
         cache.watched = version;
+        // The echo of our own write. If the two differ, it is the watch that has an old schema.
+        if exists && version != 0 && cache.objects.get(&key).is_some_and(|cached| cached.version() == version) {
+            return;
+        }
         self.advance(&mut cache, &key, version, exists.then(|| Arc::new(object)));
     }
 
@@ -173,7 +177,7 @@ impl Store {
     fn set(&self, cache: &mut Cache, key: &Key, new: Option<Arc<Object>>) {
         let new = new.filter(|object| self.filter.admits(object));
         let old = cache.objects.get(key);
-        if old.map(|it| &it.meta.resource_version) == new.as_ref().map(|it| &it.meta.resource_version) {
+        if old.zip(new.as_ref()).map_or(old.is_none() && new.is_none(), |(old, new)| old.is_same_as(new)) {
             return;
         }
         (self.on_change)(Change { key, old: old.map(Arc::as_ref), new: new.as_deref() });
@@ -220,6 +224,17 @@ mod tests {
         store.watched(object(6), false);
         store.offer(object(5));
         assert_eq!(state(), (None, 2));
+    }
+
+    #[tokio::test]
+    async fn a_new_list_restores_a_field_that_an_old_watch_pruned() {
+        let (store, state) = store();
+        store.watched(object(5), true);
+        store.listed(
+            Object::parse(r#"{"metadata": {"name": "a", "resourceVersion": "5"}, "spec": {"new": 1}}"#).unwrap(),
+        );
+        store.watched(object(5), true);
+        assert_eq!((state(), store.all()[0].spec_text()), ((Some(5), 2), r#"{"new": 1}"#));
     }
 
     #[tokio::test]

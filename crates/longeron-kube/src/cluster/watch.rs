@@ -148,7 +148,7 @@ async fn events(
         object: &'a RawValue,
     }
     let (field, selector) = filter.selector();
-    let length = Duration::from_secs(fastrand::u64(240..290));
+    let (began, length) = (Instant::now(), Duration::from_secs(fastrand::u64(240..290)));
     let stream = api.watch(filter.namespace(), (field, &selector), position, length).await?;
     let mut lines = pin!(stream.lines());
     let follow = async {
@@ -167,5 +167,10 @@ async fn events(
         }
         Ok(())
     };
-    timeout(length + OVERRUN, follow).await.unwrap_or(Ok(()))
+    timeout(length + OVERRUN, follow).await.unwrap_or(Ok(()))?;
+    // When a CRD changes, its watches go on for a moment with the old schema, dropping new fields, and are then ended.
+    if began.elapsed() < length - OVERRUN && !api.resource.group.is_empty() {
+        return Err(ApiError { code: Some(410), message: "the watch ended early".into() });
+    }
+    Ok(())
 }
