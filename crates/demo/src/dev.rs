@@ -27,7 +27,7 @@ pub(crate) async fn simulator() -> Result<Sim> {
 pub(crate) async fn serve(stack: &Stack, examples: &Examples) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     heading("Ready. In another terminal:");
-    explain(stack, &usable_examples(stack, examples)?)?;
+    explain(stack, &usable_examples(stack, examples)?, &std::path::absolute(&examples.pool_path)?)?;
 
     heading("The provider's log. Ctrl-C stops everything and discards the cluster.");
     let mut shown = 0;
@@ -60,14 +60,14 @@ fn usable_examples(stack: &Stack, examples: &Examples) -> Result<PathBuf> {
     Ok(copy)
 }
 
-fn explain(stack: &Stack, examples: &Path) -> Result<()> {
+fn explain(stack: &Stack, examples: &Path, pool: &Path) -> Result<()> {
     let kubectl = stack.cluster.kubectl();
     for (name, value) in kubectl.get_envs() {
         say(format_args!("export {}={}", name.display(), quoted(value.unwrap_or_default())));
     }
     let programs = Path::new(kubectl.get_program()).parent().context("kubectl is in no directory")?;
     let (programs, runners, examples) = (quoted(programs), quoted(examples.join("runners")), quoted(examples));
-    let url = stack.gitlab.url();
+    let (pool, url) = (quoted(pool), stack.gitlab.url());
     say(format_args!(
         "export PATH={programs}:\"$PATH\"  # for kubectl
 
@@ -78,7 +78,11 @@ kubectl get managed
 curl -X PUT -H 'Private-Token: {ADMIN_TOKEN}' -d description=drifted {url}/api/v4/runners/1
 kubectl get events
 
-kubectl delete -f {runners}"
+# Ask for a runner with a claim.
+kubectl apply -f {pool}
+kubectl get runnerpools,xrunnerpools
+
+kubectl delete -f {pool} -f {runners}"
     ));
     Ok(())
 }

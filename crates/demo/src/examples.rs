@@ -10,10 +10,13 @@ use serde_json::Value;
 /// Where the examples expect the simulator.
 pub(crate) const USUAL_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8929));
 
-/// A directory of manifests whose provider configs all name the simulator.
+/// A directory of manifests whose provider configs all name the simulator, and a claim that uses one of those.
 pub(crate) struct Examples {
     pub(crate) directory: PathBuf,
     pub(crate) manifests: Vec<Manifest>,
+    /// The file that holds a `RunnerPool`.
+    pub(crate) pool_path: PathBuf,
+    pub(crate) pool: Value,
 }
 
 /// One file.
@@ -24,15 +27,16 @@ pub(crate) struct Manifest {
 }
 
 impl Examples {
-    /// Reads every manifest under `directory`, in the order that `kubectl apply --recursive` does.
-    pub(crate) fn load(directory: &Path) -> Result<Self> {
+    /// Reads every manifest under `gitlab/`, in the order that `kubectl apply --recursive` does, and the claim.
+    pub(crate) fn load(root: &Path) -> Result<Self> {
+        let (directory, pool_path) = (root.join("gitlab"), root.join("claims/runner-pool.yaml"));
         let mut manifests = Vec::new();
-        for path in files_under(directory).with_context(|| format!("cannot read {}", directory.display()))? {
-            let objects = fs::read_to_string(&path).map_err(Into::into).and_then(|yaml| parse(&yaml));
-            let objects = objects.with_context(|| format!("cannot use {}", path.display()))?;
-            manifests.push(Manifest { path: path.strip_prefix(directory)?.to_owned(), objects });
+        for path in files_under(&directory).with_context(|| format!("cannot read {}", directory.display()))? {
+            manifests.push(Manifest { path: path.strip_prefix(&directory)?.to_owned(), objects: read(&path)? });
         }
-        Ok(Self { directory: directory.to_owned(), manifests })
+        let pool = read(&pool_path)?.into_iter().find(|object| object["kind"] == "RunnerPool");
+        let pool = pool.with_context(|| format!("{} has no RunnerPool", pool_path.display()))?;
+        Ok(Self { directory, manifests, pool_path, pool })
     }
 }
 
@@ -66,6 +70,11 @@ fn files_under(directory: &Path) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
+}
+
+fn read(path: &Path) -> Result<Vec<Value>> {
+    let objects = fs::read_to_string(path).map_err(Into::into).and_then(|yaml| parse(&yaml));
+    objects.with_context(|| format!("cannot use {}", path.display()))
 }
 
 fn parse(yaml: &str) -> Result<Vec<Value>> {
@@ -105,7 +114,7 @@ mod tests {
 
     #[test]
     fn only_the_port_of_the_examples_changes() {
-        let examples = Examples::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/gitlab")).unwrap();
+        let examples = Examples::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples")).unwrap();
         assert!(!examples.manifests.is_empty());
         for manifest in &examples.manifests {
             let moved = manifest.yaml_for("http://127.0.0.1:40000").unwrap();

@@ -1,10 +1,11 @@
-//! Runs `provider-gitlab` between a real Kubernetes API server and a simulated GitLab, for `make demo` and `make dev`.
+//! Runs Longeron between a real Kubernetes API server and a simulated GitLab, for `make demo` and `make dev`.
 
 mod acts;
+mod claims;
+mod controller;
 mod dev;
 mod examples;
 mod narrate;
-mod provider;
 mod runner;
 mod stack;
 
@@ -18,13 +19,13 @@ use sim_gitlab::Sim;
 use crate::examples::Examples;
 use crate::stack::Stack;
 
-/// Runs provider-gitlab between a real Kubernetes API server and a simulated GitLab.
+/// Runs provider-gitlab and the claim controllers between a real Kubernetes API server and a simulated GitLab.
 #[derive(Parser)]
 struct Arguments {
-    /// The provider-gitlab binary
+    /// The provider-gitlab binary. claim-controller and runner-controller must be beside it
     #[arg(long, value_name = "PATH")]
     provider: PathBuf,
-    /// The directory that holds gitlab/ and its manifests
+    /// The directory that holds gitlab/ and claims/
     #[arg(long, value_name = "DIR", default_value = "examples")]
     examples: PathBuf,
     #[command(subcommand)]
@@ -51,7 +52,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(Arguments { provider, examples, mode }: Arguments) -> Result<()> {
-    let examples = Examples::load(&examples.join("gitlab"))?;
+    let examples = Examples::load(&examples)?;
     match mode {
         Mode::Run => {
             // Any free port, so that the demo can run beside `make dev`.

@@ -1,8 +1,8 @@
-//! A `Runner` from the examples, and how to find it in Kubernetes and in GitLab.
+//! A `Runner`, or a claim or composite that stands for one, and how to find it in Kubernetes and in GitLab.
 
 use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -15,6 +15,10 @@ pub(crate) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
+    pub(crate) fn new(stack: &'a Stack, manifest: Value) -> Self {
+        Self { stack, manifest }
+    }
+
     pub(crate) fn all(stack: &'a Stack, examples: &'a Examples) -> Vec<Self> {
         let objects = examples.manifests.iter().flat_map(|manifest| &manifest.objects);
         objects.filter(|object| object["kind"] == "Runner").cloned().map(|manifest| Self { stack, manifest }).collect()
@@ -43,7 +47,7 @@ impl<'a> Runner<'a> {
 
     /// The object, unless it is gone.
     pub(crate) async fn object(&self) -> Result<Option<Value>> {
-        self.stack.cluster.get(self.api_version(), "Runner", Some(self.namespace()), self.name()).await
+        self.stack.cluster.get(self.api_version(), self.kind(), Some(self.namespace()), self.name()).await
     }
 
     /// Its connection Secret, unless that is gone.
@@ -58,12 +62,21 @@ impl<'a> Runner<'a> {
 
     pub(crate) async fn annotate(&self, key: &str, value: &str) -> Result<()> {
         let patch = json!({"metadata": {"annotations": {key: value}}});
-        self.stack.cluster.patch(self.api_version(), "Runner", Some(self.namespace()), self.name(), patch).await?;
+        self.stack.cluster.patch(self.api_version(), self.kind(), Some(self.namespace()), self.name(), patch).await?;
         Ok(())
     }
 
     pub(crate) async fn delete(&self) -> Result<()> {
-        self.stack.cluster.remove(self.api_version(), "Runner", Some(self.namespace()), self.name()).await
+        self.stack.cluster.remove(self.api_version(), self.kind(), Some(self.namespace()), self.name()).await
+    }
+
+    /// The object that the reference at `pointer` in this one names.
+    pub(crate) async fn follow(&self, pointer: &str) -> Result<Self> {
+        let object = self.existing().await?;
+        let to = object.pointer(pointer).with_context(|| format!("{self} has nothing at {pointer}"))?;
+        let metadata = json!({"name": to["name"], "namespace": to["namespace"]});
+        let address = json!({"apiVersion": to["apiVersion"], "kind": to["kind"], "metadata": metadata});
+        Ok(Self::new(self.stack, Self::new(self.stack, address).existing().await?))
     }
 
     /// Fails unless the object is both `Ready` and `Synced`.
@@ -73,6 +86,15 @@ impl<'a> Runner<'a> {
             conditions.as_array().is_some_and(|all| all.iter().any(|it| it["type"] == kind && it["status"] == "True"))
         };
         ensure!(holds("Ready") && holds("Synced"), "its conditions are {conditions}");
+        Ok(())
+    }
+
+    /// Fails unless the object and its Secret are both gone.
+    pub(crate) async fn check_gone(&self) -> Result<()> {
+        if let Some(object) = self.object().await? {
+            bail!("the object is still there, with the conditions {}", object["status"]["conditions"]);
+        }
+        ensure!(self.secret().await?.is_none(), "the Secret is still there");
         Ok(())
     }
 
@@ -105,6 +127,10 @@ impl<'a> Runner<'a> {
         self.text("/apiVersion").unwrap_or_default()
     }
 
+    fn kind(&self) -> &str {
+        self.text("/kind").unwrap_or_default()
+    }
+
     fn namespace(&self) -> &str {
         self.text("/metadata/namespace").unwrap_or("default")
     }
@@ -116,6 +142,9 @@ impl<'a> Runner<'a> {
 
 impl fmt::Display for Runner<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} runner {}", self.scope(), self.name())
+        match self.kind() {
+            "Runner" => write!(f, "the {} runner {}", self.scope(), self.name()),
+            kind => write!(f, "the {kind} {}", self.name()),
+        }
     }
 }

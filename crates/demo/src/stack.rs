@@ -1,22 +1,26 @@
-//! The API server, the simulator and the provider between them.
+//! The API server, the simulator and the controllers between them.
 
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use longeron_testkit::Cluster;
 use sim_gitlab::Sim;
 
+use crate::claims;
+use crate::controller::Controller;
 use crate::narrate::{heading, say};
-use crate::provider::Provider;
 
-const TAIL_LINES: usize = 40;
+/// Far shorter than the provider's default, so that nobody waits a minute to see drift repaired.
+pub(crate) const POLL: &str = "2s";
+const TAIL_LINES: usize = 20;
 
 /// Everything stops when this is dropped, or when this process ends in any other way.
 pub(crate) struct Stack {
-    // Fields drop in order: the provider goes before what it talks to.
-    pub(crate) provider: Provider,
+    // Fields drop in order: the controllers go before what they talk to.
+    pub(crate) provider: Controller,
+    claim_controllers: [Controller; 2],
     pub(crate) gitlab: Sim,
     pub(crate) cluster: Cluster,
 }
@@ -24,32 +28,37 @@ pub(crate) struct Stack {
 impl Stack {
     pub(crate) async fn start(binary: &Path, gitlab: Sim) -> Result<Self> {
         let crds = crds_of(binary).await?;
-        heading("Start Kubernetes, a simulated GitLab and the provider");
+        heading("Start Kubernetes, a simulated GitLab and the controllers");
         say(format_args!("GitLab      a simulator, at {}", gitlab.url()));
 
         let cluster = Cluster::start().await?;
         cluster.install_crds(&crds).await?;
-        say(format_args!("Kubernetes  a real etcd and kube-apiserver, at {}, with {} CRDs", cluster.url(), crds.len()));
+        say(format_args!("Kubernetes  a real etcd and kube-apiserver, at {}", cluster.url()));
 
         let identity = cluster.provider_identity("provider-gitlab", &crds).await?;
-        let provider = Provider::new(binary, identity);
+        let provider = Controller::new(binary, &["--poll", POLL], identity);
         provider.start()?;
         say("Provider    provider-gitlab, with only the rights that Crossplane grants a provider");
-        Ok(Self { provider, gitlab, cluster })
+
+        let claim_controllers = claims::install(&cluster, binary).await?;
+        let stack = Self { provider, claim_controllers, gitlab, cluster };
+        stack.supervise(claims::offer_pools(&stack.cluster)).await?;
+        say("Claims      claim-controller and runner-controller, with only the rights that the Helm chart grants");
+        Ok(stack)
     }
 
-    /// Runs `work`, failing at once if the provider exits by itself. Any failure comes with the provider's last output.
+    /// Runs `work`, failing at once if a controller exits by itself. Any failure comes with their last output.
     pub(crate) async fn supervise(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let [claims, runners] = &self.claim_controllers;
+        let crash =
+            async |controller: &Controller| bail!("{} stopped ({})", controller.name(), controller.crash().await?);
         let outcome = tokio::select! {
             outcome = work => outcome,
-            status = self.provider.crash() => Err(anyhow!("the provider stopped ({})", status?)),
+            outcome = crash(&self.provider) => outcome,
+            outcome = crash(claims) => outcome,
+            outcome = crash(runners) => outcome,
         };
-        outcome.map_err(|error| {
-            let output = self.provider.output();
-            let lines: Vec<_> = output.lines().collect();
-            let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n");
-            anyhow!("{error:#}\n\n--- last output of the provider ---\n{tail}")
-        })
+        outcome.map_err(|error| anyhow!("{error:#}{}", [&self.provider, claims, runners].map(tail).concat()))
     }
 
     /// Shows a `kubectl` command and its output. `arguments` are split at spaces.
@@ -61,8 +70,15 @@ impl Stack {
     }
 }
 
+fn tail(controller: &Controller) -> String {
+    let output = controller.output();
+    let lines: Vec<_> = output.lines().collect();
+    let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n");
+    format!("\n\n--- last output of {} ---\n{tail}", controller.name())
+}
+
 /// Asks the binary itself, so that the CRDs match it even before `make generate` has run.
-async fn crds_of(binary: &Path) -> Result<Vec<CustomResourceDefinition>> {
+pub(crate) async fn crds_of(binary: &Path) -> Result<Vec<CustomResourceDefinition>> {
     let mut command = Command::new(binary);
     command.arg("crds");
     serde_saphyr::from_multiple(&output_of(command).await?)

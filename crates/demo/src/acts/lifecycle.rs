@@ -1,13 +1,12 @@
 //! A runner's life, from `kubectl apply` to `kubectl delete`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use longeron_testkit::eventually;
 
 use crate::examples::Examples;
 use crate::narrate::{checked, say};
-use crate::provider::POLL;
 use crate::runner::Runner;
-use crate::stack::Stack;
+use crate::stack::{POLL, Stack};
 
 pub(super) async fn apply(stack: &Stack, examples: &Examples) -> Result<()> {
     for manifest in &examples.manifests {
@@ -83,14 +82,7 @@ pub(super) async fn delete(stack: &Stack, runners: &[Runner<'_>]) -> Result<()> 
     for runner in runners {
         let token = runner.token().await?;
         runner.delete().await?;
-        eventually(&format!("{runner} and its Secret are gone"), async || {
-            if let Some(object) = runner.object().await? {
-                bail!("the object is still there, with the conditions {}", object["status"]["conditions"]);
-            }
-            ensure!(runner.secret().await?.is_none(), "the Secret is still there");
-            Ok(())
-        })
-        .await?;
+        eventually(&format!("{runner} and its Secret are gone"), async || runner.check_gone().await).await?;
         ensure!(stack.gitlab.accepts(&token).is_none(), "GitLab still accepts the token of {runner}");
         checked(format_args!("deleted {runner}: its Secret is gone, and GitLab refuses its token"));
     }

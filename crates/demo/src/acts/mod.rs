@@ -1,5 +1,6 @@
 //! The demo's script. An act is an async function that narrates one thing and fails unless it really happened.
 
+mod claim;
 mod crash;
 mod lifecycle;
 mod rotation;
@@ -24,6 +25,7 @@ pub(crate) async fn play(stack: &Stack, examples: &Examples) -> Result<()> {
     act("A create survives kill -9", crash::kill_in_mid_create(stack, &newcomer)).await?;
     runners.push(newcomer);
     act("Deletion leaves nothing behind", lifecycle::delete(stack, &runners)).await?;
+    act("A claim becomes a runner", claim::live_and_go(stack, examples)).await?;
 
     heading("Every step passed");
     say("`make dev` starts the same stack and leaves it to you and kubectl.");

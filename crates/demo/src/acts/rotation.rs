@@ -12,7 +12,7 @@ use crate::stack::Stack;
 
 /// Its last third must be long enough for a busy machine to renew in.
 const LIFE: Duration = Duration::from_secs(12);
-const ROTATE_REQUESTED: &str = "longeron.dev/rotate-requested-at";
+pub(super) const ROTATE_REQUESTED: &str = "longeron.dev/rotate-requested-at";
 
 pub(super) async fn rotate(stack: &Stack, runner: &Runner<'_>) -> Result<()> {
     let (id, first) = (runner.in_gitlab().await?.id, runner.token().await?);
@@ -38,7 +38,7 @@ pub(super) async fn rotate(stack: &Stack, runner: &Runner<'_>) -> Result<()> {
 }
 
 /// Waits until the Secret holds another working token for runner `id`, and checks that `old` is dead.
-async fn successor(stack: &Stack, runner: &Runner<'_>, id: u64, old: &str) -> Result<String> {
+pub(super) async fn successor(stack: &Stack, runner: &Runner<'_>, id: u64, old: &str) -> Result<String> {
     let new = eventually("the Secret holds a new token that works", async || {
         let token = runner.token().await?;
         ensure!(token != old, "it holds the old one");

@@ -1,6 +1,7 @@
-//! The provider's process, which an act may kill and start again.
+//! A controller's process, which an act may kill and start again.
 
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -8,27 +9,30 @@ use std::time::Duration;
 use anyhow::Result;
 use longeron_testkit::{Identity, Process};
 
-/// Far shorter than the provider's default, so that nobody waits a minute to see drift repaired.
-pub(crate) const POLL: &str = "2s";
 const EXIT_POLL: Duration = Duration::from_millis(100);
 
-pub(crate) struct Provider {
+pub(crate) struct Controller {
     /// `None` from a kill until the next start.
     process: RefCell<Option<Process>>,
     earlier_output: RefCell<String>,
     binary: PathBuf,
+    flags: &'static [&'static str],
     identity: Identity,
 }
 
-impl Provider {
+impl Controller {
     /// One that is not started yet.
-    pub(crate) fn new(binary: &Path, identity: Identity) -> Self {
-        Self { process: RefCell::default(), earlier_output: RefCell::default(), binary: binary.into(), identity }
+    pub(crate) fn new(binary: &Path, flags: &'static [&'static str], identity: Identity) -> Self {
+        Self { process: RefCell::default(), earlier_output: RefCell::default(), binary: binary.into(), flags, identity }
+    }
+
+    pub(crate) fn name(&self) -> impl Display {
+        self.binary.file_name().unwrap_or_default().display()
     }
 
     pub(crate) fn start(&self) -> Result<()> {
         let mut command = Command::new(&self.binary);
-        command.args(["--metrics-bind-address", "0", "--poll", POLL]).env("KUBECONFIG", self.identity.kubeconfig());
+        command.args(["--metrics-bind-address", "0"]).args(self.flags).env("KUBECONFIG", self.identity.kubeconfig());
         // A proxy named in the user's environment could not reach these servers.
         command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         self.process.replace(Some(Process::spawn(command)?));

@@ -1,0 +1,40 @@
+//! A `RunnerPool` claim's life, with no Crossplane installed.
+
+use anyhow::{Result, ensure};
+use chrono::Utc;
+use longeron_testkit::eventually;
+
+use super::rotation::{ROTATE_REQUESTED, successor};
+use crate::examples::Examples;
+use crate::narrate::{checked, say};
+use crate::runner::Runner;
+use crate::stack::Stack;
+
+/// GitLab has no runners before this, and none after.
+pub(super) async fn live_and_go(stack: &Stack, examples: &Examples) -> Result<()> {
+    let pool = Runner::new(stack, examples.pool.clone());
+    say(format_args!("A team applies {}, in its own namespace.", examples.pool_path.display()));
+    pool.apply().await?;
+    eventually(&format!("{pool} is Ready"), async || pool.check_ready().await).await?;
+    let composite = pool.follow("/spec/resourceRef").await?;
+    let runner = composite.follow("/spec/resourceRefs/0").await?;
+    stack.show_kubectl("get runnerpools,xrunnerpools,managed").await?;
+    checked(format_args!("{pool} is Ready and bound to {composite}, which composed {runner}"));
+
+    let (id, token, secret) = (runner.in_gitlab().await?.id, pool.token().await?, pool.secret_name());
+    ensure!(stack.gitlab.accepts(&token) == Some(id), "the token in {secret} is not runner {id}'s");
+    checked(format_args!("GitLab accepts the token in the claim's Secret, {secret}, as runner {id}"));
+
+    pool.annotate(ROTATE_REQUESTED, &Utc::now().to_rfc3339()).await?;
+    successor(stack, &pool, id, &token).await?;
+    checked(format_args!("after {ROTATE_REQUESTED} on the claim, {secret} holds a new token that works"));
+
+    pool.delete().await?;
+    for part in [&pool, &composite, &runner] {
+        eventually(&format!("{part} and its Secret are gone"), async || part.check_gone().await).await?;
+    }
+    let left = stack.gitlab.runner_count();
+    ensure!(left == 0, "GitLab still has {left} runners");
+    checked("deleted the claim: all three objects and their Secrets are gone, and GitLab has no runners");
+    Ok(())
+}
