@@ -16,7 +16,7 @@ rules:
     resources: [xlegacysandboxes]
     verbs: [get, list, watch, create, patch, delete]
 ---
-# Crossplane's rights on what the Composition makes.
+# Crossplane's rights on what the Composition makes, and on the claim.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -27,3 +27,8 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, create, update, patch, delete]
+  # Crossplane reads the claim that a legacy composite's spec.claimRef names, to put events on it. Without this rule
+  # that read hangs, and the composite never gets a status.
+  - apiGroups: [platform.example.org]
+    resources: [legacysandboxes]
+    verbs: [get, list, watch]

@@ -22,7 +22,7 @@ pub(crate) async fn run(site: &Site) -> Result<()> {
     println!("Claims on Crossplane's composites");
     let chart = Chart::find(site, DOMAIN).await?;
     if let Err(error) = stories(&chart).await {
-        let objects = kubectl("get composite,claim -A -o yaml").await.unwrap_or_default();
+        let objects = kubectl("get composite,claim -A -o yaml").await.unwrap_or_else(|error| error.to_string());
         return Err(error.context(format!("\n{objects}\n{}\n", chart::state().await)));
     }
     chart.remove().await
