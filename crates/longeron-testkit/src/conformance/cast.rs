@@ -1,6 +1,7 @@
 //! The controllers of one run: a proxy before the API server for each, and its processes.
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -15,7 +16,20 @@ use super::{
     proxy::{Proxy, Route, Socket, Tap},
     trial::{Side, Writer},
 };
-use crate::{Process, control_plane::AUTHORITY, eventually};
+use crate::{Identity, Process, control_plane::AUTHORITY, eventually};
+
+/// A client for each identity, kept from run to run since TLS handshakes are dear.
+#[derive(Default)]
+pub(super) struct Upstreams(Mutex<HashMap<PathBuf, kube::Client>>);
+
+impl Upstreams {
+    fn of(&self, identity: &Identity) -> Result<kube::Client> {
+        Ok(match self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(identity.kubeconfig().into()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(identity.client()?).clone(),
+        })
+    }
+}
 
 pub(super) struct Cast(Vec<Part>);
 
@@ -31,7 +45,7 @@ struct Part {
 
 impl Cast {
     /// Starts no process yet.
-    pub(super) async fn new(controllers: &[Controller<'_>], tap: &Arc<Tap>) -> Result<Self> {
+    pub(super) async fn new(controllers: &[Controller<'_>], upstreams: &Upstreams, tap: &Arc<Tap>) -> Result<Self> {
         let mut parts = Vec::new();
         for (index, &Controller { name, identity, at_work, .. }) in controllers.iter().enumerate() {
             let (writer, socket) = (Writer { index, name, alone: controllers.len() == 1 }, Socket::bind().await?);
@@ -43,7 +57,7 @@ impl Cast {
                 "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "namespace": identity.namespace()}}],
             });
             std::fs::write(&kubeconfig, contents.to_string())?;
-            let (upstream, dialect) = (identity.client()?, Dialect::Kubernetes);
+            let (upstream, dialect) = (upstreams.of(identity)?, Dialect::Kubernetes);
             let proxy = socket.serve(Route { writer, side: Side::Kubernetes, upstream, dialect, tap: tap.clone() });
             parts.push(Part { writer, at_work, processes: Mutex::default(), kubeconfig, authority, _proxy: proxy });
         }

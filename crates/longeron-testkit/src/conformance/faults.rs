@@ -11,7 +11,8 @@ use futures::future::try_join_all;
 
 use super::{
     Scenario, Story,
-    run::{self, Recording, Timing},
+    cast::Upstreams,
+    run::{self, Recording, Setting},
     trial::Trial,
 };
 
@@ -22,7 +23,8 @@ const TRIES: usize = 5;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Faults {
-    timing: Timing,
+    beat: Duration,
+    patience: Duration,
     writes_vary: bool,
 }
 
@@ -32,12 +34,12 @@ impl Faults {
     /// Make it their polling period, or several times their first backoff if they do not poll. A stalled or late write
     /// is held for a second.
     pub fn new(beat: Duration) -> Self {
-        Self { timing: Timing { beat, patience: Duration::from_secs(60) }, writes_vary: false }
+        Self { beat, patience: Duration::from_secs(60), writes_vary: false }
     }
 
     /// How long a run may take to end well. The default is a minute.
     pub fn patience(self, patience: Duration) -> Self {
-        Self { timing: Timing { patience, ..self.timing }, ..self }
+        Self { patience, ..self }
     }
 
     /// For controllers whose number of writes depends on timing, as when they report on each other's progress.
@@ -64,10 +66,11 @@ impl Faults {
         open: impl AsyncFn() -> Result<Lane>,
         start: impl AsyncFn(Arc<Lane>, T) -> Result<S>,
     ) -> Result<Report<T>> {
+        let setting = Setting { upstreams: Upstreams::default(), beat: self.beat, patience: self.patience };
         let first = Arc::new(open().await?);
         let mut recordings = Vec::new();
         for &story in stories {
-            let recording = run::record(start(first.clone(), story).await?, self.timing).await;
+            let recording = run::record(start(first.clone(), story).await?, &setting).await;
             recordings.push((story, recording.with_context(|| format!("{story:?} fails with no fault"))?));
         }
         let others = try_join_all((1..lanes).map(|_| open())).await?;
@@ -78,7 +81,7 @@ impl Faults {
         let finished = try_join_all(others.into_iter().map(Arc::new).chain([first]).map(async |lane| {
             let mut finished = Vec::new();
             while let Some((story, clean, trial)) = waiting.lock().ok().and_then(|mut waiting| waiting.next()) {
-                let came = self.rerun(async || start(lane.clone(), story).await, clean, &trial).await;
+                let came = self.rerun(async || start(lane.clone(), story).await, &setting, clean, &trial).await;
                 let came = came.with_context(|| format!("{story:?} fails when {trial}"))?;
                 finished.push((story, trial, came));
             }
@@ -97,11 +100,12 @@ impl Faults {
     async fn rerun<S: Scenario>(
         &self,
         start: impl AsyncFn() -> Result<S>,
+        setting: &Setting,
         clean: &Recording,
         trial: &Trial,
     ) -> Result<bool> {
         for _ in 0..TRIES {
-            if run::rerun(start().await?, self.timing, clean, trial).await? {
+            if run::rerun(start().await?, setting, clean, trial).await? {
                 return Ok(true);
             }
             if self.writes_vary && matches!(trial, Trial::Fault(point, _) if point.index > 0) {

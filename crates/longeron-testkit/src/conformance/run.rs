@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     External, Scenario, Stage,
-    cast::Cast,
+    cast::{Cast, Upstreams},
     discretion::check_discretion,
     proxy::{Caught, Proxy, Route, Socket, Tap},
     trial::{Point, Side, Trial, Way, Writer},
@@ -18,8 +18,9 @@ use super::{
 /// How long a stalled or late write is held: time enough to be overtaken.
 pub(super) const HOLD: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
+/// What all runs share.
+pub(super) struct Setting {
+    pub(super) upstreams: Upstreams,
     pub(super) beat: Duration,
     pub(super) patience: Duration,
 }
@@ -30,8 +31,8 @@ pub(super) struct Recording {
     shape: Value,
 }
 
-pub(super) async fn record(scenario: impl Scenario, timing: Timing) -> Result<Recording> {
-    let mut run = Run::new(scenario, timing, None).await?;
+pub(super) async fn record(scenario: impl Scenario, setting: &Setting) -> Result<Recording> {
+    let mut run = Run::new(scenario, setting, None).await?;
     let recording = async {
         run.prepare(1).await?;
         run.scenario.begin().await?;
@@ -43,8 +44,13 @@ pub(super) async fn record(scenario: impl Scenario, timing: Timing) -> Result<Re
 }
 
 /// False if the story ended without the write that was to go wrong.
-pub(super) async fn rerun(scenario: impl Scenario, timing: Timing, clean: &Recording, trial: &Trial) -> Result<bool> {
-    let mut run = Run::new(scenario, timing, Some(trial)).await?;
+pub(super) async fn rerun(
+    scenario: impl Scenario,
+    setting: &Setting,
+    clean: &Recording,
+    trial: &Trial,
+) -> Result<bool> {
+    let mut run = Run::new(scenario, setting, Some(trial)).await?;
     let came = run.undergo(&clean.shape, trial).await;
     run.conclude(came).await
 }
@@ -58,20 +64,20 @@ struct Run<S> {
 }
 
 impl<S: Scenario> Run<S> {
-    async fn new(scenario: S, Timing { beat, patience }: Timing, trial: Option<&Trial>) -> Result<Self> {
+    async fn new(scenario: S, setting: &Setting, trial: Option<&Trial>) -> Result<Self> {
         let troubles_watches = matches!(trial, Some(Trial::Watches(_)));
         let external = match scenario.external()? {
             Some(service) => Some((Socket::bind().await?, service)),
             None => None,
         };
         let external_url = external.as_ref().map(|(socket, _)| socket.url.clone());
-        let stage = Stage { tap: Tap::new(), external_url, troubles_watches, patience };
-        let cast = Cast::new(&scenario.controllers(&stage), &stage.tap).await?;
+        let stage = Stage { tap: Tap::new(), external_url, troubles_watches, patience: setting.patience };
+        let cast = Cast::new(&scenario.controllers(&stage), &setting.upstreams, &stage.tap).await?;
         let (writer, tap) = (cast.first()?, stage.tap.clone());
         let external = external.map(|(socket, External { upstream, dialect })| {
             socket.serve(Route { writer, side: Side::External, upstream, dialect, tap })
         });
-        Ok(Self { scenario, stage, cast, beat, _external: external })
+        Ok(Self { scenario, stage, cast, beat: setting.beat, _external: external })
     }
 
     fn start(&self, writer: Writer) -> Result<()> {

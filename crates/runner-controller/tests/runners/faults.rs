@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The least that `docs/guarantees.md` claims.
-const FAULT_POINTS: usize = 120;
+const FAULT_POINTS: usize = 150;
 const LANES: usize = 4;
 /// Three times the controllers' first backoff.
 const BEAT: Duration = Duration::from_millis(150);
@@ -109,10 +109,14 @@ impl Scenario for Run {
     }
 
     async fn clean_up(&self) -> Result<()> {
+        let (stack, pool) = (&self.lane.stack, self.pool());
+        // Every later run would have to read them again.
+        for event in pool.events().await? {
+            stack.remove(&event).await?;
+        }
         if self.story == Story::Delete {
             return Ok(());
         }
-        let (stack, pool) = (&self.lane.stack, self.pool());
         for object in pool.composites().await?.iter().chain([&pool.claim]) {
             stack.patch(object, json!({"metadata": {"finalizers": null}})).await?;
             stack.remove(object).await?;
