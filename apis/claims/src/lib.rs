@@ -13,10 +13,11 @@ pub const VERSION: &str = "v1alpha1";
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ClaimOfferSpec {
-    /// The cluster-scoped custom resource that claims bind to. It cannot change.
-    #[schemars(extend("x-kubernetes-validations" = [
-        {"rule": "self == oldSelf", "message": "cannot change: delete the offer and make another"},
-    ]))]
+    /// The cluster-scoped custom resource that claims bind to. Only its version can change.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self.kind == oldSelf.kind && self.apiVersion.split('/')[0] == oldSelf.apiVersion.split('/')[0]",
+        "message": "group and kind cannot change: delete the offer and make another",
+    }]))]
     pub composite_ref: CompositeRef,
     /// The names of the claim's kind, which has the composite's group and version. `kind` and `plural` cannot change.
     #[schemars(extend("x-kubernetes-validations" = [{

@@ -71,8 +71,18 @@ impl Composite for RunnerPools {
         if let Some(request) = pool.annotations.get(ROTATE_REQUESTED) {
             runner = runner.with_annotation(ROTATE_REQUESTED, request);
         }
-        Ok(report(children.get(&role)).with_child(role, runner))
+        let mut desired = report(children.get(&role));
+        // A mistyped owner must not cost the team the runner that works.
+        if !children.get(&role).is_some_and(works) {
+            let predecessors = children.iter().filter(|(_, runner)| works(runner));
+            desired = predecessors.fold(desired, |desired, (role, _)| desired.keeping(role));
+        }
+        Ok(desired.with_child(role, runner))
     }
+}
+
+fn works(runner: &Observed) -> bool {
+    runner.connection_details.as_ref().is_some_and(|details| details.get("token").is_some())
 }
 
 fn report(runner: Option<&Observed>) -> Desired<Status> {

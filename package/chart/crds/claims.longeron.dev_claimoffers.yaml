@@ -75,7 +75,9 @@ spec:
                 - message: "kind and plural cannot change: delete the offer and make another"
                   rule: self.kind == oldSelf.kind && self.plural == oldSelf.plural
               compositeRef:
-                description: The cluster-scoped custom resource that claims bind to. It cannot change.
+                description: >-
+                  The cluster-scoped custom resource that claims bind to. Only its version can
+                  change.
                 properties:
                   apiVersion:
                     description: Its group and version, such as `example.org/v1`.
@@ -92,8 +94,10 @@ spec:
                 - kind
                 type: object
                 x-kubernetes-validations:
-                - message: "cannot change: delete the offer and make another"
-                  rule: self == oldSelf
+                - message: "group and kind cannot change: delete the offer and make another"
+                  rule: >-
+                    self.kind == oldSelf.kind && self.apiVersion.split('/')[0] ==
+                    oldSelf.apiVersion.split('/')[0]
               writeConnectionSecretsToNamespace:
                 description: >-
                   Where a composite is told to write its connection Secret when its claim asks

@@ -208,3 +208,24 @@ async fn claims_and_their_offer_can_be_deleted_after_the_composites_crd() -> Res
     kinds.offer().delete().await?;
     kinds.claim_crd().goes().await
 }
+
+#[tokio::test]
+async fn an_offer_moves_to_a_new_version_with_its_claims() -> Result<()> {
+    let world = World::new(Kinds::own("moving", Shape::V2).await?.offered().await?).await?;
+    let kinds = &world.kinds;
+    let composite = world.bind(json!({"spec": {"resourceRef": world.composite("named").reference()}})).await?;
+    let (mut crd, uid) = (kinds.crd(), composite.uid().await?);
+    let v1 = crd["spec"]["versions"][0].take();
+    crd["spec"]["versions"] = json!([merged(v1.clone(), json!({"storage": false})), merged(v1, json!({"name": "v2"}))]);
+    kinds.apply(&crd).await?;
+
+    let reference = json!({"compositeRef": {"apiVersion": format!("{}/v2", kinds.group)}});
+    kinds.offer().patch(json!({"spec": reference})).await?;
+    kinds.claim_crd().becomes(json!({"status": {"storedVersions": ["v1", "v2"]}})).await?;
+    kinds.served().await?;
+    // Through the old version, as a manifest in Git would.
+    world.claim.patch(json!({"spec": {"size": 2}})).await?;
+    composite.becomes(json!({"metadata": {"uid": uid}, "spec": {"size": 2}})).await?;
+    world.claim.delete().await?;
+    composite.is_absent().await
+}

@@ -79,6 +79,14 @@ pub(super) fn next(
     }
 }
 
+/// Whether `other`, which names the same missing XR as `claim`, is the one to make it again.
+///
+/// A claim that was refused has no finalizer, and must not take the name in the moment that the XR is gone.
+pub(super) fn has_precedence(other: &Object, claim: &Object) -> bool {
+    let is_held = |it: &Object| it.meta.has_finalizer(keys::CLAIM_FINALIZER);
+    is_held(other) && !other.meta.is_deleting() && !is_held(claim)
+}
+
 /// Why `claim` may not bind `xr`. It does not say whose the XR is, which is not for another tenant to know.
 fn objection(shape: &Shape, claim: &Object, xr: &Object) -> Option<String> {
     let namespace = claim.meta.namespace.as_deref().unwrap_or_default();
@@ -129,6 +137,13 @@ mod tests {
             Step::Create(key) => Step::Create(key),
             Step::Refuse(_) => Step::Refuse(String::new()),
         }
+    }
+
+    #[test]
+    fn a_deleted_xr_comes_back_to_the_claim_that_had_it() {
+        let (had, refused) = (object(json!({"metadata": {"finalizers": [keys::CLAIM_FINALIZER]}})), Object::default());
+        assert!(has_precedence(&had, &refused) && !has_precedence(&refused, &had));
+        assert!(!has_precedence(&had, &had) && !has_precedence(&refused, &refused));
     }
 
     #[test]

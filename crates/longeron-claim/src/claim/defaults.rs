@@ -9,26 +9,30 @@ pub(super) type Path = Vec<String>;
 
 /// Where `claim` holds a default, `xr` has a value, and that value did not come from the claim, as `outline` tells.
 pub(super) fn suspects(schema: &Value, claim: &Value, xr: &Value, outline: &Value) -> Vec<Path> {
-    let shared = claim.as_object().into_iter().flatten().filter(|(field, _)| !xr[field].is_null());
-    let per_field = shared.flat_map(|(field, value)| {
-        let schema = &schema["properties"][field];
-        let inner = match value {
-            Value::Object(_) if schema["properties"].is_object() => {
-                suspects(schema, value, &xr[field], &outline[field])
-            }
-            _ => Vec::from_iter((schema["default"] == *value && outline[field].is_null()).then(Path::new)),
-        };
+    let mut paths = defaulted(schema, &[], claim);
+    paths.retain(|path| !at(xr, path, "").is_null() && at(outline, path, "").is_null());
+    paths
+}
+
+/// `inherited` is what the defaults of enclosing objects would put here.
+fn defaulted(schema: &Value, inherited: &[&Value], value: &Value) -> Vec<Path> {
+    let defaults = || inherited.iter().copied().chain([&schema["default"]]);
+    let Value::Object(fields) = value else { return Vec::from_iter(defaults().any(|it| it == value).then(Path::new)) };
+    let per_field = fields.iter().flat_map(|(field, value)| {
+        let inherited: Vec<_> = defaults().map(|default| &default[field]).collect();
+        let inner = defaulted(&schema["properties"][field], &inherited, value);
         inner.into_iter().map(move |rest| [vec![field.clone()], rest].concat())
     });
     per_field.collect()
 }
 
+fn at<'a>(root: &'a Value, path: &Path, prefix: &str) -> &'a Value {
+    path.iter().fold(root, |value, field| &value[format!("{prefix}{field}")])
+}
+
 /// Whether the author of `claim`, a whole object, is known to have written the field. Only the two kinds of apply tell.
 pub(super) fn is_written(claim: &Value, path: &Path) -> bool {
-    let has = |root: &Value, prefix: &str| {
-        let fields = ["spec"].into_iter().chain(path.iter().map(String::as_str));
-        !fields.fold(root, |value, field| &value[format!("{prefix}{field}")]).is_null()
-    };
+    let has = |root: &Value, prefix: &str| !at(&root[format!("{prefix}spec")], path, prefix).is_null();
     let last_applied = claim["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
     let mut managers = claim["metadata"]["managedFields"].as_array().into_iter().flatten();
     last_applied.and_then(|text| serde_json::from_str(text).ok()).is_some_and(|manifest| has(&manifest, ""))
@@ -40,5 +44,21 @@ pub(super) fn remove(spec: &mut Value, path: &Path) {
         && let Some(Value::Object(parent)) = parents.iter().try_fold(spec, |value, field| value.get_mut(field))
     {
         parent.remove(last);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_default_is_found_at_whichever_level_gives_it() {
+        let disk = json!({"default": {"size": 20}, "properties": {"size": {}, "kind": {"default": "ssd"}, "zone": {}}});
+        let schema = json!({"properties": {"disk": disk}});
+        let claim = json!({"disk": {"size": 20, "kind": "ssd", "zone": "a"}});
+        let xr = json!({"disk": {"size": 500, "kind": "hdd", "zone": "b"}});
+        assert_eq!(suspects(&schema, &claim, &xr, &json!({"disk": {"kind": 0}})), [["disk", "size"]]);
     }
 }

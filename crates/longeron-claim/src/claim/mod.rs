@@ -28,6 +28,8 @@ pub(crate) struct Binder {
     composites: Arc<Store>,
     /// XRs, by the claim that their back-reference names.
     bound: Arc<Index>,
+    /// Claims, by the XR that their `resourceRef` names.
+    wanted: Arc<Index>,
     /// Has the offer check its rights again.
     tell_offer: Box<dyn Fn() + Send + Sync>,
 }
@@ -49,7 +51,7 @@ impl Binder {
             }
         });
         let composites = Store::new(Api::new(&context.client, shape.composite.clone()), Filter::All, {
-            let (shape, queue, bound) = (shape.clone(), queue.clone(), bound.clone());
+            let (shape, queue, bound, wanted) = (shape.clone(), queue.clone(), bound.clone(), wanted.clone());
             move |change| {
                 let [old, new] = [change.old, change.new].map(|xr| Claimant::of(xr?, &shape.claim).key());
                 bound.update(change.key, &old, &new);
@@ -58,7 +60,7 @@ impl Binder {
                 }
             }
         });
-        Arc::new(Self { context: context.clone(), shape, queue, claims, composites, bound, tell_offer })
+        Arc::new(Self { context: context.clone(), shape, queue, claims, composites, bound, wanted, tell_offer })
     }
 
     /// Binds until `term` ends.
@@ -73,12 +75,19 @@ impl Binder {
         cached.filter(|xr| binding::is_bound(&self.shape, xr, claim)).collect()
     }
 
+    /// Whether the composite's CRD has gone. A version that is no longer served gives 404 too, with its XRs still there.
+    async fn is_uninstalled(&self) -> Result<bool, ApiError> {
+        let kind = &self.shape.composite;
+        let name = Key::new(None, &format!("{}.{}", kind.plural, kind.group));
+        Ok(Api::crds(&self.context.client).get(&name).await?.is_none())
+    }
+
     /// Every XR that names `claim`, from the API server: a cache that lags would leak one, or lead to a second.
     async fn live_for(&self, claim: &Key, named: Option<Key>) -> Result<Vec<Arc<Object>>, ApiError> {
         let namespace = claim.namespace.as_deref().unwrap_or_default();
         let labels = format!("{}={},{}={namespace}", keys::CLAIM_NAME, claim.name, keys::CLAIM_NAMESPACE);
         let listed = match self.composites.api.list(None, &labels).await {
-            Err(error) if error.is_not_found() => Vec::new(),
+            Err(error) if error.is_not_found() && self.is_uninstalled().await? => Vec::new(),
             listed => listed?,
         };
         let mut found: Vec<_> = listed.into_iter().map(|xr| self.composites.offer(xr)).collect();

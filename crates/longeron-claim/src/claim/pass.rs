@@ -48,7 +48,10 @@ pub(super) async fn run(binder: &Binder, key: &Key) -> Result<()> {
 
 async fn remove_strays(binder: &Binder, key: &Key) -> Result<()> {
     for xr in binder.cached_for(key) {
-        let is_stray = |claim: Option<Arc<Object>>| binding::is_stray(&binder.shape, claim.as_deref(), &xr);
+        let is_stray = |claim: Option<Arc<Object>>| {
+            claim.as_ref().is_none_or(|it| !is_paused(&it.meta))
+                && binding::is_stray(&binder.shape, claim.as_deref(), &xr)
+        };
         if is_stray(binder.claims.get(key)) && is_stray(binder.claims.refresh(key).await?) {
             binder
                 .composites
@@ -148,7 +151,16 @@ impl Pass<'_> {
             Some(key) => Some((key.clone(), binder.composites.refresh(&key).await?)),
             None => None,
         };
-        Ok(binding::next(&binder.shape, &self.claim, target, &bound))
+        let is_spoken_for = |xr: &Key| {
+            let mut others = binder.wanted.referrers(xr).into_iter().filter_map(|key| binder.claims.get(&key));
+            others.any(|other| binding::has_precedence(&other, &self.claim))
+        };
+        Ok(match binding::next(&binder.shape, &self.claim, target, &bound) {
+            Step::Create(xr) if is_spoken_for(&xr) => {
+                Step::Refuse(format!("spec.resourceRef names {xr}, which is another claim's: remove the field"))
+            }
+            step => step,
+        })
     }
 
     /// Saves `resourceRef` and the finalizer.
@@ -202,16 +214,28 @@ impl Pass<'_> {
         composites.patch(&xr, patch, Write::Plain).await.context("cannot update the composite resource")
     }
 
+    /// An XR that stayed unconfirmed would pass for a stray once its claim had been let go.
+    async fn update_or_confirm(&self, xr: &Arc<Object>) -> Result<Arc<Object>> {
+        let updated = self.update(xr.clone()).await;
+        if binding::is_unconfirmed(xr) && updated.as_ref().is_err_and(|error| !is_stale(error)) {
+            self.binder.composites.patch(xr, propagate::confirmation(), Write::Plain).await?;
+        }
+        updated
+    }
+
     async fn synchronise(&mut self, xr: Arc<Object>) -> Result<()> {
         self.progress = Progress::Bound(xr.clone(), Secret::Unknown);
         // An XR is confirmed only by a claim that is seen to name it after it exists. Any later deletion then finds it.
-        match propagate::up(&self.binder.shape, &self.claim, &xr.content()) {
-            Some(patch) => self.patch(patch).await?,
-            None if binding::is_unconfirmed(&xr) => self.binder.claims.confirm(&self.claim).await?,
-            None => {}
-        }
-        // An edit that the XR refuses must not keep a new token from the claim.
-        let updated = if xr.meta.is_deleting() { Ok(xr.clone()) } else { self.update(xr.clone()).await };
+        let reflected = match propagate::up(&self.binder.shape, &self.claim, &xr.content()) {
+            Some(patch) => self.patch(patch).await,
+            None if binding::is_unconfirmed(&xr) => Ok(self.binder.claims.confirm(&self.claim).await?),
+            None => Ok(()),
+        };
+        let updated = match reflected {
+            Ok(()) if !xr.meta.is_deleting() => self.update_or_confirm(&xr).await,
+            reflected => reflected.map(|()| xr.clone()),
+        };
+        // An edit that the claim or the XR refuses must not keep a new token from the claim.
         if updated.as_ref().is_err_and(is_stale) {
             return updated.map(drop);
         }
@@ -228,11 +252,13 @@ impl Pass<'_> {
                 // The first copy waits for the details to be complete. Later ones do not, or it could go stale.
                 let is_due = holds(&Value::Object(xr.status()), "Ready") || slot.published_at(owner).is_some();
                 let details = if is_due { self.secrets.details_of(xr).await? } else { None };
-                let result = match details {
-                    Some(details) => self.secrets.publish(owner, &mut slot, &details).await,
+                let result = match &details {
+                    Some(details) => self.secrets.publish(owner, &mut slot, details).await,
                     None => Ok(()),
                 };
-                (slot.published_at(owner).map_or(Secret::Awaited, |at| Secret::Published(at.into())), result)
+                // With no source, a copy that is there may be of an earlier XR's.
+                let published_at = slot.published_at(owner).filter(|_| details.is_some());
+                (published_at.map_or(Secret::Awaited, |at| Secret::Published(at.into())), result)
             }
         };
         self.progress = Progress::Bound(xr.clone(), state);

@@ -60,10 +60,14 @@ impl Wanted {
     pub(super) fn patch(self, xr: &Value) -> Option<Value> {
         let followed = applied::patch(xr, &self.followed);
         let pinned = (!applied::covers(xr, &self.pinned)).then_some(self.pinned);
-        let confirmed =
-            xr["metadata"]["annotations"].get(keys::UNCONFIRMED).map(|_| annotation(keys::UNCONFIRMED, None));
+        let confirmed = xr["metadata"]["annotations"].get(keys::UNCONFIRMED).map(|_| confirmation());
         combine([followed, pinned, confirmed])
     }
+}
+
+/// The patch that confirms an XR.
+pub(super) fn confirmation() -> Value {
+    annotation(keys::UNCONFIRMED, None)
 }
 
 fn is_reserved(key: &str) -> bool {

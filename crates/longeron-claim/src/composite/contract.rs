@@ -133,6 +133,7 @@ impl Child {
 pub struct Desired<S> {
     pub(super) status: S,
     pub(super) children: BTreeMap<String, Child>,
+    pub(super) kept: Vec<String>,
     pub(super) ready: bool,
     pub(super) details: Option<ConnectionDetails>,
     pub(super) conditions: BTreeMap<&'static str, Option<String>>,
@@ -141,12 +142,19 @@ pub struct Desired<S> {
 impl<S> Desired<S> {
     /// No children, and not ready.
     pub fn new(status: S) -> Self {
-        Self { status, children: BTreeMap::new(), ready: false, details: None, conditions: BTreeMap::new() }
+        let (children, conditions) = Default::default();
+        Self { status, children, kept: Vec::new(), ready: false, details: None, conditions }
     }
 
     /// Adds a child. Its role identifies it: another role, kind or namespace replaces it.
     pub fn with_child(mut self, role: impl Into<String>, child: Child) -> Self {
         self.children.insert(role.into(), child);
+        self
+    }
+
+    /// Leaves the child in this role as it is, such as one that must serve until its successor is ready.
+    pub fn keeping(mut self, role: impl Into<String>) -> Self {
+        self.kept.push(role.into());
         self
     }
 

@@ -128,7 +128,7 @@ impl<C: Composite> Pass<'_, C> {
         }
         let desired = plan::compose(&candidates, |children| self.composer.composite.compose(&xr, children))?;
         // An edit that a child refuses must not keep a new secret from the XR.
-        let arranged = self.arrange(plan::assign(&candidates, &desired.children)).await;
+        let arranged = self.arrange(plan::assign(&candidates, &desired.children), &desired.kept).await;
         if arranged.as_ref().is_err_and(is_stale) {
             return arranged;
         }
@@ -154,7 +154,7 @@ impl<C: Composite> Pass<'_, C> {
     }
 
     /// Names the new children, saves the names, and only then creates, updates and deletes.
-    async fn arrange(&mut self, Assignment { wanted, unwanted }: Assignment<'_>) -> Result<()> {
+    async fn arrange(&mut self, Assignment { wanted, unwanted }: Assignment<'_>, kept: &[String]) -> Result<()> {
         let mut references = Vec::new();
         for (role, child, filler) in &wanted {
             references.push(match filler {
@@ -162,9 +162,10 @@ impl<C: Composite> Pass<'_, C> {
                 None => self.name(role, child).await?,
             });
         }
-        let doomed: Vec<_> = unwanted.iter().filter_map(|it| Some((&it.reference, it.object.as_ref()?))).collect();
+        let mut doomed: Vec<_> = unwanted.iter().filter_map(|it| Some((&it.reference, it.object.as_ref()?))).collect();
         let creates = wanted.iter().any(|(.., filler)| filler.is_none_or(|it| it.object.is_none()));
         let saved = self.save(doomed.iter().map(|it| it.0).chain(&references).cloned().collect()).await?;
+        doomed.retain(|(reference, _)| !kept.contains(&reference.role));
         if !saved && (creates || doomed.iter().any(|(_, child)| !child.meta.is_deleting())) {
             self.composer.store.confirm(&self.xr).await?;
         }

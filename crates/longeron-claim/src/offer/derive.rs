@@ -46,7 +46,7 @@ pub(crate) fn crd(
     if schema["properties"]["spec"]["required"].is_array() {
         schema["required"] = json!(["spec"]);
     }
-    let crd = json!({
+    let mut crd = json!({
         "metadata": {"name": format!("{}.{group}", names.plural), "annotations": {keys::OFFER: offer, keys::OFFERED: offered}},
         "spec": {
             "group": group,
@@ -69,6 +69,9 @@ pub(crate) fn crd(
             }],
         },
     });
+    if ["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{group}").ends_with(&format!(".{domain}"))) {
+        crd["metadata"]["annotations"]["api-approved.kubernetes.io"] = json!("unapproved, derived by a ClaimOffer");
+    }
     Ok(without_nulls(crd))
 }
 
@@ -99,6 +102,13 @@ pub(super) fn part(root: &Value, name: &str) -> Value {
 fn spec(mut spec: Value, delete_policy: &str) -> Value {
     let nested = spec["properties"]["crossplane"]["properties"].clone();
     drop_fields(&mut spec, &SPEC_MACHINERY);
+    if let Some(spec) = spec.as_object_mut() {
+        // A rule such as `self == oldSelf` would refuse the write of `resourceRef`.
+        let freezes = |rule: &Value| {
+            rule["rule"].as_str().is_some_and(|it| it.split("oldSelf").skip(1).any(|rest| !rest.starts_with('.')))
+        };
+        edit(spec, "x-kubernetes-validations", |rules| rules.as_array_mut().map(|it| it.retain(|rule| !freezes(rule))));
+    }
     for field in SELECTION {
         if let Some(mut schema) = nested.get(field).or(spec["properties"].get(field)).cloned() {
             // The XR gets these itself. On the claim they would pass for its author's choice.
@@ -185,4 +195,17 @@ fn columns(theirs: &Value) -> Vec<Value> {
     let ours = [condition_column("Synced"), condition_column("Ready"), secret].map(|it| json!(it));
     let theirs = theirs.as_array().into_iter().flatten().filter(is_own).cloned();
     ours.into_iter().chain(theirs).chain([json!(age_column())]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_rules_that_a_claim_can_meet_are_kept() {
+        let rules =
+            ["self == oldSelf", "has(self.claimRef)", "self.size >= oldSelf.size"].map(|it| json!({"rule": it}));
+        let derived = spec(json!({"type": "object", "x-kubernetes-validations": rules}), "Background");
+        assert_eq!(derived["x-kubernetes-validations"], json!([rules[2]]));
+    }
 }

@@ -64,10 +64,12 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     // XRs can be found and deleted through any version.
     let reachable = version.or(served().next()).and_then(|it| it["name"].as_str()).unwrap_or(&claim.version);
     let plural = composite["names"]["plural"].as_str().or_else(|| offered(claim_crd)?.split('.').next());
+    // Until their CRD has moved to the offer's version, claims are reached through the one that it has.
+    let stored = claim_crd.and_then(storage_version);
     let shape = |duty| {
         Some(Shape {
             composite: resource(&claim.group, reachable, &spec.composite_ref.kind, plural?),
-            claim: claim.clone(),
+            claim: resource(&claim.group, stored.as_ref().unwrap_or(&claim.version), &claim.kind, &claim.plural),
             duty,
             schema: version.map_or(Value::Null, |it| derive::part(&it["schema"]["openAPIV3Schema"], "spec")),
             enforced: facts.xrd["enforcedCompositionRef"].is_object(),
@@ -80,7 +82,7 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     let owns_crd = claim_crd.is_some() && taken.is_none();
     if let Some(why) = why_aside(facts, owns_crd) {
         // Claims that we bound earlier still hold our finalizer.
-        let is_served = claim_crd.is_some_and(|crd| serves(crd, &claim));
+        let is_served = claim_crd.is_some_and(|crd| has_kind(crd, &claim.kind));
         let had_claims = is_served && facts.offer.has_finalizer(keys::OFFER_FINALIZER);
         return stopped(unready("OfferedByCrossplane", why), shape(Duty::StandAside).filter(|_| had_claims), false);
     }
@@ -94,6 +96,11 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
             ("InvalidComposite", format!("{kind} is namespaced, so it needs no claim: offer a cluster-scoped kind"))
         }
         None => ("InvalidComposite", format!("the CRD of {kind} does not serve the version {}", claim.version)),
+        // Claims are not converted, so the new schema would prune fields that the composite's webhook renames.
+        Some(_) if composite["conversion"]["strategy"] == "Webhook" && stored.iter().any(|it| *it != claim.version) => {
+            let stored = stored.as_deref().unwrap_or_default();
+            ("InvalidComposite", format!("a webhook converts {kind}, and cannot convert claims: offer {stored} again"))
+        }
         Some(version) => {
             let delete_policy = facts.xrd["defaultCompositeDeletePolicy"].as_str();
             let (offer, names) = (facts.offer.name.as_str(), &spec.claim_names);
@@ -105,10 +112,14 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     stopped(unready(reason, format!("{why} (spec.compositeRef)")), shape, owns_crd)
 }
 
-fn serves(crd: &Object, kind: &ApiResource) -> bool {
-    let spec = &crd.content()["spec"];
-    let mut versions = spec["versions"].as_array().into_iter().flatten();
-    spec["names"]["kind"] == kind.kind && versions.any(|it| it["name"] == kind.version && it["served"] == true)
+fn has_kind(crd: &Object, kind: &str) -> bool {
+    crd.content()["spec"]["names"]["kind"] == kind
+}
+
+fn storage_version(crd: &Object) -> Option<String> {
+    let content = crd.content();
+    let version = content["spec"]["versions"].as_array()?.iter().find(|it| it["storage"] == true)?;
+    version["name"].as_str().map(Into::into)
 }
 
 fn why_aside(facts: &Facts, owns_crd: bool) -> Option<String> {
@@ -132,22 +143,33 @@ fn why_taken(facts: &Facts, crd: &Object) -> Option<String> {
         _ if composite.is_none() && crd.meta.annotation(keys::OFFER) != Some(&facts.offer.name) => {
             "was made by another offer".into()
         }
-        _ if !serves(crd, &claim_kind(facts.spec)) => "has another kind or version".into(),
+        _ if !has_kind(crd, &facts.spec.claim_names.kind) => "has another kind".into(),
         _ => return None,
     };
-    Some(format!("the CRD {} {why}: choose another spec.claimNames.plural", crd.meta.name))
+    Some(format!(
+        "the CRD {} {why}: delete this offer, and make one with another spec.claimNames.plural",
+        crd.meta.name
+    ))
 }
 
 /// The patch that makes the claim's CRD `wanted`. While an offer is being deleted, it refuses new claims.
 pub(super) fn crd_patch(current: &Object, wanted: Option<&Value>, closed: bool) -> Option<Value> {
     let current = current.content();
     let wanted = wanted.unwrap_or(&current);
-    let mut versions = wanted["spec"]["versions"].clone();
-    if let Some(root) = versions.pointer_mut("/0/schema/openAPIV3Schema").filter(|_| closed) {
+    let mut offered = wanted["spec"]["versions"][0].clone();
+    if let Some(root) = offered.pointer_mut("/schema/openAPIV3Schema").filter(|_| closed) {
         let message = "the ClaimOffer of this kind is being deleted, so it takes no new claims";
         root["x-kubernetes-validations"] =
             json!([{"rule": "oldSelf.hasValue()", "optionalOldSelf": true, "message": message}]);
     }
+    // Earlier versions stay, as other names for the offered one: stored claims and their manifests still use them.
+    let names = current["spec"]["versions"].as_array().into_iter().flatten().map(|it| &it["name"]);
+    let earlier = names.filter(|name| **name != offered["name"]).map(|name| {
+        let mut version = offered.clone();
+        (version["name"], version["storage"]) = (name.clone(), json!(false));
+        version
+    });
+    let versions: Value = [offered.clone()].into_iter().chain(earlier).collect();
     let mut patch = json!({});
     if versions != current["spec"]["versions"] {
         patch["spec"]["versions"] = versions;
@@ -170,9 +192,10 @@ pub(super) fn is_established(crd: &Object) -> bool {
 pub(super) fn readiness(crd: &Object) -> Condition {
     let theirs = Value::Object(crd.status());
     match status::condition(&theirs, "NamesAccepted").filter(|it| it.status == "False") {
-        Some(refusal) => {
-            unready("NameTaken", format!("{}: change spec.claimNames", refusal.message.unwrap_or_default()))
-        }
+        Some(refusal) => unready(
+            "NameTaken",
+            format!("{}: offer it under other spec.claimNames", refusal.message.unwrap_or_default()),
+        ),
         None if is_established(crd) && !crd.meta.is_deleting() => Condition::new("Ready", true, "Offered"),
         None => unready("Establishing", format!("waiting for the API server to serve {}", crd.meta.name)),
     }

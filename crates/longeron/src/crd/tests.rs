@@ -5,6 +5,10 @@ use async_trait::async_trait;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use longeron_core::wire::Status;
 use longeron_core::{Column, Credentials, ManagedKind, Reference, Source, TokenSpec};
+use longeron_kube::crd::{
+    output::{to_yaml, write},
+    schema,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -112,6 +112,17 @@ async fn another_project_or_scope_replaces_the_runner() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_mistyped_project_does_not_cost_the_runner_that_works() -> Result<()> {
+    let pool = ready_pool(json!({"projectId": PROJECT_ID})).await?;
+    let before = pool.ready().await?.in_gitlab.id;
+    pool.apply(json!({"projectPath": "acme/typo"})).await?;
+    pool.stack.condition(&pool.claim, "RunnerReady", "False", "acme/typo").await?;
+    pool.apply(json!({"projectId": PROJECT_ID})).await?;
+    assert_eq!(pool.ready().await?.in_gitlab.id, before);
+    pool.finish().await
+}
+
+#[tokio::test]
 async fn a_missing_provider_config_is_explained_on_the_claim_until_it_is_there() -> Result<()> {
     let stack = Stack::shared().await?;
     let pool = Pool::new(stack, &Team::without_config(stack).await?, "build");
