@@ -1,5 +1,6 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 DEBUG := $(TARGET_DIR)/debug
+RELEASE := $(TARGET_DIR)/release
 PACKAGE_DIR := package
 REFERENCE := docs/reference.md
 
@@ -51,7 +52,7 @@ define newline
 endef
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev test soak e2e e2e-crossplane compat build static package push generate lint deny
+.PHONY: help demo dev test soak bench e2e e2e-crossplane compat build static package push generate lint deny
 .PHONY: debug-binaries test-binaries need-cargo need-registry
 
 help: ## List these commands
@@ -69,6 +70,11 @@ test: debug-binaries ## Run every test, against a real API server
 soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count leaks. Takes RUNNERS, DURATION (seconds), SEED
 	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
 	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
+
+bench: need-cargo ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds)
+	cargo build --locked --release -p provider-gitlab -p longeron-tests --bin provider-gitlab --bin bench
+	$(WITH_KUBE) "$(RELEASE)/bench" --provider "$(RELEASE)/provider-gitlab" --output "$(TARGET_DIR)/bench" \
+	  $(if $(PEER),--peer "$(PEER)") $(if $(N),--runners "$(N)") $(if $(POLL),--poll "$(POLL)")
 
 e2e: push ## Test teardown, the images as pods, and claims, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY
 	$(E2E) cluster

@@ -1,5 +1,5 @@
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -25,6 +25,13 @@ pub fn provider_binary() -> Result<PathBuf> {
     let found =
         this.ancestors().skip(1).take(2).map(|directory| directory.join("provider-gitlab")).find(|it| it.exists());
     found.context("provider-gitlab is not built: run `make test`")
+}
+
+/// The CRDs that a provider's binary prints for an API domain.
+pub fn crds_of(binary: &Path, domain: &str) -> Result<Vec<CustomResourceDefinition>> {
+    let output = Command::new(binary).args(["crds", "--api-domain", domain]).output()?;
+    ensure!(output.status.success(), "cannot print the CRDs: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_saphyr::from_multiple(str::from_utf8(&output.stdout)?)?)
 }
 
 /// The provider's CRDs and role under one API domain of the shared cluster, and its process.
@@ -70,9 +77,7 @@ impl Installation {
     /// One under this domain, with no process, and its CRDs not yet installed.
     pub async fn uninstalled(domain: String) -> Result<Arc<Self>> {
         let cluster = Cluster::shared().await?;
-        let output = Command::new(provider_binary()?).args(["crds", "--api-domain", &domain]).output()?;
-        ensure!(output.status.success(), "cannot print the CRDs: {}", String::from_utf8_lossy(&output.stderr));
-        let crds: Vec<_> = serde_saphyr::from_multiple(str::from_utf8(&output.stdout)?)?;
+        let crds = crds_of(&provider_binary()?, &domain)?;
         let identity = cluster.provider_identity(&domain.replace('.', "-"), &crds).await?;
         Ok(Arc::new(Self { cluster, domain, crds, identity, processes: Mutex::default() }))
     }
@@ -97,6 +102,12 @@ impl Installation {
         let process = Arc::new(Process::spawn(command)?);
         self.processes().push(process.clone());
         Ok(process)
+    }
+
+    /// Gives its processes Crossplane's role for all of its CRDs but these.
+    pub async fn grant_all_but(&self, barred: &[CustomResourceDefinition]) -> Result<()> {
+        let granted: Vec<_> = self.crds.iter().filter(|crd| !barred.contains(crd)).cloned().collect();
+        self.cluster.provider_identity(&self.domain.replace('.', "-"), &granted).await.map(drop)
     }
 
     /// The user that its processes run as.

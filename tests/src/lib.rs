@@ -4,6 +4,6 @@ mod installation;
 mod runner;
 mod world;
 
-pub use installation::{Installation, provider_binary};
+pub use installation::{Installation, crds_of, provider_binary};
 pub use runner::{Kind, Owner, Runner};
 pub use world::World;

@@ -101,7 +101,7 @@ pub struct RunnerState {
     /// GitLab's summary: `never_contacted`, `online`, `offline`, `paused` or `stale`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
-    /// When an agent last used its token. It lags by up to an hour, so that a busy runner causes few writes.
+    /// When an agent last used its token. While the runner is online it lags by up to a day, to save writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contacted_at: Option<Time>,
 }

@@ -6,7 +6,7 @@ use gitlab_api_types::{
     RunnerSettings, RunnerState,
     groups::{self, Group, Parameters, State},
 };
-use gitlab_client::{Owner, PathKind, Runner};
+use gitlab_client::{Home, Owner, OwnerPath, PathKind, Runner, Server};
 
 /// Manages runners that a group owns. Build it with `default`.
 pub type GroupRunners = Runners<GroupScope>;
@@ -19,6 +19,7 @@ impl Scope for GroupScope {
     type Kind = groups::Runner;
 
     const RUNNER_TYPE: &str = "group_type";
+    const OWNER: Option<PathKind> = Some(PathKind::Group);
 
     fn owner(parameters: &Parameters) -> Result<Target> {
         Target::from_spec(PathKind::Group, parameters.group_id, parameters.group_path.as_deref())
@@ -26,6 +27,10 @@ impl Scope for GroupScope {
 
     fn evident_owner(runner: &Runner) -> Option<Owner> {
         runner.groups.first().map(|group| Owner::Group(group.id))
+    }
+
+    fn home(state: &State, server: &Server) -> Option<Home> {
+        OwnerPath::of_group(state.groups.as_ref()?.first()?.web_url.as_deref()?, server).map(Home::At)
     }
 
     fn settings(parameters: &Parameters) -> &RunnerSettings {

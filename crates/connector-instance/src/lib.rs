@@ -3,7 +3,7 @@
 use anyhow::Result;
 use connector_runner::{Runners, Scope, Target};
 use gitlab_api_types::{RunnerSettings, RunnerState, instance};
-use gitlab_client::{Owner, Runner};
+use gitlab_client::{Home, Owner, PathKind, Runner, Server};
 
 /// Manages runners that serve the whole server. Build it with `default`.
 pub type InstanceRunners = Runners<InstanceScope>;
@@ -16,6 +16,7 @@ impl Scope for InstanceScope {
     type Kind = instance::Runner;
 
     const RUNNER_TYPE: &str = "instance_type";
+    const OWNER: Option<PathKind> = None;
 
     fn owner(_parameters: &RunnerSettings) -> Result<Target> {
         Ok(Target::Known(Owner::Instance))
@@ -23,6 +24,10 @@ impl Scope for InstanceScope {
 
     fn evident_owner(_runner: &Runner) -> Option<Owner> {
         Some(Owner::Instance)
+    }
+
+    fn home(_state: &RunnerState, _server: &Server) -> Option<Home> {
+        Some(Home::Instance)
     }
 
     fn settings(parameters: &RunnerSettings) -> &RunnerSettings {

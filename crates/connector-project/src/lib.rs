@@ -6,7 +6,7 @@ use gitlab_api_types::{
     RunnerSettings, RunnerState,
     projects::{self, Parameters, Project, State},
 };
-use gitlab_client::{Owner, PathKind, Runner};
+use gitlab_client::{Home, Owner, OwnerPath, PathKind, Runner, Server};
 
 /// Manages runners that a project owns. Build it with `default`.
 pub type ProjectRunners = Runners<ProjectScope>;
@@ -19,6 +19,7 @@ impl Scope for ProjectScope {
     type Kind = projects::Runner;
 
     const RUNNER_TYPE: &str = "project_type";
+    const OWNER: Option<PathKind> = Some(PathKind::Project);
 
     fn owner(parameters: &Parameters) -> Result<Target> {
         Target::from_spec(PathKind::Project, parameters.project_id, parameters.project_path.as_deref())
@@ -30,6 +31,11 @@ impl Scope for ProjectScope {
             [only] => Some(Owner::Project(only.id)),
             _ => None,
         }
+    }
+
+    fn home(state: &State, _server: &Server) -> Option<Home> {
+        let path = state.projects.as_ref()?.first()?.path_with_namespace.as_deref()?;
+        OwnerPath::parse(PathKind::Project, path).ok().map(Home::At)
     }
 
     fn settings(parameters: &Parameters) -> &RunnerSettings {

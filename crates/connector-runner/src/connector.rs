@@ -45,6 +45,15 @@ impl<S: Scope> Connector for Runners<S> {
         Ok(reading.map(|reading| observation::interpret::<S>(&reading, resource, client.server())))
     }
 
+    async fn observe_many(
+        &self,
+        client: &Client,
+        resources: &[Resource<S::Kind>],
+    ) -> Result<Vec<Option<Observed<S::Kind>>>> {
+        let readings = observation::read_many::<S>(client, resources).await.into_iter().zip(resources);
+        Ok(readings.map(|(reading, it)| Some(observation::interpret::<S>(&reading?, it, client.server()))).collect())
+    }
+
     async fn create(&self, client: &Client, resource: &Resource<S::Kind>, marker: &Marker) -> Result<Created<S::Kind>> {
         let (target, spec) = (S::owner(&resource.parameters).map_err(invalid)?, S::settings(&resource.parameters));
         validate::takes_jobs(spec, &[], true).map_err(invalid)?;

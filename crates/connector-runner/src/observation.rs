@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta};
 use gitlab_api_types::RunnerState;
-use gitlab_client::{Client, Insight, Runner, Server};
+use gitlab_client::{Client, Insight, Runner, Server, Snapshot};
 use longeron::{Observed, Resource, Time};
 
 use crate::{
@@ -14,8 +14,8 @@ use crate::{
     note, target,
 };
 
-/// An agent makes contact every few seconds, and each change of status is a write.
-const CONTACT_STEP: TimeDelta = TimeDelta::hours(1);
+/// An online agent makes contact every few seconds, and each change of status is a write.
+const CONTACT_STEP: TimeDelta = TimeDelta::days(1);
 
 /// All that GitLab said about one runner.
 pub(crate) struct Reading {
@@ -28,10 +28,38 @@ pub(crate) struct Reading {
 pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource<S::Kind>) -> Result<Option<Reading>> {
     let runner = if resource.is_routine { client.poll_runner(id).await } else { client.runner(id).await };
     let Some(runner) = runner? else { return Ok(None) };
-    let in_doubt = details::published_token(&resource.published).is_some() || S::evident_owner(&runner).is_none();
-    let insight = if in_doubt && !resource.is_new { client.insight(id).await } else { None };
+    let insight = if needs_insight::<S>(resource, &runner) { client.insight(id).await } else { None };
     let wanted = wanted::<S>(client, &resource.parameters, &runner).await;
     Ok(Some(Reading { runner, insight, wanted }))
+}
+
+/// Reads, in batches, the runners that have been read before. Only REST says what type one is, or that it is gone.
+pub(crate) async fn read_many<S: Scope>(client: &Client, resources: &[Resource<S::Kind>]) -> Vec<Option<Reading>> {
+    let known = resources.iter().map(|resource| {
+        let (id, state) = (identity::runner_id(&resource.external_name).ok()?, resource.state.as_ref()?);
+        (S::shared_state(state).runner_type.as_deref() == Some(S::RUNNER_TYPE)).then_some((id, state))
+    });
+    let known: Vec<_> = known.collect();
+    let homes = known.iter().flatten().map(|(id, state)| (*id, S::home(state, client.server())));
+    let mut snapshots = client.snapshots(S::OWNER, homes.collect::<Vec<_>>()).await;
+    let mut readings = Vec::with_capacity(resources.len());
+    for (resource, known) in resources.iter().zip(known) {
+        readings.push(match known.and_then(|(id, state)| Some((snapshots.remove(&id)?, state))) {
+            Some((Snapshot { mut runner, insight, .. }, state)) => {
+                runner.name.clone_from(&S::shared_state(state).name);
+                let wanted = wanted::<S>(client, &resource.parameters, &runner).await;
+                let insight = needs_insight::<S>(resource, &runner).then_some(insight);
+                Some(Reading { runner, insight, wanted })
+            }
+            None => None,
+        });
+    }
+    readings
+}
+
+fn needs_insight<S: Scope>(resource: &Resource<S::Kind>, runner: &Runner) -> bool {
+    let in_doubt = details::published_token(&resource.published).is_some() || S::evident_owner(runner).is_none();
+    in_doubt && !resource.is_new
 }
 
 /// A failed lookup is no error, which would stop the token's renewal and the runner's deletion.
@@ -77,7 +105,9 @@ pub(crate) fn interpret<S: Scope>(
 
 fn shared_state(runner: &Runner, note: &str, previous: Option<&RunnerState>) -> RunnerState {
     let id = runner.id.try_into().ok();
-    let last_contact = previous.filter(|previous| previous.id == id).and_then(|previous| previous.contacted_at);
+    let still_online =
+        |previous: &&RunnerState| previous.id == id && [previous.online, runner.online] == [Some(true); 2];
+    let last_contact = previous.filter(still_online).and_then(|previous| previous.contacted_at);
     let mut tags = runner.tag_list.clone();
     tags.sort();
     RunnerState {
@@ -108,11 +138,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_last_contact_moves_by_an_hour_or_not_at_all() {
-        let at = |minutes: i64| Time::UNIX_EPOCH + TimeDelta::minutes(minutes);
+    fn the_last_contact_moves_by_a_day_or_not_at_all() {
+        let at = |hours: i64| Time::UNIX_EPOCH + TimeDelta::hours(hours);
         assert_eq!(steadied(None, at(5)), at(5));
-        assert_eq!(steadied(Some(at(0)), at(59)), at(0));
-        assert_eq!(steadied(Some(at(0)), at(60)), at(60));
+        assert_eq!(steadied(Some(at(0)), at(23)), at(0));
+        assert_eq!(steadied(Some(at(0)), at(24)), at(24));
         assert_eq!(steadied(Some(at(90)), at(0)), at(0));
     }
 }

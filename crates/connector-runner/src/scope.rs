@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gitlab_api_types::{RunnerSettings, RunnerState};
-use gitlab_client::{Owner, Runner};
+use gitlab_client::{Home, Owner, PathKind, Runner, Server};
 use longeron::ManagedKind;
 
 use crate::Target;
@@ -20,11 +20,17 @@ pub trait Scope: Send + Sync + 'static {
     /// GitLab's `runner_type` for it.
     const RUNNER_TYPE: &str;
 
+    /// What owns its runners, unless the instance does.
+    const OWNER: Option<PathKind>;
+
     /// The owner that the spec names. An error says which field to set.
     fn owner(parameters: &Parameters<Self>) -> Result<Target>;
 
     /// The owner of a runner of this scope, if its details settle that.
     fn evident_owner(runner: &Runner) -> Option<Owner>;
+
+    /// Where the runner was listed when it had this state.
+    fn home(state: &State<Self>, server: &Server) -> Option<Home>;
 
     /// The part of the spec that all scopes have.
     fn settings(parameters: &Parameters<Self>) -> &RunnerSettings;

@@ -4,7 +4,7 @@ use std::{
     num::NonZeroU32,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicU32, AtomicU64, Ordering},
     },
 };
 
@@ -13,6 +13,7 @@ use longeron_core::Time;
 
 use crate::{
     Error,
+    batch::COMPLEXITY,
     budget::Budget,
     cap::{Cap, Lane},
 };
@@ -32,6 +33,9 @@ pub(crate) struct Account {
     /// The caps of the clients that still exist.
     limits: Mutex<Vec<Weak<NonZeroU32>>>,
     graphql_off_until: Mutex<Option<Time>>,
+    batches_off_until: Mutex<Option<Time>>,
+    /// How complex a query the server is thought to take.
+    pub(crate) complexity: AtomicU32,
 }
 
 /// A request in flight. Dropping it ends the request, so that a cancelled call cannot leak budget.
@@ -47,6 +51,8 @@ impl Account {
             cap: Mutex::default(),
             limits: Mutex::default(),
             graphql_off_until: Mutex::default(),
+            batches_off_until: Mutex::default(),
+            complexity: COMPLEXITY.into(),
         }
     }
 
@@ -89,6 +95,14 @@ impl Account {
 
     pub(crate) fn may_try_graphql(&self, now: Time) -> bool {
         lock(&self.graphql_off_until).is_none_or(|until| until <= now)
+    }
+
+    pub(crate) fn may_try_batches(&self, now: Time) -> bool {
+        self.may_try_graphql(now) && lock(&self.batches_off_until).is_none_or(|until| until <= now)
+    }
+
+    pub(crate) fn avoid_batches(&self, until: Time) {
+        *lock(&self.batches_off_until) = Some(until);
     }
 
     pub(crate) fn avoid_graphql(&self, until: Time) {

@@ -1,26 +1,29 @@
-//! What only GraphQL tells about a runner. Many credentials cannot use it, so nothing may depend on it.
+//! GraphQL, and what only it tells about a runner. Many credentials cannot use it, so nothing may depend on it.
 
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 use http::Method;
 use longeron_core::Time;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
 
-use crate::{Client, Error, Owner, Reason, route::Route, transport::Request};
+use crate::{Client, Error, Owner, Reason, clock::Skew, route::Route, transport::Request};
 
 const QUERY: &str = "query($id: CiRunnerID!) { runner(id: $id) { shortSha tokenExpiresAt ownerProject { id } } }";
 /// Short, so that an optional answer cannot use up the deadline of the call that wanted it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long GraphQL is left alone after it refused the credential, and after it merely failed.
-const AFTER_REFUSAL: TimeDelta = TimeDelta::minutes(15);
+pub(crate) const AFTER_REFUSAL: TimeDelta = TimeDelta::minutes(15);
 const AFTER_FAILURE: TimeDelta = TimeDelta::seconds(10);
 
 /// Facts about a runner that REST leaves out. It has no `Debug`, since it holds a part of the token.
 #[non_exhaustive]
 pub struct Insight {
-    token_excerpt: Option<String>,
+    pub(crate) token_excerpt: Option<String>,
     /// When the token expires, by this machine's clock.
     pub token_expires_at: Option<Time>,
     /// The project that owns a project runner, if the credential can see it.
@@ -38,8 +41,16 @@ impl Insight {
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    data: Option<Data>,
+struct Body<T> {
+    data: Option<T>,
+    errors: Option<Vec<IgnoredAny>>,
+}
+
+pub(crate) struct Answer<T> {
+    pub(crate) data: T,
+    /// Whether errors came with the data.
+    pub(crate) is_partial: bool,
+    pub(crate) skew: Skew,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +77,40 @@ impl Client {
         if !self.account.may_try_graphql(Utc::now()) {
             return None;
         }
-        self.ask(id).await.unwrap_or_else(|error| {
+        let asked = self.query::<Data>(Route::GRAPHQL, QUERY, json!({"id": runner_id(id)}), TIMEOUT.min(self.timeout));
+        let Some(Answer { data, skew, .. }) = asked.await.ok()? else {
+            self.account.avoid_graphql(Utc::now() + AFTER_FAILURE);
+            return None;
+        };
+        data.runner.map(|node| Insight {
+            token_excerpt: node.short_sha,
+            token_expires_at: node.token_expires_at.map(|time| skew.to_local(time)),
+            owner: node.owner_project.and_then(|project| project_of(&project.id)),
+        })
+    }
+
+    /// `None` if GitLab would not run this query. After an error, GraphQL is left alone for a while.
+    pub(crate) async fn query<T: DeserializeOwned>(
+        &self,
+        route: Route,
+        query: &str,
+        variables: Value,
+        timeout: Duration,
+    ) -> Result<Option<Answer<T>>, Error> {
+        let request = Request {
+            method: Method::POST,
+            route,
+            url: self.server.api("graphql"),
+            authorization: self.credential.graphql_header(),
+            body: Some(("application/json", json!({"query": query, "variables": variables}).to_string().into())),
+            timeout,
+        };
+        let answer = self.send(request).await.and_then(|reply| {
+            let Body { data, errors } = reply.json()?;
+            let is_partial = errors.is_some_and(|errors| !errors.is_empty());
+            Ok(data.map(|data| Answer { data, is_partial, skew: reply.skew }))
+        });
+        answer.inspect_err(|error| {
             tracing::debug!(server = %self.server, %error, "doing without GraphQL");
             let rest = match error.reason() {
                 Reason::Throttled(_) => TimeDelta::zero(),
@@ -74,28 +118,12 @@ impl Client {
                 _ => AFTER_REFUSAL,
             };
             self.account.avoid_graphql(Utc::now() + rest);
-            None
         })
     }
+}
 
-    async fn ask(&self, id: u64) -> Result<Option<Insight>, Error> {
-        let body = json!({"query": QUERY, "variables": {"id": format!("gid://gitlab/Ci::Runner/{id}")}});
-        let request = Request {
-            method: Method::POST,
-            route: Route::GRAPHQL,
-            url: self.server.api("graphql"),
-            authorization: self.credential.graphql_header(),
-            body: Some(("application/json", body.to_string().into())),
-            timeout: TIMEOUT.min(self.timeout),
-        };
-        let reply = self.send(request).await?;
-        let data = reply.json::<Answer>()?.data.ok_or_else(|| reply.unexpected("holds no data"))?;
-        Ok(data.runner.map(|node| Insight {
-            token_excerpt: node.short_sha,
-            token_expires_at: node.token_expires_at.map(|time| reply.skew.to_local(time)),
-            owner: node.owner_project.and_then(|project| project_of(&project.id)),
-        }))
-    }
+pub(crate) fn runner_id(id: u64) -> String {
+    format!("gid://gitlab/Ci::Runner/{id}")
 }
 
 fn project_of(global_id: &str) -> Option<Owner> {

@@ -18,6 +18,7 @@
 //! ```
 
 mod account;
+mod batch;
 mod budget;
 mod cap;
 mod clients;
@@ -38,6 +39,7 @@ mod server;
 mod transport;
 
 pub use account::AccountId;
+pub use batch::{Home, Snapshot};
 pub use clients::{Clients, Options};
 pub use credential::{Credential, TokenKind};
 pub use error::{Error, Reason};

@@ -61,6 +61,13 @@ impl OwnerPath {
         Ok(Self { kind, text: text.to_ascii_lowercase() })
     }
 
+    /// The path of the group that has this page on `server`.
+    pub fn of_group(page: &str, server: &Server) -> Option<Self> {
+        // The host is not compared, since GitLab may be reached by another name than the one that it gives itself.
+        let page = Url::parse(page).ok()?;
+        Self::parse(PathKind::Group, page.path().strip_prefix(server.root())?.strip_prefix("groups/")?).ok()
+    }
+
     /// Whether it is a project's or a group's.
     pub fn kind(&self) -> PathKind {
         self.kind
@@ -90,18 +97,11 @@ impl Runner {
             let path = OwnerPath::parse(PathKind::Project, project.path_with_namespace.as_deref()?).ok()?;
             Some((Owner::Project(project.id), path))
         });
-        let groups = self
-            .groups
-            .iter()
-            .filter_map(|group| Some((Owner::Group(group.id), group_at(group.web_url.as_deref()?, server)?)));
+        let groups = self.groups.iter().filter_map(|group| {
+            Some((Owner::Group(group.id), OwnerPath::of_group(group.web_url.as_deref()?, server)?))
+        });
         projects.chain(groups)
     }
-}
-
-/// The host is not compared, since GitLab may be reached by another name than the one that it gives itself.
-fn group_at(page: &str, server: &Server) -> Option<OwnerPath> {
-    let page = Url::parse(page).ok()?;
-    OwnerPath::parse(PathKind::Group, page.path().strip_prefix(server.root())?.strip_prefix("groups/")?).ok()
 }
 
 #[cfg(test)]
@@ -124,7 +124,10 @@ mod tests {
     #[test]
     fn a_groups_page_gives_its_whole_path() {
         let server = Server::parse("http://inside.test/git").unwrap();
-        assert_eq!(group_at("https://outside.test/git/groups/A/groups/b", &server).unwrap().as_str(), "a/groups/b");
-        assert_eq!(group_at("https://outside.test/groups/a", &server), None);
+        assert_eq!(
+            OwnerPath::of_group("https://outside.test/git/groups/A/groups/b", &server).unwrap().as_str(),
+            "a/groups/b"
+        );
+        assert_eq!(OwnerPath::of_group("https://outside.test/groups/a", &server), None);
     }
 }

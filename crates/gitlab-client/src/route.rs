@@ -24,6 +24,7 @@ impl Route {
     pub(crate) const GROUP_RUNNERS: Self = Self::new("/groups/:id/runners", "read_api");
     pub(crate) const PROJECT_RUNNERS: Self = Self::new("/projects/:id/runners", "read_api");
     pub(crate) const GRAPHQL: Self = Self::new("/graphql", "read_api").in_lane(Lane::Optional);
+    pub(crate) const BATCH: Self = Self::GRAPHQL.in_lane(Lane::Poll);
 
     const fn new(template: &'static str, scope: &'static str) -> Self {
         Self { template, scope, lane: Lane::Work }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::Arc,
     time::Duration,
 };
@@ -17,6 +18,9 @@ use longeron_kube::{
 use parking_lot::Mutex;
 
 use crate::{Options, configs::ConfigKey};
+
+/// Long enough for polls that are asked for together to form one batch.
+pub(crate) const GATHERING: Duration = Duration::from_millis(50);
 
 /// One served kind.
 pub(crate) struct Kind {
@@ -34,6 +38,8 @@ pub(crate) struct Entry {
     pub(crate) kind: Arc<Kind>,
     key: Key,
     config: Option<ConfigKey>,
+    /// A hash of its placement, which is all it takes to keep neighbours in one batch.
+    placement: u64,
     stake: Option<Stake>,
     pub(crate) health: Health,
 }
@@ -57,7 +63,7 @@ pub(crate) struct Health {
 }
 
 impl Entry {
-    pub(crate) fn new(kind: &Arc<Kind>, object: &Managed) -> Self {
+    pub(crate) fn new(kind: &Arc<Kind>, object: &Managed, placement: &str) -> Self {
         let (meta, spec, status) = (&object.meta, &object.spec, &object.status);
         let released = meta.is_deleting() && !object.is_held();
         let policies = Policies::resolve(&spec.management_policies, spec.deletion_policy, true);
@@ -79,7 +85,8 @@ impl Entry {
             token_expires_at: status.token_expires_at(),
         };
         let config = ConfigKey::of(object).ok().filter(|_| !released);
-        Self { kind: kind.clone(), key: Key::of(meta), config, stake, health }
+        let placement = BuildHasherDefault::<DefaultHasher>::default().hash_one(placement);
+        Self { kind: kind.clone(), key: Key::of(meta), config, placement, stake, health }
     }
 
     /// Its kind and name, as far as whoever reads `viewer` may know them.
@@ -171,6 +178,11 @@ impl Directory {
         self.index.lock().by_uid.get(uid)?.config.clone()
     }
 
+    /// What the object with this UID has in common with those that are polled with it.
+    pub(crate) fn batch_of(&self, uid: &str) -> Option<(ConfigKey, u64)> {
+        self.index.lock().by_uid.get(uid).and_then(|entry| Some((entry.config.clone()?, entry.placement)))
+    }
+
     pub(crate) fn users(&self, config: &ConfigKey) -> usize {
         self.index.lock().users.get(config).copied().unwrap_or(0)
     }
@@ -187,7 +199,8 @@ impl Directory {
         for entry in self.index.lock().by_uid.values().filter(|entry| entry.config.as_ref() == Some(config)) {
             if all || !entry.health.synced {
                 entry.kind.queue.forgive(&entry.key);
-                entry.kind.queue.push(&entry.key, Due::now(false));
+                let is_well = entry.health.ready && entry.health.synced;
+                entry.kind.queue.push(&entry.key, if is_well { Due::batched(GATHERING) } else { Due::now(false) });
             }
         }
     }

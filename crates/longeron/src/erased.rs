@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Connect, Connector, Findings, Inputs, Issued, Resource, Search, crd,
+    Connect, Connector, Findings, Inputs, Issued, Observed, Resource, Search, crd,
     family::{Family, Scope},
 };
 
@@ -113,6 +113,7 @@ pub(crate) trait AnyConnector: Send + Sync {
     fn references(&self) -> &'static [Reference];
     fn traits(&self, object: &Managed) -> Traits;
     async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
+    async fn observe_many(&self, client: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>>;
     async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome>;
     async fn update(&self, client: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Outcome>;
     async fn delete(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
@@ -142,6 +143,22 @@ impl Subject<'_> {
 /// A state that cannot be encoded must not cost the name and token that came with it.
 fn json(value: Option<impl Serialize>) -> Option<Value> {
     stored(&value?).ok().filter(Value::is_object)
+}
+
+fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
+    Present {
+        state: json(Some(observed.state)),
+        diff: observed.diff,
+        details: observed.details,
+        unavailable: observed.unavailable,
+        misplaced: observed.misplaced,
+        rival: None,
+        marker: observed.marker,
+        token_is_current: observed.token_is_current,
+        token_expires_at: observed.token_expires_at,
+        defaults: json(observed.defaults),
+        again_at: observed.again_at,
+    }
 }
 
 #[async_trait]
@@ -184,19 +201,13 @@ impl<C: Connector> AnyConnector for C {
     }
 
     async fn observe(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>> {
-        Ok(Connector::observe(self, client(any)?, &subject.typed()?).await?.map(|observed| Present {
-            state: json(Some(observed.state)),
-            diff: observed.diff,
-            details: observed.details,
-            unavailable: observed.unavailable,
-            misplaced: observed.misplaced,
-            rival: None,
-            marker: observed.marker,
-            token_is_current: observed.token_is_current,
-            token_expires_at: observed.token_expires_at,
-            defaults: json(observed.defaults),
-            again_at: observed.again_at,
-        }))
+        Ok(Connector::observe(self, client(any)?, &subject.typed()?).await?.map(present))
+    }
+
+    async fn observe_many(&self, any: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>> {
+        let resources: Vec<_> = subjects.iter().map(Subject::typed).collect::<Result<_>>()?;
+        let observed = Connector::observe_many(self, client(any)?, &resources).await?;
+        Ok(observed.into_iter().map(|observed| observed.map(present)).collect())
     }
 
     async fn create(&self, any: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome> {

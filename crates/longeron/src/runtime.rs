@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::future::join_all;
+use futures::{
+    FutureExt,
+    future::{join, join_all},
+};
 use longeron_kube::{
     cluster::{events::Recorder, lease::Lease},
     endpoint::Endpoint,
@@ -58,13 +61,16 @@ pub(crate) async fn run(
     let endpoint = Endpoint { registry: parts.registry, ready: term.ready.clone(), refresh };
     let _servers = endpoint.serve(options.metrics_bind_address).await?;
 
-    // Users of a config and rivals for an import are counted across kinds, so every cache comes before any pass.
     let stores = controllers.iter().map(|it| it.store.clone()).chain(configs.stores()).chain([secrets.store.clone()]);
     let stores: Vec<_> = stores.collect();
-    let work = term.with_caches(&stores, async {
+    let filled = || join_all(stores.iter().map(|store| store.settled())).map(drop);
+    // A config's users are counted across kinds, so its passes wait for every cache.
+    let accounting = term.with_caches(&stores, async {
         term.announce();
-        tokio::join!(join_all(controllers.iter().map(|controller| controller.clone().run())), configs.clone().run());
+        configs.clone().run().await;
     });
+    let reconciling = join_all(controllers.iter().map(|controller| controller.clone().run(filled())));
+    let work = join(accounting, reconciling).map(drop);
     let lease = || Lease::new(client, &parts.lease, options.lease_duration, term.mandate.clone());
     term.serve(options.leader_election.then(lease), work, shutdown).await
 }

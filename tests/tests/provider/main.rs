@@ -11,6 +11,7 @@ mod operating;
 mod outages;
 mod paths;
 mod policies;
+mod polling;
 mod references;
 mod rotation;
 mod settings;

@@ -206,6 +206,17 @@ impl Facts {
         self.record.name.as_deref() == Some(name)
     }
 
+    /// Whether the external resource has yet to become visible or usable.
+    pub fn is_unready(&self) -> bool {
+        self.record.unseen || self.present().is_some_and(|it| it.unavailable.is_some())
+    }
+
+    /// Whether the object has no past and has met nothing that exists, so that no other object bears on it.
+    pub fn stands_alone(&self) -> bool {
+        let has_past = self.visited || self.object.is_held() || self.record != Record::default();
+        !has_past && self.secret.is_none() && self.present().is_none() && !self.object.meta.is_deleting()
+    }
+
     pub(super) fn has_failed(&self, stage: Stage) -> Option<&Problem> {
         self.problems.iter().find(|problem| problem.stage == stage)
     }

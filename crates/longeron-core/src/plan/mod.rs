@@ -9,6 +9,7 @@ mod deletion;
 mod effects;
 mod facts;
 mod identity;
+mod rehearsal;
 mod report;
 mod schedule;
 mod settlement;
@@ -19,6 +20,7 @@ mod upkeep;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 pub use facts::{Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
+pub use rehearsal::{Rehearsal, rehearse};
 pub use report::{Notice, report};
 pub use schedule::{Pace, Wake, backoff, wake};
 pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verdict};

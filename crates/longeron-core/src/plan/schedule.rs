@@ -41,9 +41,7 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
         (_, Some(ErrorClass::Throttled(until))) => Wake { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
         (_, Some(ErrorClass::Invalid)) if facts.present().is_none() => routine(pace.sync),
         (_, Some(ErrorClass::Rejected | ErrorClass::Unknown)) | (Verdict::Waiting(_), _) => routine(pace.retry),
-        _ if facts.record.unseen || facts.present().is_some_and(|it| it.unavailable.is_some()) => {
-            routine(pace.retry.min(pace.poll))
-        }
+        _ if facts.is_unready() => routine(pace.retry.min(pace.poll)),
         _ => routine(pace.poll.min(pace.sync)),
     };
     // After a failure the backoff rules, or a create that keeps failing would be sent at the pace of the search.

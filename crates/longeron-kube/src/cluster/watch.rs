@@ -10,7 +10,7 @@ use longeron_core::plan::backoff;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use super::{
     Api, ApiError, Filter, Key, Object, Store,
@@ -41,6 +41,23 @@ impl Store {
         // The read of such a name reports it.
         if !matches!(&self.filter, Filter::Named(key) if !is_name(&key.name)) {
             follow(&*self).await;
+        }
+    }
+
+    /// Until the kind has been listed, takes in the objects that a field selector matches, however late in the list
+    /// they come. It is only a short cut, so it gives up at the first error.
+    pub async fn run_ahead(&self, fields: &str) {
+        let (api, selector) = (&self.api, ("fieldSelector", fields));
+        let feed = async {
+            let mut page = api.page(None, selector, PAGE, None).await?;
+            page.items.into_iter().for_each(|object| drop(self.offer(object)));
+            let on_event = |object, exists: bool| drop(exists.then(|| self.offer(object)));
+            events(api, None, selector, &mut page.version, on_event).await
+        };
+        tokio::select! {
+            biased;
+            () = self.settled() => {}
+            Err(error) = feed => debug!(resource = name(api), %error, "Cannot look ahead of the list"),
         }
     }
 }
@@ -78,11 +95,15 @@ impl Follower for Store {
 
 pub(super) async fn follow(follower: &impl Follower) {
     let (api, filter) = follower.source();
+    let (field, selector) = filter.selector();
     let (mut position, mut failures) = (None::<String>, 0);
     loop {
         let began = Instant::now();
         let result = match &mut position {
-            Some(position) => events(api, filter, position, |object, exists| follower.on_event(object, exists)).await,
+            Some(position) => {
+                let on_event = |object, exists| follower.on_event(object, exists);
+                events(api, filter.namespace(), (field, &selector), position, on_event).await
+            }
             None => match follower.list().await {
                 Ok(version) => {
                     position = Some(version);
@@ -128,7 +149,7 @@ async fn await_installation(follower: &impl Follower, error: ApiError) -> Result
     info!(resource = name(api), "Waiting for the CRD to be installed");
     let installed = tokio::sync::Notify::new();
     tokio::select! {
-        result = events(&crds, &filter, &mut page.version, |_, _| installed.notify_one()) => result,
+        result = events(&crds, None, (field, &selector), &mut page.version, |_, _| installed.notify_one()) => result,
         () = installed.notified() => Ok(()),
     }
 }
@@ -136,7 +157,8 @@ async fn await_installation(follower: &impl Follower, error: ApiError) -> Result
 /// Follows one watch to its end, moving `position` along.
 async fn events(
     api: &Api,
-    filter: &Filter,
+    namespace: Option<&str>,
+    selector: (&str, &str),
     position: &mut String,
     mut on_event: impl FnMut(Object, bool),
 ) -> Result<(), ApiError> {
@@ -147,9 +169,8 @@ async fn events(
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    let (field, selector) = filter.selector();
     let (began, length) = (Instant::now(), Duration::from_secs(fastrand::u64(240..290)));
-    let stream = api.watch(filter.namespace(), (field, &selector), position, length).await?;
+    let stream = api.watch(namespace, selector, position, length).await?;
     let mut lines = pin!(stream.lines());
     let follow = async {
         while let Some(line) = lines.next().await {

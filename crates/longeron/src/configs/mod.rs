@@ -10,7 +10,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
 pub(crate) use key::ConfigKey;
-use longeron_core::Source;
+use longeron_core::{Source, wire::Managed};
 use longeron_kube::{
     cluster::{Api, Filter, Object, Store},
     queue::Due,
@@ -33,6 +33,13 @@ pub(crate) struct Session {
     pub(crate) server: String,
     pub(crate) inputs: Inputs,
     config: ConfigKey,
+}
+
+impl Session {
+    /// Whether it is of the config that `object` names.
+    pub(crate) fn serves(&self, object: &Managed) -> bool {
+        ConfigKey::of(object).is_ok_and(|key| key == self.config)
+    }
 }
 
 /// What is known of one config's current spec.

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result};
 use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
-use longeron_kube::cluster::{Key, Object, Write};
+use longeron_kube::cluster::{ApiError, Key, Object, Write};
 use serde_json::json;
 
 use super::{ConfigKey, Configs, Session, inputs::Input};
@@ -16,6 +16,11 @@ impl Configs {
     /// Whether any pass has recorded a use by `user`.
     pub(crate) fn has_usage(&self, session: &Session, user: &Meta) -> bool {
         self.usages[&session.config.kind.users()].get(&usage_key(user)).is_some()
+    }
+
+    /// Makes [`has_usage`](Self::has_usage) true to the API server, however full the cache is.
+    pub(crate) async fn refresh_usage(&self, session: &Session, user: &Meta) -> Result<(), ApiError> {
+        self.usages[&session.config.kind.users()].refresh(&usage_key(user)).await.map(drop)
     }
 
     /// Whether [`enlist`](Self::enlist) has nothing to do.

@@ -51,6 +51,19 @@ pub trait Connector: Send + Sync + 'static {
         resource: &Resource<Self::Kind>,
     ) -> Result<Option<Observed<Self::Kind>>>;
 
+    /// Looks at many external resources in few requests, and answers in their order. Called for polls.
+    ///
+    /// The resources share a provider config, and those of one [placement](Self::placement) come together. An answer
+    /// only ever saves a call: if it is `None` or missing, if it shows anything new, or if this fails, `observe` is
+    /// asked about that resource, and decides. So answer exactly as `observe` would, or not at all.
+    async fn observe_many(
+        &self,
+        _client: &Self::Client,
+        _resources: &[Resource<Self::Kind>],
+    ) -> Result<Vec<Option<Observed<Self::Kind>>>> {
+        Ok(Vec::new())
+    }
+
     /// Creates the external resource. Send the request once: the reconciler decides whether a repeat is safe.
     ///
     /// The details are written to the connection Secret before anything else, and shutdown waits for that.

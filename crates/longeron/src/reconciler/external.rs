@@ -3,7 +3,7 @@
 use chrono::Utc;
 use longeron_core::{
     ErrorClass, Time,
-    plan::{Found, Notice, Problem, Query, Searched, SecretWrite, Sighting, Stage},
+    plan::{Found, Notice, Present, Problem, Query, Searched, SecretWrite, Sighting, Stage},
 };
 use longeron_kube::text::describe;
 
@@ -57,15 +57,22 @@ impl Pass<'_> {
             Err(Fault::Problem(problem)) => return self.facts.note_failed_look(name, problem).map_err(Fault::Problem),
             observed => observed?,
         };
-        if let Some(present) = present.as_mut().filter(|_| importing) {
-            let (directory, object) = (&controller.shared.directory, &self.facts.object);
-            let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            let maker = maker.and_then(|uid| directory.describe(uid, &object.meta));
-            present.rival = maker.or_else(|| directory.rival(&controller.kind, object, &session.server, name));
+        if let Some(present) = &mut present {
+            self.find_rival(name, present);
         }
         self.is_new = false;
         self.facts.note_sighting(name, present.map_or(Sighting::Absent, |it| Sighting::Present(Box::new(it))));
         Ok(())
+    }
+
+    /// Notes who else manages `name`, if this object would be importing it.
+    pub(super) fn find_rival(&self, name: &str, present: &mut Present) {
+        if !self.facts.has_verified(name) {
+            let (directory, object) = (&self.controller.shared.directory, &self.facts.object);
+            let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
+            let maker = maker.and_then(|uid| directory.describe(uid, &object.meta));
+            present.rival = maker.or_else(|| directory.rival(&self.controller.kind, object, &self.facts.server, name));
+        }
     }
 
     pub(super) async fn search(&mut self, queries: &[Query]) -> Acted {

@@ -7,6 +7,8 @@ mod pass;
 mod publishing;
 mod references;
 mod secrets;
+mod start;
+mod survey;
 
 use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
@@ -27,7 +29,7 @@ use tracing::{Instrument, debug_span};
 use crate::{
     configs::{ConfigKey, Configs},
     context::Context,
-    directory::{Directory, Entry, Kind},
+    directory::{Directory, Entry, GATHERING, Kind},
     erased::AnyConnector,
     family::Scope,
 };
@@ -42,6 +44,7 @@ pub(crate) struct Controller {
     pub(crate) store: Arc<Store>,
     /// Running passes, by provider config.
     in_flight: Mutex<HashMap<Option<ConfigKey>, usize>>,
+    waiting: start::WaitingRoom,
 }
 
 impl Controller {
@@ -59,9 +62,9 @@ impl Controller {
             name: format!("{}.{}", resource.kind.to_lowercase(), resource.group),
             queue: Queue::new(shared.options.max_reconcile_rate),
         });
-        let (directory, changed) = (shared.directory.clone(), kind.clone());
+        let (directory, changed, reader) = (shared.directory.clone(), kind.clone(), connector.clone());
         let api = Api::new(&shared.client, resource);
-        let store = Store::new(api, Filter::All, move |change| on_change(&directory, &changed, change));
+        let store = Store::new(api, Filter::All, move |change| on_change(&directory, &changed, &*reader, change));
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
         Arc::new(Self {
             shared,
@@ -71,12 +74,22 @@ impl Controller {
             kind,
             store,
             in_flight: Mutex::default(),
+            waiting: start::WaitingRoom::new(),
         })
     }
 
-    /// Reconciles until the provider stops.
-    pub(crate) async fn run(self: Arc<Self>) {
-        self.shared.term.work(&self.kind.queue, |turn| self.clone().take(turn)).await;
+    /// Reconciles until the provider stops. Until every cache is `filled`, it only creates.
+    pub(crate) async fn run(self: Arc<Self>, filled: impl Future<Output = ()>) {
+        let term = &self.shared.term;
+        let polls = async {
+            self.start(filled).await;
+            self.survey().await;
+        };
+        tokio::select! {
+            biased;
+            () = polls => {}
+            () = term.work(&self.kind.queue, |turn| self.clone().take(turn)) => {}
+        }
     }
 
     async fn take(self: Arc<Self>, turn: Turn<Key>) {
@@ -110,13 +123,18 @@ impl Controller {
     }
 }
 
-fn on_change(directory: &Directory, kind: &Arc<Kind>, Change { key, old, new }: Change<'_>) {
+fn on_change(
+    directory: &Directory,
+    kind: &Arc<Kind>,
+    connector: &dyn AnyConnector,
+    Change { key, old, new }: Change<'_>,
+) {
     if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
         directory.set(&old.meta.uid, None);
     }
     let Some(new) = new else { return kind.queue.nudge(key, Due::now(false)) };
     let (object, _) = object::decode(new);
-    let entry = Entry::new(kind, &object);
+    let entry = Entry::new(kind, &object, &connector.traits(&object).placement);
     let urgent = old.is_some() || needs_attention(&object);
     directory.set(&new.meta.uid, Some(entry));
     // Deletion raises the generation too.
@@ -124,7 +142,7 @@ fn on_change(directory: &Directory, kind: &Arc<Kind>, Change { key, old, new }: 
         kind.queue.forgive(key);
     }
     if is_news(old, new, || kind.queue.is_failing(key)) {
-        kind.queue.nudge(key, Due::now(urgent));
+        kind.queue.nudge(key, if urgent { Due::now(true) } else { Due::batched(GATHERING) });
     }
 }
 

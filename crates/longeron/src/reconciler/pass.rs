@@ -43,6 +43,8 @@ pub(super) enum Fault {
     Race,
     /// The provider is stopping.
     Stopped,
+    /// It needs caches that are still filling.
+    Early,
 }
 
 impl Fault {
@@ -70,27 +72,15 @@ pub(super) struct Pass<'a> {
     pub(super) is_new: bool,
     /// Whether the pass has begun to change things outside, and so runs to its end even if the provider is stopping.
     pub(super) committed: bool,
+    /// Whether the caches were still filling when it began.
+    is_early: bool,
     locks: Vec<Lock>,
 }
 
 pub(super) async fn run(controller: &Controller, turn: &Turn<Key>, seen: &mut Seen) -> Done {
     let Some(object) = seen.object.clone() else { return Done::Forget };
     let shared = &controller.shared;
-    let (managed, traits) = object::interpret(controller, &object);
-    let waits = Waits { grace: shared.options.creation_grace, window: shared.options.search_window };
-    let mut pass = Pass {
-        controller,
-        turn,
-        facts: Facts::new(managed, traits, shared.options.management_policies, waits),
-        object,
-        secret: None,
-        session: None,
-        notices: Vec::new(),
-        is_new: false,
-        committed: false,
-        locks: Vec::new(),
-    };
-    pass.load_secrets();
+    let mut pass = Pass::new(controller, turn, object);
     let (result, done) = pass.complete().await;
     shared.metrics.count_pass(&controller.kind, result);
     pass.locks.clear();
@@ -102,11 +92,31 @@ pub(super) async fn run(controller: &Controller, turn: &Turn<Key>, seen: &mut Se
     done
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    pub(super) fn new(controller: &'a Controller, turn: &'a Turn<Key>, object: Arc<Object>) -> Self {
+        // Asked first: what is read from the caches after they have filled is whole.
+        let (is_early, options) = (controller.waiting.is_open(), &controller.shared.options);
+        let (managed, traits) = object::interpret(controller, &object);
+        let waits = Waits { grace: options.creation_grace, window: options.search_window };
+        let mut pass = Self {
+            controller,
+            turn,
+            facts: Facts::new(managed, traits, options.management_policies, waits),
+            object,
+            secret: None,
+            session: None,
+            notices: Vec::new(),
+            is_new: false,
+            committed: false,
+            is_early,
+            locks: Vec::new(),
+        };
+        pass.load_secrets();
+        pass
+    }
+
     /// The metric label for the pass, and what follows it.
     async fn complete(&mut self) -> (&'static str, Done) {
-        let options = &self.controller.shared.options;
-        let retry = backoff(options.retry, self.turn.failures);
         let verdict = match self.steps().await {
             Ok(Verdict::Gone) => return ("success", Done::Forget),
             Ok(verdict) => self.report(&verdict).await.map(|()| verdict),
@@ -115,6 +125,7 @@ impl Pass<'_> {
         let verdict = match verdict {
             Ok(verdict) => verdict,
             Err(Fault::Stopped) => return ("requeue", Done::Forget),
+            Err(Fault::Early) => return ("requeue", self.controller.waiting.admit(self.turn)),
             Err(Fault::Race) => return ("requeue", self.start_again().await),
             Err(Fault::Problem(problem)) => {
                 self.notices.push(Notice::warning(problem.stage.describe().0, problem.to_string()));
@@ -122,17 +133,26 @@ impl Pass<'_> {
                 Verdict::Idle
             }
         };
-        let poll = poll_interval(&self.facts.object.meta).unwrap_or(options.poll);
-        // Never longer than asked, so that the interval is a promise.
-        let pace = Pace { poll: poll.mul_f64(1.0 - fastrand::f64() / 10.0), retry, sync: options.sync };
-        let wake = plan::wake(&self.facts, &verdict, pace, Utc::now());
-        let due = Due::after((wake.at - Utc::now()).to_std().unwrap_or_default(), wake.urgent);
-        let unready = self.facts.record.unseen || self.facts.present().is_some_and(|it| it.unavailable.is_some());
+        let due = self.next_due(&verdict);
         match self.facts.problem(&verdict) {
             Some(_) => ("error", Done::Unsettled(due)),
-            None if unready || matches!(verdict, Verdict::Waiting(_)) => ("requeue", Done::Unsettled(due)),
+            None if self.facts.is_unready() || matches!(verdict, Verdict::Waiting(_)) => {
+                ("requeue", Done::Unsettled(due))
+            }
             None => ("success", Done::Settled(due)),
         }
+    }
+
+    pub(super) fn next_due(&self, verdict: &Verdict) -> Due {
+        let (options, now) = (&self.controller.shared.options, Utc::now());
+        let poll = poll_interval(&self.facts.object.meta).unwrap_or(options.poll);
+        // Never longer than asked, so that the interval is a promise.
+        let poll = poll.mul_f64(1.0 - fastrand::f64() / 10.0);
+        let pace = Pace { poll, retry: backoff(options.retry, self.turn.failures), sync: options.sync };
+        let wake = plan::wake(&self.facts, verdict, pace, now);
+        let wait = (wake.at - now).to_std().unwrap_or_default();
+        let is_poll = *verdict == Verdict::Idle && self.facts.problems.is_empty() && !self.facts.is_unready();
+        if is_poll && !wake.urgent { Due::batched(wait) } else { Due::after(wait, wake.urgent) }
     }
 
     async fn start_again(&mut self) -> Done {
@@ -149,6 +169,9 @@ impl Pass<'_> {
         for _ in 0..MAX_STEPS {
             if !shared.term.mandate.is_valid() || (shared.term.stopping.is_cancelled() && !self.committed) {
                 return Err(Fault::Stopped);
+            }
+            if self.is_early && !self.committed && !self.facts.stands_alone() {
+                return Err(Fault::Early);
             }
             let step = plan::next(&self.facts, Utc::now());
             debug!(?step);
@@ -200,11 +223,19 @@ impl Pass<'_> {
         let key = ConfigKey::of(object).map_err(|error| Fault::new(Stage::Connect, error.to_string()))?;
         let session =
             self.unless_stopping(configs.session(&key)).await?.map_err(|why| Fault::new(Stage::Connect, why))?;
-        self.facts.visited = configs.has_usage(&session, &object.meta);
-        self.facts.enlisted = configs.is_enlisted(&session, &object.meta).await;
+        if self.is_early {
+            configs.refresh_usage(&session, &object.meta).await.map_err(|_| Fault::Early)?;
+        }
+        self.join(session).await;
+        Ok(())
+    }
+
+    pub(super) async fn join(&mut self, session: Arc<Session>) {
+        let (configs, meta) = (&self.controller.configs, &self.facts.object.meta);
+        self.facts.visited = configs.has_usage(&session, meta);
+        self.facts.enlisted = configs.is_enlisted(&session, meta).await;
         self.facts.server.clone_from(&session.server);
         self.session = Some(session);
-        Ok(())
     }
 
     async fn enlist(&mut self) -> Acted {

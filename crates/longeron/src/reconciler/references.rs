@@ -61,15 +61,25 @@ fn pointer(parameters: &Value, field: &str, resolved: Option<&str>) -> Option<(P
     }
 }
 
+/// The annotation that says where a value came from.
+fn note_of(reference: &Reference) -> String {
+    format!("{}{}", keys::RESOLVED, reference.field)
+}
+
 impl Pass<'_> {
+    fn pointer_of(&self, reference: &Reference) -> Option<(Pointer, &'static str)> {
+        let object = &self.facts.object;
+        pointer(&object.spec.for_provider, reference.field, object.meta.annotation(&note_of(reference)))
+    }
+
+    pub(super) fn has_references_to_follow(&self) -> bool {
+        self.controller.connector.references().iter().any(|reference| self.pointer_of(reference).is_some())
+    }
+
     pub(super) async fn resolve(&mut self) -> Acted {
         for reference in self.controller.connector.references() {
-            let (object, note) = (&self.facts.object, format!("{}{}", keys::RESOLVED, reference.field));
-            let Some((pointer, suffix)) =
-                pointer(&object.spec.for_provider, reference.field, object.meta.annotation(&note))
-            else {
-                continue;
-            };
+            let (object, note) = (&self.facts.object, note_of(reference));
+            let Some((pointer, suffix)) = self.pointer_of(reference) else { continue };
             let values = self.follow(reference, &pointer).await;
             let values = values.with_context(|| format!("spec.forProvider.{}{suffix}", reference.field));
             let values = values.map_err(|error| Fault::new(Stage::Resolve, describe(&error, [])))?;

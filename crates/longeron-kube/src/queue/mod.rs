@@ -1,5 +1,8 @@
 //! Decides which object is reconciled next.
 
+mod batch;
+mod due;
+
 use std::{
     collections::{BTreeSet, HashMap},
     hash::Hash,
@@ -14,27 +17,14 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
+use self::due::Lane;
+pub use self::{
+    batch::{Answer, Poll},
+    due::Due,
+};
+
 /// How long a pass may keep others from its worker.
 const STALL: Duration = Duration::from_secs(2);
-
-/// When a pass is wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Due {
-    at: Instant,
-    urgent: bool,
-}
-
-impl Due {
-    pub fn after(wait: Duration, urgent: bool) -> Self {
-        // Far enough to mean "never", and near enough not to overflow.
-        const YEAR: Duration = Duration::from_secs(365 * 86_400);
-        Self { at: Instant::now() + wait.min(YEAR), urgent }
-    }
-
-    pub fn now(urgent: bool) -> Self {
-        Self::after(Duration::ZERO, urgent)
-    }
-}
 
 /// How a pass ended.
 #[derive(Clone, Copy, Debug)]
@@ -62,13 +52,14 @@ pub struct Turn<K> {
 pub struct Queue<K> {
     state: Mutex<State<K>>,
     changed: Notify,
+    batch_changed: Notify,
     workers: usize,
 }
 
 struct State<K> {
     entries: HashMap<K, Entry>,
-    /// Waiting keys, indexed by urgency.
-    lanes: [BTreeSet<(Instant, K)>; 2],
+    /// Waiting keys, indexed by [`Lane`].
+    lanes: [BTreeSet<(Instant, K)>; 3],
     /// Running passes, indexed by urgency.
     running: [usize; 2],
 }
@@ -86,21 +77,27 @@ struct Entry {
 impl<K: Clone + Ord + Hash> Queue<K> {
     pub fn new(workers: usize) -> Arc<Self> {
         let state = State { entries: HashMap::new(), lanes: Default::default(), running: [0; 2] };
-        Arc::new(Self { state: Mutex::new(state), changed: Notify::new(), workers: workers.max(1) })
+        let (changed, batch_changed) = (Notify::new(), Notify::new());
+        Arc::new(Self { state: Mutex::new(state), changed, batch_changed, workers: workers.max(1) })
     }
 
     /// Asks for a pass that begins after this call.
     pub fn push(&self, key: &K, due: Due) {
-        self.state.lock().schedule(key, due);
-        self.changed.notify_one();
+        self.schedule(&mut self.state.lock(), key, due);
     }
 
     /// Asks for a pass unless one is running, which must itself check at its end for what it missed.
     pub fn nudge(&self, key: &K, due: Due) {
         let mut state = self.state.lock();
         if !state.entries.get(key).is_some_and(|entry| entry.running) {
-            state.schedule(key, due);
-            self.changed.notify_one();
+            self.schedule(&mut state, key, due);
+        }
+    }
+
+    fn schedule(&self, state: &mut State<K>, key: &K, due: Due) {
+        match state.schedule(key, due) {
+            Lane::Batch => self.batch_changed.notify_one(),
+            Lane::Routine | Lane::Urgent => self.changed.notify_one(),
         }
     }
 
@@ -165,23 +162,24 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         };
         if let Some(due) = [pushed, next].into_iter().flatten().min_by_key(|due| due.at) {
             state.entries.insert(turn.key.clone(), Entry { failures, settled_at, ..Entry::default() });
-            state.schedule(&turn.key, due);
+            self.schedule(&mut state, &turn.key, due);
         }
         self.changed.notify_one();
     }
 }
 
 impl<K: Clone + Ord + Hash> State<K> {
-    fn schedule(&mut self, key: &K, mut due: Due) {
+    fn schedule(&mut self, key: &K, mut due: Due) -> Lane {
         let entry = self.entries.entry(key.clone()).or_default();
         if let Some(old) = entry.due {
-            self.lanes[usize::from(old.urgent)].remove(&(old.at, key.clone()));
-            due = Due { at: old.at.min(due.at), urgent: old.urgent || due.urgent };
+            self.lanes[old.lane as usize].remove(&(old.at, key.clone()));
+            due = due.and(old);
         }
         entry.due = Some(due);
         if !entry.running {
-            self.lanes[usize::from(due.urgent)].insert((due.at, key.clone()));
+            self.lanes[due.lane as usize].insert((due.at, key.clone()));
         }
+        due.lane
     }
 
     /// A pass to run now, or else when there will be one, if a worker is free for it.
@@ -189,8 +187,8 @@ impl<K: Clone + Ord + Hash> State<K> {
         let (now, mut soonest) = (Instant::now(), None::<Instant>);
         let free = self.running[0] + self.running[1] < workers;
         let spared = workers.div_ceil(5).min(workers - 1);
-        for (urgent, open) in [(true, free), (false, free && self.running[0] < workers - spared)] {
-            let lane = &mut self.lanes[usize::from(urgent)];
+        for (lane, open) in [(Lane::Urgent, free), (Lane::Routine, free && self.running[0] < workers - spared)] {
+            let (urgent, lane) = (lane == Lane::Urgent, &mut self.lanes[lane as usize]);
             let Some(&(at, _)) = lane.first().filter(|_| open) else { continue };
             if at > now {
                 soonest = Some(soonest.map_or(at, |soonest| soonest.min(at)));
@@ -206,57 +204,4 @@ impl<K: Clone + Ord + Hash> State<K> {
 }
 
 #[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-
-    use super::*;
-
-    const MINUTE: Duration = Duration::from_secs(60);
-
-    fn ready(queue: &Queue<u8>) -> Option<Turn<u8>> {
-        queue.next().now_or_never()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn routine_passes_leave_a_worker_for_an_urgent_one() {
-        let queue = Queue::new(5);
-        (0..9).for_each(|key| queue.push(&key, Due::now(false)));
-        assert_eq!(std::iter::from_fn(|| ready(&queue)).count(), 4);
-        queue.push(&8, Due::now(true));
-        queue.push(&9, Due::now(true));
-        assert_eq!(std::iter::from_fn(|| ready(&queue)).map(|turn| turn.key).collect::<Vec<_>>(), [8]);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_push_during_a_pass_waits_for_it_and_a_nudge_is_dropped() {
-        let queue = Queue::new(5);
-        queue.push(&1, Due::now(true));
-        let turn = ready(&queue).unwrap();
-        queue.push(&1, Due::now(true));
-        assert!(ready(&queue).is_none());
-        queue.finish(&turn, Done::Unsettled(Due::after(MINUTE, false)));
-
-        let (turn, began) = (ready(&queue).unwrap(), Instant::now());
-        queue.nudge(&1, Due::now(true));
-        queue.finish(&turn, Done::Unsettled(Due::after(MINUTE, false)));
-        assert_eq!((queue.next().await.failures, began.elapsed()), (2, MINUTE));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_slow_pass_gives_up_its_worker() {
-        let (queue, began) = (Queue::new(1), Instant::now());
-        (0..2).for_each(|key| queue.push(&key, Due::now(true)));
-        let slow = ready(&queue).unwrap();
-        let pass = queue.run(&slow, tokio::time::sleep(MINUTE).map(|()| Done::Forget));
-        assert_eq!(tokio::join!(pass, queue.next().map(|_| began.elapsed())).1, STALL);
-        assert_eq!(queue.state.lock().running, [0, 1]);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_forgotten_key_leaves_nothing_behind() {
-        let queue = Queue::new(1);
-        queue.push(&1, Due::now(false));
-        queue.finish(&ready(&queue).unwrap(), Done::Forget);
-        assert!(queue.state.lock().entries.is_empty());
-    }
-}
+mod tests;

@@ -1,0 +1,157 @@
+//! GraphQL's view of a runner, put in REST's terms.
+
+use chrono::{TimeDelta, Utc};
+use longeron_core::Time;
+use serde::Deserialize;
+
+use super::query::PROJECTS;
+use crate::{Group, Insight, PathKind, Project, Runner, clock::Skew};
+
+/// How long GitLab counts a runner as online after a contact.
+const ONLINE_FOR: TimeDelta = TimeDelta::hours(2);
+
+/// One runner of a batch.
+#[non_exhaustive]
+pub struct Snapshot {
+    /// What its details would say, but for [`name`](Runner::name), which GraphQL lacks.
+    pub runner: Runner,
+    /// What they would not.
+    pub insight: Insight,
+}
+
+/// A runner, a list of them, or the owner of a list. One struct takes them all, since an untagged enum would buffer.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Found {
+    runners: Option<Box<Found>>,
+    nodes: Option<Vec<Option<Found>>>,
+    page_info: PageInfo,
+    id: String,
+    description: Option<String>,
+    paused: Option<bool>,
+    locked: Option<bool>,
+    run_untagged: Option<bool>,
+    tag_list: Option<Vec<String>>,
+    access_level: Option<String>,
+    maximum_timeout: Option<i64>,
+    maintenance_note: Option<String>,
+    status: String,
+    contacted_at: Option<Time>,
+    token_expires_at: Option<Time>,
+    short_sha: Option<String>,
+    projects: Option<Owners>,
+    groups: Option<Owners>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageInfo {
+    has_next_page: bool,
+    end_cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Owners {
+    nodes: Vec<Option<Namespace>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Namespace {
+    id: String,
+    name: Option<String>,
+    web_url: Option<String>,
+    full_path: Option<String>,
+    name_with_namespace: Option<String>,
+}
+
+impl Found {
+    /// Its runners, and the cursor of any page after them.
+    pub(super) fn into_page(mut self) -> (Vec<Self>, Option<String>) {
+        match (self.runners.take(), self.nodes.take()) {
+            (Some(list), _) => list.into_page(),
+            (_, Some(nodes)) => {
+                let PageInfo { has_next_page, end_cursor } = self.page_info;
+                (nodes.into_iter().flatten().collect(), end_cursor.filter(|_| has_next_page))
+            }
+            (None, None) => (vec![self], None),
+        }
+    }
+
+    /// `None` unless all of it is there.
+    pub(super) fn into_snapshot(self, kind: Option<PathKind>, skew: Skew) -> Option<Snapshot> {
+        let (runner_type, projects, groups) = match kind {
+            Some(PathKind::Project) => {
+                let owners = self.projects.filter(|owners| owners.nodes.len() < PROJECTS)?;
+                ("project_type", owners.each(Namespace::into_project)?, Vec::new())
+            }
+            Some(PathKind::Group) => ("group_type", Vec::new(), self.groups?.each(Namespace::into_group)?),
+            None => ("instance_type", Vec::new(), Vec::new()),
+        };
+        let since_contact = self.contacted_at.map(|at| Utc::now() - skew.to_local(at));
+        let (online, status) = presence(&self.status, self.paused?, since_contact);
+        let runner = Runner {
+            id: number(&self.id)?,
+            runner_type: runner_type.into(),
+            is_shared: Some(kind.is_none()),
+            name: None,
+            description: self.description,
+            maintenance_note: self.maintenance_note,
+            paused: self.paused?,
+            locked: self.locked?,
+            run_untagged: self.run_untagged?,
+            tag_list: self.tag_list?,
+            access_level: self.access_level?.to_ascii_lowercase(),
+            maximum_timeout: self.maximum_timeout,
+            online,
+            status: Some(status.into()),
+            contacted_at: self.contacted_at,
+            token_expires_at: None,
+            projects,
+            groups,
+        };
+        let token_expires_at = self.token_expires_at.map(|time| skew.to_local(time));
+        Some(Snapshot { runner, insight: Insight { token_excerpt: self.short_sha, token_expires_at, owner: None } })
+    }
+}
+
+impl Owners {
+    fn each<T>(self, convert: fn(Namespace) -> Option<T>) -> Option<Vec<T>> {
+        self.nodes.into_iter().flatten().map(convert).collect()
+    }
+}
+
+impl Namespace {
+    fn into_project(self) -> Option<Project> {
+        let last = |whole: &Option<String>, separator| Some(whole.as_ref()?.rsplit(separator).next()?.to_owned());
+        Some(Project {
+            id: number(&self.id)?,
+            name: last(&self.name_with_namespace, " / "),
+            path: last(&self.full_path, "/"),
+            name_with_namespace: self.name_with_namespace,
+            path_with_namespace: self.full_path,
+        })
+    }
+
+    fn into_group(self) -> Option<Group> {
+        Some(Group { id: number(&self.id)?, name: self.name, web_url: self.web_url })
+    }
+}
+
+fn number(global_id: &str) -> Option<u64> {
+    global_id.rsplit('/').next()?.parse().ok()
+}
+
+/// REST's `online` and `status`. It has a word for paused, and counts any use of the token as contact, where GraphQL
+/// waits for the first request for a job.
+fn presence(status: &str, paused: bool, since_contact: Option<TimeDelta>) -> (Option<bool>, &'static str) {
+    let online = since_contact.map(|since| status == "ONLINE" || (status == "NEVER_CONTACTED" && since < ONLINE_FOR));
+    let word = match online {
+        _ if status == "STALE" => "stale",
+        None => "never_contacted",
+        Some(_) if paused => "paused",
+        Some(true) => "online",
+        Some(false) => "offline",
+    };
+    (online, word)
+}

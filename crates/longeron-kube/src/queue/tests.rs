@@ -1,0 +1,86 @@
+use futures::FutureExt;
+
+use super::*;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn ready(queue: &Queue<u8>) -> Option<Turn<u8>> {
+    queue.next().now_or_never()
+}
+
+#[tokio::test(start_paused = true)]
+async fn routine_passes_leave_a_worker_for_an_urgent_one() {
+    let queue = Queue::new(5);
+    (0..9).for_each(|key| queue.push(&key, Due::now(false)));
+    assert_eq!(std::iter::from_fn(|| ready(&queue)).count(), 4);
+    queue.push(&8, Due::now(true));
+    queue.push(&9, Due::now(true));
+    assert_eq!(std::iter::from_fn(|| ready(&queue)).map(|turn| turn.key).collect::<Vec<_>>(), [8]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_push_during_a_pass_waits_for_it_and_a_nudge_is_dropped() {
+    let queue = Queue::new(5);
+    queue.push(&1, Due::now(true));
+    let turn = ready(&queue).unwrap();
+    queue.push(&1, Due::now(true));
+    assert!(ready(&queue).is_none());
+    queue.finish(&turn, Done::Unsettled(Due::after(MINUTE, false)));
+
+    let (turn, began) = (ready(&queue).unwrap(), Instant::now());
+    queue.nudge(&1, Due::now(true));
+    queue.finish(&turn, Done::Unsettled(Due::after(MINUTE, false)));
+    assert_eq!((queue.next().await.failures, began.elapsed()), (2, MINUTE));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_pass_gives_up_its_worker() {
+    let (queue, began) = (Queue::new(1), Instant::now());
+    (0..2).for_each(|key| queue.push(&key, Due::now(true)));
+    let slow = ready(&queue).unwrap();
+    let pass = queue.run(&slow, tokio::time::sleep(MINUTE).map(|()| Done::Forget));
+    assert_eq!(tokio::join!(pass, queue.next().map(|_| began.elapsed())).1, STALL);
+    assert_eq!(queue.state.lock().running, [0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forgotten_key_leaves_nothing_behind() {
+    let queue = Queue::new(1);
+    queue.push(&1, Due::now(false));
+    queue.finish(&ready(&queue).unwrap(), Done::Forget);
+    assert!(queue.state.lock().entries.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn polls_that_are_half_due_go_with_the_first_and_take_no_worker() {
+    let (queue, began) = (Queue::new(1), Instant::now());
+    for (key, seconds) in [(1, 60), (2, 80), (3, 100)] {
+        queue.push(&key, Due::batched(Duration::from_secs(seconds)));
+    }
+    let mut keys: Vec<_> = queue.next_batch().await.into_iter().map(|poll| poll.key).collect();
+    keys.sort_unstable();
+    assert_eq!((keys, began.elapsed()), (vec![1, 2], MINUTE));
+    assert!(ready(&queue).is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_push_overrules_the_batch_that_has_its_key() {
+    let queue = Queue::new(1);
+    queue.push(&1, Due::batched(MINUTE));
+    let poll = queue.next_batch().await.remove(0);
+    queue.push(&1, Due::now(true));
+    queue.conclude(&poll, Answer::Unchanged(Due::batched(MINUTE)));
+    assert!(ready(&queue).unwrap().urgent);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_is_seen_to_at_once_and_an_unanswered_poll_when_it_was_due() {
+    let (queue, began) = (Queue::new(5), Instant::now());
+    queue.push(&0, Due::batched(MINUTE));
+    (1..3).for_each(|key| queue.push(&key, Due::batched(MINUTE * 5 / 4)));
+    for poll in queue.next_batch().await.iter().filter(|poll| poll.key > 0) {
+        queue.conclude(poll, if poll.key == 1 { Answer::None } else { Answer::Changed });
+    }
+    assert_eq!((queue.next().await.key, began.elapsed()), (2, MINUTE));
+    assert_eq!((queue.next().await.key, began.elapsed()), (1, MINUTE * 5 / 4));
+}

@@ -1,0 +1,141 @@
+//! Polls many objects with one call to the connector.
+//!
+//! A survey never acts. It asks the planner what a pass would do, given the caches and the connector's answer. If that
+//! is anything at all, the object gets a pass, which observes it again.
+
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+
+use chrono::Utc;
+use futures::{FutureExt, StreamExt, stream};
+use longeron_core::plan::{self, Present, Rehearsal, Sighting, Verdict};
+use longeron_kube::{
+    cluster::Key,
+    queue::{Answer, Poll, Turn},
+    text::describe,
+};
+use tokio::task::JoinSet;
+use tracing::debug;
+
+use super::{Controller, pass::Pass};
+use crate::{
+    configs::{ConfigKey, Session},
+    erased::guarded,
+};
+
+/// A batch ends with the placement that brings it to this size, since each object is held decoded meanwhile.
+const BATCH: usize = 200;
+const LARGEST_BATCH: usize = 2_000;
+/// Calls in flight for one provider config, unless `--max-reconcile-rate` is lower.
+const CALLS: usize = 2;
+
+impl Controller {
+    /// Answers polls until dropped. A config whose server hangs delays no other.
+    pub(super) async fn survey(self: &Arc<Self>) {
+        let (queue, mut surveys) = (&self.kind.queue, JoinSet::new());
+        loop {
+            let mut by_config = HashMap::<_, Vec<_>>::new();
+            for poll in queue.next_batch().await {
+                match self.store.get(&poll.key).and_then(|object| self.shared.directory.batch_of(&object.meta.uid)) {
+                    Some((config, placement)) => by_config.entry(config).or_default().push((placement, poll)),
+                    None => queue.conclude(&poll, Answer::Changed),
+                }
+            }
+            while surveys.try_join_next().is_some() {}
+            for (config, polls) in by_config {
+                surveys.spawn(self.clone().survey_users(config, polls));
+            }
+        }
+    }
+
+    async fn survey_users(self: Arc<Self>, config: ConfigKey, polls: Vec<(u64, Poll<Key>)>) {
+        let session = self.configs.session(&config).await.ok();
+        let answer = async |polls: Vec<Poll<Key>>| {
+            let answers = match &session {
+                Some(session) => AssertUnwindSafe(self.answer(session, &polls)).catch_unwind().await.ok(),
+                None => None,
+            };
+            let answers = answers.into_iter().flatten().chain(std::iter::repeat(Answer::None));
+            polls.iter().zip(answers).for_each(|(poll, answer)| self.kind.queue.conclude(poll, answer));
+        };
+        let calls = CALLS.min(self.shared.options.max_reconcile_rate).max(1);
+        stream::iter(batches(polls)).for_each_concurrent(calls, answer).await;
+    }
+
+    async fn answer(&self, session: &Arc<Session>, polls: &[Poll<Key>]) -> Vec<Answer> {
+        let turn = |poll: &Poll<Key>| Turn { key: poll.key.clone(), failures: 0, settled_at: None, urgent: false };
+        let turns: Vec<_> = polls.iter().map(turn).collect();
+        let mut asking = Vec::with_capacity(turns.len());
+        for (index, turn) in turns.iter().enumerate() {
+            asking.extend(self.question(session, turn).await.map(|(pass, name)| (index, pass, name)));
+        }
+        let mut answers = vec![Answer::None; polls.len()];
+        if asking.is_empty() || !self.shared.term.mandate.is_valid() {
+            return answers;
+        }
+        let subjects = asking.iter().map(|(_, pass, name)| pass.subject(name)).collect();
+        let call = guarded(self.shared.options.call_timeout, self.connector.observe_many(&session.client, subjects));
+        let seen = call.await.unwrap_or_else(|error| {
+            let error = describe(&error, session.inputs.secrets());
+            debug!(kind = self.kind.name, error, "Cannot observe a batch");
+            Vec::new()
+        });
+        for ((index, pass, name), present) in asking.into_iter().zip(seen) {
+            answers[index] = present.map_or(Answer::None, |present| pass.judge(&name, present));
+        }
+        answers
+    }
+
+    /// A pass that has got as far as observing with nothing to do, and the external name that it asks about.
+    async fn question<'a>(&'a self, session: &Arc<Session>, turn: &'a Turn<Key>) -> Option<(Pass<'a>, String)> {
+        let mut pass = Pass::new(self, turn, self.store.get(&turn.key)?);
+        if pass.has_references_to_follow() || !session.serves(&pass.facts.object) {
+            return None;
+        }
+        pass.join(session.clone()).await;
+        match plan::rehearse(&mut pass.facts, Utc::now()) {
+            Rehearsal::Observe(name) => Some((pass, name)),
+            Rehearsal::Idle | Rehearsal::Acts => None,
+        }
+    }
+}
+
+impl Pass<'_> {
+    fn judge(mut self, name: &str, mut present: Present) -> Answer {
+        self.find_rival(name, &mut present);
+        self.facts.note_sighting(name, Sighting::Present(Box::new(present)));
+        if plan::rehearse(&mut self.facts, Utc::now()) != Rehearsal::Idle {
+            return Answer::Changed;
+        }
+        self.controller.shared.metrics.count_pass(&self.controller.kind, "success");
+        Answer::Unchanged(self.next_due(&Verdict::Idle))
+    }
+}
+
+/// Cuts `items` into batches that keep those with one placement together, if they are not too many.
+fn batches<T>(mut items: Vec<(u64, T)>) -> Vec<Vec<T>> {
+    items.sort_by_key(|(placement, _)| *placement);
+    let (mut batches, mut last) = (Vec::<Vec<T>>::new(), None);
+    for (placement, item) in items {
+        let limit = if last.replace(placement) == Some(placement) { LARGEST_BATCH } else { BATCH };
+        match batches.last_mut().filter(|batch| batch.len() < limit) {
+            Some(batch) => batch.push(item),
+            None => batches.push(vec![item]),
+        }
+    }
+    batches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_ends_between_placements_unless_it_is_full() {
+        let sizes = |placements: u64, each: u64| {
+            let items = (0..placements * each).map(|n| (n % placements, ())).collect();
+            batches(items).iter().map(Vec::len).collect::<Vec<_>>()
+        };
+        assert_eq!(sizes(4, 70), [210, 70]);
+        assert_eq!(sizes(1, 2_500), [2_000, 500]);
+    }
+}

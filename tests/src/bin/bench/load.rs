@@ -1,0 +1,133 @@
+//! The work: a GitLab with projects, and the objects that ask for runners in them.
+
+use std::{collections::HashSet, ops::Range, pin::pin, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams, WatchEvent, WatchParams},
+};
+use longeron_testkit::Cluster;
+use serde_json::{Value, json};
+use sim_gitlab::{Config, Owner, Role, Scope, Sim};
+use tokio::time::{Instant, timeout};
+
+pub(crate) const SECRETS: usize = 4000;
+const SECRET_BYTES: usize = 32 * 1024;
+const LATENCY: Duration = Duration::from_millis(50);
+const PER_PROJECT: usize = 50;
+const NAMESPACE: &str = "default";
+const RUNNERS: &str = "projects.gitlab.m.crossplane.io";
+/// Creates in flight, as from a GitOps tool.
+const CREATORS: usize = 8;
+/// How long the provider may go without making any runner ready.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) struct Load {
+    pub(crate) gitlab: Sim,
+    client: kube::Client,
+}
+
+impl Load {
+    /// Its credential is a Maintainer's, since an administrator may send larger queries. Its runners are all online.
+    pub(crate) async fn prepare(cluster: &Cluster) -> Result<Self> {
+        let gitlab = Sim::start_with(Config { latency: LATENCY, ..Config::default() }).await?;
+        let user = gitlab.add_user("platform");
+        gitlab.grant(user, Owner::Group(gitlab.add_group("bench")), Role::Maintainer);
+        gitlab.set_online(true);
+        let (token, metadata) =
+            (gitlab.add_token(user, &[Scope::Api]), json!({"name": "gitlab", "namespace": NAMESPACE}));
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": token}});
+        let credentials = json!({
+            "source": "Secret",
+            "method": "PersonalAccessToken",
+            "secretRef": {"name": "gitlab", "namespace": NAMESPACE, "key": "token"},
+        });
+        let config = json!({
+            "apiVersion": "gitlab.m.crossplane.io/v1beta1",
+            "kind": "ProviderConfig",
+            "metadata": metadata,
+            "spec": {"baseURL": gitlab.url(), "credentials": credentials},
+        });
+        cluster.apply(&format!("{secret}\n---\n{config}")).await?;
+        Ok(Self { gitlab, client: cluster.client()? })
+    }
+
+    fn api(&self, group: &str, version: &str, kind: &str) -> Api<DynamicObject> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        Api::namespaced_with(self.client.clone(), NAMESPACE, &resource)
+    }
+
+    pub(crate) async fn add_unrelated_secrets(&self, count: usize) -> Result<()> {
+        let secret = |n| {
+            let (name, data) = (format!("unrelated-{n}"), json!({"blob": "x".repeat(SECRET_BYTES)}));
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+        };
+        create(&self.api("", "v1", "Secret"), (0..count).map(secret)).await
+    }
+
+    /// Creates the runners with these numbers, and waits until each is `Ready`.
+    pub(crate) async fn create_runners(&self, numbers: Range<usize>) -> Result<()> {
+        let api = self.api(RUNNERS, "v1alpha1", "Runner");
+        let version = api.list(&ListParams::default().limit(1)).await?.metadata.resource_version.unwrap_or_default();
+        let names = numbers.clone().map(name).collect();
+        tokio::try_join!(create(&api, numbers.map(|n| self.runner(n))), await_ready(&api, version, names)).map(drop)
+    }
+
+    fn runner(&self, n: usize) -> Value {
+        let project = self.gitlab.add_project(format!("bench/project-{}", n / PER_PROJECT));
+        json!({
+            "apiVersion": format!("{RUNNERS}/v1alpha1"),
+            "kind": "Runner",
+            "metadata": {"name": name(n)},
+            "spec": {
+                "forProvider": {"projectId": project, "description": name(n), "tagList": ["docker", "linux"]},
+                "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"},
+                "writeConnectionSecretToRef": {"name": name(n)},
+            },
+        })
+    }
+}
+
+/// Later runners sort later, so none gains from coming early in a list.
+fn name(n: usize) -> String {
+    format!("runner-{n:06}")
+}
+
+async fn create(api: &Api<DynamicObject>, objects: impl Iterator<Item = Value>) -> Result<()> {
+    let create =
+        async |object| Ok(api.create(&PostParams::default(), &serde_json::from_value(object)?).await.map(drop)?);
+    stream::iter(objects).map(create).buffer_unordered(CREATORS).try_collect().await
+}
+
+async fn await_ready(api: &Api<DynamicObject>, mut version: String, mut waiting: HashSet<String>) -> Result<()> {
+    let (total, mut shown, mut progressed) = (waiting.len(), Instant::now(), Instant::now());
+    loop {
+        let mut events = pin!(api.watch(&WatchParams::default(), &version).await?);
+        while let Some(event) = timeout(PATIENCE.saturating_sub(progressed.elapsed()), events.try_next())
+            .await
+            .with_context(|| format!("{} runners did not become Ready", waiting.len()))??
+        {
+            let runner = match event {
+                WatchEvent::Added(runner) | WatchEvent::Modified(runner) => runner,
+                WatchEvent::Error(error) => bail!("the watch failed: {}", error.message),
+                WatchEvent::Deleted(_) | WatchEvent::Bookmark(_) => continue,
+            };
+            version = runner.metadata.resource_version.unwrap_or_default();
+            let mut conditions = runner.data["status"]["conditions"].as_array().into_iter().flatten();
+            let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
+            if is_ready && waiting.remove(&runner.metadata.name.unwrap_or_default()) {
+                progressed = Instant::now();
+            }
+            if waiting.is_empty() {
+                return Ok(());
+            }
+            if shown.elapsed() > Duration::from_secs(10) {
+                println!("  {} of {total} are Ready", total - waiting.len());
+                shown = Instant::now();
+            }
+        }
+    }
+}

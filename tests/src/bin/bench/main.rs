@@ -1,0 +1,87 @@
+//! `make bench`: gives provider binaries the same work, and measures them from outside.
+
+mod chart;
+mod load;
+mod machine;
+mod report;
+mod trial;
+
+use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::trial::{Figures, Trial};
+
+/// The second setting of `--max-reconcile-rate`.
+const HIGH_RATE: &str = "--max-reconcile-rate=100";
+
+/// Measures provider-gitlab, and a peer beside it, on a real API server and a simulated GitLab. Linux only.
+#[derive(Parser)]
+struct Arguments {
+    /// Our binary, whose CRDs both use
+    #[arg(long, value_name = "PATH")]
+    provider: PathBuf,
+    /// Another provider's binary. Port 8080 must be free
+    #[arg(long, value_name = "PATH")]
+    peer: Option<PathBuf>,
+    /// How many project runners to create
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    runners: u32,
+    /// The poll interval in seconds. Idling is measured over two
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    poll: u64,
+    /// Where results.md and chart.svg are written
+    #[arg(long, value_name = "DIR")]
+    output: PathBuf,
+}
+
+/// One provider's three trials.
+struct Results {
+    default: Figures,
+    high_rate: Figures,
+    with_secrets: Figures,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(&Arguments::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("\nFAILED: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { provider, peer, runners, output, .. } = arguments;
+    for binary in peer.iter().chain([provider]) {
+        ensure!(binary.is_file(), "{} is not a file: give the path of a provider's binary", binary.display());
+    }
+    fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
+    let crds = longeron_tests::crds_of(provider, "crossplane.io")?;
+    let (runners, poll) = (*runners as usize, Duration::from_secs(arguments.poll));
+    let measure = async |name: &str, binary| {
+        let trial = Trial { binary, crds: &crds, runners, poll, flags: &[], unrelated_secrets: 0, goes_on: true };
+        println!("\n{name}, default flags");
+        let default = trial.run().await?;
+        println!("{name}, {HIGH_RATE}");
+        let high_rate = Trial { flags: &[HIGH_RATE], goes_on: false, ..trial }.run().await?;
+        println!("{name}, with {} unrelated Secrets", load::SECRETS);
+        let with_secrets = Trial { unrelated_secrets: load::SECRETS, goes_on: false, ..trial }.run().await?;
+        anyhow::Ok(Results { default, high_rate, with_secrets })
+    };
+    let ours = measure("Longeron", provider).await?;
+    let theirs = match peer {
+        Some(peer) => Some(measure("Peer", peer).await?),
+        None => None,
+    };
+    let rows = report::rows(&ours, theirs.as_ref());
+    let title = format!("{runners} runners on {}. GitLab is simulated.", machine::describe()?);
+    let table = format!("{title}\n\n{}", report::table(&rows));
+    fs::write(output.join("results.md"), &table)?;
+    fs::write(output.join("chart.svg"), chart::draw(&title, &rows))?;
+    println!("\n{table}\nThe table and a chart are in {}", output.display());
+    Ok(())
+}

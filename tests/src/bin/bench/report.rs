@@ -1,0 +1,73 @@
+//! The figures as a table.
+
+use crate::Results;
+
+/// One figure, of which less is better.
+pub(crate) struct Row {
+    pub(crate) label: &'static str,
+    unit: &'static str,
+    pub(crate) ours: f64,
+    pub(crate) theirs: Option<f64>,
+}
+
+type Figure = (&'static str, &'static str, fn(&Results) -> f64);
+
+const FIGURES: [Figure; 17] = [
+    ("Peak memory until all are Ready", " MiB", |it| it.default.memory),
+    ("Peak memory, with 4,000 unrelated 32 KiB Secrets", " MiB", |it| it.with_secrets.memory),
+    ("Peak memory, at the high rate", " MiB", |it| it.high_rate.memory),
+    ("Peak memory, idle polls included", " MiB", |it| it.default.lifetime_memory),
+    ("Time until all are Ready", " s", |it| it.default.time),
+    ("Time until all are Ready, at the high rate", " s", |it| it.high_rate.time),
+    ("CPU until all are Ready", " s", |it| it.default.cpu),
+    ("CPU until all are Ready, at the high rate", " s", |it| it.high_rate.cpu),
+    ("The whole machine's CPU, at the high rate", " s", |it| it.high_rate.total_cpu),
+    ("Kubernetes writes per create", "", |it| it.default.per_create.writes),
+    ("Kubernetes reads per create", "", |it| it.default.per_create.reads),
+    ("GitLab requests per create", "", |it| it.default.per_create.gitlab),
+    ("Idle poll: Kubernetes writes", "", |it| it.default.per_poll.writes),
+    ("Idle poll: Kubernetes reads", "", |it| it.default.per_poll.reads),
+    ("Idle poll: GitLab requests", "", |it| it.default.per_poll.gitlab),
+    ("Idle poll: CPU", " s", |it| it.default.cpu_per_poll),
+    ("One more runner just after a restart", " s", |it| it.default.restart),
+];
+
+pub(crate) fn rows(ours: &Results, theirs: Option<&Results>) -> Vec<Row> {
+    FIGURES.iter().map(|&(label, unit, read)| Row { label, unit, ours: read(ours), theirs: theirs.map(read) }).collect()
+}
+
+impl Row {
+    pub(crate) fn show(&self, value: f64) -> String {
+        let decimals = match value {
+            100.0.. | 0. => 0,
+            1.0.. => 1,
+            _ => 2,
+        };
+        format!("{value:.decimals$}{}", self.unit)
+    }
+}
+
+pub(crate) fn table(rows: &[Row]) -> String {
+    let has_peer = rows.iter().any(|row| row.theirs.is_some());
+    let head =
+        if has_peer { "| | Longeron | Peer | Ratio |\n|---|---|---|---|\n" } else { "| | Longeron |\n|---|---|\n" };
+    let line = |row: &Row| {
+        let comparison = row.theirs.map(|theirs| match row.ours > 0. && theirs > 0. {
+            true => format!(" {} | {:.1}× |", row.show(theirs), theirs / row.ours),
+            false => format!(" {} | |", row.show(theirs)),
+        });
+        format!("| {} | {} |{}\n", row.label, row.show(row.ours), comparison.unwrap_or_default())
+    };
+    std::iter::once(head.to_owned()).chain(rows.iter().map(line)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_divided_by_zero() {
+        let row = |ours| Row { label: "Writes", unit: "", ours, theirs: Some(2000.) };
+        assert!(table(&[row(0.), row(8.)]).ends_with("| Writes | 0 | 2000 | |\n| Writes | 8.0 | 2000 | 250.0× |\n"));
+    }
+}
