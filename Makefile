@@ -5,10 +5,12 @@ PACKAGE_DIR := package
 REFERENCE := docs/reference.md
 
 # What ships. Each is a crate with a binary of its name. A provider has package/NAME; the chart installs the controllers.
-PROVIDERS := provider-gitlab
+PROVIDERS := provider-gitlab provider-bootstrap
 CONTROLLERS := claim-controller runner-controller
 SHIPPED := $(PROVIDERS) $(CONTROLLERS)
 PACKAGES := $(PROVIDERS) provider-gitlab-runners
+# The crates that others build on.
+PUBLISHED := claims-api-types $(notdir $(wildcard crates/longeron*))
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 TAG ?= v$(VERSION)
@@ -52,7 +54,7 @@ define newline
 endef
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev test soak bench e2e e2e-crossplane compat build static package push generate lint deny
+.PHONY: help demo dev test soak bench e2e e2e-crossplane compat build static package push generate lint deny docs guide
 .PHONY: debug-binaries test-binaries need-cargo need-registry
 
 help: ## List these commands
@@ -71,10 +73,10 @@ soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count le
 	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
 	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
 
-bench: need-cargo ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds)
+bench: need-cargo ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds), BRIEF=1
 	cargo build --locked --release -p provider-gitlab -p longeron-tests --bin provider-gitlab --bin bench
 	$(WITH_KUBE) "$(RELEASE)/bench" --provider "$(RELEASE)/provider-gitlab" --output "$(TARGET_DIR)/bench" \
-	  $(if $(PEER),--peer "$(PEER)") $(if $(N),--runners "$(N)") $(if $(POLL),--poll "$(POLL)")
+	  $(if $(PEER),--peer "$(PEER)") $(if $(N),--runners "$(N)") $(if $(POLL),--poll "$(POLL)") $(if $(BRIEF),--brief)
 
 e2e: push ## Test teardown, the images as pods, and claims, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY
 	$(E2E) cluster
@@ -137,6 +139,13 @@ generate: debug-binaries ## Rewrite the CRDs and the field reference from the Ru
 lint: need-cargo ## Check formatting, and run Clippy
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
+
+docs: need-cargo ## Build the API reference, with warnings as errors, and check that the framework's crates can be packaged
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --locked --no-deps --lib
+	cargo package --locked --allow-dirty $(if $(VERIFY),,--no-verify) $(PUBLISHED:%=-p %)
+
+guide: debug-binaries ## Follow the provider author's guide outside the checkout. TEST=1 runs its conformance test there too
+	hack/try-guide $(XPKG) $(if $(TEST),--test)
 
 deny: need-cargo ## Check dependencies' licences, and that there is one TLS stack. Needs cargo-deny
 	cargo deny --locked check licenses bans

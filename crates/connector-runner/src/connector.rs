@@ -45,6 +45,11 @@ impl<S: Scope> Connector for Runners<S> {
         Ok(reading.map(|reading| observation::interpret::<S>(&reading, resource, client.server())))
     }
 
+    async fn observe_new(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Option<Observed<S::Kind>>> {
+        let reading = observation::read_new::<S>(client, id_of::<S>(resource)?, &resource.parameters).await?;
+        Ok(reading.map(|reading| observation::interpret::<S>(&reading, resource, client.server())))
+    }
+
     async fn observe_many(
         &self,
         client: &Client,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta};
 use gitlab_api_types::RunnerState;
-use gitlab_client::{Client, Insight, Runner, Server, Snapshot};
+use gitlab_client::{Client, Insight, Runner, Server, Settings, Snapshot};
 use longeron::{Observed, Resource, Time};
 
 use crate::{
@@ -33,6 +33,24 @@ pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource
     Ok(Some(Reading { runner, insight, wanted }))
 }
 
+/// Reads a runner that has just been made, and takes the marker out of its note meanwhile.
+pub(crate) async fn read_new<S: Scope>(
+    client: &Client,
+    id: u64,
+    parameters: &Parameters<S>,
+) -> Result<Option<Reading>> {
+    let note = Some(S::settings(parameters).maintenance_note.clone().unwrap_or_default());
+    let settings = Settings { maintenance_note: note, ..Settings::default() };
+    // The reply to the update lacks the projects, so it cannot stand in for the read.
+    let (runner, unmarked) = tokio::join!(client.runner(id), client.update_runner(id, &settings));
+    let Some(mut runner) = runner? else { return Ok(None) };
+    // If that failed, the marker is reported, and removed in the usual way.
+    if unmarked.is_ok() {
+        runner.maintenance_note = settings.maintenance_note;
+    }
+    Ok(Some(Reading { wanted: wanted::<S>(client, parameters, &runner).await, runner, insight: None }))
+}
+
 /// Reads, in batches, the runners that have been read before. Only REST says what type one is, or that it is gone.
 pub(crate) async fn read_many<S: Scope>(client: &Client, resources: &[Resource<S::Kind>]) -> Vec<Option<Reading>> {
     let known = resources.iter().map(|resource| {
@@ -58,8 +76,7 @@ pub(crate) async fn read_many<S: Scope>(client: &Client, resources: &[Resource<S
 }
 
 fn needs_insight<S: Scope>(resource: &Resource<S::Kind>, runner: &Runner) -> bool {
-    let in_doubt = details::published_token(&resource.published).is_some() || S::evident_owner(runner).is_none();
-    in_doubt && !resource.is_new
+    details::published_token(&resource.published).is_some() || S::evident_owner(runner).is_none()
 }
 
 /// A failed lookup is no error, which would stop the token's renewal and the runner's deletion.
@@ -92,7 +109,7 @@ pub(crate) fn interpret<S: Scope>(
     let state = shared_state(runner, note, resource.state.as_ref().map(S::shared_state));
     let diff = drift::diff(S::settings(&resource.parameters), &state, marker.as_ref());
     let token = details::published_token(&resource.published);
-    let trusted = resource.is_verified || resource.is_new || marker.as_ref().is_some_and(|it| it.uid() == resource.uid);
+    let trusted = resource.is_verified || marker.as_ref().is_some_and(|it| it.uid() == resource.uid);
 
     let mut observed =
         Observed::new(S::state(state, Some(runner))).with_diff(diff).with_details(details::derived(server, token));

@@ -46,7 +46,7 @@ impl Connect for GitLab {
         client.server().to_string()
     }
 
-    fn register(&self, registry: &mut Registry) {
+    fn register_metrics(&self, registry: &mut Registry) {
         self.clients.register(registry);
     }
 }

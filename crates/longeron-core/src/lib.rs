@@ -37,7 +37,6 @@ pub use diff::Diff;
 pub use error::ErrorClass;
 pub use kind::{Column, ManagedKind, Reference, TokenSpec};
 pub use marker::Marker;
-pub use renewal::{Lifetime, Renewal, RenewalRule};
 pub use source::{CredentialSource, Credentials, EnvSelector, FsSelector, KeySelector, Source};
 
 // Shared with the other Longeron crates, which are released in step. No stability promise.
@@ -45,6 +44,8 @@ pub use source::{CredentialSource, Credentials, EnvSelector, FsSelector, KeySele
 pub mod plan;
 #[doc(hidden)]
 pub mod wire;
+#[doc(hidden)]
+pub use renewal::{Lifetime, Renewal, RenewalRule};
 
 /// A moment in UTC.
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -89,6 +89,17 @@ impl Credentials {
             CredentialSource::Filesystem => self.fs.clone().map(|fs| Source::File(fs.path)),
         }
     }
+
+    /// As [`selected`](Self::selected), for a provider that needs a credential. The error says which field to set.
+    pub fn required(&self) -> anyhow::Result<Source> {
+        let field = match self.source {
+            CredentialSource::Environment => "credentials.env",
+            CredentialSource::Filesystem => "credentials.fs",
+            CredentialSource::Secret => "credentials.secretRef",
+            CredentialSource::None | CredentialSource::InjectedIdentity => "another source",
+        };
+        self.selected().ok_or_else(|| anyhow::anyhow!("credentials.source is {:?}, so set {field}", self.source))
+    }
 }
 
 impl fmt::Display for Source {

@@ -21,8 +21,8 @@ pub fn emit(crds: Result<Vec<CustomResourceDefinition>>, directory: Option<&Path
 /// Sets up logs, finds the cluster, and calls `serve` with a client and a future that SIGTERM or Ctrl-C completes.
 pub fn run(debug: bool, serve: impl AsyncFnOnce(kube::Client, BoxFuture<'static, ()>) -> Result<()>) -> ExitCode {
     logging::init(debug);
-    // The work is waiting on the network, and a thread for each of a large node's cores would only cost memory.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    // The work is waiting on the network. More threads would cost memory, and CPU to wake each other.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {
             let shutdown = shutdown()?.boxed();

@@ -6,12 +6,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rcgen::KeyPair;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use crate::admin::Admin;
-use crate::pki::Authority;
+use crate::pki::{Authority, new_key};
 use crate::scratch::Scratch;
 use crate::{Process, audit};
 
@@ -70,7 +69,7 @@ impl ControlPlane {
 
 /// Writes the files that the API server's flags name.
 pub(crate) fn write_configuration(dir: &Scratch, authority: &Authority) -> Result<()> {
-    let (server, signer) = (authority.issue_server()?, KeyPair::generate()?);
+    let (server, signer) = (authority.issue_server()?, new_key()?);
     dir.write(AUTHORITY, &authority.certificate().pem())?;
     dir.write("server.crt", &server.certificate)?;
     dir.write("server.key", &server.key)?;

@@ -15,7 +15,7 @@ impl Authority {
     pub(crate) fn generate() -> Result<Self> {
         let mut params = named("longeron-testkit", &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
     pub(crate) fn certificate(&self) -> &Certificate {
@@ -33,7 +33,7 @@ impl Authority {
     }
 
     fn issue(&self, params: &CertificateParams) -> Result<Credential> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Credential { certificate: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
 }
@@ -42,4 +42,9 @@ fn named(name: &str, hosts: &[&str]) -> Result<CertificateParams> {
     let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     params.distinguished_name.push(DnType::CommonName, name);
     Ok(params)
+}
+
+/// P-256, which the API server checks ten times faster than rcgen's default. It does that for every request.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }

@@ -134,7 +134,7 @@ impl Subject<'_> {
             state: self.state.and_then(|state| K::State::deserialize(state).ok()),
             published: self.published.cloned().unwrap_or_default(),
             is_verified: self.is_verified,
-            is_new: self.is_new,
+            is_deleting: meta.is_deleting(),
             is_routine: self.is_routine,
         })
     }
@@ -152,6 +152,8 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         details: observed.details,
         unavailable: observed.unavailable,
         misplaced: observed.misplaced,
+        obstacle: observed.obstacle,
+        renamed_to: observed.renamed_to,
         rival: None,
         marker: observed.marker,
         token_is_current: observed.token_is_current,
@@ -201,7 +203,13 @@ impl<C: Connector> AnyConnector for C {
     }
 
     async fn observe(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>> {
-        Ok(Connector::observe(self, client(any)?, &subject.typed()?).await?.map(present))
+        let (client, resource) = (client(any)?, subject.typed()?);
+        let observed = if subject.is_new {
+            self.observe_new(client, &resource)
+        } else {
+            Connector::observe(self, client, &resource)
+        };
+        Ok(observed.await?.map(present))
     }
 
     async fn observe_many(&self, any: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>> {

@@ -105,8 +105,9 @@ pub use async_trait::async_trait;
 pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};
 pub use longeron_core::{
     Column, ConnectionDetails, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector, KeySelector,
-    Lifetime, ManagedKind, Marker, Reference, Renewal, RenewalRule, Source, Time, TokenSpec,
+    ManagedKind, Marker, Reference, Source, Time, TokenSpec,
 };
 pub use options::Options;
 pub use provider::Provider;
-pub use {kube, prometheus_client};
+// These appear in our signatures, so callers need the same versions.
+pub use {k8s_openapi, kube, prometheus_client};

@@ -21,6 +21,7 @@ use crate::{
 pub struct Provider<C: Connect> {
     name: &'static str,
     domain: &'static str,
+    version: Option<&'static str>,
     scopes: &'static [Scope],
     connect: C,
     connectors: Vec<Arc<dyn AnyConnector>>,
@@ -29,7 +30,13 @@ pub struct Provider<C: Connect> {
 impl<C: Connect> Provider<C> {
     /// The provider `provider-NAME`, whose API groups end in `domain` unless [`Options::api_domain`] gives another.
     pub fn new(name: &'static str, domain: &'static str, connect: C) -> Self {
-        Self { name, domain, scopes: &[Scope::Cluster, Scope::Namespaced], connect, connectors: Vec::new() }
+        let scopes = &[Scope::Cluster, Scope::Namespaced];
+        Self { name, domain, version: None, scopes, connect, connectors: Vec::new() }
+    }
+
+    /// Gives [`main`](Self::main) the flag `--version`.
+    pub fn version(self, version: &'static str) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     /// Adds a kind.
@@ -65,7 +72,7 @@ impl<C: Connect> Provider<C> {
             lease = format!("{lease}.{}", family.domain);
         }
         let mut registry = Registry::default();
-        self.connect.register(&mut registry);
+        self.connect.register_metrics(&mut registry);
         let (scopes, connectors) = (self.scopes, self.connectors);
         let parts = Parts { family, lease, scopes, connect: Box::new(self.connect), connectors, registry };
         runtime::run(parts, client, options, shutdown).await
@@ -75,7 +82,7 @@ impl<C: Connect> Provider<C> {
     ///
     /// The subcommand `crds` prints or writes the CRDs instead.
     pub fn main(self) -> ExitCode {
-        match options::parse(self.name, std::env::args_os()).unwrap_or_else(|error| error.exit()) {
+        match options::parse(self.name, self.version, std::env::args_os()).unwrap_or_else(|error| error.exit()) {
             Command::Crds { options, directory } => process::emit(self.crds(&options), directory.as_deref()),
             Command::Run(options) => {
                 process::run(options.debug, async |client, shutdown| self.run(client, options, shutdown).await)

@@ -10,6 +10,7 @@ use longeron::Provider;
 
 fn main() -> ExitCode {
     Provider::new("gitlab", "crossplane.io", GitLab::default())
+        .version(env!("CARGO_PKG_VERSION"))
         .serve(ProjectRunners::default())
         .serve(GroupRunners::default())
         .serve(InstanceRunners::default())

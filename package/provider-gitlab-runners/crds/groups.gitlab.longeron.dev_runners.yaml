@@ -252,8 +252,8 @@ spec:
                     type: string
                   contactedAt:
                     description: >-
-                      When an agent last used its token. It lags by up to an hour, so that a busy
-                      runner causes few writes.
+                      When an agent last used its token. While the runner is online it lags by up to
+                      a day, to save writes.
                     format: date-time
                     type: string
                   description:
@@ -435,6 +435,8 @@ spec:
         required:
         - spec
         type: object
+    selectableFields:
+    - jsonPath: .status.external.name
     served: true
     storage: true
     subresources:

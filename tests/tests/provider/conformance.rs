@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use longeron::async_trait;
-use longeron_testkit::conformance::{Service, Site, Story, Suite};
+use longeron_testkit::conformance::{External, Service, Site, Story, Suite};
 use longeron_tests::{Kind, Owner, provider_binary};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, GROUP_ID, PROJECT_ID, Sim};
@@ -33,8 +33,8 @@ impl GitLab {
 
 #[async_trait]
 impl Service for GitLab {
-    fn url(&self) -> String {
-        self.0.url()
+    fn external(&self) -> Result<External> {
+        External::http(&self.0.url(), |method, path| method != "GET" && !path.ends_with("/graphql"))
     }
 
     fn prerequisites(&self, site: &Site) -> Vec<Value> {
@@ -93,10 +93,6 @@ impl Service for GitLab {
 
     fn secrets(&self) -> Vec<String> {
         self.0.runners().into_iter().map(|it| it.token).chain(["glrt-", ADMIN_TOKEN].map(Into::into)).collect()
-    }
-
-    fn is_write(method: &str, path: &str) -> bool {
-        method != "GET" && !path.ends_with("/graphql")
     }
 }
 

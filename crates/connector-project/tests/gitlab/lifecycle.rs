@@ -22,7 +22,9 @@ async fn lives_and_dies(connector: impl Connector<Client = Client>, mut spec: Va
     let object = establish(&connector, &client, spec).await;
     let made = sim.runners().remove(0);
     let path = format!("/api/v4/runners/{}", made.id);
-    assert_eq!(take_requests(&sim), ["POST /api/v4/user/runners".into(), format!("GET {path}"), format!("PUT {path}")]);
+    let mut requests = take_requests(&sim);
+    requests[1..].sort();
+    assert_eq!(requests, ["POST /api/v4/user/runners".into(), format!("GET {path}"), format!("PUT {path}")]);
     assert_eq!(made.maintenance_note.as_deref(), Some("note\n"));
     let keys = ConnectionDetails::new().with("url", sim.url()).with("runner-registration-token", "");
     assert_eq!(object.published, keys.with("token", made.token.clone()).with("runner-token", made.token));

@@ -64,14 +64,13 @@ pub(crate) async fn establish<C: Connector>(connector: &C, client: &C::Client, s
     connector.validate(&object.parameters).unwrap();
     let created = connector.create(client, &object, &marker()).await.unwrap();
     (object.external_name, object.published) = (created.external_name, created.details);
-    (object.is_new, object.is_verified) = (true, true);
+    object.is_verified = true;
 
-    let observed = connector.observe(client, &object).await.unwrap().unwrap();
-    assert_eq!((observed.marker, observed.misplaced), (Some(marker()), None));
+    let observed = connector.observe_new(client, &object).await.unwrap().unwrap();
+    assert_eq!((observed.marker, observed.misplaced), (None, None));
     assert!(observed.diff.is_empty(), "{}", observed.diff);
     assert!(!json!(observed.state).to_string().contains("longeron"));
-    (object.state, object.is_new) = (Some(observed.state), false);
-    connector.unmark(client, &object).await.unwrap();
+    object.state = Some(observed.state);
     object
 }
 

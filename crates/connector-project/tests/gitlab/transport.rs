@@ -95,7 +95,7 @@ async fn a_sub_path_and_an_untidy_token_work_with_both_methods() {
 #[tokio::test]
 async fn requests_are_counted_by_route() {
     let (sim, gitlab, mut registry) = (Sim::start().await.unwrap(), GitLab::default(), Registry::default());
-    gitlab.register(&mut registry);
+    gitlab.register_metrics(&mut registry);
     let client = connect_with(&gitlab, &sim.url(), "", ADMIN_TOKEN).await;
     for id in [7, 8] {
         client.runner(id).await.unwrap();

@@ -1,8 +1,9 @@
 //! What passes from a claim down to its XR, and from the XR's spec and metadata back up.
 
-use std::collections::BTreeMap;
-
-use longeron_core::wire::keys::{EXTERNAL_NAME, PAUSED};
+use longeron_core::wire::{
+    Pairs,
+    keys::{EXTERNAL_NAME, PAUSED},
+};
 use longeron_kube::{
     cluster::{Object, applied, merge},
     tracking::TrackingKeys,
@@ -39,9 +40,9 @@ pub(super) struct Wanted {
 impl Wanted {
     /// `xr` is the content of the XR, or null before it exists.
     pub(super) fn new(shape: &Shape, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Self {
-        let passed = |all: &BTreeMap<String, String>| -> Map<_, _> {
+        let passed = |all: &Pairs| -> Map<_, _> {
             let kept = all.iter().filter(|(key, _)| !is_reserved(key) && !tracking.contains(key));
-            kept.map(|(key, value)| (key.clone(), json!(value))).collect()
+            kept.map(|(key, value)| (key.into(), json!(value))).collect()
         };
         let metadata = json!({"labels": passed(&claim.meta.labels), "annotations": passed(&claim.meta.annotations)});
         let followed = json!({"metadata": metadata, "spec": spec(shape, claim, &xr["spec"])});

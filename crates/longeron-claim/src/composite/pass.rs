@@ -149,6 +149,7 @@ impl<C: Composite> Pass<'_, C> {
     fn input(&self) -> Result<Xr<C::Spec>> {
         let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(self.xr.spec_text()));
         let Meta { name, annotations, .. } = self.xr.meta.clone();
+        let annotations = annotations.iter().map(|(key, value)| (key.into(), value.into())).collect();
         let claim_namespace = self.machinery().claim_ref.and_then(|claim| claim.namespace);
         Ok(Xr { name, annotations, claim_namespace, spec: spec.context("the spec does not decode")? })
     }

@@ -118,6 +118,10 @@ pub struct Present {
     pub unavailable: Option<String>,
     /// Why it is not what the spec describes, in a way that no update can mend.
     pub misplaced: Option<String>,
+    /// What keeps it from being looked after.
+    pub obstacle: Option<String>,
+    /// The name that it now has.
+    pub renamed_to: Option<String>,
     /// Another object that manages it.
     pub rival: Option<String>,
     /// The marker that it still carries.
@@ -204,6 +208,17 @@ impl Facts {
     /// Whether this object is known to have created or rightly imported `name`.
     pub fn has_verified(&self, name: &str) -> bool {
         self.record.name.as_deref() == Some(name)
+    }
+
+    /// The latest state of the external resource `name`.
+    pub fn state_of(&self, name: &str) -> Option<&Value> {
+        if let Some(Sighting::Present(present)) = self.sightings.get(name) {
+            return present.state.as_ref();
+        }
+        let stored = self.record.name.as_deref().or(self.object.asked_name());
+        let is_renamed =
+            stored.is_some() && stored == self.object.meta.annotation(keys::RENAMED_FROM) && self.has_created(name);
+        self.state.as_ref().filter(|_| stored == Some(name) || is_renamed)
     }
 
     /// Whether the external resource has yet to become visible or usable.

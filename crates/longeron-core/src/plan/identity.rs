@@ -109,10 +109,21 @@ pub(super) fn observe(facts: &Facts) -> Phase {
     if !facts.sightings.contains_key(name) {
         return Break(Step::Observe(name.into()));
     }
-    match facts.present() {
-        Some(present) if facts.objection(name, present).is_none() => remember(facts, verified(facts, name, present)),
+    let Some(present) = facts.present().filter(|present| facts.objection(name, present).is_none()) else {
+        return Continue(());
+    };
+    remember(facts, verified(facts, name, present))?;
+    match present.renamed_to.as_deref().filter(|new| *new != name && facts.may().manages()) {
+        Some(new) if !facts.object.meta.is_deleting() && !facts.sightings.contains_key(new) => rename(facts, name, new),
         _ => Continue(()),
     }
+}
+
+/// Status follows at the end of the pass. Until then, the annotations say whose state it holds.
+fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
+    let stored = facts.object.status.external.name.as_deref().unwrap_or(old);
+    let change = Edit::default().set(keys::EXTERNAL_NAME, new.to_owned()).set(keys::CREATED, new.to_owned());
+    edit(facts, change.set(keys::RENAMED_FROM, stored.to_owned()))
 }
 
 /// The name on this object's own Secret: the last trace if both annotations and status were lost.

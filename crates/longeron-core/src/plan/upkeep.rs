@@ -35,6 +35,9 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     }
     late_initialize(facts, present)?;
     correct(facts, present)?;
+    if let Some(why) = &present.obstacle {
+        return refuse(Stage::Update, ErrorClass::Rejected, why);
+    }
     complain(facts, name)
 }
 

@@ -30,6 +30,8 @@ pub const SERVER: &str = "longeron.dev/server";
 pub const ATTEMPT: &str = "longeron.dev/create-attempt";
 /// The external name that this object created, as opposed to imported.
 pub const CREATED: &str = "longeron.dev/created";
+/// The external name that status held when the connector last reported a new one.
+pub const RENAMED_FROM: &str = "longeron.dev/renamed-from";
 /// `<issue time> <external name>`: the last token that reached the Secret.
 pub const TOKEN_PUBLISHED: &str = "longeron.dev/token-published";
 /// With a parameter's name appended, `<JSON value> <target's name>`: what a reference last resolved to.

@@ -1,7 +1,6 @@
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use super::Pairs;
 use crate::Time;
 
 /// The part of an object's metadata that is worth caching.
@@ -16,8 +15,8 @@ pub struct Meta {
     pub generation: i64,
     pub creation_timestamp: Time,
     pub deletion_timestamp: Option<Time>,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
+    pub labels: Pairs,
+    pub annotations: Pairs,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerRef>,
 }
@@ -40,7 +39,7 @@ pub struct OwnerRef {
 impl Meta {
     /// An annotation's value. An empty one counts as absent.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.annotations.get(key).filter(|value| !value.is_empty())
     }
 
     /// An annotation that holds a time.

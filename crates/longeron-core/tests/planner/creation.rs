@@ -44,7 +44,7 @@ fn an_interrupted_create_that_made_nothing_is_repeated_after_a_pause() {
 fn a_connector_that_cannot_search_stops() {
     let mut scene = Scene { can_search: false, ..Scene::interrupted() };
     assert!(refusal(scene.next(1000)).starts_with("cannot determine creation result"));
-    scene.object.meta.annotations.remove(keys::CREATE_PENDING);
+    scene.object.meta.annotations.set(keys::CREATE_PENDING, None);
     assert_eq!(scene.next(1001), Step::Create(at(1001)));
 }
 
@@ -60,7 +60,7 @@ fn deletion_waits_out_the_window_and_removes_a_late_arrival() {
 fn a_token_that_never_reached_the_secret_is_issued_again() {
     let mut scene = Scene { secret: None, ..Scene::created() };
     assert_eq!(scene.clone().next(2), Step::Reissue(Reissue::Lost));
-    scene.object.meta.annotations.remove(keys::TOKEN_PUBLISHED);
+    scene.object.meta.annotations.set(keys::TOKEN_PUBLISHED, None);
     scene.object.status.external.token_issued_at = None;
     assert_eq!(scene.next(2), Step::Reissue(Reissue::Owed));
 }

@@ -129,8 +129,7 @@ impl Scene {
 
 fn apply(object: &mut Managed, edit: &Edit) {
     for (key, value) in &edit.annotations {
-        object.meta.annotations.remove(*key);
-        object.meta.annotations.extend(value.clone().map(|value| ((*key).into(), value)));
+        object.meta.annotations.set(key, value.as_deref());
     }
     if let Some(held) = edit.finalizer {
         object.meta.finalizers = object.meta.finalizers_with(keys::FINALIZER, held);

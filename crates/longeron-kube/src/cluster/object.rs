@@ -59,7 +59,9 @@ impl Object {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let mut object: Self = serde_json::from_str(text)?;
         // A second copy of the whole object, which patches leave alone.
-        object.meta.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        object.meta.annotations.set("kubectl.kubernetes.io/last-applied-configuration", None);
+        object.meta.finalizers.shrink_to_fit();
+        object.meta.owner_references.shrink_to_fit();
         Ok(object)
     }
 

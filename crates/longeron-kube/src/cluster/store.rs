@@ -32,7 +32,7 @@ impl Filter {
     }
 
     fn admits(&self, object: &Object) -> bool {
-        if let Self::Label(label, value) = self { object.meta.labels.get(*label) == Some(value) } else { true }
+        if let Self::Label(label, value) = self { object.meta.labels.get(label) == Some(value) } else { true }
     }
 }
 

@@ -48,12 +48,10 @@ impl Store {
     /// they come. It is only a short cut, so it gives up at the first error.
     pub async fn run_ahead(&self, fields: &str) {
         let (api, selector) = (&self.api, ("fieldSelector", fields));
-        let feed = async {
-            let mut page = api.page(None, selector, PAGE, None).await?;
-            page.items.into_iter().for_each(|object| drop(self.offer(object)));
-            let on_event = |object, exists: bool| drop(exists.then(|| self.offer(object)));
-            events(api, None, selector, &mut page.version, on_event).await
-        };
+        // From version 0, a watch starts with what the API server has cached. A list might have to search etcd.
+        let mut position = "0".to_owned();
+        let feed =
+            events(api, None, selector, &mut position, |object, exists| drop(exists.then(|| self.offer(object))));
         tokio::select! {
             biased;
             () = self.settled() => {}

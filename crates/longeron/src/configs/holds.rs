@@ -79,7 +79,7 @@ impl Configs {
             let Some(object) = store.find(&input.key).await.context(input.to_string())? else { continue };
             held.inputs.insert(input.clone());
             held.kept.entry(key.clone()).or_default().insert(input.clone());
-            if !object.meta.has_finalizer(&name) || !object.meta.labels.contains_key(&name) {
+            if !object.meta.has_finalizer(&name) || object.meta.labels.get(&name).is_none() {
                 let metadata = json!({"finalizers": object.meta.finalizers_with(&name, true), "labels": {&name: ""}});
                 store.patch(&object, json!({"metadata": metadata}), Write::Plain).await.context(input.to_string())?;
             }

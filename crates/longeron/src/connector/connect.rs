@@ -41,7 +41,7 @@ pub trait Connect: Send + Sync + 'static {
     }
 
     /// Adds the provider's own metrics. Called once, at start.
-    fn register(&self, _registry: &mut Registry) {}
+    fn register_metrics(&self, _registry: &mut Registry) {}
 }
 
 /// What the [sources](Connect::sources) of a provider config hold. `Debug` shows the sources alone.

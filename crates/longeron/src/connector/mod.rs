@@ -51,6 +51,17 @@ pub trait Connector: Send + Sync + 'static {
         resource: &Resource<Self::Kind>,
     ) -> Result<Option<Observed<Self::Kind>>>;
 
+    /// Is called in place of `observe` once, straight after a create has been recorded.
+    ///
+    /// To save time, it may remove the marker while it looks. It then reports none.
+    async fn observe_new(
+        &self,
+        client: &Self::Client,
+        resource: &Resource<Self::Kind>,
+    ) -> Result<Option<Observed<Self::Kind>>> {
+        self.observe(client, resource).await
+    }
+
     /// Looks at many external resources in few requests, and answers in their order. Called for polls.
     ///
     /// The resources share a provider config, and those of one [placement](Self::placement) come together. An answer

@@ -23,8 +23,8 @@ pub struct Resource<K: ManagedKind> {
     pub published: ConnectionDetails,
     /// Whether this object is known to have created the external resource, or has passed the checks to import it.
     pub is_verified: bool,
-    /// Whether this object has just created the external resource, and not yet observed it.
-    pub is_new: bool,
+    /// Whether the object is being deleted.
+    pub is_deleting: bool,
     /// Whether this is only a poll of a healthy object, which may give way to other calls when requests are scarce.
     pub is_routine: bool,
 }
@@ -41,7 +41,7 @@ impl<K: ManagedKind> Resource<K> {
             state: None,
             published: ConnectionDetails::new(),
             is_verified: false,
-            is_new: false,
+            is_deleting: false,
             is_routine: false,
         }
     }
@@ -60,6 +60,11 @@ pub struct Observed<K: ManagedKind> {
     pub unavailable: Option<String>,
     /// Why it is not what the spec describes, in a way that no update can mend. This also refuses an import.
     pub misplaced: Option<String>,
+    /// What keeps it from being looked after for now. This makes `Synced` false, as an error would, but all else that
+    /// was observed is saved and acted on.
+    pub obstacle: Option<String>,
+    /// Its new external name, if an update has changed that. Keep answering for the old one, in case this is lost.
+    pub renamed_to: Option<String>,
     /// The marker that it still carries. Keep that out of `state` and `diff`.
     pub marker: Option<Marker>,
     /// Whether the [published](Resource::published) token is the current one, if that can be told with no side effect.
@@ -81,6 +86,8 @@ impl<K: ManagedKind> Observed<K> {
             details: ConnectionDetails::new(),
             unavailable: None,
             misplaced: None,
+            obstacle: None,
+            renamed_to: None,
             marker: None,
             token_is_current: None,
             token_expires_at: None,

@@ -24,17 +24,22 @@ pub(crate) enum Command {
 /// Reads the command line of `provider-NAME`, program name first, and the environment for the flags that it lacks.
 ///
 /// `--help` and `--version` come back as errors too; [`clap::Error::exit`] does the right thing for each.
-pub(crate) fn parse(name: &'static str, args: impl IntoIterator<Item = OsString>) -> Result<Command, clap::Error> {
-    parse_with(name, args, |variable| std::env::var_os(variable))
+pub(crate) fn parse(
+    name: &str,
+    version: Option<&'static str>,
+    args: impl IntoIterator<Item = OsString>,
+) -> Result<Command, clap::Error> {
+    parse_with(name, version, args, |variable| std::env::var_os(variable))
 }
 
 /// Variables are not left to clap, which takes an empty one for a value and does not name one that is wrong.
 pub(super) fn parse_with(
     name: &str,
+    version: Option<&'static str>,
     args: impl IntoIterator<Item = OsString>,
     environment: impl Fn(&str) -> Option<OsString>,
 ) -> Result<Command, clap::Error> {
-    let mut grammar = grammar(name);
+    let mut grammar = grammar(name).version(version);
     let matches = grammar.try_get_matches_from_mut(args)?;
     let mut options = Options::default();
     for flag in FLAGS {
@@ -75,7 +80,6 @@ fn grammar(name: &str) -> clap::Command {
         .help("Write one file per CRD to this directory instead");
     clap::Command::new(format!("provider-{name}"))
         .about("A Crossplane provider. With no command, it reconciles its resources until it is stopped.")
-        .version(env!("CARGO_PKG_VERSION"))
         .after_help(NOTES)
         .args_override_self(true)
         .args(FLAGS.iter().flat_map(|flag| arguments(flag, name)))

@@ -8,7 +8,9 @@ use super::*;
 
 fn command(line: &str, variables: &[(&str, &str)]) -> Result<Command, clap::Error> {
     let args = ["provider-toy"].into_iter().chain(line.split_whitespace()).map(Into::into);
-    parse_with("toy", args, |name| variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into()))
+    parse_with("toy", Some("1.2.3"), args, |name| {
+        variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into())
+    })
 }
 
 fn run(line: &str, variables: &[(&str, &str)]) -> Options {

@@ -17,15 +17,10 @@ use crate::{
 impl Pass<'_> {
     pub(super) fn subject<'s>(&'s self, name: &'s str) -> Subject<'s> {
         let facts = &self.facts;
-        let stored_name = facts.record.name.as_deref().or(facts.object.asked_name());
-        let state = match facts.sightings.get(name) {
-            Some(Sighting::Present(present)) => present.state.as_ref(),
-            _ => facts.state.as_ref().filter(|_| stored_name == Some(name)),
-        };
         Subject {
             object: &facts.object,
             external_name: name,
-            state,
+            state: facts.state_of(name),
             published: facts.secret.as_ref().filter(|secret| secret.foreign.is_none()).map(|secret| &secret.data),
             is_verified: facts.has_verified(name),
             is_new: self.is_new,

@@ -94,7 +94,7 @@ impl Controller {
 
     async fn take(self: Arc<Self>, turn: Turn<Key>) {
         let (queue, key) = (&self.kind.queue, &turn.key);
-        let mut seen = pass::Seen { object: self.store.get(key), secret: None };
+        let mut seen = pass::Seen { object: self.store.get(key), secret: None, notices: Vec::new() };
         let done = queue.run(&turn, self.pass(&turn, &mut seen)).await;
 
         // From here on a change wakes the object by itself. Those that came during the pass are made up for now.
@@ -103,6 +103,10 @@ impl Controller {
         let secret_changed = seen.secret.is_some_and(|(key, version)| self.secrets.cached_version(&key) != version);
         if object_changed || (secret_changed && object.is_some()) {
             queue.nudge(key, Due::now(true));
+        }
+        let Some(about) = &seen.object else { return };
+        for notice in &seen.notices {
+            self.shared.recorder.record(&self.store.api.resource, &about.meta, notice).await;
         }
     }
 

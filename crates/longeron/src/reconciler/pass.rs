@@ -34,6 +34,8 @@ const FASTEST_POLL: Duration = Duration::from_secs(1);
 pub(super) struct Seen {
     pub(super) object: Option<Arc<Object>>,
     pub(super) secret: Option<(Key, Option<u64>)>,
+    /// Events, which are recorded once the worker is free.
+    pub(super) notices: Vec<Notice>,
 }
 
 /// Why a step did not finish.
@@ -84,11 +86,8 @@ pub(super) async fn run(controller: &Controller, turn: &Turn<Key>, seen: &mut Se
     let (result, done) = pass.complete().await;
     shared.metrics.count_pass(&controller.kind, result);
     pass.locks.clear();
-    for notice in &pass.notices {
-        shared.recorder.record(&controller.store.api.resource, &pass.facts.object.meta, notice).await;
-    }
     seen.secret = pass.secret_key().map(|key| (key, controller.secrets.version(pass.secret.as_deref())));
-    seen.object = Some(pass.object);
+    (seen.object, seen.notices) = (Some(pass.object), pass.notices);
     done
 }
 
@@ -291,7 +290,7 @@ mod tests {
         let cases =
             [("90s", Some(90)), ("1h1m", Some(3660)), ("1ms", Some(1)), ("-5s", None), ("0", None), ("1d", None)];
         for (text, seconds) in cases {
-            let meta = Meta { annotations: [(keys::POLL_INTERVAL.into(), text.into())].into(), ..Meta::default() };
+            let meta = Meta { annotations: [(keys::POLL_INTERVAL, text)].into_iter().collect(), ..Meta::default() };
             assert_eq!(poll_interval(&meta), seconds.map(Duration::from_secs), "{text}");
         }
     }

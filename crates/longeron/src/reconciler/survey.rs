@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A batch ends with the placement that brings it to this size, since each object is held decoded meanwhile.
-const BATCH: usize = 200;
+const BATCH: usize = 100;
 const LARGEST_BATCH: usize = 2_000;
 /// Calls in flight for one provider config, unless `--max-reconcile-rate` is lower.
 const CALLS: usize = 2;
@@ -135,7 +135,7 @@ mod tests {
             let items = (0..placements * each).map(|n| (n % placements, ())).collect();
             batches(items).iter().map(Vec::len).collect::<Vec<_>>()
         };
-        assert_eq!(sizes(4, 70), [210, 70]);
+        assert_eq!(sizes(4, 70), [140, 140]);
         assert_eq!(sizes(1, 2_500), [2_000, 500]);
     }
 }

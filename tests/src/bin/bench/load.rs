@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams, WatchEvent, WatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, PostParams, WatchEvent, WatchParams},
 };
 use longeron_testkit::Cluster;
 use serde_json::{Value, json};
@@ -65,15 +65,17 @@ impl Load {
             let (name, data) = (format!("unrelated-{n}"), json!({"blob": "x".repeat(SECRET_BYTES)}));
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
         };
-        create(&self.api("", "v1", "Secret"), (0..count).map(secret)).await
+        create(&self.api("", "v1", "Secret"), (0..count).map(secret)).await.map(drop)
     }
 
-    /// Creates the runners with these numbers, and waits until each is `Ready`.
-    pub(crate) async fn create_runners(&self, numbers: Range<usize>) -> Result<()> {
-        let api = self.api(RUNNERS, "v1alpha1", "Runner");
-        let version = api.list(&ListParams::default().limit(1)).await?.metadata.resource_version.unwrap_or_default();
+    /// Creates the runners with these numbers. The result waits until each is `Ready`.
+    pub(crate) async fn create_runners(&self, numbers: Range<usize>) -> Result<impl Future<Output = Result<()>>> {
+        let (api, mut version) = (self.api(RUNNERS, "v1alpha1", "Runner"), None);
         let names = numbers.clone().map(name).collect();
-        tokio::try_join!(create(&api, numbers.map(|n| self.runner(n))), await_ready(&api, version, names)).map(drop)
+        for written in create(&api, numbers.map(|n| self.runner(n))).await? {
+            version = version.max(written.and_then(|it| it.parse::<u64>().ok()));
+        }
+        Ok(async move { await_ready(&api, version.unwrap_or_default().to_string(), names).await })
     }
 
     fn runner(&self, n: usize) -> Value {
@@ -96,9 +98,11 @@ fn name(n: usize) -> String {
     format!("runner-{n:06}")
 }
 
-async fn create(api: &Api<DynamicObject>, objects: impl Iterator<Item = Value>) -> Result<()> {
-    let create =
-        async |object| Ok(api.create(&PostParams::default(), &serde_json::from_value(object)?).await.map(drop)?);
+/// Returns their versions.
+async fn create(api: &Api<DynamicObject>, objects: impl Iterator<Item = Value>) -> Result<Vec<Option<String>>> {
+    let create = async |object| {
+        Ok(api.create(&PostParams::default(), &serde_json::from_value(object)?).await?.metadata.resource_version)
+    };
     stream::iter(objects).map(create).buffer_unordered(CREATORS).try_collect().await
 }
 

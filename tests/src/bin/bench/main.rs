@@ -31,16 +31,19 @@ struct Arguments {
     /// The poll interval in seconds. Idling is measured over two
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=3600))]
     poll: u64,
+    /// Leaves out the trials at the high rate and with unrelated Secrets
+    #[arg(long)]
+    brief: bool,
     /// Where results.md and chart.svg are written
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
 }
 
-/// One provider's three trials.
+/// One provider's trials.
 struct Results {
     default: Figures,
-    high_rate: Figures,
-    with_secrets: Figures,
+    high_rate: Option<Figures>,
+    with_secrets: Option<Figures>,
 }
 
 #[tokio::main]
@@ -66,11 +69,14 @@ async fn run(arguments: &Arguments) -> Result<()> {
         let trial = Trial { binary, crds: &crds, runners, poll, flags: &[], unrelated_secrets: 0, goes_on: true };
         println!("\n{name}, default flags");
         let default = trial.run().await?;
+        if arguments.brief {
+            return Ok(Results { default, high_rate: None, with_secrets: None });
+        }
         println!("{name}, {HIGH_RATE}");
         let high_rate = Trial { flags: &[HIGH_RATE], goes_on: false, ..trial }.run().await?;
         println!("{name}, with {} unrelated Secrets", load::SECRETS);
         let with_secrets = Trial { unrelated_secrets: load::SECRETS, goes_on: false, ..trial }.run().await?;
-        anyhow::Ok(Results { default, high_rate, with_secrets })
+        anyhow::Ok(Results { default, high_rate: Some(high_rate), with_secrets: Some(with_secrets) })
     };
     let ours = measure("Longeron", provider).await?;
     let theirs = match peer {

@@ -73,9 +73,11 @@ impl Trial<'_> {
         let (identity, load) = (cluster.provider_identity("bench", self.crds).await?, Load::prepare(&cluster).await?);
         load.add_unrelated_secrets(self.unrelated_secrets).await?;
         let stage = Stage { trial: self, cluster, identity, load };
+        // They exist before it starts, so that the API server's work in storing them is no part of the figures.
+        let ready = stage.load.create_runners(0..self.runners).await?;
         let provider = stage.start()?;
         let measured = tokio::select! {
-            measured = stage.first_life(&provider) => measured,
+            measured = stage.first_life(&provider, ready) => measured,
             status = provider.wait() => Err(anyhow::anyhow!("the provider ended with {}", status?)),
         };
         let mut figures = measured.inspect_err(|_| {
@@ -106,23 +108,18 @@ impl Stage<'_> {
         Ok(Requests { writes, reads, gitlab: self.load.gitlab.requests().len() as f64 })
     }
 
-    async fn first_life(&self, provider: &Process) -> Result<Figures> {
+    async fn first_life(&self, provider: &Process, ready: impl Future<Output = Result<()>>) -> Result<Figures> {
         let (Trial { runners, poll, .. }, pid) = (self.trial, provider.pid());
-        // One runner first, so that the provider's start is no part of the figures.
-        self.load.create_runners(0..1).await?;
-        sleep(SETTLE).await;
-
-        let (before, cpu, total_cpu, began) =
-            (self.requests()?, machine::cpu(pid)?, machine::total_cpu()?, Instant::now());
-        self.load.create_runners(1..runners + 1).await?;
+        let (total_cpu, began) = (machine::total_cpu()?, Instant::now());
+        ready.await?;
         let time = began.elapsed().as_secs_f64();
-        let (cpu, total_cpu) = (machine::cpu(pid)? - cpu, machine::total_cpu()? - total_cpu);
+        let (cpu, total_cpu) = (machine::cpu(pid)?, machine::total_cpu()? - total_cpu);
         println!("  all are Ready after {time:.1} s");
         sleep(SETTLE).await;
         let made = self.load.gitlab.runner_count();
-        ensure!(made == runners + 1, "GitLab has {made} runners for {} objects", runners + 1);
+        ensure!(made == runners, "GitLab has {made} runners for {runners} objects");
         let (created, memory) = (self.requests()?, machine::peak_memory(pid)?);
-        let per_create = created.since(before, runners as f64);
+        let per_create = created.since(Requests::default(), runners as f64);
         let mut figures = Figures { time, cpu, total_cpu, memory, per_create, ..Figures::default() };
 
         if self.trial.goes_on {
@@ -139,9 +136,9 @@ impl Stage<'_> {
     /// From the start of a process until a runner that is created at that moment is `Ready`.
     async fn restarts(&self) -> Result<f64> {
         let mut times = Vec::new();
-        for number in (self.trial.runners + 1..).take(RESTARTS) {
+        for number in (self.trial.runners..).take(RESTARTS) {
             let (began, _provider) = (Instant::now(), self.start()?);
-            self.load.create_runners(number..number + 1).await?;
+            self.load.create_runners(number..number + 1).await?.await?;
             times.push(began.elapsed().as_secs_f64());
             // Killed any sooner, it would leave the API server busy with its lists.
             sleep(SETTLE).await;

@@ -14,7 +14,7 @@ use self::{
     lane::{Lane, POLL},
     scenario::Telling,
 };
-use super::{Faults, Report};
+use super::{External, Faults, Report};
 
 /// Runs spend most of their time waiting, so several share even a small machine.
 const LANES: usize = 4;
@@ -22,8 +22,8 @@ const LANES: usize = 4;
 /// A fresh instance of the external service, and the objects that use it. Each run gets its own.
 #[async_trait]
 pub trait Service: Sync {
-    /// Its `http://` address, with no path.
-    fn url(&self) -> String;
+    /// Where it is, and which requests to it are writes. The provider must reach it at the [site's](Site::url) URL.
+    fn external(&self) -> Result<External>;
 
     /// The provider config, and whatever else must exist before the resource.
     fn prerequisites(&self, site: &Site) -> Vec<Value>;
@@ -45,11 +45,6 @@ pub trait Service: Sync {
 
     /// Text that must never be shown: the credential, and each token or the prefix that all tokens have.
     fn secrets(&self) -> Vec<String>;
-
-    /// Whether a request may change something.
-    fn is_write(method: &str, _path: &str) -> bool {
-        !matches!(method, "GET" | "HEAD")
-    }
 }
 
 /// Where one run's objects go.

@@ -106,7 +106,7 @@ impl<S: Service> Scenario for Telling<'_, S> {
     }
 
     fn external(&self) -> Result<Option<External>> {
-        External::http(&self.service.url(), S::is_write).map(Some)
+        self.service.external().map(Some)
     }
 
     async fn prepare(&mut self, stage: &Stage) -> Result<()> {

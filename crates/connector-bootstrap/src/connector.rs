@@ -1,0 +1,144 @@
+//! The connector: a thin shell around the plan.
+
+use anyhow::{Result, anyhow};
+use bootstrap_api_types::{BootstrapToken, Parameters, State};
+use chrono::{SubsecRound, Utc};
+use longeron::{Connector, Created, Diff, ErrorClass, Marker, Observed, Resource, Time, Updated, async_trait};
+use secrecy::{ExposeSecret, SecretString};
+use tracing::debug;
+
+use crate::{
+    Target,
+    look::{Look, TOKEN},
+    plan::{self, Action},
+    settings::Settings,
+    token::{self, Expiry, Wanted},
+};
+
+type Object = Resource<BootstrapToken>;
+
+/// Manages `BootstrapToken`s.
+#[derive(Debug)]
+pub struct BootstrapTokens;
+
+#[async_trait]
+impl Connector for BootstrapTokens {
+    type Kind = BootstrapToken;
+    type Client = Target;
+
+    fn validate(&self, parameters: &Parameters) -> Result<()> {
+        Settings::parse(parameters).map(drop)
+    }
+
+    fn external_name(&self, object: &Object) -> Option<String> {
+        Some(token::next_id(&object.uid, ""))
+    }
+
+    async fn observe(&self, target: &Target, object: &Object) -> Result<Option<Observed<BootstrapToken>>> {
+        let (tokens, mut observed) =
+            (target.tokens_of(&object.uid).await?, Observed::new(object.state.clone().unwrap_or_default()));
+        if object.is_deleting {
+            return Ok((!tokens.is_empty()).then_some(observed));
+        }
+        if !token::is_id(&object.external_name) {
+            observed.misplaced = Some("a token's ID is 6 lower-case letters and digits".into());
+            return Ok(Some(observed));
+        }
+        let settings = Settings::parse(&object.parameters)?;
+        let Some(look) = Look::take(target, object, &settings, tokens).await? else { return Ok(None) };
+        let (facts, id, now) = (look.facts, &look.state.token_id, Utc::now());
+
+        observed.state = look.state.clone();
+        observed.diff = diff(&look, &settings, now);
+        observed.unavailable = plan::fault(&settings, facts, now);
+        observed.again_at = plan::again_at(&settings, facts, now);
+        observed.renamed_to = Some(id.clone()).filter(|id| *id != object.external_name);
+        observed.obstacle = look.obstacle(&settings);
+        observed.misplaced = look.is_foreign.then(|| {
+            let fix = "set the annotation crossplane.io/external-name to an unused ID, or delete that Secret";
+            format!("the Secret kube-system/{} was not made by this object: {fix}", token::secret_name(id))
+        });
+        if let Some(secret) = look.current().and_then(token::Stored::secret) {
+            observed.details = target.discovery().await?.with(TOKEN, format!("{id}.{}", secret.expose_secret()));
+        }
+        Ok(Some(observed))
+    }
+
+    async fn create(&self, target: &Target, object: &Object, _: &Marker) -> Result<Created<BootstrapToken>> {
+        let (settings, id) = (Settings::parse(&object.parameters)?, &object.external_name);
+        target.joined(settings.spec, &[], &[]).await.map_err(|why| ErrorClass::Rejected.wrap(why))?;
+        // The token can be read back, so the observation that follows publishes it.
+        mint(target, object, &settings, id).await.map(|()| Created::new(id))
+    }
+
+    /// Looks again, since a node may have joined meanwhile.
+    async fn update(&self, target: &Target, object: &Object, _: &Diff) -> Result<Updated<BootstrapToken>> {
+        let settings = Settings::parse(&object.parameters)?;
+        let look = Look::take(target, object, &settings, target.tokens_of(&object.uid).await?).await?;
+        let (look, now) = (look.ok_or_else(|| anyhow!("the token has just gone"))?, Utc::now());
+        for token in look.immortal_predecessors() {
+            target.patch(token, token::expiry_patch(plan::fresh_expiry(&settings, now, now))).await?;
+        }
+        match (plan::next(&settings, look.facts, now), look.current()) {
+            (Action::None, _) | (Action::Limit(_), None) => {}
+            (Action::Limit(at), Some(token)) => target.patch(token, token::expiry_patch(at)).await?,
+            (Action::Write(expires_at), stored) => {
+                let (id, issued_at) = (&look.state.token_id, look.facts.issued_at);
+                let wanted = Wanted { id, secret: secret_for(&look, object)?, issued_at, expires_at };
+                match stored {
+                    Some(token) => target.patch(token, wanted.patch(settings.spec)).await?,
+                    None => _ = target.create(id, &object.uid, &wanted.new_secret(settings.spec, &object.uid)?).await?,
+                }
+            }
+            (Action::Rotate, _) => {
+                mint(target, object, &settings, &token::next_id(&object.uid, &look.state.token_id)).await?;
+                // Kubernetes removes them only if its token cleaner is on.
+                for token in look.predecessors().filter(|it| matches!(it.expiry(), Expiry::At(at) if at < now)) {
+                    target.delete(token).await?;
+                }
+            }
+        }
+        Ok(Updated::default())
+    }
+
+    async fn delete(&self, target: &Target, object: &Object) -> Result<()> {
+        for token in target.tokens_of(&object.uid).await? {
+            target.delete(&token).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn mint(target: &Target, object: &Object, settings: &Settings<'_>, id: &str) -> Result<()> {
+    let (secret, now) = (token::random_secret()?, Utc::now());
+    let issued_at = now.trunc_subsecs(0);
+    let wanted = Wanted { id, secret, issued_at, expires_at: plan::fresh_expiry(settings, issued_at, now) };
+    target.create(id, &object.uid, &wanted.new_secret(settings.spec, &object.uid)?).await.map(drop)
+}
+
+/// The value that has been handed out, if any copy of it is left.
+fn secret_for(look: &Look, object: &Object) -> Result<SecretString> {
+    let published = || token::secret_of(object.published.get(TOKEN)?, &look.state.token_id);
+    look.current().and_then(token::Stored::secret).or_else(published).map_or_else(token::random_secret, Ok)
+}
+
+/// What `update` would do, in words for an Event.
+fn diff(look: &Look, settings: &Settings, now: Time) -> Diff {
+    let State { token_id, expires_at, .. } = &look.state;
+    let expiry = expires_at.filter(|_| look.current().is_some_and(|it| it.expiry() != Expiry::Missing));
+    let diff = match plan::next(settings, look.facts, now) {
+        Action::None => {
+            if let Some(at) = expiry.filter(|_| look.facts.consumed == Some(false)) {
+                debug!(token_id, time_left = %format_args!("{}s", (at - now).num_seconds()), "Skipped a refresh");
+            }
+            Diff::new()
+        }
+        Action::Limit(at) => Diff::new().compare("expiration", Some(&Some(at)), &expiry),
+        Action::Write(at) => {
+            let drift = look.current().map(|it| it.drift(settings.spec)).unwrap_or_default();
+            drift.compare("expiration", Some(&Some(at)), &expiry)
+        }
+        Action::Rotate => Diff::new().compare("token-id", Some("a new one"), token_id),
+    };
+    diff.compare("earlier tokens with no expiration", Some(&0), &look.immortal_predecessors().count())
+}

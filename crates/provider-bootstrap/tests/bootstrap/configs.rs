@@ -1,0 +1,101 @@
+//! Kubeconfigs, rights, and what is published about the cluster.
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use chrono::{SecondsFormat, SubsecRound, TimeDelta, Utc};
+use longeron::k8s_openapi::api::rbac::v1::PolicyRule;
+use longeron_testkit::{eventually, that};
+use rcgen::PublicKeyData;
+use serde_json::{from_value, json};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    stage::{API, Stage, kubeconfig},
+    token::{Token, check_condition},
+};
+
+#[tokio::test]
+async fn nothing_is_minted_or_extended_while_joins_cannot_be_read() -> Result<()> {
+    let stage = Stage::shared().await?;
+    let secrets =
+        json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "create", "patch", "delete"]});
+    let joins = json!({"apiGroups": ["", "certificates.k8s.io"], "resources": ["nodes", "certificatesigningrequests"], "verbs": ["list"]});
+    let rules: Vec<PolicyRule> = from_value(json!([secrets, joins]))?;
+    let blind = stage.remote.identity("blind", &rules[..1], &[]).await?;
+    stage.configure_with("blind", &std::fs::read_to_string(blind.kubeconfig())?).await?;
+    let token = Token::apply("blind", "blind", json!({})).await?;
+    token.condition("Synced", "False", "provider-bootstrap-joins").await?;
+    assert!(token.secrets().await?.is_empty());
+
+    stage.remote.identity("blind", &rules, &[]).await?;
+    let value = token.working().await?;
+    stage.remote.identity("blind", &rules[..1], &[]).await?;
+    eventually("the right is lost", async || {
+        token.reconcile().await?;
+        check_condition(&token.get().await?, "Synced", "False", "cannot tell which nodes have joined")
+    })
+    .await?;
+    let past = Utc::now().trunc_subsecs(0) - TimeDelta::seconds(1);
+    token.tamper(&value, "expiration", Some(&past.to_rfc3339_opts(SecondsFormat::Secs, true))).await?;
+    token.reconcile().await?;
+    token.condition("Ready", "False", "expired").await?;
+    assert_eq!(token.expiry(&value).await?, past);
+    token.finish(&[&value]).await
+}
+
+#[tokio::test]
+async fn the_endpoint_and_the_hash_are_those_that_kubeadm_would_check() -> Result<()> {
+    let token = Token::apply("discovery", "default", json!({})).await?;
+    let (value, home) = (token.working().await?, token.stage.home);
+    assert_eq!(format!("https://{}", token.detail("endpoint").await?), home.url());
+    assert_eq!(token.detail("ca-cert-hash").await?.strip_prefix("sha256:").map(str::len), Some(64));
+
+    let key = rcgen::KeyPair::generate()?;
+    let authority = BASE64_STANDARD.encode(rcgen::CertificateParams::default().self_signed(&key)?.pem());
+    let cluster = json!({"server": "https://nodes.example.org:6443", "certificate-authority-data": authority});
+    let data = json!({"kubeconfig": json!({"clusters": [{"name": "", "cluster": cluster}]}).to_string()});
+    let metadata = json!({"name": "cluster-info", "namespace": "kube-public"});
+    home.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}).to_string())
+        .await?;
+    token.reconcile().await?;
+    assert_eq!(token.detail("endpoint").await?, "nodes.example.org:6443");
+    assert_eq!(
+        token.detail("ca-cert-hash").await?,
+        format!("sha256:{:x}", Sha256::digest(key.subject_public_key_info()))
+    );
+
+    token
+        .stage
+        .configure("stated", json!({"credentials": {"source": "InjectedIdentity"}, "endpoint": "lb:443"}))
+        .await?;
+    token.patch(json!({"spec": {"providerConfigRef": {"name": "stated"}}})).await?;
+    eventually("the config's word wins", async || that(token.detail("endpoint").await? == "lb:443")).await?;
+    let refused = home.requests(&token.stage.identity)?.into_iter().filter(|it| it.code == 403).collect::<Vec<_>>();
+    assert_eq!(refused, [], "the shipped role is enough");
+    token.finish(&[&value]).await
+}
+
+#[tokio::test]
+async fn a_kubeconfig_may_name_no_command_or_file_and_is_never_quoted() -> Result<()> {
+    let stage = Stage::shared().await?;
+    let with_user = |user| {
+        let mut config = kubeconfig(&stage.remote, "")?;
+        config["users"][0]["user"] = user;
+        anyhow::Ok(config.to_string())
+    };
+    for (text, complaint) in [
+        (with_user(json!({"exec": {"command": "hunter2"}}))?, "it has exec"),
+        (with_user(json!({"tokenFile": "hunter2"}))?, "it has tokenFile"),
+        ("users: hunter2: [".into(), "not a kubeconfig"),
+        (with_user(json!({"token": "hunter2"}))?, "401"),
+    ] {
+        stage.configure_with("bad", &text).await?;
+        let config = eventually(complaint, async || {
+            let config = stage.home.get(API, "ProviderConfig", None, "bad").await?.context("it does not exist")?;
+            check_condition(&config, "Ready", "False", complaint).map(|()| config)
+        })
+        .await?;
+        assert!(!format!("{config}{}", stage.provider.output()).contains("hunter2"));
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Refreshing, lapsing and rotating.
+
+use anyhow::Result;
+use chrono::{SecondsFormat, TimeDelta, Utc};
+use longeron_testkit::{eventually, that};
+use serde_json::json;
+
+use crate::{stage::authenticate, token::Token};
+
+/// Moves a token's life on, without waiting for it.
+async fn leave(token: &Token, value: &str, minutes: i64) -> Result<()> {
+    let expiry = (Utc::now() + TimeDelta::minutes(minutes)).to_rfc3339_opts(SecondsFormat::Secs, true);
+    token.tamper(value, "expiration", Some(&expiry)).await?;
+    token.reconcile().await
+}
+
+#[tokio::test]
+async fn a_single_token_outlives_its_ttl_until_a_node_joins_and_is_never_minted_again() -> Result<()> {
+    for (name, config) in [("single-home", "default"), ("single-remote", "remote")] {
+        let token = Token::apply(name, config, json!({"ttl": "6s"})).await?;
+        let value = token.working().await?;
+        let user = eventually("it works", async || {
+            anyhow::Context::context(authenticate(token.target, &value).await?, "refused")
+        })
+        .await?;
+        assert_eq!(user["username"], format!("system:bootstrap:{}", &value[..6]));
+        assert!(user["groups"].to_string().contains("system:bootstrappers:kubeadm:default-node-token"), "{user}");
+        let first = token.expiry(&value).await?;
+        eventually("its first expiry has passed", async || that(Utc::now() > first)).await?;
+        assert_eq!(token.working().await?, value);
+
+        token.certify(&value, name).await?;
+        token.reconcile().await?;
+        assert_eq!(token.get().await?["status"]["atProvider"]["consumed"], false, "a certificate alone is too early");
+        token.add_node(name).await?;
+        token.consumed(true).await?;
+        token.refused(&value).await?;
+
+        // As Kubernetes' cleaners would, and then some.
+        token.remove_secret(&value).await?;
+        token.target.remove("certificates.k8s.io/v1", "CertificateSigningRequest", None, name).await?;
+        token.target.remove("v1", "Node", None, name).await?;
+        token.reconcile().await?;
+        token.condition("Ready", "True", "").await?;
+        assert_eq!((token.secrets().await?.len(), token.detail("token").await?), (0, value.clone()));
+        token.finish(&[&value]).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn extra_reconciles_write_nothing_and_say_how_long_is_left() -> Result<()> {
+    let token = Token::apply("quiet", "default", json!({})).await?;
+    let value = token.working().await?;
+    let before = token.secrets().await?;
+    for _ in 0..3 {
+        token.reconcile().await?;
+    }
+    assert_eq!(token.secrets().await?, before);
+    let log = token.stage.provider.output();
+    let skipped =
+        log.lines().find(|it| it.contains("Skipped a refresh") && it.contains(&value[..6])).unwrap_or_default();
+    assert!(skipped.contains("DEBUG") && skipped.contains("time_left"), "{skipped}");
+
+    leave(&token, &value, 12).await?;
+    assert!(token.expiry(&value).await? > Utc::now() + TimeDelta::minutes(13));
+    token.finish(&[&value]).await
+}
+
+#[tokio::test]
+async fn a_full_pool_rotates_and_leaves_the_old_token_to_lapse() -> Result<()> {
+    let token = Token::apply("pool", "remote", json!({"mode": "Pool", "expectedNodes": 2})).await?;
+    let first = token.working().await?;
+    for node in ["pool-a", "pool-b"] {
+        leave(&token, &first, 5).await?;
+        assert_eq!(token.detail("token").await?, first);
+        token.certify(&first, node).await?;
+        token.add_node(node).await?;
+    }
+    leave(&token, &first, 8).await?;
+    assert!(token.expiry(&first).await? < Utc::now() + TimeDelta::minutes(9), "a consumed token is not refreshed");
+    assert_eq!(token.detail("token").await?, first);
+
+    // What has been saved must do, once the requests are collected.
+    token.target.remove("certificates.k8s.io/v1", "CertificateSigningRequest", None, "pool-a").await?;
+    leave(&token, &first, 7).await?;
+    let (second, object) = (token.working().await?, token.get().await?);
+    assert_ne!(first[..6], second[..6]);
+    assert_eq!(object["metadata"]["annotations"]["crossplane.io/external-name"], second[..6]);
+    assert_eq!(object["status"]["atProvider"]["joinedNodes"], json!(["pool-a", "pool-b"]));
+    assert!(authenticate(token.target, &first).await?.is_some());
+
+    // A pool that is scaling goes back to refreshing, and a late join with the old token counts.
+    token.target.remove("v1", "Node", None, "pool-a").await?;
+    leave(&token, &second, 5).await?;
+    assert_eq!(token.detail("token").await?, second);
+    token.certify(&first, "pool-c").await?;
+    token.add_node("pool-c").await?;
+    token.reconcile().await?;
+    token.consumed(true).await?;
+    token.finish(&[&first, &second]).await
+}
+
+#[tokio::test]
+async fn a_pool_rotates_by_itself_and_removes_what_has_lapsed() -> Result<()> {
+    let token =
+        Token::apply("labelled", "remote", json!({"mode": "Pool", "ttl": "3s", "nodeSelector": {"pool": "labelled"}}))
+            .await?;
+    let first = token.working().await?;
+    token.add_node("labelled-a").await?;
+    eventually("the first Secret is removed", async || that(token.expiry(&first).await.is_err())).await?;
+    let later = token.working().await?;
+    assert_ne!(first, later);
+    token.finish(&[&first, &later]).await
+}
+
+#[tokio::test]
+async fn max_lifetime_ends_refreshing() -> Result<()> {
+    let token =
+        Token::apply("capped", "default", json!({"ttl": "3s", "maxLifetime": "6s", "nodeName": "never"})).await?;
+    token.condition("Ready", "False", "maxLifetime").await?;
+    let value = token.detail("token").await?;
+    token.refused(&value).await?;
+    token.remove_secret(&value).await?;
+    token.reconcile().await?;
+    assert!(token.secrets().await?.is_empty());
+
+    token.patch(json!({"spec": {"forProvider": {"maxLifetime": "1h"}}})).await?;
+    assert_eq!(token.working().await?, value);
+    token.finish(&[&value]).await
+}

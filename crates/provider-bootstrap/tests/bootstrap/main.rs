@@ -1,0 +1,8 @@
+//! `provider-bootstrap`, run as a process. Nothing is simulated: tokens are tried on real API servers.
+
+mod configs;
+mod conformance;
+mod lifecycle;
+mod repairs;
+mod stage;
+mod token;
