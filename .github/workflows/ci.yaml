@@ -25,6 +25,8 @@ jobs:
           git add --intent-to-add .
           git diff --exit-code
       - run: make demo test
+      - run: make docs guide VERIFY=1 TEST=1
+      - run: cargo install --debug --git "file://$PWD" provider-gitlab --root installed && installed/bin/provider-gitlab crds
 
   e2e:
     runs-on: ubuntu-24.04

@@ -1,8 +1,16 @@
 # For another cluster that nodes are to join: an account for provider-bootstrap, with all the rights that it needs there.
-# Put a token of this account in the kubeconfig that the ProviderConfig names.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: longeron-bootstrap, namespace: kube-system}
+---
+# Kubernetes fills in a token that does not expire, for the kubeconfig that the ProviderConfig names.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: longeron-bootstrap
+  namespace: kube-system
+  annotations: {kubernetes.io/service-account.name: longeron-bootstrap}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -19,13 +19,10 @@ impl ManagedKind for Runner {
     const DESCRIPTION: &str = "A GitLab CI runner for every project in a group and its subgroups. Its connection \
                                Secret holds a token, which is replaced before it expires.";
     const GROUP: Option<&str> = Some("groups");
-    const REFERENCES: &[Reference] = &[Reference::new(
-        "groupId",
-        "Group",
-        "groups",
-        ["groups.gitlab.crossplane.io/v1alpha1", "groups.gitlab.m.crossplane.io/v1alpha1"],
-    )
-    .integer()];
+    const REFERENCES: &[Reference] =
+        &[Reference::new("groupId", "groups.gitlab.crossplane.io/v1alpha1", "Group", "groups")
+            .namespaced("groups.gitlab.m.crossplane.io/v1alpha1")
+            .integer()];
     const TOKEN: Option<TokenSpec> = Some(runner::TOKEN);
 }
 

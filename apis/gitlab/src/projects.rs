@@ -19,13 +19,10 @@ impl ManagedKind for Runner {
     const DESCRIPTION: &str =
         "A GitLab CI runner for one project. Its connection Secret holds a token, which is replaced before it expires.";
     const GROUP: Option<&str> = Some("projects");
-    const REFERENCES: &[Reference] = &[Reference::new(
-        "projectId",
-        "Project",
-        "projects",
-        ["projects.gitlab.crossplane.io/v1alpha1", "projects.gitlab.m.crossplane.io/v1alpha1"],
-    )
-    .integer()];
+    const REFERENCES: &[Reference] =
+        &[Reference::new("projectId", "projects.gitlab.crossplane.io/v1alpha1", "Project", "projects")
+            .namespaced("projects.gitlab.m.crossplane.io/v1alpha1")
+            .integer()];
     const TOKEN: Option<TokenSpec> = Some(runner::TOKEN);
 }
 

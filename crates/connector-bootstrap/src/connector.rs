@@ -3,7 +3,9 @@
 use anyhow::{Result, anyhow};
 use bootstrap_api_types::{BootstrapToken, Parameters, State};
 use chrono::{SubsecRound, Utc};
-use longeron::{Connector, Created, Diff, ErrorClass, Marker, Observed, Resource, Time, Updated, async_trait};
+use longeron::{
+    ConnectionDetails, Connector, Created, Diff, ErrorClass, Marker, Observed, Resource, Time, Updated, async_trait,
+};
 use secrecy::{ExposeSecret, SecretString};
 use tracing::debug;
 
@@ -59,7 +61,12 @@ impl Connector for BootstrapTokens {
             format!("the Secret kube-system/{} was not made by this object: {fix}", token::secret_name(id))
         });
         if let Some(secret) = look.current().and_then(token::Stored::secret) {
-            observed.details = target.discovery().await?.with(TOKEN, format!("{id}.{}", secret.expose_secret()));
+            // What was published of the cluster stays meanwhile, and the token must not lapse for want of it.
+            let cluster = target.discovery().await.unwrap_or_else(|why| {
+                observed.obstacle.get_or_insert(format!("{why:#}"));
+                ConnectionDetails::new()
+            });
+            observed.details = cluster.with(TOKEN, format!("{id}.{}", secret.expose_secret()));
         }
         Ok(Some(observed))
     }

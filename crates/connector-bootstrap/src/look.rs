@@ -93,6 +93,8 @@ fn follow(object: &Resource<BootstrapToken>, tokens: &[Stored]) -> State {
     let (mut state, mut id) = (object.state.clone().unwrap_or_default(), object.external_name.clone());
     if state.previous_token_ids.contains(&id) {
         id.clone_from(&state.token_id);
+    } else if !state.token_id.is_empty() && state.token_id != id {
+        state.previous_token_ids.push(state.token_id.clone());
     }
     for _ in tokens {
         let next = token::next_id(&object.uid, &id);

@@ -14,6 +14,9 @@ const CHECK_EVERY: Share = Share(1, 3);
 const REFRESH_AT: Share = Share(5, 6);
 const ROTATE_BELOW: Share = Share(1, 2);
 
+/// Kubernetes collects a certificate request an hour after it was issued, and with it the proof of a join.
+const LONGEST_WAIT: TimeDelta = TimeDelta::minutes(20);
+
 struct Share(i32, i32);
 
 impl Share {
@@ -55,14 +58,22 @@ impl Facts {
 pub(crate) fn fresh_expiry(settings: &Settings, issued_at: Time, now: Time) -> Time {
     // Up to a whole second, since rounding down could leave a short TTL due again at once.
     let full = (now + settings.ttl + TimeDelta::nanoseconds(999_999_999)).trunc_subsecs(0);
-    let cap = settings.max_lifetime.and_then(|longest| issued_at.checked_add_signed(longest));
-    cap.map_or(full, |cap| full.min(cap.trunc_subsecs(0)))
+    cap(settings, issued_at).map_or(full, |cap| full.min(cap))
+}
+
+fn cap(settings: &Settings, issued_at: Time) -> Option<Time> {
+    Some(issued_at.checked_add_signed(settings.max_lifetime?)?.trunc_subsecs(0))
 }
 
 pub(crate) fn next(settings: &Settings, facts: Facts, now: Time) -> Action {
     let fresh = fresh_expiry(settings, facts.issued_at, now);
     let (consumed, expiry) = match (facts.consumed, facts.expiry) {
         (_, Some(Expiry::Missing)) => return Action::Limit(fresh),
+        (_, Some(Expiry::At(expiry)))
+            if expiry > now && cap(settings, facts.issued_at).is_some_and(|cap| expiry > cap) =>
+        {
+            return Action::Limit(fresh);
+        }
         (None, _) | (_, Some(Expiry::Unparsable)) => return Action::None,
         _ if facts.is_spent(settings) => return Action::None,
         (_, None) if settings.is_pool() => return Action::Rotate,
@@ -97,7 +108,7 @@ pub(crate) fn fault(settings: &Settings, facts: Facts, now: Time) -> Option<Stri
 
 /// The next check, or the expiry if that is to be reported sooner.
 pub(crate) fn again_at(settings: &Settings, facts: Facts, now: Time) -> Option<Time> {
-    let check = now + CHECK_EVERY.of(settings);
+    let check = now + CHECK_EVERY.of(settings).min(LONGEST_WAIT);
     match facts.expiry {
         _ if facts.is_spent(settings) => None,
         Some(Expiry::At(expiry)) if expiry > now => Some(check.min(expiry)),
@@ -145,6 +156,7 @@ mod tests {
             ("nothing is minted blindly", &pool, gone, unknown, None),
             ("the cap shortens a refresh", &capped("Single", "1200s"), left(100), waiting, Write(at(200))),
             ("the cap ends refreshing", &capped("Single", "1200s"), left(200), waiting, None),
+            ("a lowered cap shortens a live one", &capped("Single", "1200s"), left(800), joined, Limit(at(200))),
             ("past the cap nothing is restored", &capped("Single", "1000s"), gone, waiting, None),
             ("near the cap a pool rotates", &capped("Pool", "1200s"), left(100), waiting, Rotate),
         ] {
@@ -154,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_check_refreshes_and_a_look_straight_after_does_not() {
-        for ttl in ["3s", "7s", "15m", "8760h"] {
+        for ttl in ["3s", "7s", "15m", "1h"] {
             let (spec, now) = (from_value(json!({"ttl": ttl})).unwrap(), at(0) + TimeDelta::milliseconds(900));
             let settings = Settings::parse(&spec).unwrap();
             let expiry = Some(Expiry::At(fresh_expiry(&settings, now, now)));

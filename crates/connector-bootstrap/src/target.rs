@@ -74,7 +74,10 @@ fn about(id: &str) -> String {
 pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if (400..500).contains(&status.code) => {
-            ErrorClass::Rejected.wrap(anyhow!("{} ({})", status.message, status.code))
+            // Kube puts a body that is no `Status` in the message, under a reason that is a sentence.
+            let is_own = !status.reason.is_empty() && !status.reason.contains(' ');
+            let message = if is_own { &status.message } else { "something refused the request" };
+            ErrorClass::Rejected.wrap(anyhow!("{message} ({})", status.code))
         }
         kube::Error::Api(status) => anyhow!("the API server failed with {}", status.code),
         kube::Error::SerdeError(_) => anyhow!("the reply is not a Kubernetes API server's: check the server's address"),

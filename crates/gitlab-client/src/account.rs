@@ -4,7 +4,7 @@ use std::{
     num::NonZeroU32,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
-        atomic::{AtomicU32, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
 };
 
@@ -33,9 +33,8 @@ pub(crate) struct Account {
     /// The caps of the clients that still exist.
     limits: Mutex<Vec<Weak<NonZeroU32>>>,
     graphql_off_until: Mutex<Option<Time>>,
-    batches_off_until: Mutex<Option<Time>>,
-    /// How complex a query the server is thought to take.
-    pub(crate) complexity: AtomicU32,
+    /// A complexity below the usual, and until when batches keep to it.
+    batch_limit: Mutex<Option<(u32, Time)>>,
 }
 
 /// A request in flight. Dropping it ends the request, so that a cancelled call cannot leak budget.
@@ -51,8 +50,7 @@ impl Account {
             cap: Mutex::default(),
             limits: Mutex::default(),
             graphql_off_until: Mutex::default(),
-            batches_off_until: Mutex::default(),
-            complexity: COMPLEXITY.into(),
+            batch_limit: Mutex::default(),
         }
     }
 
@@ -97,12 +95,14 @@ impl Account {
         lock(&self.graphql_off_until).is_none_or(|until| until <= now)
     }
 
-    pub(crate) fn may_try_batches(&self, now: Time) -> bool {
-        self.may_try_graphql(now) && lock(&self.batches_off_until).is_none_or(|until| until <= now)
+    /// How complex a batch may be, if any may be sent.
+    pub(crate) fn batch_complexity(&self, now: Time) -> Option<u32> {
+        let limit = lock(&self.batch_limit).filter(|(_, until)| now < *until).map_or(COMPLEXITY, |(limit, _)| limit);
+        (limit > 0 && self.may_try_graphql(now)).then_some(limit)
     }
 
-    pub(crate) fn avoid_batches(&self, until: Time) {
-        *lock(&self.batches_off_until) = Some(until);
+    pub(crate) fn limit_batches(&self, complexity: u32, until: Time) {
+        *lock(&self.batch_limit) = Some((complexity, until));
     }
 
     pub(crate) fn avoid_graphql(&self, until: Time) {

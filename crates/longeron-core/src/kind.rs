@@ -66,9 +66,16 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// A string parameter that refers to `kind`, served under `[cluster-scoped, namespaced]` API versions.
-    pub const fn new(field: &'static str, kind: &'static str, plural: &'static str, apis: [&'static str; 2]) -> Self {
-        Self { field, kind, plural, cluster_api: apis[0], namespaced_api: apis[1], integer: false }
+    /// A string parameter that refers to `kind`, served under `api_version`.
+    pub const fn new(field: &'static str, api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { field, kind, plural, cluster_api: api_version, namespaced_api: api_version, integer: false }
+    }
+
+    /// Has namespaced referrers look under another API version, in their own namespace.
+    #[must_use]
+    pub const fn namespaced(mut self, api_version: &'static str) -> Self {
+        self.namespaced_api = api_version;
+        self
     }
 
     /// Makes the parameter an integer.
@@ -89,6 +96,7 @@ pub struct TokenSpec {
     /// Its key in the connection Secret.
     pub key: &'static str,
     /// Annotations on the managed resource that repeat its `[issue, expiry]` times.
+    #[doc(hidden)]
     pub mirror: Option<[&'static str; 2]>,
 }
 

@@ -46,6 +46,13 @@ pub struct KeySelector {
     pub key: String,
 }
 
+impl KeySelector {
+    /// The key `key` of the object `name` in `namespace`.
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>, key: impl Into<String>) -> Self {
+        Self { name: name.into(), namespace: namespace.into(), key: key.into() }
+    }
+}
+
 /// An environment variable.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

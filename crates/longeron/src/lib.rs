@@ -110,4 +110,4 @@ pub use longeron_core::{
 pub use options::Options;
 pub use provider::Provider;
 // These appear in our signatures, so callers need the same versions.
-pub use {k8s_openapi, kube, prometheus_client};
+pub use {anyhow, chrono, k8s_openapi, kube, prometheus_client, schemars};

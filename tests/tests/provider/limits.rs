@@ -106,6 +106,8 @@ async fn polls_that_use_up_the_cap_do_not_stop_a_renewal() -> Result<()> {
 #[tokio::test]
 async fn error_text_that_keeps_changing_causes_no_hot_loop() -> Result<()> {
     let world = World::new().await?;
+    // Or polls would never come to the read that fails.
+    world.gitlab.set_graphql(false);
     let runner = world.runner("build").create().await?;
     let path = format!("/api/v4/runners/{}", runner.id().await?);
     for request in 0..500 {

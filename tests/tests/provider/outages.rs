@@ -21,6 +21,7 @@ async fn no_other_answer_leads_to_a_second_runner_or_a_dropped_finalizer() -> Re
         let world = World::new().await?;
         let runner = world.runner("build").create().await?;
         let id = runner.id().await?;
+        world.gitlab.inject(Fault::on("POST", "/api/graphql").reply(status, body));
         world.gitlab.inject(Fault::on("GET", format!("/api/v4/runners/{id}")).reply(status, body));
         runner
             .condition("Synced", "False", &format!("observe failed: GET /runners/:id was answered with {status}"))
@@ -48,6 +49,7 @@ async fn a_call_that_hangs_is_given_up_and_creates_nothing() -> Result<()> {
     let world = World::private().await?;
     world.provider.start(&["--call-timeout=2s"])?;
     let runner = world.runner("build").create().await?;
+    world.gitlab.inject(Fault::on("POST", "/api/graphql").hang());
     world.gitlab.inject(Fault::on("GET", format!("/api/v4/runners/{}", runner.id().await?)).hang());
     runner.condition("Synced", "False", "no answer within 2s").await?;
     world.gitlab.clear_faults();

@@ -87,15 +87,14 @@ async fn a_null_is_no_answer_and_a_moved_project_hides_nothing() {
 }
 
 #[tokio::test]
-async fn a_query_that_is_refused_or_half_answered_is_asked_again_in_halves() {
-    for reply in
-        [json!({"errors": [{"message": "too complex"}]}), json!({"data": {}, "errors": [{"message": "timeout"}]})]
-    {
+async fn a_query_is_asked_again_in_halves_and_only_a_refusal_is_remembered() {
+    let errors = json!([{"message": "no"}]);
+    for (reply, next_time) in [(json!({"errors": errors}), 2), (json!({"data": {}, "errors": errors}), 1)] {
         let (sim, client) = start().await;
         let objects = observed(&sim, &client, (0..4).map(|n| sim.add_project(format!("acme/p{n}")))).await;
         sim.inject(Fault::on("POST", "/api/graphql").times(1).reply(200, reply));
         assert_eq!((answers(&client, &objects).await, take_requests(&sim).len()), (4, 3));
-        assert_eq!((answers(&client, &objects).await, take_requests(&sim).len()), (4, 2));
+        assert_eq!((answers(&client, &objects).await, take_requests(&sim).len()), (4, next_time));
     }
 }
 
@@ -109,4 +108,14 @@ async fn a_server_that_cannot_answer_is_not_asked_at_every_poll() {
         assert_eq!([answers(&client, &objects).await, answers(&client, &objects).await], [0, 0]);
         assert_eq!(sim.requests().len(), 1);
     }
+}
+
+#[tokio::test]
+async fn one_runner_that_always_fails_leaves_batching_on() {
+    let (sim, client) = start().await;
+    let objects = observed(&sim, &client, [PROJECT_ID; 2]).await;
+    sim.inject(
+        Fault::on("POST", "/api/graphql").times(2).reply(200, json!({"data": {}, "errors": [{"message": "no"}]})),
+    );
+    assert_eq!([answers(&client, &objects).await, answers(&client, &objects).await], [1, 2]);
 }

@@ -4,7 +4,10 @@ mod plan;
 mod query;
 mod snapshot;
 
-use std::{collections::HashMap, sync::atomic::Ordering::Relaxed};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use chrono::Utc;
 
@@ -12,6 +15,9 @@ pub(crate) use self::query::COMPLEXITY;
 pub use self::{plan::Home, snapshot::Snapshot};
 use self::{plan::Plan, snapshot::Found};
 use crate::{Client, PathKind, graphql::AFTER_REFUSAL, route::Route};
+
+/// No request begins later than this, so that what has been read is returned before the call times out.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Client {
     /// Reads runners of projects, of groups or, with no `kind`, of the instance. Each comes with its last known home.
@@ -24,13 +30,15 @@ impl Client {
         runners: impl IntoIterator<Item = (u64, Option<Home>)>,
     ) -> HashMap<u64, Snapshot> {
         let (account, mut plan, mut read) = (&self.account, Plan::new(kind, runners), HashMap::new());
-        while account.may_try_batches(Utc::now()) {
-            let parts = plan.next(account.complexity.load(Relaxed));
+        let (began, timeout, mut complexity) = (Instant::now(), self.timeout / 2, COMPLEXITY);
+        while let Some(allowed) = account.batch_complexity(Utc::now()).filter(|_| began.elapsed() < PATIENCE) {
+            let sent = Instant::now();
+            let parts = plan.next(allowed.min(complexity));
             if parts.is_empty() {
                 break;
             }
             let (text, variables) = query::build(kind, &parts);
-            match self.query::<HashMap<String, Option<Found>>>(Route::BATCH, &text, variables, self.timeout).await {
+            match self.query::<HashMap<String, Option<Found>>>(Route::BATCH, &text, variables, timeout).await {
                 // With an error, a null may stand for a value that could not be read.
                 Ok(Some(mut answer)) if !answer.is_partial => {
                     for (index, part) in parts.into_iter().enumerate() {
@@ -42,16 +50,16 @@ impl Client {
                         plan.go_on(part, next);
                     }
                 }
+                // One runner or list is at fault, which is no reason to give up on the others.
+                Ok(Some(_)) if parts.len() == 1 => complexity = COMPLEXITY,
+                Ok(Some(_)) => complexity = plan.put_back(parts) / 2,
                 // The limits differ between servers, and the wording of a refusal is not documented.
-                Ok(_) if parts.len() > 1 => {
-                    account.complexity.fetch_min(parts.iter().map(|part| part.cost(kind)).sum::<u32>() / 2, Relaxed);
-                    plan.put_back(parts);
+                Ok(None) if parts.len() > 1 => {
+                    account.limit_batches(plan.put_back(parts) / 2, Utc::now() + AFTER_REFUSAL)
                 }
-                Ok(_) => {
-                    account.complexity.store(COMPLEXITY, Relaxed);
-                    account.avoid_batches(Utc::now() + AFTER_REFUSAL);
-                }
-                Err(_) => break,
+                Err(_) if sent.elapsed() < timeout => break,
+                // Waiting for a server that hangs would delay every poll.
+                Ok(None) | Err(_) => account.limit_batches(0, Utc::now() + AFTER_REFUSAL),
             }
         }
         read

@@ -69,13 +69,16 @@ impl Plan {
         }
     }
 
-    pub(super) fn put_back(&mut self, parts: Vec<Part>) {
+    /// Returns what they cost.
+    pub(super) fn put_back(&mut self, parts: Vec<Part>) -> u32 {
+        let cost = parts.iter().map(|part| part.cost(self.kind)).sum();
         for part in parts {
             match part {
                 Part::Runner(id) => self.asked = self.asked.min(id - 1),
                 page => self.pages.push_back(page),
             }
         }
+        cost
     }
 }
 

@@ -4,12 +4,13 @@ use std::hash::Hash;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{Due, Lane, Queue, State};
+use super::{Due, Entry, Lane, Queue, State};
 
 /// A key that a batch has taken. Anything that is pushed meanwhile goes ahead, and makes the batch's answer moot.
 pub struct Poll<K> {
     pub key: K,
     due: Due,
+    pushes: u32,
 }
 
 /// What a batch learned about one key.
@@ -40,9 +41,10 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
-    pub fn conclude(&self, Poll { key, due }: &Poll<K>, answer: Answer) {
+    pub fn conclude(&self, Poll { key, due, pushes }: &Poll<K>, answer: Answer) {
         let mut state = self.state.lock();
-        let Some(entry) = state.entries.get_mut(key).filter(|entry| entry.due == Some(*due)) else { return };
+        let is_current = |entry: &&mut Entry| entry.due == Some(*due) && entry.pushes == *pushes;
+        let Some(entry) = state.entries.get_mut(key).filter(is_current) else { return };
         let next = match answer {
             Answer::Unchanged(next) => {
                 entry.settled_at = Some(Instant::now());
@@ -52,7 +54,6 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             Answer::None => Due { lane: Lane::Routine, ..*due },
         };
         entry.due = None;
-        state.lanes[Lane::Batch as usize].remove(&(due.at, key.clone()));
         self.schedule(&mut state, key, next);
     }
 }
@@ -64,11 +65,13 @@ impl<K: Clone + Ord + Hash> State<K> {
         if *at > now {
             return Err(Some(*at));
         }
-        let due_of = |key: &K| self.entries.get(key)?.due;
+        let poll = |key: &K| {
+            let entry = self.entries.get(key)?;
+            Some(Poll { key: key.clone(), due: entry.due?, pushes: entry.pushes })
+        };
         // An object with a short interval must not hurry all the others along.
-        let horizon = now + due_of(first).map(|due| due.slack).unwrap_or_default();
-        let near = lane.iter().take_while(|(at, _)| *at <= horizon);
-        let near = near.filter_map(|(_, key)| Some(Poll { due: due_of(key)?, key: key.clone() }));
+        let horizon = now + poll(first).map(|poll| poll.due.slack).unwrap_or_default();
+        let near = lane.iter().take_while(|(at, _)| *at <= horizon).filter_map(|(_, key)| poll(key));
         let polls: Vec<_> = near.filter(|poll| poll.due.at <= now + poll.due.slack).collect();
         for poll in &polls {
             lane.remove(&(poll.due.at, poll.key.clone()));

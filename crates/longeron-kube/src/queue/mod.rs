@@ -24,7 +24,7 @@ pub use self::{
 };
 
 /// How long a pass may keep others from its worker.
-const STALL: Duration = Duration::from_secs(2);
+pub const STALL: Duration = Duration::from_secs(2);
 
 /// How a pass ended.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,8 @@ struct State<K> {
 #[derive(Default)]
 struct Entry {
     due: Option<Due>,
+    /// How often it has been scheduled, by which a batch tells that it was overtaken.
+    pushes: u32,
     running: bool,
     /// Whether its pass has given up its worker.
     stalled: bool,
@@ -175,7 +177,7 @@ impl<K: Clone + Ord + Hash> State<K> {
             self.lanes[old.lane as usize].remove(&(old.at, key.clone()));
             due = due.and(old);
         }
-        entry.due = Some(due);
+        (entry.due, entry.pushes) = (Some(due), entry.pushes.wrapping_add(1));
         if !entry.running {
             self.lanes[due.lane as usize].insert((due.at, key.clone()));
         }

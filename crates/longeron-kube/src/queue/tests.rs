@@ -84,3 +84,13 @@ async fn a_change_is_seen_to_at_once_and_an_unanswered_poll_when_it_was_due() {
     assert_eq!((queue.next().await.key, began.elapsed()), (2, MINUTE));
     assert_eq!((queue.next().await.key, began.elapsed()), (1, MINUTE * 5 / 4));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_that_is_asked_for_again_during_its_batch_is_made_again() {
+    let queue = Queue::new(1);
+    queue.push(&1, Due::batched(MINUTE));
+    let poll = queue.next_batch().await.remove(0);
+    queue.push(&1, Due::batched(MINUTE));
+    queue.conclude(&poll, Answer::Unchanged(Due::batched(MINUTE)));
+    assert_eq!(queue.next_batch().now_or_never().map(|polls| polls.len()), Some(1));
+}

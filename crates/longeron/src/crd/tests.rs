@@ -61,7 +61,7 @@ impl ManagedKind for Bucket {
     const DESCRIPTION: &str = "A bucket.";
     const GROUP: Option<&str> = Some("storage");
     const COLUMNS: &[Column] = &[Column::new("SIZE", ".spec.forProvider.size")];
-    const REFERENCES: &[Reference] = &[Reference::new("zoneId", "Zone", "zones", ["a.org/v1", "m.a.org/v1"])];
+    const REFERENCES: &[Reference] = &[Reference::new("zoneId", "a.org/v1", "Zone", "zones").namespaced("m.a.org/v1")];
     const TOKEN: Option<TokenSpec> = Some(TokenSpec::new("token"));
 }
 

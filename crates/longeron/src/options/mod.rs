@@ -24,8 +24,8 @@ pub(crate) use command::{Command, parse};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// Whether to log at debug level. `--debug`, off by default.
-    pub debug: bool,
+    /// `--debug`. Only `main` sets up the log.
+    pub(crate) debug: bool,
     /// The longest that an object goes without being looked at again. `--sync`, an hour by default.
     pub sync: Duration,
     /// How often each external resource is checked for drift. `--poll`, a minute by default.

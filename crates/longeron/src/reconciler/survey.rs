@@ -3,17 +3,17 @@
 //! A survey never acts. It asks the planner what a pass would do, given the caches and the connector's answer. If that
 //! is anything at all, the object gets a pass, which observes it again.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use chrono::Utc;
 use futures::{FutureExt, StreamExt, stream};
 use longeron_core::plan::{self, Present, Rehearsal, Sighting, Verdict};
 use longeron_kube::{
     cluster::Key,
-    queue::{Answer, Poll, Turn},
+    queue::{Answer, Poll, STALL, Turn},
     text::describe,
 };
-use tokio::task::JoinSet;
+use tokio::{sync::Semaphore, task::JoinSet, time::timeout};
 use tracing::debug;
 
 use super::{Controller, pass::Pass};
@@ -25,13 +25,14 @@ use crate::{
 /// A batch ends with the placement that brings it to this size, since each object is held decoded meanwhile.
 const BATCH: usize = 100;
 const LARGEST_BATCH: usize = 2_000;
-/// Calls in flight for one provider config, unless `--max-reconcile-rate` is lower.
+/// Calls in flight in one round for one provider config.
 const CALLS: usize = 2;
 
 impl Controller {
     /// Answers polls until dropped. A config whose server hangs delays no other.
     pub(super) async fn survey(self: &Arc<Self>) {
         let (queue, mut surveys) = (&self.kind.queue, JoinSet::new());
+        let places = Arc::new(Semaphore::new(self.shared.options.max_reconcile_rate.max(1)));
         loop {
             let mut by_config = HashMap::<_, Vec<_>>::new();
             for poll in queue.next_batch().await {
@@ -42,23 +43,24 @@ impl Controller {
             }
             while surveys.try_join_next().is_some() {}
             for (config, polls) in by_config {
-                surveys.spawn(self.clone().survey_users(config, polls));
+                surveys.spawn(self.clone().survey_users(config, polls, places.clone()));
             }
         }
     }
 
-    async fn survey_users(self: Arc<Self>, config: ConfigKey, polls: Vec<(u64, Poll<Key>)>) {
+    async fn survey_users(self: Arc<Self>, config: ConfigKey, polls: Vec<(u64, Poll<Key>)>, places: Arc<Semaphore>) {
         let session = self.configs.session(&config).await.ok();
         let answer = async |polls: Vec<Poll<Key>>| {
             let answers = match &session {
-                Some(session) => AssertUnwindSafe(self.answer(session, &polls)).catch_unwind().await.ok(),
+                Some(session) => {
+                    in_turn(&places, AssertUnwindSafe(self.answer(session, &polls)).catch_unwind()).await.ok()
+                }
                 None => None,
             };
             let answers = answers.into_iter().flatten().chain(std::iter::repeat(Answer::None));
             polls.iter().zip(answers).for_each(|(poll, answer)| self.kind.queue.conclude(poll, answer));
         };
-        let calls = CALLS.min(self.shared.options.max_reconcile_rate).max(1);
-        stream::iter(batches(polls)).for_each_concurrent(calls, answer).await;
+        stream::iter(batches(polls)).for_each_concurrent(CALLS, answer).await;
     }
 
     async fn answer(&self, session: &Arc<Session>, polls: &[Poll<Key>]) -> Vec<Answer> {
@@ -108,6 +110,17 @@ impl Pass<'_> {
         }
         self.controller.shared.metrics.count_pass(&self.controller.kind, "success");
         Answer::Unchanged(self.next_due(&Verdict::Idle))
+    }
+}
+
+/// Keeps calls to `--max-reconcile-rate`. Like a pass, one that is slow gives up its place.
+async fn in_turn<T>(places: &Semaphore, call: impl Future<Output = T>) -> T {
+    let (place, mut call) = (places.acquire().await, pin!(call));
+    let answer = timeout(STALL, &mut call).await;
+    drop(place);
+    match answer {
+        Ok(answer) => answer,
+        Err(_) => call.await,
     }
 }
 

@@ -115,6 +115,11 @@ impl Stage<'_> {
         let time = began.elapsed().as_secs_f64();
         let (cpu, total_cpu) = (machine::cpu(pid)?, machine::total_cpu()? - total_cpu);
         println!("  all are Ready after {time:.1} s");
+        if began.elapsed() + SETTLE > poll.mul_f64(0.9) {
+            println!(
+                "  that is into the first poll, so the figures for creating include polls: raise POLL to avoid that"
+            );
+        }
         sleep(SETTLE).await;
         let made = self.load.gitlab.runner_count();
         ensure!(made == runners, "GitLab has {made} runners for {runners} objects");

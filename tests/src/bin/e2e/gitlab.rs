@@ -35,15 +35,10 @@ impl GitLab {
         self.sim.requests().iter().filter(|it| it.method != "GET" && !it.path.ends_with("/graphql")).count()
     }
 
-    /// Waits until every runner has been read several times more.
+    /// Waits until several more batches have been read.
     pub(crate) async fn await_polls(&self) -> Result<()> {
-        let since = self.sim.requests().len();
-        until("every runner is polled", async || {
-            let polls = |id| {
-                self.sim.requests()[since..].iter().filter(|it| it.path.ends_with(&format!("/runners/{id}"))).count()
-            };
-            that(self.sim.runners().iter().all(|runner| polls(runner.id) >= 3))
-        })
-        .await
+        let batches = || self.sim.requests().iter().filter(|it| it.path.ends_with("/graphql")).count();
+        let enough = batches() + 3 * self.sim.runner_count();
+        until("every runner is polled", async || that(batches() >= enough)).await
     }
 }
