@@ -9,6 +9,8 @@ PROVIDERS := provider-gitlab provider-bootstrap
 CONTROLLERS := claim-controller runner-controller
 SHIPPED := $(PROVIDERS) $(CONTROLLERS)
 PACKAGES := $(PROVIDERS) provider-gitlab-runners
+# What tests run in pods, in place of the CI servers' agents.
+STAND_INS := stand-in-agent
 # The crates that others build on.
 PUBLISHED := claims-api-types $(notdir $(wildcard crates/longeron*))
 
@@ -23,7 +25,7 @@ TRIPLE ?= $(shell uname -m)-unknown-linux-gnu
 PROFILE := release
 ifeq ($(PROFILE),dev)
 STATIC_DIR := $(TARGET_DIR)/static
-DEBUG_CARGO := RUSTC_WRAPPER="$(CURDIR)/.ci/rustc-static" cargo $(SHIPPED:%=--config profile.dev.package.%.strip=true)
+DEBUG_CARGO := RUSTC_WRAPPER="$(CURDIR)/.ci/rustc-static" cargo $(patsubst %,--config profile.dev.package.%.strip=true,$(SHIPPED) $(STAND_INS))
 else ifeq ($(PROFILE),release)
 STATIC_DIR := $(TARGET_DIR)/$(TRIPLE)/release
 DEBUG_CARGO := cargo
@@ -45,7 +47,8 @@ BESIDE := longeron.dev
 # Installs etcd, kube-apiserver and kubectl on first use, and tells the command that follows where they are.
 WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
 DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples
-E2E = "$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" --chart-version "$(CHART_VERSION)" $(E2E_FLAGS)
+E2E = "$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" --chart-version "$(CHART_VERSION)" \
+  $(if $(AGENT_IMAGE),--agent-image "$(AGENT_IMAGE)") $(E2E_FLAGS)
 
 # Puts each command that a foreach makes on a line of its own.
 define newline
@@ -55,7 +58,7 @@ endef
 
 .DEFAULT_GOAL := help
 .PHONY: help demo dev test soak bench e2e e2e-crossplane compat build static package push generate lint deny docs guide
-.PHONY: debug-binaries test-binaries need-cargo need-registry
+.PHONY: bench-fleets push-stand-ins debug-binaries test-binaries need-cargo need-registry
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -73,15 +76,19 @@ soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count le
 	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
 	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
 
-bench: need-cargo ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds), BRIEF=1
-	cargo build --locked --release -p provider-gitlab -p longeron-tests --bin provider-gitlab --bin bench
+bench: bench-fleets ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds), BRIEF=1
 	$(WITH_KUBE) "$(RELEASE)/bench" --provider "$(RELEASE)/provider-gitlab" --output "$(TARGET_DIR)/bench" \
 	  $(if $(PEER),--peer "$(PEER)") $(if $(N),--runners "$(N)") $(if $(POLL),--poll "$(POLL)") $(if $(BRIEF),--brief)
 
-e2e: push ## Test teardown, the images as pods, and claims, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY
+bench-fleets: need-cargo ## Only the part of that which measures the time from a queued job to its pod
+	cargo build --locked --release -p provider-gitlab -p runner-controller -p longeron-tests \
+	  --bin provider-gitlab --bin runner-controller --bin bench --bin bench-fleets
+	$(WITH_KUBE) "$(RELEASE)/bench-fleets" --binaries "$(RELEASE)" --output "$(TARGET_DIR)/bench"
+
+e2e: push push-stand-ins ## Test teardown, the images as pods, claims and fleets, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY, AGENT_IMAGE
 	$(E2E) cluster
 
-e2e-crossplane: static push ## Install, upgrade, compose and claim on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
+e2e-crossplane: push push-stand-ins ## Install, upgrade, compose and claim on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
 	$(E2E) crossplane --binary "$(STATIC_DIR)/provider-gitlab" \
 	  $(if $(PEER),--peer "$(PEER)") $(if $(PEER_CRDS),--peer-crds "$(PEER_CRDS)")
 
@@ -94,12 +101,12 @@ build: need-cargo ## Build the release binaries into target/release
 
 static: need-cargo $(if $(filter dev,$(PROFILE)),debug-binaries) ## Build the static binaries that the images hold. PROFILE=dev is quick, and unoptimised
 ifeq ($(PROFILE),dev)
-	mkdir -p "$(STATIC_DIR)" && cp $(SHIPPED:%="$(DEBUG)/%") "$(STATIC_DIR)"
+	mkdir -p "$(STATIC_DIR)" && cp $(patsubst %,"$(DEBUG)/%",$(SHIPPED) $(STAND_INS)) "$(STATIC_DIR)"
 else
 # Naming the target keeps the flag away from build scripts and procedural macros, which cannot be static. Remapping
 # keeps the builder's home directory out of the binary, and so out of the digest.
 	RUSTFLAGS="-C target-feature=+crt-static --remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo" \
-	  cargo build --locked --release --target $(TRIPLE) $(SHIPPED:%=-p %)
+	  cargo build --locked --release --target $(TRIPLE) $(SHIPPED:%=-p %) $(if $(filter e2e%,$(MAKECMDGOALS)),$(STAND_INS:%=-p %))
 endif
 
 package: debug-binaries $(if $(BINARIES),,static) ## Write the Crossplane packages, the controllers' images and the chart into dist/
@@ -128,6 +135,11 @@ ifneq ($(call available,$(CONTROLLERS)),)
 	$(foreach name,$(CONTROLLERS),$(call push-one,$(name),tar,image)$(newline))
 	$(XPKG) push --kind chart dist/longeron.tgz --to "$(REGISTRY)/charts/longeron:$(CHART_VERSION)"
 endif
+
+# Like GitLab's image, it stops on SIGQUIT.
+push-stand-ins: need-registry debug-binaries static
+	$(XPKG) image --binary "$(STATIC_DIR)/stand-in-agent" --stop-signal SIGQUIT --output "$(TARGET_DIR)/stand-in-agent.tar"
+	$(XPKG) push --kind image "$(TARGET_DIR)/stand-in-agent.tar" --to "$(REGISTRY)/stand-in-agent:$(TAG)"
 
 generate: debug-binaries ## Rewrite the CRDs and the field reference from the Rust types
 	rm -rf $(PACKAGES:%="$(PACKAGE_DIR)/%/crds") "$(PACKAGE_DIR)/chart/crds"

@@ -10,6 +10,18 @@ imagePullSecrets: []
 gitlab:
   # crossplane.io for the package provider-gitlab, and longeron.dev for provider-gitlab-runners.
   apiDomain: crossplane.io
+  # The agent's image, for fleets whose template gives none. Empty means the one that this version pins.
+  runnerImage: ""
+
+github:
+  # As above.
+  runnerImage: ""
+  # For fleets that name no credential. Whoever may create a fleet can use it.
+  defaultCredential:
+    # A Secret in the release's namespace, with the same keys as a fleet's own. It is read at start.
+    secretName: ""
+    # It serves only fleets whose configUrl is this address or lies below it.
+    url: https://github.com
 
 # Label and annotation keys that are not copied from a claim to what it makes; `*` is a wildcard. A list replaces the
 # default one, which has Argo CD's, Flux's, Helm's and kubectl's keys. Empty means the default.
@@ -28,7 +40,7 @@ claimController:
     requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 512Mi}
 
-# Composes XRunnerPools. With claimController, it also offers the RunnerPool claim.
+# Keeps fleets, and composes XRunnerPools. With claimController, it also offers the RunnerPool claim.
 runnerController:
   enabled: true
   # One replica leads, and the others wait to take over.
@@ -42,8 +54,10 @@ runnerController:
     limits: {memory: 512Mi}
 
 rbac:
-  # Lets those with the built-in roles admin and edit make RunnerPools, and those with view see them.
+  # Lets those with the built-in roles admin and edit make RunnerPools and fleets, and those with view see them.
   aggregateToDefaultRoles: true
+  # Lets Crossplane compose fleets.
+  aggregateToCrossplane: true
 
 # The rest goes for both controllers' pods.
 podAnnotations: {}

@@ -1,6 +1,10 @@
 //! The API group `runners.longeron.dev`.
 
+pub mod fleet;
+pub mod github;
+pub mod gitlab;
 pub mod pool;
+pub mod status;
 
 /// The API group.
 pub const GROUP: &str = "runners.longeron.dev";

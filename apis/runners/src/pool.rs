@@ -5,6 +5,8 @@ use longeron_core::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fleet::MAX_PODS;
+
 /// The runner's project or group, and its settings. A setting that is left out is left alone in GitLab.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +32,10 @@ pub struct Spec {
     #[serde(default = "default_config")]
     #[schemars(length(min = 1, max = 253))]
     pub provider_config_name: String,
+    /// How many agent pods run the runner's jobs, as a `RunnerDeployment` in the claim's namespace. If this is left
+    /// out there are none, and it is up to you to run agents with the token.
+    #[schemars(range(max = MAX_PODS))]
+    pub replicas: Option<u32>,
     /// The settings that every runner has.
     #[serde(flatten)]
     pub settings: RunnerSettings,
@@ -48,6 +54,8 @@ pub struct Status {
     pub runner_id: Option<i64>,
     /// The name of the `Runner` object, in the claim's namespace.
     pub runner_name: Option<String>,
+    /// How many agent pods can take jobs, if `replicas` is set.
+    pub available_replicas: Option<u32>,
     /// When the current token expires, if it does.
     pub token_expires_at: Option<Time>,
 }

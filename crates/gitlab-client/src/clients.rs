@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chrono::Utc;
 use prometheus_client::registry::Registry;
 use reqwest::{ClientBuilder, redirect, retry};
@@ -62,12 +62,7 @@ pub struct Clients {
 impl Clients {
     /// Builds a client. It sends nothing.
     pub fn connect(&self, server: Server, credential: Credential, options: &Options) -> Result<Client> {
-        let roots = || options.roots.0.iter().cloned();
-        let http = match builder(options)?.tls_certs_merge(roots()).build() {
-            Ok(http) => http,
-            // The system has no roots, which matters neither to plain HTTP nor to a server with a private CA.
-            Err(_) => builder(options)?.tls_certs_only(roots()).build().context("cannot set up TLS")?,
-        };
+        let http = egress::client(|| builder(options), &options.roots, options.proxy.as_ref())?;
         let account = self.account((server.clone(), credential.digest()));
         let _limit = options.max_requests_per_minute.map(|limit| account.limit(limit));
         let (timeout, metrics) = (options.timeout, self.metrics.clone());
@@ -97,17 +92,13 @@ impl Clients {
     }
 }
 
-fn builder(options: &Options) -> Result<ClientBuilder> {
-    let builder = reqwest::Client::builder()
+fn builder(options: &Options) -> ClientBuilder {
+    reqwest::Client::builder()
         .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .retry(retry::never())
         // Shorter than the whole, so that a server that never accepts is known to have done nothing.
         .connect_timeout(options.timeout / 2)
         .pool_idle_timeout(IDLE_LIMIT)
-        .tls_danger_accept_invalid_certs(options.insecure_skip_verify);
-    match &options.proxy {
-        Some(proxy) => proxy.apply(builder),
-        None => Ok(builder),
-    }
+        .tls_danger_accept_invalid_certs(options.insecure_skip_verify)
 }

@@ -46,6 +46,11 @@ impl Credential {
         (AUTHORIZATION, self.bearer.clone())
     }
 
+    /// For the agents' endpoints, which take a runner's token in a header of their own and in the body.
+    pub(crate) fn as_runner_token(&self) -> ((HeaderName, HeaderValue), &str) {
+        ((HeaderName::from_static("runner-token"), self.rest.1.clone()), self.token.expose_secret())
+    }
+
     /// Tells tokens apart without keeping them.
     pub(crate) fn digest(&self) -> [u8; 32] {
         Sha256::digest(self.token.expose_secret()).into()

@@ -32,6 +32,8 @@ pub struct Error {
 pub enum Reason {
     /// GitLab says that there is no such runner. Nothing else proves it.
     RunnerGone,
+    /// GitLab has no record of the agent.
+    ManagerGone,
     /// GitLab says that the project or group is missing or hidden.
     OwnerNotFound,
     /// GitLab keeps this from the credential's user, and may not say whether it exists.
@@ -103,6 +105,7 @@ impl Error {
             Reason::Unknown => ErrorClass::Unknown,
             Reason::Foreign
             | Reason::RunnerGone
+            | Reason::ManagerGone
             | Reason::OwnerNotFound
             | Reason::Denied
             | Reason::InsufficientScope
@@ -158,6 +161,7 @@ fn judge(status: u16, said: Option<&str>, route: Route) -> (Reason, String) {
         }
         (403, Some(said)) if said.starts_with("403 Forbidden") => (Reason::Denied, ROLES),
         (404, Some("404 Runner Not Found")) => (Reason::RunnerGone, "the runner no longer exists"),
+        (404, Some(said)) if said.contains("Runner manager") => (Reason::ManagerGone, "it has no such agent"),
         (404, Some("404 Project Not Found" | "404 Group Not Found")) => {
             (Reason::OwnerNotFound, "check the ID, and that the credential's user is a member")
         }

@@ -18,6 +18,7 @@
 //! ```
 
 mod account;
+mod agents;
 mod batch;
 mod budget;
 mod cap;
@@ -31,21 +32,23 @@ mod listing;
 mod lookup;
 mod metrics;
 mod model;
-mod network;
 mod path;
+mod queue;
 mod rest;
 mod route;
 mod server;
 mod transport;
 
 pub use account::AccountId;
+pub use agents::Manager;
 pub use batch::{Home, Snapshot};
 pub use clients::{Clients, Options};
 pub use credential::{Credential, TokenKind};
+pub use egress::{Proxy, Roots};
 pub use error::{Error, Reason};
 pub use graphql::Insight;
 pub use model::{Group, Owner, Project, Runner, Settings, Summary, Token};
-pub use network::{Proxy, Roots};
 pub use path::{OwnerPath, PathKind};
+pub use queue::{JobQueue, Pending};
 pub use server::Server;
 pub use transport::Client;

@@ -23,6 +23,10 @@ impl Route {
     pub(crate) const PROJECT: Self = Self::new("/projects/:id", "read_api");
     pub(crate) const GROUP_RUNNERS: Self = Self::new("/groups/:id/runners", "read_api");
     pub(crate) const PROJECT_RUNNERS: Self = Self::new("/projects/:id/runners", "read_api");
+    pub(crate) const MANAGERS: Self = Self::new("/runners/:id/managers", "manage_runner").in_lane(Lane::Poll);
+    pub(crate) const UNREGISTER: Self = Self::new("/runners/managers", "manage_runner");
+    pub(crate) const PROJECT_JOBS: Self = Self::new("/projects/:id/jobs", "read_api").in_lane(Lane::Poll);
+    pub(crate) const GROUP_PROJECTS: Self = Self::new("/groups/:id/projects", "read_api").in_lane(Lane::Poll);
     pub(crate) const GRAPHQL: Self = Self::new("/graphql", "read_api").in_lane(Lane::Optional);
     pub(crate) const BATCH: Self = Self::GRAPHQL.in_lane(Lane::Poll);
 

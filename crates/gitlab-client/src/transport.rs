@@ -79,6 +79,12 @@ impl Client {
         Ok(Request { method, route, url, authorization: self.credential.rest_header(), body, timeout: self.timeout })
     }
 
+    /// A read of `path` under `/api/v4/`, for which the `gitlab` crate has no endpoint that will do.
+    pub(crate) fn get(&self, route: Route, path: &str) -> Request {
+        let (url, authorization) = (self.server.api(&format!("v4/{path}")), self.credential.rest_header());
+        Request { method: Method::GET, route, url, authorization, body: None, timeout: self.timeout }
+    }
+
     pub(crate) async fn send(&self, request: Request) -> Result<Reply, Error> {
         let Request { method, route, url, authorization: (name, value), body, timeout } = request;
         let label = format!("{method} {}", route.template);

@@ -3,7 +3,7 @@
 //! It reads nothing itself: the framework reads the [sources](Connect::sources) that it names, and keeps each tenant to
 //! its own namespace.
 
-mod network;
+pub mod network;
 
 use std::iter;
 

@@ -8,12 +8,13 @@ use gitlab_client::{Options, Proxy, Roots};
 use longeron::{Inputs, Source};
 
 /// What [`options`] reads.
-pub(crate) fn sources(config: &ProviderConfigSpec) -> Result<impl Iterator<Item = Source>> {
+pub fn sources(config: &ProviderConfigSpec) -> Result<impl Iterator<Item = Source>> {
     let bundle = config.ca_bundle.as_ref().map(bundle_source).transpose()?;
     Ok(bundle.into_iter().chain(config.proxy.as_ref().and_then(login_source)))
 }
 
-pub(crate) fn options(config: &ProviderConfigSpec, inputs: &Inputs) -> Result<Options> {
+/// How to reach the server, given what the config's [`sources`] hold.
+pub fn options(config: &ProviderConfigSpec, inputs: &Inputs) -> Result<Options> {
     let mut options = Options::default();
     options.insecure_skip_verify = config.insecure_skip_verify.unwrap_or(false);
     options.roots = config.ca_bundle.as_ref().map(|bundle| roots(bundle, inputs)).transpose()?.unwrap_or_default();

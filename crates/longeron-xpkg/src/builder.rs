@@ -23,6 +23,7 @@ pub struct Build {
     examples: Option<PathBuf>,
     ca_roots: Option<PathBuf>,
     env: BTreeMap<String, String>,
+    stop_signal: Option<String>,
 }
 
 impl Build {
@@ -35,7 +36,7 @@ impl Build {
     /// An image that is no package: only a binary and the CA roots.
     pub fn image(binaries: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         let binaries = binaries.into_iter().map(Into::into).collect();
-        Self { package: None, binaries, examples: None, ca_roots: None, env: BTreeMap::new() }
+        Self { package: None, binaries, examples: None, ca_roots: None, env: BTreeMap::new(), stop_signal: None }
     }
 
     /// Includes the YAML files below `directory` as a package's examples. It may lie inside the package directory.
@@ -52,6 +53,11 @@ impl Build {
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.insert(name.into(), value.into());
         self
+    }
+
+    /// Has a container stopped with this signal, such as `SIGQUIT`, in place of `SIGTERM`.
+    pub fn stop_signal(self, signal: impl Into<String>) -> Self {
+        Self { stop_signal: Some(signal.into()), ..self }
     }
 
     /// Writes `output` or, given several binaries, one file each with `-ARCH` before `.xpkg` (for a plain image,
@@ -71,7 +77,7 @@ impl Build {
             let location = format!("usr/local/bin/{name}");
             let mut layers = vec![roots.clone(), Layer::of_file(&location, 0o755, &content)?];
             layers.extend_from_slice(&package);
-            let image = Image::new(architecture, &format!("/{location}"), &env, layers);
+            let image = Image::new(architecture, &format!("/{location}"), &env, self.stop_signal.as_deref(), layers);
             let file = self.output_name(output.as_ref(), architecture);
             replace(&file, &archive::encode(&image)?)?;
             written.push(file);

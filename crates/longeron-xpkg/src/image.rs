@@ -27,10 +27,16 @@ pub(crate) struct Image {
 
 impl Image {
     /// A new image. An `.xpkg` file has no place for annotations, so the layers' roles go in the config's labels.
-    pub(crate) fn new(architecture: &str, entrypoint: &str, env: &[String], layers: Vec<Layer>) -> Self {
+    pub(crate) fn new(
+        architecture: &str,
+        entrypoint: &str,
+        env: &[String],
+        stop_signal: Option<&str>,
+        layers: Vec<Layer>,
+    ) -> Self {
         let labels: BTreeMap<_, _> =
             layers.iter().filter_map(|layer| Some((label(layer), layer.role.as_ref()?))).collect();
-        let config = json!({
+        let mut config = json!({
             "architecture": architecture,
             "config": {
                 "Entrypoint": [entrypoint],
@@ -43,6 +49,7 @@ impl Image {
             "os": "linux",
             "rootfs": {"diff_ids": diff_ids(&layers), "type": "layers"},
         });
+        stop_signal.into_iter().for_each(|signal| config["config"]["StopSignal"] = signal.into());
         Self { platform: platform(&config), config: Blob::new(config.to_string()), layers }
     }
 

@@ -45,6 +45,9 @@ struct ImageArgs {
     /// Certificates to trust in place of Mozilla's roots
     #[arg(long, value_name = "PEMFILE")]
     ca_roots: Option<PathBuf>,
+    /// The signal that stops a container, such as SIGQUIT [default: SIGTERM]
+    #[arg(long, value_name = "SIGNAL")]
+    stop_signal: Option<String>,
     /// Where to write; with several binaries, -ARCH goes before .xpkg (for a plain image, .tar)
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
@@ -119,6 +122,9 @@ fn build(args: BuildArgs) -> Result<()> {
 fn write(mut build: Build, args: ImageArgs) -> Result<()> {
     if let Some(file) = args.ca_roots {
         build = build.ca_roots(file);
+    }
+    if let Some(signal) = args.stop_signal {
+        build = build.stop_signal(signal);
     }
     for variable in &args.env {
         let (name, value) = variable.split_once('=').context("an --env has no `=`: write it as NAME=VALUE")?;

@@ -3,27 +3,35 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use fleet::Backend;
+use fleet_github::{GitHub, GitHubFlags};
+use fleet_gitlab::{GitLab, GitLabFlags};
 use longeron_kube::{Flags, Manager, flags::domain};
 use runner_pool::RunnerPools;
 
-/// Turns runner pools into GitLab runners.
+/// Turns runner pools into GitLab runners, and keeps fleets of runner pods for GitLab and GitHub.
 ///
 /// The cluster is the one that KUBECONFIG names, or else the one that this runs in.
 #[derive(Parser)]
 #[command(version, args_override_self = true)]
 struct Cli {
-    /// The domain that provider-gitlab serves its API groups under
-    #[arg(long, value_name = "DOMAIN", default_value = "crossplane.io", value_parser = domain)]
-    gitlab_api_domain: String,
     /// Where composites' connection Secrets go [default: the namespace that this runs in]
     #[arg(long, value_name = "NAMESPACE", value_parser = domain)]
     connection_secret_namespace: Option<String>,
+    #[command(flatten)]
+    fleets: fleet::Settings,
+    #[command(flatten)]
+    gitlab: GitLabFlags,
+    #[command(flatten)]
+    github: GitHubFlags,
     #[command(flatten)]
     flags: Flags,
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let pools = longeron_claim::composite(RunnerPools::new(&cli.gitlab_api_domain), cli.connection_secret_namespace);
-    Manager::new("runner-controller", cli.flags).with(pools).main()
+    let pools =
+        longeron_claim::composite(RunnerPools::new(&cli.gitlab.gitlab_api_domain), cli.connection_secret_namespace);
+    let backends: Vec<Box<dyn Backend>> = vec![Box::new(GitLab::new(cli.gitlab)), Box::new(GitHub::new(cli.github))];
+    Manager::new("runner-controller", cli.flags).with(pools).with(fleet::controller(cli.fleets, backends)).main()
 }

@@ -1,4 +1,4 @@
-//! The composite behind a `RunnerPool` claim: a GitLab runner in the claim's namespace, and its token.
+//! The composite behind a `RunnerPool` claim: a GitLab runner in the claim's namespace, its token and its pods.
 //!
 //! The runner uses a provider config of that namespace, so a claim can do nothing in GitLab that its author could not.
 
@@ -11,11 +11,15 @@ use runners_api_types::{
 };
 use serde_json::{Value, json};
 
+/// The role of the `RunnerDeployment`.
+const FLEET: &str = "pods";
+
 /// The [`Composite`].
 #[derive(Clone, Debug)]
 pub struct RunnerPools {
     project_runner: ApiResource,
     group_runner: ApiResource,
+    fleet: ApiResource,
 }
 
 impl RunnerPools {
@@ -23,7 +27,8 @@ impl RunnerPools {
     pub fn new(api_domain: &str) -> Self {
         let runner =
             |scope| longeron_claim::kind(&format!("{scope}.gitlab.m.{api_domain}"), "v1alpha1", "Runner", "runners");
-        Self { project_runner: runner("projects"), group_runner: runner("groups") }
+        let fleet = longeron_claim::kind(GROUP, VERSION, "RunnerDeployment", "runnerdeployments");
+        Self { project_runner: runner("projects"), group_runner: runner("groups"), fleet }
     }
 
     /// The runner's kind, and the parameter and value that say who owns it.
@@ -46,12 +51,13 @@ impl Composite for RunnerPools {
     const VERSION: &str = VERSION;
     const KIND: &str = "XRunnerPool";
     const PLURAL: &str = "xrunnerpools";
-    const DESCRIPTION: &str = "A GitLab CI runner for a project or group, and its token.";
+    const DESCRIPTION: &str =
+        "A GitLab CI runner for a project or group, its token and, if asked for, the pods that run its jobs.";
     const CLAIM: Option<[&str; 2]> = Some(["RunnerPool", "runnerpools"]);
     const COLUMNS: &[Column] = &[Column::new("RUNNER", ".status.runnerName")];
 
     fn child_kinds(&self) -> Vec<ApiResource> {
-        vec![self.project_runner.clone(), self.group_runner.clone()]
+        vec![self.project_runner.clone(), self.group_runner.clone(), self.fleet.clone()]
     }
 
     fn compose(&self, pool: &Xr<Spec>, children: &Children) -> Result<Desired<Status>> {
@@ -71,9 +77,22 @@ impl Composite for RunnerPools {
         if let Some(request) = pool.annotations.get(ROTATE_REQUESTED) {
             runner = runner.with_annotation(ROTATE_REQUESTED, request);
         }
-        let mut desired = report(children.get(&role));
-        // A mistyped owner must not cost the team the runner that works.
-        if !children.get(&role).is_some_and(works) {
+        let (current, fleet) = (children.get(&role), children.get(FLEET));
+        let mut desired = report(current, pool.spec.replicas.map(|_| fleet));
+        let is_working = current.is_some_and(works);
+        if let Some(replicas) = pool.spec.replicas {
+            desired = match current.filter(|_| is_working) {
+                Some(runner) => {
+                    let scope = if *kind == self.group_runner { "Group" } else { "Project" };
+                    let spec =
+                        json!({"replicas": replicas, "gitlab": {"runnerRef": {"scope": scope, "name": runner.name}}});
+                    desired.with_child(FLEET, Child::new(&self.fleet, spec).in_namespace(namespace))
+                }
+                None => desired.keeping(FLEET),
+            };
+        }
+        // A mistyped owner must not cost the team the runner that works, nor may one go while its pods still serve.
+        if !is_working || fleet.is_some_and(|fleet| pool.spec.replicas.is_some() && !serves(fleet, current)) {
             let predecessors = children.iter().filter(|(_, runner)| works(runner));
             desired = predecessors.fold(desired, |desired, (role, _)| desired.keeping(role));
         }
@@ -85,7 +104,14 @@ fn works(runner: &Observed) -> bool {
     runner.connection_details.as_ref().is_some_and(|details| details.get("token").is_some())
 }
 
-fn report(runner: Option<&Observed>) -> Desired<Status> {
+/// Whether the fleet has rolled over to this runner.
+fn serves(fleet: &Observed, runner: Option<&Observed>) -> bool {
+    fleet.trouble("Ready").is_none()
+        && runner.is_some_and(|it| it.status["atProvider"]["id"] == fleet.status["runnerId"])
+}
+
+/// `fleet` is given if the pool is to have one, with `None` inside until it does.
+fn report(runner: Option<&Observed>, fleet: Option<Option<&Observed>>) -> Desired<Status> {
     let Some(runner) = runner else {
         return Desired::new(Status::default()).with_condition("RunnerReady", Some("the runner is being created"));
     };
@@ -95,6 +121,14 @@ fn report(runner: Option<&Observed>) -> Desired<Status> {
     status.token_expires_at = state["tokenExpiresAt"].as_str().and_then(parse_time);
     let details = runner.connection_details.clone().filter(|details| details.get("token").is_some());
     let unready = runner.trouble("Ready").or_else(|| details.is_none().then(|| "it has no token yet".into()));
-    let desired = Desired::new(status).ready(unready.is_none()).with_connection_details(details);
-    desired.with_condition("RunnerReady", runner.trouble("Synced").or(unready))
+    let available = fleet.flatten().and_then(|fleet| fleet.status["availableReplicas"].as_u64());
+    status.available_replicas = available.and_then(|count| count.try_into().ok());
+    let trouble = |condition| {
+        fleet.and_then(|fleet| fleet.map_or(Some("the pods are being created".into()), |it| it.trouble(condition)))
+    };
+    // Pods that roll still serve.
+    let is_ready = unready.is_none() && trouble("Available").is_none();
+    let desired = Desired::new(status).ready(is_ready).with_connection_details(details);
+    let desired = desired.with_condition("RunnerReady", runner.trouble("Synced").or(unready));
+    if fleet.is_some() { desired.with_condition("PodsReady", trouble("Ready")) } else { desired }
 }

@@ -1,7 +1,7 @@
 //! A strict simulator of GitLab's runner API, as a library and a binary.
 //!
 //! It validates, normalises, authorises and fails as GitLab's source says that GitLab does, and it shares no types
-//! with any client, so that a client's misunderstanding shows up as a failed test. Jobs are not simulated.
+//! with any client, so that a client's misunderstanding shows up as a failed test. A [`Job`] only takes time.
 //!
 //! ```
 //! use sim_gitlab::{Fault, Owner, PROJECT_ID, Sim};
@@ -19,8 +19,8 @@
 //! A new simulator holds the administrator `root` ([`ADMIN_TOKEN`]), the group `acme` ([`GROUP_ID`]) and the project
 //! `acme/app` ([`PROJECT_ID`]). Every group and project is private.
 //!
-//! It serves the runner endpoints and the lookups around them under `/api/v4`, and queries for runners at
-//! `/api/graphql`. Where GitLab's behaviour is not known, it takes the reading that is harder on the client.
+//! It serves the runner and job endpoints and the lookups around them under `/api/v4`, and queries for runners and
+//! pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it takes the reading that is harder on the client.
 //!
 //! # Control API
 //!
@@ -63,7 +63,7 @@ pub use config::{Config, Tls};
 pub use fault::{Fault, FaultId};
 pub use log::LoggedRequest;
 pub use sim::Sim;
-pub use world::{AccessLevel, Manager, Owner, Role, Runner, RunnerType, Scope};
+pub use world::{AccessLevel, Job, JobState, Manager, Owner, Role, Runner, RunnerType, Scope};
 
 /// The ID of the administrator, `root`.
 pub const ADMIN_ID: u64 = 1;

@@ -7,7 +7,7 @@ use crate::server::Server;
 use crate::state::State;
 use crate::throttle::Throttle;
 use crate::world::TokenKind;
-use crate::{Config, Fault, FaultId, LoggedRequest, Owner, Role, Runner, Scope};
+use crate::{Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Role, Runner, Scope};
 
 /// A running simulator. Clones share it, and it stops when the last one is dropped.
 ///
@@ -155,6 +155,24 @@ impl Sim {
     }
 }
 
+/// Jobs.
+impl Sim {
+    /// Queues a job that takes this long, and returns its ID.
+    pub fn add_job(&self, project: u64, tags: &[&str], duration: Duration) -> u64 {
+        self.state().world.add_job(project, tags.iter().map(|tag| (*tag).into()).collect(), duration)
+    }
+
+    /// Cancels a job, which its agent learns at its next update.
+    pub fn cancel_job(&self, id: u64) {
+        self.state().world.job_mut(id).into_iter().for_each(|job| job.state = JobState::Canceled);
+    }
+
+    /// Every job, oldest first.
+    pub fn jobs(&self) -> Vec<Job> {
+        self.state().world.jobs.clone()
+    }
+}
+
 /// The server's settings.
 impl Sim {
     /// Sets the lifetime of runner tokens issued from now on. By default they never expire.
@@ -172,9 +190,19 @@ impl Sim {
         self.state().world.settings.graphql = enabled;
     }
 
+    /// When off, GraphQL refuses `compatibleRunnerId`, as GitLab does before 18.1. On by default.
+    pub fn set_job_matching(&self, enabled: bool) {
+        self.state().world.settings.job_matching = enabled;
+    }
+
     /// When on, the API shows every runner as having made contact at the moment of the read.
     pub fn set_online(&self, online: bool) {
         self.state().world.settings.online = online;
+    }
+
+    /// Makes that moment advance only this often, so that two reads in a row mostly agree.
+    pub fn set_contact_step(&self, step: Duration) {
+        self.state().world.settings.contact_step = step;
     }
 
     /// Sets how many runners one group or project may have. The default is 1,000.

@@ -31,7 +31,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A GitLab CI runner for a project or group, and its token.
+        description: >-
+          A GitLab CI runner for a project or group, its token and, if asked for, the
+          pods that run its jobs.
         properties:
           metadata:
             properties:
@@ -121,6 +123,15 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              replicas:
+                description: >-
+                  How many agent pods run the runner's jobs, as a `RunnerDeployment` in the
+                  claim's namespace. If this is left out there are none, and it is up to you to run
+                  agents with the token.
+                format: int64
+                maximum: 10000
+                minimum: 0
+                type: integer
               resourceRefs:
                 description: Its children. The controller names each one here before creating it.
                 items:
@@ -190,6 +201,12 @@ spec:
           status:
             description: The runner behind the pool.
             properties:
+              availableReplicas:
+                description: How many agent pods can take jobs, if `replicas` is set.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
               claimConditionTypes:
                 description: The conditions that its claim shows too.
                 items:

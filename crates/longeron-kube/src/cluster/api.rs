@@ -29,6 +29,8 @@ pub fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiReso
 pub enum Write {
     Plain,
     DryRun,
+    /// Refused if it has a field that the kind lacks.
+    Strict,
     Status,
     /// Under this field manager.
     As(&'static str),
@@ -250,6 +252,7 @@ fn suffix(how: Write) -> String {
     match how {
         Write::Plain => "?fieldManager=longeron".into(),
         Write::DryRun => "?fieldManager=longeron&dryRun=All".into(),
+        Write::Strict => "?fieldManager=longeron&fieldValidation=Strict".into(),
         Write::Status => "/status?fieldManager=longeron".into(),
         Write::As(manager) => query(&[("fieldManager", manager)]),
     }

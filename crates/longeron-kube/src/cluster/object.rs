@@ -40,6 +40,8 @@ impl fmt::Display for Key {
 pub struct Object {
     #[serde(rename = "metadata")]
     pub meta: Meta,
+    /// Or a Role's rules, or a RoleBinding's subjects.
+    #[serde(alias = "rules", alias = "subjects")]
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
     /// Of a Secret or ConfigMap.

@@ -128,6 +128,12 @@ impl Store {
         Ok(self.offer(self.api.patch(seen, body, how).await?))
     }
 
+    /// Deletes the object if it is still as in `seen`, and returns what a finalizer or a grace period has left of it.
+    pub async fn delete(&self, seen: &Object) -> Result<Option<Arc<Object>>, ApiError> {
+        self.api.delete(seen).await?;
+        self.refresh(&seen.key()).await
+    }
+
     /// Takes in a reply, unless the watch has already passed it.
     pub fn offer(&self, object: Object) -> Arc<Object> {
         let object = Arc::new(object);

@@ -57,6 +57,11 @@ impl Context {
         &self.flags.tracking_keys
     }
 
+    /// The first delay after a failure.
+    pub fn retry(&self) -> Duration {
+        self.flags.retry
+    }
+
     /// Runs passes until `term` ends.
     pub async fn reconcile<R: Reconciler>(self: &Arc<Self>, term: &Term, reconciler: Arc<R>) {
         term.work(reconciler.objects().1, |turn| {

@@ -1,7 +1,8 @@
-//! `RunnerPool` from claim to token: a real API server, the three real binaries and a simulated GitLab.
+//! Pools and fleets: a real API server, the real binaries, stand-in agents, and a simulated GitLab and GitHub.
 
 mod composing;
 mod faults;
+mod fleets;
 mod lifecycle;
 mod objects;
 mod pool;

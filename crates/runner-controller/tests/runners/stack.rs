@@ -51,7 +51,7 @@ impl Stack {
     async fn start() -> Result<Self> {
         let cluster = Cluster::start().await?;
         let mut served = crds("provider-gitlab")?;
-        served.retain(|crd| crd.spec.group.contains("gitlab.m.") && !crd.spec.group.starts_with("instance."));
+        served.retain(|crd| crd.spec.group.contains("gitlab.m."));
         cluster.install_crds(&[served.clone(), crds("claim-controller")?, crds("runner-controller")?].concat()).await?;
         cluster.apply(OFFER).await?;
 
@@ -75,6 +75,13 @@ impl Stack {
         Ok(stack)
     }
 
+    /// One in which nothing is running.
+    pub(crate) async fn idle() -> Result<Self> {
+        let mut stack = Self::start().await?;
+        stack.processes.clear();
+        Ok(stack)
+    }
+
     /// Everything that its running processes have logged.
     pub(crate) fn log(&self) -> String {
         self.processes.iter().map(Process::output).collect()
@@ -92,6 +99,11 @@ impl Program {
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.args(["--debug", "--metrics-bind-address=0", "--retry=50ms"]);
+        if self.name == "runner-controller" {
+            command.args(["--pod-backoff=200ms", "--scale-down-delay=1s", "--gitlab-poll=200ms"]);
+            // A developer's own token must not become the default credential.
+            command.env_clear();
+        }
         command.env("KUBECONFIG", self.identity.kubeconfig()).env("POD_NAMESPACE", self.identity.namespace());
         command.env("NO_PROXY", "127.0.0.1");
         command
@@ -102,7 +114,7 @@ impl Program {
     }
 }
 
-fn binary(name: &str) -> Result<PathBuf> {
+pub(crate) fn binary(name: &str) -> Result<PathBuf> {
     let path = Path::new(env!("CARGO_BIN_EXE_runner-controller")).with_file_name(name);
     ensure!(path.exists(), "{name} is not built: run `make test`");
     Ok(path)

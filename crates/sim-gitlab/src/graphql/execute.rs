@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::connection::{Page, Position, cursor};
 use super::plan::Field;
 use super::{cost, global_id, parse_global_id, runners};
-use crate::world::{Manager, Namespace, Owner, Runner, RunnerType, User, Viewer};
+use crate::world::{Job, Manager, Namespace, Owner, Runner, RunnerType, User, Viewer};
 
 /// Something whose fields can be asked for.
 #[derive(Clone, Copy)]
@@ -13,7 +13,9 @@ enum Node<'a> {
     Query,
     Complexity,
     Runner(&'a Runner),
-    Manager(&'a Manager),
+    Manager(&'a Runner, &'a Manager),
+    Permissions(&'a Runner),
+    Job(&'a Job),
     Namespace(&'a Namespace),
     User(&'a User),
 }
@@ -42,7 +44,10 @@ impl<'a> Executor<'a> {
             (Node::Query, _) => self.query(field),
             (Node::Runner(runner), _) => self.runner(runner, field),
             (Node::Namespace(namespace), _) => self.namespace(namespace, field),
-            (Node::Manager(manager), name) => runners::manager_scalar(manager, name),
+            (Node::Manager(runner, manager), name) => runners::manager_scalar(self.viewer.world, runner, manager, name),
+            (Node::Permissions(runner), _) => self.viewer.can_update(runner).into(),
+            (Node::Job(job), "tags") => job.tags.clone().into(),
+            (Node::Job(job), _) => runners::time(Some(job.queued_at)),
             (Node::User(user), "id") => global_id("User", user.id),
             (Node::User(user), _) => user.name.as_str().into(),
             (Node::Complexity, "score") => self.score.into(),
@@ -58,6 +63,7 @@ impl<'a> Executor<'a> {
         let Viewer { world, user } = self.viewer;
         let node = match field.name.as_str() {
             "runners" => return self.runners(None, field),
+            "jobs" => return self.jobs(field),
             "runner" => {
                 let id = field.text("id").and_then(|id| parse_global_id("Ci::Runner", id));
                 id.and_then(|id| world.runners.get(id)).filter(|runner| self.viewer.can_read(runner)).map(Node::Runner)
@@ -74,6 +80,7 @@ impl<'a> Executor<'a> {
     fn runner(&mut self, runner: &'a Runner, field: &Field) -> Value {
         match (field.name.as_str(), runner.runner_type) {
             ("createdBy", _) => self.descend(self.viewer.world.accounts.user(runner.created_by).map(Node::User), field),
+            ("userPermissions", _) => self.descend(Some(Node::Permissions(runner)), field),
             ("ownerProject", RunnerType::Project) => {
                 self.descend(runner.owner.and_then(|key| self.visible(key)), field)
             }
@@ -82,12 +89,29 @@ impl<'a> Executor<'a> {
                 self.connection(rows.collect(), field)
             }
             ("managers", _) => {
-                let rows = runner.managers.iter().map(|manager| (by_id(manager.id), Node::Manager(manager)));
+                let rows = runner.managers.iter().map(|manager| (by_id(manager.id), Node::Manager(runner, manager)));
                 self.connection(rows.collect(), field)
             }
             ("ownerProject" | "projects" | "groups", _) => Value::Null,
             (name, _) => runners::scalar(self.viewer, runner, name),
         }
+    }
+
+    /// What the user may not see is an empty list, and no error.
+    fn jobs(&mut self, field: &Field) -> Value {
+        let (viewer, world, runner) = (self.viewer, self.viewer.world, field.text("compatibleRunnerId"));
+        if !field.arguments.contains_key("statuses") || (runner.is_some() && !world.settings.job_matching) {
+            self.errors.push(json!({"message": "Field 'jobs' doesn't accept these arguments"}));
+            return Value::Null;
+        }
+        let runner = runner.map(|id| world.runners.get(parse_global_id("Ci::Runner", id)?));
+        let shown = world.pending_jobs().filter(|job| match runner {
+            Some(runner) => runner.is_some_and(|runner| viewer.can_update(runner) && world.suits(job, runner)),
+            None => viewer.is_admin(),
+        });
+        let mut rows: Rows<'a> = shown.map(|job| ((0, -i128::from(job.id)), Node::Job(job))).collect();
+        rows.reverse();
+        self.connection(rows, field)
     }
 
     fn namespace(&mut self, namespace: &Namespace, field: &Field) -> Value {

@@ -28,25 +28,29 @@ pub(super) fn scalar(viewer: Viewer<'_>, runner: &Runner, name: &str) -> Value {
         "createdAt" => time(Some(runner.created_at)),
         "tokenExpiresAt" => time(runner.token_expires_at.filter(|_| viewer.can_read_expiry(runner))),
         "shortSha" => token::short_sha(&runner.token).into(),
-        "jobExecutionStatus" => "IDLE".into(),
+        "jobExecutionStatus" => execution(viewer.world.is_busy(runner.id, None)),
         "ephemeralAuthenticationToken" => ephemeral_token(viewer, runner).into(),
         _ => Value::Null,
     }
 }
 
-pub(super) fn manager_scalar(manager: &Manager, name: &str) -> Value {
+pub(super) fn manager_scalar(world: &World, runner: &Runner, manager: &Manager, name: &str) -> Value {
     match name {
         "id" => global_id("Ci::RunnerManager", manager.id),
         "systemId" => manager.system_id.as_str().into(),
         "createdAt" => time(Some(manager.created_at)),
         "contactedAt" => time(Some(manager.contacted_at)),
         "status" => manager.presence().status().name().to_uppercase().into(),
-        "jobExecutionStatus" => "IDLE".into(),
+        "jobExecutionStatus" => execution(world.is_busy(runner.id, Some(&manager.system_id))),
         _ => Value::Null,
     }
 }
 
-fn time(time: Option<DateTime<Utc>>) -> Value {
+fn execution(is_busy: bool) -> Value {
+    if is_busy { "ACTIVE" } else { "IDLE" }.into()
+}
+
+pub(super) fn time(time: Option<DateTime<Utc>>) -> Value {
     time.map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true)).into()
 }
 

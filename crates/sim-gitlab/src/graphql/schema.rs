@@ -9,6 +9,8 @@ pub(super) enum Type {
     Query,
     Runner,
     Manager,
+    Permissions,
+    Job,
     Project,
     Group,
     User,
@@ -28,6 +30,7 @@ pub(super) struct Definition {
 const PAGING: &[Argument] = &[("first", "Int"), ("last", "Int"), ("after", "String"), ("before", "String")];
 const FULL_PATH: &[Argument] = &[("fullPath", "ID!")];
 const MEMBERSHIP: &[Argument] = &[("membership", "CiRunnerMembershipFilter")];
+const JOB_FILTERS: &[Argument] = &[("statuses", "[CiJobStatus!]"), ("compatibleRunnerId", "CiRunnerID")];
 const RUNNER_FILTERS: &[Argument] = &[
     ("type", "CiRunnerType"),
     ("status", "CiRunnerStatus"),
@@ -46,6 +49,8 @@ impl Type {
             Self::Query => "Query".into(),
             Self::Runner => "CiRunner".into(),
             Self::Manager => "CiRunnerManager".into(),
+            Self::Permissions => "RunnerPermissions".into(),
+            Self::Job => "CiJobInterface".into(),
             Self::Project => "Project".into(),
             Self::Group => "Group".into(),
             Self::User => "UserCore".into(),
@@ -69,6 +74,8 @@ impl Type {
             (Self::Query, "queryComplexity") => (Self::Complexity, &[]),
             (Self::Query | Self::Project, "runners") => (Self::Connection(&Self::Runner), &[PAGING, RUNNER_FILTERS]),
             (Self::Group, "runners") => (Self::Connection(&Self::Runner), &[PAGING, RUNNER_FILTERS, MEMBERSHIP]),
+            (Self::Query, "jobs") => (Self::Connection(&Self::Job), &[PAGING, JOB_FILTERS]),
+            (Self::Runner, "userPermissions") => (Self::Permissions, &[]),
             (Self::Runner, "createdBy") => (Self::User, &[]),
             (Self::Runner, "ownerProject") => (Self::Project, &[]),
             (Self::Runner, "projects") => (Self::Connection(&Self::Project), &[PAGING]),
@@ -92,6 +99,8 @@ impl Type {
                 "id systemId createdAt contactedAt status jobExecutionStatus
                  version revision platformName architectureName ipAddress"
             }
+            Self::Permissions => "updateRunner",
+            Self::Job => "tags queuedAt",
             Self::Project => "id name path fullPath webUrl nameWithNamespace",
             Self::Group => "id name path fullPath webUrl fullName",
             Self::User | Self::CurrentUser => "id username name",
@@ -107,6 +116,7 @@ impl Type {
 /// The values of an enum, or `None` if the type is not one.
 pub(super) fn enum_values(name: &str) -> Option<&'static [&'static str]> {
     Some(match name {
+        "CiJobStatus" => &["PENDING"],
         "CiRunnerType" => &["INSTANCE_TYPE", "GROUP_TYPE", "PROJECT_TYPE"],
         "CiRunnerStatus" => &["ONLINE", "OFFLINE", "STALE", "NEVER_CONTACTED"],
         "CiRunnerMembershipFilter" => &["DIRECT", "DESCENDANTS"],

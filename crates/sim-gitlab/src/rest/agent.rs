@@ -1,24 +1,38 @@
-//! Endpoints for the holder of a runner's token. Neither is a mere read: both count as contact.
+//! Endpoints for the holder of a runner's token. All but the removal of a manager count as contact.
 
 use super::{Handled, entities, forbidden, runners};
 use crate::wire::{Params, Reply, Request};
-use crate::world::{Runner, World};
+use crate::world::World;
 
 pub(super) fn verify(world: &mut World, request: &Request) -> Handled {
-    Ok(Reply::json(200, &entities::registration(make_contact(world, request)?)))
+    let (id, _) = make_contact(world, request)?;
+    Ok(Reply::json(200, &entities::registration(world.runners.get(id).ok_or_else(forbidden)?)))
 }
 
 pub(super) fn reset(world: &mut World, request: &Request) -> Handled {
-    let id = make_contact(world, request)?.id;
+    let (id, _) = make_contact(world, request)?;
     runners::reset_token(world, id)
 }
 
-fn make_contact<'a>(world: &'a mut World, request: &Request) -> Result<&'a Runner, Reply> {
+pub(super) fn unregister_manager(world: &mut World, request: &Request) -> Handled {
+    let (id, system_id) = authenticate(world, request, &["token", "system_id"])?;
+    let mut found = false;
+    world.runners.edit(id, |runner| found = runner.managers.extract_if(.., |it| it.system_id == system_id).count() > 0);
+    if found { Ok(Reply::no_content()) } else { Err(Reply::message(404, "Runner manager not found Not Found")) }
+}
+
+/// The runner's ID, and the agent's system ID.
+pub(super) fn make_contact(world: &mut World, request: &Request) -> Result<(u64, String), Reply> {
+    let (id, system_id) = authenticate(world, request, &["token"])?;
+    world.runners.record_contact(id, &system_id);
+    Ok((id, system_id))
+}
+
+fn authenticate(world: &World, request: &Request, required: &[&str]) -> Result<(u64, String), Reply> {
     let mut params = Params::of(request)?;
-    params.require("token");
+    required.iter().for_each(|name| params.require(name));
     let token = params.string("token").flatten().unwrap_or_default();
     let system_id = params.string("system_id").flatten().filter(|id| !id.is_empty());
     params.check()?;
-    let id = world.runners.authenticate(&token).ok_or_else(forbidden)?.id;
-    world.runners.record_contact(id, system_id.as_deref().unwrap_or("<legacy>")).ok_or_else(forbidden)
+    Ok((world.runners.authenticate(&token).ok_or_else(forbidden)?.id, system_id.unwrap_or_else(|| "<legacy>".into())))
 }

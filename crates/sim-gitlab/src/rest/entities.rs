@@ -80,7 +80,7 @@ fn unreported_agent() -> Value {
     json!({"version": null, "revision": null, "platform": null, "architecture": null})
 }
 
-pub(super) fn manager(manager: &Manager) -> Value {
+pub(super) fn manager(manager: &Manager, is_busy: bool) -> Value {
     let known = json!({
         "id": manager.id,
         "system_id": manager.system_id,
@@ -88,7 +88,7 @@ pub(super) fn manager(manager: &Manager) -> Value {
         "contacted_at": time(manager.contacted_at),
         "ip_address": null,
         "status": manager.presence().status().name(),
-        "job_execution_status": "idle",
+        "job_execution_status": if is_busy { "active" } else { "idle" },
     });
     merge(known, unreported_agent())
 }

@@ -7,6 +7,7 @@ mod auth;
 mod changes;
 mod create;
 mod entities;
+mod jobs;
 mod lists;
 mod lookup;
 mod paging;
@@ -34,6 +35,10 @@ pub(crate) fn handle(world: &mut World, path: &str, request: &Request) -> Reply 
     let handled = match (request.method.as_str(), segments.as_slice()) {
         ("POST", ["runners", "verify"]) => agent::verify(world, request),
         ("POST", ["runners", "reset_authentication_token"]) => agent::reset(world, request),
+        ("DELETE", ["runners", "managers"]) => agent::unregister_manager(world, request),
+        ("POST", ["jobs", "request"]) => jobs::request(world, request),
+        ("PUT", ["jobs", id]) => jobs::update(world, id, request),
+        ("PATCH", ["jobs", id, "trace"]) => jobs::append_log(world, id, request),
         _ => handle_for_user(world, &segments, request),
     };
     handled.unwrap_or_else(|refusal| refusal)
@@ -62,6 +67,8 @@ fn route(method: &str, segments: &[&str]) -> Option<(Handler, Option<Scope>)> {
         ("GET", ["runners", _, "managers"]) => (runners::managers, Some(ManageRunner)),
         ("GET", ["projects", _]) => (lookup::project, None),
         ("GET", ["projects", _, "runners"]) => (lists::of_project, None),
+        ("GET", ["projects", _, "jobs"]) => (jobs::of_project, None),
+        ("GET", ["groups", _, "projects"]) => (jobs::projects_of_group, None),
         ("GET", ["groups", _]) => (lookup::group, None),
         ("GET", ["groups", _, "runners"]) => (lists::of_group, None),
         ("GET", ["user"]) => (lookup::user, Some(ReadUser)),

@@ -20,7 +20,8 @@ pub(super) fn show(world: &mut World, call: &mut Call<'_>) -> Handled {
 
 pub(super) fn managers(world: &mut World, call: &mut Call<'_>) -> Handled {
     let runner = find(world.seen_by(call.token.user), call, Viewer::can_read)?;
-    Ok(Reply::json(200, &runner.managers.iter().map(entities::manager).collect()))
+    let shown = runner.managers.iter().map(|it| entities::manager(it, world.is_busy(runner.id, Some(&it.system_id))));
+    Ok(Reply::json(200, &shown.collect()))
 }
 
 pub(super) fn update(world: &mut World, call: &mut Call<'_>) -> Handled {

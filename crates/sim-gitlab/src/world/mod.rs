@@ -1,6 +1,7 @@
 //! GitLab's data and rules, with no knowledge of HTTP.
 
 mod accounts;
+mod jobs;
 mod namespaces;
 mod policy;
 mod presence;
@@ -16,6 +17,7 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 
 pub use accounts::{Role, Scope};
 pub(crate) use accounts::{Token, TokenKind, User};
+pub use jobs::{Job, JobState};
 pub(crate) use namespaces::Namespace;
 pub use namespaces::Owner;
 pub(crate) use policy::Viewer;
@@ -32,13 +34,16 @@ pub(crate) struct World {
     pub(crate) accounts: Accounts,
     pub(crate) namespaces: Namespaces,
     pub(crate) runners: Store,
+    pub(crate) jobs: Vec<Job>,
 }
 
 pub(crate) struct Settings {
     pub(crate) token_lifetime: Option<Duration>,
     pub(crate) expiry_in_details: bool,
     pub(crate) graphql: bool,
+    pub(crate) job_matching: bool,
     pub(crate) online: bool,
+    pub(crate) contact_step: Duration,
     pub(crate) runner_limit: usize,
 }
 
@@ -53,10 +58,12 @@ impl World {
             token_lifetime: None,
             expiry_in_details: false,
             graphql: true,
+            job_matching: true,
             online: false,
+            contact_step: Duration::ZERO,
             runner_limit: 1000,
         };
-        Self { url, settings, accounts, namespaces, runners: Store::default() }
+        Self { url, settings, accounts, namespaces, runners: Store::default(), jobs: Vec::new() }
     }
 
     /// A runner with default settings and a fresh token, not yet stored.

@@ -62,6 +62,10 @@ impl Viewer<'_> {
         runner.assignments().any(|owner| self.can_manage(owner))
     }
 
+    pub(crate) fn can_read_jobs(self, project: Owner) -> bool {
+        self.acts_as(Role::Reporter, project)
+    }
+
     pub(crate) fn can_read_expiry(self, runner: &Runner) -> bool {
         runner.owner.is_some() || self.is_admin()
     }

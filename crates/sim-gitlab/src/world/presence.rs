@@ -1,6 +1,6 @@
 //! What the time of last contact says about a runner.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 
 use super::{Manager, Runner, World, now};
 
@@ -34,7 +34,8 @@ pub(crate) struct Presence {
 
 impl World {
     pub(crate) fn presence(&self, runner: &Runner) -> Presence {
-        let contacted_at = if self.settings.online { Some(now()) } else { runner.contacted_at };
+        let stepped = || now().duration_trunc(TimeDelta::from_std(self.settings.contact_step).ok()?).ok();
+        let contacted_at = if self.settings.online { Some(stepped().unwrap_or_else(now)) } else { runner.contacted_at };
         Presence { created_at: runner.created_at, contacted_at }
     }
 }

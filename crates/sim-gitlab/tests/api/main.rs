@@ -6,6 +6,7 @@
 mod access;
 mod faults;
 mod graphql;
+mod jobs;
 mod lists;
 mod serving;
 mod settings;

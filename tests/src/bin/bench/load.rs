@@ -31,11 +31,13 @@ pub(crate) struct Load {
 
 impl Load {
     /// Its credential is a Maintainer's, since an administrator may send larger queries. Its runners are all online.
-    pub(crate) async fn prepare(cluster: &Cluster) -> Result<Self> {
+    pub(crate) async fn prepare(cluster: &Cluster, poll: Duration) -> Result<Self> {
         let gitlab = Sim::start_with(Config { latency: LATENCY, ..Config::default() }).await?;
         let user = gitlab.add_user("platform");
         gitlab.grant(user, Owner::Group(gitlab.add_group("bench")), Role::Maintainer);
         gitlab.set_online(true);
+        // News at every poll. At every read, it would keep a provider that wakes on its own status busy for ever.
+        gitlab.set_contact_step(poll);
         let (token, metadata) =
             (gitlab.add_token(user, &[Scope::Api]), json!({"name": "gitlab", "namespace": NAMESPACE}));
         let secret =
@@ -78,6 +80,7 @@ impl Load {
         Ok(async move { await_ready(&api, version.unwrap_or_default().to_string(), names).await })
     }
 
+    /// It has one tag: the simulator shuffles several, which a provider that compares their order takes for drift.
     fn runner(&self, n: usize) -> Value {
         let project = self.gitlab.add_project(format!("bench/project-{}", n / PER_PROJECT));
         json!({
@@ -85,7 +88,7 @@ impl Load {
             "kind": "Runner",
             "metadata": {"name": name(n)},
             "spec": {
-                "forProvider": {"projectId": project, "description": name(n), "tagList": ["docker", "linux"]},
+                "forProvider": {"projectId": project, "description": name(n), "tagList": ["docker"]},
                 "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"},
                 "writeConnectionSecretToRef": {"name": name(n)},
             },

@@ -70,7 +70,8 @@ impl Trial<'_> {
     pub(crate) async fn run(self) -> Result<Figures> {
         let cluster = Cluster::start().await?;
         cluster.install_crds(self.crds).await?;
-        let (identity, load) = (cluster.provider_identity("bench", self.crds).await?, Load::prepare(&cluster).await?);
+        let (identity, load) =
+            (cluster.provider_identity("bench", self.crds).await?, Load::prepare(&cluster, self.poll).await?);
         load.add_unrelated_secrets(self.unrelated_secrets).await?;
         let stage = Stage { trial: self, cluster, identity, load };
         // They exist before it starts, so that the API server's work in storing them is no part of the figures.

@@ -11,12 +11,15 @@ use crate::{
 /// Of the release and its namespace.
 pub(crate) const RELEASE: &str = "longeron-e2e-chart";
 const OFFER: &str = "claimoffers runnerpools";
-const CRDS: &str = "crds claimoffers.claims.longeron.dev xrunnerpools.runners.longeron.dev";
+const CRDS: &str = "crds claimoffers.claims.longeron.dev xrunnerpools.runners.longeron.dev \
+                    runnerdeployments.runners.longeron.dev autoscalingrunnersets.runners.longeron.dev";
 
 pub(crate) struct Chart {
     /// Helm's arguments that name the chart.
     source: String,
     domain: &'static str,
+    /// The stand-in agent's image.
+    agent: String,
 }
 
 impl Chart {
@@ -27,12 +30,14 @@ impl Chart {
         if helm(&format!("show chart {source}")).await.is_err() {
             source += " --plain-http";
         }
-        Ok(Self { source, domain })
+        Ok(Self { source, domain, agent: site.image("stand-in-agent") })
     }
 
-    /// No value names the images: the pushed chart's defaults must do.
+    /// No value names the controllers' images: the pushed chart's defaults must do.
     pub(crate) async fn install(&self) -> Result<()> {
-        let values = format!("--set image.pullPolicy=Always,gitlab.apiDomain={}", self.domain);
+        let Self { domain, agent, .. } = self;
+        let agents = format!("gitlab.runnerImage={agent},github.runnerImage={agent}");
+        let values = format!("--set image.pullPolicy=Always,gitlab.apiDomain={domain},{agents}");
         helm(&format!(
             "install {RELEASE} {} -n {RELEASE} --create-namespace {values} --wait --timeout 3m",
             self.source
@@ -48,7 +53,7 @@ impl Chart {
         ensure!(restarts == [0, 0], "wanted two pods that never restarted, but the counts are {}", json!(restarts));
         let log = logs().await?;
         ensure!(log.contains("Reconciling"), "the logs do not tell of any work");
-        ensure!(!log.contains("glrt-") && !log.contains("glpat-"), "a token shows in a log");
+        ensure!(["glrt-", "glpat-", "ghp_"].iter().all(|prefix| !log.contains(prefix)), "a token shows in a log");
         helm(&format!("uninstall {RELEASE} -n {RELEASE}")).await?;
         gone(&format!("-n {RELEASE} pods")).await
     }
@@ -69,6 +74,6 @@ async fn logs() -> Result<String> {
 
 /// What to show when a check fails.
 pub(crate) async fn state() -> String {
-    let objects = kubectl("get pods,claimoffers,runnerpools,xrunnerpools -A").await;
+    let objects = kubectl("get pods,fleets,claimoffers,runnerpools,xrunnerpools -A").await;
     [objects, logs().await].map(|text| text.unwrap_or_else(|error| error.to_string())).join("\n")
 }

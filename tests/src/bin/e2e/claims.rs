@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join5;
+use futures::future::{try_join, try_join5};
 use longeron_testkit::that;
 use serde_json::{Value, json};
 use sim_gitlab::Fault;
@@ -11,6 +11,7 @@ use sim_gitlab::Fault;
 use crate::{
     Site,
     chart::{self, Chart, RELEASE},
+    fleets,
     gitlab::GitLab,
     kubectl::{all, condition, get, gone, kubectl, until, with_input},
     local::Setup,
@@ -24,11 +25,11 @@ const CLAIM: &str = "runnerpools pool";
 const SECRET: &str = "pool-runner";
 
 /// Returns what passed.
-pub(crate) async fn run(site: &Site) -> Result<Vec<&'static str>> {
+pub(crate) async fn run(site: &Site) -> Result<Vec<String>> {
     let chart = Chart::find(site, DOMAIN).await?;
     let setup = Setup::install(DOMAIN, "longeron-e2e-claims").await?;
     let provider = setup.start()?;
-    let passed = match stories(&chart).await {
+    let passed = match stories(site, &chart).await {
         Ok(passed) => passed,
         Err(error) => return Err(error.context(format!("\n{}\n{}\n", chart::state().await, provider.output()))),
     };
@@ -37,13 +38,13 @@ pub(crate) async fn run(site: &Site) -> Result<Vec<&'static str>> {
     Ok(passed)
 }
 
-async fn stories(chart: &Chart) -> Result<Vec<&'static str>> {
+async fn stories(site: &Site, chart: &Chart) -> Result<Vec<String>> {
     chart.install().await?;
-    let (pool, (), (), (), ()) =
-        try_join5(rotation(), foreground(), background(), namespace_deletion(), offers::rights()).await?;
+    let claims = try_join5(rotation(), foreground(), background(), namespace_deletion(), offers::rights());
+    let ((pool, ..), fleets) = try_join(claims, fleets::run(site, DOMAIN)).await?;
     reinstall(chart, pool).await?;
     chart.remove().await?;
-    Ok(vec![
+    let claims = [
         "Helm installs the pushed chart, and a namespace's editor can claim a RunnerPool that its viewer can only see",
         "the claim gets a working token, and follows a rotation",
         "Foreground deletion waits for GitLab, Background does not, and both leave nothing",
@@ -51,7 +52,8 @@ async fn stories(chart: &Chart) -> Result<Vec<&'static str>> {
         "an offer names the rights that it lacks, and binds once an aggregated ClusterRole grants them",
         "claims outlast an uninstall, and work after a reinstall",
         "with the claims and then the offer deleted first, the chart and its CRDs go",
-    ])
+    ];
+    Ok(claims.into_iter().map(Into::into).chain(fleets).collect())
 }
 
 /// The example claim, Ready, alone in a namespace and a GitLab.

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 use tokio::time::{Duration, sleep};
 
 use crate::{
+    Site,
+    chart::Chart,
+    crossplane::DOMAIN,
     kubectl::{all, apply, condition, delete, get, gone, kubectl, until},
     packages::SYSTEM,
     team::Team,
@@ -77,5 +80,34 @@ pub(crate) async fn run(team: &Team) -> Result<()> {
     kubectl(&format!("delete {} {} --timeout=3m", files("composition"), files("definition"))).await?;
     delete(&configs).await?;
     println!("  ok: both delete cleanly");
+    Ok(())
+}
+
+/// A runner and a `RunnerDeployment` from one composite, which takes the chart too.
+pub(crate) async fn with_pods(site: &Site, team: &Team) -> Result<()> {
+    let file = |name| format!("-f examples/composition/team-ci/{name}.yaml");
+    let (chart, configs, sim) = (Chart::find(site, DOMAIN).await?, platform_configs(team).await?, &team.gitlab.sim);
+    let (project, others) = (sim.add_project(format!("teams/{}/api", team.namespace)), sim.runner_count());
+    chart.install().await?;
+    apply(&configs).await?;
+    kubectl(&format!("apply {} {}", file("definition"), file("composition"))).await?;
+    condition(&file("definition"), "Established", "True").await?;
+    kubectl(&team.its(&format!("apply {}", file("example")))).await?;
+    condition(&team.its(&file("example")), "Ready", "True").await?;
+    condition(&team.its("runnerdeployments"), "Ready", "True").await?;
+    ensure!(all(&team.its("pods")).await?.len() == 2, "there are not two pods");
+    team.run_a_job(project).await?;
+    let state = async || team.versions(&["runnerdeployments,pods"]).await;
+    let before = state().await?;
+    sleep(QUIET).await;
+    ensure!(state().await? == before, "the fleet or a pod keeps changing");
+
+    kubectl(&team.its(&format!("delete {} --timeout=3m", file("example")))).await?;
+    gone(&team.its("runnerdeployments,pods")).await?;
+    until("the runner goes", async || that(sim.runner_count() == others)).await?;
+    kubectl(&format!("delete {} {} --timeout=3m", file("composition"), file("definition"))).await?;
+    delete(&configs).await?;
+    chart.remove().await?;
+    println!("  ok: a TeamCI composes a runner with a RunnerDeployment, whose pods run a job, settle and go");
     Ok(())
 }

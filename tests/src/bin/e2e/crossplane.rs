@@ -47,6 +47,7 @@ async fn stories(site: &Site, binary: &Path, peer: Option<Peer<'_>>) -> Result<(
     let team = installation(site).await?;
     upgrade(site, binary, &team).await?;
     composition::run(&team).await?;
+    composition::with_pods(site, &team).await?;
     beside(site).await?;
 
     println!("Uninstall");

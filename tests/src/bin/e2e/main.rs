@@ -4,6 +4,7 @@ mod chart;
 mod claims;
 mod composition;
 mod crossplane;
+mod fleets;
 mod gitlab;
 mod kubectl;
 mod local;
@@ -28,7 +29,7 @@ use crate::{gitlab::GitLab, local::Setup};
 struct Arguments {
     #[command(flatten)]
     site: Site,
-    /// Test only the chart and claims
+    /// Test only the chart, claims and fleets
     #[arg(long)]
     only_claims: bool,
     #[command(subcommand)]
@@ -52,6 +53,9 @@ struct Site {
     /// The name by which pods know that address
     #[arg(long, env = "HOST_NAME", default_value = "host.test")]
     host_name: String,
+    /// A real gitlab-runner image, in place of the stand-in agent
+    #[arg(long)]
+    agent_image: Option<String>,
 }
 
 impl Site {
@@ -66,7 +70,7 @@ impl Site {
 
 #[derive(Subcommand)]
 enum Suite {
-    /// Namespace teardown, the image as a pod, and RunnerPool claims
+    /// Namespace teardown, the image as a pod, RunnerPool claims, and fleets
     Cluster,
     /// Packages, Compositions and offered claims, on a cluster that has Crossplane and function-patch-and-transform
     Crossplane {
@@ -104,7 +108,7 @@ async fn run(Arguments { site, only_claims, suite }: Arguments) -> Result<()> {
             let provider = async { if only_claims { Ok(()) } else { provider(&site).await } };
             // Both mostly wait, so they run side by side, and the second reports afterwards.
             let ((), passed) = try_join(provider, claims::run(&site)).await?;
-            println!("Claims, with the chart's pods");
+            println!("Claims and fleets, with the chart's pods");
             for check in passed {
                 println!("  ok: {check}");
             }

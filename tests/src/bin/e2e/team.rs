@@ -1,8 +1,11 @@
 //! A namespace that holds runners, their config, its credential and its CA.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
+use longeron_testkit::that;
 use serde_json::{Value, json};
-use sim_gitlab::ADMIN_TOKEN;
+use sim_gitlab::{ADMIN_TOKEN, JobState};
 
 use crate::{
     gitlab::GitLab,
@@ -77,6 +80,13 @@ impl Team {
             Ok(token)
         })
         .await
+    }
+
+    /// Queues a job, and waits until it has passed.
+    pub(crate) async fn run_a_job(&self, project: u64) -> Result<()> {
+        let (sim, id) = (&self.gitlab.sim, self.gitlab.sim.add_job(project, &[], Duration::from_secs(1)));
+        until("a job passes", async || that(sim.jobs().iter().any(|it| it.id == id && it.state == JobState::Success)))
+            .await
     }
 
     /// The name and `resourceVersion` of everything that these arguments to `kubectl get` name.

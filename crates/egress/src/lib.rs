@@ -1,4 +1,4 @@
-//! Whom to trust, and which way to go.
+//! Whom to trust, and which way to go: the CA and the proxy of an HTTP client, which runner pods get too.
 
 use std::fmt;
 
@@ -8,7 +8,10 @@ use url::{Url, form_urlencoded};
 
 /// Certificate authorities to trust as well as the system's.
 #[derive(Clone, Debug, Default)]
-pub struct Roots(pub(crate) Vec<Certificate>);
+pub struct Roots {
+    certificates: Vec<Certificate>,
+    pem: String,
+}
 
 impl Roots {
     /// Reads one or more certificates. Errors never repeat the text, which may hold a key.
@@ -19,7 +22,30 @@ impl Roots {
         // Only building a client decodes them.
         let trial = reqwest::Client::builder().no_proxy().tls_certs_only(roots.clone()).build();
         ensure!(trial.is_ok(), "it holds a damaged certificate: copy it again");
-        Ok(Self(roots))
+        Ok(Self { certificates: roots, pem: certificates_in(pem) })
+    }
+
+    /// The certificates, without any key or comment that came with them. `None` if there are none.
+    pub fn pem(&self) -> Option<&str> {
+        Some(self.pem.as_str()).filter(|pem| !pem.is_empty())
+    }
+}
+
+fn certificates_in(pem: &str) -> String {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let bodies = pem.split(BEGIN).skip(1).filter_map(|block| Some(block.split_once(END)?.0));
+    bodies.map(|body| format!("{BEGIN}{body}{END}\n")).collect()
+}
+
+/// Builds a client with the other settings that `base` gives. With no proxy, `HTTPS_PROXY` and its like apply.
+pub fn client(base: impl Fn() -> ClientBuilder, roots: &Roots, proxy: Option<&Proxy>) -> Result<reqwest::Client> {
+    let builder = || proxy.map_or_else(|| Ok(base()), |proxy| proxy.apply(base()));
+    let roots = || roots.certificates.iter().cloned();
+    match builder()?.tls_certs_merge(roots()).build() {
+        Ok(client) => Ok(client),
+        // The system has no roots, which matters neither to plain HTTP nor to a server with a private CA.
+        Err(_) => builder()?.tls_certs_only(roots()).build().context("cannot set up TLS"),
     }
 }
 
@@ -55,8 +81,19 @@ impl Proxy {
         Ok(Self { login: Some((escaped(user), escaped(password))), ..self })
     }
 
+    /// Its address as `HTTPS_PROXY` takes it. **That holds the password**, if there is one.
+    pub fn address(&self) -> String {
+        let login = self.login.as_ref().map(|(user, password)| format!("{user}:{password}@")).unwrap_or_default();
+        self.url.as_str().trim_end_matches('/').replacen("://", &format!("://{login}"), 1)
+    }
+
+    /// The hosts that are reached directly.
+    pub fn bypass(&self) -> &[String] {
+        &self.bypass
+    }
+
     /// Makes this the only proxy, whatever the environment says.
-    pub(crate) fn apply(&self, builder: ClientBuilder) -> Result<ClientBuilder> {
+    fn apply(&self, builder: ClientBuilder) -> Result<ClientBuilder> {
         // reqwest's own wildcard leaves out IP addresses.
         if self.bypass.iter().any(|entry| entry.trim() == "*") {
             return Ok(builder.no_proxy());
@@ -95,6 +132,19 @@ mod tests {
             assert!(!proxy.clone().with_login(login).unwrap_err().to_string().contains("hunter2"));
         }
         assert!(!format!("{:?}", proxy.with_login("me:hunter2").unwrap()).contains("hunter2"));
+    }
+
+    #[test]
+    fn a_login_cannot_change_the_address() {
+        let proxy = Proxy::parse("http://p.test:3128", &[]).unwrap().with_login("a@b:c/d #").unwrap();
+        assert_eq!(proxy.address(), "http://a%40b:c%2Fd%20%23@p.test:3128");
+    }
+
+    #[test]
+    fn a_key_in_a_bundle_is_not_passed_on() {
+        let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        let key = "-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n";
+        assert_eq!(certificates_in(&[key, certificate, key, certificate].concat()), certificate.repeat(2));
     }
 
     #[test]

@@ -1,0 +1,41 @@
+//! A fleet's `spec.gitlab`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The GitLab runner whose jobs the pods run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GitLab {
+    /// A `Runner` in the fleet's namespace. It goes on owning the registration and the token.
+    pub runner_ref: RunnerRef,
+    /// Your own `config.toml`, with at most one `[[runners]]`. It is merged over the defaults. It cannot set the URL,
+    /// the token or `listen_address`.
+    #[schemars(length(max = 65536))]
+    pub config: Option<String>,
+}
+
+/// Names a namespaced `Runner`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RunnerRef {
+    /// Which of the three `Runner` kinds it is.
+    #[serde(default)]
+    pub scope: Scope,
+    /// Its name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+/// Whose jobs a runner takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    /// A project's.
+    #[default]
+    Project,
+    /// A group's.
+    Group,
+    /// The whole server's.
+    Instance,
+}

@@ -1,0 +1,242 @@
+//! A client for GitHub's Actions service. Each request is sent once, and no redirect is followed.
+
+mod error;
+mod sessions;
+mod sets;
+
+use std::{error::Error as _, iter, sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use chrono::{TimeDelta, Utc};
+use egress::{Proxy, Roots};
+pub(crate) use error::{Error, Exception};
+use longeron_core::Time;
+use reqwest::{Method, RequestBuilder, header, redirect, retry};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+pub(crate) use sessions::{Message, Session, Statistics};
+pub(crate) use sets::ScaleSet;
+use tokio::sync::Mutex;
+use url::Url;
+
+use crate::{credential::Credential, target::Target};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REPLY: usize = 8 << 20;
+const API_VERSION: &str = "6.0-preview";
+/// The longest that a rate limit is taken at its word.
+const MAX_PAUSE: TimeDelta = TimeDelta::hours(1);
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// One credential's connection for one config URL.
+#[derive(Clone)]
+pub(crate) struct Client {
+    http: reqwest::Client,
+    pub(crate) target: Target,
+    credential: Credential,
+    /// Locked while it is renewed, so that those who need it meanwhile share the result.
+    admin: Arc<Mutex<Option<Admin>>>,
+    /// Until when GitHub has asked to be left alone.
+    paused_until: Arc<Mutex<Option<Time>>>,
+}
+
+/// The way into the Actions service.
+#[derive(Clone)]
+struct Admin {
+    url: Url,
+    token: SecretString,
+    renew_at: Time,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    token: String,
+    url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    value: Vec<T>,
+}
+
+/// A successful reply. It has no `Debug`, since it may hold a token.
+struct Reply {
+    what: &'static str,
+    status: u16,
+    body: Vec<u8>,
+}
+
+impl Reply {
+    /// Errors leave out serde's reason, which quotes the value.
+    fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|_| self.unexpected())
+    }
+
+    fn unexpected(&self) -> Error {
+        Error::unknown(format!(
+            "cannot {}: the answer makes no sense; check spec.github.configUrl, and any proxy",
+            self.what
+        ))
+    }
+}
+
+impl Client {
+    pub(crate) fn new(
+        target: Target,
+        credential: Credential,
+        roots: &Roots,
+        proxy: Option<&Proxy>,
+    ) -> anyhow::Result<Self> {
+        let base = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .retry(retry::never())
+                .timeout(TIMEOUT)
+                .connect_timeout(TIMEOUT / 2)
+                .pool_idle_timeout(Duration::from_secs(30))
+        };
+        let http = egress::client(base, roots, proxy)?;
+        Ok(Self { http, target, credential, admin: Arc::default(), paused_until: Arc::default() })
+    }
+
+    /// Calls the Actions service as its administrator. `path` holds only our own text and numbers.
+    async fn call(
+        &self,
+        what: &'static str,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<Reply> {
+        let mut may_renew = true;
+        loop {
+            let admin = self.admin().await?;
+            let request = self.http.request(method.clone(), service_url(&admin.url, path, query));
+            let request = body.into_iter().fold(request, |request, body| request.json(body));
+            match self.send(what, request, "Bearer", admin.token.expose_secret()).await {
+                // It was revoked, or our clock is behind. Either way the request was not carried out.
+                Err(error) if error.status == Some(401) && std::mem::take(&mut may_renew) => {
+                    self.admin.lock().await.take_if(|known| known.token.expose_secret() == admin.token.expose_secret());
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn admin(&self) -> Result<Admin> {
+        let mut admin = self.admin.lock().await;
+        match admin.as_ref().filter(|admin| Utc::now() < admin.renew_at) {
+            Some(admin) => Ok(admin.clone()),
+            // Whatever became of these requests, the one that needed them was never sent.
+            None => Ok(admin.insert(self.sign_in().await.map_err(|error| Error::unsent(error.to_string()))?).clone()),
+        }
+    }
+
+    async fn sign_in(&self) -> Result<Admin> {
+        let post = |path: &str| self.http.post(joined(&self.target.api, path)).header(header::CONTENT_LENGTH, 0);
+        let token = match &self.credential {
+            Credential::Token(token) => token.expose_secret().to_owned(),
+            Credential::App(app) => {
+                let jwt = app.jwt(Utc::now()).map_err(|error| Error::unsent(error.to_string()))?;
+                let request = post(&format!("app/installations/{}/access_tokens", app.installation));
+                self.send("sign in as the App", request, "Bearer", &jwt).await?.json::<Issued>()?.token
+            }
+        };
+        let reply =
+            self.send("get a registration token", post(&self.target.registration_path()), "Bearer", &token).await?;
+        let request = self.http.post(joined(&self.target.api, "actions/runner-registration"));
+        let request = request.json(&json!({"url": self.target.url, "runner_event": "register"}));
+        let reply =
+            self.send("reach the Actions service", request, "RemoteAuth", &reply.json::<Issued>()?.token).await?;
+        let Issued { token, url } = reply.json()?;
+        let (url, expires_at) =
+            url.and_then(|url| self.trusted(&url)).zip(expiry(&token)).ok_or_else(|| reply.unexpected())?;
+        Ok(Admin { url, token: token.into(), renew_at: expires_at - TimeDelta::seconds(60) })
+    }
+
+    /// An address that GitHub gave, unless a token would go to it with less protection than the config URL has.
+    fn trusted(&self, url: &str) -> Option<Url> {
+        Url::parse(url).ok().filter(|url| ["https", self.target.api.scheme()].contains(&url.scheme()))
+    }
+
+    async fn send(&self, what: &'static str, request: RequestBuilder, scheme: &str, token: &str) -> Result<Reply> {
+        if self.paused_until.lock().await.is_some_and(|until| Utc::now() < until) {
+            return Err(Error::unsent(format!("cannot {what}: waiting for GitHub's rate limit to reset")));
+        }
+        let authorization =
+            header::HeaderValue::from_str(&format!("{scheme} {token}")).ok().filter(|_| !token.is_empty());
+        let mut authorization =
+            authorization.ok_or_else(|| Error::unsent(format!("cannot {what}: GitHub gave no usable token")))?;
+        authorization.set_sensitive(true);
+        let sent = request.header(header::AUTHORIZATION, authorization).send().await;
+        let mut response = sent.map_err(|error| unanswered(what, &error))?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        tracing::debug!(
+            what,
+            status,
+            activity = text("activityid"),
+            request = text("x-github-request-id"),
+            "called GitHub"
+        );
+        if let Some(until) = pause(text).filter(|_| matches!(status, 403 | 429)) {
+            *self.paused_until.lock().await = Some(until);
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| unanswered(what, &error))? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_REPLY {
+                return Err(Error::unknown(format!("cannot {what}: the answer is larger than 8 MiB")));
+            }
+        }
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).to_vec();
+        match status {
+            200..=299 => Ok(Reply { what, status, body }),
+            _ => Err(Error::from_reply(what, status, &body, token)),
+        }
+    }
+}
+
+fn pause<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Option<Time> {
+    let (now, number) = (Utc::now(), |name| header(name)?.parse::<i64>().ok());
+    let reset = || {
+        Some(
+            number("x-ratelimit-reset")
+                .filter(|_| number("x-ratelimit-remaining") == Some(0))?
+                .saturating_sub(now.timestamp()),
+        )
+    };
+    Some(now + TimeDelta::seconds(number("retry-after").or_else(reset)?.clamp(0, MAX_PAUSE.num_seconds())))
+}
+
+/// Leaves out reqwest's own text, which quotes the address. A queue's may hold a session.
+fn unanswered(what: &str, error: &reqwest::Error) -> Error {
+    let root = iter::successors(error.source(), |cause| (*cause).source()).last();
+    let cause = root.map_or_else(|| "no reason given".into(), ToString::to_string);
+    if error.is_connect() || error.is_builder() {
+        let fix = "check spec.github.configUrl and proxy, and set caBundle if a private CA signed the certificate";
+        return Error::unsent(format!("cannot {what}: cannot connect ({cause}): {fix}"));
+    }
+    Error::unknown(format!("cannot {what}: no answer came ({cause})"))
+}
+
+fn joined(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    url
+}
+
+fn service_url(base: &Url, path: &str, query: &[(&str, &str)]) -> Url {
+    let mut url = joined(base, path);
+    url.query_pairs_mut().extend_pairs(query).append_pair("api-version", API_VERSION);
+    url
+}
+
+/// The signature is not ours to check.
+fn expiry(jwt: &str) -> Option<Time> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    Time::from_timestamp(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64().filter(|exp| *exp > 0)?, 0)
+}

@@ -1,0 +1,103 @@
+//! Runner groups, scale sets, and the runners in them.
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Client, Exception, List, Result};
+
+pub(super) const SETS: &str = "_apis/runtime/runnerscalesets";
+const AGENTS: &str = "_apis/distributedtask/pools/0/agents";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ScaleSet {
+    pub(crate) id: u64,
+    pub(crate) name: String,
+    pub(crate) runner_group_id: u64,
+    pub(crate) runner_group_name: Option<String>,
+    labels: Option<Vec<Named>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Named {
+    #[serde(default)]
+    id: u64,
+    name: String,
+}
+
+impl ScaleSet {
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &str> {
+        self.labels.iter().flatten().map(|label| label.name.as_str())
+    }
+}
+
+impl Client {
+    pub(crate) async fn group_id(&self, name: &str) -> Result<Option<u64>> {
+        let reply = self
+            .call("find the runner group", Method::GET, "_apis/runtime/runnergroups/", &[("groupName", name)], None)
+            .await?;
+        match reply.json::<List<Named>>()?.value.as_slice() {
+            [] => Ok(None),
+            [group] => Ok(Some(group.id)),
+            _ => Err(reply.unexpected()),
+        }
+    }
+
+    pub(crate) async fn find_set(&self, group: u64, name: &str) -> Result<Option<ScaleSet>> {
+        let query = [("runnerGroupId", &*group.to_string()), ("name", name)];
+        let reply = self.call("look for the scale set", Method::GET, SETS, &query, None).await?;
+        let mut found = reply.json::<List<ScaleSet>>()?.value;
+        if found.len() > 1 { Err(reply.unexpected()) } else { Ok(found.pop()) }
+    }
+
+    /// `None` only if GitHub itself says that there is no such scale set.
+    pub(crate) async fn set(&self, id: u64) -> Result<Option<ScaleSet>> {
+        match self.call("read the scale set", Method::GET, &format!("{SETS}/{id}"), &[], None).await {
+            Err(error) if error.is(Exception::RunnerScaleSetNotFound) => Ok(None),
+            reply => reply.and_then(|reply| {
+                reply.json::<ScaleSet>().ok().filter(|set| set.id == id).map(Some).ok_or_else(|| reply.unexpected())
+            }),
+        }
+    }
+
+    pub(crate) async fn create_set(&self, group: u64, name: &str, labels: &[&str]) -> Result<ScaleSet> {
+        let labels: Value = labels.iter().map(|label| json!({"type": "System", "name": label})).collect();
+        // A pod's runner is as new as its image. One that updated itself would do so before every job.
+        let body =
+            json!({"name": name, "runnerGroupId": group, "labels": labels, "RunnerSetting": {"disableUpdate": true}});
+        self.call("create the scale set", Method::POST, SETS, &[], Some(&body)).await?.json()
+    }
+
+    pub(crate) async fn update_set(&self, id: u64, changes: &Value) -> Result<()> {
+        self.call("update the scale set", Method::PATCH, &format!("{SETS}/{id}"), &[], Some(changes)).await.map(drop)
+    }
+
+    pub(crate) async fn delete_set(&self, id: u64) -> Result<()> {
+        match self.call("delete the scale set", Method::DELETE, &format!("{SETS}/{id}"), &[], None).await {
+            Err(error) if !error.is(Exception::RunnerScaleSetNotFound) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Registers a runner for one job, and returns its secret config.
+    pub(crate) async fn jit_config(&self, set: u64, name: &str, work_folder: &str) -> Result<String> {
+        let (path, body) =
+            (format!("{SETS}/{set}/generatejitconfig"), json!({"name": name, "workFolder": work_folder}));
+        let reply = self.call("register a runner", Method::POST, &path, &[], Some(&body)).await?;
+        let config = reply.json::<Value>()?["encodedJITConfig"].as_str().filter(|it| !it.is_empty()).map(Into::into);
+        config.ok_or_else(|| reply.unexpected())
+    }
+
+    /// Removes the runner of this name, if there is one. It fails with [`Exception::JobStillRunning`] while it is busy.
+    pub(crate) async fn remove_runner(&self, name: &str) -> Result<()> {
+        let found = self.call("look for a runner", Method::GET, AGENTS, &[("agentName", name)], None).await?;
+        for runner in found.json::<List<Named>>()?.value.iter().filter(|runner| runner.name == name) {
+            match self.call("remove a runner", Method::DELETE, &format!("{AGENTS}/{}", runner.id), &[], None).await {
+                Err(error) if !error.is(Exception::AgentNotFound) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,294 @@
+//! A scale set's life, as the planner of managed resources decides it. This is the shell that takes its steps.
+//!
+//! The planner sees the fleet as a managed resource whose external name is the scale set's ID. A scale set has no
+//! field for a note, so its marker is a label.
+
+use anyhow::{Context, Result, anyhow, bail};
+use chrono::Utc;
+use fleet::Fleet;
+use longeron_core::{
+    Diff, ErrorClass, Marker, Time,
+    plan::{
+        self, Edit, Facts, Found, Present, Problem, Query, Searched, Sighting, Stage, Step, Traits, Verdict, Waits,
+    },
+    wire::{Managed, Record, Status, keys},
+};
+use longeron_kube::{manager::is_stale, text::describe};
+use runners_api_types::status::FleetStatus;
+use serde_json::json;
+
+use crate::client::{Client, ScaleSet};
+
+const MARKER: &str = "longeron-";
+const DEFAULT_GROUP: u64 = 1;
+/// Far more than any story needs.
+const MAX_STEPS: usize = 32;
+
+/// The scale set that a spec asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Wanted {
+    pub(crate) name: String,
+    pub(crate) group: Option<String>,
+    pub(crate) labels: Vec<String>,
+}
+
+/// How the planner left things.
+pub(crate) struct Ending {
+    /// The scale set, if it was seen to exist and is the fleet's.
+    pub(crate) set: Option<ScaleSet>,
+    /// Whether GitHub said that the fleet has none.
+    pub(crate) is_vacant: bool,
+    /// Why another pass is needed soon, or what went wrong.
+    pub(crate) waiting: Result<Option<String>>,
+}
+
+struct Shell<'a, 'f> {
+    fleet: &'a mut Fleet<'f>,
+    client: Result<&'a Client, &'a str>,
+    wanted: &'a Wanted,
+    facts: Facts,
+    seen: Vec<ScaleSet>,
+}
+
+/// Creates, adopts or updates the scale set or, for a fleet that is being deleted, deletes it.
+pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wanted: &Wanted) -> Ending {
+    let traits = Traits { placement: json!([wanted.group, wanted.name]).to_string(), ..Traits::default() };
+    let waits = Waits { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
+    let mut facts = Facts::new(as_managed(fleet), traits, true, waits);
+    facts.enlisted = true;
+    let mut shell = Shell { fleet, client, wanted, facts, seen: Vec::new() };
+    let waiting = shell.steps().await;
+    let Shell { fleet, facts, seen, .. } = shell;
+    let is_ours = |set: &ScaleSet| facts.present().is_some() && facts.record.name == Some(set.id.to_string());
+    let is_vacant = facts.name().is_none_or(|name| matches!(facts.sightings.get(name), Some(Sighting::Absent)));
+    fleet.status.external = Some(facts.record.clone()).filter(|record| *record != Record::default());
+    Ending { set: seen.into_iter().rfind(is_ours), is_vacant, waiting }
+}
+
+/// The fleet's own finalizer, which it always has here, stands for Crossplane's.
+fn as_managed(fleet: &Fleet<'_>) -> Managed {
+    let mut meta = fleet.meta().clone();
+    meta.finalizers = vec![keys::FINALIZER.into()];
+    let status = Status { external: fleet.stored_status().external.unwrap_or_default(), ..Status::default() };
+    Managed { meta, status, ..Managed::default() }
+}
+
+fn marker_of(set: &ScaleSet) -> Option<Marker> {
+    set.labels().find_map(|label| {
+        let (uid, attempt) = label.strip_prefix(MARKER)?.rsplit_once('-')?;
+        Some(Marker::new(uid, Time::from_timestamp(attempt.parse().ok()?, 0)?))
+    })
+}
+
+impl<'a> Shell<'a, '_> {
+    async fn steps(&mut self) -> Result<Option<String>> {
+        for _ in 0..MAX_STEPS {
+            let step = plan::next(&self.facts, Utc::now());
+            self.facts.trying(&step);
+            let verdict = match &step {
+                Step::Finish(verdict) => verdict,
+                Step::Release { .. } => &Verdict::Gone,
+                _ => {
+                    match self.perform(&step).await {
+                        Err(error) if step.is_optional() && !is_stale(&error) => {
+                            self.facts.problems.push(problem(&step, &error))
+                        }
+                        result => result?,
+                    }
+                    continue;
+                }
+            };
+            return match (self.facts.problem(verdict), verdict) {
+                (Some(problem), _) => Err(anyhow!(problem.message.clone())),
+                (_, Verdict::Waiting(why)) => Ok(Some(why.clone())),
+                (_, Verdict::Gone) => Ok(None),
+                _ => Ok((!self.facts.record.unsettled.is_empty()).then(|| "watching for an interrupted create".into())),
+            };
+        }
+        bail!("the scale set did not settle in {MAX_STEPS} steps")
+    }
+
+    async fn perform(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Connect => self.facts.server.clone_from(&self.client()?.target.url),
+            Step::Observe(name) => self.observe(name).await?,
+            Step::Search(queries) => self.search(queries).await?,
+            Step::Remember(record) => self.facts.record = record.clone(),
+            Step::Save => self.save().await?,
+            Step::Edit(edit) => self.edit(edit).await?,
+            Step::Adopt { name, proof } => self.adopt(name, *proof).await?,
+            Step::Create(attempt) => self.create(*attempt).await?,
+            Step::Update => self.update().await?,
+            Step::Discard(name) => self.delete(name).await.map(|()| self.facts.note_discarded(name))?,
+            Step::Delete(name) => self.delete(name).await.map(|()| self.facts.forget_sighting())?,
+            // It has no references, token or connection Secret, and its labels cannot be changed.
+            Step::Resolve | Step::Enlist | Step::ReadSecret | Step::Reissue(_) | Step::Publish(_) | Step::Unmark => {}
+            Step::LateInitialize(_) | Step::Release { .. } | Step::Finish(_) => {}
+        }
+        Ok(())
+    }
+
+    fn client(&self) -> Result<&'a Client> {
+        self.client.map_err(|why| anyhow!(why.to_owned()))
+    }
+
+    async fn edit(&mut self, edit: &Edit) -> Result<()> {
+        self.fleet.edit(json!({"annotations": edit.annotations})).await?;
+        self.facts.object = as_managed(self.fleet);
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<()> {
+        self.fleet.status.external = Some(self.facts.record.clone());
+        self.fleet.save().await?;
+        self.facts.object = as_managed(self.fleet);
+        Ok(())
+    }
+
+    async fn observe(&mut self, name: &str) -> Result<()> {
+        let id = name
+            .parse()
+            .ok()
+            .with_context(|| format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME));
+        let set = match async { anyhow::Ok(self.client()?.set(id?).await?) }.await {
+            Ok(set) => set,
+            Err(error) => return self.facts.note_failed_look(name, problem(&Step::Connect, &error)).map_err(|_| error),
+        };
+        let sighting = set.as_ref().map_or(Sighting::Absent, |set| Sighting::Present(Box::new(self.present(set))));
+        self.facts.note_sighting(name, sighting);
+        self.seen.extend(set);
+        Ok(())
+    }
+
+    fn present(&self, set: &ScaleSet) -> Present {
+        let (id, marker, Wanted { name, group, .. }) = (set.id.to_string(), marker_of(set), self.wanted);
+        let is_in_group = match group {
+            Some(group) => {
+                set.runner_group_name.as_ref().is_some_and(|actual| actual.to_lowercase() == group.to_lowercase())
+            }
+            None => set.runner_group_id == DEFAULT_GROUP,
+        };
+        let diff = Diff::new().compare("name", Some(name), &set.name).compare("group", Some(&true), &is_in_group);
+        let maker = marker.as_ref().map(Marker::uid);
+        if self.facts.has_verified(&id) || maker == Some(&self.fleet.meta().uid) {
+            return Present { diff, marker, ..Present::default() };
+        }
+        // An ID may have been copied from another manifest, or from another server.
+        let misplaced = (set.name != *name)
+            .then(|| format!("the scale set {id} is not named {name}: set spec.github.runnerScaleSetName to its name"));
+        let rival = self.fleet.others().into_iter().find(|other| {
+            let record = other.status::<FleetStatus>().external.unwrap_or_default();
+            maker == Some(&other.meta.uid)
+                || (record.name.as_ref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
+        });
+        // A name in another namespace is not this tenant's to know.
+        let is_beside = |namespace: &Option<String>| *namespace == self.fleet.meta().namespace;
+        let rival = rival.map(|it| {
+            if is_beside(&it.meta.namespace) {
+                format!("the fleet {}", it.meta.name)
+            } else {
+                "a fleet in another namespace".into()
+            }
+        });
+        Present { diff, misplaced, rival, ..Present::default() }
+    }
+
+    async fn find_group(&self, name: Option<&str>) -> Result<Option<u64>> {
+        let Some(name) = name else { return Ok(Some(DEFAULT_GROUP)) };
+        Ok(self.client()?.group_id(name).await?)
+    }
+
+    async fn wanted_group(&self) -> Result<u64> {
+        let name = self.wanted.group.as_deref();
+        let why = || {
+            format!(
+                "there is no runner group {:?}: create it, or correct spec.github.runnerGroup",
+                name.unwrap_or_default()
+            )
+        };
+        self.find_group(name).await?.with_context(why)
+    }
+
+    async fn search(&mut self, queries: &[Query]) -> Result<()> {
+        let (began, mut found) = (Utc::now(), Vec::new());
+        for Query { placement, .. } in queries {
+            let Ok((group, name)) = serde_json::from_str::<(Option<String>, String)>(placement) else { continue };
+            let Some(group) = self.find_group(group.as_deref()).await? else { continue };
+            let Some(set) = self.client()?.find_set(group, &name).await? else { continue };
+            match marker_of(&set) {
+                Some(marker) if marker.uid() == self.fleet.meta().uid => {
+                    found.push(Found { name: set.id.to_string(), marker, placement: placement.clone() });
+                }
+                None if self.facts.name() != Some(&set.id.to_string()) => {
+                    let why = format!(
+                        "the scale set {} has the name {name} but no marker, as on a server that drops labels",
+                        set.id
+                    );
+                    self.facts.search = Some(Searched::Impossible(why));
+                    return Ok(());
+                }
+                _ => {}
+            }
+        }
+        self.facts.search = Some(Searched::Complete(began, found));
+        Ok(())
+    }
+
+    async fn adopt(&mut self, name: &str, proof: Option<Time>) -> Result<()> {
+        self.edit(&self.facts.success(name, None, Utc::now())).await?;
+        proof.into_iter().for_each(|attempt| self.facts.note_created(name, attempt, Utc::now()));
+        Ok(())
+    }
+
+    async fn create(&mut self, attempt: Time) -> Result<()> {
+        let (client, group, Wanted { name, labels, .. }) = (self.client()?, self.wanted_group().await?, self.wanted);
+        if let Some(set) = client.find_set(group, name).await? {
+            let (id, key) = (set.id.to_string(), keys::EXTERNAL_NAME);
+            if marker_of(&set).is_some_and(|marker| marker.uid() == self.fleet.meta().uid) {
+                return self.adopt(&id, Some(attempt)).await;
+            }
+            bail!(
+                "a scale set named {name} exists that this fleet did not create: choose another \
+                 spec.github.runnerScaleSetName or, to take it over, set the annotation {key} to {id}"
+            );
+        }
+        self.edit(&self.facts.announce(attempt)).await?;
+        let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
+        let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
+        let labels: Vec<_> = [name].into_iter().chain(others).chain([&marker]).map(String::as_str).collect();
+        match client.create_set(group, name, &labels).await {
+            Ok(set) => {
+                self.adopt(&set.id.to_string(), Some(attempt)).await?;
+                self.fleet.notify("CreatedScaleSet", format!("Created the scale set {} as {name}", set.id)).await;
+                Ok(())
+            }
+            // It stays open, and so the next pass searches for it.
+            Err(error) if error.class == ErrorClass::Unknown => Err(error.into()),
+            Err(error) => self.edit(&self.facts.rejection(Utc::now())).await.and(Err(error.into())),
+        }
+    }
+
+    async fn update(&mut self) -> Result<()> {
+        let diff = self.facts.present().map(|present| present.diff.clone()).unwrap_or_default();
+        let (id, mut changes) = (self.facts.name().unwrap_or_default().parse()?, json!({}));
+        if diff.contains("name") {
+            changes["name"] = json!(self.wanted.name);
+        }
+        if diff.contains("group") {
+            changes["runnerGroupId"] = json!(self.wanted_group().await?);
+        }
+        self.client()?.update_set(id, &changes).await?;
+        self.facts.forget_sighting();
+        self.fleet.notify("UpdatedScaleSet", format!("Updated the scale set {id}: {changes}")).await;
+        Ok(())
+    }
+
+    async fn delete(&self, name: &str) -> Result<()> {
+        Ok(self.client()?.delete_set(name.parse()?).await?)
+    }
+}
+
+fn problem(step: &Step, error: &anyhow::Error) -> Problem {
+    let stage = if matches!(step, Step::Discard(_)) { Stage::Delete } else { Stage::Observe };
+    Problem::new(stage, ErrorClass::Rejected, describe(error, None))
+}

@@ -1,0 +1,218 @@
+//! One fleet's scale set.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use fleet::{Blueprint, Data, Fleet, Listener, Pool, Release, async_trait};
+use longeron_core::wire::{Pairs, Record, keys};
+use longeron_kube::text::describe;
+use runners_api_types::status;
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    Shared,
+    client::{Exception, ScaleSet},
+    connection::{Connection, Inputs},
+    lifecycle::{self, Ending, Wanted},
+    listener::SessionHolder,
+    pod::{CA, JIT_CONFIG, PROXY, Pod, WORK_FOLDER},
+};
+
+/// How long a scale set is taken to be as it was, while nothing suggests otherwise.
+const TRUSTED_FOR: Duration = Duration::from_secs(300);
+const OUTDATED: (i64, &str) =
+    (7, "runs a version that GitHub no longer accepts: give the container runner a newer image");
+
+pub(crate) struct ScaleSetPool {
+    shared: Arc<Shared>,
+    /// Or why there is none.
+    connection: Result<Connection, String>,
+    /// The scale set as last seen, and on which server.
+    set: Option<(String, ScaleSet)>,
+    /// What the planner was last content with, and when.
+    settled: Option<(Question, Instant)>,
+    in_doubt: Arc<AtomicBool>,
+}
+
+/// All that the planner's answer depends on in the cluster.
+#[derive(PartialEq)]
+struct Question(String, Wanted, Pairs, Option<Record>);
+
+impl ScaleSetPool {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, connection: Err("not connected".into()), set: None, settled: None, in_doubt: Arc::default() }
+    }
+
+    fn connection(&self) -> Result<&Connection> {
+        self.connection.as_ref().map_err(|why| anyhow!(why.clone()))
+    }
+
+    fn set(&self) -> Result<&ScaleSet> {
+        let server = &self.connection()?.client.target.url;
+        self.set.as_ref().filter(|(known, _)| known == server).map(|(_, set)| set).context("there is no scale set yet")
+    }
+
+    fn question(&self, fleet: &Fleet<'_>) -> Result<Question> {
+        let (version, annotations) = (self.connection()?.version.clone(), fleet.meta().annotations.clone());
+        Ok(Question(version, wanted(fleet), annotations, fleet.status.external.clone()))
+    }
+
+    async fn plan(&self, fleet: &mut Fleet<'_>) -> Ending {
+        let client = self.connection.as_ref().map(|it| &it.client).map_err(String::as_str);
+        let recorded = fleet.status.external.as_ref().and_then(|record| record.name.clone());
+        let asked = fleet.meta().annotation(keys::EXTERNAL_NAME);
+        let is_import = asked.is_some_and(|asked| Some(asked) != recorded.as_deref());
+        let _turn = if is_import { Some(self.shared.importing.lock().await) } else { None };
+        let mut ending = lifecycle::run(fleet, client, &wanted(fleet)).await;
+        if is_import && let Err(error) = fleet.save().await {
+            (ending.set, ending.waiting) = (None, Err(error));
+        }
+        ending
+    }
+
+    /// Verifies the scale set. While GitHub cannot say, the one last seen goes on serving.
+    async fn settle(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
+        self.settled = None;
+        let Ending { set, is_vacant, waiting } = self.plan(fleet).await;
+        if set.is_some() || is_vacant {
+            self.set = Some(self.connection()?.client.target.url.clone()).zip(set);
+        }
+        let shown = self.show(fleet).await;
+        match (waiting.and_then(|waiting| shown.map(|()| waiting)), self.set().is_ok()) {
+            (Ok(None), _) => self.settled = Some((self.question(fleet)?, Instant::now())),
+            (Ok(Some(_)), true) => fleet.come_back(),
+            (Ok(Some(why)), false) => return Err(anyhow!(why)),
+            (Err(error), true) => fleet.complain(error),
+            (Err(error), false) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Keeps the fleet's labels, annotations and status saying what it owns.
+    async fn show(&self, fleet: &mut Fleet<'_>) -> Result<()> {
+        let Ok(set) = self.set() else { return Ok(()) };
+        let group = set.runner_group_name.clone().unwrap_or_default();
+        fleet.status.scale_set =
+            Some(status::ScaleSet { id: set.id, name: set.name.clone(), runner_group: group.clone() });
+        let annotations = [
+            ("longeron.dev/scale-set-id", Some(set.id.to_string())),
+            ("longeron.dev/scale-set-name", Some(set.name.clone())),
+            ("longeron.dev/runner-group", Some(group)),
+        ];
+        let labels = changes(&fleet.meta().labels, self.connection()?.client.target.labels());
+        let annotations = changes(&fleet.meta().annotations, annotations);
+        if !labels.is_empty() || !annotations.is_empty() {
+            fleet.edit(json!({"labels": labels, "annotations": annotations})).await?;
+        }
+        Ok(())
+    }
+
+    fn files(&self) -> Result<Data> {
+        let Connection { roots, proxy, .. } = self.connection()?;
+        let files = [(CA, roots.pem().map(Into::into)), (PROXY, proxy.as_ref().map(|proxy| proxy.address()))];
+        Ok(files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+    }
+}
+
+fn wanted(fleet: &Fleet<'_>) -> Wanted {
+    let spec = fleet.spec.github.as_ref();
+    Wanted {
+        name: spec.and_then(|it| it.runner_scale_set_name.clone()).unwrap_or_else(|| fleet.meta().name.clone()),
+        group: spec.and_then(|it| it.runner_group.clone()),
+        labels: spec.and_then(|it| it.labels.clone()).unwrap_or_default(),
+    }
+}
+
+fn changes(current: &Pairs, wanted: [(&str, Option<String>); 3]) -> Map<String, Value> {
+    let changed = wanted.into_iter().filter(|(key, value)| current.get(key) != value.as_deref());
+    changed.map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+#[async_trait]
+impl Pool for ScaleSetPool {
+    async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
+        let spec = fleet.spec.github.clone().context("spec.github is missing")?;
+        let connected = async {
+            let inputs = Inputs::read(fleet, &spec).await?;
+            let connection =
+                Connection::new(&spec, &inputs, &self.shared.flags.default, self.connection.as_ref().ok()).await?;
+            anyhow::Ok((inputs, connection))
+        }
+        .await;
+        let (inputs, connection) = connected.inspect_err(|error| self.connection = Err(describe(error, None)))?;
+        self.connection = Ok(connection);
+        if fleet.meta().is_deleting() { Ok(()) } else { fleet.hold(&inputs.objects()).await }
+    }
+
+    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
+        let question = self.question(fleet)?;
+        let is_settled =
+            self.settled.as_ref().is_some_and(|(asked, at)| *asked == question && at.elapsed() < TRUSTED_FOR);
+        match self.in_doubt.swap(false, Relaxed) || !is_settled {
+            true => self.settle(fleet).await?,
+            false => self.show(fleet).await?,
+        }
+        let (Connection { client, roots, proxy, .. }, set) = (self.connection()?, self.set()?);
+        let pod = Pod {
+            image: self.shared.flags.github_runner_image.clone(),
+            docker: fleet.spec.docker,
+            has_ca: roots.pem().is_some(),
+            no_proxy: proxy.as_ref().map(|proxy| proxy.bypass().join(",")),
+        };
+        Ok(Blueprint {
+            identity: format!("{} {}", client.target.url, set.id),
+            settings: format!("{:?}", self.files()?),
+            credential: String::new(),
+            pod: Box::new(move |secret| pod.spec(secret)),
+            rules: None,
+            one_job: true,
+            reports_jobs: true,
+            lists_agents: false,
+            fatal_exit: Some(OUTDATED),
+        })
+    }
+
+    fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
+        let Connection { client, version, .. } = self.connection()?.clone();
+        let leftover = fleet.status.listener.as_ref().and_then(|it| it.session_id.clone());
+        let (set, in_doubt, retry) = (self.set()?.id, self.in_doubt.clone(), fleet.retry());
+        Ok(Some(Box::new(SessionHolder { client, version, set, leftover, in_doubt, retry })))
+    }
+
+    async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
+        let mut data = self.files()?;
+        match self.connection()?.client.jit_config(self.set()?.id, seat, WORK_FOLDER).await {
+            Ok(config) => data.insert(JIT_CONFIG.into(), config),
+            Err(error) if error.is(Exception::AgentExists) => return Ok(None),
+            Err(error) => {
+                self.in_doubt.fetch_or(error.is(Exception::RunnerScaleSetNotFound), Relaxed);
+                return Err(error.into());
+            }
+        };
+        Ok(Some(data))
+    }
+
+    async fn release(&self, seat: &str) -> Result<Release> {
+        match self.connection()?.client.remove_runner(seat).await {
+            Err(error) if error.is(Exception::JobStillRunning) => Ok(Release::Busy),
+            removed => Ok(removed.map(|()| Release::Done)?),
+        }
+    }
+
+    async fn teardown(&mut self, fleet: &mut Fleet<'_>) -> Result<Option<String>> {
+        let session = fleet.status.listener.as_ref().and_then(|it| it.session_id.as_deref());
+        if let (Some(session), Some(set), Ok(connection)) = (session, &fleet.status.scale_set, &self.connection) {
+            // It goes with the scale set in any case, so this is a courtesy.
+            _ = connection.client.close_session(set.id, session).await;
+            fleet.status.listener = None;
+        }
+        self.plan(fleet).await.waiting
+    }
+}

@@ -1,0 +1,44 @@
+//! System IDs, by which a fleet knows its own among a runner's managers.
+
+use fleet::Census;
+use gitlab_client::Manager;
+use longeron_core::wire::digest;
+
+const DIGITS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
+/// What all of a fleet's system IDs start with. The agent takes `r_` and twelve letters or digits.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Family(String);
+
+impl Family {
+    pub(crate) fn of(fleet_uid: &str) -> Self {
+        Self(format!("r_{}", letters(fleet_uid, 5)))
+    }
+
+    pub(crate) fn system_id(&self, seat: &str) -> String {
+        format!("{}{}", self.0, letters(seat, 7))
+    }
+
+    pub(crate) fn census(&self, managers: &[Manager]) -> Census {
+        let ours = || managers.iter().filter(|manager| manager.system_id.starts_with(&self.0));
+        let id = |manager: &Manager| manager.system_id.clone();
+        let busy = ours().filter(|manager| manager.is_busy() == Some(true)).map(id).collect();
+        Census { listed: ours().map(id).collect(), busy, ..Census::default() }
+    }
+}
+
+fn letters(text: &str, length: u32) -> String {
+    let number = u64::from_str_radix(&digest(text.as_bytes()), 16).unwrap_or_default();
+    (0..length).map(|place| char::from(DIGITS[(number / 62_u64.pow(place) % 62) as usize])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// GitLab stores them, so another formula would orphan every record.
+    #[test]
+    fn a_system_id_has_the_form_that_the_agent_takes_and_never_changes() {
+        assert_eq!(Family::of("fleet").system_id("seat"), "r_DfBC5pu3VbQx");
+    }
+}

@@ -1,0 +1,215 @@
+//! One fleet's runner.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use anyhow::{Context, Result, anyhow};
+use fleet::{Blueprint, Census, Data, Fleet, Listener, Pool, async_trait};
+use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
+use longeron::Connect;
+
+use crate::{
+    Shared,
+    agents::Family,
+    config::{CA, Config, FILE, Parts, SYSTEM_ID},
+    listener::Poller,
+    pod::{self, PROXY, Pod},
+    source::{self, Provider, Registration},
+};
+
+pub(crate) struct Runner {
+    shared: Arc<Shared>,
+    family: Family,
+    /// The last that could be read. They still serve to tidy up after pods once the runner's objects have gone.
+    registration: Option<Registration>,
+    link: Option<Link>,
+    /// The config and the other files of new members.
+    files: Option<(Config, Data)>,
+}
+
+/// How GitLab is reached, by us and by the pods.
+struct Link {
+    version: String,
+    options: Options,
+    /// The provider config's own client, or why a fleet cannot have it.
+    client: Result<Client, String>,
+    /// The proxy, less any login that is not the tenant's.
+    for_pods: Option<Proxy>,
+    /// Set once GitLab has refused to list the runner's managers to this credential.
+    is_blind: AtomicBool,
+}
+
+impl Link {
+    async fn new(shared: &Shared, provider: Provider) -> Result<Self> {
+        let options = gitlab_config::network::options(&provider.spec, &provider.inputs)?;
+        let client = match provider.no_credential {
+            Some(why) => Err(why),
+            None => Ok(shared.users.connect(&provider.spec, &provider.inputs).await?),
+        };
+        let for_pods = match provider.spec.proxy.filter(|_| !provider.is_own) {
+            Some(proxy) => Some(Proxy::parse(&proxy.url, &proxy.no_proxy.unwrap_or_default())?),
+            None => options.proxy.clone(),
+        };
+        Ok(Self { version: provider.version, options, client, for_pods, is_blind: AtomicBool::new(false) })
+    }
+
+    fn lister(&self) -> Option<&Client> {
+        self.client.as_ref().ok().filter(|_| !self.is_blind.load(Relaxed))
+    }
+}
+
+impl Runner {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, family: Family::default(), registration: None, link: None, files: None }
+    }
+
+    fn connected(&self) -> Result<(&Registration, &Link)> {
+        self.registration.as_ref().zip(self.link.as_ref()).context("the runner has not been read")
+    }
+
+    /// Deletes a manager's record. False if the token no longer works.
+    async fn unregister(&self, server: &Server, options: &Options, token: &str, system_id: &str) -> Result<bool> {
+        let client =
+            self.shared.agents.connect(server.clone(), Credential::new(TokenKind::Personal, token)?, options)?;
+        match client.unregister_manager(system_id).await {
+            Err(error) if error.reason() == Reason::Denied => Ok(false),
+            result => {
+                Ok(result.map(|()| true).map_err(anyhow::Error::from).context("cannot remove a manager's record")?)
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Pool for Runner {
+    async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
+        self.family = Family::of(&fleet.meta().uid);
+        let reference = &fleet.spec.gitlab.as_ref().context("spec.gitlab is missing")?.runner_ref;
+        let (registration, provider) = source::read(fleet, &self.shared.flags.gitlab_api_domain, reference).await?;
+        let is_same_runner = self.registration.as_ref().is_some_and(|known| known.id == registration.id);
+        if !is_same_runner || self.link.as_ref().is_none_or(|link| link.version != provider.version) {
+            self.link = Some(Link::new(&self.shared, provider).await?);
+        }
+        self.registration = Some(registration);
+        Ok(())
+    }
+
+    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
+        let (Registration { id, server, token, maximum_timeout }, link) = self.connected()?;
+        let (ca, proxy) = (link.options.roots.pem(), link.for_pods.as_ref());
+        let config = Config::new(Parts {
+            given: fleet.spec.gitlab.as_ref().and_then(|it| it.config.as_deref()).unwrap_or_default(),
+            namespace: fleet.namespace(),
+            fleet: &fleet.meta().name,
+            url: server.as_str(),
+            runner_id: *id,
+            has_ca: ca.is_some(),
+            docker: fleet.spec.docker,
+            environment: proxy.map(|proxy| for_jobs(proxy, fleet.spec.docker)).unwrap_or_default(),
+        })?;
+        let files = [(CA, ca.map(Into::into)), (PROXY, proxy.map(Proxy::address))];
+        let files: Data = files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+        let shares = |field| fleet.template_field(field).is_some_and(|it| *it == true);
+        let pod = Pod {
+            image: self.shared.flags.gitlab_runner_image.clone(),
+            single: fleet.is_autoscaled().then(|| config.setting("name").into()),
+            maximum_timeout: *maximum_timeout,
+            no_proxy: proxy.map(|proxy| proxy.bypass().to_vec()),
+            is_process_one: !shares("shareProcessNamespace") && !shares("hostPID"),
+        };
+        let blueprint = Blueprint {
+            identity: format!("{server} {id}"),
+            settings: format!("{} {files:?}", config.render("")),
+            credential: token.clone(),
+            pod: Box::new(move |secret| pod.spec(secret)),
+            rules: Some(pod::rules()),
+            one_job: fleet.is_autoscaled(),
+            reports_jobs: false,
+            lists_agents: link.lister().is_some(),
+            fatal_exit: None,
+        };
+        fleet.status.runner_id = Some(*id);
+        self.files = Some((config, files));
+        Ok(blueprint)
+    }
+
+    fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
+        if !fleet.is_autoscaled() {
+            return Ok(None);
+        }
+        let (registration, link) = self.connected()?;
+        let client = link.client.clone().map_err(|why| anyhow!("{why}: keep the credential in a Secret"))?;
+        let (runner, family, poll) = (registration.id, self.family.clone(), self.shared.flags.gitlab_poll);
+        Ok(Some(Box::new(Poller { client, version: link.version.clone(), runner, family, poll })))
+    }
+
+    fn agent(&self, seat: &str) -> String {
+        self.family.system_id(seat)
+    }
+
+    async fn census(&self, agents: &BTreeSet<String>) -> Result<Option<Census>> {
+        let (Registration { id, server, token, .. }, link) = self.connected()?;
+        let Some(client) = link.lister() else { return Ok(None) };
+        let managers = client.managers(*id).await.inspect_err(|error| {
+            link.is_blind.store(matches!(error.reason(), Reason::Denied | Reason::InsufficientScope), Relaxed);
+        });
+        let census =
+            self.family.census(&managers.map_err(anyhow::Error::from).context("cannot list the runner's managers")?);
+        for dead in census.listed.difference(agents) {
+            self.unregister(server, &link.options, token, dead).await?;
+        }
+        Ok(Some(census))
+    }
+
+    async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
+        let ((registration, _), files) = (self.connected()?, self.files.clone());
+        let (config, mut data) = files.context("there is no config")?;
+        data.extend([(FILE.into(), config.render(&registration.token)), (SYSTEM_ID.into(), self.agent(seat))]);
+        Ok(Some(data))
+    }
+
+    fn rekey(&self, mut data: Data) -> Result<Data> {
+        let config = Config::parse(data.get(FILE).context("an old pod's Secret has no config")?)?;
+        data.insert(FILE.into(), config.render(&self.connected()?.0.token));
+        Ok(data)
+    }
+
+    /// Only the runner's present token can do this. With none, the runner has gone and taken its records along, or
+    /// the next [`census`](Self::census) sees to it.
+    async fn forget(&self, seat: &str, data: &Data) -> Result<()> {
+        let Some(Ok(config)) = data.get(FILE).map(|text| Config::parse(text)) else { return Ok(()) };
+        let (server, system_id) = (Server::parse(config.setting("url"))?, self.agent(seat));
+        let mut tokens = vec![config.setting("token")];
+        let mut options = Options::default();
+        match self.connected().ok().filter(|(known, _)| known.server == server) {
+            Some((known, link)) => {
+                options = link.options.clone();
+                tokens.splice(..0, (config.runner_id() == Some(known.id)).then_some(known.token.as_str()));
+            }
+            None => options.roots = data.get(CA).and_then(|pem| Roots::from_pem(pem).ok()).unwrap_or_default(),
+        }
+        tokens.dedup();
+        for token in tokens {
+            if self.unregister(&server, &options, token, &system_id).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Tools differ in the case that they look for.
+fn for_jobs(proxy: &Proxy, docker: bool) -> Vec<String> {
+    let direct = ["localhost", "127.0.0.1"].into_iter().chain(docker.then_some("docker"));
+    let direct = proxy.bypass().iter().map(String::as_str).chain(direct).collect::<Vec<_>>().join(",");
+    let variables = [("http_proxy", proxy.address()), ("https_proxy", proxy.address()), ("no_proxy", direct)];
+    variables
+        .iter()
+        .flat_map(|(name, value)| [format!("{name}={value}"), format!("{}={value}", name.to_uppercase())])
+        .collect()
+}

@@ -1,0 +1,141 @@
+//! The objects that fleets make: how they are cached, labelled and let go.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use longeron_core::wire::Pairs;
+use longeron_kube::{
+    cluster::{Api, Filter, Index, Key, Object, Store, Write, applied},
+    queue::{Due, Queue},
+};
+use serde_json::{Value, json};
+
+use crate::{Fleet, keys};
+
+/// Keys that speak of the object that carries them, and so are not passed on.
+const OWN_PREFIXES: [&str; 2] = ["crossplane.io/", "longeron.dev/"];
+/// Except these labels, which say whose jobs a pod runs.
+const PASSED_ON: &str = "longeron.dev/github-";
+
+/// The children of one kind, of all fleets of one kind.
+pub(crate) struct Children {
+    pub(crate) store: Arc<Store>,
+    by_fleet: Arc<Index>,
+}
+
+impl Children {
+    pub(crate) fn new(api: Api, fleet_kind: &str, queue: &Arc<Queue<Key>>) -> Self {
+        let by_fleet = Arc::<Index>::default();
+        let (index, queue) = (by_fleet.clone(), queue.clone());
+        let store = Store::new(api, Filter::Label(keys::KIND, fleet_kind.into()), move |change| {
+            let fleet_of = |it: &Object| Some(Key::new(it.meta.namespace.as_deref(), it.meta.labels.get(keys::NAME)?));
+            let [old, new] = [change.old, change.new].map(|child| fleet_of(child?));
+            index.update(change.key, &old, &new);
+            old.iter().chain(&new).for_each(|fleet| queue.push(fleet, Due::now(true)));
+        });
+        Self { store, by_fleet }
+    }
+
+    /// Those that name this fleet, whether they are its own or an earlier namesake's.
+    pub(crate) fn of(&self, fleet: &Key) -> Vec<Arc<Object>> {
+        self.by_fleet.referrers(fleet).iter().filter_map(|key| self.store.get(key)).collect()
+    }
+
+    /// An error names the child.
+    pub(crate) async fn create(&self, key: &Key, body: Value) -> Result<Arc<Object>> {
+        let created = self.store.api.create(key, body, Write::Strict).await;
+        if created.as_ref().is_err_and(|error| error.is_conflict()) {
+            // Most likely an earlier create whose reply was lost.
+            self.store.refresh(key).await?;
+        }
+        let created = created.with_context(|| format!("cannot create the {} {}", self.kind(), key.name))?;
+        Ok(self.store.offer(created))
+    }
+
+    /// Gives it the `desired` content, and leaves what others wrote.
+    pub(crate) async fn keep(&self, child: &Object, desired: &Value) -> Result<()> {
+        let current = json!({"metadata": {"labels": child.meta.labels, "annotations": child.meta.annotations}});
+        match applied::patch(&current, desired) {
+            Some(patch) => self.patch(child, patch).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn patch(&self, child: &Object, patch: Value) -> Result<Arc<Object>> {
+        let patched = self.store.patch(child, patch, Write::Plain).await;
+        patched.with_context(|| format!("cannot update the {} {}", self.kind(), child.meta.name))
+    }
+
+    /// Asks for its deletion, unless that is under way, and returns what is left of it.
+    pub(crate) async fn delete(&self, child: &Arc<Object>) -> Result<Option<Arc<Object>>> {
+        if child.meta.is_deleting() {
+            return Ok(Some(child.clone()));
+        }
+        let left = self.store.delete(child).await;
+        let left = left.with_context(|| format!("cannot delete the {} {}", self.kind(), child.meta.name))?;
+        Ok(left.filter(|left| left.meta.uid == child.meta.uid))
+    }
+
+    /// Deletes it, and takes our finalizer off.
+    pub(crate) async fn discard(&self, child: &Arc<Object>) -> Result<()> {
+        match self.delete(child).await? {
+            Some(left) => let_go(&self.store, &left, keys::FINALIZER).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &str {
+        &self.store.api.resource.kind
+    }
+}
+
+/// Removes a finalizer. The reply is not cached, since it may show an object that no longer exists.
+pub(crate) async fn let_go(store: &Store, object: &Object, finalizer: &str) -> Result<()> {
+    if object.meta.has_finalizer(finalizer) {
+        set_finalizer(&store.api, object, finalizer, false).await?;
+        store.refresh(&object.key()).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn set_finalizer(api: &Api, object: &Object, finalizer: &str, held: bool) -> Result<()> {
+    let patch = json!({"metadata": {"finalizers": object.meta.finalizers_with(finalizer, held)}});
+    match api.patch(object, patch, Write::Plain).await {
+        Err(error) if !error.is_not_found() => {
+            let (kind, name) = (&api.resource.kind, &object.meta.name);
+            Err(error).with_context(|| format!("cannot change the finalizers of the {kind} {name}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether `child` is this fleet's. An orphaning delete takes the owner reference away, and a person may take the label.
+pub(crate) fn belongs_to(child: &Object, fleet_uid: &str) -> bool {
+    child.meta.labels.get(keys::UID) == Some(fleet_uid) || child.meta.controller().is_some_and(|it| it.uid == fleet_uid)
+}
+
+impl Fleet<'_> {
+    /// The labels and annotations of a child: the fleet's, then the given ones, then those that say whose it is.
+    pub(crate) fn metadata_for(&self, [labels, annotations]: [BTreeMap<String, String>; 2]) -> Value {
+        let (meta, tracking) = (&self.object.meta, self.context().tracking_keys());
+        let inherit = |pairs: &Pairs, more: BTreeMap<String, String>| {
+            let is_own = |key: &str| OWN_PREFIXES.iter().any(|it| key.starts_with(it)) && !key.starts_with(PASSED_ON);
+            let passed = pairs.iter().filter(|(key, _)| !tracking.contains(key) && !is_own(key));
+            passed.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(more).collect::<BTreeMap<_, _>>()
+        };
+        let (mut labels, annotations) = (inherit(&meta.labels, labels), inherit(&meta.annotations, annotations));
+        let own = [(keys::KIND, &self.resource().kind), (keys::NAME, &meta.name), (keys::UID, &meta.uid)];
+        labels.extend(own.map(|(key, value)| (key.into(), value.clone())));
+        json!({"metadata": {"labels": labels, "annotations": annotations}})
+    }
+
+    /// The body that creates a child with the `desired` content.
+    pub(crate) fn new_child(&self, desired: &Value, held: bool) -> Value {
+        let (kind, meta, mut body) = (self.resource(), &self.object.meta, applied::first(desired));
+        let (name, uid) = (&meta.name, &meta.uid);
+        body["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": uid, "controller": true}]);
+        body["metadata"]["finalizers"] = json!(held.then_some([keys::FINALIZER]));
+        body
+    }
+}

@@ -1,0 +1,105 @@
+//! The two kinds of fleet, and their CRDs.
+
+use anyhow::{Context, Result};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceSubresourceScale,
+};
+use kube::core::ApiResource;
+use longeron_kube::{
+    cluster::{Object, resource},
+    crd::{
+        definition::{Definition, Scope, age_column, column},
+        fields::object,
+        schema,
+    },
+};
+use runners_api_types::{
+    GROUP, VERSION,
+    fleet::{AutoscalingSpec, DeploymentSpec, FleetSpec},
+    status::FleetStatus,
+};
+use serde_json::{Value, json};
+
+use crate::plan::Size;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Deployment,
+    Autoscaling,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 2] = [Self::Deployment, Self::Autoscaling];
+
+    pub(crate) fn resource(self) -> ApiResource {
+        match self {
+            Self::Deployment => resource(GROUP, VERSION, "RunnerDeployment", "runnerdeployments"),
+            Self::Autoscaling => resource(GROUP, VERSION, "AutoscalingRunnerSet", "autoscalingrunnersets"),
+        }
+    }
+
+    /// The name of a fleet's ServiceAccount, Role and RoleBinding.
+    pub(crate) fn account(self, fleet: &str) -> String {
+        match self {
+            Self::Deployment => format!("{fleet}-agent"),
+            Self::Autoscaling => format!("{fleet}-autoscaled"),
+        }
+    }
+
+    pub(crate) fn decode(self, object: &Object) -> Result<(Size, FleetSpec)> {
+        let decoded = match self {
+            Self::Deployment => object.spec().map(|it: DeploymentSpec| (Size::Fixed(it.replicas as usize), it.fleet)),
+            Self::Autoscaling => object.spec().map(|it: AutoscalingSpec| {
+                (Size::Elastic { min: it.min_runners as usize, max: it.max_runners as usize }, it.fleet)
+            }),
+        };
+        decoded.context("this version of the controller cannot read the spec")
+    }
+
+    pub(crate) fn crd(self) -> Result<CustomResourceDefinition> {
+        let count = |name, field| column(name, "integer", field);
+        let (description, mut spec, mut columns) = match self {
+            Self::Deployment => (
+                "A fixed number of runner pods, which roll on every change and finish their jobs before they go.",
+                schema::of_object::<DeploymentSpec>()?,
+                vec![count("DESIRED", ".spec.replicas"), count("UP-TO-DATE", ".status.updatedReplicas")],
+            ),
+            Self::Autoscaling => (
+                "One runner pod for each job, from zero.",
+                schema::of_object::<AutoscalingSpec>()?,
+                vec![
+                    count("MIN", ".spec.minRunners"),
+                    count("MAX", ".spec.maxRunners"),
+                    count("QUEUED", ".status.queuedJobs"),
+                    count("BUSY", ".status.busyReplicas"),
+                ],
+            ),
+        };
+        columns.insert(0, column("PHASE", "string", ".status.phase"));
+        columns.extend([count("AVAILABLE", ".status.availableReplicas"), age_column()]);
+        validate(&mut spec, "has(self.gitlab) != has(self.github)", "give exactly one of gitlab and github");
+        validate(
+            &mut spec,
+            "has(self.gitlab) == has(oldSelf.gitlab)",
+            "a fleet cannot move between GitLab and GitHub: make another",
+        );
+        let mut schema =
+            object(description, &["spec"], [("spec", spec), ("status", schema::of_status::<FleetStatus>()?)]);
+        validate(&mut schema, "size(self.metadata.name) <= 63", "the name goes in a label: use up to 63 characters");
+        let (resource, categories) = (self.resource(), vec!["longeron", "fleets"]);
+        let mut crd = Definition { resource, scope: Scope::Namespaced, categories, columns, schema }.build()?;
+        for version in crd.spec.versions.iter_mut().filter(|_| self == Self::Deployment) {
+            version.subresources.get_or_insert_default().scale = Some(CustomResourceSubresourceScale {
+                spec_replicas_path: ".spec.replicas".into(),
+                status_replicas_path: ".status.replicas".into(),
+                label_selector_path: Some(".status.selector".into()),
+            });
+        }
+        Ok(crd)
+    }
+}
+
+fn validate(schema: &mut Value, rule: &str, message: &str) {
+    let (rules, rule) = (&mut schema["x-kubernetes-validations"], json!({"rule": rule, "message": message}));
+    *rules = rules.as_array().into_iter().flatten().cloned().chain([rule]).collect();
+}

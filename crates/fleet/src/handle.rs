@@ -1,0 +1,161 @@
+//! One fleet, as a pass and its back end see it.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result};
+use kube::core::ApiResource;
+use longeron_core::{plan::Notice, wire::Meta};
+use longeron_kube::{
+    cluster::{Api, Key, Object, Write, merge},
+    manager::{Context, is_stale},
+};
+use runners_api_types::{fleet::FleetSpec, status::FleetStatus};
+use serde_json::{Value, json};
+
+use crate::{children::set_finalizer, controller::Fleets, keys, plan::Size};
+
+/// A fleet during one pass.
+pub struct Fleet<'a> {
+    /// Its spec.
+    pub spec: FleetSpec,
+    /// Its status, which is stored at the end of the pass.
+    pub status: FleetStatus,
+    pub(crate) fleets: &'a Fleets,
+    pub(crate) object: Arc<Object>,
+    pub(crate) size: Size,
+    /// The first thing that went wrong.
+    pub(crate) trouble: Option<anyhow::Error>,
+    /// Whether the back end wants another pass soon.
+    pub(crate) is_waiting: bool,
+}
+
+impl Fleet<'_> {
+    /// Its metadata.
+    pub fn meta(&self) -> &Meta {
+        &self.object.meta
+    }
+
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        self.object.meta.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// Whether its size follows demand.
+    pub fn is_autoscaled(&self) -> bool {
+        matches!(self.size, Size::Elastic { .. })
+    }
+
+    /// A field of `spec.template.spec`.
+    pub fn template_field(&self, field: &str) -> Option<&Value> {
+        self.spec.template.as_ref()?.spec.as_ref()?.get(field)
+    }
+
+    /// The first delay after a failure.
+    pub fn retry(&self) -> Duration {
+        self.context().retry()
+    }
+
+    /// Reads an object, and has the fleet looked at again when it changes.
+    pub async fn read(&self, kind: &ApiResource, key: &Key) -> Result<Option<Object>> {
+        let read = self.fleets.shared.wires(kind).read(&self.fleets.queue, &self.object.key(), key).await;
+        read.with_context(|| format!("cannot read the {} {key}", kind.kind))
+    }
+
+    /// As [`read`](Self::read), for a `Secret` or `ConfigMap` that must exist.
+    pub async fn input(&self, kind: &str, key: &Key) -> Result<Object> {
+        let found = self.read(&self.core(kind).resource, key).await?;
+        found.with_context(|| format!("the {kind} {key} does not exist"))
+    }
+
+    /// Keeps exactly these Secrets and ConfigMaps, each with its kind, from disappearing before the fleet does.
+    pub async fn hold(&mut self, inputs: &[(&str, &Object)]) -> Result<()> {
+        let finalizer = keys::hold(&self.meta().uid);
+        let mut wanted: Vec<_> = inputs.iter().map(|(kind, object)| format!("{kind}/{}", object.meta.name)).collect();
+        wanted.dedup();
+        let new: Vec<_> = wanted.iter().filter(|it| !self.status.held.contains(it)).cloned().collect();
+        if !new.is_empty() {
+            // First, or a crash and an edit could leave a finalizer that nothing remembers.
+            self.status.held.extend(new);
+            self.save().await?;
+        }
+        for (kind, object) in inputs {
+            if !object.meta.has_finalizer(&finalizer) && !object.meta.is_deleting() {
+                set_finalizer(&self.core(kind), object, &finalizer, true).await?;
+            }
+        }
+        for (kind, name) in
+            self.status.held.iter().filter(|it| !wanted.contains(it)).filter_map(|it| it.split_once('/'))
+        {
+            let api = self.core(kind);
+            if let Some(object) = api.get(&self.beside(name)).await?.filter(|it| it.meta.has_finalizer(&finalizer)) {
+                set_finalizer(&api, &object, &finalizer, false).await?;
+            }
+        }
+        self.status.held = wanted;
+        Ok(())
+    }
+
+    /// Applies a merge patch to its metadata, unless it has changed since it was read.
+    pub async fn edit(&mut self, metadata: Value) -> Result<()> {
+        self.object = self.fleets.store.patch(&self.object, json!({"metadata": metadata}), Write::Plain).await?;
+        Ok(())
+    }
+
+    /// Stores [`status`](Self::status) now, because the next step relies on it.
+    pub async fn save(&mut self) -> Result<()> {
+        if let Some(patch) = merge::diff(&self.stored_status(), &self.status) {
+            self.object = self.fleets.store.patch(&self.object, json!({"status": patch}), Write::Status).await?;
+        }
+        Ok(())
+    }
+
+    /// Its status as last stored.
+    pub fn stored_status(&self) -> FleetStatus {
+        self.object.status()
+    }
+
+    /// Every other fleet, of either kind.
+    pub fn others(&self) -> Vec<Arc<Object>> {
+        let all = self.fleets.shared.stores.get().into_iter().flatten().flat_map(|store| store.all());
+        all.filter(|other| other.meta.uid != self.meta().uid).collect()
+    }
+
+    /// Records an Event.
+    pub async fn notify(&self, reason: &'static str, message: String) {
+        self.context().recorder.record(self.resource(), self.meta(), &Notice::normal(reason, message)).await;
+    }
+
+    /// Shows an error that does not end the pass, and has the pass tried again.
+    pub fn complain(&mut self, error: anyhow::Error) {
+        if self.trouble.as_ref().is_none_or(is_stale) {
+            self.trouble = Some(error);
+        }
+    }
+
+    /// Asks for another pass soon.
+    pub fn come_back(&mut self) {
+        self.is_waiting = true;
+    }
+
+    /// The key of an object in its namespace.
+    pub fn beside(&self, name: &str) -> Key {
+        Key::new(Some(self.namespace()), name)
+    }
+
+    /// The value, or else `None` and a [complaint](Self::complain).
+    pub(crate) fn bear<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.complain(error)).ok()
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.fleets.shared.context
+    }
+
+    pub(crate) fn resource(&self) -> &ApiResource {
+        &self.fleets.store.api.resource
+    }
+
+    fn core(&self, kind: &str) -> Api {
+        Api::core(&self.context().client, kind)
+    }
+}

@@ -1,0 +1,167 @@
+//! A member, and what its Secret and its pod say about it.
+
+use std::{fmt, sync::Arc};
+
+use longeron_core::{
+    Time,
+    wire::{Meta, digest},
+};
+use longeron_kube::cluster::Object;
+use serde_json::Value;
+
+use crate::{Data, RUNNER, keys};
+
+/// Reasons for which a container waits when nothing is wrong.
+const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+/// Digests of what a member was made from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) identity: String,
+    pub(crate) template: String,
+    pub(crate) credential: String,
+}
+
+impl Origin {
+    /// One that cannot be read is unlike any other, and so is rolled out of.
+    fn read(meta: &Meta) -> Self {
+        let mut parts = meta.annotation(keys::MADE_FROM).unwrap_or_default().split(' ').map(str::to_owned);
+        let [identity, template, credential] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        Self { identity, template, credential }
+    }
+
+    pub(crate) fn revision(&self) -> String {
+        short_digest(&self.to_string())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.identity, self.template, self.credential)
+    }
+}
+
+pub(crate) fn short_digest(text: &str) -> String {
+    digest(text.as_bytes())[..8].into()
+}
+
+/// A Secret and a pod of one name, of which at least one exists.
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    /// Unlike the name, it is never used again.
+    pub(crate) seat: String,
+    pub(crate) origin: Origin,
+    pub(crate) born: Time,
+    pub(crate) secret: Option<Arc<Object>>,
+    pub(crate) pod: Option<Arc<Object>>,
+    pub(crate) life: Life,
+}
+
+/// What a pod's status comes to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Life {
+    Absent,
+    /// With what seems to be in its way.
+    Unready(Option<String>),
+    Ready,
+    /// The agent has exited for good, perhaps in the second in which it started.
+    Exited {
+        code: i64,
+        at_once: bool,
+    },
+    /// The pod has ended without the agent's doing so.
+    Lost(String),
+}
+
+impl Member {
+    pub(crate) fn new(fleet_uid: &str, secret: Option<Arc<Object>>, pod: Option<Arc<Object>>) -> Option<Self> {
+        let meta = &secret.as_ref().or(pod.as_ref())?.meta;
+        let secret_uid = secret.as_ref().map(|it| it.meta.uid.as_str()).or(meta.annotation(keys::SECRET_UID));
+        // With the fleet's UID in it, a look-alike pod cannot name the seat of another fleet.
+        let seat =
+            format!("{}-{}", meta.name, short_digest(&format!("{fleet_uid} {}", secret_uid.unwrap_or_default())));
+        let life = pod.as_ref().map_or(Life::Absent, |pod| Life::of(&pod.status(), || never_restarts(pod)));
+        let (name, origin, born) = (meta.name.clone(), Origin::read(meta), meta.creation_timestamp);
+        Some(Self { name, seat, origin, born, secret, pod, life })
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.secret.is_none() || self.secret.iter().chain(&self.pod).any(|it| it.meta.is_deleting())
+    }
+
+    pub(crate) fn data(&self) -> Data {
+        let data = self.secret.iter().flat_map(|secret| secret.secret_data());
+        data.filter_map(|(key, value)| Some((key, String::from_utf8(value).ok()?))).collect()
+    }
+}
+
+fn never_restarts(pod: &Object) -> bool {
+    pod.spec::<Value>().is_ok_and(|spec| spec["restartPolicy"] == "Never")
+}
+
+impl Life {
+    fn of(status: &Value, never_restarts: impl Fn() -> bool) -> Self {
+        let items = |field: &str| status[field].as_array().into_iter().flatten();
+        let condition = |type_: &str| items("conditions").find(|it| it["type"] == type_).unwrap_or(&Value::Null);
+        let runner = items("containerStatuses").find(|it| it["name"] == RUNNER).unwrap_or(&Value::Null);
+        let (ended, has_ended) =
+            (&runner["state"]["terminated"], status["phase"] == "Failed" || status["phase"] == "Succeeded");
+        match (ended["exitCode"].as_i64(), status["reason"].as_str()) {
+            (_, Some(reason)) if has_ended => Self::Lost(reason.into()),
+            // Sidecars may go on running.
+            (Some(code), _) if has_ended || never_restarts() => {
+                Self::Exited { code, at_once: ended["startedAt"] == ended["finishedAt"] }
+            }
+            _ if has_ended => Self::Lost("an init container failed".into()),
+            _ if condition("Ready")["status"] == "True" => Self::Ready,
+            _ if condition("PodScheduled")["status"] == "False" => Self::Unready(
+                condition("PodScheduled")["message"].as_str().map(|why| format!("cannot be scheduled: {why}")),
+            ),
+            _ => Self::Unready(items("initContainerStatuses").chain(items("containerStatuses")).find_map(obstacle)),
+        }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self, Self::Exited { .. } | Self::Lost(_))
+    }
+}
+
+/// The kubelet's own messages are left out: they change at each retry, and a container chooses its last words.
+fn obstacle(container: &Value) -> Option<String> {
+    let (name, state) = (container["name"].as_str()?, &container["state"]);
+    let exit = [state, &container["lastState"]].iter().find_map(|it| it["terminated"]["exitCode"].as_i64());
+    match state["waiting"]["reason"].as_str().filter(|reason| !ON_ITS_WAY.contains(reason)) {
+        Some("ErrImagePull" | "ImagePullBackOff") => {
+            Some(format!("cannot pull the image {}", container["image"].as_str()?))
+        }
+        Some(reason) if reason != "CrashLoopBackOff" => Some(format!("cannot start the container {name}: {reason}")),
+        reason => {
+            let code = exit.filter(|code| container["ready"] != true && (*code != 0 || reason.is_some()))?;
+            Some(format!("keeps failing: the container {name} exits with code {code}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_status_is_read_for_the_agent_and_not_its_sidecars() {
+        let with = |state: Value| json!({"containerStatuses": [{"name": RUNNER, "image": "i", "state": state}]});
+        let exited = with(json!({"terminated": {"exitCode": 3, "startedAt": "a", "finishedAt": "b"}}));
+        assert_eq!(Life::of(&exited, || true), Life::Exited { code: 3, at_once: false });
+        for (status, why) in [
+            (exited, Some("keeps failing: the container runner exits with code 3")),
+            (with(json!({"waiting": {"reason": "ImagePullBackOff"}})), Some("cannot pull the image i")),
+            (with(json!({"waiting": {"reason": "ContainerCreating"}})), None),
+            (Value::Null, None),
+        ] {
+            assert_eq!(Life::of(&status, || false), Life::Unready(why.map(Into::into)));
+        }
+        assert_eq!(Life::of(&json!({"phase": "Failed", "reason": "Evicted"}), || true), Life::Lost("Evicted".into()));
+    }
+}

@@ -1,0 +1,85 @@
+//! The pods' ServiceAccount, Role and RoleBinding.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use longeron_kube::cluster::{Object, Write, merge};
+use serde_json::{Value, json};
+
+use crate::{
+    Fleet,
+    children::{Children, belongs_to},
+    keys,
+};
+
+/// The pods' own ServiceAccount. Their tokens are bound to its UID.
+pub(super) struct Account {
+    pub(super) name: String,
+    pub(super) uid: String,
+}
+
+/// Makes all three, unless the template names a ServiceAccount.
+pub(super) async fn grant(fleet: &Fleet<'_>, rules: Option<&Value>) -> Result<Option<Account>> {
+    if is_user_s(fleet) {
+        return Ok(None);
+    }
+    let ([accounts, roles, bindings], name) = (&fleet.fleets.access, fleet.fleets.kind.account(&fleet.meta().name));
+    let account = ensure(fleet, accounts, &name, None, json!({})).await?;
+    ensure(fleet, roles, &name, rules.map(|rules| ("rules", rules)), json!({})).await?;
+    let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": fleet.namespace()}]);
+    let role = json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}});
+    ensure(fleet, bindings, &name, Some(("subjects", &subjects)), role).await?;
+    Ok(Some(Account { name, uid: account.meta.uid.clone() }))
+}
+
+pub(super) fn is_user_s(fleet: &Fleet<'_>) -> bool {
+    ["serviceAccountName", "serviceAccount"].iter().filter_map(|field| fleet.template_field(field)).any(|it| it != "")
+}
+
+/// Removes all three. No pod may need them any more.
+pub(super) async fn revoke(fleet: &Fleet<'_>) -> Result<()> {
+    let key = fleet.beside(&fleet.fleets.kind.account(&fleet.meta().name));
+    for children in fleet.fleets.access.iter().rev() {
+        // There is no later pass to catch what the cache has missed.
+        let child =
+            if fleet.meta().is_deleting() { children.store.find(&key).await? } else { children.store.get(&key) };
+        if let Some(child) = child.filter(|child| belongs_to(child, &fleet.meta().uid)) {
+            children.discard(&child).await?;
+        }
+    }
+    Ok(())
+}
+
+/// `list` is the field that is kept as it should be, and `fixed` has those that cannot change.
+async fn ensure(
+    fleet: &Fleet<'_>,
+    children: &Children,
+    name: &str,
+    list: Option<(&str, &Value)>,
+    fixed: Value,
+) -> Result<Arc<Object>> {
+    let (key, metadata) = (fleet.beside(name), fleet.metadata_for(Default::default()));
+    let mut body = fleet.new_child(&metadata, true);
+    merge::extend(&mut body, fixed);
+    list.into_iter().for_each(|(field, value)| body[field] = value.clone());
+    let Some(mut child) = children.store.find(&key).await? else { return children.create(&key, body).await };
+    ensure!(
+        belongs_to(&child, &fleet.meta().uid),
+        "the {} {name} is not this fleet's: rename one of them, or set spec.template.spec.serviceAccountName",
+        children.kind()
+    );
+    if child.meta.is_deleting() {
+        // If the whole namespace is going, no other could be made, and the pods need this one to finish their jobs.
+        let trial = children.store.api.create(&key, body.clone(), Write::DryRun).await;
+        if trial.is_err_and(|error| !error.is_conflict()) || child.meta.finalizers != [keys::FINALIZER] {
+            return Ok(child);
+        }
+        children.discard(&child).await?;
+        return children.create(&key, body).await;
+    }
+    if let Some((field, value)) = list.filter(|(_, value)| child.spec::<Value>().ok().as_ref() != Some(value)) {
+        child = children.patch(&child, json!({field: value})).await?;
+    }
+    children.keep(&child, &metadata).await?;
+    Ok(child)
+}

@@ -1,0 +1,84 @@
+//! Finds a fleet's members, and how each stands.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+use longeron_kube::cluster::{Key, Object};
+
+use super::roster::Revision;
+use crate::{
+    Fleet,
+    children::{Children, belongs_to},
+    keys,
+    member::{Life, Member},
+    memory::{Circumstances, Memory},
+    plan::{Stage, Standing},
+};
+
+/// Half a member that the cache lacks is looked for in the API server, since a label may have been taken off it.
+pub(super) async fn members(fleet: &Fleet<'_>) -> Result<Vec<Member>> {
+    let (fleets, uid) = (fleet.fleets, &fleet.meta().uid);
+    let cached = [&fleets.secrets, &fleets.pods].into_iter().flat_map(|children| children.of(&fleet.object.key()));
+    let mut names: BTreeSet<_> = cached.map(|child| child.key()).collect();
+    if names.is_empty() && fleet.meta().is_deleting() {
+        // A create whose reply was lost may not have reached the cache, and there is no later pass to see to it.
+        let live = fleets.secrets.store.api.list(Some(fleet.namespace()), &format!("{}={uid}", keys::UID)).await?;
+        names.extend(live.into_iter().map(|secret| fleets.secrets.store.offer(secret).key()));
+    }
+    let mut members = Vec::new();
+    for key in &names {
+        let (secret, pod) = (own(&fleets.secrets, key, uid).await?, own(&fleets.pods, key, uid).await?);
+        members.extend(Member::new(uid, secret, pod));
+    }
+    Ok(members)
+}
+
+async fn own(children: &Children, key: &Key, uid: &str) -> Result<Option<Arc<Object>>> {
+    Ok(children.store.find(key).await?.filter(|child| belongs_to(child, uid)))
+}
+
+pub(super) fn standings(
+    fleet: &Fleet<'_>,
+    memory: &mut Memory,
+    revision: Option<&Revision>,
+    members: &[Member],
+) -> Vec<Standing> {
+    let backoff = TimeDelta::from_std(fleet.fleets.shared.settings.pod_backoff).unwrap_or_default();
+    let given = Circumstances { blueprint: revision.map(|it| &it.blueprint), backoff, now: Utc::now() };
+    let standing = |member: &Member| {
+        let (stage, busy) = memory.knowledge.judge(member, &memory.pool.agent(&member.seat), &given);
+        let (own, leaving) = (&member.origin, member.is_leaving());
+        let (outdated, locked_out) = match revision.map(|it| &it.origin) {
+            Some(new) => {
+                (own.template != new.template, own.identity == new.identity && own.credential != new.credential)
+            }
+            None => (fleet.status.revision != Some(own.revision()), false),
+        };
+        // It takes room for as long as its pod is there, and no longer.
+        let stage = if leaving && member.pod.is_none() { Stage::Unborn } else { stage };
+        Standing { stage, born: member.born, busy, outdated, locked_out, leaving }
+    };
+    members.iter().map(standing).collect()
+}
+
+/// What is wrong with the first pod that is up to date and in trouble.
+pub(super) fn failing_pod(revision: &Revision, members: &[Member], standings: &[Standing]) -> Option<String> {
+    /// An agent asks for a job as it starts.
+    const TO_MAKE_CONTACT: TimeDelta = TimeDelta::minutes(2);
+    let mut current = members.iter().zip(standings).filter(|(_, it)| it.is_current() && !it.leaving);
+    current.find_map(|(member, standing)| {
+        let why = match (&member.life, standing.stage) {
+            (_, Stage::Failed { retry_at: None }) => revision.blueprint.fatal_exit?.1.into(),
+            (Life::Exited { code: 0, .. }, Stage::Failed { .. }) => "exited without running a job: see its log".into(),
+            (Life::Exited { code, .. }, Stage::Failed { .. }) => format!("exited with code {code}: see its log"),
+            (Life::Lost(why), Stage::Failed { .. }) => format!("has failed: {why}"),
+            (Life::Unready(why), _) => why.clone()?,
+            (Life::Ready, Stage::Starting) if Utc::now() - member.born > TO_MAKE_CONTACT => {
+                "runs, but has not been seen by the CI server: see its log".into()
+            }
+            _ => return None,
+        };
+        Some(format!("the pod {} {why}", member.name))
+    })
+}

@@ -1,0 +1,200 @@
+//! Starts members, keeps them up, and sees them off.
+//!
+//! Each step is recorded in the member before the next relies on it, so that any later pass can go on from there.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use chrono::{TimeDelta, Utc};
+use longeron_core::{Time, wire::digest};
+use longeron_kube::{cluster::Object, manager::is_stale};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::access::Account;
+use crate::{
+    Blueprint, Data, Fleet, Pool, Release,
+    children::let_go,
+    keys,
+    member::{Member, Origin},
+    memory::Knowledge,
+    pod,
+};
+
+/// Leaves room for the revision, a number and a seat's suffix within the 64 characters of a GitHub runner's name.
+const MAX_STEM: usize = 38;
+const TRIES_TO_FORGET: u32 = 5;
+
+/// What new members are made from.
+pub(super) struct Revision {
+    pub(super) blueprint: Blueprint,
+    pub(super) origin: Origin,
+    account: Option<Account>,
+}
+
+impl Revision {
+    pub(super) fn new(fleet: &Fleet<'_>, blueprint: Blueprint, account: Option<Account>) -> Self {
+        let mut revision = Self { blueprint, origin: Origin::default(), account };
+        let Blueprint { identity, settings, credential, .. } = &revision.blueprint;
+        let account = revision.account.as_ref().map(|it| &it.uid);
+        let mut template = json!([fleet.meta().uid, identity, settings, account, revision.pod_spec(fleet, "")]);
+        template.sort_all_objects();
+        let [identity, template, credential] =
+            [identity, &template.to_string(), credential].map(|it| digest(it.as_bytes()));
+        revision.origin = Origin { identity, template, credential };
+        revision
+    }
+
+    fn pod_spec(&self, fleet: &Fleet<'_>, secret: &str) -> Value {
+        let template = fleet.spec.template.as_ref().and_then(|template| template.spec.as_ref());
+        let mut spec = pod::render((self.blueprint.pod)(secret), template, self.blueprint.one_job);
+        self.account.iter().for_each(|account| spec["serviceAccountName"] = json!(account.name));
+        spec
+    }
+
+    /// The names that its members may have. The lowest free ones are taken, so a repeated create is a conflict and
+    /// not one more pod.
+    pub(super) fn names(&self, fleet: &str) -> impl Iterator<Item = String> + use<> {
+        let stem = fleet[..fleet.floor_char_boundary(MAX_STEM)].trim_end_matches(['.', '-']);
+        let prefix = format!("{stem}-{}", self.origin.revision());
+        (0..).map(move |number: u32| format!("{prefix}-{number}"))
+    }
+}
+
+/// Acts on members, several at once.
+pub(super) struct Roster<'a> {
+    pub(super) fleet: &'a Fleet<'a>,
+    pub(super) pool: &'a dyn Pool,
+    pub(super) knowledge: Mutex<&'a mut Knowledge>,
+}
+
+impl Roster<'_> {
+    pub(super) async fn start(&self, revision: &Revision, name: &str) -> Result<()> {
+        let mut body = self.fleet.new_child(&self.secret_metadata(&revision.origin), true);
+        body["metadata"]["annotations"][keys::MADE_FROM] = json!(revision.origin.to_string());
+        let secret = self.fleet.fleets.secrets.create(&self.fleet.beside(name), body).await?;
+        let member = Member::new(&self.fleet.meta().uid, Some(secret), None).context("the member has no Secret")?;
+        self.bring_up(revision, &member).await
+    }
+
+    /// Takes a member that has no pod the rest of the way.
+    pub(super) async fn bring_up(&self, revision: &Revision, member: &Member) -> Result<()> {
+        let (fleets, Some(secret)) = (self.fleet.fleets, &member.secret) else { return Ok(()) };
+        if member.data().is_empty() {
+            let Some(data) = self.pool.enroll(&member.seat).await? else {
+                // The answer to that registration was lost, and it cannot be asked for again.
+                return fleets.secrets.delete(secret).await.map(drop);
+            };
+            if let Err(error) = fleets.secrets.patch(secret, json!({"data": encoded(&data)})).await {
+                // If the Secret has gone meanwhile, nothing else would ever know of this registration.
+                if fleets
+                    .secrets
+                    .store
+                    .refresh(&secret.key())
+                    .await?
+                    .is_none_or(|it| it.meta.uid != secret.meta.uid || it.meta.is_deleting())
+                {
+                    self.pool.release(&member.seat).await?;
+                }
+                return Err(error);
+            }
+        }
+        let mut body = self.fleet.new_child(&self.pod_metadata(member, secret), false);
+        body["spec"] = revision.pod_spec(self.fleet, &member.name);
+        fleets.pods.create(&secret.key(), body).await.map(drop)
+    }
+
+    /// Brings labels and annotations up to date.
+    pub(super) async fn keep_up(&self, member: &Member) -> Result<()> {
+        let (fleets, Some(secret)) = (self.fleet.fleets, &member.secret) else { return Ok(()) };
+        fleets.secrets.keep(secret, &self.secret_metadata(&member.origin)).await?;
+        match &member.pod {
+            Some(pod) => fleets.pods.keep(pod, &self.pod_metadata(member, secret)).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The agent reloads its config once the kubelet has updated the file. The pod's new label prompts that.
+    pub(super) async fn rekey(&self, revision: &Revision, member: &Member) -> Result<()> {
+        let Some(secret) = &member.secret else { return Ok(()) };
+        let origin = Origin { credential: revision.origin.credential.clone(), ..member.origin.clone() };
+        let (data, annotations) =
+            (encoded(&self.pool.rekey(member.data())?), json!({keys::MADE_FROM: origin.to_string()}));
+        self.fleet
+            .fleets
+            .secrets
+            .patch(secret, json!({"metadata": {"annotations": annotations}, "data": data}))
+            .await
+            .map(drop)
+    }
+
+    /// Takes a retired member as far out as it can go for now. Returns when to ask again, if it was refused.
+    pub(super) async fn see_off(&self, member: &Member) -> Result<Option<Time>> {
+        let fleets = self.fleet.fleets;
+        let secret = match &member.secret {
+            Some(secret) => fleets.secrets.delete(secret).await?,
+            None => None,
+        };
+        if let Some(again_at) = self.release(member).await? {
+            return Ok(Some(again_at));
+        }
+        if let Some(pod) = &member.pod
+            && fleets.pods.delete(pod).await?.is_some()
+        {
+            return Ok(None);
+        }
+        if let Err(error) = self.pool.forget(&member.seat, &member.data()).await {
+            let mut knowledge = self.knowledge.lock();
+            knowledge.note(member).failures_to_forget += 1;
+            if knowledge.note(member).failures_to_forget < TRIES_TO_FORGET {
+                return Err(error);
+            }
+        }
+        match secret {
+            Some(secret) => let_go(&fleets.secrets.store, &secret, keys::FINALIZER).await.map(|()| None),
+            None => Ok(None),
+        }
+    }
+
+    async fn release(&self, member: &Member) -> Result<Option<Time>> {
+        let backoff = TimeDelta::from_std(self.fleet.fleets.shared.settings.pod_backoff).unwrap_or_default();
+        // The end of a job is nearly always heard of, so asking again is only a safety net.
+        let pause = if member.pod.is_some() && !member.life.has_ended() { backoff * 6 } else { backoff };
+        let (released, refused_at) = {
+            let mut knowledge = self.knowledge.lock();
+            (knowledge.note(member).released, knowledge.note(member).refused_at)
+        };
+        match refused_at.map(|at| at + pause) {
+            _ if released => return Ok(None),
+            Some(again_at) if Utc::now() < again_at => return Ok(Some(again_at)),
+            _ => {}
+        }
+        let released = self.pool.release(&member.seat).await? == Release::Done;
+        let (refused_at, mut knowledge) = ((!released).then(Utc::now), self.knowledge.lock());
+        let note = knowledge.note(member);
+        (note.released, note.refused_at) = (released, refused_at);
+        Ok(refused_at.map(|at| at + pause))
+    }
+
+    fn secret_metadata(&self, origin: &Origin) -> Value {
+        self.fleet.metadata_for([[(keys::REVISION.into(), origin.revision())].into(), BTreeMap::new()])
+    }
+
+    fn pod_metadata(&self, member: &Member, secret: &Arc<Object>) -> Value {
+        let given = self.fleet.spec.template.as_ref().and_then(|it| it.metadata.clone()).unwrap_or_default();
+        let (mut labels, mut annotations) = (given.labels.unwrap_or_default(), given.annotations.unwrap_or_default());
+        labels.insert(keys::REVISION.into(), member.origin.revision());
+        annotations.insert(keys::SECRET_UID.into(), secret.meta.uid.clone());
+        self.fleet.metadata_for([labels, annotations])
+    }
+}
+
+fn encoded(data: &Data) -> Value {
+    data.iter().map(|(key, value)| (key.clone(), Value::from(BASE64_STANDARD.encode(value)))).collect()
+}
+
+/// The error most worth showing: any other before a mere conflict.
+pub(super) fn worst<T>(results: Vec<Result<T>>) -> Option<anyhow::Error> {
+    results.into_iter().filter_map(Result::err).min_by_key(is_stale)
+}

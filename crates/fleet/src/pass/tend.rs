@@ -1,0 +1,226 @@
+//! The heart of a pass: gather the facts, ask the plan, and carry it out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+use futures::future::join_all;
+use longeron_core::Time;
+use longeron_kube::manager::Next;
+use parking_lot::Mutex;
+
+use super::{
+    access, muster,
+    roster::{Revision, Roster, worst},
+};
+use crate::{
+    Fleet, Reading,
+    listener::{Heard, Listening},
+    member::{Life, Member},
+    memory::Memory,
+    plan::{Goal, Plan, Size, Stage, Standing, Why, plan},
+    report::{Counts, Outcome},
+};
+
+/// How many members are acted on at once.
+const AT_ONCE: usize = 10;
+/// How many start in one pass, so that a long burst still follows demand.
+const PER_PASS: usize = 50;
+
+/// Only an error that leaves the members unknown is returned. Others are the fleet's trouble, and the rest goes on.
+pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(Outcome, Next)> {
+    let revision = prepare(fleet, memory).await;
+    let revision = fleet.bear(revision).flatten();
+    let heard = listen(fleet, memory, revision.is_some()).await;
+    let reading = heard.as_ref().and_then(|it| it.reading.as_ref());
+
+    let members = muster::members(fleet).await?;
+    memory.knowledge.keep_to(&members);
+    reading.into_iter().for_each(|(taken_at, reading)| memory.knowledge.learn(*taken_at, &reading.census));
+    let (mut standings, mut plan) = decide(fleet, memory, revision.as_ref(), reading, &members);
+    let is_unlisted =
+        |(member, it): (&Member, &Standing)| member.life == Life::Ready && it.stage == Stage::Starting && !it.leaving;
+    let is_choosing = plan.retire.iter().any(|(_, why)| *why != Why::Spent);
+    if revision.is_some()
+        && (is_choosing || memory.knowledge.census.is_none() || members.iter().zip(&standings).any(is_unlisted))
+    {
+        take_census(fleet, memory, &members).await;
+        (standings, plan) = decide(fleet, memory, revision.as_ref(), reading, &members);
+    }
+    let unlisted = members.iter().zip(&standings).filter(|it| is_unlisted(*it)).map(|(member, _)| member.born).max();
+    let refused_until =
+        carry_out(fleet, memory, revision.as_ref(), &members, &standings, &plan, reading.map(|it| &it.1)).await;
+
+    let members = muster::members(fleet).await?;
+    let standings = muster::standings(fleet, memory, revision.as_ref(), &members);
+    if revision.is_some() && access::is_user_s(fleet) && standings.iter().all(|it| !it.outdated) {
+        let revoked = access::revoke(fleet).await;
+        fleet.bear(revoked);
+    }
+    let demand = heard.map(|it| match (it.reading, it.trouble) {
+        (Some((_, reading)), _) => Ok(reading.queued),
+        (_, trouble) => Err(trouble.unwrap_or_else(|| "the listener has not started yet".into())),
+    });
+    let outcome = Outcome {
+        counts: Counts::of(&standings),
+        members: members.len(),
+        wanted: plan.wanted,
+        can_start: revision.is_some(),
+        failing_pod: revision.and_then(|revision| muster::failing_pod(&revision, &members, &standings)),
+        demand,
+        ..Outcome::default()
+    };
+    // Nothing tells of an agent's first contact, so it is asked after: often at first, and then ever less.
+    let (now, retry) = (Utc::now(), TimeDelta::from_std(fleet.retry()).unwrap_or_default());
+    let ask_at = unlisted.map(|born| now + ((now - born) / 10).clamp(retry / 2, retry * 30));
+    let again_at = [plan.again_at, refused_until, ask_at].into_iter().flatten().min();
+    Ok((outcome, again_at.map_or(Next::Sync, |at| Next::After((at - now).to_std().unwrap_or_default()))))
+}
+
+/// What new pods are made from. `None` for a fleet that is being deleted.
+async fn prepare(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<Option<Revision>> {
+    let connected = memory.pool.connect(fleet).await;
+    if fleet.meta().is_deleting() {
+        // Whatever turns out to need the connection says why there is none.
+        return Ok(None);
+    }
+    connected?;
+    let blueprint = memory.pool.ensure(fleet).await?;
+    let account = access::grant(fleet, blueprint.rules.as_ref()).await?;
+    let revision = Revision::new(fleet, blueprint, account);
+    fleet.status.revision = Some(revision.origin.revision());
+    Ok(Some(revision))
+}
+
+/// Keeps the right listener running, and returns its latest word. One that has lost its footing is left as it is.
+async fn listen(fleet: &mut Fleet<'_>, memory: &mut Memory, is_prepared: bool) -> Option<Heard> {
+    let (Size::Fixed(capacity) | Size::Elastic { max: capacity, .. }) = fleet.size;
+    let (wanted, trouble) = match is_prepared.then(|| memory.pool.listener(fleet)).transpose() {
+        Ok(wanted) => (wanted.flatten(), None),
+        Err(error) => (None, Some(format!("{error:#}"))),
+    };
+    let is_wrong = |it: &mut Listening| is_prepared && wanted.as_ref().is_none_or(|wanted| !it.stands_for(&**wanted));
+    if let Some(listening) = memory.listening.take_if(|it| fleet.meta().is_deleting() || is_wrong(it)) {
+        listening.stop().await;
+    }
+    if let Some(listener) = wanted.filter(|_| memory.listening.is_none()) {
+        memory.listening = Some(Listening::start(listener, &fleet.fleets.queue, fleet.object.key(), capacity));
+    }
+    let Some(listening) = &memory.listening else {
+        let is_missed = !fleet.meta().is_deleting() && (fleet.is_autoscaled() || fleet.status.listener.is_some());
+        return is_missed.then(|| Heard::down(trouble));
+    };
+    listening.set_capacity(capacity);
+    let (heard, shown) = (listening.heard(), fleet.status.listener.get_or_insert_default());
+    shown.started_at = shown.started_at.max(Some(listening.started_at));
+    shown.session_id = heard.session.clone().or(shown.session_id.take());
+    Some(heard)
+}
+
+fn decide(
+    fleet: &Fleet<'_>,
+    memory: &mut Memory,
+    revision: Option<&Revision>,
+    reading: Option<&(Time, Reading)>,
+    members: &[Member],
+) -> (Vec<Standing>, Plan) {
+    let standings = muster::standings(fleet, memory, revision, members);
+    let jobs =
+        reading.filter(|_| revision.is_some()).map(|(taken_at, reading)| memory.knowledge.jobs(*taken_at, reading));
+    memory.listening.iter().filter(|_| memory.knowledge.is_discounting()).for_each(Listening::want_next);
+    let size = if fleet.meta().is_deleting() { Size::Fixed(0) } else { fleet.size };
+    let cooldown = TimeDelta::from_std(fleet.fleets.shared.settings.scale_down_delay).unwrap_or_default();
+    let plan = plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown }, &standings, Utc::now());
+    (standings, plan)
+}
+
+async fn take_census(fleet: &mut Fleet<'_>, memory: &mut Memory, members: &[Member]) {
+    let (agents, now) = (members.iter().map(|member| memory.pool.agent(&member.seat)).collect(), Utc::now());
+    let census = memory.pool.census(&agents).await;
+    if let Some(census) = fleet.bear(census).flatten() {
+        memory.knowledge.learn(now, &census);
+    }
+}
+
+/// Returns when to ask again about a member that the CI server would not let go.
+async fn carry_out(
+    fleet: &mut Fleet<'_>,
+    memory: &mut Memory,
+    revision: Option<&Revision>,
+    members: &[Member],
+    standings: &[Standing],
+    plan: &Plan,
+    reading: Option<&Reading>,
+) -> Option<Time> {
+    let roster = Roster { fleet, pool: &*memory.pool, knowledge: Mutex::new(&mut memory.knowledge) };
+    let retired: BTreeSet<_> = plan.retire.iter().map(|(place, _)| *place).collect();
+    let (leaving, staying): (Vec<_>, Vec<_>) =
+        (0..members.len()).partition(|it| standings[*it].leaving || retired.contains(it));
+    let (unborn, born): (Vec<_>, Vec<_>) = staying.iter().partition(|it| standings[**it].stage == Stage::Unborn);
+    let mut errors = Vec::new();
+    // Jobs are waiting, so new pods come first.
+    if let Some(revision) = revision {
+        let taken: BTreeSet<_> = members.iter().map(|member| &member.name).collect();
+        let free = revision.names(&fleet.meta().name).filter(|name| !taken.contains(name));
+        let names: Vec<_> = free.take(plan.start.min(PER_PASS)).collect();
+        let mut waits = waits(reading, staying.iter().filter(|it| !standings[**it].busy).count());
+        let started = async {
+            until_error(&unborn, |place| roster.bring_up(revision, &members[*place])).await?;
+            for names in names.chunks(AT_ONCE) {
+                until_error(names, |name| roster.start(revision, name)).await?;
+                let (metrics, kind) = (&fleet.fleets.shared.metrics, &fleet.resource().kind);
+                waits
+                    .by_ref()
+                    .take(names.len())
+                    .for_each(|at| metrics.waited(kind, &fleet.object.key(), Utc::now() - at));
+            }
+            anyhow::Ok(())
+        };
+        errors.extend(started.await.err());
+        errors.extend(until_error(&plan.rekey, |place| roster.rekey(revision, &members[*place])).await.err());
+    }
+    let mut refused_until = Vec::new();
+    for places in leaving.chunks(AT_ONCE) {
+        let results = join_all(places.iter().map(|place| roster.see_off(&members[*place]))).await;
+        refused_until.extend(results.iter().flatten().flatten());
+        errors.extend(worst(results));
+    }
+    let untouched: Vec<usize> = born.into_iter().filter(|place| !plan.rekey.contains(place)).collect();
+    errors.extend(until_error(&untouched, |place| roster.keep_up(&members[*place])).await.err());
+    announce(fleet, members, plan).await;
+    errors.into_iter().for_each(|error| fleet.complain(error));
+    refused_until.into_iter().min()
+}
+
+/// Since when the jobs have waited that the `spare` pods will not take, longest first.
+fn waits(reading: Option<&Reading>, spare: usize) -> impl Iterator<Item = Time> + use<> {
+    let mut times = reading.map(|it| it.queued_at.clone()).unwrap_or_default();
+    times.sort();
+    times.into_iter().skip(spare)
+}
+
+/// Acts on a few at a time. What fails for one, such as a quota, would fail for the rest.
+async fn until_error<'a, T, F: Future<Output = Result<()>>>(items: &'a [T], act: impl Fn(&'a T) -> F) -> Result<()> {
+    for items in items.chunks(AT_ONCE) {
+        worst(join_all(items.iter().map(&act)).await).map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+/// Records an Event for each revision that this pass has put out of service.
+async fn announce(fleet: &Fleet<'_>, members: &[Member], plan: &Plan) {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (member, why) in plan.retire.iter().map(|(place, why)| (&members[*place], why)) {
+        let secret = fleet.fleets.secrets.store.get(&fleet.beside(&member.name));
+        let why = match why {
+            _ if fleet.meta().is_deleting() || secret.is_some_and(|it| !it.meta.is_deleting()) => continue,
+            Why::Superseded => "a newer one has taken over",
+            Why::LockedOut => "the runner has a new token",
+            Why::Spent | Why::Surplus => continue,
+        };
+        *counts.entry((member.origin.revision(), why)).or_default() += 1;
+    }
+    for ((revision, why), count) in counts {
+        fleet.notify("RevisionRetired", format!("Draining {count} pods of revision {revision}, since {why}")).await;
+    }
+}

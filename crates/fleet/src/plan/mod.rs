@@ -1,0 +1,178 @@
+//! Decides which members start and which retire. No I/O, no clock.
+
+use chrono::TimeDelta;
+use longeron_core::Time;
+
+/// A registration that no pod has used for this long is made afresh, since it may have lapsed.
+const SHELF_LIFE: TimeDelta = TimeDelta::minutes(10);
+
+/// How many pods the spec asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Size {
+    Fixed(usize),
+    Elastic { min: usize, max: usize },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Goal {
+    pub(crate) size: Size,
+    /// Jobs that wait or run. `None` if that is not known, which never means none.
+    pub(crate) jobs: Option<usize>,
+    /// Whether there is anything to make a pod from.
+    pub(crate) can_start: bool,
+    /// How long a new pod is spared when demand falls.
+    pub(crate) cooldown: TimeDelta,
+}
+
+/// How far a member has come, with the cheapest to lose first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    /// Its one job is over.
+    Finished,
+    /// It has no pod.
+    Unborn,
+    /// It keeps its place until `retry_at`, which is the backoff. With `None` it stops its revision.
+    Failed {
+        retry_at: Option<Time>,
+    },
+    Starting,
+    Available,
+}
+
+/// What the plan needs to know of a member.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    pub(crate) stage: Stage,
+    pub(crate) born: Time,
+    pub(crate) busy: bool,
+    /// Whether it was made from another template.
+    pub(crate) outdated: bool,
+    /// Whether its token has been replaced, so that it gets no more jobs.
+    pub(crate) locked_out: bool,
+    /// Whether it has been retired, which cannot be taken back.
+    pub(crate) leaving: bool,
+}
+
+impl Standing {
+    pub(crate) fn is_current(&self) -> bool {
+        !self.outdated && !self.locked_out
+    }
+
+    fn is_halted(&self) -> bool {
+        self.stage == Stage::Failed { retry_at: None } && self.is_current()
+    }
+
+    fn is_spent(&self, now: Time) -> bool {
+        match self.stage {
+            Stage::Finished => true,
+            Stage::Unborn => !self.is_current() || now - self.born > SHELF_LIFE,
+            Stage::Failed { retry_at } => !self.is_current() || retry_at.is_some_and(|at| at <= now),
+            Stage::Starting | Stage::Available => false,
+        }
+    }
+
+    /// Whether it counts against the maximum. An idle agent with a dead token can take minutes to notice a signal.
+    fn takes_room(&self) -> bool {
+        !self.leaving || self.busy || !(self.stage == Stage::Unborn || self.locked_out)
+    }
+}
+
+/// Why a member retires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Why {
+    Spent,
+    Surplus,
+    Superseded,
+    LockedOut,
+}
+
+/// What to do. Members are named by their place in the list.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Plan {
+    /// How many members there should be.
+    pub(crate) wanted: usize,
+    pub(crate) start: usize,
+    pub(crate) retire: Vec<(usize, Why)>,
+    /// Old members that must go on serving, and so need the new token.
+    pub(crate) rekey: Vec<usize>,
+    /// When the passing of time alone changes the plan.
+    pub(crate) again_at: Option<Time>,
+}
+
+type Placed<'a> = (usize, &'a Standing);
+
+pub(crate) fn plan(goal: &Goal, members: &[Standing], now: Time) -> Plan {
+    let staying = members.iter().enumerate().filter(|(_, it)| !it.leaving);
+    let (spent, mut active): (Vec<_>, Vec<_>) = staying.partition(|(_, it)| it.is_spent(now));
+    active.sort_by_key(|(_, it)| (it.busy, it.stage, it.born));
+    let mut plan = Plan::default();
+    plan.retire_all(spent, Why::Spent);
+    for (_, member) in &active {
+        if let Stage::Failed { retry_at: Some(at) } = member.stage {
+            plan.look_again(at);
+        }
+    }
+    let is_halted = active.iter().any(|(_, it)| it.is_halted());
+    match goal.size {
+        Size::Fixed(wanted) => plan.fixed(wanted, active),
+        Size::Elastic { min, max } => plan.elastic(goal, [min, max], members, active, now),
+    }
+    if is_halted || !goal.can_start {
+        plan.start = 0;
+    }
+    plan
+}
+
+impl Plan {
+    fn retire_all<'a>(&mut self, members: impl IntoIterator<Item = Placed<'a>>, why: Why) {
+        self.retire.extend(members.into_iter().map(|(place, _)| (place, why)));
+    }
+
+    fn look_again(&mut self, at: Time) {
+        self.again_at = Some(self.again_at.map_or(at, |known| known.min(at)));
+    }
+
+    /// Old members serve until all the new ones can, so the fleet may surge to twice its size.
+    fn fixed(&mut self, wanted: usize, active: Vec<Placed<'_>>) {
+        let (mut old, new): (Vec<_>, Vec<_>) = active.into_iter().partition(|(_, it)| it.outdated);
+        let (locked_out, mut new): (Vec<_>, Vec<_>) = new.into_iter().partition(|(_, it)| it.locked_out);
+        self.retire_all(locked_out, Why::LockedOut);
+        (self.wanted, self.start) = (wanted, wanted.saturating_sub(new.len()));
+        self.retire_all(new.drain(..new.len().saturating_sub(wanted)), Why::Surplus);
+        if new.iter().filter(|(_, it)| it.stage == Stage::Available).count() == wanted {
+            return self.retire_all(old, Why::Superseded);
+        }
+        self.retire_all(old.drain(..old.len().saturating_sub(wanted)), Why::Surplus);
+        self.rekey = old.iter().filter(|(_, it)| it.locked_out).map(|(place, _)| *place).collect();
+    }
+
+    /// Busy members are left to finish, and nothing starts until there is room for it.
+    fn elastic(&mut self, goal: &Goal, [min, max]: [usize; 2], all: &[Standing], active: Vec<Placed<'_>>, now: Time) {
+        let draining = all.iter().filter(|it| it.leaving && it.busy).count();
+        self.wanted = goal.jobs.map_or(active.len() + draining, |jobs| min.saturating_add(jobs)).max(min).min(max);
+        let (busy, idle): (Vec<_>, Vec<_>) = active.into_iter().partition(|(_, it)| it.busy);
+        let (locked_out, idle): (Vec<_>, Vec<_>) = idle.into_iter().partition(|(_, it)| it.locked_out);
+        // With no reading, a pod that looks idle may have a job.
+        let (old, mut idle): (Vec<_>, Vec<_>) =
+            idle.into_iter().partition(|(_, it)| it.outdated && goal.jobs.is_some());
+        self.retire_all(locked_out, Why::LockedOut);
+        self.retire_all(old, Why::Superseded);
+
+        let serving = draining + busy.len() + idle.len();
+        let room = max.saturating_sub(all.iter().filter(|it| it.takes_room()).count());
+        self.start = self.wanted.saturating_sub(serving).min(room);
+
+        let ripe_at = |it: &Standing| if it.stage == Stage::Unborn { now } else { it.born + goal.cooldown };
+        idle.retain(|(_, it)| !it.is_halted());
+        idle.sort_by_key(|(_, it)| ripe_at(it).max(now));
+        for (count, (place, member)) in idle.into_iter().take(serving.saturating_sub(self.wanted)).enumerate() {
+            match ripe_at(member) {
+                at if at > now && serving - count <= max => self.look_again(at),
+                _ => self.retire.push((place, Why::Surplus)),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

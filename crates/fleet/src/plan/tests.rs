@@ -1,0 +1,147 @@
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::{Stage::*, *};
+
+const COOLDOWN: TimeDelta = TimeDelta::seconds(60);
+
+fn at(seconds: i64) -> Time {
+    Time::from_timestamp(seconds, 0).unwrap()
+}
+
+fn member(stage: Stage, born: i64) -> Standing {
+    Standing { stage, born: at(born), busy: false, outdated: false, locked_out: false, leaving: false }
+}
+
+fn goal(size: Size, jobs: Option<usize>) -> Goal {
+    Goal { size, jobs, can_start: true, cooldown: COOLDOWN }
+}
+
+fn retired(plan: &Plan) -> Vec<usize> {
+    plan.retire.iter().map(|(place, _)| *place).collect()
+}
+
+#[test]
+fn the_unstarted_go_first_then_the_oldest_idle_and_the_busy_last() {
+    let busy = Standing { busy: true, ..member(Available, 0) };
+    let members = [busy, member(Available, 2), member(Available, 1), member(Starting, 3), member(Unborn, 4)];
+    assert_eq!(retired(&plan(&goal(Size::Fixed(0), None), &members, at(5))), [4, 3, 2, 1, 0]);
+}
+
+#[test]
+fn an_old_pod_that_must_go_on_serving_gets_the_new_token() {
+    let old = Standing { outdated: true, locked_out: true, ..member(Available, 0) };
+    let plan = plan(&goal(Size::Fixed(1), None), &[old, Standing { locked_out: true, ..member(Starting, 1) }], at(2));
+    assert_eq!((plan.rekey, plan.retire, plan.start), (vec![0], vec![(1, Why::LockedOut)], 1));
+}
+
+#[test]
+fn a_failed_pod_keeps_its_place_until_its_backoff_ends() {
+    let members = [member(Failed { retry_at: Some(at(5)) }, 0)];
+    let [before, after] = [4, 5].map(|now| plan(&goal(Size::Fixed(1), None), &members, at(now)));
+    assert_eq!((before.start, retired(&before), before.again_at), (0, vec![], Some(at(5))));
+    assert_eq!((after.start, retired(&after)), (1, vec![0]));
+}
+
+#[test]
+fn a_fatal_exit_stops_its_own_revision_only() {
+    let (halted, goal) = (member(Failed { retry_at: None }, 0), goal(Size::Elastic { min: 0, max: 5 }, Some(3)));
+    assert_eq!(plan(&goal, &[halted], at(999)).start, 0);
+    assert_eq!(plan(&goal, &[Standing { outdated: true, ..halted }], at(999)).start, 3);
+}
+
+#[test]
+fn a_new_pod_outlasts_a_lull_but_not_a_lower_maximum() {
+    let members = [member(Available, 0), member(Available, 10)];
+    let lull = plan(&goal(Size::Elastic { min: 0, max: 2 }, Some(0)), &members, at(60));
+    assert_eq!((retired(&lull), lull.again_at), (vec![0], Some(at(70))));
+    assert_eq!(retired(&plan(&goal(Size::Elastic { min: 0, max: 1 }, Some(0)), &members, at(20))), [0]);
+}
+
+fn any_members() -> impl Strategy<Value = Vec<Standing>> {
+    let failed = (0..200_i64).prop_map(|seconds| Failed { retry_at: Some(at(seconds)) });
+    let stage = prop_oneof![Just(Finished), Just(Unborn), failed, Just(Starting), Just(Available), Just(Available)];
+    let one =
+        (stage, 0..100_i64, any::<[bool; 4]>()).prop_map(|(stage, born, [busy, outdated, locked_out, leaving])| {
+            Standing { busy: busy && stage >= Starting, outdated, locked_out, leaving, ..member(stage, born) }
+        });
+    prop::collection::vec(one, 0..12)
+}
+
+fn any_elastic() -> impl Strategy<Value = Size> {
+    (0..4_usize, 0..8_usize).prop_map(|(min, more)| Size::Elastic { min, max: min + more })
+}
+
+/// The members once the plan has been carried out, and before any has left or started.
+fn carried_out(plan: &Plan, members: &[Standing], now: Time) -> Vec<Standing> {
+    let mut members = members.to_vec();
+    plan.retire.iter().for_each(|(place, _)| members[*place].leaving = true);
+    plan.rekey.iter().for_each(|place| members[*place].locked_out = false);
+    members.extend(vec![member(Starting, now.timestamp()); plan.start]);
+    members
+}
+
+fn count(members: &[Standing], test: impl Fn(&Standing) -> bool) -> usize {
+    members.iter().filter(|it| test(it)).count()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Default::default() })]
+
+    #[test]
+    fn a_deployment_never_gives_up_capacity_that_it_needs(wanted in 0..6_usize, members in any_members()) {
+        let plan = plan(&goal(Size::Fixed(wanted), None), &members, at(100));
+        let after = carried_out(&plan, &members, at(100));
+        let can_serve = |it: &Standing| it.stage == Available && !it.leaving && (it.outdated || !it.locked_out);
+        let busy_starters = count(&members, |it| it.busy && it.stage == Starting);
+        prop_assert!(count(&after, can_serve) + busy_starters >= count(&members, can_serve).min(wanted));
+        prop_assert_eq!(count(&after, |it| !it.leaving && it.is_current()), wanted);
+        prop_assert!(count(&after, |it| !it.leaving) <= 2 * wanted);
+    }
+
+    #[test]
+    fn an_autoscaler_spares_the_busy_and_keeps_to_its_maximum(
+        size in any_elastic(), jobs in prop::option::of(0..12_usize), members in any_members(),
+    ) {
+        let Size::Elastic { min, max } = size else { unreachable!() };
+        let plan = plan(&goal(size, jobs), &members, at(100));
+        let after = carried_out(&plan, &members, at(100));
+        prop_assert!(retired(&plan).iter().all(|place| !members[*place].busy));
+        if plan.start > 0 {
+            prop_assert!(count(&members, Standing::takes_room) + plan.start <= max);
+            let limit = jobs.map_or(max, |jobs| min + jobs);
+            prop_assert!(count(&after, |it| !it.leaving || it.busy) <= limit);
+        }
+    }
+
+    #[test]
+    fn unknown_demand_takes_no_working_pod_away(size in any_elastic(), members in any_members()) {
+        let Size::Elastic { max, .. } = size else { unreachable!() };
+        prop_assume!(members.len() <= max);
+        let plan = plan(&goal(size, None), &members, at(100));
+        prop_assert!(plan.retire.iter().all(|(_, why)| matches!(why, Why::Spent | Why::LockedOut)));
+    }
+
+    #[test]
+    fn any_fleet_comes_to_rest_at_its_size(
+        size in prop_oneof![(0..6_usize).prop_map(Size::Fixed), any_elastic()],
+        jobs in 0..12_usize,
+        mut members in any_members(),
+    ) {
+        let goal = goal(size, Some(jobs));
+        for now in (1..6).map(|round| at(round * 100)) {
+            members = carried_out(&plan(&goal, &members, now), &members, now);
+            // Then pods start or go, and jobs end.
+            members.retain(|it| !it.leaving);
+            for it in &mut members {
+                (it.busy, it.stage) = (false, if matches!(it.stage, Unborn | Starting) { Available } else { it.stage });
+            }
+        }
+        let wanted = match size {
+            Size::Fixed(wanted) => wanted,
+            Size::Elastic { min, max } => (min + jobs).min(max),
+        };
+        prop_assert_eq!(plan(&goal, &members, at(600)), Plan { wanted, ..Plan::default() });
+        prop_assert_eq!(count(&members, |it| it.is_current() && it.stage == Available), wanted);
+        prop_assert_eq!(members.len(), wanted);
+    }
+}

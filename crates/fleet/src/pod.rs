@@ -1,0 +1,78 @@
+//! Lays a user's pod template over a back end's defaults.
+
+use serde_json::{Map, Value, json};
+
+/// The name of the agent's container.
+pub const RUNNER: &str = "runner";
+
+/// The lists whose items are matched by name. Any other field that the template gives replaces the default whole.
+const CONTAINERS: [&str; 2] = ["containers", "initContainers"];
+const OTHERS: [&str; 3] = ["env", "volumeMounts", "volumes"];
+
+/// A container's `securityContext` that meets the Pod Security Standard `restricted`.
+pub fn unprivileged(user: u32) -> Value {
+    json!({
+        "runAsNonRoot": true,
+        "runAsUser": user,
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
+/// The pod's spec. What has the wrong shape is passed on, for the API server to name.
+pub(crate) fn render(mut spec: Value, template: Option<&Map<String, Value>>, one_job: bool) -> Value {
+    overlay(&mut spec, template.into_iter().flatten());
+    if one_job {
+        // Another run of the container would be another job, or a registration that has been used.
+        spec["restartPolicy"] = json!("Never");
+    }
+    spec
+}
+
+fn overlay<'a>(base: &mut Value, given: impl IntoIterator<Item = (&'a String, &'a Value)>) {
+    for (field, value) in given {
+        let is_containers = CONTAINERS.contains(&field.as_str());
+        match (&mut base[field], value) {
+            (Value::Array(defaults), Value::Array(items)) if is_containers || OTHERS.contains(&field.as_str()) => {
+                let known = defaults.len();
+                for item in items {
+                    match (defaults[..known].iter_mut().find(|it| it["name"] == item["name"]), item.as_object()) {
+                        (Some(default), Some(fields)) if is_containers => overlay(default, fields),
+                        // One volume may be mounted twice.
+                        (Some(default), _) if default["mountPath"] == item["mountPath"] => default.clone_from(item),
+                        _ => defaults.push(item.clone()),
+                    }
+                }
+            }
+            (default, _) => default.clone_from(value),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rendered(template: Value) -> Value {
+        let env = json!([{"name": "A", "valueFrom": {}}, {"name": "B", "value": "b"}]);
+        let runner = json!({"name": RUNNER, "image": "ours", "args": ["run"], "env": env, "securityContext": {"a": 1}});
+        render(json!({"containers": [runner]}), template.as_object(), true)
+    }
+
+    #[test]
+    fn the_template_wins_and_the_rest_of_the_defaults_stay() {
+        let runner =
+            json!({"name": RUNNER, "image": "theirs", "env": [{"name": "A", "value": "a"}], "securityContext": {}});
+        let spec = rendered(json!({"containers": [{"name": "sidecar"}, runner], "restartPolicy": "Always"}));
+        let env = json!([{"name": "A", "value": "a"}, {"name": "B", "value": "b"}]);
+        let runner = json!({"name": RUNNER, "image": "theirs", "args": ["run"], "env": env, "securityContext": {}});
+        assert_eq!(spec, json!({"containers": [runner, {"name": "sidecar"}], "restartPolicy": "Never"}));
+    }
+
+    #[test]
+    fn nonsense_is_passed_on() {
+        assert_eq!(rendered(json!({"containers": 7}))["containers"], 7);
+        assert_eq!(rendered(json!({"containers": ["x", {"name": RUNNER, "env": [[]]}]}))["containers"][1], "x");
+    }
+}

@@ -1,0 +1,220 @@
+//! A fault at every write that the controller makes to Kubernetes, GitLab or GitHub.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use longeron_testkit::conformance::{Controller, External, Faults, Scenario, Stage};
+use serde_json::{Value, json};
+use sim_gitlab::{ADMIN_TOKEN, Owner, PROJECT_ID};
+
+use super::support::{AUTOSCALED, DEPLOYMENT, Fleet, Kubelet, LONG, running_image, secret};
+use crate::{
+    objects::items,
+    stack::{PROJECT_RUNNERS, Stack},
+    team::Team,
+};
+
+/// The least that `docs/guarantees.md` claims.
+const FAULT_POINTS: usize = 250;
+const LANES: usize = 4;
+/// Three times the controller's first backoff.
+const BEAT: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Story {
+    /// A `RunnerDeployment` on GitLab gets another image.
+    Rollout,
+    /// A job comes for an `AutoscalingRunnerSet` on GitLab.
+    GitLabScaleUp,
+    /// A new `AutoscalingRunnerSet` on GitHub is registered, and a job comes for it.
+    GitHubScaleUp,
+    /// One with an idle pod is deleted.
+    GitHubDelete,
+}
+
+/// The controller watches every namespace, so each lane has a cluster of its own.
+struct Lane {
+    stack: Stack,
+    namespace: String,
+    _kubelet: Kubelet,
+}
+
+impl Lane {
+    async fn open() -> Result<Self> {
+        let stack = Stack::idle().await?;
+        let namespace = Team::new(&stack).await?.namespace;
+        stack.apply(&secret(&namespace, "github", json!({"github_token": sim_github::TOKEN}))).await?;
+        Ok(Self { _kubelet: Kubelet::start(&stack, &namespace)?, stack, namespace })
+    }
+}
+
+struct Run {
+    lane: Arc<Lane>,
+    story: Story,
+    gitlab: sim_gitlab::Sim,
+    github: sim_github::Sim,
+    /// The simulator's address, as the controller and the pods know it.
+    url: String,
+}
+
+impl Run {
+    async fn new(lane: Arc<Lane>, story: Story) -> Result<Self> {
+        Ok(Self {
+            lane,
+            story,
+            gitlab: sim_gitlab::Sim::start().await?,
+            github: sim_github::Sim::start().await?,
+            url: String::new(),
+        })
+    }
+
+    fn fleet(&self) -> Fleet<'_> {
+        Fleet::new(
+            &self.lane.stack,
+            &self.lane.namespace,
+            if self.story == Story::Rollout { DEPLOYMENT } else { AUTOSCALED },
+            "ci",
+        )
+    }
+
+    fn is_on_github(&self) -> bool {
+        matches!(self.story, Story::GitHubScaleUp | Story::GitHubDelete)
+    }
+
+    fn on_github(&self, spare: usize) -> Value {
+        json!({"minRunners": spare, "github": {"configUrl": format!("{}/acme", self.url), "credentialsSecretRef": {"name": "github"}}})
+    }
+
+    /// Writes what the provider would, since its own requests are not to go through the proxy.
+    async fn register_in_gitlab(&self) -> Result<()> {
+        let (Lane { stack, namespace, .. }, runner) =
+            (&*self.lane, self.gitlab.add_runner(Some(Owner::Project(PROJECT_ID))));
+        let config = Team { namespace: namespace.clone(), gitlab: self.gitlab.clone() }.config("default");
+        stack.patch(&config, json!({"spec": {"baseURL": self.url}})).await?;
+        stack.apply(&secret(namespace, "build", json!({"token": runner.token}))).await?;
+        let reference = json!({"kind": "ProviderConfig", "name": "default"});
+        let spec =
+            json!({"forProvider": {}, "providerConfigRef": reference, "writeConnectionSecretToRef": {"name": "build"}});
+        stack.apply(&json!({"apiVersion": PROJECT_RUNNERS, "kind": "Runner", "metadata": {"name": "build", "namespace": namespace}, "spec": spec})).await?;
+        let ready = json!({"type": "Ready", "status": "True", "reason": "Available", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let status = json!({"status": {"conditions": [ready], "atProvider": {"id": runner.id}, "external": {"server": self.url}}});
+        stack.cluster.patch_status(PROJECT_RUNNERS, "Runner", Some(namespace), "build", status).await.map(drop)
+    }
+}
+
+fn is_write(method: &str, path: &str) -> bool {
+    let is_agent_s = path.starts_with("/api/v4/jobs") || path.starts_with("/-/");
+    let only_asks = path.starts_with("/api/v3/") || path.ends_with("/graphql");
+    method != "GET" && !is_agent_s && !only_asks
+}
+
+impl Scenario for Run {
+    fn controllers(&self, _: &Stage) -> Vec<Controller<'_>> {
+        let program = &self.lane.stack.composites;
+        let mut command = program.command();
+        // A create that got no answer is searched for until 90 of these have passed.
+        command.arg("--retry=20ms");
+        vec![Controller::new(program.name, &program.identity, command)]
+    }
+
+    fn external(&self) -> Result<Option<External>> {
+        External::http(&if self.is_on_github() { self.github.url().into() } else { self.gitlab.url() }, is_write)
+            .map(Some)
+    }
+
+    async fn prepare(&mut self, stage: &Stage) -> Result<()> {
+        self.url = stage.external_url().context("there is no proxy")?.into();
+        self.github.configure(|it| (it.public_url, it.session_lingers) = (self.url.clone(), BEAT * 2));
+        let (spec, pods) = match self.story {
+            Story::GitHubScaleUp => return Ok(()),
+            Story::GitHubDelete => (self.on_github(1), 1),
+            Story::Rollout | Story::GitLabScaleUp => {
+                self.register_in_gitlab().await?;
+                (json!({"gitlab": {"runnerRef": {"name": "build"}}}), usize::from(self.story == Story::Rollout))
+            }
+        };
+        self.fleet().apply(spec).await?;
+        stage.await_quiet(BEAT, async || self.fleet().check_running(pods).await).await.map(drop)
+    }
+
+    async fn begin(&self) -> Result<()> {
+        match self.story {
+            Story::Rollout => self.fleet().edit(json!({"template": running_image("next")})).await,
+            Story::GitLabScaleUp => Ok(_ = self.gitlab.add_job(PROJECT_ID, &[], LONG)),
+            Story::GitHubScaleUp => self.fleet().apply(self.on_github(0)).await,
+            Story::GitHubDelete => self.lane.stack.remove(&self.fleet().object).await,
+        }
+    }
+
+    async fn ending(&self) -> Result<Value> {
+        let (fleet, sets) = (self.fleet(), self.github.sets());
+        if let (Story::GitHubScaleUp, [set], []) = (self.story, &sets[..], &self.github.jobs()[..]) {
+            self.github.add_job(set.id, LONG);
+        }
+        let (status, secrets) = match self.story {
+            Story::GitHubDelete => fleet.check_gone().await.map(|()| (Value::Null, 0))?,
+            _ => (fleet.check_running(1).await?["status"].take(), fleet.children_of("Secret").await?.len()),
+        };
+        let is_busy = self.gitlab.jobs().iter().all(|job| job.taken_by.is_some())
+            && self.github.jobs().iter().all(|job| job.runner.is_some());
+        ensure!(is_busy && status["queuedJobs"].as_u64().unwrap_or_default() == 0, "the job is waiting");
+        let managers: Vec<_> =
+            self.gitlab.runners().iter().map(|runner| (runner.resets, runner.managers.len())).collect();
+        let sessions: Vec<_> = self.github.sets().iter().map(|set| set.session.is_some()).collect();
+        Ok(
+            json!({"secrets": secrets, "managers": managers, "sessions": sessions, "registrations": self.github.runners().len()}),
+        )
+    }
+
+    async fn review(&self) -> Result<Vec<(&'static str, String)>> {
+        let fleet = self.fleet();
+        let objects = json!([self.lane.stack.find(&fleet.object).await?, fleet.pods().await?]);
+        Ok(vec![("an Event", json!(fleet.events().await?).to_string()), ("the fleet or a pod", objects.to_string())])
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        let configs = self.github.runners().into_iter().map(|runner| runner.config);
+        [ADMIN_TOKEN, "glrt-", sim_github::TOKEN, "eyJ0eXAi", "queue_"]
+            .map(String::from)
+            .into_iter()
+            .chain(configs)
+            .collect()
+    }
+
+    async fn clean_up(&self) -> Result<()> {
+        let (Lane { stack, namespace, .. }, fleet) = (&*self.lane, self.fleet());
+        let left =
+            stack.find(&fleet.object).await?.into_iter().chain(fleet.children().await?).chain(fleet.events().await?);
+        try_join_all(left.map(async |object| {
+            if !items(&object["metadata"]["finalizers"]).is_empty() {
+                stack.patch(&object, json!({"metadata": {"finalizers": null}})).await?;
+            }
+            if object["kind"] == "Pod" {
+                // The kubelet then kills the agent, which would otherwise wait for its job.
+                stack
+                    .cluster
+                    .patch_status(
+                        "v1",
+                        "Pod",
+                        Some(namespace),
+                        crate::objects::name(&object),
+                        json!({"status": {"phase": "Failed"}}),
+                    )
+                    .await?;
+            }
+            stack.remove(&object).await
+        }))
+        .await?;
+        stack.patch(&secret(namespace, "github", json!({})), json!({"metadata": {"finalizers": null}})).await
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fleet_survives_every_fault_in_rollout_scale_up_and_deletion() -> Result<()> {
+    let stories = [Story::Rollout, Story::GitLabScaleUp, Story::GitHubScaleUp, Story::GitHubDelete];
+    let report = Faults::new(BEAT).writes_vary().run(&stories, LANES, Lane::open, Run::new).await?;
+    println!("{report}");
+    ensure!(report.fault_points >= FAULT_POINTS, "only {} fault points were checked", report.fault_points);
+    Ok(())
+}

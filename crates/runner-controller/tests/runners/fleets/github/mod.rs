@@ -1,0 +1,4 @@
+mod access;
+mod scale_set;
+mod scaling;
+mod session;

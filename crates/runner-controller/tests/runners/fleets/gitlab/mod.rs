@@ -1,0 +1,4 @@
+mod children;
+mod network;
+mod rollout;
+mod scaling;

@@ -1,0 +1,10 @@
+//! `RunnerDeployment` and `AutoscalingRunnerSet`.
+//!
+//! "ARC n" above a test names the behaviours that it adapts, of the 40 in `behaviours.rs`.
+
+mod behaviours;
+mod faults;
+mod github;
+mod gitlab;
+mod operating;
+mod support;

@@ -1,0 +1,198 @@
+//! One fleet, and everything that comes of it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use longeron_testkit::{eventually, that};
+use serde_json::{Value, json};
+
+use crate::{
+    objects::{check_condition, items, name},
+    stack::{POOLS, Stack},
+};
+
+pub(crate) const DEPLOYMENT: &str = "RunnerDeployment";
+pub(crate) const AUTOSCALED: &str = "AutoscalingRunnerSet";
+/// Several polls, backoffs and scale-down delays.
+pub(crate) const QUIET: Duration = Duration::from_millis(2500);
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+const CHILDREN: [(&str, &str); 5] =
+    [("v1", "Pod"), ("v1", "Secret"), ("v1", "ServiceAccount"), (RBAC, "Role"), (RBAC, "RoleBinding")];
+
+pub(crate) struct Fleet<'a> {
+    pub(crate) stack: &'a Stack,
+    /// Its manifest, with no spec.
+    pub(crate) object: Value,
+}
+
+/// Waits for something that needs no request to see.
+pub(crate) async fn until(what: &str, condition: impl Fn() -> bool) -> Result<()> {
+    eventually(what, async || that(condition())).await
+}
+
+/// Their UIDs too, since a pod's name can be used again.
+pub(crate) fn names(objects: &[Value]) -> Vec<String> {
+    objects.iter().map(|it| format!("{} {}", name(it), it["metadata"]["uid"])).collect()
+}
+
+impl<'a> Fleet<'a> {
+    pub(crate) fn new(stack: &'a Stack, namespace: &str, kind: &str, name: &str) -> Self {
+        Self {
+            stack,
+            object: json!({"apiVersion": POOLS, "kind": kind, "metadata": {"name": name, "namespace": namespace}}),
+        }
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        self.object["metadata"]["namespace"].as_str().unwrap_or_default()
+    }
+
+    pub(crate) async fn apply(&self, spec: Value) -> Result<()> {
+        let mut manifest = self.object.clone();
+        manifest["spec"] = spec;
+        self.stack.apply(&manifest).await
+    }
+
+    /// Merges `spec` into its spec.
+    pub(crate) async fn edit(&self, spec: Value) -> Result<()> {
+        self.stack.patch(&self.object, json!({"spec": spec})).await
+    }
+
+    pub(crate) async fn get(&self) -> Result<Value> {
+        self.stack.get(&self.object).await
+    }
+
+    pub(crate) async fn says(&self, type_: &str, status: &str, text: &str) -> Result<()> {
+        self.stack.condition(&self.object, type_, status, text).await
+    }
+
+    /// Waits until it is Pending, with `text` in the reason or message of `Ready`.
+    pub(crate) async fn pending(&self, text: &str) -> Result<()> {
+        eventually(&format!("the fleet is Pending, saying {text:?}"), async || {
+            let fleet = self.get().await?;
+            check_condition(&fleet, "Ready", "False", text).and(that(fleet["status"]["phase"] == "Pending"))
+        })
+        .await
+    }
+
+    /// Fails unless it is Running, with this many pods, all up to date and available, and no other. Returns it.
+    pub(crate) async fn check_running(&self, pods: usize) -> Result<Value> {
+        let fleet = self.get().await?;
+        let status = &fleet["status"];
+        let counts = ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == pods);
+        let is_current = status["observedGeneration"] == fleet["metadata"]["generation"];
+        ensure!(
+            status["phase"] == "Running" && counts && is_current && status["drainingReplicas"] == 0,
+            "its status is {status}"
+        );
+        check_condition(&fleet, "Synced", "True", "")?;
+        let found = self.pods().await?;
+        let is_up_to_date = |pod: &Value| pod["metadata"]["labels"]["longeron.dev/revision"] == status["revision"];
+        ensure!(found.len() == pods && found.iter().all(is_up_to_date), "its pods are {:?}", names(&found));
+        Ok(fleet)
+    }
+
+    pub(crate) async fn running(&self, pods: usize) -> Result<Value> {
+        eventually(&format!("the fleet runs {pods} pods"), async || self.check_running(pods).await).await
+    }
+
+    /// Waits until status has this value at `pointer`.
+    pub(crate) async fn shows(&self, pointer: &str, value: impl Into<Value>) -> Result<()> {
+        let value = value.into();
+        eventually(&format!("status has {value} at {pointer}"), async || {
+            let status = self.get().await?["status"].take();
+            ensure!(status.pointer(pointer) == Some(&value), "it is {status}");
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) async fn children_of(&self, kind: &str) -> Result<Vec<Value>> {
+        let (api_version, _) = CHILDREN.iter().find(|(_, known)| *known == kind).context("no such kind")?;
+        let mut all = self.stack.cluster.list(api_version, kind, Some(self.namespace())).await?;
+        all.retain(|it| it["metadata"]["labels"]["longeron.dev/fleet"] == name(&self.object));
+        Ok(all)
+    }
+
+    pub(crate) async fn children(&self) -> Result<Vec<Value>> {
+        Ok(futures::future::try_join_all(CHILDREN.map(|(_, kind)| self.children_of(kind))).await?.concat())
+    }
+
+    pub(crate) async fn pods(&self) -> Result<Vec<Value>> {
+        self.children_of("Pod").await
+    }
+
+    pub(crate) async fn first(&self, kind: &str) -> Result<Value> {
+        self.children_of(kind).await?.into_iter().next().with_context(|| format!("there is no {kind}"))
+    }
+
+    /// The text under a key of the first member's Secret.
+    pub(crate) async fn file(&self, key: &str) -> Result<String> {
+        let secret = self.first("Secret").await?;
+        Ok(String::from_utf8(
+            BASE64_STANDARD.decode(secret["data"][key].as_str().with_context(|| format!("there is no {key}"))?)?,
+        )?)
+    }
+
+    pub(crate) async fn events(&self) -> Result<Vec<Value>> {
+        let mut events = self.stack.cluster.list("v1", "Event", Some(self.namespace())).await?;
+        events.retain(|it| {
+            it["involvedObject"]["name"] == name(&self.object) && it["involvedObject"]["kind"] == self.object["kind"]
+        });
+        Ok(events)
+    }
+
+    pub(crate) async fn event(&self, reason: &str) -> Result<()> {
+        eventually(&format!("there is an Event {reason}"), async || {
+            that(self.events().await?.iter().any(|it| it["reason"] == reason))
+        })
+        .await
+    }
+
+    /// How many writes the controller has made in its namespace.
+    pub(crate) fn writes(&self) -> Result<usize> {
+        let requests = self.stack.cluster.requests(&self.stack.composites.identity)?;
+        Ok(requests.iter().filter(|it| it.is_write() && it.namespace.as_deref() == Some(self.namespace())).count())
+    }
+
+    /// Fails if the controller writes anything in its namespace for a while.
+    pub(crate) async fn check_quiet(&self) -> Result<()> {
+        // The audit log lags a little.
+        tokio::time::sleep(QUIET / 5).await;
+        let before = self.writes()?;
+        tokio::time::sleep(QUIET).await;
+        let more = self.writes()? - before;
+        ensure!(more == 0, "there were {more} more writes");
+        Ok(())
+    }
+
+    pub(crate) async fn check_gone(&self) -> Result<()> {
+        let fleet = self.stack.find(&self.object).await?;
+        ensure!(fleet.is_none(), "its status is {}", json!(fleet)["status"]);
+        let left = self.children().await?;
+        ensure!(left.is_empty(), "it has left {:?}", names(&left));
+        let secrets = self.stack.cluster.list("v1", "Secret", Some(self.namespace())).await?;
+        let mut finalizers = secrets.iter().flat_map(|it| items(&it["metadata"]["finalizers"]));
+        ensure!(
+            self.has_siblings().await? || !finalizers.any(|it| it.to_string().contains("longeron.dev/fleet")),
+            "a Secret is still held"
+        );
+        Ok(())
+    }
+
+    async fn has_siblings(&self) -> Result<bool> {
+        let list = async |kind| self.stack.cluster.list(POOLS, kind, Some(self.namespace())).await;
+        Ok(list(DEPLOYMENT).await?.len() + list(AUTOSCALED).await?.len() > 0)
+    }
+
+    pub(crate) async fn gone(&self) -> Result<()> {
+        eventually("the fleet and its children are gone", async || self.check_gone().await).await
+    }
+
+    pub(crate) async fn delete(&self) -> Result<()> {
+        self.stack.remove(&self.object).await?;
+        self.gone().await
+    }
+}

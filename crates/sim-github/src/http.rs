@@ -1,0 +1,118 @@
+//! The way of one request: faults, routing and the log.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{
+    body::Bytes,
+    extract::State,
+    http::{HeaderMap, Method, StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use crate::{
+    auth, queue, service,
+    world::{LoggedRequest, World},
+};
+
+pub(crate) struct Shared {
+    pub(crate) world: Mutex<World>,
+    /// Wakes the polls.
+    pub(crate) changed: Notify,
+}
+
+pub(crate) struct Request {
+    pub(crate) method: String,
+    pub(crate) query: HashMap<String, String>,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+/// A status, and a body unless it is null.
+pub(crate) struct Reply(pub(crate) u16, pub(crate) Value);
+
+/// A refusal is a reply too; the split only lets handlers use `?`.
+pub(crate) type Handled = Result<Reply, Reply>;
+
+pub(crate) fn refuse(status: u16, message: &str) -> Reply {
+    Reply(status, json!({"message": message}))
+}
+
+pub(crate) fn exception(status: u16, name: &str, message: &str) -> Reply {
+    Reply(
+        status,
+        json!({"typeName": format!("GitHub.Actions.WebApi.{name}Exception, GitHub.Actions.WebApi"), "message": message}),
+    )
+}
+
+impl Request {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The token that follows `scheme` in `Authorization`.
+    pub(crate) fn token(&self, scheme: &str) -> &str {
+        self.header("authorization").and_then(|it| it.strip_prefix(scheme)?.strip_prefix(' ')).unwrap_or_default()
+    }
+
+    pub(crate) fn json(&self) -> Result<Value, Reply> {
+        if self.header("content-type").is_none_or(|it| !it.starts_with("application/json")) {
+            return Err(refuse(415, "Unsupported media type"));
+        }
+        serde_json::from_slice(&self.body).map_err(|_| refuse(400, "Problems parsing JSON"))
+    }
+}
+
+pub(crate) async fn serve(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+    let (request, path) = (Request { method: method.to_string(), query, headers, body }, uri.path());
+    let latency = shared.world.lock().settings.latency;
+    if !latency.is_zero() && !path.starts_with("/-/") {
+        tokio::time::sleep(latency).await;
+    }
+    let fault = {
+        let world = shared.world.lock();
+        let fault = world.faults.iter().find(|it| it.method == request.method && path.contains(&it.text));
+        fault.map(|fault| (fault.status, fault.commits))
+    };
+    let Reply(status, body) = match fault {
+        Some((status, false)) => Reply(status, Value::Null),
+        _ => {
+            let genuine = route(&shared, path, &request).await.unwrap_or_else(|refusal| refusal);
+            fault.map_or(genuine, |(status, _)| Reply(status, Value::Null))
+        }
+    };
+    if !path.starts_with("/-/") {
+        shared.world.lock().log.push(LoggedRequest { method: request.method, path: path.into(), status });
+    }
+    if method != Method::GET && !(status == 204 && path.ends_with("/take")) {
+        shared.changed.notify_waiters();
+    }
+    let mark = if path.starts_with("/service/") || path.starts_with("/queue/") { "\u{feff}" } else { "" };
+    let body = if body.is_null() { String::new() } else { format!("{mark}{body}") };
+    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    (status, [("content-type", "application/json")], body).into_response()
+}
+
+async fn route(shared: &Shared, path: &str, request: &Request) -> Handled {
+    let segments: Vec<_> = path.split('/').skip(1).collect();
+    if let ("GET", ["queue", set]) = (request.method.as_str(), &segments[..]) {
+        return queue::poll(shared, set, request).await;
+    }
+    let world = &mut *shared.world.lock();
+    match (request.method.as_str(), &segments[..]) {
+        ("POST", ["api", "v3", rest @ ..]) => auth::handle(world, rest, request),
+        (_, ["service", "_apis", rest @ ..]) => service::handle(world, rest, request),
+        ("DELETE", ["queue", set, message]) => queue::acknowledge(world, set, message, request),
+        ("POST", ["-", "agent", action]) => service::for_agent(world, action, request),
+        _ => Err(refuse(404, "Not Found")),
+    }
+}

@@ -1,0 +1,433 @@
+# Generated from Rust types by the `crds` command. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: autoscalingrunnersets.runners.longeron.dev
+spec:
+  group: runners.longeron.dev
+  names:
+    categories:
+    - longeron
+    - fleets
+    kind: AutoscalingRunnerSet
+    listKind: AutoscalingRunnerSetList
+    plural: autoscalingrunnersets
+    singular: autoscalingrunnerset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: PHASE
+      type: string
+    - jsonPath: .spec.minRunners
+      name: MIN
+      type: integer
+    - jsonPath: .spec.maxRunners
+      name: MAX
+      type: integer
+    - jsonPath: .status.queuedJobs
+      name: QUEUED
+      type: integer
+    - jsonPath: .status.busyReplicas
+      name: BUSY
+      type: integer
+    - jsonPath: .status.availableReplicas
+      name: AVAILABLE
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One runner pod for each job, from zero.
+        properties:
+          spec:
+            description: How far to scale, and what the pods serve.
+            properties:
+              docker:
+                default: false
+                description: >-
+                  Gives each job a Docker daemon. That takes a privileged container, with which a
+                  job can take over its node.
+                type: boolean
+              github:
+                description: Runs GitHub Actions jobs. Give either this or `gitlab`.
+                properties:
+                  caBundle:
+                    description: >-
+                      Certificate authorities for the controller and the pods to trust as well as the
+                      system's.
+                    properties:
+                      configMapKeyRef:
+                        description: The key of a ConfigMap in the fleet's namespace that holds them, as PEM.
+                        properties:
+                          key:
+                            description: The key.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The object's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - configMapKeyRef
+                    type: object
+                  configUrl:
+                    description: >-
+                      The address of a repository, an organization or an enterprise, such as
+                      `https://github.com/acme/app`, `https://github.com/acme` or
+                      `https://ghes.example.com/enterprises/acme`.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  credentialsSecretRef:
+                    description: >-
+                      A Secret in the fleet's namespace. It holds either `github_token`, or all of
+                      `github_app_id`, `github_app_installation_id` and `github_app_private_key`. Without
+                      it, the controller's default credential is used, if it has one for this address.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  labels:
+                    description: More labels for `runs-on`. GitHub takes them only when the scale set is created.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    maxItems: 50
+                    type: array
+                  proxy:
+                    description: The proxy through which the controller and the pods reach GitHub.
+                    properties:
+                      credentialsSecretRef:
+                        description: >-
+                          A Secret with the keys `username` and `password`, if the proxy asks for them.
+                          Jobs can read them.
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      noProxy:
+                        description: "Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all."
+                        items:
+                          type: string
+                        type: array
+                      url:
+                        description: >-
+                          Its address, such as `http://proxy.example.com:3128`, with no user name or
+                          password.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  runnerGroup:
+                    description: The runner group that the scale set is in. By default, GitHub's default group.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  runnerScaleSetName:
+                    description: >-
+                      The scale set's name, which workflows give in `runs-on`. By default, the
+                      fleet's name.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - configUrl
+                type: object
+              gitlab:
+                description: Runs GitLab CI jobs. Give either this or `github`.
+                properties:
+                  config:
+                    description: >-
+                      Your own `config.toml`, with at most one `[[runners]]`. It is merged over the
+                      defaults. It cannot set the URL, the token or `listen_address`.
+                    maxLength: 65536
+                    type: string
+                  runnerRef:
+                    description: >-
+                      A `Runner` in the fleet's namespace. It goes on owning the registration and the
+                      token.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      scope:
+                        default: Project
+                        description: Which of the three `Runner` kinds it is.
+                        enum:
+                        - Project
+                        - Group
+                        - Instance
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - runnerRef
+                type: object
+              maxRunners:
+                default: 1000
+                description: The most pods that may exist at once.
+                format: int64
+                maximum: 10000
+                minimum: 0
+                type: integer
+              minRunners:
+                default: 0
+                description: How many spare pods to keep, on top of one for each job.
+                format: int64
+                maximum: 10000
+                minimum: 0
+                type: integer
+              template:
+                description: >-
+                  What the pods have besides, or in place of, the defaults. The agent is the
+                  container named `runner`.
+                properties:
+                  metadata:
+                    description: The pods' own labels and annotations. A change reaches them with no restart.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the pods.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for the pods.
+                        type: object
+                    type: object
+                  spec:
+                    description: Any fields of a pod's spec. A change starts a new revision.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: "minRunners is above maxRunners: lower the one or raise the other"
+              rule: self.minRunners <= self.maxRunners
+            - message: give exactly one of gitlab and github
+              rule: has(self.gitlab) != has(self.github)
+            - message: "a fleet cannot move between GitLab and GitHub: make another"
+              rule: has(self.gitlab) == has(oldSelf.gitlab)
+          status:
+            description: How the fleet is doing.
+            properties:
+              availableReplicas:
+                description: How many of those are ready and known to the CI server, of any revision.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              busyReplicas:
+                description: >-
+                  How many pods are known to have a job. Absent for a `RunnerDeployment` on
+                  GitLab, which does not keep asking.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              conditions:
+                description: "`Ready` goes with the phase. `Available` says whether enough pods serve, of any revision. `Synced` says whether the last pass met an error. `Listening` says whether demand is being read, if the fleet reads it."
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for a person.
+                      type: string
+                    observedGeneration:
+                      description: The `metadata.generation` that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: "`True`, `False` or `Unknown`."
+                      type: string
+                    type:
+                      description: The aspect, such as `Ready` or `Synced`.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredReplicas:
+                description: How many pods there should be.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              drainingReplicas:
+                description: How many pods are on their way out.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              external:
+                description: >-
+                  What the controller has established about the scale set. It survives `kubectl
+                  replace`.
+                properties:
+                  createdAt:
+                    description: When this object created it. Absent if it was imported.
+                    format: date-time
+                    type: string
+                  name:
+                    description: >-
+                      Its external name, once this object has created it or passed the checks to
+                      import it.
+                    type: string
+                  resetUnansweredAt:
+                    description: When a token reset got no answer, for as long as it may still take effect.
+                    format: date-time
+                    type: string
+                  server:
+                    description: The server that holds it.
+                    type: string
+                  tokenIssuedAt:
+                    description: When the token that last reached the connection Secret was issued.
+                    format: date-time
+                    type: string
+                  unseen:
+                    description: Set from its creation until it is first seen.
+                    type: boolean
+                  unsettled:
+                    description: Creates whose outcome is unknown, and which are still being searched for.
+                    items:
+                      description: A create that may or may not have happened.
+                      properties:
+                        attempt:
+                          description: When it began.
+                          format: date-time
+                          type: string
+                        placement:
+                          description: Where it would have landed. Absent if another provider made the attempt.
+                          type: string
+                        since:
+                          description: When its outcome was found to be unknown.
+                          format: date-time
+                          type: string
+                      required:
+                      - attempt
+                      - since
+                      type: object
+                    type: array
+                type: object
+              held:
+                description: The Secrets and ConfigMaps that carry this fleet's finalizer, as `Kind/name`.
+                items:
+                  type: string
+                type: array
+              listener:
+                description: The task that reads demand.
+                properties:
+                  sessionId:
+                    description: Its message session in GitHub, which a successor closes if it was left open.
+                    type: string
+                  startedAt:
+                    description: When it last started.
+                    format: date-time
+                    type: string
+                type: object
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "`Running` when the fleet is as its spec says and takes jobs, `Terminating` once deleted, and otherwise `Pending`."
+                enum:
+                - Pending
+                - Running
+                - Terminating
+                type: string
+              queuedJobs:
+                description: How many jobs wait for a pod, if the fleet reads demand.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              replicas:
+                description: How many there are, without those that are draining.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              revision:
+                description: The value of the label `longeron.dev/revision` on pods that are up to date.
+                type: string
+              runnerId:
+                description: The ID of the GitLab runner that the pods serve.
+                format: int64
+                minimum: 0
+                type: integer
+              scaleSet:
+                description: The fleet's scale set in GitHub.
+                properties:
+                  id:
+                    description: Its ID.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  name:
+                    description: Its name.
+                    type: string
+                  runnerGroup:
+                    description: The name of its runner group.
+                    type: string
+                type: object
+              selector:
+                description: The label selector of the fleet's pods.
+                type: string
+              updatedReplicas:
+                description: How many of those are up to date.
+                format: int64
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: "the name goes in a label: use up to 63 characters"
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
