@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FleetStatus {
-    /// `Running` when the fleet is as its spec says and takes jobs, `Terminating` once deleted, and otherwise
-    /// `Pending`.
+    /// `Running` when the fleet is as its spec says, `Terminating` once it is deleted, and otherwise `Pending`.
     pub phase: Option<Phase>,
     /// The `metadata.generation` that this status describes.
     pub observed_generation: Option<i64>,
@@ -56,7 +55,7 @@ pub struct FleetStatus {
 pub enum Phase {
     /// It is not yet, or no longer, as its spec says.
     Pending,
-    /// It is as its spec says, and takes jobs.
+    /// It is as its spec says.
     Running,
     /// It is being deleted.
     Terminating,

@@ -19,8 +19,8 @@ const DONE_FOR: TimeDelta = TimeDelta::minutes(10);
 pub(crate) struct Ledger {
     /// Counting items would give wrong totals, since a message holds only some.
     pub(crate) statistics: Statistics,
-    /// When each job that waits was queued, by request ID.
-    waiting: BTreeMap<i64, Time>,
+    /// When each job that waits was queued, by job ID. GitHub gives most items the request ID 0.
+    waiting: BTreeMap<String, Time>,
     /// By runner name: when its job ended, if it has.
     runners: BTreeMap<String, Option<Time>>,
 }
@@ -31,7 +31,9 @@ struct Item {
     message_type: String,
     runner_request_id: i64,
     runner_name: Option<String>,
+    job_id: Option<String>,
     queue_time: Option<String>,
+    scale_set_assign_time: Option<String>,
 }
 
 impl Ledger {
@@ -45,12 +47,18 @@ impl Ledger {
         self.runners.retain(|_, ended| ended.is_none_or(|at| now - at < DONE_FOR));
         let mut available = Vec::new();
         for item in items.into_iter().filter_map(|item| Item::deserialize(item).ok()) {
-            let (job, runner) = (item.runner_request_id, item.runner_name.filter(|name| !name.is_empty()));
+            let (job, runner) = (
+                item.job_id.unwrap_or_else(|| item.runner_request_id.to_string()),
+                item.runner_name.filter(|name| !name.is_empty()),
+            );
             match item.message_type.as_str() {
-                "JobAvailable" => available.push(job),
+                "JobAvailable" => available.push(item.runner_request_id),
                 "JobAssigned" => {
                     // An unset time is the year 1.
-                    let queued_at = item.queue_time.as_deref().and_then(parse_time).filter(|at| at.timestamp() > 0);
+                    let queued_at = [item.queue_time, item.scale_set_assign_time]
+                        .into_iter()
+                        .filter_map(|it| parse_time(&it?))
+                        .find(|at| at.timestamp() > 0);
                     self.waiting.entry(job).or_insert(queued_at.unwrap_or(now));
                 }
                 "JobStarted" => {

@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
-use fleet::{Blueprint, Data, Fleet, Listener, Pool, Release, async_trait};
+use anyhow::{Context, Result, anyhow, bail};
+use fleet::{Blueprint, Data, Fleet, Keys, Listener, Pool, RUNNER, Release, async_trait};
 use longeron_core::wire::{Pairs, Record, keys};
 use longeron_kube::text::describe;
 use runners_api_types::status;
@@ -39,6 +39,8 @@ pub(crate) struct ScaleSetPool {
     /// What the planner was last content with, and when.
     settled: Option<(Question, Instant)>,
     in_doubt: Arc<AtomicBool>,
+    /// Where the members are registered, which an edit of the config URL does not change.
+    home: Option<String>,
 }
 
 /// All that the planner's answer depends on in the cluster.
@@ -47,7 +49,14 @@ struct Question(String, Wanted, Pairs, Option<Record>);
 
 impl ScaleSetPool {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, connection: Err("not connected".into()), set: None, settled: None, in_doubt: Arc::default() }
+        Self {
+            shared,
+            connection: Err("not connected".into()),
+            set: None,
+            settled: None,
+            in_doubt: Arc::default(),
+            home: None,
+        }
     }
 
     fn connection(&self) -> Result<&Connection> {
@@ -130,6 +139,11 @@ fn wanted(fleet: &Fleet<'_>) -> Wanted {
     }
 }
 
+/// The template's image for the agent, which the Docker sidecar copies programs from.
+fn own_image<'a>(fleet: &'a Fleet<'_>) -> Option<&'a str> {
+    fleet.template_field("containers")?.as_array()?.iter().find(|it| it["name"] == RUNNER)?["image"].as_str()
+}
+
 fn changes(current: &Pairs, wanted: [(&str, Option<String>); 3]) -> Map<String, Value> {
     let changed = wanted.into_iter().filter(|(key, value)| current.get(key) != value.as_deref());
     changed.map(|(key, value)| (key.into(), value.into())).collect()
@@ -139,6 +153,7 @@ fn changes(current: &Pairs, wanted: [(&str, Option<String>); 3]) -> Map<String, 
 impl Pool for ScaleSetPool {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
         let spec = fleet.spec.github.clone().context("spec.github is missing")?;
+        self.home = fleet.status.external.as_ref().and_then(|record| record.server.clone());
         let connected = async {
             let inputs = Inputs::read(fleet, &spec).await?;
             let connection =
@@ -159,23 +174,29 @@ impl Pool for ScaleSetPool {
             true => self.settle(fleet).await?,
             false => self.show(fleet).await?,
         }
-        let (Connection { client, roots, proxy, .. }, set) = (self.connection()?, self.set()?);
+        let Connection { roots, proxy, .. } = self.connection()?;
         let pod = Pod {
-            image: self.shared.flags.github_runner_image.clone(),
+            image: own_image(fleet).unwrap_or(&self.shared.flags.github_runner_image).into(),
             docker: fleet.spec.docker,
             has_ca: roots.pem().is_some(),
             no_proxy: proxy.as_ref().map(|proxy| proxy.bypass().join(",")),
         };
         Ok(Blueprint {
-            identity: format!("{} {}", client.target.url, set.id),
             settings: format!("{:?}", self.files()?),
-            credential: String::new(),
+
             pod: Box::new(move |secret| pod.spec(secret)),
             rules: None,
             one_job: true,
             reports_jobs: true,
-            lists_agents: false,
+
             fatal_exit: Some(OUTDATED),
+        })
+    }
+
+    fn keys(&self) -> Option<Keys> {
+        Some(Keys {
+            identity: format!("{} {}", self.connection().ok()?.client.target.url, self.set().ok()?.id),
+            credential: String::new(),
         })
     }
 
@@ -200,7 +221,12 @@ impl Pool for ScaleSetPool {
     }
 
     async fn release(&self, seat: &str) -> Result<Release> {
-        match self.connection()?.client.remove_runner(seat).await {
+        let client = &self.connection()?.client;
+        // Anywhere else, a busy runner would seem to be gone.
+        if let Some(home) = self.home.as_ref().filter(|home| **home != client.target.url) {
+            bail!("the pods are registered at {home}: set spec.github.configUrl back to that");
+        }
+        match client.remove_runner(seat).await {
             Err(error) if error.is(Exception::JobStillRunning) => Ok(Release::Busy),
             removed => Ok(removed.map(|()| Release::Done)?),
         }

@@ -10,9 +10,6 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::agents::Family;
 
-/// Keeps a fallback that asks each project to 300 requests a minute: half of GitLab's default limit on job lists.
-const PER_REQUEST: Duration = Duration::from_millis(200);
-
 pub(crate) struct Poller {
     pub(crate) client: Client,
     /// Of the provider config and what it names.
@@ -23,8 +20,7 @@ pub(crate) struct Poller {
 }
 
 impl Poller {
-    /// The reading, and how many requests the queue took.
-    async fn read(&self, queue: &mut JobQueue) -> Result<(Reading, u32)> {
+    async fn read(&self, queue: &mut JobQueue) -> Result<Reading> {
         // In this order, a job that starts between the two is missed for one poll. In the other it would count twice.
         let managers = self
             .client
@@ -40,7 +36,7 @@ impl Poller {
         let pending = queue.read().await.map_err(anyhow::Error::from).context("cannot count pending jobs")?;
         let census = self.family.census(&managers);
         let jobs = pending.count.saturating_add(census.busy.len());
-        Ok((Reading { jobs, queued: pending.count, queued_at: pending.queued_at, census }, pending.requests))
+        Ok(Reading { jobs, queued: pending.count, queued_at: pending.queued_at, census })
     }
 }
 
@@ -51,18 +47,15 @@ impl Listener for Poller {
     }
 
     async fn run(self: Box<Self>, feed: Feed) {
-        let (mut queue, mut period) = (JobQueue::new(self.client.clone(), self.runner), self.poll);
+        let mut queue = JobQueue::new(self.client.clone(), self.runner);
         let polling = async {
             loop {
                 let (began, taken_at) = (Instant::now(), Utc::now());
                 match self.read(&mut queue).await {
-                    Ok((reading, requests)) => {
-                        period = self.poll.max(PER_REQUEST * requests);
-                        feed.report(taken_at, reading);
-                    }
+                    Ok(reading) => feed.report(taken_at, reading),
                     Err(error) => feed.fail(&error, false),
                 }
-                sleep_until(began + period).await;
+                sleep_until(began + self.poll).await;
             }
         };
         feed.stop.run_until_cancelled(polling).await;

@@ -13,8 +13,8 @@ const USER: u32 = 999;
 const DRAIN: &str = "kill -QUIT 1 && while kill -0 1; do sleep 1; done";
 /// Time to upload a job's results after its limit.
 const MARGIN: i64 = 600;
-/// GitLab's default limit for a project's jobs.
-const USUAL_TIMEOUT: i64 = 3600;
+/// For a runner that sets no limit, where each project sets its own. An idle agent exits at once, so a long one is free.
+const A_DAY: i64 = 86_400;
 
 #[derive(Clone)]
 pub(crate) struct Pod {
@@ -54,7 +54,7 @@ impl Pod {
         json!({
             "containers": [runner],
             "volumes": [{"name": "config", "secret": {"secretName": secret}}],
-            "terminationGracePeriodSeconds": self.maximum_timeout.unwrap_or(USUAL_TIMEOUT).saturating_add(MARGIN),
+            "terminationGracePeriodSeconds": self.maximum_timeout.unwrap_or(A_DAY).saturating_add(MARGIN),
         })
     }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use fleet::{Blueprint, Census, Data, Fleet, Listener, Pool, async_trait};
+use fleet::{Blueprint, Census, Data, Fleet, Keys, Listener, Pool, async_trait};
 use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
 use longeron::Connect;
 
@@ -40,8 +40,9 @@ struct Link {
     client: Result<Client, String>,
     /// The proxy, less any login that is not the tenant's.
     for_pods: Option<Proxy>,
-    /// Set once GitLab has refused to list the runner's managers to this credential.
+    /// Whether GitLab has ever refused to list managers to this credential, and whether it has ever listed them.
     is_blind: AtomicBool,
+    has_listed: AtomicBool,
 }
 
 impl Link {
@@ -55,11 +56,14 @@ impl Link {
             Some(proxy) => Some(Proxy::parse(&proxy.url, &proxy.no_proxy.unwrap_or_default())?),
             None => options.proxy.clone(),
         };
-        Ok(Self { version: provider.version, options, client, for_pods, is_blind: AtomicBool::new(false) })
-    }
-
-    fn lister(&self) -> Option<&Client> {
-        self.client.as_ref().ok().filter(|_| !self.is_blind.load(Relaxed))
+        Ok(Self {
+            version: provider.version,
+            options,
+            client,
+            for_pods,
+            is_blind: false.into(),
+            has_listed: false.into(),
+        })
     }
 }
 
@@ -90,17 +94,19 @@ impl Pool for Runner {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
         self.family = Family::of(&fleet.meta().uid);
         let reference = &fleet.spec.gitlab.as_ref().context("spec.gitlab is missing")?.runner_ref;
-        let (registration, provider) = source::read(fleet, &self.shared.flags.gitlab_api_domain, reference).await?;
-        let is_same_runner = self.registration.as_ref().is_some_and(|known| known.id == registration.id);
-        if !is_same_runner || self.link.as_ref().is_none_or(|link| link.version != provider.version) {
+        let domain = &self.shared.flags.gitlab_api_domain;
+        let (registration, config) = source::runner(fleet, domain, reference).await?;
+        // Kept even if the config cannot be read, since the pods need the token in any case.
+        let server = &self.registration.insert(registration).server;
+        let provider = source::provider(fleet, domain, config.as_ref(), server).await?;
+        if self.link.as_ref().is_none_or(|link| link.version != provider.version) {
             self.link = Some(Link::new(&self.shared, provider).await?);
         }
-        self.registration = Some(registration);
         Ok(())
     }
 
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
-        let (Registration { id, server, token, maximum_timeout }, link) = self.connected()?;
+        let (Registration { id, server, maximum_timeout, .. }, link) = self.connected()?;
         let (ca, proxy) = (link.options.roots.pem(), link.for_pods.as_ref());
         let config = Config::new(Parts {
             given: fleet.spec.gitlab.as_ref().and_then(|it| it.config.as_deref()).unwrap_or_default(),
@@ -123,19 +129,29 @@ impl Pool for Runner {
             is_process_one: !shares("shareProcessNamespace") && !shares("hostPID"),
         };
         let blueprint = Blueprint {
-            identity: format!("{server} {id}"),
             settings: format!("{} {files:?}", config.render("")),
-            credential: token.clone(),
+
             pod: Box::new(move |secret| pod.spec(secret)),
             rules: Some(pod::rules()),
             one_job: fleet.is_autoscaled(),
             reports_jobs: false,
-            lists_agents: link.lister().is_some(),
+
             fatal_exit: None,
         };
         fleet.status.runner_id = Some(*id);
         self.files = Some((config, files));
         Ok(blueprint)
+    }
+
+    fn keys(&self) -> Option<Keys> {
+        let Registration { id, server, token, .. } = self.registration.as_ref()?;
+        Some(Keys { identity: format!("{server} {id}"), credential: token.clone() })
+    }
+
+    fn lists_agents(&self) -> bool {
+        self.link
+            .as_ref()
+            .is_some_and(|it| it.client.is_ok() && (it.has_listed.load(Relaxed) || !it.is_blind.load(Relaxed)))
     }
 
     fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
@@ -154,14 +170,25 @@ impl Pool for Runner {
 
     async fn census(&self, agents: &BTreeSet<String>) -> Result<Option<Census>> {
         let (Registration { id, server, token, .. }, link) = self.connected()?;
-        let Some(client) = link.lister() else { return Ok(None) };
-        let managers = client.managers(*id).await.inspect_err(|error| {
-            link.is_blind.store(matches!(error.reason(), Reason::Denied | Reason::InsufficientScope), Relaxed);
-        });
-        let census =
-            self.family.census(&managers.map_err(anyhow::Error::from).context("cannot list the runner's managers")?);
+        let Ok(client) = &link.client else { return Ok(None) };
+        let managers = match client.managers(*id).await {
+            // A credential that has never been let see them is done without. Any other failure is waited out.
+            Err(error)
+                if matches!(error.reason(), Reason::Denied | Reason::InsufficientScope)
+                    && !link.has_listed.load(Relaxed) =>
+            {
+                link.is_blind.store(true, Relaxed);
+                return Ok(None);
+            }
+            managers => managers.map_err(anyhow::Error::from).context("cannot list the runner's managers")?,
+        };
+        link.has_listed.store(true, Relaxed);
+        let census = self.family.census(&managers);
         for dead in census.listed.difference(agents) {
-            self.unregister(server, &link.options, token, dead).await?;
+            // The next census tries again, and a rollout must not wait for that.
+            if self.unregister(server, &link.options, token, dead).await.is_err() {
+                break;
+            }
         }
         Ok(Some(census))
     }
@@ -175,7 +202,7 @@ impl Pool for Runner {
 
     fn rekey(&self, mut data: Data) -> Result<Data> {
         let config = Config::parse(data.get(FILE).context("an old pod's Secret has no config")?)?;
-        data.insert(FILE.into(), config.render(&self.connected()?.0.token));
+        data.insert(FILE.into(), config.render(&self.keys().context("the runner has not been read")?.credential));
         Ok(data)
     }
 

@@ -31,7 +31,12 @@ pub(crate) struct Provider {
     pub(crate) no_credential: Option<String>,
 }
 
-pub(crate) async fn read(fleet: &Fleet<'_>, domain: &str, reference: &RunnerRef) -> Result<(Registration, Provider)> {
+/// With the provider config that it names.
+pub(crate) async fn runner(
+    fleet: &Fleet<'_>,
+    domain: &str,
+    reference: &RunnerRef,
+) -> Result<(Registration, Option<ConfigRef>)> {
     let (scope, name) = (reference.scope, &reference.name);
     let group = match scope {
         Scope::Project => "projects",
@@ -48,14 +53,7 @@ pub(crate) async fn read(fleet: &Fleet<'_>, domain: &str, reference: &RunnerRef)
     let spec: Spec = runner.spec().context("the Runner's spec cannot be read")?;
     let registration =
         registration(fleet, &runner, &spec).await.with_context(|| format!("cannot use the Runner {name}"))?;
-    let provider = provider(fleet, domain, spec.provider_config_ref.as_ref()).await?;
-    let server = Server::parse(provider.spec.base_url.as_deref().unwrap_or_default())?;
-    ensure!(
-        server == registration.server,
-        "the Runner {name} is on {}, but its provider config points at {server}",
-        registration.server
-    );
-    Ok((registration, provider))
+    Ok((registration, spec.provider_config_ref))
 }
 
 /// The server and the ID come from status, which only the provider writes.
@@ -89,13 +87,22 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
     Ok(Registration { id: id.try_into()?, server: Server::parse(&server)?, token: token.into(), maximum_timeout })
 }
 
-async fn provider(fleet: &Fleet<'_>, domain: &str, reference: Option<&ConfigRef>) -> Result<Provider> {
+/// It must point at the runner's `server`.
+pub(crate) async fn provider(
+    fleet: &Fleet<'_>,
+    domain: &str,
+    reference: Option<&ConfigRef>,
+    server: &Server,
+) -> Result<Provider> {
     let is_own = reference.is_some_and(|it| it.kind.as_deref() == Some("ProviderConfig"));
     let kind = if is_own { "ProviderConfig" } else { "ClusterProviderConfig" };
     let key = Key::new(is_own.then(|| fleet.namespace()), reference.map_or("default", |it| &it.name));
     let resource = resource(&format!("gitlab.m.{domain}"), GitLab::VERSION, kind, &format!("{}s", kind.to_lowercase()));
     let config = fleet.read(&resource, &key).await?.with_context(|| format!("the {kind} {key} does not exist"))?;
     let spec: ProviderConfigSpec = config.spec().with_context(|| format!("the {kind} {key} cannot be read"))?;
+
+    let actual = Server::parse(spec.base_url.as_deref().unwrap_or_default())?;
+    ensure!(actual == *server, "the runner is on {server}, but the {kind} {key} points at {actual}");
 
     let (mut inputs, mut no_credential) = (Vec::new(), None);
     for source in gitlab_config::network::sources(&spec)? {

@@ -36,6 +36,14 @@ pub trait Pool: Send + Sync {
     /// Makes the CI server ready for pods, and describes them. After an error none is started.
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint>;
 
+    /// The latest that are known, even after a failure. There must be some once [`ensure`](Self::ensure) has succeeded.
+    fn keys(&self) -> Option<Keys>;
+
+    /// Whether a pod is available only once a [`Census`] lists it.
+    fn lists_agents(&self) -> bool {
+        false
+    }
+
     /// What reads demand, if this fleet needs that. Called after [`ensure`](Self::ensure) has succeeded.
     fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>>;
 
@@ -52,7 +60,7 @@ pub trait Pool: Send + Sync {
     /// Registers a member, and returns its Secret's content. `None` if the seat was registered before.
     async fn enroll(&self, seat: &str) -> Result<Option<Data>>;
 
-    /// Gives an earlier template's Secret the present [credential](Blueprint::credential).
+    /// Gives an earlier template's Secret the present [credential](Keys::credential).
     fn rekey(&self, data: Data) -> Result<Data> {
         Ok(data)
     }
@@ -73,14 +81,19 @@ pub trait Pool: Send + Sync {
     }
 }
 
-/// What a fleet's pods are made from.
-pub struct Blueprint {
+/// Where pods sign in, and with what. Only digests of them are kept.
+pub struct Keys {
     /// The server, and the runner or scale set there. A change is a rollout.
     pub identity: String,
-    /// Whatever else goes into members' Secrets. A change is a rollout. Only its digest is kept.
-    pub settings: String,
-    /// What all pods sign in with. A change locks the old ones out, so they go at once. Only its digest is kept.
+    /// What all pods share, if anything. A change locks the old ones out, so they go at once.
     pub credential: String,
+}
+
+/// What a fleet's pods are made from.
+pub struct Blueprint {
+    /// Whatever goes into members' Secrets besides the [`Keys`]. A change is a rollout. Only its digest is kept.
+    pub settings: String,
+
     /// The default pod spec for a member whose Secret has the given name. It has the container [`RUNNER`](crate::RUNNER).
     pub pod: Box<dyn Fn(&str) -> Value + Send + Sync>,
     /// The rules of the pods' Role. With `None` it starts empty, and others may add to it.
@@ -89,8 +102,7 @@ pub struct Blueprint {
     pub one_job: bool,
     /// Whether the listener hears of every job. If so, a pod that exits without one has failed.
     pub reports_jobs: bool,
-    /// Whether a pod is available only once a [`Census`] lists it.
-    pub lists_agents: bool,
+
     /// An exit code that no new pod of this revision would avoid, and what to tell the user.
     pub fatal_exit: Option<(i64, &'static str)>,
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
-use longeron_core::wire::Pairs;
+use longeron_core::wire::{Meta, Pairs};
 use longeron_kube::{
     cluster::{Api, Filter, Index, Key, Object, Store, Write, applied},
     queue::{Due, Queue},
@@ -109,9 +109,9 @@ pub(crate) async fn set_finalizer(api: &Api, object: &Object, finalizer: &str, h
     }
 }
 
-/// Whether `child` is this fleet's. An orphaning delete takes the owner reference away, and a person may take the label.
+/// Whether `child` is this fleet's. The annotation is for one whose labels a person has taken off.
 pub(crate) fn belongs_to(child: &Object, fleet_uid: &str) -> bool {
-    child.meta.labels.get(keys::UID) == Some(fleet_uid) || child.meta.controller().is_some_and(|it| it.uid == fleet_uid)
+    [&child.meta.labels, &child.meta.annotations].iter().any(|pairs| pairs.get(keys::UID) == Some(fleet_uid))
 }
 
 impl Fleet<'_> {
@@ -123,19 +123,27 @@ impl Fleet<'_> {
             let passed = pairs.iter().filter(|(key, _)| !tracking.contains(key) && !is_own(key));
             passed.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(more).collect::<BTreeMap<_, _>>()
         };
-        let (mut labels, annotations) = (inherit(&meta.labels, labels), inherit(&meta.annotations, annotations));
+        let (mut labels, mut annotations) = (inherit(&meta.labels, labels), inherit(&meta.annotations, annotations));
         let own = [(keys::KIND, &self.resource().kind), (keys::NAME, &meta.name), (keys::UID, &meta.uid)];
         labels.extend(own.map(|(key, value)| (key.into(), value.clone())));
+        annotations.insert(keys::UID.into(), meta.uid.clone());
         json!({"metadata": {"labels": labels, "annotations": annotations}})
     }
 
-    /// The body that creates a child with the `desired` content.
-    pub(crate) fn new_child(&self, desired: &Value, held: bool) -> Value {
-        let (kind, meta, mut body) = (self.resource(), &self.object.meta, applied::first(desired));
-        let (name, uid) = (&meta.name, &meta.uid);
-        body["metadata"]["ownerReferences"] =
-            json!([{"apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": uid, "controller": true}]);
-        body["metadata"]["finalizers"] = json!(held.then_some([keys::FINALIZER]));
-        body
+    /// The owner reference to it.
+    ///
+    /// A foreground deletion takes whatever has no other owner at once, finalizers or not. So a member's Secret and the
+    /// ServiceAccount have none, and a pod has its Secret as a second one.
+    pub(crate) fn as_owner(&self) -> Value {
+        let (kind, Meta { name, uid, .. }) = (self.resource(), self.meta());
+        json!({"apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": uid, "controller": true})
     }
+}
+
+/// The body that creates a child with the `desired` content. If `held`, it has our finalizer.
+pub(crate) fn first(desired: &Value, owners: &[Value], held: bool) -> Value {
+    let mut body = applied::first(desired);
+    body["metadata"]["ownerReferences"] = json!(owners);
+    body["metadata"]["finalizers"] = json!(held.then_some([keys::FINALIZER]));
+    body
 }

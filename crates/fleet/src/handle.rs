@@ -12,7 +12,7 @@ use longeron_kube::{
 use runners_api_types::{fleet::FleetSpec, status::FleetStatus};
 use serde_json::{Value, json};
 
-use crate::{children::set_finalizer, controller::Fleets, keys, plan::Size};
+use crate::{controller::Fleets, plan::Size};
 
 /// A fleet during one pass.
 pub struct Fleet<'a> {
@@ -65,34 +65,6 @@ impl Fleet<'_> {
     pub async fn input(&self, kind: &str, key: &Key) -> Result<Object> {
         let found = self.read(&self.core(kind).resource, key).await?;
         found.with_context(|| format!("the {kind} {key} does not exist"))
-    }
-
-    /// Keeps exactly these Secrets and ConfigMaps, each with its kind, from disappearing before the fleet does.
-    pub async fn hold(&mut self, inputs: &[(&str, &Object)]) -> Result<()> {
-        let finalizer = keys::hold(&self.meta().uid);
-        let mut wanted: Vec<_> = inputs.iter().map(|(kind, object)| format!("{kind}/{}", object.meta.name)).collect();
-        wanted.dedup();
-        let new: Vec<_> = wanted.iter().filter(|it| !self.status.held.contains(it)).cloned().collect();
-        if !new.is_empty() {
-            // First, or a crash and an edit could leave a finalizer that nothing remembers.
-            self.status.held.extend(new);
-            self.save().await?;
-        }
-        for (kind, object) in inputs {
-            if !object.meta.has_finalizer(&finalizer) && !object.meta.is_deleting() {
-                set_finalizer(&self.core(kind), object, &finalizer, true).await?;
-            }
-        }
-        for (kind, name) in
-            self.status.held.iter().filter(|it| !wanted.contains(it)).filter_map(|it| it.split_once('/'))
-        {
-            let api = self.core(kind);
-            if let Some(object) = api.get(&self.beside(name)).await?.filter(|it| it.meta.has_finalizer(&finalizer)) {
-                set_finalizer(&api, &object, &finalizer, false).await?;
-            }
-        }
-        self.status.held = wanted;
-        Ok(())
     }
 
     /// Applies a merge patch to its metadata, unless it has changed since it was read.
@@ -155,7 +127,7 @@ impl Fleet<'_> {
         &self.fleets.store.api.resource
     }
 
-    fn core(&self, kind: &str) -> Api {
+    pub(crate) fn core(&self, kind: &str) -> Api {
         Api::core(&self.context().client, kind)
     }
 }

@@ -3,7 +3,7 @@
 /// On a fleet until all that it made is gone, and on its Secrets and RBAC objects until they are no longer needed.
 pub(crate) const FINALIZER: &str = "longeron.dev/fleet";
 
-/// Labels on every child: its fleet's kind, name and UID.
+/// Labels on every child: its fleet's kind, name and UID. The last is an annotation too.
 pub(crate) const KIND: &str = "longeron.dev/fleet-kind";
 pub(crate) const NAME: &str = "longeron.dev/fleet";
 pub(crate) const UID: &str = "longeron.dev/fleet-uid";

@@ -9,6 +9,7 @@ mod children;
 mod controller;
 mod definition;
 mod handle;
+mod holds;
 mod keys;
 mod listener;
 mod member;
@@ -20,7 +21,7 @@ mod pod;
 mod report;
 
 pub use async_trait::async_trait;
-pub use backend::{Backend, Blueprint, Census, Data, Pool, Release};
+pub use backend::{Backend, Blueprint, Census, Data, Keys, Pool, Release};
 pub use controller::{Settings, controller};
 pub use handle::Fleet;
 pub use listener::{Feed, Listener, Reading};

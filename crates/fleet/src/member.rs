@@ -9,7 +9,7 @@ use longeron_core::{
 use longeron_kube::cluster::Object;
 use serde_json::Value;
 
-use crate::{Data, RUNNER, keys};
+use crate::{Data, Keys, RUNNER, keys};
 
 /// Reasons for which a container waits when nothing is wrong.
 const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
@@ -28,6 +28,12 @@ impl Origin {
         let mut parts = meta.annotation(keys::MADE_FROM).unwrap_or_default().split(' ').map(str::to_owned);
         let [identity, template, credential] = std::array::from_fn(|_| parts.next().unwrap_or_default());
         Self { identity, template, credential }
+    }
+
+    /// With no template yet.
+    pub(crate) fn of(keys: &Keys) -> Self {
+        let [identity, credential] = [&keys.identity, &keys.credential].map(|it| digest(it.as_bytes()));
+        Self { identity, credential, template: String::new() }
     }
 
     pub(crate) fn revision(&self) -> String {

@@ -20,6 +20,8 @@ pub(crate) struct Memory {
     pub(crate) pool: Box<dyn Pool>,
     pub(crate) listening: Option<Listening>,
     pub(crate) knowledge: Knowledge,
+    /// As in status, for when the fleet vanishes with its finalizer taken away.
+    pub(crate) held: Vec<String>,
 }
 
 /// What has been learned about the members.
@@ -40,6 +42,8 @@ pub(crate) struct Note {
     pub(crate) refused_at: Option<Time>,
     pub(crate) released: bool,
     pub(crate) failures_to_forget: u32,
+    /// Whether the CI server had yet to see it when it last could have said so.
+    is_unseen: bool,
     had_job: bool,
     is_done: bool,
     retry_at: Option<Time>,
@@ -55,6 +59,8 @@ struct Streak {
 /// What the members' stages depend on besides themselves.
 pub(crate) struct Circumstances<'a> {
     pub(crate) blueprint: Option<&'a Blueprint>,
+    /// The identity whose agents a census lists, if they must be listed to be available.
+    pub(crate) listed: Option<&'a str>,
     pub(crate) backoff: TimeDelta,
     pub(crate) now: Time,
 }
@@ -81,6 +87,9 @@ impl Knowledge {
         let [is_listed, is_busy, is_done] = census.unwrap_or_default();
         let note = self.notes.entry(member.seat.clone()).or_default();
         note.had_job |= is_busy || is_done || note.refused_at.is_some();
+        if given.listed.is_none_or(|identity| identity == member.origin.identity) {
+            note.is_unseen = given.listed.is_some() && !is_listed;
+        }
         let Some(blueprint) = given.blueprint else {
             // Only a pod's removal is at stake, so a rough judgement will do.
             return match member.life {
@@ -96,7 +105,7 @@ impl Knowledge {
             _ if is_done || note.is_done => Stage::Finished,
             Life::Absent => return (Stage::Unborn, false),
             Life::Unready(_) => return (Stage::Starting, is_busy),
-            Life::Ready if blueprint.lists_agents && !is_listed => return (Stage::Starting, is_busy),
+            Life::Ready if note.is_unseen => return (Stage::Starting, is_busy),
             Life::Ready => return (Stage::Available, is_busy),
             // It was told to go, so its exit says nothing of the revision or of demand.
             _ if member.is_leaving() && !note.had_job => return (Stage::Finished, false),
@@ -154,14 +163,13 @@ mod tests {
 
     fn judge(knowledge: &mut Knowledge, seat: &str, code: i64, now: i64) -> Stage {
         let blueprint = Blueprint {
-            identity: String::new(),
             settings: String::new(),
-            credential: String::new(),
+
             pod: Box::new(|_| Value::Null),
             rules: None,
             one_job: true,
             reports_jobs: false,
-            lists_agents: false,
+
             fatal_exit: None,
         };
         let (life, secret) = (Life::Exited { code, at_once: false }, Some(Default::default()));
@@ -174,7 +182,8 @@ mod tests {
             pod: None,
             life,
         };
-        let given = Circumstances { blueprint: Some(&blueprint), backoff: TimeDelta::seconds(5), now: at(now) };
+        let given =
+            Circumstances { blueprint: Some(&blueprint), listed: None, backoff: TimeDelta::seconds(5), now: at(now) };
         knowledge.judge(&member, seat, &given).0
     }
 

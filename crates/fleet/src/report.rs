@@ -18,6 +18,7 @@ pub(crate) struct Counts {
     pub(crate) updated: usize,
     pub(crate) available: usize,
     updated_and_available: usize,
+    updated_without_pod: usize,
 }
 
 impl Counts {
@@ -35,6 +36,7 @@ impl Counts {
                 counts.staying += 1;
                 counts.updated += usize::from(member.is_current());
                 counts.available += usize::from(is_available);
+                counts.updated_without_pod += usize::from(member.is_current() && member.stage == Stage::Unborn);
                 counts.updated_and_available += usize::from(is_available && member.is_current());
             }
         }
@@ -69,9 +71,12 @@ impl Outcome {
     fn shortfall(&self) -> Option<(&'static str, String)> {
         let Self { counts, needed, .. } = self;
         let available = if self.is_fixed { counts.updated_and_available } else { counts.available };
+        let is_short_of_pods = counts.updated_without_pod > 0
+            || counts.staying < self.wanted
+            || (self.is_fixed && counts.updated < self.wanted);
         Some(match (&self.ending, &self.error, &self.demand, &self.failing_pod) {
             (Some(why), ..) => ("Deleting", why.clone()),
-            (_, Some(why), ..) if !self.can_start || counts.updated < self.wanted => ("CannotStartPods", why.clone()),
+            (_, Some(why), ..) if !self.can_start || is_short_of_pods => ("CannotStartPods", why.clone()),
             _ if !self.can_start => ("Preparing", "no pod can be made yet".into()),
             (_, _, Some(Err(why)), _) => ("NotListening", why.clone()),
             (.., Some(why)) => ("PodFailing", why.clone()),

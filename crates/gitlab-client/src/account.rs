@@ -10,6 +10,7 @@ use std::{
 
 use chrono::{TimeDelta, Utc};
 use longeron_core::Time;
+use tokio::time::{Duration, Instant};
 
 use crate::{
     Error,
@@ -20,6 +21,9 @@ use crate::{
 
 /// The longest that a request waits for the cap. Beyond it, the caller's worker is better used on something else.
 const SHORT_WAIT: TimeDelta = TimeDelta::seconds(2);
+
+/// Makes 300 a minute: half of GitLab's default limit on a user's requests for job lists.
+const PER_JOB_LIST: Duration = Duration::from_millis(200);
 
 /// Stands for one credential on one server, within this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +39,8 @@ pub(crate) struct Account {
     graphql_off_until: Mutex<Option<Time>>,
     /// A complexity below the usual, and until when batches keep to it.
     batch_limit: Mutex<Option<(u32, Time)>>,
+    /// When the next list of jobs may be asked for.
+    next_job_list: Mutex<Instant>,
 }
 
 /// A request in flight. Dropping it ends the request, so that a cancelled call cannot leak budget.
@@ -51,6 +57,7 @@ impl Account {
             limits: Mutex::default(),
             graphql_off_until: Mutex::default(),
             batch_limit: Mutex::default(),
+            next_job_list: Mutex::new(Instant::now()),
         }
     }
 
@@ -89,6 +96,17 @@ impl Account {
             }
             tokio::time::sleep((turn - now).to_std().unwrap_or_default()).await;
         }
+    }
+
+    /// Waits for a turn to list a project's jobs.
+    pub(crate) async fn pace_job_list(&self) {
+        let turn = {
+            let mut next = lock(&self.next_job_list);
+            let turn = Instant::now().max(*next);
+            *next = turn + PER_JOB_LIST;
+            turn
+        };
+        tokio::time::sleep_until(turn).await;
     }
 
     pub(crate) fn may_try_graphql(&self, now: Time) -> bool {

@@ -36,8 +36,6 @@ pub struct Pending {
     pub count: usize,
     /// Since when some or all of them do, by this machine's clock.
     pub queued_at: Vec<Time>,
-    /// How many requests it took.
-    pub requests: u32,
 }
 
 /// Reads one runner's queue, again and again.
@@ -48,7 +46,6 @@ pub struct JobQueue {
     /// Until when the fallback is used without asking first.
     fall_back_until: Option<Time>,
     projects: Option<(Time, Vec<u64>)>,
-    requests: u32,
 }
 
 #[derive(Deserialize)]
@@ -119,17 +116,15 @@ impl Pending {
 impl JobQueue {
     /// The queue of the runner with this ID.
     pub fn new(client: Client, runner: u64) -> Self {
-        Self { client, runner, fall_back_until: None, projects: None, requests: 0 }
+        Self { client, runner, fall_back_until: None, projects: None }
     }
 
     /// Counts the jobs. An error never stands for "none". A paused runner has none.
     pub async fn read(&mut self) -> Result<Pending, Error> {
-        self.requests = 0;
-        let pending = match self.compatible().await? {
-            Some(pending) => pending,
-            None => self.matching().await?,
-        };
-        Ok(Pending { requests: self.requests, ..pending })
+        match self.compatible().await? {
+            Some(pending) => Ok(pending),
+            None => self.matching().await,
+        }
     }
 
     /// Has GitLab do the matching. `None` if it cannot, or will not for this credential.
@@ -142,21 +137,20 @@ impl JobQueue {
             Ok(Some((true, ..))) => Some(Pending::default()),
             Ok(Some((_, Jobs { count: Some(count), nodes, .. }, skew))) => {
                 let queued_at = nodes.iter().flatten().filter_map(|job| job.since(skew)).collect();
-                Some(Pending { count, queued_at, requests: 0 })
+                Some(Pending { count, queued_at })
             }
             Ok(_) => {
                 self.fall_back_until = Some(now + AFTER_REFUSAL);
                 None
             }
-            // The fallback would cost a server that is in trouble far more.
+            // The fallback would fare no better.
             Err(error) if matches!(error.reason(), Reason::Throttled(_) | Reason::NotSent) => return Err(error),
             Err(_) => None,
         })
     }
 
     /// Whether the runner is paused, and the jobs. `None` unless the answer is whole and the credential may know it.
-    async fn ask(&mut self, query: &str, variables: serde_json::Value) -> Result<Option<(bool, Jobs, Skew)>, Error> {
-        self.requests += 1;
+    async fn ask(&self, query: &str, variables: serde_json::Value) -> Result<Option<(bool, Jobs, Skew)>, Error> {
         let client = &self.client;
         let answer = patiently(|| client.query::<Data>(Route::BATCH, query, variables.clone(), client.timeout)).await?;
         Ok(match answer {
@@ -168,7 +162,6 @@ impl JobQueue {
     }
 
     async fn matching(&mut self) -> Result<Pending, Error> {
-        self.requests += 1;
         let runner = patiently(|| self.client.poll_runner(self.runner)).await?;
         let runner = runner.ok_or_else(|| Error::new(Reason::RunnerGone, "the runner no longer exists"))?;
         let mut pending = Pending::default();
@@ -178,17 +171,22 @@ impl JobQueue {
         if runner.runner_type == "instance_type" {
             return self.of_instance(&runner).await;
         }
-        for project in self.projects_of(&runner).await? {
-            let path = format!("projects/{project}/jobs");
-            // A project that has gone is no longer among the group's at the next reading.
-            let jobs = self.list::<Job>(Route::PROJECT_JOBS, &path, &[("scope[]", "pending")]).await;
-            let (jobs, skew) = jobs.inspect_err(|error| _ = self.projects.take_if(|_| is_gone(error)))?;
-            jobs.iter().filter(|job| job.suits(&runner)).for_each(|job| pending.add(job, skew));
+        let (projects, mut refusals) = (self.projects_of(&runner).await?, 0);
+        for project in &projects {
+            match self
+                .list::<Job>(Route::PROJECT_JOBS, &format!("projects/{project}/jobs"), &[("scope[]", "pending")])
+                .await
+            {
+                Ok((jobs, skew)) => jobs.iter().filter(|job| job.suits(&runner)).for_each(|job| pending.add(job, skew)),
+                // Among others that answer, it has gone or has no CI, and must not keep their jobs waiting.
+                Err(error) if is_closed(&error) && refusals + 1 < projects.len() => refusals += 1,
+                Err(error) => return Err(error),
+            }
         }
         Ok(pending)
     }
 
-    async fn of_instance(&mut self, runner: &Runner) -> Result<Pending, Error> {
+    async fn of_instance(&self, runner: &Runner) -> Result<Pending, Error> {
         let (mut pending, mut after) = (Pending::default(), None);
         for _ in 0..MAX_PAGES {
             let why = "only GraphQL lists an instance's jobs, and only for an administrator: use such a credential, \
@@ -235,14 +233,15 @@ impl JobQueue {
     }
 
     async fn list<T: DeserializeOwned>(
-        &mut self,
+        &self,
         route: Route,
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<(Vec<T>, Skew), Error> {
         let (client, mut all, mut page) = (&self.client, Vec::new(), 0);
         loop {
-            (page, self.requests) = (page + 1, self.requests + 1);
+            page += 1;
+            client.account.pace_job_list().await;
             let reply = patiently(|| {
                 let mut request = client.get(route, path);
                 let paging = [("per_page", "100".to_owned()), ("page", page.to_string())];
@@ -260,7 +259,7 @@ impl JobQueue {
     }
 }
 
-fn is_gone(error: &Error) -> bool {
+fn is_closed(error: &Error) -> bool {
     matches!(error.reason(), Reason::OwnerNotFound | Reason::Denied)
 }
 

@@ -123,6 +123,7 @@ fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[&str]) -> Co
             "--service-account-signing-key-file=tokens.key",
             "--service-account-key-file=tokens.pub",
             "--enable-bootstrap-token-auth",
+            "--allow-privileged=true",
             "--authorization-mode=RBAC",
             // It would refuse every Pod, since no controller makes the `default` service accounts.
             "--disable-admission-plugins=ServiceAccount",

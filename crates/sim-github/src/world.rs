@@ -212,7 +212,7 @@ impl World {
         let runner = self.runners.values().find(|runner| runner.job == Some(id)).map(|runner| runner.id);
         let item = json!({
             "messageType": type_,
-            "runnerRequestId": id,
+            "runnerRequestId": if state == JobState::Available { id } else { 0 },
             "jobId": format!("job-{id}"),
             "queueTime": job.queued_at.to_rfc3339(),
             "finishTime": "0001-01-01T00:00:00",

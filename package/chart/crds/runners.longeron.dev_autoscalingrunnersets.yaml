@@ -370,7 +370,7 @@ spec:
                 format: int64
                 type: integer
               phase:
-                description: "`Running` when the fleet is as its spec says and takes jobs, `Terminating` once deleted, and otherwise `Pending`."
+                description: "`Running` when the fleet is as its spec says, `Terminating` once it is deleted, and otherwise `Pending`."
                 enum:
                 - Pending
                 - Running

@@ -25,6 +25,8 @@ use crate::{credential::Credential, target::Target};
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY: usize = 8 << 20;
 const API_VERSION: &str = "6.0-preview";
+/// How long a failed sign-in answers for all who need one.
+const AFTER_FAILURE: TimeDelta = TimeDelta::seconds(2);
 /// The longest that a rate limit is taken at its word.
 const MAX_PAUSE: TimeDelta = TimeDelta::hours(1);
 
@@ -37,17 +39,19 @@ pub(crate) struct Client {
     pub(crate) target: Target,
     credential: Credential,
     /// Locked while it is renewed, so that those who need it meanwhile share the result.
-    admin: Arc<Mutex<Option<Admin>>>,
+    admin: Arc<Mutex<Option<SignIn>>>,
     /// Until when GitHub has asked to be left alone.
     paused_until: Arc<Mutex<Option<Time>>>,
 }
+
+/// The outcome of a sign-in, and until when it stands.
+type SignIn = (Result<Admin>, Time);
 
 /// The way into the Actions service.
 #[derive(Clone)]
 struct Admin {
     url: Url,
     token: SecretString,
-    renew_at: Time,
 }
 
 #[derive(Deserialize)]
@@ -115,11 +119,19 @@ impl Client {
         loop {
             let admin = self.admin().await?;
             let request = self.http.request(method.clone(), service_url(&admin.url, path, query));
-            let request = body.into_iter().fold(request, |request, body| request.json(body));
+            let request = match body {
+                Some(body) => request.json(body),
+                None if method == Method::PATCH => {
+                    request.header(header::CONTENT_TYPE, "application/json").header(header::CONTENT_LENGTH, 0)
+                }
+                None => request,
+            };
             match self.send(what, request, "Bearer", admin.token.expose_secret()).await {
                 // It was revoked, or our clock is behind. Either way the request was not carried out.
                 Err(error) if error.status == Some(401) && std::mem::take(&mut may_renew) => {
-                    self.admin.lock().await.take_if(|known| known.token.expose_secret() == admin.token.expose_secret());
+                    self.admin.lock().await.take_if(|(known, _)| {
+                        known.as_ref().is_ok_and(|it| it.token.expose_secret() == admin.token.expose_secret())
+                    });
                 }
                 result => return result,
             }
@@ -127,15 +139,19 @@ impl Client {
     }
 
     async fn admin(&self) -> Result<Admin> {
-        let mut admin = self.admin.lock().await;
-        match admin.as_ref().filter(|admin| Utc::now() < admin.renew_at) {
-            Some(admin) => Ok(admin.clone()),
-            // Whatever became of these requests, the one that needed them was never sent.
-            None => Ok(admin.insert(self.sign_in().await.map_err(|error| Error::unsent(error.to_string()))?).clone()),
+        let mut known = self.admin.lock().await;
+        if let Some((outcome, _)) = known.as_ref().filter(|(_, until)| Utc::now() < *until) {
+            return outcome.clone();
         }
+        let fresh = match self.sign_in().await {
+            Ok((admin, until)) => (Ok(admin), until),
+            // Whatever became of these requests, the one that needed them was never sent.
+            Err(error) => (Err(Error::unsent(error.to_string())), Utc::now() + AFTER_FAILURE),
+        };
+        known.insert(fresh).0.clone()
     }
 
-    async fn sign_in(&self) -> Result<Admin> {
+    async fn sign_in(&self) -> Result<(Admin, Time)> {
         let post = |path: &str| self.http.post(joined(&self.target.api, path)).header(header::CONTENT_LENGTH, 0);
         let token = match &self.credential {
             Credential::Token(token) => token.expose_secret().to_owned(),
@@ -154,7 +170,7 @@ impl Client {
         let Issued { token, url } = reply.json()?;
         let (url, expires_at) =
             url.and_then(|url| self.trusted(&url)).zip(expiry(&token)).ok_or_else(|| reply.unexpected())?;
-        Ok(Admin { url, token: token.into(), renew_at: expires_at - TimeDelta::seconds(60) })
+        Ok((Admin { url, token: token.into() }, expires_at - TimeDelta::seconds(60)))
     }
 
     /// An address that GitHub gave, unless a token would go to it with less protection than the config URL has.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Fleet,
-    children::{Children, belongs_to},
+    children::{self, Children, belongs_to},
     keys,
 };
 
@@ -24,7 +24,9 @@ pub(super) async fn grant(fleet: &Fleet<'_>, rules: Option<&Value>) -> Result<Op
         return Ok(None);
     }
     let ([accounts, roles, bindings], name) = (&fleet.fleets.access, fleet.fleets.kind.account(&fleet.meta().name));
-    let account = ensure(fleet, accounts, &name, None, json!({})).await?;
+    // Its tokens stop working a minute after its deletion is asked for, which the garbage collector must not do.
+    let unowned = json!({"metadata": {"ownerReferences": null}});
+    let account = ensure(fleet, accounts, &name, None, unowned).await?;
     ensure(fleet, roles, &name, rules.map(|rules| ("rules", rules)), json!({})).await?;
     let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": fleet.namespace()}]);
     let role = json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}});
@@ -50,7 +52,7 @@ pub(super) async fn revoke(fleet: &Fleet<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `list` is the field that is kept as it should be, and `fixed` has those that cannot change.
+/// `list` is the field that is kept as it should be, and `fixed` has those that are set only at creation.
 async fn ensure(
     fleet: &Fleet<'_>,
     children: &Children,
@@ -59,7 +61,7 @@ async fn ensure(
     fixed: Value,
 ) -> Result<Arc<Object>> {
     let (key, metadata) = (fleet.beside(name), fleet.metadata_for(Default::default()));
-    let mut body = fleet.new_child(&metadata, true);
+    let mut body = children::first(&metadata, &[fleet.as_owner()], true);
     merge::extend(&mut body, fixed);
     list.into_iter().for_each(|(field, value)| body[field] = value.clone());
     let Some(mut child) = children.store.find(&key).await? else { return children.create(&key, body).await };

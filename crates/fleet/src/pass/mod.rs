@@ -22,7 +22,7 @@ use crate::{
     Fleet,
     children::{belongs_to, let_go},
     controller::Fleets,
-    keys,
+    holds, keys,
     listener::Listening,
     memory::Memory,
     plan::Size,
@@ -34,13 +34,17 @@ pub(crate) async fn run(fleets: &Fleets, key: &Key) -> Result<Next> {
     let is_ours = |it: &Arc<Object>| !it.meta.is_deleting() || it.meta.has_finalizer(keys::FINALIZER);
     let object = fleets.store.get(key).filter(is_ours);
     let mut memory = fleets.memories.lock().remove(key);
-    if let Some(former) = memory.take_if(|it| object.as_ref().is_none_or(|object| object.meta.uid != it.uid)) {
-        fleets.shared.metrics.forget(&fleets.store.api.resource.kind, key);
-        if let Some(listening) = former.listening {
-            listening.stop().await;
-        }
-    }
     let next = async {
+        if let Some(former) =
+            memory.as_mut().filter(|it| object.as_ref().is_none_or(|object| object.meta.uid != it.uid))
+        {
+            fleets.shared.metrics.forget(&fleets.store.api.resource.kind, key);
+            if let Some(listening) = former.listening.take() {
+                listening.stop().await;
+            }
+            holds::release(&fleets.shared.context.client, key, &former.uid, &former.held).await?;
+            memory = None;
+        }
         sweep(fleets, key, object.as_deref()).await?;
         match object {
             Some(object) => attend(fleets, object, &mut memory).await,
@@ -71,8 +75,8 @@ async fn attend(fleets: &Fleets, object: Arc<Object>, memory: &mut Option<Memory
         if memory.is_none() {
             let pool = fleets.shared.backends.iter().find_map(|backend| backend.pool(&spec));
             let pool = pool.context("the spec names no CI server that this version of the controller knows")?;
-            *memory =
-                Some(Memory { uid: object.meta.uid.clone(), pool, listening: None, knowledge: Default::default() });
+            let (uid, knowledge) = (object.meta.uid.clone(), Default::default());
+            *memory = Some(Memory { uid, pool, listening: None, knowledge, held: Vec::new() });
         }
         Ok((size, spec))
     });
@@ -100,7 +104,9 @@ async fn attend(fleets: &Fleets, object: Arc<Object>, memory: &mut Option<Memory
     if is_another_s(&fleet, memory) {
         return Ok(Next::Sync);
     }
-    let (mut outcome, next) = tend::tend(&mut fleet, memory).await?;
+    let tended = tend::tend(&mut fleet, memory).await;
+    memory.held.clone_from(&fleet.status.held);
+    let (mut outcome, next) = tended?;
     if fleet.meta().is_deleting() {
         outcome.ending = match outcome.members {
             0 => match wind_up(&mut fleet, memory).await {

@@ -11,7 +11,7 @@ use crate::{
     Fleet,
     children::{Children, belongs_to},
     keys,
-    member::{Life, Member},
+    member::{Life, Member, Origin},
     memory::{Circumstances, Memory},
     plan::{Stage, Standing},
 };
@@ -45,15 +45,18 @@ pub(super) fn standings(
     members: &[Member],
 ) -> Vec<Standing> {
     let backoff = TimeDelta::from_std(fleet.fleets.shared.settings.pod_backoff).unwrap_or_default();
-    let given = Circumstances { blueprint: revision.map(|it| &it.blueprint), backoff, now: Utc::now() };
+    let keys = memory.pool.keys().map(|keys| Origin::of(&keys));
+    let listed = keys.as_ref().filter(|_| memory.pool.lists_agents()).map(|keys| keys.identity.as_str());
+    let given = Circumstances { blueprint: revision.map(|it| &it.blueprint), listed, backoff, now: Utc::now() };
     let standing = |member: &Member| {
         let (stage, busy) = memory.knowledge.judge(member, &memory.pool.agent(&member.seat), &given);
         let (own, leaving) = (&member.origin, member.is_leaving());
-        let (outdated, locked_out) = match revision.map(|it| &it.origin) {
-            Some(new) => {
-                (own.template != new.template, own.identity == new.identity && own.credential != new.credential)
-            }
-            None => (fleet.status.revision != Some(own.revision()), false),
+        let locked_out =
+            keys.as_ref().is_some_and(|new| own.identity == new.identity && own.credential != new.credential);
+        let outdated = match revision {
+            Some(new) => own.template != new.origin.template,
+            // No successor can be made, so it is kept as an old pod would be.
+            None => locked_out || fleet.status.revision != Some(own.revision()),
         };
         // It takes room for as long as its pod is there, and no longer.
         let stage = if leaving && member.pod.is_none() { Stage::Unborn } else { stage };

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::access::Account;
 use crate::{
-    Blueprint, Data, Fleet, Pool, Release,
-    children::let_go,
+    Blueprint, Data, Fleet, Keys, Pool, Release,
+    children::{first, let_go},
     keys,
     member::{Member, Origin},
     memory::Knowledge,
@@ -34,15 +34,12 @@ pub(super) struct Revision {
 }
 
 impl Revision {
-    pub(super) fn new(fleet: &Fleet<'_>, blueprint: Blueprint, account: Option<Account>) -> Self {
-        let mut revision = Self { blueprint, origin: Origin::default(), account };
-        let Blueprint { identity, settings, credential, .. } = &revision.blueprint;
-        let account = revision.account.as_ref().map(|it| &it.uid);
-        let mut template = json!([fleet.meta().uid, identity, settings, account, revision.pod_spec(fleet, "")]);
+    pub(super) fn new(fleet: &Fleet<'_>, keys: &Keys, blueprint: Blueprint, account: Option<Account>) -> Self {
+        let mut revision = Self { blueprint, origin: Origin::of(keys), account };
+        let (settings, account) = (&revision.blueprint.settings, revision.account.as_ref().map(|it| &it.uid));
+        let mut template = json!([fleet.meta().uid, keys.identity, settings, account, revision.pod_spec(fleet, "")]);
         template.sort_all_objects();
-        let [identity, template, credential] =
-            [identity, &template.to_string(), credential].map(|it| digest(it.as_bytes()));
-        revision.origin = Origin { identity, template, credential };
+        revision.origin.template = digest(template.to_string().as_bytes());
         revision
     }
 
@@ -71,7 +68,7 @@ pub(super) struct Roster<'a> {
 
 impl Roster<'_> {
     pub(super) async fn start(&self, revision: &Revision, name: &str) -> Result<()> {
-        let mut body = self.fleet.new_child(&self.secret_metadata(&revision.origin), true);
+        let mut body = first(&self.secret_metadata(&revision.origin), &[], true);
         body["metadata"]["annotations"][keys::MADE_FROM] = json!(revision.origin.to_string());
         let secret = self.fleet.fleets.secrets.create(&self.fleet.beside(name), body).await?;
         let member = Member::new(&self.fleet.meta().uid, Some(secret), None).context("the member has no Secret")?;
@@ -100,7 +97,11 @@ impl Roster<'_> {
                 return Err(error);
             }
         }
-        let mut body = self.fleet.new_child(&self.pod_metadata(member, secret), false);
+        let owners = [
+            self.fleet.as_owner(),
+            json!({"apiVersion": "v1", "kind": "Secret", "name": member.name, "uid": secret.meta.uid}),
+        ];
+        let mut body = first(&self.pod_metadata(member, secret), &owners, false);
         body["spec"] = revision.pod_spec(self.fleet, &member.name);
         fleets.pods.create(&secret.key(), body).await.map(drop)
     }
@@ -116,9 +117,9 @@ impl Roster<'_> {
     }
 
     /// The agent reloads its config once the kubelet has updated the file. The pod's new label prompts that.
-    pub(super) async fn rekey(&self, revision: &Revision, member: &Member) -> Result<()> {
-        let Some(secret) = &member.secret else { return Ok(()) };
-        let origin = Origin { credential: revision.origin.credential.clone(), ..member.origin.clone() };
+    pub(super) async fn rekey(&self, member: &Member) -> Result<()> {
+        let Some((secret, keys)) = member.secret.as_ref().zip(self.pool.keys()) else { return Ok(()) };
+        let origin = Origin { credential: Origin::of(&keys).credential, ..member.origin.clone() };
         let (data, annotations) =
             (encoded(&self.pool.rekey(member.data())?), json!({keys::MADE_FROM: origin.to_string()}));
         self.fleet

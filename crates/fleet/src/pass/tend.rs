@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::{TimeDelta, Utc};
 use futures::future::join_all;
 use longeron_core::Time;
-use longeron_kube::manager::Next;
+use longeron_kube::manager::{Next, is_stale};
 use parking_lot::Mutex;
 
 use super::{
@@ -87,7 +87,7 @@ async fn prepare(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<Option<Re
     connected?;
     let blueprint = memory.pool.ensure(fleet).await?;
     let account = access::grant(fleet, blueprint.rules.as_ref()).await?;
-    let revision = Revision::new(fleet, blueprint, account);
+    let revision = Revision::new(fleet, &memory.pool.keys().context("the back end has no keys")?, blueprint, account);
     fleet.status.revision = Some(revision.origin.revision());
     Ok(Some(revision))
 }
@@ -125,8 +125,14 @@ fn decide(
     members: &[Member],
 ) -> (Vec<Standing>, Plan) {
     let standings = muster::standings(fleet, memory, revision, members);
-    let jobs =
-        reading.filter(|_| revision.is_some()).map(|(taken_at, reading)| memory.knowledge.jobs(*taken_at, reading));
+    let jobs = reading.zip(revision).map(|((taken_at, reading), revision)| {
+        // The reading knows nothing of jobs that came through an earlier runner or scale set.
+        let earlier = members
+            .iter()
+            .zip(&standings)
+            .filter(|(member, it)| it.busy && member.origin.identity != revision.origin.identity);
+        memory.knowledge.jobs(*taken_at, reading).saturating_add(earlier.count())
+    });
     memory.listening.iter().filter(|_| memory.knowledge.is_discounting()).for_each(Listening::want_next);
     let size = if fleet.meta().is_deleting() { Size::Fixed(0) } else { fleet.size };
     let cooldown = TimeDelta::from_std(fleet.fleets.shared.settings.scale_down_delay).unwrap_or_default();
@@ -177,13 +183,18 @@ async fn carry_out(
             anyhow::Ok(())
         };
         errors.extend(started.await.err());
-        errors.extend(until_error(&plan.rekey, |place| roster.rekey(revision, &members[*place])).await.err());
     }
+    errors.extend(until_error(&plan.rekey, |place| roster.rekey(&members[*place])).await.err());
     let mut refused_until = Vec::new();
     for places in leaving.chunks(AT_ONCE) {
         let results = join_all(places.iter().map(|place| roster.see_off(&members[*place]))).await;
         refused_until.extend(results.iter().flatten().flatten());
+        // When a server is down, each of the rest would wait out its own timeout.
+        let is_hopeless = results.iter().all(|result| result.as_ref().is_err_and(|error| !is_stale(error)));
         errors.extend(worst(results));
+        if is_hopeless {
+            break;
+        }
     }
     let untouched: Vec<usize> = born.into_iter().filter(|place| !plan.rekey.contains(place)).collect();
     errors.extend(until_error(&untouched, |place| roster.keep_up(&members[*place])).await.err());

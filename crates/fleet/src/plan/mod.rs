@@ -114,7 +114,7 @@ pub(crate) fn plan(goal: &Goal, members: &[Standing], now: Time) -> Plan {
     }
     let is_halted = active.iter().any(|(_, it)| it.is_halted());
     match goal.size {
-        Size::Fixed(wanted) => plan.fixed(wanted, active),
+        Size::Fixed(wanted) => plan.fixed(goal, wanted, active),
         Size::Elastic { min, max } => plan.elastic(goal, [min, max], members, active, now),
     }
     if is_halted || !goal.can_start {
@@ -133,13 +133,15 @@ impl Plan {
     }
 
     /// Old members serve until all the new ones can, so the fleet may surge to twice its size.
-    fn fixed(&mut self, wanted: usize, active: Vec<Placed<'_>>) {
+    fn fixed(&mut self, goal: &Goal, wanted: usize, active: Vec<Placed<'_>>) {
         let (mut old, new): (Vec<_>, Vec<_>) = active.into_iter().partition(|(_, it)| it.outdated);
         let (locked_out, mut new): (Vec<_>, Vec<_>) = new.into_iter().partition(|(_, it)| it.locked_out);
         self.retire_all(locked_out, Why::LockedOut);
         (self.wanted, self.start) = (wanted, wanted.saturating_sub(new.len()));
         self.retire_all(new.drain(..new.len().saturating_sub(wanted)), Why::Surplus);
-        if new.iter().filter(|(_, it)| it.stage == Stage::Available).count() == wanted {
+        // With nothing to make a pod from, there is no telling that the new ones are right.
+        let is_sure = goal.can_start || wanted == 0;
+        if is_sure && new.iter().filter(|(_, it)| it.stage == Stage::Available).count() == wanted {
             return self.retire_all(old, Why::Superseded);
         }
         self.retire_all(old.drain(..old.len().saturating_sub(wanted)), Why::Surplus);

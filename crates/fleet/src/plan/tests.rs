@@ -99,6 +99,12 @@ proptest! {
     }
 
     #[test]
+    fn no_rollout_ends_while_the_spec_cannot_be_used(wanted in 1..6_usize, members in any_members()) {
+        let plan = plan(&Goal { can_start: false, ..goal(Size::Fixed(wanted), None) }, &members, at(100));
+        prop_assert!(plan.start == 0 && plan.retire.iter().all(|(_, why)| *why != Why::Superseded));
+    }
+
+    #[test]
     fn an_autoscaler_spares_the_busy_and_keeps_to_its_maximum(
         size in any_elastic(), jobs in prop::option::of(0..12_usize), members in any_members(),
     ) {
@@ -116,8 +122,8 @@ proptest! {
     #[test]
     fn unknown_demand_takes_no_working_pod_away(size in any_elastic(), members in any_members()) {
         let Size::Elastic { max, .. } = size else { unreachable!() };
-        prop_assume!(members.len() <= max);
-        let plan = plan(&goal(size, None), &members, at(100));
+        let members = &members[..members.len().min(max)];
+        let plan = plan(&goal(size, None), members, at(100));
         prop_assert!(plan.retire.iter().all(|(_, why)| matches!(why, Why::Spent | Why::LockedOut)));
     }
 

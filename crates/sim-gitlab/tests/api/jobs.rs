@@ -36,7 +36,10 @@ async fn denied_access_to_the_queue_looks_like_an_empty_one() {
         "{{ runner(id: {id}) {{ userPermissions {{ updateRunner }} }} jobs(statuses: [PENDING], compatibleRunnerId: {id}) {{ count }} }}"
     );
     for (role, count) in [(Role::Owner, 1), (Role::Maintainer, 0)] {
-        let answer = api.member(Owner::Group(GROUP_ID), role).post("/../graphql", json!({"query": query})).await;
+        let member = api.member(Owner::Group(GROUP_ID), role);
+        let answer =
+            send(member.anonymous("POST", "/../graphql").bearer_auth(&member.token).json(&json!({"query": query})))
+                .await;
         let runner = json!({"userPermissions": {"updateRunner": count == 1}});
         answer.is(200, json!({"data": {"runner": runner, "jobs": {"count": count}}}));
     }

@@ -173,11 +173,11 @@ async fn github_scaling(site: &Site) -> Result<String> {
 
     sim.add_job(set, JOB);
     until("one more job runs", async || that(count(Running) == 1)).await?;
-    kubectl(&format!("delete {fleet} --timeout=3m")).await?;
+    kubectl(&format!("delete {fleet} --cascade=foreground --timeout=3m")).await?;
     ensure!(
         count(Succeeded) == 4 && sim.sets().is_empty() && sim.runners().is_empty(),
         "the job was killed, or something is left"
     );
     kubectl(&format!("delete namespace {namespace} --timeout=3m")).await?;
-    Ok("one on GitHub does too, and deleting it waits for a job and leaves nothing".into())
+    Ok("one on GitHub does too, and even its foreground deletion waits for a job and leaves nothing".into())
 }

@@ -154,7 +154,16 @@ impl Scenario for Run {
         }
         let (status, secrets) = match self.story {
             Story::GitHubDelete => fleet.check_gone().await.map(|()| (Value::Null, 0))?,
-            _ => (fleet.check_running(1).await?["status"].take(), fleet.children_of("Secret").await?.len()),
+            Story::Rollout => {
+                (fleet.check_running(1).await?["status"].take(), fleet.children_of("Secret").await?.len())
+            }
+            // A controller that has been overtaken may retire the pod, which then keeps its job all the same.
+            _ => {
+                let status = fleet.get().await?["status"].take();
+                ensure!(status["phase"] == "Running" && status["busyReplicas"] == 1, "its status is {status}");
+                ensure!(fleet.pods().await?.len() == 1, "there is more than one pod");
+                (status, fleet.children_of("Secret").await?.len())
+            }
         };
         let is_busy = self.gitlab.jobs().iter().all(|job| job.taken_by.is_some())
             && self.github.jobs().iter().all(|job| job.runner.is_some());

@@ -223,3 +223,34 @@ async fn an_object_from_another_version_is_served_like_any_other() -> Result<()>
     fleet.event("RevisionRetired").await?;
     that(fleet.running(1).await?["metadata"]["uid"] == uid)
 }
+
+#[tokio::test]
+async fn no_pod_is_removed_on_the_word_of_another_address() -> Result<()> {
+    let site = GitHub::start().await?;
+    let fleet = site.fleet(DEPLOYMENT, json!({})).await?;
+    fleet.running(1).await?;
+    fleet.edit(json!({"replicas": 0, "github": {"configUrl": format!("{}/other", site.sim.url())}})).await?;
+    fleet.shows("/drainingReplicas", 1).await?;
+    consistently(QUIET / 2, "the pod stays", async || {
+        that(fleet.first("Pod").await?["metadata"]["deletionTimestamp"].is_null())
+    })
+    .await?;
+
+    // A person gives up on it. What it held must not be stuck in its turn.
+    site.stack.remove(&fleet.object).await?;
+    site.stack.patch(&fleet.object, json!({"metadata": {"finalizers": null}})).await?;
+    fleet.gone().await
+}
+
+#[tokio::test]
+async fn jobs_of_a_former_scale_set_keep_their_pods_and_do_not_take_the_new_one_s() -> Result<()> {
+    let site = GitHub::start().await?;
+    let fleet = site.fleet(AUTOSCALED, json!({})).await?;
+    fleet.running(0).await?;
+    site.start_job(LONG).await?;
+    fleet.shows("/busyReplicas", 1).await?;
+    site.sim.delete_set(site.only_set()?.id);
+    until("a new one has a listener", || site.session().is_some()).await?;
+    site.start_job(SHORT).await?;
+    that(site.count(JobState::Canceled) == 0)
+}

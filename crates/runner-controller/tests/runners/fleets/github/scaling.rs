@@ -94,9 +94,11 @@ async fn a_deployment_replaces_each_pod_after_its_job_and_docker_is_opt_in() -> 
         site.start_job(SHORT).await?;
     }
     until("both pass", || site.count(JobState::Succeeded) == 2).await?;
-    fleet.edit(json!({"docker": true})).await?;
+    fleet.edit(json!({"docker": true, "template": running_image("mirror")})).await?;
     fleet.running(1).await?;
-    let daemon = fleet.first("Pod").await?["spec"]["initContainers"][1].take();
+    let sidecars = fleet.first("Pod").await?["spec"]["initContainers"].take();
+    let daemon = &sidecars[1];
+    ensure!(sidecars[0]["image"] == "mirror");
     that(
         daemon["securityContext"]["privileged"] == true
             && daemon["restartPolicy"] == "Always"

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sim_gitlab::Fault;
 
 use crate::{
-    fleets::support::{AUTOSCALED, DEPLOYMENT, Fleet, GitLab, names, running_image, until},
+    fleets::support::{AUTOSCALED, DEPLOYMENT, Fleet, GitLab, SHORT, names, running_image, until},
     objects::name,
 };
 
@@ -141,6 +141,8 @@ async fn a_record_that_could_not_be_removed_holds_nothing_up_and_goes_later() ->
     site.team.gitlab.inject(Fault::on("DELETE", "/api/v4/runners/managers").reply(503, ""));
     fleet.edit(json!({"replicas": 1})).await?;
     eventually("the member goes", async || that(fleet.children_of("Secret").await?.len() == 1)).await?;
+    fleet.edit(json!({"replicas": 2})).await?;
+    fleet.running(2).await?;
     site.team.gitlab.clear_faults();
     fleet.edit(json!({"replicas": 0})).await?;
     until("only the stranger's record is left", || site.managers() == ["s_0123456789ab"]).await
@@ -176,6 +178,9 @@ async fn bad_input_is_named_and_harms_nothing() -> Result<()> {
     fleet.edit(json!({"gitlab": {"config": "[[runners]]\ntoken_expires_at = 2030-01-01T00:00:00Z"}})).await?;
     fleet.pending("spec.gitlab.config is not valid: the fleet decides token_expires_at").await?;
     fleet.check_quiet().await?;
+    // The pod that goes on serving still gets each new token.
+    site.rotate().await?;
+    site.start_job(SHORT).await?;
     that(names(&fleet.pods().await?) == pods)
 }
 

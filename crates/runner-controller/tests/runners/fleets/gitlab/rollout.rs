@@ -137,6 +137,10 @@ async fn one_claim_gives_working_ci_and_keeps_it_while_the_project_changes() -> 
     let other = site.team.gitlab.add_project("acme/other");
     pool.apply(json!({"projectId": other, "replicas": 2})).await?;
     fleet.pending("RollingOut").await?;
+    consistently(QUIET / 2, "the old pods count", async || {
+        that(fleet.get().await?["status"]["availableReplicas"] == 2)
+    })
+    .await?;
     site.start_job(SHORT).await?;
     site.kubelet.schedule(true);
     until("the old runner goes", || site.team.only_runner().is_ok_and(|it| it.managers.len() == 2)).await?;

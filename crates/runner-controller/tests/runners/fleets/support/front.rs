@@ -37,7 +37,10 @@ pub(crate) async fn tls_front(url: &str, identity: &Tls) -> Result<String> {
         PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes())?,
     );
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into()).with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(vec![chain], key)?,
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![chain], key)?,
     ));
     let (listener, server) = (TcpListener::bind("127.0.0.1:0").await?, address(url));
     let front = format!("https://{}", listener.local_addr()?);
