@@ -10,6 +10,9 @@ kind: ClusterRole
 metadata:
   name: longeron-claim-controller-offers
   labels: {{- include "longeron.labels" . | nindent 4 }}
+  annotations:
+    # Deleted together with a role that it draws on, Kubernetes may bring it back unlabelled, and so block a reinstall.
+    helm.sh/resource-policy: keep
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels:

@@ -64,6 +64,7 @@ impl Chart {
         gone("crds runnerpools.runners.longeron.dev").await?;
         self.uninstall().await?;
         kubectl(&format!("delete {CRDS} --timeout=3m")).await?;
+        kubectl("delete clusterrole longeron-claim-controller-offers").await?;
         kubectl(&format!("delete namespace {RELEASE} --wait=false")).await.map(drop)
     }
 }
