@@ -22,7 +22,8 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    pub(crate) fn of(members: &[Standing]) -> Self {
+    /// `running` jobs are known of, though not always on which pod, as after a restart.
+    pub(crate) fn of(members: &[Standing], running: usize) -> Self {
         let mut counts = Self::default();
         for member in members {
             let is_available = member.stage == Stage::Available && !member.locked_out;
@@ -40,7 +41,8 @@ impl Counts {
                 counts.updated_and_available += usize::from(is_available && member.is_current());
             }
         }
-        counts
+        let unnamed = running.saturating_sub(counts.busy).min(counts.idle);
+        Self { busy: counts.busy + unnamed, idle: counts.idle - unnamed, ..counts }
     }
 }
 

@@ -57,12 +57,14 @@ pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(
         let revoked = access::revoke(fleet).await;
         fleet.bear(revoked);
     }
+    let is_live = revision.as_ref().is_some_and(|it| it.blueprint.reports_jobs);
+    let running = reading.filter(|_| is_live).map_or(0, |(_, it)| it.jobs.saturating_sub(it.queued));
     let demand = heard.map(|it| match (it.reading, it.trouble) {
         (Some((_, reading)), _) => Ok(reading.queued),
         (_, trouble) => Err(trouble.unwrap_or_else(|| "the listener has not started yet".into())),
     });
     let outcome = Outcome {
-        counts: Counts::of(&standings),
+        counts: Counts::of(&standings, running),
         members: members.len(),
         wanted: plan.wanted,
         can_start: revision.is_some(),

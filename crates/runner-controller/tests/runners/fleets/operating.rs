@@ -99,6 +99,8 @@ async fn restarts(stack: &Stack) -> Result<()> {
     consistently(QUIET, "nothing else changes", async || that(state().await? == before && fixed.writes()? == writes))
         .await?;
 
+    elastic.shows("/busyReplicas", 1).await?;
+
     ensure!(process.terminate().await?.success() && github.session().is_none());
     elastic.pending("the controller has stopped").await?;
     github.sim.end_job(job, JobState::Succeeded);
