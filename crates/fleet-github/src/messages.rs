@@ -113,7 +113,13 @@ mod tests {
 
     #[test]
     fn demand_is_the_statistics_and_a_repeat_changes_nothing() {
-        let item = |type_: &str, job: i64, runner: &str| json!({"messageType": type_, "runnerRequestId": job, "runnerName": runner});
+        let item = |type_: &str, job: i64, runner: &str| {
+            json!({
+                "messageType": type_,
+                "runnerRequestId": job,
+                "runnerName": runner,
+            })
+        };
         let items = [
             item("JobAvailable", 1 << 40, ""),
             item("JobAssigned", 2, ""),

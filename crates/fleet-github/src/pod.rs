@@ -82,7 +82,12 @@ impl Pod {
             "image": DOCKER_IMAGE,
             "args": ["dockerd", format!("--host={DOCKER_SOCKET}"), format!("--group={DOCKER_GROUP}")],
             "restartPolicy": "Always",
-            "startupProbe": {"exec": {"command": ["docker", "info"]}, "periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 120},
+            "startupProbe": {
+                "exec": {"command": ["docker", "info"]},
+                "periodSeconds": 1,
+                "timeoutSeconds": 5,
+                "failureThreshold": 120,
+            },
             "env": env,
             "volumeMounts": ([mounts, &[mount("externals", &externals)]].concat()),
             "securityContext": {"privileged": true},

@@ -13,7 +13,7 @@ const USER: u32 = 999;
 const DRAIN: &str = "kill -QUIT 1 && while kill -0 1; do sleep 1; done";
 /// Time to upload a job's results after its limit.
 const MARGIN: i64 = 600;
-/// For a runner that sets no limit, where each project sets its own. An idle agent exits at once, so a long one is free.
+/// For a runner that leaves the limit to each project. An idle agent exits at once, so a long one is free.
 const A_DAY: i64 = 86_400;
 
 #[derive(Clone)]

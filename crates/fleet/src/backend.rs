@@ -94,7 +94,7 @@ pub struct Blueprint {
     /// Whatever goes into members' Secrets besides the [`Keys`]. A change is a rollout. Only its digest is kept.
     pub settings: String,
 
-    /// The default pod spec for a member whose Secret has the given name. It has the container [`RUNNER`](crate::RUNNER).
+    /// The default pod spec, given the name of the member's Secret. It has the container [`RUNNER`](crate::RUNNER).
     pub pod: Box<dyn Fn(&str) -> Value + Send + Sync>,
     /// The rules of the pods' Role. With `None` it starts empty, and others may add to it.
     pub rules: Option<Value>,

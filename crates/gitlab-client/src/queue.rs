@@ -19,8 +19,10 @@ use crate::{
 
 const COMPATIBLE: &str = "query($id: CiRunnerID!) { runner(id: $id) { paused userPermissions { updateRunner } } \
     jobs(statuses: [PENDING], compatibleRunnerId: $id, first: 100) { count nodes { queuedAt } } }";
-const ALL: &str = "query($id: CiRunnerID!, $after: String) { runner(id: $id) { paused userPermissions { updateRunner } } \
-    jobs(statuses: [PENDING], first: 100, after: $after) { nodes { tags queuedAt } pageInfo { hasNextPage endCursor } } }";
+const ALL: &str = "query($id: CiRunnerID!, $after: String) { \
+    runner(id: $id) { paused userPermissions { updateRunner } } \
+    jobs(statuses: [PENDING], first: 100, after: $after) { \
+    nodes { tags queuedAt } pageInfo { hasNextPage endCursor } } }";
 /// Pages of 100 that are read of one list. GitLab itself stops counting at about as many.
 const MAX_PAGES: usize = 10;
 /// How long the projects of a group are remembered.

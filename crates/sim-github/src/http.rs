@@ -43,7 +43,10 @@ pub(crate) fn refuse(status: u16, message: &str) -> Reply {
 pub(crate) fn exception(status: u16, name: &str, message: &str) -> Reply {
     Reply(
         status,
-        json!({"typeName": format!("GitHub.Actions.WebApi.{name}Exception, GitHub.Actions.WebApi"), "message": message}),
+        json!({
+            "typeName": format!("GitHub.Actions.WebApi.{name}Exception, GitHub.Actions.WebApi"),
+            "message": message,
+        }),
     )
 }
 

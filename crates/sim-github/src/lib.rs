@@ -5,7 +5,7 @@
 //! a byte-order mark, and a message that is delivered again has its old statistics.
 //!
 //! The protocol between a runner and GitHub is not simulated. A JIT config here is base64 of `{"url", "token"}`, with
-//! which a stand-in agent posts to `/-/agent/take` for a job, to `check` beside that while it runs, and then to `finish`.
+//! which a stand-in agent posts to `/-/agent/take` for a job, to `check` while that runs, and then to `finish`.
 
 mod auth;
 mod http;

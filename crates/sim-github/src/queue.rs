@@ -38,7 +38,12 @@ pub(crate) fn session(world: &mut World, set: u64, id: Option<&str>, request: &R
     };
     session.token = secret("queue_");
     let url = format!("{}/queue/{set}?sessionId={}", settings.public_url, session.id);
-    let body = json!({"sessionId": session.id, "messageQueueUrl": url, "messageQueueAccessToken": session.token, "statistics": statistics});
+    let body = json!({
+        "sessionId": session.id,
+        "messageQueueUrl": url,
+        "messageQueueAccessToken": session.token,
+        "statistics": statistics,
+    });
     Ok(Reply(200, body))
 }
 
@@ -93,9 +98,12 @@ fn next_message(world: &mut World, set: &str, request: &Request) -> Result<Optio
     let set = world.sets.get_mut(&set).ok_or_else(no_set)?;
     if set.delivered.is_none() && !set.items.is_empty() {
         let body = set.items.drain(..set.items.len().min(MAX_ITEMS)).collect::<Value>().to_string();
-        set.delivered = Some(
-            json!({"messageId": id, "messageType": "RunnerScaleSetJobMessages", "statistics": statistics, "body": body}),
-        );
+        set.delivered = Some(json!({
+            "messageId": id,
+            "messageType": "RunnerScaleSetJobMessages",
+            "statistics": statistics,
+            "body": body,
+        }));
     }
     Ok(set.delivered.clone())
 }

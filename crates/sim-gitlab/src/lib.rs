@@ -20,7 +20,8 @@
 //! `acme/app` ([`PROJECT_ID`]). Every group and project is private.
 //!
 //! It serves the runner and job endpoints and the lookups around them under `/api/v4`, and queries for runners and
-//! pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it takes the reading that is harder on the client.
+//! pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it takes the reading that is harder on
+//! the client.
 //!
 //! # Control API
 //!

@@ -56,10 +56,17 @@ async fn main() -> Result<()> {
     let on_github = row("GitHub", &cluster, &namespace, || github.add_job(set, JOB)).await?;
 
     let namespace = fleet(&cluster, json!({"gitlab": {"runnerRef": {"name": "ci"}}}), |namespace| {
-        let credentials = json!({"source": "Secret", "secretRef": {"namespace": namespace, "name": "ci", "key": "token"}});
+        let credentials = json!({
+            "source": "Secret",
+            "secretRef": {"namespace": namespace, "name": "ci", "key": "token"},
+        });
         let config = json!({"baseURL": gitlab.url(), "credentials": credentials});
         let (reference, token) = (json!({"kind": "ProviderConfig", "name": "ci"}), json!({"name": "token"}));
-        let runner = json!({"forProvider": {"projectId": PROJECT_ID}, "providerConfigRef": reference, "writeConnectionSecretToRef": token});
+        let runner = json!({
+            "forProvider": {"projectId": PROJECT_ID},
+            "providerConfigRef": reference,
+            "writeConnectionSecretToRef": token,
+        });
         vec![
             secret(json!({"token": ADMIN_TOKEN})),
             json!({"apiVersion": "gitlab.m.crossplane.io/v1beta1", "kind": "ProviderConfig", "spec": config}),
@@ -71,7 +78,8 @@ async fn main() -> Result<()> {
         row("GitLab, polled every 10 s", &cluster, &namespace, || gitlab.add_job(PROJECT_ID, &[], JOB)).await?;
 
     let head = format!(
-        "| From job queued to pod created | Median of {SINGLES} | Longest | Last of {BURST} at once |\n|---|---|---|---|"
+        "| From job queued to pod created | Median of {SINGLES} | Longest | Last of {BURST} at once |\n\
+         |---|---|---|---|"
     );
     let table = format!("{head}\n{on_github}\n{on_gitlab}\n");
     std::fs::create_dir_all(&output)?;

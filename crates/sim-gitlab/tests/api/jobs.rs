@@ -33,7 +33,8 @@ async fn denied_access_to_the_queue_looks_like_an_empty_one() {
     api.sim.add_job(PROJECT_ID, &[], Duration::ZERO);
     let id = format!("\"gid://gitlab/Ci::Runner/{}\"", runner.id);
     let query = format!(
-        "{{ runner(id: {id}) {{ userPermissions {{ updateRunner }} }} jobs(statuses: [PENDING], compatibleRunnerId: {id}) {{ count }} }}"
+        "{{ runner(id: {id}) {{ userPermissions {{ updateRunner }} }} \
+         jobs(statuses: [PENDING], compatibleRunnerId: {id}) {{ count }} }}"
     );
     for (role, count) in [(Role::Owner, 1), (Role::Maintainer, 0)] {
         let member = api.member(Owner::Group(GROUP_ID), role);

@@ -144,7 +144,13 @@ async fn pool(site: &Site, domain: &str) -> Result<String> {
         json!({"name": "ci", "namespace": team.namespace}),
         json!({"projectId": PROJECT_ID, "providerConfigName": "gitlab", "replicas": 1}),
     );
-    apply(&[json!({"apiVersion": "runners.longeron.dev/v1alpha1", "kind": "RunnerPool", "metadata": metadata, "spec": spec})]).await?;
+    apply(&[json!({
+        "apiVersion": "runners.longeron.dev/v1alpha1",
+        "kind": "RunnerPool",
+        "metadata": metadata,
+        "spec": spec,
+    })])
+    .await?;
     condition(&team.its("runnerpools ci"), "PodsReady", "True").await?;
     team.run_a_job(PROJECT_ID).await?;
     team.disband(0).await.map(|()| "one RunnerPool with replicas runs a job".into())
@@ -158,7 +164,12 @@ async fn github_scaling(site: &Site) -> Result<String> {
         (example("github", "AutoscalingRunnerSet", &namespace)?, json!({"name": "github", "namespace": namespace}));
     fleet["spec"]["github"]["configUrl"] = json!(format!("{}/acme", sim.url()));
     fleet["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["/usr/local/bin/stand-in-agent"]);
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"github_token": sim_github::TOKEN}});
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata,
+        "stringData": {"github_token": sim_github::TOKEN},
+    });
     apply(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}), secret, fleet]).await?;
     let (fleet, count) = (format!("-n {namespace} autoscalingrunnersets linux"), |state| {
         sim.jobs().iter().filter(|job| job.state == state).count()

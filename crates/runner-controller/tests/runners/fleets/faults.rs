@@ -83,7 +83,10 @@ impl Run {
     }
 
     fn on_github(&self, spare: usize) -> Value {
-        json!({"minRunners": spare, "github": {"configUrl": format!("{}/acme", self.url), "credentialsSecretRef": {"name": "github"}}})
+        json!({
+            "minRunners": spare,
+            "github": {"configUrl": format!("{}/acme", self.url), "credentialsSecretRef": {"name": "github"}},
+        })
     }
 
     /// Writes what the provider would, since its own requests are not to go through the proxy.
@@ -96,9 +99,23 @@ impl Run {
         let reference = json!({"kind": "ProviderConfig", "name": "default"});
         let spec =
             json!({"forProvider": {}, "providerConfigRef": reference, "writeConnectionSecretToRef": {"name": "build"}});
-        stack.apply(&json!({"apiVersion": PROJECT_RUNNERS, "kind": "Runner", "metadata": {"name": "build", "namespace": namespace}, "spec": spec})).await?;
-        let ready = json!({"type": "Ready", "status": "True", "reason": "Available", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-        let status = json!({"status": {"conditions": [ready], "atProvider": {"id": runner.id}, "external": {"server": self.url}}});
+        stack
+            .apply(&json!({
+                "apiVersion": PROJECT_RUNNERS,
+                "kind": "Runner",
+                "metadata": {"name": "build", "namespace": namespace},
+                "spec": spec,
+            }))
+            .await?;
+        let ready = json!({
+            "type": "Ready",
+            "status": "True",
+            "reason": "Available",
+            "lastTransitionTime": "2020-01-01T00:00:00Z",
+        });
+        let status = json!({
+            "status": {"conditions": [ready], "atProvider": {"id": runner.id}, "external": {"server": self.url}},
+        });
         stack.cluster.patch_status(PROJECT_RUNNERS, "Runner", Some(namespace), "build", status).await.map(drop)
     }
 }
@@ -171,9 +188,12 @@ impl Scenario for Run {
         let managers: Vec<_> =
             self.gitlab.runners().iter().map(|runner| (runner.resets, runner.managers.len())).collect();
         let sessions: Vec<_> = self.github.sets().iter().map(|set| set.session.is_some()).collect();
-        Ok(
-            json!({"secrets": secrets, "managers": managers, "sessions": sessions, "registrations": self.github.runners().len()}),
-        )
+        Ok(json!({
+            "secrets": secrets,
+            "managers": managers,
+            "sessions": sessions,
+            "registrations": self.github.runners().len(),
+        }))
     }
 
     async fn review(&self) -> Result<Vec<(&'static str, String)>> {

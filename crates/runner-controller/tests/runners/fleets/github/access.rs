@@ -8,7 +8,11 @@ use sim_github::{APP_CLIENT_ID, APP_ID, INSTALLATION_ID, Sim, TOKEN};
 use crate::fleets::support::{AUTOSCALED, DEPLOYMENT, GitHub, Proxy, SHORT, certificate, secret, tls_front};
 
 fn app(id: &str, key: &str) -> serde_json::Value {
-    json!({"github_app_id": id, "github_app_installation_id": format!("{INSTALLATION_ID}\n"), "github_app_private_key": key})
+    json!({
+        "github_app_id": id,
+        "github_app_installation_id": format!("{INSTALLATION_ID}\n"),
+        "github_app_private_key": key,
+    })
 }
 
 #[tokio::test]
@@ -75,7 +79,10 @@ async fn the_proxy_and_the_ca_serve_the_controller_and_the_pods() -> Result<()> 
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"root.pem": authority}});
     stack.apply(&bundle).await?;
     stack.apply(&secret(&site.namespace, "login", json!({"username": "me", "password": "hunter2 @/:"}))).await?;
-    let github = json!({"configUrl": format!("{url}/acme"), "proxy": {"url": proxy.url, "credentialsSecretRef": {"name": "login"}}});
+    let github = json!({
+        "configUrl": format!("{url}/acme"),
+        "proxy": {"url": proxy.url, "credentialsSecretRef": {"name": "login"}},
+    });
     let fleet = site.fleet(AUTOSCALED, json!({"github": github})).await?;
     fleet.pending("set caBundle").await?;
     fleet.edit(json!({"github": {"caBundle": {"configMapKeyRef": {"name": "ca", "key": "root.pem"}}}})).await?;

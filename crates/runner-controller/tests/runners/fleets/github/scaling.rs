@@ -130,7 +130,12 @@ async fn a_pod_that_is_refused_costs_one_registration_however_often_it_is_tried(
     fleet.pending("no PriorityClass").await?;
     let registrations = || site.sim.requests().iter().filter(|it| it.path.ends_with("generatejitconfig")).count();
     consistently(QUIET, "it is not registered again", async || that(registrations() == 1)).await?;
-    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": site.namespace}, "value": 1});
+    let class = json!({
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": site.namespace},
+        "value": 1,
+    });
     site.stack.apply(&class).await?;
     fleet.running(1).await.map(drop)
 }

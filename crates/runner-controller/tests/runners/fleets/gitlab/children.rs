@@ -168,7 +168,11 @@ async fn bad_input_is_named_and_harms_nothing() -> Result<()> {
             Fleet::new(site.stack, &site.team.namespace, kind, name).apply(spec).await.err().map(|it| it.to_string());
         ensure!(refusal.as_ref().is_some_and(|it| it.contains(why)), "{why}: {refusal:?}");
     }
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "ci-agent", "namespace": site.team.namespace}});
+    let account = json!({
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": "ci-agent", "namespace": site.team.namespace},
+    });
     site.stack.apply(&account).await?;
     let fleet = site.fleet(DEPLOYMENT, json!({})).await?;
     fleet.pending("the ServiceAccount ci-agent is not this fleet's").await?;

@@ -74,7 +74,11 @@ async fn a_revision_that_never_starts_leaves_the_old_one_serving_even_through_a_
     site.rotate().await?;
     ensure!([site.start_job(SHORT).await?.1] == *agent, "another agent took the job");
 
-    fleet.edit(json!({"template": {"spec": {"containers": [{"name": "runner", "image": "x", "imagePulPolicy": "Always"}]}}})).await?;
+    fleet
+        .edit(json!({
+            "template": {"spec": {"containers": [{"name": "runner", "image": "x", "imagePulPolicy": "Always"}]}},
+        }))
+        .await?;
     fleet.pending("imagePulPolicy").await?;
     fleet.edit(json!({"template": null})).await?;
     fleet.running(1).await?;

@@ -102,7 +102,11 @@ async fn demand(
 async fn demand_is_the_jobs_that_the_runner_could_take_in_each_scope_with_or_without_graphql_s_help() -> Result<()> {
     for (scope, count) in [("Project", 2), ("Group", 3), ("Instance", 4)] {
         for is_helped in [true, false] {
-            let (site, fleet) = demand(scope, async |site| Ok(site.team.gitlab.set_job_matching(is_helped))).await?;
+            let (site, fleet) = demand(scope, async |site| {
+                site.team.gitlab.set_job_matching(is_helped);
+                Ok(())
+            })
+            .await?;
             fleet.shows("/queuedJobs", count).await?;
             fleet.shows("/replicas", count).await?;
             let used_rest = site.team.gitlab.requests().iter().any(|it| it.path.ends_with("/jobs"));

@@ -105,7 +105,12 @@ impl Node {
         self.is_scheduling.subscribe().wait_for(|enabled| *enabled).await?;
         let pod = updates.borrow_and_update().clone();
         let (name, spec) = (pod.name_any(), json!(pod.spec));
-        let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": pod.uid()}, "target": {"name": "node"}});
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": name, "uid": pod.uid()},
+            "target": {"name": "node"},
+        });
         let request = kube::core::Request::new(self.pods.resource_url()).create_subresource(
             "binding",
             &name,
@@ -124,7 +129,11 @@ impl Node {
         let (phase, state) = match exit {
             None => ("Pending", json!({"waiting": {"reason": "ImagePullBackOff"}})),
             Some(code) => {
-                let ended = json!({"exitCode": code, "startedAt": "2020-01-01T00:00:00Z", "finishedAt": "2020-01-01T00:00:09Z"});
+                let ended = json!({
+                    "exitCode": code,
+                    "startedAt": "2020-01-01T00:00:00Z",
+                    "finishedAt": "2020-01-01T00:00:09Z",
+                });
                 (
                     if restarts {
                         "Running"
@@ -146,9 +155,19 @@ impl Node {
 
     async fn report(&self, pod: &Pod, phase: &str, state: Value) -> Result<()> {
         let (is_ready, image) = (state.get("running").is_some(), json!(pod.spec)["containers"][0]["image"].take());
-        let container = json!({"name": "runner", "image": image, "imageID": "", "ready": is_ready, "restartCount": 0, "state": state});
+        let container = json!({
+            "name": "runner",
+            "image": image,
+            "imageID": "",
+            "ready": is_ready,
+            "restartCount": 0,
+            "state": state,
+        });
         let conditions = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]);
-        let status = json!({"metadata": {"uid": pod.uid()}, "status": {"phase": phase, "conditions": conditions, "containerStatuses": [container]}});
+        let status = json!({
+            "metadata": {"uid": pod.uid()},
+            "status": {"phase": phase, "conditions": conditions, "containerStatuses": [container]},
+        });
         self.pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status)).await?;
         Ok(())
     }

@@ -14,7 +14,12 @@ pub(crate) const SHORT: Duration = Duration::from_millis(600);
 pub(crate) const LONG: Duration = Duration::from_secs(3600);
 
 pub(crate) fn secret(namespace: &str, name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data})
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "namespace": namespace},
+        "stringData": data,
+    })
 }
 
 pub(crate) struct GitLab<'a> {
@@ -46,7 +51,11 @@ impl<'a> GitLab<'a> {
             "apiVersion": format!("{group}.gitlab.m.crossplane.io/v1alpha1"),
             "kind": "Runner",
             "metadata": {"name": name, "namespace": self.team.namespace},
-            "spec": {"forProvider": parameters, "providerConfigRef": config, "writeConnectionSecretToRef": {"name": name}},
+            "spec": {
+                "forProvider": parameters,
+                "providerConfigRef": config,
+                "writeConnectionSecretToRef": {"name": name},
+            },
         })
     }
 
