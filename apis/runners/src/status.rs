@@ -48,6 +48,9 @@ pub struct FleetStatus {
     /// The Secrets and ConfigMaps that carry this fleet's finalizer, as `Kind/name`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<String>,
+    /// Set once a deleted fleet has left nothing in the CI server, and so no longer needs its credential.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub torn_down: bool,
 }
 
 /// A summary of a fleet's state.

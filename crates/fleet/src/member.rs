@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use chrono::TimeDelta;
 use longeron_core::{
     Time,
     wire::{Meta, digest},
@@ -94,6 +95,12 @@ impl Member {
 
     pub(crate) fn is_leaving(&self) -> bool {
         self.secret.is_none() || self.secret.iter().chain(&self.pod).any(|it| it.meta.is_deleting())
+    }
+
+    /// When to stop waiting for a retired pod that is not running, as on a node that has died.
+    pub(crate) fn written_off_at(&self) -> Option<Time> {
+        let retired_at = self.secret.as_ref()?.meta.deletion_timestamp?;
+        matches!(self.life, Life::Unready(_)).then(|| retired_at + TimeDelta::minutes(2))
     }
 
     pub(crate) fn data(&self) -> Data {

@@ -45,6 +45,7 @@ pub(crate) struct Note {
     /// Whether the CI server had yet to see it when it last could have said so.
     is_unseen: bool,
     had_job: bool,
+    had_pod: bool,
     is_done: bool,
     retry_at: Option<Time>,
 }
@@ -86,6 +87,7 @@ impl Knowledge {
         let census = self.census.as_ref().map(|(_, it)| [&it.listed, &it.busy, &it.done].map(|it| it.contains(agent)));
         let [is_listed, is_busy, is_done] = census.unwrap_or_default();
         let note = self.notes.entry(member.seat.clone()).or_default();
+        note.had_pod |= member.pod.is_some();
         note.had_job |= is_busy || is_done || note.refused_at.is_some();
         if given.listed.is_none_or(|identity| identity == member.origin.identity) {
             note.is_unseen = given.listed.is_some() && !is_listed;
@@ -100,9 +102,13 @@ impl Knowledge {
             };
         };
         let is_busy = is_busy || (blueprint.reports_jobs && note.had_job);
+        // The CI server has let it go, so its job is over, whether or not that was heard of.
+        let is_busy = is_busy && !(blueprint.reports_jobs && note.released);
         let has_worked = |at_once: bool| blueprint.one_job && (note.had_job || !(at_once || blueprint.reports_jobs));
         let stage = match member.life {
             _ if is_done || note.is_done => Stage::Finished,
+            // Its registration may have been used.
+            Life::Absent if blueprint.one_job && note.had_pod => return (Stage::Finished, false),
             Life::Absent => return (Stage::Unborn, false),
             Life::Unready(_) => return (Stage::Starting, is_busy),
             Life::Ready if note.is_unseen => return (Stage::Starting, is_busy),

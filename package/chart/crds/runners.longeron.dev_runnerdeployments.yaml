@@ -401,6 +401,11 @@ spec:
               selector:
                 description: The label selector of the fleet's pods.
                 type: string
+              tornDown:
+                description: >-
+                  Set once a deleted fleet has left nothing in the CI server, and so no longer
+                  needs its credential.
+                type: boolean
               updatedReplicas:
                 description: How many of those are up to date.
                 format: int64

@@ -16,7 +16,6 @@ use longeron_kube::{
     text::describe,
 };
 use runners_api_types::status::FleetStatus;
-use serde_json::json;
 
 use crate::{
     Fleet,
@@ -66,11 +65,18 @@ async fn sweep(fleets: &Fleets, key: &Key, fleet: Option<&Object>) -> Result<()>
                 children.discard(stray).await?;
             }
         }
+        // Pods that drain still need their rights.
+        if fleets.pods.of(key).iter().any(|pod| is_stray(pod)) {
+            break;
+        }
     }
     Ok(())
 }
 
-async fn attend(fleets: &Fleets, object: Arc<Object>, memory: &mut Option<Memory>) -> Result<Next> {
+async fn attend(fleets: &Fleets, mut object: Arc<Object>, memory: &mut Option<Memory>) -> Result<Next> {
+    if !object.meta.has_finalizer(keys::FINALIZER) {
+        object = fleets.store.hold(&object, keys::FINALIZER, true).await?;
+    }
     let opened = fleets.kind.decode(&object).and_then(|(size, spec)| {
         if memory.is_none() {
             let pool = fleets.shared.backends.iter().find_map(|backend| backend.pool(&spec));
@@ -98,9 +104,7 @@ async fn attend(fleets: &Fleets, object: Arc<Object>, memory: &mut Option<Memory
         }
     };
     let mut fleet = Fleet { spec, status: object.status(), fleets, object, size, trouble: None, is_waiting: false };
-    if !fleet.meta().has_finalizer(keys::FINALIZER) {
-        fleet.edit(json!({"finalizers": fleet.meta().finalizers_with(keys::FINALIZER, true)})).await?;
-    }
+
     if is_another_s(&fleet, memory) {
         return Ok(Next::Sync);
     }
@@ -129,9 +133,16 @@ fn is_another_s(fleet: &Fleet<'_>, memory: &Memory) -> bool {
 
 /// The last steps of a deletion. Returns why it has to wait, if it does.
 async fn wind_up(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<Option<String>> {
-    if let Some(why) = memory.pool.teardown(fleet).await? {
+    if !fleet.status.torn_down
+        && let Some(why) = memory.pool.teardown(fleet).await?
+    {
         fleet.come_back();
         return Ok(Some(why));
+    }
+    if !fleet.status.held.is_empty() {
+        // The credential may vanish as it is released, and a later pass could then not find this out again.
+        fleet.status.torn_down = true;
+        fleet.save().await?;
     }
     fleet.hold(&[]).await?;
     access::revoke(fleet).await.map(|()| None)

@@ -59,7 +59,8 @@ pub(super) fn standings(
             None => locked_out || fleet.status.revision != Some(own.revision()),
         };
         // It takes room for as long as its pod is there, and no longer.
-        let stage = if leaving && member.pod.is_none() { Stage::Unborn } else { stage };
+        let is_gone = member.pod.is_none() || member.written_off_at().is_some_and(|at| at <= given.now);
+        let stage = if leaving && is_gone { Stage::Unborn } else { stage };
         Standing { stage, born: member.born, busy, outdated, locked_out, leaving }
     };
     members.iter().map(standing).collect()

@@ -75,7 +75,8 @@ pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(
     // Nothing tells of an agent's first contact, so it is asked after: often at first, and then ever less.
     let (now, retry) = (Utc::now(), TimeDelta::from_std(fleet.retry()).unwrap_or_default());
     let ask_at = unlisted.map(|born| now + ((now - born) / 10).clamp(retry / 2, retry * 30));
-    let again_at = [plan.again_at, refused_until, ask_at].into_iter().flatten().min();
+    let write_off_at = members.iter().filter_map(Member::written_off_at).filter(|at| *at > now).min();
+    let again_at = [plan.again_at, refused_until, ask_at, write_off_at].into_iter().flatten().min();
     Ok((outcome, again_at.map_or(Next::Sync, |at| Next::After((at - now).to_std().unwrap_or_default()))))
 }
 

@@ -108,7 +108,7 @@ impl Pool {
         gone(&self.team.its("runnerpools,runners.projects.DOMAIN,providerconfigusages.DOMAIN")).await?;
         gone(&self.team.its("secrets --field-selector metadata.name!=credential")).await?;
         ensure!(self.team.gitlab.sim.runner_count() == 0, "the runner is left in GitLab");
-        self.team.start_deletion().await
+        self.team.disband(0).await
     }
 }
 

@@ -29,7 +29,7 @@ enum Story {
     GitLabScaleUp,
     /// A new `AutoscalingRunnerSet` on GitHub is registered, and a job comes for it.
     GitHubScaleUp,
-    /// One with an idle pod is deleted.
+    /// One with an idle pod is deleted, together with its credential.
     GitHubDelete,
 }
 
@@ -44,7 +44,7 @@ impl Lane {
     async fn open() -> Result<Self> {
         let stack = Stack::idle().await?;
         let namespace = Team::new(&stack).await?.namespace;
-        stack.apply(&secret(&namespace, "github", json!({"github_token": sim_github::TOKEN}))).await?;
+
         Ok(Self { _kubelet: Kubelet::start(&stack, &namespace)?, stack, namespace })
     }
 }
@@ -80,6 +80,10 @@ impl Run {
 
     fn is_on_github(&self) -> bool {
         matches!(self.story, Story::GitHubScaleUp | Story::GitHubDelete)
+    }
+
+    fn credential(&self) -> Value {
+        secret(&self.lane.namespace, "github", json!({"github_token": sim_github::TOKEN}))
     }
 
     fn on_github(&self, spare: usize) -> Value {
@@ -143,6 +147,9 @@ impl Scenario for Run {
     async fn prepare(&mut self, stage: &Stage) -> Result<()> {
         self.url = stage.external_url().context("there is no proxy")?.into();
         self.github.configure(|it| (it.public_url, it.session_lingers) = (self.url.clone(), BEAT * 2));
+        if self.is_on_github() {
+            self.lane.stack.apply(&self.credential()).await?;
+        }
         let (spec, pods) = match self.story {
             Story::GitHubScaleUp => return Ok(()),
             Story::GitHubDelete => (self.on_github(1), 1),
@@ -160,7 +167,10 @@ impl Scenario for Run {
             Story::Rollout => self.fleet().edit(json!({"template": running_image("next")})).await,
             Story::GitLabScaleUp => Ok(_ = self.gitlab.add_job(PROJECT_ID, &[], LONG)),
             Story::GitHubScaleUp => self.fleet().apply(self.on_github(0)).await,
-            Story::GitHubDelete => self.lane.stack.remove(&self.fleet().object).await,
+            Story::GitHubDelete => {
+                self.lane.stack.remove(&self.credential()).await?;
+                self.lane.stack.remove(&self.fleet().object).await
+            }
         }
     }
 
@@ -235,7 +245,10 @@ impl Scenario for Run {
             stack.remove(&object).await
         }))
         .await?;
-        stack.patch(&secret(namespace, "github", json!({})), json!({"metadata": {"finalizers": null}})).await
+        match stack.find(&self.credential()).await? {
+            Some(held) => stack.patch(&held, json!({"metadata": {"finalizers": null}})).await,
+            None => Ok(()),
+        }
     }
 }
 

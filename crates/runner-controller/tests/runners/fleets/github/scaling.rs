@@ -139,3 +139,16 @@ async fn a_pod_that_is_refused_costs_one_registration_however_often_it_is_tried(
     site.stack.apply(&class).await?;
     fleet.running(1).await.map(drop)
 }
+
+#[tokio::test]
+async fn a_pod_that_vanishes_is_replaced_with_another_registration() -> Result<()> {
+    let site = GitHub::start().await?;
+    site.kubelet.schedule(false);
+    let fleet = site.fleet(DEPLOYMENT, json!({})).await?;
+    let pod = eventually("there is a pod", async || fleet.first("Pod").await).await?;
+    fleet.shows("/replicas", 1).await?;
+    let first = site.sim.runners().pop().map(|runner| runner.id);
+    // With no node it goes at once.
+    site.stack.remove(&pod).await?;
+    until("it is registered anew", || matches!(&site.sim.runners()[..], [runner] if Some(runner.id) != first)).await
+}

@@ -1,12 +1,12 @@
 //! What a fleet makes, and what becomes of it when others interfere.
 
 use anyhow::{Result, ensure};
-use longeron_testkit::{eventually, that};
+use longeron_testkit::{consistently, eventually, that};
 use serde_json::{Value, json};
 use sim_gitlab::Fault;
 
 use crate::{
-    fleets::support::{AUTOSCALED, DEPLOYMENT, Fleet, GitLab, SHORT, names, running_image, until},
+    fleets::support::{AUTOSCALED, DEPLOYMENT, Fleet, GitLab, LONG, QUIET, SHORT, names, running_image, until},
     objects::name,
 };
 
@@ -197,8 +197,12 @@ async fn the_children_of_a_fleet_whose_finalizer_was_taken_away_still_go() -> Re
     fleet.apply(json!({"gitlab": {"runnerRef": {"name": "build"}}})).await?;
     fleet.running(1).await?;
     ensure!(name(&fleet.first("Pod").await?).len() <= 55);
+    let (job, _) = site.start_job(LONG).await?;
     site.stack.annotate(&fleet.object, "crossplane.io/paused", Some("true")).await?;
     fleet.pending("ReconcilePaused").await?;
+    site.stack.remove(&fleet.object).await?;
     site.stack.patch(&fleet.object, json!({"metadata": {"finalizers": null}})).await?;
-    fleet.delete().await
+    consistently(QUIET / 2, "the busy pod keeps its rights", async || fleet.first("RoleBinding").await).await?;
+    site.team.gitlab.cancel_job(job);
+    fleet.gone().await
 }
