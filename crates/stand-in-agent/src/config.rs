@@ -27,6 +27,8 @@ pub(crate) struct Runner {
     #[serde(rename = "tls-ca-file")]
     pub(crate) ca_file: Option<String>,
     executor: String,
+    builds_dir: Option<String>,
+    cache_dir: Option<String>,
     environment: Option<Vec<String>>,
     kubernetes: Option<Kubernetes>,
 }

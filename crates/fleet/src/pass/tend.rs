@@ -139,7 +139,15 @@ fn decide(
     memory.listening.iter().filter(|_| memory.knowledge.is_discounting()).for_each(Listening::want_next);
     let size = if fleet.meta().is_deleting() { Size::Fixed(0) } else { fleet.size };
     let cooldown = TimeDelta::from_std(fleet.fleets.shared.settings.scale_down_delay).unwrap_or_default();
-    let plan = plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown }, &standings, Utc::now());
+    let mut plan = plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown }, &standings, Utc::now());
+    // A job that started while the reading was taken may be missing from it. The next reading will differ, and decide.
+    let censuses = reading.zip(memory.knowledge.census.as_ref());
+    if matches!(size, Size::Elastic { .. })
+        && censuses.is_some_and(|((_, then), (_, now))| !now.busy.is_subset(&then.census.busy))
+    {
+        plan.retire.retain(|(_, why)| *why != Why::Surplus);
+        memory.listening.iter().for_each(Listening::want_next);
+    }
     (standings, plan)
 }
 

@@ -96,6 +96,8 @@ impl Pass<'_> {
         // The reply is not cached: if this was the last finalizer, it shows an object that no longer exists.
         let api = &self.controller.store.api;
         api.patch(&self.object, json!({"metadata": {"finalizers": finalizers}}), Write::Plain).await.map_err(fault)?;
+        // Or a pass that starts before the watch has caught up would do all this again.
+        _ = self.controller.store.refresh(&self.turn.key).await;
         self.measure(Span::Deletion, deleted_at.unwrap_or_else(Utc::now));
         Ok(())
     }

@@ -25,7 +25,7 @@ const BETWEEN_JOBS: Duration = Duration::from_secs(1);
 pub(crate) async fn run(site: &Site, domain: &str) -> Result<Vec<String>> {
     let (a, b, c, d) =
         try_join4(stream(site, domain), gitlab_scaling(site, domain), pool(site, domain), github_scaling(site)).await?;
-    Ok(vec![a, b, c, d])
+    Ok(vec![a, b, d, c])
 }
 
 /// The example of this kind in `examples/fleets/NAME.yaml`.
