@@ -59,7 +59,7 @@ impl Listener for SessionHolder {
                 Err(error) => error.into(),
             };
             self.recover(&mut progress, &feed, error);
-            stop.run_until_cancelled(sleep(backoff(self.retry, progress.failures).min(self.retry * 30))).await;
+            stop.run_until_cancelled(sleep(backoff(self.retry, progress.failures))).await;
             progress.failures += 1;
         }
         if let Some(id) = progress.session.map(|session| session.id)

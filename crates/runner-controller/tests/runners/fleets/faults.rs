@@ -136,6 +136,8 @@ impl Scenario for Run {
         let mut command = program.command();
         // A create that got no answer is searched for until 90 of these have passed.
         command.arg("--retry=20ms");
+        // Asking again about a busy runner counts as a write, and must leave room for the silence that ends a run.
+        command.arg("--pod-backoff=2s");
         vec![Controller::new(program.name, &program.identity, command)]
     }
 
