@@ -2,13 +2,16 @@
 //!
 //! The API server is real, and has no node, so each job adds one pod and none ever goes. Both CI servers are simulated.
 
-use std::{path::PathBuf, pin::pin, process::Command, time::Duration};
+use std::{collections::HashSet, future::ready, path::PathBuf, pin::pin, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use futures::{StreamExt, future::try_join};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Api, WatchEvent, WatchParams};
+use kube::{
+    Api,
+    runtime::{WatchStreamExt, watcher},
+};
 use longeron_testkit::{Cluster, Process, eventually, that};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, PROJECT_ID};
@@ -109,9 +112,11 @@ async fn fleet(cluster: &Cluster, spec: Value, needs: impl Fn(&str) -> Vec<Value
 async fn row(name: &str, cluster: &Cluster, namespace: &str, queue: impl Fn() -> u64) -> Result<String> {
     println!("{name}: {SINGLES} jobs one by one, and then {BURST} at once");
     let pods: Api<Pod> = Api::namespaced(cluster.client()?, namespace);
-    let events = pods.watch_metadata(&WatchParams::default(), "0").await?;
-    let mut creations =
-        pin!(events.filter_map(async |event| matches!(event, Ok(WatchEvent::Added(_))).then(Instant::now)));
+    // The API server may end a watch in a burst. This takes it up again.
+    let (events, mut seen) = (watcher(pods.clone(), watcher::Config::default()).applied_objects(), HashSet::new());
+    let mut creations = pin!(
+        events.filter_map(move |pod| ready(pod.is_ok_and(|pod| seen.insert(pod.metadata.name)).then(Instant::now)))
+    );
     let mut waits = async |count, spacing| {
         let queueing = async {
             let mut times = Vec::new();
