@@ -1,7 +1,7 @@
 //! Decides what a pass does next.
 //!
 //! The shell calls [`next`], performs the [`Step`], adds what it learned to the [`Facts`] and asks again, until it is
-//! told to finish. Then [`report`] gives the status and [`wake`] the time of the next pass. A pass may be cut off
+//! told to finish. Then `report` gives the status and [`wake`] the time of the next pass. A pass may be cut off
 //! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
 
 mod creation;
