@@ -70,7 +70,7 @@ impl Faults {
         let first = Arc::new(open().await?);
         let mut recordings = Vec::new();
         for &story in stories {
-            let recording = run::record(start(first.clone(), story).await?, &setting).await;
+            let recording = self.record(async || start(first.clone(), story).await, &setting).await;
             recordings.push((story, recording.with_context(|| format!("{story:?} fails with no fault"))?));
         }
         let others = try_join_all((1..lanes).map(|_| open())).await?;
@@ -94,6 +94,16 @@ impl Faults {
             report.count(story, &trial, came);
         }
         Ok(report)
+    }
+
+    /// A race can add a write to one clean run, which no rerun would then have. So a second run has to agree, or
+    /// else a third decides.
+    async fn record<S: Scenario>(&self, start: impl AsyncFn() -> Result<S>, setting: &Setting) -> Result<Recording> {
+        let first = run::record(start().await?, setting).await?;
+        if self.writes_vary || run::record(start().await?, setting).await?.writes.len() == first.writes.len() {
+            return Ok(first);
+        }
+        run::record(start().await?, setting).await
     }
 
     /// False if the trial's write did not come, and did not have to.
