@@ -36,7 +36,7 @@ pub(crate) struct SessionHolder {
 struct Progress {
     session: Option<Session>,
     ledger: Ledger,
-    /// The last message that this session has acknowledged.
+    /// The last message acknowledged since the open.
     last: i64,
     failures: u32,
 }
