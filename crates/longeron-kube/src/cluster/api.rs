@@ -157,14 +157,25 @@ impl Api {
         limit: usize,
         next: Option<&str>,
     ) -> Result<Page, ApiError> {
+        self.page_of(namespace, &[selector, ("limit", &limit.to_string()), ("continue", next.unwrap_or_default())])
+            .await
+    }
+
+    /// The first matches in the API server's cache, which may lag. An up-to-date list might have to search etcd.
+    pub(super) async fn cached_page(&self, selector: (&str, &str)) -> Result<Page, ApiError> {
+        // Version 0 would mean the same, but for making the server ignore the limit.
+        let (version, any_later) = (("resourceVersion", "1"), ("resourceVersionMatch", "NotOlderThan"));
+        self.page_of(None, &[selector, ("limit", &PAGE.to_string()), version, any_later]).await
+    }
+
+    async fn page_of(&self, namespace: Option<&str>, options: &[(&str, &str)]) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
         struct List<'a> {
             metadata: kube::core::ListMeta,
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let query = query(&[selector, ("limit", &limit.to_string()), ("continue", next.unwrap_or_default())]);
-        let request = self.read(self.path(namespace)? + &query, METADATA_LIST)?;
+        let request = self.read(self.path(namespace)? + &query(options), METADATA_LIST)?;
         let text = in_time(self.client.request_text(request)).await?;
         let List { metadata, items } = serde_json::from_str(&text).map_err(ApiError::garbled)?;
         let items = items.into_iter().flatten().map(|item| Object::parse(item.get()));

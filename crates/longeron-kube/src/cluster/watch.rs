@@ -45,13 +45,16 @@ impl Store {
     }
 
     /// Until the kind has been listed, takes in the objects that a field selector matches, however late in the list
-    /// they come. It is only a short cut, so it gives up at the first error.
+    /// they come. It is only a short cut, so it looks at one page of those that exist, and gives up at the first error.
     pub async fn run_ahead(&self, fields: &str) {
         let (api, selector) = (&self.api, ("fieldSelector", fields));
-        // From version 0, a watch starts with what the API server has cached. A list might have to search etcd.
-        let mut position = "0".to_owned();
-        let feed =
-            events(api, None, selector, &mut position, |object, exists| drop(exists.then(|| self.offer(object))));
+        // A watch from version 0 would need no list, but Kubernetes 1.34 refuses one on an older etcd.
+        let feed = async {
+            let mut page = api.cached_page(selector).await?;
+            page.items.into_iter().for_each(|object| drop(self.offer(object)));
+            events(api, None, selector, &mut page.version, |object, exists| drop(exists.then(|| self.offer(object))))
+                .await
+        };
         tokio::select! {
             biased;
             () = self.settled() => {}

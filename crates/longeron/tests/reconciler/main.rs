@@ -3,6 +3,7 @@
 mod shelf;
 
 use anyhow::{Context, Result};
+use longeron_kube::cluster::{Api, Filter, Store};
 use longeron_testkit::{eventually, that};
 use serde_json::json;
 use shelf::Pantry;
@@ -60,4 +61,28 @@ async fn late_initialisation_needs_its_policy() -> Result<()> {
         assert_eq!(jar["spec"]["forProvider"]["grams"], grams, "{name}");
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_cache_that_is_not_listed_yet_takes_in_matches_both_old_and_new() -> Result<()> {
+    let cluster = Pantry::open("ahead").await?.cluster;
+    let namespace = cluster.namespace("ahead").await?;
+    let add = async |name: &str, type_: &str| {
+        let metadata = json!({"name": name, "namespace": namespace});
+        cluster
+            .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_}).to_string())
+            .await
+    };
+    add("other", "example.com/behind").await?;
+    add("old", "example.com/ahead").await?;
+    let store = Store::new(Api::core(&cluster.client()?, "Secret"), Filter::All, |_| {});
+    let follow = async {
+        eventually("the old one is cached", async || that(store.all().len() == 1)).await?;
+        add("new", "example.com/ahead").await?;
+        eventually("so is the new one", async || that(store.all().len() == 2)).await
+    };
+    tokio::select! {
+        () = store.run_ahead("type=example.com/ahead") => anyhow::bail!("it gave up"),
+        followed = follow => followed,
+    }
 }
