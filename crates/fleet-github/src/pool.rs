@@ -183,13 +183,12 @@ impl Pool for ScaleSetPool {
         };
         Ok(Blueprint {
             settings: format!("{:?}", self.files()?),
-
             pod: Box::new(move |secret| pod.spec(secret)),
             rules: None,
             one_job: true,
             reports_jobs: true,
-
             fatal_exit: Some(OUTDATED),
+            hindrance: None,
         })
     }
 

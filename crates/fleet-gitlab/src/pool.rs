@@ -22,6 +22,9 @@ use crate::{
     source::{self, Provider, Registration},
 };
 
+const PAUSED: (&str, &str) =
+    ("RunnerPaused", "GitLab gives a paused runner no jobs: set the Runner's spec.forProvider.paused to false");
+
 pub(crate) struct Runner {
     shared: Arc<Shared>,
     family: Family,
@@ -106,7 +109,7 @@ impl Pool for Runner {
     }
 
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
-        let (Registration { id, server, maximum_timeout, .. }, link) = self.connected()?;
+        let (Registration { id, server, maximum_timeout, is_paused, .. }, link) = self.connected()?;
         let (ca, proxy) = (link.options.roots.pem(), link.for_pods.as_ref());
         let config = Config::new(Parts {
             given: fleet.spec.gitlab.as_ref().and_then(|it| it.config.as_deref()).unwrap_or_default(),
@@ -130,13 +133,12 @@ impl Pool for Runner {
         };
         let blueprint = Blueprint {
             settings: format!("{} {files:?}", config.render("")),
-
             pod: Box::new(move |secret| pod.spec(secret)),
             rules: Some(pod::rules()),
             one_job: fleet.is_autoscaled(),
             reports_jobs: false,
-
             fatal_exit: None,
+            hindrance: is_paused.then_some(PAUSED),
         };
         fleet.status.runner_id = Some(*id);
         self.files = Some((config, files));

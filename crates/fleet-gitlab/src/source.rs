@@ -17,6 +17,7 @@ pub(crate) struct Registration {
     pub(crate) server: Server,
     pub(crate) token: String,
     pub(crate) maximum_timeout: Option<i64>,
+    pub(crate) is_paused: bool,
 }
 
 /// A provider config, and as much of what it names as a fleet may read.
@@ -84,7 +85,8 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
         TOKEN.key
     );
     let maximum_timeout = state.maximum_timeout.filter(|seconds| *seconds > 0);
-    Ok(Registration { id: id.try_into()?, server: Server::parse(&server)?, token: token.into(), maximum_timeout })
+    let (id, server, is_paused) = (id.try_into()?, Server::parse(&server)?, state.paused == Some(true));
+    Ok(Registration { id, server, token: token.into(), maximum_timeout, is_paused })
 }
 
 /// It must point at the runner's `server`.

@@ -93,7 +93,6 @@ pub struct Keys {
 pub struct Blueprint {
     /// Whatever goes into members' Secrets besides the [`Keys`]. A change is a rollout. Only its digest is kept.
     pub settings: String,
-
     /// The default pod spec, given the name of the member's Secret. It has the container [`RUNNER`](crate::RUNNER).
     pub pod: Box<dyn Fn(&str) -> Value + Send + Sync>,
     /// The rules of the pods' Role. With `None` it starts empty, and others may add to it.
@@ -102,9 +101,10 @@ pub struct Blueprint {
     pub one_job: bool,
     /// Whether the listener hears of every job. If so, a pod that exits without one has failed.
     pub reports_jobs: bool,
-
     /// An exit code that no new pod of this revision would avoid, and what to tell the user.
     pub fatal_exit: Option<(i64, &'static str)>,
+    /// Why pods get no jobs however well they run: a condition's reason, and its message.
+    pub hindrance: Option<(&'static str, &'static str)>,
 }
 
 /// What the CI server says about a fleet's [agents](Pool::agent).

@@ -1,4 +1,4 @@
-//! Label, annotation and finalizer names. They are stored with users' objects, so none may change.
+//! Label, annotation, finalizer and data keys. They are stored with users' objects, so none may change.
 
 /// On a fleet until all that it made is gone, and on its Secrets and RBAC objects until they are no longer needed.
 pub(crate) const FINALIZER: &str = "longeron.dev/fleet";
@@ -12,6 +12,10 @@ pub(crate) const REVISION: &str = "longeron.dev/revision";
 
 /// On a member's Secret: digests of the runner or scale set, the template and the credential, with spaces between.
 pub(crate) const MADE_FROM: &str = "longeron.dev/made-from";
+/// On a member's Secret that is kept only to be copied from.
+pub(crate) const SHELVED: &str = "longeron.dev/shelved";
+/// In the Secret of a `RunnerDeployment`'s one-job member: its pod's spec, as it was asked for.
+pub(crate) const POD_SPEC: &str = "pod.json";
 /// On a member's pod: the UID of its Secret.
 pub(crate) const SECRET_UID: &str = "longeron.dev/secret-uid";
 

@@ -97,6 +97,16 @@ impl Member {
         self.secret.is_none() || self.secret.iter().chain(&self.pod).any(|it| it.meta.is_deleting())
     }
 
+    pub(crate) fn is_shelved(&self) -> bool {
+        self.secret.as_ref().is_some_and(|secret| secret.meta.annotation(keys::SHELVED).is_some())
+    }
+
+    /// What a copy's pod is made from, if its Secret says so and is there to stay.
+    pub(crate) fn pod_spec(&self) -> Option<Value> {
+        self.secret.as_ref().filter(|secret| !secret.meta.is_deleting())?;
+        serde_json::from_str(self.data().get(keys::POD_SPEC)?).ok()
+    }
+
     /// When to stop waiting for a retired pod that is not running, as on a node that has died.
     pub(crate) fn written_off_at(&self) -> Option<Time> {
         let retired_at = self.secret.as_ref()?.meta.deletion_timestamp?;

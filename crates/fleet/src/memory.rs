@@ -33,7 +33,8 @@ pub(crate) struct Knowledge {
     notes: HashMap<String, Note>,
     /// Agents that have finished a job which the latest reading may still count, and when that was seen.
     ended: HashMap<String, Time>,
-    streak: Option<Streak>,
+    /// By revision.
+    streaks: HashMap<String, Streak>,
 }
 
 #[derive(Default)]
@@ -52,7 +53,6 @@ pub(crate) struct Note {
 
 /// Pods of one revision that failed one after another.
 struct Streak {
-    revision: String,
     length: u32,
     failed_at: Time,
 }
@@ -92,6 +92,9 @@ impl Knowledge {
         if given.listed.is_none_or(|identity| identity == member.origin.identity) {
             note.is_unseen = given.listed.is_some() && !is_listed;
         }
+        if member.is_shelved() {
+            return (Stage::Finished, false);
+        }
         let Some(blueprint) = given.blueprint else {
             // Only a pod's removal is at stake, so a rough judgement will do.
             return match member.life {
@@ -123,11 +126,13 @@ impl Knowledge {
                 return (Stage::Failed { retry_at: None }, false);
             }
             Life::Exited { .. } | Life::Lost(_) => {
-                let retry_at = *note.retry_at.get_or_insert_with(|| fail(&mut self.streak, member, given));
+                let retry_at = *note.retry_at.get_or_insert_with(|| fail(&mut self.streaks, member, given));
                 return (Stage::Failed { retry_at: Some(retry_at) }, false);
             }
         };
-        (note.is_done, self.streak) = (true, None);
+        if !std::mem::replace(&mut note.is_done, true) {
+            self.streaks.remove(&member.origin.revision());
+        }
         (stage, false)
     }
 
@@ -144,11 +149,12 @@ impl Knowledge {
 }
 
 /// Notes a failure, and says when to try again. Pods that failed side by side count once.
-fn fail(streak: &mut Option<Streak>, member: &Member, given: &Circumstances<'_>) -> Time {
+fn fail(streaks: &mut HashMap<String, Streak>, member: &Member, given: &Circumstances<'_>) -> Time {
     let (revision, now) = (member.origin.revision(), given.now);
-    let earlier = streak.take().filter(|it| it.revision == revision && now - it.failed_at < FORGIVEN_AFTER);
+    streaks.retain(|_, it| now - it.failed_at < FORGIVEN_AFTER);
+    let earlier = streaks.get(&revision);
     let length = earlier.map_or(0, |it| it.length + u32::from(now >= it.failed_at + wait(given.backoff, it.length)));
-    *streak = Some(Streak { revision, length, failed_at: now });
+    streaks.insert(revision, Streak { length, failed_at: now });
     now + wait(given.backoff, length)
 }
 
@@ -170,13 +176,12 @@ mod tests {
     fn judge(knowledge: &mut Knowledge, seat: &str, code: i64, now: i64) -> Stage {
         let blueprint = Blueprint {
             settings: String::new(),
-
             pod: Box::new(|_| Value::Null),
             rules: None,
             one_job: true,
             reports_jobs: false,
-
             fatal_exit: None,
+            hindrance: None,
         };
         let (life, secret) = (Life::Exited { code, at_once: false }, Some(Default::default()));
         let member = Member {

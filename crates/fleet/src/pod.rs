@@ -30,6 +30,21 @@ pub(crate) fn render(mut spec: Value, template: Option<&Map<String, Value>>, one
     spec
 }
 
+/// The same spec, with the Secret `to` in place of `from`.
+pub(crate) fn copy(mut spec: Value, from: &str, to: &str) -> Value {
+    rename(&mut spec, from, to);
+    spec
+}
+
+fn rename(value: &mut Value, from: &str, to: &str) {
+    match value {
+        Value::String(text) if text == from => *text = to.into(),
+        Value::Array(items) => items.iter_mut().for_each(|item| rename(item, from, to)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| rename(field, from, to)),
+        _ => {}
+    }
+}
+
 fn overlay<'a>(base: &mut Value, given: impl IntoIterator<Item = (&'a String, &'a Value)>) {
     for (field, value) in given {
         let is_containers = CONTAINERS.contains(&field.as_str());
@@ -68,6 +83,13 @@ mod tests {
         let env = json!([{"name": "A", "value": "a"}, {"name": "B", "value": "b"}]);
         let runner = json!({"name": RUNNER, "image": "theirs", "args": ["run"], "env": env, "securityContext": {}});
         assert_eq!(spec, json!({"containers": [runner, {"name": "sidecar"}], "restartPolicy": "Never"}));
+    }
+
+    #[test]
+    fn a_copy_has_its_own_secret() {
+        let spec =
+            |secret| json!({"containers": [{"image": "a-0:1"}], "volumes": [{"secret": {"secretName": secret}}]});
+        assert_eq!(copy(spec("a-0"), "a-0", "a-1"), spec("a-1"));
     }
 
     #[test]

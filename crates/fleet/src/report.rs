@@ -27,13 +27,14 @@ impl Counts {
         let mut counts = Self::default();
         for member in members {
             let is_available = member.stage == Stage::Available && !member.locked_out;
+            let is_leaving = member.leaving || (member.outdated && member.stage == Stage::Finished);
             *match member {
                 Standing { busy: true, .. } => &mut counts.busy,
-                Standing { leaving: true, .. } => &mut counts.draining,
+                _ if is_leaving => &mut counts.draining,
                 _ if is_available => &mut counts.idle,
                 _ => &mut counts.starting,
             } += 1;
-            if !member.leaving {
+            if !is_leaving {
                 counts.staying += 1;
                 counts.updated += usize::from(member.is_current());
                 counts.available += usize::from(is_available);
@@ -58,6 +59,8 @@ pub(crate) struct Outcome {
     pub(crate) is_fixed: bool,
     /// Whether there was anything to make a pod from.
     pub(crate) can_start: bool,
+    /// Why no pod gets a job, with a condition's reason.
+    pub(crate) hindrance: Option<(&'static str, &'static str)>,
     /// What is wrong with a pod that is up to date.
     pub(crate) failing_pod: Option<String>,
     /// If the fleet has a listener: how many jobs wait, or why that is not known.
@@ -86,7 +89,7 @@ impl Outcome {
                 let reason = if counts.staying > counts.updated { "RollingOut" } else { "Starting" };
                 (reason, format!("{available} of {needed} pods are up to date and available"))
             }
-            _ => return None,
+            _ => self.hindrance.map(|(reason, why)| (reason, why.into()))?,
         })
     }
 

@@ -1,7 +1,9 @@
 //! One pass over one fleet.
 
 mod access;
+mod carry;
 mod muster;
+mod revision;
 mod roster;
 mod tend;
 

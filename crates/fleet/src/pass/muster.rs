@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::{TimeDelta, Utc};
 use longeron_kube::cluster::{Key, Object};
 
-use super::roster::Revision;
+use super::revision::Revision;
 use crate::{
     Fleet,
     children::{Children, belongs_to},
@@ -38,17 +38,18 @@ async fn own(children: &Children, key: &Key, uid: &str) -> Result<Option<Arc<Obj
     Ok(children.store.find(key).await?.filter(|child| belongs_to(child, uid)))
 }
 
-pub(super) fn standings(
+pub(super) fn standings<'a>(
     fleet: &Fleet<'_>,
     memory: &mut Memory,
     revision: Option<&Revision>,
-    members: &[Member],
+    members: &'a [Member],
 ) -> Vec<Standing> {
     let backoff = TimeDelta::from_std(fleet.fleets.shared.settings.pod_backoff).unwrap_or_default();
     let keys = memory.pool.keys().map(|keys| Origin::of(&keys));
     let listed = keys.as_ref().filter(|_| memory.pool.lists_agents()).map(|keys| keys.identity.as_str());
     let given = Circumstances { blueprint: revision.map(|it| &it.blueprint), listed, backoff, now: Utc::now() };
-    let standing = |member: &Member| {
+    let mut origins = Vec::new();
+    let standing = |member: &'a Member| {
         let (stage, busy) = memory.knowledge.judge(member, &memory.pool.agent(&member.seat), &given);
         let (own, leaving) = (&member.origin, member.is_leaving());
         let locked_out =
@@ -61,7 +62,13 @@ pub(super) fn standings(
         // It takes room for as long as its pod is there, and no longer.
         let is_gone = member.pod.is_none() || member.written_off_at().is_some_and(|at| at <= given.now);
         let stage = if leaving && is_gone { Stage::Unborn } else { stage };
-        Standing { stage, born: member.born, busy, outdated, locked_out, leaving }
+        let can_be_copied =
+            outdated && revision.is_none_or(|new| own.identity == new.origin.identity) && member.pod_spec().is_some();
+        let kin = origins.iter().position(|origin| *origin == own).unwrap_or_else(|| {
+            origins.push(own);
+            origins.len() - 1
+        });
+        Standing { stage, born: member.born, busy, outdated, locked_out, leaving, kin, can_be_copied }
     };
     members.iter().map(standing).collect()
 }

@@ -7,57 +7,21 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{TimeDelta, Utc};
-use longeron_core::{Time, wire::digest};
+use longeron_core::Time;
 use longeron_kube::{cluster::Object, manager::is_stale};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::access::Account;
+use super::revision::Pattern;
 use crate::{
-    Blueprint, Data, Fleet, Keys, Pool, Release,
+    Data, Fleet, Pool, Release,
     children::{first, let_go},
     keys,
     member::{Member, Origin},
     memory::Knowledge,
-    pod,
 };
 
-/// Leaves room for the revision, a number and a seat's suffix within the 64 characters of a GitHub runner's name.
-const MAX_STEM: usize = 38;
 const TRIES_TO_FORGET: u32 = 5;
-
-/// What new members are made from.
-pub(super) struct Revision {
-    pub(super) blueprint: Blueprint,
-    pub(super) origin: Origin,
-    account: Option<Account>,
-}
-
-impl Revision {
-    pub(super) fn new(fleet: &Fleet<'_>, keys: &Keys, blueprint: Blueprint, account: Option<Account>) -> Self {
-        let mut revision = Self { blueprint, origin: Origin::of(keys), account };
-        let (settings, account) = (&revision.blueprint.settings, revision.account.as_ref().map(|it| &it.uid));
-        let mut template = json!([fleet.meta().uid, keys.identity, settings, account, revision.pod_spec(fleet, "")]);
-        template.sort_all_objects();
-        revision.origin.template = digest(template.to_string().as_bytes());
-        revision
-    }
-
-    fn pod_spec(&self, fleet: &Fleet<'_>, secret: &str) -> Value {
-        let template = fleet.spec.template.as_ref().and_then(|template| template.spec.as_ref());
-        let mut spec = pod::render((self.blueprint.pod)(secret), template, self.blueprint.one_job);
-        self.account.iter().for_each(|account| spec["serviceAccountName"] = json!(account.name));
-        spec
-    }
-
-    /// The names that its members may have. The lowest free ones are taken, so a repeated create is a conflict and
-    /// not one more pod.
-    pub(super) fn names(&self, fleet: &str) -> impl Iterator<Item = String> + use<> {
-        let stem = fleet[..fleet.floor_char_boundary(MAX_STEM)].trim_end_matches(['.', '-']);
-        let prefix = format!("{stem}-{}", self.origin.revision());
-        (0..).map(move |number: u32| format!("{prefix}-{number}"))
-    }
-}
 
 /// Acts on members, several at once.
 pub(super) struct Roster<'a> {
@@ -67,23 +31,24 @@ pub(super) struct Roster<'a> {
 }
 
 impl Roster<'_> {
-    pub(super) async fn start(&self, revision: &Revision, name: &str) -> Result<()> {
-        let mut body = first(&self.secret_metadata(&revision.origin), &[], true);
-        body["metadata"]["annotations"][keys::MADE_FROM] = json!(revision.origin.to_string());
+    pub(super) async fn start(&self, pattern: Pattern<'_>, name: &str) -> Result<()> {
+        let mut body = first(&self.secret_metadata(pattern.origin()), &[], true);
+        body["metadata"]["annotations"][keys::MADE_FROM] = json!(pattern.origin().to_string());
         let secret = self.fleet.fleets.secrets.create(&self.fleet.beside(name), body).await?;
         let member = Member::new(&self.fleet.meta().uid, Some(secret), None).context("the member has no Secret")?;
-        self.bring_up(revision, &member).await
+        self.bring_up(pattern, &member).await
     }
 
     /// Takes a member that has no pod the rest of the way.
-    pub(super) async fn bring_up(&self, revision: &Revision, member: &Member) -> Result<()> {
+    pub(super) async fn bring_up(&self, pattern: Pattern<'_>, member: &Member) -> Result<()> {
         let (fleets, Some(secret)) = (self.fleet.fleets, &member.secret) else { return Ok(()) };
         if member.data().is_empty() {
             let Some(data) = self.pool.enroll(&member.seat).await? else {
                 // The answer to that registration was lost, and it cannot be asked for again.
                 return fleets.secrets.delete(secret).await.map(drop);
             };
-            if let Err(error) = fleets.secrets.patch(secret, json!({"data": encoded(&data)})).await {
+            let data = encoded(&pattern.data(self.fleet, &member.name, data));
+            if let Err(error) = fleets.secrets.patch(secret, json!({"data": data})).await {
                 // If the Secret has gone meanwhile, nothing else would ever know of this registration.
                 if fleets
                     .secrets
@@ -102,7 +67,7 @@ impl Roster<'_> {
             json!({"apiVersion": "v1", "kind": "Secret", "name": member.name, "uid": secret.meta.uid}),
         ];
         let mut body = first(&self.pod_metadata(member, secret), &owners, false);
-        body["spec"] = revision.pod_spec(self.fleet, &member.name);
+        body["spec"] = pattern.pod_spec(self.fleet, &member.name);
         fleets.pods.create(&secret.key(), body).await.map(drop)
     }
 
@@ -156,6 +121,19 @@ impl Roster<'_> {
             Some(secret) => let_go(&fleets.secrets.store, &secret, keys::FINALIZER).await.map(|()| None),
             None => Ok(None),
         }
+    }
+
+    /// Like [`see_off`](Self::see_off), but its Secret stays.
+    pub(super) async fn shelve(&self, member: &Member) -> Result<Option<Time>> {
+        let fleets = self.fleet.fleets;
+        if let Some(secret) = member.secret.as_ref().filter(|_| !member.is_shelved()) {
+            fleets.secrets.patch(secret, json!({"metadata": {"annotations": {keys::SHELVED: "true"}}})).await?;
+        }
+        let again_at = self.release(member).await?;
+        if let Some(pod) = member.pod.as_ref().filter(|_| again_at.is_none()) {
+            fleets.pods.delete(pod).await?;
+        }
+        Ok(again_at)
     }
 
     async fn release(&self, member: &Member) -> Result<Option<Time>> {

@@ -1,18 +1,11 @@
 //! The heart of a pass: gather the facts, ask the plan, and carry it out.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::{Context, Result};
 use chrono::{TimeDelta, Utc};
-use futures::future::join_all;
 use longeron_core::Time;
-use longeron_kube::manager::{Next, is_stale};
-use parking_lot::Mutex;
+use longeron_kube::manager::Next;
 
-use super::{
-    access, muster,
-    roster::{Revision, Roster, worst},
-};
+use super::{access, carry::carry_out, muster, revision::Revision};
 use crate::{
     Fleet, Reading,
     listener::{Heard, Listening},
@@ -21,11 +14,6 @@ use crate::{
     plan::{Goal, Plan, Size, Stage, Standing, Why, plan},
     report::{Counts, Outcome},
 };
-
-/// How many members are acted on at once.
-const AT_ONCE: usize = 10;
-/// How many start in one pass, so that a long burst still follows demand.
-const PER_PASS: usize = 50;
 
 /// Only an error that leaves the members unknown is returned. Others are the fleet's trouble, and the rest goes on.
 pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(Outcome, Next)> {
@@ -68,6 +56,7 @@ pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(
         members: members.len(),
         wanted: plan.wanted,
         can_start: revision.is_some(),
+        hindrance: revision.as_ref().and_then(|it| it.blueprint.hindrance),
         failing_pod: revision.and_then(|revision| muster::failing_pod(&revision, &members, &standings)),
         demand,
         ..Outcome::default()
@@ -138,8 +127,11 @@ fn decide(
     });
     memory.listening.iter().filter(|_| memory.knowledge.is_discounting()).for_each(Listening::want_next);
     let size = if fleet.meta().is_deleting() { Size::Fixed(0) } else { fleet.size };
-    let cooldown = TimeDelta::from_std(fleet.fleets.shared.settings.scale_down_delay).unwrap_or_default();
-    let mut plan = plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown }, &standings, Utc::now());
+    let settings = &fleet.fleets.shared.settings;
+    let [cooldown, patience] =
+        [settings.scale_down_delay, settings.pod_backoff].map(|it| TimeDelta::from_std(it).unwrap_or_default());
+    let mut plan =
+        plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown, patience }, &standings, Utc::now());
     // A job that started while the reading was taken may be missing from it. The next reading will differ, and decide.
     let censuses = reading.zip(memory.knowledge.census.as_ref());
     if matches!(size, Size::Elastic { .. })
@@ -156,93 +148,5 @@ async fn take_census(fleet: &mut Fleet<'_>, memory: &mut Memory, members: &[Memb
     let census = memory.pool.census(&agents).await;
     if let Some(census) = fleet.bear(census).flatten() {
         memory.knowledge.learn(now, &census);
-    }
-}
-
-/// Returns when to ask again about a member that the CI server would not let go.
-async fn carry_out(
-    fleet: &mut Fleet<'_>,
-    memory: &mut Memory,
-    revision: Option<&Revision>,
-    members: &[Member],
-    standings: &[Standing],
-    plan: &Plan,
-    reading: Option<&Reading>,
-) -> Option<Time> {
-    let roster = Roster { fleet, pool: &*memory.pool, knowledge: Mutex::new(&mut memory.knowledge) };
-    let retired: BTreeSet<_> = plan.retire.iter().map(|(place, _)| *place).collect();
-    let (leaving, staying): (Vec<_>, Vec<_>) =
-        (0..members.len()).partition(|it| standings[*it].leaving || retired.contains(it));
-    let (unborn, born): (Vec<_>, Vec<_>) = staying.iter().partition(|it| standings[**it].stage == Stage::Unborn);
-    let mut errors = Vec::new();
-    // Jobs are waiting, so new pods come first.
-    if let Some(revision) = revision {
-        let taken: BTreeSet<_> = members.iter().map(|member| &member.name).collect();
-        let free = revision.names(&fleet.meta().name).filter(|name| !taken.contains(name));
-        let names: Vec<_> = free.take(plan.start.min(PER_PASS)).collect();
-        let mut waits = waits(reading, staying.iter().filter(|it| !standings[**it].busy).count());
-        let started = async {
-            until_error(&unborn, |place| roster.bring_up(revision, &members[*place])).await?;
-            for names in names.chunks(AT_ONCE) {
-                until_error(names, |name| roster.start(revision, name)).await?;
-                let (metrics, kind) = (&fleet.fleets.shared.metrics, &fleet.resource().kind);
-                waits
-                    .by_ref()
-                    .take(names.len())
-                    .for_each(|at| metrics.waited(kind, &fleet.object.key(), Utc::now() - at));
-            }
-            anyhow::Ok(())
-        };
-        errors.extend(started.await.err());
-    }
-    errors.extend(until_error(&plan.rekey, |place| roster.rekey(&members[*place])).await.err());
-    let mut refused_until = Vec::new();
-    for places in leaving.chunks(AT_ONCE) {
-        let results = join_all(places.iter().map(|place| roster.see_off(&members[*place]))).await;
-        refused_until.extend(results.iter().flatten().flatten());
-        // When a server is down, each of the rest would wait out its own timeout.
-        let is_hopeless = results.iter().all(|result| result.as_ref().is_err_and(|error| !is_stale(error)));
-        errors.extend(worst(results));
-        if is_hopeless {
-            break;
-        }
-    }
-    let untouched: Vec<usize> = born.into_iter().filter(|place| !plan.rekey.contains(place)).collect();
-    errors.extend(until_error(&untouched, |place| roster.keep_up(&members[*place])).await.err());
-    announce(fleet, members, plan).await;
-    errors.into_iter().for_each(|error| fleet.complain(error));
-    refused_until.into_iter().min()
-}
-
-/// Since when the jobs have waited that the `spare` pods will not take, longest first.
-fn waits(reading: Option<&Reading>, spare: usize) -> impl Iterator<Item = Time> + use<> {
-    let mut times = reading.map(|it| it.queued_at.clone()).unwrap_or_default();
-    times.sort();
-    times.into_iter().skip(spare)
-}
-
-/// Acts on a few at a time. What fails for one, such as a quota, would fail for the rest.
-async fn until_error<'a, T, F: Future<Output = Result<()>>>(items: &'a [T], act: impl Fn(&'a T) -> F) -> Result<()> {
-    for items in items.chunks(AT_ONCE) {
-        worst(join_all(items.iter().map(&act)).await).map_or(Ok(()), Err)?;
-    }
-    Ok(())
-}
-
-/// Records an Event for each revision that this pass has put out of service.
-async fn announce(fleet: &Fleet<'_>, members: &[Member], plan: &Plan) {
-    let mut counts = BTreeMap::<_, usize>::new();
-    for (member, why) in plan.retire.iter().map(|(place, why)| (&members[*place], why)) {
-        let secret = fleet.fleets.secrets.store.get(&fleet.beside(&member.name));
-        let why = match why {
-            _ if fleet.meta().is_deleting() || secret.is_some_and(|it| !it.meta.is_deleting()) => continue,
-            Why::Superseded => "a newer one has taken over",
-            Why::LockedOut => "the runner has a new token",
-            Why::Spent | Why::Surplus => continue,
-        };
-        *counts.entry((member.origin.revision(), why)).or_default() += 1;
-    }
-    for ((revision, why), count) in counts {
-        fleet.notify("RevisionRetired", format!("Draining {count} pods of revision {revision}, since {why}")).await;
     }
 }

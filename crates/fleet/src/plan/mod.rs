@@ -22,6 +22,8 @@ pub(crate) struct Goal {
     pub(crate) can_start: bool,
     /// How long a new pod is spared when demand falls.
     pub(crate) cooldown: TimeDelta,
+    /// How long a new revision has to start a pod, before old pods that have done their one job are replaced.
+    pub(crate) patience: TimeDelta,
 }
 
 /// How far a member has come, with the cheapest to lose first.
@@ -51,6 +53,10 @@ pub(crate) struct Standing {
     pub(crate) locked_out: bool,
     /// Whether it has been retired, which cannot be taken back.
     pub(crate) leaving: bool,
+    /// The same for all members of one revision.
+    pub(crate) kin: usize,
+    /// Whether it is an outdated one-job member, and more like it could be made.
+    pub(crate) can_be_copied: bool,
 }
 
 impl Standing {
@@ -62,11 +68,14 @@ impl Standing {
         self.stage == Stage::Failed { retry_at: None } && self.is_current()
     }
 
-    fn is_spent(&self, now: Time) -> bool {
+    fn is_spent(&self, model: Option<&Self>, now: Time) -> bool {
+        let is_wanted = self.is_current() || model.is_some_and(|model| model.kin == self.kin);
         match self.stage {
             Stage::Finished => true,
-            Stage::Unborn => !self.is_current() || now - self.born > SHELF_LIFE,
-            Stage::Failed { retry_at } => !self.is_current() || retry_at.is_some_and(|at| at <= now),
+            Stage::Unborn => !is_wanted || now - self.born > SHELF_LIFE,
+            Stage::Failed { retry_at } => !is_wanted || retry_at.is_some_and(|at| at <= now),
+            // A template that came between the two has had its chance.
+            Stage::Starting if model.is_some() => !is_wanted && !self.busy,
             Stage::Starting | Stage::Available => false,
         }
     }
@@ -92,6 +101,11 @@ pub(crate) struct Plan {
     /// How many members there should be.
     pub(crate) wanted: usize,
     pub(crate) start: usize,
+    /// The old member that others are copied from while no new one serves, and how many copies to start.
+    pub(crate) model: Option<usize>,
+    pub(crate) copy: usize,
+    /// The model, if nothing but its Secret is of any more use.
+    pub(crate) shelve: Option<usize>,
     pub(crate) retire: Vec<(usize, Why)>,
     /// Old members that must go on serving, and so need the new token.
     pub(crate) rekey: Vec<usize>,
@@ -102,10 +116,12 @@ pub(crate) struct Plan {
 type Placed<'a> = (usize, &'a Standing);
 
 pub(crate) fn plan(goal: &Goal, members: &[Standing], now: Time) -> Plan {
-    let staying = members.iter().enumerate().filter(|(_, it)| !it.leaving);
-    let (spent, mut active): (Vec<_>, Vec<_>) = staying.partition(|(_, it)| it.is_spent(now));
-    active.sort_by_key(|(_, it)| (it.busy, it.stage, it.born));
-    let mut plan = Plan::default();
+    let (model, like) = model(goal, members).unzip();
+    let shelve = model.filter(|_| like.is_some_and(|it| it.leaving || it.is_spent(like, now)));
+    let staying = members.iter().enumerate().filter(|(place, it)| !it.leaving && Some(*place) != shelve);
+    let (spent, mut active): (Vec<_>, Vec<_>) = staying.partition(|(_, it)| it.is_spent(like, now));
+    active.sort_by_key(|(place, it)| (it.busy, it.stage, Some(*place) == model, it.born));
+    let mut plan = Plan { model, shelve, ..Plan::default() };
     plan.retire_all(spent, Why::Spent);
     for (_, member) in &active {
         if let Stage::Failed { retry_at: Some(at) } = member.stage {
@@ -114,13 +130,28 @@ pub(crate) fn plan(goal: &Goal, members: &[Standing], now: Time) -> Plan {
     }
     let is_halted = active.iter().any(|(_, it)| it.is_halted());
     match goal.size {
-        Size::Fixed(wanted) => plan.fixed(goal, wanted, active),
+        Size::Fixed(wanted) => plan.fixed(goal, wanted, active, now),
         Size::Elastic { min, max } => plan.elastic(goal, [min, max], members, active, now),
     }
     if is_halted || !goal.can_start {
         plan.start = 0;
     }
+    if !goal.can_start {
+        plan.copy = 0;
+    }
     plan
+}
+
+/// One-job pods run out, so a revision that never starts would soon leave none. An old member is therefore kept to be
+/// copied from, even after its pod has gone. One that is known to have worked comes first, and then the oldest.
+fn model<'a>(goal: &Goal, members: &'a [Standing]) -> Option<Placed<'a>> {
+    let serves = |it: &Standing| it.stage == Stage::Available && !it.leaving;
+    let is_needed = matches!(goal.size, Size::Fixed(1..)) && !members.iter().any(|it| it.is_current() && serves(it));
+    let candidates = members
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| is_needed && it.can_be_copied && it.stage != Stage::Failed { retry_at: None });
+    candidates.min_by_key(|(_, it)| (!serves(it), !matches!(it.stage, Stage::Available | Stage::Finished), it.born))
 }
 
 impl Plan {
@@ -133,7 +164,7 @@ impl Plan {
     }
 
     /// Old members serve until all the new ones can, so the fleet may surge to twice its size.
-    fn fixed(&mut self, goal: &Goal, wanted: usize, active: Vec<Placed<'_>>) {
+    fn fixed(&mut self, goal: &Goal, wanted: usize, active: Vec<Placed<'_>>, now: Time) {
         let (mut old, new): (Vec<_>, Vec<_>) = active.into_iter().partition(|(_, it)| it.outdated);
         let (locked_out, mut new): (Vec<_>, Vec<_>) = new.into_iter().partition(|(_, it)| it.locked_out);
         self.retire_all(locked_out, Why::LockedOut);
@@ -146,6 +177,15 @@ impl Plan {
         }
         self.retire_all(old.drain(..old.len().saturating_sub(wanted)), Why::Surplus);
         self.rekey = old.iter().filter(|(_, it)| it.locked_out).map(|(place, _)| *place).collect();
+        let overdue_at = |it: &Standing| match it.stage {
+            Stage::Failed { .. } => now,
+            _ => it.born + goal.patience,
+        };
+        match new.iter().map(|(_, it)| overdue_at(it)).min().filter(|_| self.model.is_some() && old.len() < wanted) {
+            Some(at) if at <= now => self.copy = wanted - old.len(),
+            Some(at) => self.look_again(at),
+            None => {}
+        }
     }
 
     /// Busy members are left to finish, and nothing starts until there is room for it.

@@ -3,17 +3,27 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{Stage::*, *};
 
 const COOLDOWN: TimeDelta = TimeDelta::seconds(60);
+const PATIENCE: TimeDelta = TimeDelta::seconds(5);
 
 fn at(seconds: i64) -> Time {
     Time::from_timestamp(seconds, 0).unwrap()
 }
 
 fn member(stage: Stage, born: i64) -> Standing {
-    Standing { stage, born: at(born), busy: false, outdated: false, locked_out: false, leaving: false }
+    Standing {
+        stage,
+        born: at(born),
+        busy: false,
+        outdated: false,
+        locked_out: false,
+        leaving: false,
+        kin: 0,
+        can_be_copied: false,
+    }
 }
 
 fn goal(size: Size, jobs: Option<usize>) -> Goal {
-    Goal { size, jobs, can_start: true, cooldown: COOLDOWN }
+    Goal { size, jobs, can_start: true, cooldown: COOLDOWN, patience: PATIENCE }
 }
 
 fn retired(plan: &Plan) -> Vec<usize> {
@@ -32,6 +42,43 @@ fn an_old_pod_that_must_go_on_serving_gets_the_new_token() {
     let old = Standing { outdated: true, locked_out: true, ..member(Available, 0) };
     let plan = plan(&goal(Size::Fixed(1), None), &[old, Standing { locked_out: true, ..member(Starting, 1) }], at(2));
     assert_eq!((plan.rekey, plan.retire, plan.start), (vec![0], vec![(1, Why::LockedOut)], 1));
+}
+
+/// A one-job member of an earlier revision.
+fn old(stage: Stage, born: i64) -> Standing {
+    Standing { outdated: true, kin: 1, can_be_copied: true, ..member(stage, born) }
+}
+
+#[test]
+fn an_old_pod_is_replaced_after_its_one_job_only_while_the_new_are_overdue() {
+    let outline = |members: &[Standing], now| {
+        let plan = plan(&goal(Size::Fixed(1), None), members, at(now));
+        (plan.copy, retired(&plan), plan.again_at)
+    };
+    let (done, stuck) = (old(Finished, 0), member(Starting, 10));
+    assert_eq!(outline(&[done, stuck], 14), (0, vec![], Some(at(15))));
+    assert_eq!(outline(&[done, stuck], 15), (1, vec![], None));
+    assert_eq!(outline(&[done, member(Failed { retry_at: None }, 10)], 11), (1, vec![], None));
+    assert_eq!(outline(&[done, stuck, old(Unborn, 15)], 16), (0, vec![], None));
+    assert_eq!(outline(&[done, stuck, old(Failed { retry_at: Some(at(20)) }, 15)], 16), (0, vec![], Some(at(20))));
+    assert_eq!(outline(&[done, stuck, old(Available, 15)], 16), (0, vec![0], None));
+    assert_eq!(outline(&[done, stuck, Standing { kin: 2, ..old(Starting, 5) }], 16), (1, vec![2], None));
+    assert_eq!(outline(&[done, member(Available, 10)], 16), (0, vec![0], None));
+}
+
+#[test]
+fn the_last_old_member_is_shelved_however_its_pod_ends_and_even_if_nothing_can_start() {
+    let (failed, evicted) =
+        (old(Failed { retry_at: Some(at(20)) }, 0), Standing { leaving: true, ..old(Available, 0) });
+    let outline = |last, can_start, now| {
+        let plan = plan(&Goal { can_start, ..goal(Size::Fixed(1), None) }, &[last, member(Starting, 10)], at(now));
+        (plan.shelve, plan.copy, retired(&plan))
+    };
+    for last in [old(Finished, 0), failed, evicted] {
+        assert_eq!(outline(last, true, 20), (Some(0), 1, vec![]));
+        assert_eq!(outline(last, false, 20), (Some(0), 0, vec![]));
+    }
+    assert_eq!(outline(failed, true, 19), (None, 0, vec![]));
 }
 
 #[test]
@@ -60,10 +107,11 @@ fn a_new_pod_outlasts_a_lull_but_not_a_lower_maximum() {
 fn any_members() -> impl Strategy<Value = Vec<Standing>> {
     let failed = (0..200_i64).prop_map(|seconds| Failed { retry_at: Some(at(seconds)) });
     let stage = prop_oneof![Just(Finished), Just(Unborn), failed, Just(Starting), Just(Available), Just(Available)];
-    let one =
-        (stage, 0..100_i64, any::<[bool; 4]>()).prop_map(|(stage, born, [busy, outdated, locked_out, leaving])| {
-            Standing { busy: busy && stage >= Starting, outdated, locked_out, leaving, ..member(stage, born) }
-        });
+    let one = (stage, 0..100_i64, 0..4_usize, any::<[bool; 4]>()).prop_map(|(stage, born, kin, flags)| {
+        let ([busy, locked_out, leaving, one_job], kin) = (flags, kin.saturating_sub(1));
+        let (busy, can_be_copied) = (busy && stage >= Starting, one_job && kin > 0);
+        Standing { stage, born: at(born), busy, outdated: kin > 0, locked_out, leaving, kin, can_be_copied }
+    });
     prop::collection::vec(one, 0..12)
 }
 
@@ -76,7 +124,13 @@ fn carried_out(plan: &Plan, members: &[Standing], now: Time) -> Vec<Standing> {
     let mut members = members.to_vec();
     plan.retire.iter().for_each(|(place, _)| members[*place].leaving = true);
     plan.rekey.iter().for_each(|place| members[*place].locked_out = false);
+    if let Some(place) = plan.shelve {
+        members[place] = Standing { stage: Finished, busy: false, leaving: false, ..members[place] };
+    }
     members.extend(vec![member(Starting, now.timestamp()); plan.start]);
+    if let Some(model) = plan.model {
+        members.extend(vec![Standing { kin: members[model].kin, ..old(Starting, now.timestamp()) }; plan.copy]);
+    }
     members
 }
 
@@ -95,7 +149,24 @@ proptest! {
         let busy_starters = count(&members, |it| it.busy && it.stage == Starting);
         prop_assert!(count(&after, can_serve) + busy_starters >= count(&members, can_serve).min(wanted));
         prop_assert_eq!(count(&after, |it| !it.leaving && it.is_current()), wanted);
-        prop_assert!(count(&after, |it| !it.leaving) <= 2 * wanted);
+        prop_assert!(count(&after, |it| !it.leaving && it.stage != Finished) <= 2 * wanted);
+        prop_assert!(count(&after, |it| !it.leaving && it.stage == Finished) <= 1);
+    }
+
+    #[test]
+    fn one_job_pods_outlast_a_revision_that_never_starts(wanted in 1..6_usize, jobs in any::<[u16; 8]>()) {
+        let (goal, mut members) = (goal(Size::Fixed(wanted), None), vec![old(Available, 0); wanted]);
+        for (round, jobs) in (1..).zip(jobs) {
+            members = carried_out(&plan(&goal, &members, at(round * 10)), &members, at(round * 10));
+            members.retain(|it| !it.leaving);
+            if round > 1 {
+                prop_assert_eq!(count(&members, |it| it.outdated && it.stage != Finished), wanted);
+            }
+            // Then old pods start, and some of them do a job.
+            for (place, it) in members.iter_mut().enumerate().filter(|(_, it)| it.outdated && it.stage != Finished) {
+                *it = old(if jobs >> place & 1 == 1 { Finished } else { Available }, it.born.timestamp());
+            }
+        }
     }
 
     #[test]

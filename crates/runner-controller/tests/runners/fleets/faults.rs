@@ -27,6 +27,8 @@ enum Story {
     Rollout,
     /// A job comes for an `AutoscalingRunnerSet` on GitLab.
     GitLabScaleUp,
+    /// One with an idle pod is deleted.
+    GitLabDelete,
     /// A new `AutoscalingRunnerSet` on GitHub is registered, and a job comes for it.
     GitHubScaleUp,
     /// One with an idle pod is deleted, together with its credential.
@@ -155,6 +157,10 @@ impl Scenario for Run {
         let (spec, pods) = match self.story {
             Story::GitHubScaleUp => return Ok(()),
             Story::GitHubDelete => (self.on_github(1), 1),
+            Story::GitLabDelete => {
+                self.register_in_gitlab().await?;
+                (json!({"minRunners": 1, "gitlab": {"runnerRef": {"name": "build"}}}), 1)
+            }
             Story::Rollout | Story::GitLabScaleUp => {
                 self.register_in_gitlab().await?;
                 (json!({"gitlab": {"runnerRef": {"name": "build"}}}), usize::from(self.story == Story::Rollout))
@@ -168,6 +174,7 @@ impl Scenario for Run {
         match self.story {
             Story::Rollout => self.fleet().edit(json!({"template": running_image("next")})).await,
             Story::GitLabScaleUp => Ok(_ = self.gitlab.add_job(PROJECT_ID, &[], LONG)),
+            Story::GitLabDelete => self.lane.stack.remove(&self.fleet().object).await,
             Story::GitHubScaleUp => self.fleet().apply(self.on_github(0)).await,
             Story::GitHubDelete => {
                 self.lane.stack.remove(&self.credential()).await?;
@@ -182,7 +189,7 @@ impl Scenario for Run {
             self.github.add_job(set.id, LONG);
         }
         let (status, secrets) = match self.story {
-            Story::GitHubDelete => fleet.check_gone().await.map(|()| (Value::Null, 0))?,
+            Story::GitLabDelete | Story::GitHubDelete => fleet.check_gone().await.map(|()| (Value::Null, 0))?,
             Story::Rollout => {
                 (fleet.check_running(1).await?["status"].take(), fleet.children_of("Secret").await?.len())
             }
@@ -256,7 +263,8 @@ impl Scenario for Run {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_fleet_survives_every_fault_in_rollout_scale_up_and_deletion() -> Result<()> {
-    let stories = [Story::Rollout, Story::GitLabScaleUp, Story::GitHubScaleUp, Story::GitHubDelete];
+    let stories =
+        [Story::Rollout, Story::GitLabScaleUp, Story::GitLabDelete, Story::GitHubScaleUp, Story::GitHubDelete];
     let report = Faults::new(BEAT).writes_vary().run(&stories, LANES, Lane::open, Run::new).await?;
     println!("{report}");
     ensure!(report.fault_points >= FAULT_POINTS, "only {} fault points were checked", report.fault_points);

@@ -1,11 +1,14 @@
 //! Pods that follow GitHub's demand.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use longeron_testkit::{consistently, eventually, that};
-use serde_json::json;
+use serde_json::{Value, json};
 use sim_github::JobState;
 
-use crate::fleets::support::{AUTOSCALED, DEPLOYMENT, GitHub, LONG, QUIET, SHORT, names, running_image, until};
+use crate::{
+    fleets::support::{AUTOSCALED, DEPLOYMENT, GitHub, LONG, QUIET, SHORT, names, running_image, until},
+    objects::name,
+};
 
 #[tokio::test]
 async fn a_burst_gets_exactly_one_pod_and_one_config_for_each_job() -> Result<()> {
@@ -104,6 +107,38 @@ async fn a_deployment_replaces_each_pod_after_its_job_and_docker_is_opt_in() -> 
             && daemon["restartPolicy"] == "Always"
             && site.sim.runners().len() == 1,
     )
+}
+
+#[tokio::test]
+async fn a_deployment_s_old_pods_are_replaced_after_their_jobs_while_no_new_one_starts() -> Result<()> {
+    let site = GitHub::start().await?;
+    let fleet = site.fleet(DEPLOYMENT, json!({})).await?;
+    fleet.running(1).await?;
+    for (image, why) in [("unpullable", "cannot pull the image"), ("exit-1", "exited with code 1")] {
+        fleet.edit(json!({"template": running_image(image)})).await?;
+        fleet.pending(why).await?;
+        for _ in 0..2 {
+            site.start_job(SHORT).await?;
+        }
+    }
+    until("they all pass", || site.count(JobState::Succeeded) == 4).await?;
+    // As when its node is drained.
+    let (copy, runner) = eventually("an idle copy has taken over", async || {
+        let (pods, runners) = (fleet.pods().await?, site.sim.runners());
+        let works =
+            |pod: &Value| pod["status"]["phase"] == "Running" && pod["spec"]["containers"][0]["image"] != "exit-1";
+        let copy = pods.into_iter().find(works).context("no pod works")?;
+        let runner = runners.iter().find(|it| it.name.starts_with(name(&copy)) && it.job.is_none());
+        Ok((copy, runner.context("it has done its job")?.id))
+    })
+    .await?;
+    site.stack.remove(&copy).await?;
+    until("its runner is removed", || site.sim.runners().iter().all(|it| it.id != runner)).await?;
+    site.start_job(SHORT).await?;
+    until("that passes too", || site.count(JobState::Succeeded) == 5).await?;
+    fleet.edit(json!({"template": running_image("mended")})).await?;
+    fleet.running(1).await?;
+    that(site.sim.runners().len() == 1 && fleet.children_of("Secret").await?.len() == 1)
 }
 
 #[tokio::test]

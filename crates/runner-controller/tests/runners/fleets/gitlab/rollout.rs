@@ -106,6 +106,19 @@ async fn a_new_token_and_a_new_runner_reach_the_pods_and_fail_no_job() -> Result
 }
 
 #[tokio::test]
+async fn a_fleet_whose_runner_is_paused_keeps_its_pods_and_is_not_running() -> Result<()> {
+    let site = GitLab::start().await?;
+    let (fleet, runner) = (site.fleet(DEPLOYMENT, json!({})).await?, site.runner("Project", "build"));
+    fleet.running(1).await?;
+    let pods = names(&fleet.pods().await?);
+    site.stack.patch(&runner, json!({"spec": {"forProvider": {"paused": true}}})).await?;
+    fleet.pending("RunnerPaused").await?;
+    site.stack.patch(&runner, json!({"spec": {"forProvider": {"paused": false}}})).await?;
+    fleet.running(1).await?;
+    that(names(&fleet.pods().await?) == pods)
+}
+
+#[tokio::test]
 async fn a_fleet_waits_for_its_runner_and_deletion_drains_even_if_that_went_first() -> Result<()> {
     let site = GitLab::start().await?;
     let fleet = site.fleet(DEPLOYMENT, json!({"gitlab": {"runnerRef": {"scope": "Instance", "name": "all"}}})).await?;
