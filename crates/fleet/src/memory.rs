@@ -46,7 +46,9 @@ pub(crate) struct Note {
     /// Whether the CI server had yet to see it when it last could have said so.
     is_unseen: bool,
     had_job: bool,
-    had_pod: bool,
+    pub(crate) had_pod: bool,
+    /// When it was first seen to be available.
+    pub(crate) available_at: Option<Time>,
     is_done: bool,
     retry_at: Option<Time>,
 }

@@ -62,13 +62,17 @@ pub(super) fn standings<'a>(
         // It takes room for as long as its pod is there, and no longer.
         let is_gone = member.pod.is_none() || member.written_off_at().is_some_and(|at| at <= given.now);
         let stage = if leaving && is_gone { Stage::Unborn } else { stage };
+        // Its pod is Ready as soon as it runs, even if the agent is about to be turned away.
+        let is_unvouched = stage == Stage::Available && given.blueprint.is_some_and(|it| it.reports_jobs);
+        let steady_at =
+            is_unvouched.then(|| *memory.knowledge.note(member).available_at.get_or_insert(given.now) + backoff * 2);
         let can_be_copied =
             outdated && revision.is_none_or(|new| own.identity == new.origin.identity) && member.pod_spec().is_some();
         let kin = origins.iter().position(|origin| *origin == own).unwrap_or_else(|| {
             origins.push(own);
             origins.len() - 1
         });
-        Standing { stage, born: member.born, busy, outdated, locked_out, leaving, kin, can_be_copied }
+        Standing { stage, born: member.born, busy, steady_at, outdated, locked_out, leaving, kin, can_be_copied }
     };
     members.iter().map(standing).collect()
 }

@@ -68,7 +68,10 @@ impl Roster<'_> {
         ];
         let mut body = first(&self.pod_metadata(member, secret), &owners, false);
         body["spec"] = pattern.pod_spec(self.fleet, &member.name);
-        fleets.pods.create(&secret.key(), body).await.map(drop)
+        fleets.pods.create(&secret.key(), body).await?;
+        // It may be gone again before any pass sees it.
+        self.knowledge.lock().note(member).had_pod = true;
+        Ok(())
     }
 
     /// Brings labels and annotations up to date.

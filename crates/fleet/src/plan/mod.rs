@@ -47,6 +47,8 @@ pub(crate) struct Standing {
     pub(crate) stage: Stage,
     pub(crate) born: Time,
     pub(crate) busy: bool,
+    /// From when its being available shows that it works, if not at once.
+    pub(crate) steady_at: Option<Time>,
     /// Whether it was made from another template.
     pub(crate) outdated: bool,
     /// Whether its token has been replaced, so that it gets no more jobs.
@@ -62,6 +64,11 @@ pub(crate) struct Standing {
 impl Standing {
     pub(crate) fn is_current(&self) -> bool {
         !self.outdated && !self.locked_out
+    }
+
+    /// Whether old members may go on its account.
+    fn is_proven(&self, now: Time) -> bool {
+        self.stage == Stage::Available && !self.leaving && (self.busy || self.steady_at.is_none_or(|at| at <= now))
     }
 
     fn is_halted(&self) -> bool {
@@ -116,7 +123,7 @@ pub(crate) struct Plan {
 type Placed<'a> = (usize, &'a Standing);
 
 pub(crate) fn plan(goal: &Goal, members: &[Standing], now: Time) -> Plan {
-    let (model, like) = model(goal, members).unzip();
+    let (model, like) = model(goal, members, now).unzip();
     let shelve = model.filter(|_| like.is_some_and(|it| it.leaving || it.is_spent(like, now)));
     let staying = members.iter().enumerate().filter(|(place, it)| !it.leaving && Some(*place) != shelve);
     let (spent, mut active): (Vec<_>, Vec<_>) = staying.partition(|(_, it)| it.is_spent(like, now));
@@ -143,15 +150,17 @@ pub(crate) fn plan(goal: &Goal, members: &[Standing], now: Time) -> Plan {
 }
 
 /// One-job pods run out, so a revision that never starts would soon leave none. An old member is therefore kept to be
-/// copied from, even after its pod has gone. One that is known to have worked comes first, and then the oldest.
-fn model<'a>(goal: &Goal, members: &'a [Standing]) -> Option<Placed<'a>> {
-    let serves = |it: &Standing| it.stage == Stage::Available && !it.leaving;
-    let is_needed = matches!(goal.size, Size::Fixed(1..)) && !members.iter().any(|it| it.is_current() && serves(it));
+/// copied from, even after its pod has gone. Once shelved it stays the model, unless another revision serves.
+fn model<'a>(goal: &Goal, members: &'a [Standing], now: Time) -> Option<Placed<'a>> {
+    let serves = |kin| members.iter().any(|it| it.kin == kin && it.is_proven(now));
+    let has_taken_over = members.iter().any(|it| it.is_current() && it.is_proven(now));
+    let is_needed = matches!(goal.size, Size::Fixed(1..)) && !has_taken_over;
     let candidates = members
         .iter()
         .enumerate()
         .filter(|(_, it)| is_needed && it.can_be_copied && it.stage != Stage::Failed { retry_at: None });
-    candidates.min_by_key(|(_, it)| (!serves(it), !matches!(it.stage, Stage::Available | Stage::Finished), it.born))
+    candidates
+        .min_by_key(|(_, it)| (!serves(it.kin), it.stage != Stage::Finished, it.stage != Stage::Available, it.born))
 }
 
 impl Plan {
@@ -172,8 +181,11 @@ impl Plan {
         self.retire_all(new.drain(..new.len().saturating_sub(wanted)), Why::Surplus);
         // With nothing to make a pod from, there is no telling that the new ones are right.
         let is_sure = goal.can_start || wanted == 0;
-        if is_sure && new.iter().filter(|(_, it)| it.stage == Stage::Available).count() == wanted {
+        if is_sure && new.iter().filter(|(_, it)| it.is_proven(now)).count() == wanted {
             return self.retire_all(old, Why::Superseded);
+        }
+        if self.model.is_some() || !old.is_empty() {
+            new.iter().filter_map(|(_, it)| it.steady_at).filter(|at| *at > now).for_each(|at| self.look_again(at));
         }
         self.retire_all(old.drain(..old.len().saturating_sub(wanted)), Why::Surplus);
         self.rekey = old.iter().filter(|(_, it)| it.locked_out).map(|(place, _)| *place).collect();

@@ -14,6 +14,7 @@ fn member(stage: Stage, born: i64) -> Standing {
         stage,
         born: at(born),
         busy: false,
+        steady_at: None,
         outdated: false,
         locked_out: false,
         leaving: false,
@@ -61,7 +62,7 @@ fn an_old_pod_is_replaced_after_its_one_job_only_while_the_new_are_overdue() {
     assert_eq!(outline(&[done, member(Failed { retry_at: None }, 10)], 11), (1, vec![], None));
     assert_eq!(outline(&[done, stuck, old(Unborn, 15)], 16), (0, vec![], None));
     assert_eq!(outline(&[done, stuck, old(Failed { retry_at: Some(at(20)) }, 15)], 16), (0, vec![], Some(at(20))));
-    assert_eq!(outline(&[done, stuck, old(Available, 15)], 16), (0, vec![0], None));
+    assert_eq!(outline(&[done, stuck, old(Available, 15)], 16), (0, vec![], None));
     assert_eq!(outline(&[done, stuck, Standing { kin: 2, ..old(Starting, 5) }], 16), (1, vec![2], None));
     assert_eq!(outline(&[done, member(Available, 10)], 16), (0, vec![0], None));
 }
@@ -79,6 +80,17 @@ fn the_last_old_member_is_shelved_however_its_pod_ends_and_even_if_nothing_can_s
         assert_eq!(outline(last, false, 20), (Some(0), 0, vec![]));
     }
     assert_eq!(outline(failed, true, 19), (None, 0, vec![]));
+}
+
+#[test]
+fn a_new_pod_takes_over_only_once_it_is_steady_or_has_a_job() {
+    let fresh = Standing { steady_at: Some(at(12)), ..member(Available, 10) };
+    for last in [old(Finished, 0), old(Available, 0)] {
+        let plan = |new, now| plan(&goal(Size::Fixed(1), None), &[last, new], at(now));
+        assert_eq!((retired(&plan(fresh, 11)), plan(fresh, 11).again_at), (vec![], Some(at(12))));
+        assert_eq!(retired(&plan(fresh, 12)), [0]);
+        assert_eq!(retired(&plan(Standing { busy: true, ..fresh }, 11)), [0]);
+    }
 }
 
 #[test]
@@ -110,7 +122,17 @@ fn any_members() -> impl Strategy<Value = Vec<Standing>> {
     let one = (stage, 0..100_i64, 0..4_usize, any::<[bool; 4]>()).prop_map(|(stage, born, kin, flags)| {
         let ([busy, locked_out, leaving, one_job], kin) = (flags, kin.saturating_sub(1));
         let (busy, can_be_copied) = (busy && stage >= Starting, one_job && kin > 0);
-        Standing { stage, born: at(born), busy, outdated: kin > 0, locked_out, leaving, kin, can_be_copied }
+        Standing {
+            stage,
+            born: at(born),
+            busy,
+            steady_at: None,
+            outdated: kin > 0,
+            locked_out,
+            leaving,
+            kin,
+            can_be_copied,
+        }
     });
     prop::collection::vec(one, 0..12)
 }
