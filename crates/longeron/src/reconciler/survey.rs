@@ -3,7 +3,7 @@
 //! A survey never acts. It asks the planner what a pass would do, given the caches and the connector's answer. If that
 //! is anything at all, the object gets a pass, which observes it again.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, pin::pin, sync::Arc};
+use std::{collections::HashMap, ops::RangeInclusive, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use chrono::Utc;
 use futures::{FutureExt, StreamExt, stream};
@@ -22,8 +22,9 @@ use crate::{
     erased::guarded,
 };
 
-/// A batch ends with the placement that brings it to this size, since each object is held decoded meanwhile.
-const BATCH: usize = 100;
+/// A batch ends with the placement that brings it to a tenth of its round, within these sizes. Larger ones fill the
+/// connector's requests better, but each object is held decoded meanwhile, and the call has one timeout.
+const BATCH: RangeInclusive<usize> = 100..=250;
 const LARGEST_BATCH: usize = 2_000;
 /// Calls in flight in one round for one provider config.
 const CALLS: usize = 2;
@@ -127,9 +128,10 @@ async fn in_turn<T>(places: &Semaphore, call: impl Future<Output = T>) -> T {
 /// Cuts `items` into batches that keep those with one placement together, if they are not too many.
 fn batches<T>(mut items: Vec<(u64, T)>) -> Vec<Vec<T>> {
     items.sort_by_key(|(placement, _)| *placement);
+    let size = (items.len() / 10).clamp(*BATCH.start(), *BATCH.end());
     let (mut batches, mut last) = (Vec::<Vec<T>>::new(), None);
     for (placement, item) in items {
-        let limit = if last.replace(placement) == Some(placement) { LARGEST_BATCH } else { BATCH };
+        let limit = if last.replace(placement) == Some(placement) { LARGEST_BATCH } else { size };
         match batches.last_mut().filter(|batch| batch.len() < limit) {
             Some(batch) => batch.push(item),
             None => batches.push(vec![item]),
@@ -142,13 +144,21 @@ fn batches<T>(mut items: Vec<(u64, T)>) -> Vec<Vec<T>> {
 mod tests {
     use super::*;
 
+    fn sizes(placements: u64, each: u64) -> Vec<usize> {
+        let items = (0..placements * each).map(|n| (n % placements, ())).collect();
+        batches(items).iter().map(Vec::len).collect()
+    }
+
     #[test]
     fn a_batch_ends_between_placements_unless_it_is_full() {
-        let sizes = |placements: u64, each: u64| {
-            let items = (0..placements * each).map(|n| (n % placements, ())).collect();
-            batches(items).iter().map(Vec::len).collect::<Vec<_>>()
-        };
         assert_eq!(sizes(4, 70), [140, 140]);
         assert_eq!(sizes(1, 2_500), [2_000, 500]);
+    }
+
+    #[test]
+    fn a_larger_round_has_larger_batches_up_to_a_limit() {
+        assert_eq!(sizes(20, 50), [100; 10]);
+        assert_eq!(sizes(40, 50), [200; 10]);
+        assert_eq!(sizes(200, 50), [250; 40]);
     }
 }
