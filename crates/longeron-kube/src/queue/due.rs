@@ -34,7 +34,8 @@ impl Due {
 
     /// A poll for [`next_batch`](super::Queue::next_batch). It may go early, so that polls fall into step.
     pub fn batched(wait: Duration) -> Self {
-        Self { lane: Lane::Batch, slack: wait / 2, ..Self::after(wait, false) }
+        // With only half, jitter keeps two rounds that are half an interval apart from ever joining.
+        Self { lane: Lane::Batch, slack: wait - wait / 4, ..Self::after(wait, false) }
     }
 
     /// What satisfies both.

@@ -52,15 +52,38 @@ async fn a_forgotten_key_leaves_nothing_behind() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn polls_that_are_half_due_go_with_the_first_and_take_no_worker() {
+async fn polls_that_are_soon_due_go_with_the_first_and_take_no_worker() {
     let (queue, began) = (Queue::new(1), Instant::now());
-    for (key, seconds) in [(1, 60), (2, 80), (3, 100)] {
+    for (key, seconds) in [(1, 60), (2, 80), (3, 120)] {
         queue.push(&key, Due::batched(Duration::from_secs(seconds)));
     }
     let mut keys: Vec<_> = queue.next_batch().await.into_iter().map(|poll| poll.key).collect();
     keys.sort_unstable();
     assert_eq!((keys, began.elapsed()), (vec![1, 2], MINUTE));
     assert!(ready(&queue).is_none());
+}
+
+/// Rounds that stay apart each read the lists that their objects share.
+#[tokio::test(start_paused = true)]
+async fn jittered_polls_fall_into_one_round_however_they_were_spread() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for groups in [2, 3, 4, 120] {
+        let (queue, mut sizes) = (Queue::new(1), Vec::new());
+        let mut interval = || Due::batched(MINUTE.mul_f64(1.0 - random.f64() / 10.0));
+        for group in 0..groups {
+            (group..240).step_by(groups.into()).for_each(|key: u8| queue.push(&key, interval()));
+            tokio::time::advance(MINUTE * 9 / 10 / groups.into()).await;
+        }
+        for _ in 0..6 {
+            let polls = queue.next_batch().await;
+            for poll in &polls {
+                tokio::time::advance(Duration::from_millis(20)).await;
+                queue.conclude(poll, Answer::Unchanged(interval()));
+            }
+            sizes.push(polls.len());
+        }
+        assert_eq!(sizes[2..], [240; 4], "from {groups} groups");
+    }
 }
 
 #[tokio::test(start_paused = true)]
