@@ -60,6 +60,8 @@ struct Cache {
     objects: HashMap<Key, Arc<Object>>,
     /// The watch has reported everything up to this version.
     watched: u64,
+    /// The UIDs of objects that a read found gone, until the watch says so too. A miss has no version to compare.
+    gone: HashSet<String>,
 }
 
 impl Store {
@@ -94,16 +96,23 @@ impl Store {
     pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         let before = self.get(key);
         let live = self.api.get(key).await?.map(Arc::new);
-        let mut cache = self.cache.lock();
-        match (before, &live) {
-            // Whatever the versions say, which go backwards when etcd is restored.
-            (Some(before), _) if cache.objects.get(key).is_some_and(|now| Arc::ptr_eq(now, &before)) => {
-                self.set(&mut cache, key, live.clone());
-            }
-            (_, Some(live)) => self.offer_to(&mut cache, live.clone()),
-            _ => {}
-        }
+        self.read(key, before, live.clone());
         Ok(live)
+    }
+
+    /// Takes in the reply to a read, which was sent when the cache held `before`.
+    fn read(&self, key: &Key, before: Option<Arc<Object>>, live: Option<Arc<Object>>) {
+        let mut cache = self.cache.lock();
+        let is_gone = |object: &Object| live.as_ref().is_none_or(|live| live.meta.uid != object.meta.uid);
+        match before.zip(cache.objects.get(key).cloned()) {
+            Some((before, now)) if before.meta.uid == now.meta.uid && is_gone(&now) => {
+                cache.gone.insert(now.meta.uid.clone());
+                self.set(&mut cache, key, live);
+            }
+            // Whatever the versions say, which go backwards when etcd is restored.
+            Some((before, now)) if Arc::ptr_eq(&before, &now) => self.set(&mut cache, key, live),
+            _ => live.into_iter().for_each(|live| self.offer_to(&mut cache, live)),
+        }
     }
 
     /// Fails with a conflict unless `seen` is what the API server holds. A step that no write guards comes after this.
@@ -142,7 +151,7 @@ impl Store {
     }
 
     fn offer_to(&self, cache: &mut Cache, object: Arc<Object>) {
-        if object.version() > cache.watched {
+        if object.version() > cache.watched && !cache.gone.contains(&object.meta.uid) {
             self.advance(cache, &object.key(), object.version(), Some(object));
         }
     }
@@ -160,6 +169,8 @@ impl Store {
             self.advance(&mut cache, &key, version, None);
         }
         cache.watched = version;
+        // The next watch starts here, and will not report what went earlier.
+        cache.gone.clear();
         self.settled.send_replace(true);
     }
 
@@ -168,7 +179,10 @@ impl Store {
         let (mut cache, key, version) = (self.cache.lock(), object.key(), object.version());
         cache.watched = version;
         // The echo of our own write. If the two differ, it is the watch that has an old schema.
-        if exists && version != 0 && cache.objects.get(&key).is_some_and(|cached| cached.version() == version) {
+        let is_echo = version != 0 && cache.objects.get(&key).is_some_and(|cached| cached.version() == version);
+        if !exists {
+            cache.gone.remove(&object.meta.uid);
+        } else if is_echo || cache.gone.contains(&object.meta.uid) {
             return;
         }
         self.advance(&mut cache, &key, version, exists.then(|| Arc::new(object)));
@@ -195,59 +209,4 @@ impl Store {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-    use super::*;
-
-    fn object(version: u64) -> Object {
-        Object::parse(&format!(r#"{{"metadata": {{"name": "a", "resourceVersion": "{version}"}}}}"#)).unwrap()
-    }
-
-    fn store() -> (Arc<Store>, impl Fn() -> (Option<u64>, usize)) {
-        let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
-        let changes = Arc::new(AtomicUsize::new(0));
-        let counter = changes.clone();
-        let store = Store::new(Api::core(&client, "Secret"), Filter::All, move |_| _ = counter.fetch_add(1, Relaxed));
-        (store.clone(), move || (store.get(&Key::new(None, "a")).map(|it| it.version()), changes.load(Relaxed)))
-    }
-
-    #[tokio::test]
-    async fn a_lagging_watch_neither_undoes_nor_repeats_our_write() {
-        let (store, state) = store();
-        store.offer(object(5));
-        store.list_ended(&HashSet::new(), 2);
-        store.watched(object(3), false);
-        store.watched(object(4), true);
-        store.watched(object(5), true);
-        assert_eq!(state(), (Some(5), 1));
-    }
-
-    #[tokio::test]
-    async fn a_late_reply_does_not_bring_back_a_deleted_object() {
-        let (store, state) = store();
-        store.watched(object(5), true);
-        store.watched(object(6), false);
-        store.offer(object(5));
-        assert_eq!(state(), (None, 2));
-    }
-
-    #[tokio::test]
-    async fn a_new_list_restores_a_field_that_an_old_watch_pruned() {
-        let (store, state) = store();
-        store.watched(object(5), true);
-        store.listed(
-            Object::parse(r#"{"metadata": {"name": "a", "resourceVersion": "5"}, "spec": {"new": 1}}"#).unwrap(),
-        );
-        store.watched(object(5), true);
-        assert_eq!((state(), store.all()[0].spec_text()), ((Some(5), 2), r#"{"new": 1}"#));
-    }
-
-    #[tokio::test]
-    async fn a_new_list_drops_what_was_deleted_meanwhile() {
-        let (store, state) = store();
-        store.listed(object(5));
-        store.list_ended(&HashSet::new(), 9);
-        assert_eq!(state(), (None, 2));
-    }
-}
+mod tests;
