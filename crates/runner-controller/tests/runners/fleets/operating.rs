@@ -88,7 +88,7 @@ async fn restarts(stack: &Stack) -> Result<()> {
             gitlab.team.only_runner()?.token,
         ))
     };
-    let (before, writes, session) = (state().await?, fixed.writes()?, github.session());
+    let (before, writes, session) = (state().await?, fixed.settled().await?, github.session());
 
     process.kill()?;
     let process = controller(stack, |it| it)?;
@@ -96,8 +96,8 @@ async fn restarts(stack: &Stack) -> Result<()> {
         github.session().is_some() && github.session() != session
     })
     .await?;
-    consistently(QUIET, "nothing else changes", async || that(state().await? == before && fixed.writes()? == writes))
-        .await?;
+    consistently(QUIET, "nothing else changes", async || that(state().await? == before)).await?;
+    fixed.check_only(&writes, QUIET / 5).await?;
 
     elastic.shows("/busyReplicas", 1).await?;
 

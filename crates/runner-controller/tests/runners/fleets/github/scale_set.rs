@@ -104,7 +104,7 @@ async fn two_fleets_with_one_name_never_share_or_delete_one_scale_set() -> Resul
     let (id, session) = (site.only_set()?.id, site.session());
     let second =
         other.fleet(DEPLOYMENT, json!({"github": {"configUrl": format!("{}/Acme/App/", site.sim.url())}})).await?;
-    second.pending("a scale set named ci exists that this fleet did not create").await?;
+    second.failing("a scale set named ci exists that this fleet did not create").await?;
     second.check_quiet().await?;
     other.stack.annotate(&second.object, ID, Some(&id.to_string())).await?;
     second.pending("already managed by a fleet in another namespace").await?;

@@ -101,8 +101,9 @@ async fn metadata_reaches_the_children_in_place_and_others_survives() -> Result<
 async fn any_child_that_is_deleted_or_spoiled_comes_back() -> Result<()> {
     let site = GitLab::start().await?;
     let (stack, fleet) = (site.stack, site.fleet(DEPLOYMENT, json!({})).await?);
+    let mut revision = Value::Null;
     for kind in ["Pod", "Secret", "Role", "RoleBinding", "ServiceAccount"] {
-        fleet.running(1).await?;
+        revision = fleet.running(1).await?["status"]["revision"].take();
         let child = fleet.first(kind).await?;
         stack.remove(&child).await?;
         eventually(&format!("there is another {kind}"), async || {
@@ -110,10 +111,8 @@ async fn any_child_that_is_deleted_or_spoiled_comes_back() -> Result<()> {
         })
         .await?;
     }
-    eventually("the pod is as new as its account", async || {
-        let (pod, account) =
-            (fleet.check_running(1).await.and(fleet.first("Pod").await)?, fleet.first("ServiceAccount").await?);
-        that(pod["metadata"]["creationTimestamp"].as_str() >= account["metadata"]["creationTimestamp"].as_str())
+    eventually("the pod, whose token died with the account, is replaced", async || {
+        that(fleet.check_running(1).await?["status"]["revision"] != revision)
     })
     .await?;
     fleet.check_quiet().await?;
@@ -180,7 +179,7 @@ async fn bad_input_is_named_and_harms_nothing() -> Result<()> {
     fleet.running(1).await?;
     let pods = names(&fleet.pods().await?);
     fleet.edit(json!({"gitlab": {"config": "[[runners]]\ntoken_expires_at = 2030-01-01T00:00:00Z"}})).await?;
-    fleet.pending("spec.gitlab.config is not valid: the fleet decides token_expires_at").await?;
+    fleet.failing("spec.gitlab.config is not valid: the fleet decides token_expires_at").await?;
     fleet.check_quiet().await?;
     // The pod that goes on serving still gets each new token.
     site.rotate().await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use longeron_testkit::{eventually, that};
+use longeron_testkit::{ApiRequest, eventually, that};
 use serde_json::{Value, json};
 
 use crate::{
@@ -151,20 +151,41 @@ impl<'a> Fleet<'a> {
         .await
     }
 
-    /// How many writes the controller has made in its namespace.
-    pub(crate) fn writes(&self) -> Result<usize> {
-        let requests = self.stack.cluster.requests(&self.stack.composites.identity)?;
-        Ok(requests.iter().filter(|it| it.is_write() && it.namespace.as_deref() == Some(self.namespace())).count())
+    /// Waits until it is [pending](Self::pending) for an error, and for the Event, which is written after the status.
+    pub(crate) async fn failing(&self, text: &str) -> Result<()> {
+        self.pending(text).await?;
+        eventually(&format!("there is an Event saying {text:?}"), async || {
+            that(self.events().await?.iter().any(|it| it["message"].as_str().is_some_and(|it| it.contains(text))))
+        })
+        .await
     }
 
-    /// Fails if the controller writes anything in its namespace for a while.
+    /// The writes that the controller has made in its namespace.
+    fn writes(&self) -> Result<Vec<ApiRequest>> {
+        let mut requests = self.stack.cluster.requests(&self.stack.composites.identity)?;
+        requests.retain(|it| it.is_write() && it.namespace.as_deref() == Some(self.namespace()));
+        Ok(requests)
+    }
+
+    /// Waits for a pause in those writes, since the audit log lags and status is not always the last. Returns them.
+    pub(crate) async fn settled(&self) -> Result<Vec<ApiRequest>> {
+        eventually("the writes stop", async || {
+            let before = self.writes()?;
+            self.check_only(&before, QUIET / 5).await.map(|()| before)
+        })
+        .await
+    }
+
+    /// Fails if the controller, once [settled](Self::settled), writes again within a while.
     pub(crate) async fn check_quiet(&self) -> Result<()> {
-        // The audit log lags a little.
-        tokio::time::sleep(QUIET / 5).await;
-        let before = self.writes()?;
-        tokio::time::sleep(QUIET).await;
-        let more = self.writes()? - before;
-        ensure!(more == 0, "there were {more} more writes");
+        self.check_only(&self.settled().await?, QUIET).await
+    }
+
+    /// Fails if after `period` there is any write but those made `before`.
+    pub(crate) async fn check_only(&self, before: &[ApiRequest], period: Duration) -> Result<()> {
+        tokio::time::sleep(period).await;
+        let more = self.writes()?.split_off(before.len());
+        ensure!(more.is_empty(), "after {:?} it wrote {more:#?}", before.last());
         Ok(())
     }
 
