@@ -1,6 +1,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -60,8 +61,9 @@ struct Cache {
     objects: HashMap<Key, Arc<Object>>,
     /// The watch has reported everything up to this version.
     watched: u64,
-    /// The UIDs of objects that a read found gone, until the watch says so too. A miss has no version to compare.
-    gone: HashSet<String>,
+    /// The UIDs of objects that a reply showed to be gone, and when, until the watch says so too. A miss has no version
+    /// to compare.
+    gone: HashMap<String, Instant>,
 }
 
 impl Store {
@@ -94,19 +96,26 @@ impl Store {
 
     /// Reads from the API server.
     pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
-        let before = self.get(key);
+        let (asked, before) = (Instant::now(), self.get(key));
         let live = self.api.get(key).await?.map(Arc::new);
-        self.read(key, before, live.clone());
+        self.read(key, asked, before, live.clone());
         Ok(live)
     }
 
-    /// Takes in the reply to a read, which was sent when the cache held `before`.
-    fn read(&self, key: &Key, before: Option<Arc<Object>>, live: Option<Arc<Object>>) {
+    /// Takes in the reply to a read, which was sent at `asked`, when the cache held `before`.
+    fn read(&self, key: &Key, asked: Instant, before: Option<Arc<Object>>, live: Option<Arc<Object>>) {
         let mut cache = self.cache.lock();
+        // The earlier miss was false, as a 404 from a proxy or from an API server that is starting can be.
+        if let Some(live) = &live
+            && cache.gone.get(&live.meta.uid).is_some_and(|since| *since <= asked)
+        {
+            cache.gone.remove(&live.meta.uid);
+            return self.advance(&mut cache, key, live.version(), Some(live.clone()));
+        }
         let is_gone = |object: &Object| live.as_ref().is_none_or(|live| live.meta.uid != object.meta.uid);
         match before.zip(cache.objects.get(key).cloned()) {
             Some((before, now)) if before.meta.uid == now.meta.uid && is_gone(&now) => {
-                cache.gone.insert(now.meta.uid.clone());
+                cache.gone.insert(now.meta.uid.clone(), Instant::now());
                 self.set(&mut cache, key, live);
             }
             // Whatever the versions say, which go backwards when etcd is restored.
@@ -151,14 +160,30 @@ impl Store {
     }
 
     fn offer_to(&self, cache: &mut Cache, object: Arc<Object>) {
-        if object.version() > cache.watched && !cache.gone.contains(&object.meta.uid) {
-            self.advance(cache, &object.key(), object.version(), Some(object));
+        let (key, version) = (object.key(), object.version());
+        if version <= cache.watched || cache.gone.contains_key(&object.meta.uid) {
+            return;
         }
+        if let Some(old) = cache.objects.get(&key)
+            && old.meta.uid != object.meta.uid
+            && old.version() < version
+        {
+            cache.gone.insert(old.meta.uid.clone(), Instant::now());
+        }
+        self.advance(cache, &key, version, Some(object));
+    }
+
+    /// A list is about to be asked for. The watch that follows it will not report what has gone already.
+    pub(super) fn list_begins(&self) {
+        self.cache.lock().gone.clear();
     }
 
     /// An item of a list.
     pub(super) fn listed(&self, object: Object) {
-        self.advance(&mut self.cache.lock(), &object.key(), object.version(), Some(Arc::new(object)));
+        let mut cache = self.cache.lock();
+        if !cache.gone.contains_key(&object.meta.uid) {
+            self.advance(&mut cache, &object.key(), object.version(), Some(Arc::new(object)));
+        }
     }
 
     /// The end of a list taken at `version`, which held `keys`.
@@ -169,8 +194,6 @@ impl Store {
             self.advance(&mut cache, &key, version, None);
         }
         cache.watched = version;
-        // The next watch starts here, and will not report what went earlier.
-        cache.gone.clear();
         self.settled.send_replace(true);
     }
 
@@ -182,7 +205,7 @@ impl Store {
         let is_echo = version != 0 && cache.objects.get(&key).is_some_and(|cached| cached.version() == version);
         if !exists {
             cache.gone.remove(&object.meta.uid);
-        } else if is_echo || cache.gone.contains(&object.meta.uid) {
+        } else if is_echo || cache.gone.contains_key(&object.meta.uid) {
             return;
         }
         self.advance(&mut cache, &key, version, exists.then(|| Arc::new(object)));

@@ -71,6 +71,7 @@ impl Follower for Store {
     async fn list(&self) -> Result<String, ApiError> {
         let (field, selector) = self.filter.selector();
         let (mut keys, mut next) = (HashSet::new(), None);
+        self.list_begins();
         loop {
             let page = self.api.page(self.filter.namespace(), (field, &selector), PAGE, next.as_deref()).await?;
             for object in page.items {

@@ -1,4 +1,7 @@
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use super::*;
 
@@ -13,7 +16,7 @@ fn with_uid(uid: &str, version: u64) -> Object {
 
 fn read(store: &Store, live: Option<Object>) {
     let key = Key::new(None, "a");
-    store.read(&key, store.get(&key), live.map(Arc::new));
+    store.read(&key, Instant::now(), store.get(&key), live.map(Arc::new));
 }
 
 fn store() -> (Arc<Store>, impl Fn() -> (Option<u64>, usize)) {
@@ -67,9 +70,45 @@ async fn a_miss_outdates_the_object_that_was_asked_about_and_no_successor() {
         store.watched(object(5), true);
         let before = store.get(&key);
         store.watched(meanwhile, true);
-        store.read(&key, before, None);
+        store.read(&key, Instant::now(), before, None);
         assert_eq!(state().0, left);
     }
+}
+
+#[tokio::test]
+async fn a_false_miss_is_undone_by_a_later_read_and_by_no_earlier_one() {
+    let (store, state) = store();
+    store.watched(object(5), true);
+    let earlier = Instant::now() - Duration::from_millis(1);
+    read(&store, None);
+    store.read(&Key::new(None, "a"), earlier, None, Some(Arc::new(object(6))));
+    assert_eq!(state().0, None);
+    read(&store, Some(object(5)));
+    assert_eq!(state().0, Some(5));
+    store.watched(object(6), true);
+    assert_eq!(state().0, Some(6));
+}
+
+#[tokio::test]
+async fn a_list_in_flight_does_not_bring_back_what_a_read_found_gone() {
+    let (store, state) = store();
+    store.watched(object(5), true);
+    store.list_begins();
+    read(&store, None);
+    store.listed(object(5));
+    store.list_ended(&[Key::new(None, "a")].into(), 10);
+    store.watched(object(11), true);
+    assert_eq!(state(), (None, 2));
+}
+
+#[tokio::test]
+async fn a_lagging_watch_does_not_bring_back_what_our_create_replaced() {
+    let (store, state) = store();
+    store.watched(object(5), true);
+    store.offer(with_uid("second", 8));
+    read(&store, None);
+    store.watched(object(6), true);
+    assert_eq!(state(), (None, 3));
 }
 
 #[tokio::test]
@@ -77,6 +116,7 @@ async fn an_object_that_a_restore_brings_back_is_watched_again() {
     let (store, state) = store();
     store.watched(object(5), true);
     read(&store, None);
+    store.list_begins();
     store.listed(object(3));
     store.list_ended(&[Key::new(None, "a")].into(), 3);
     store.watched(object(4), true);
