@@ -85,8 +85,8 @@ async fn metadata_reaches_the_children_in_place_and_others_survives() -> Result<
         that(metadata["labels"]["pod"] == label && metadata["annotations"]["pod"] == "a" && actual.starts_with(image))
     };
     eventually("the pod has the template's metadata", async || pod_has("l", "gitlab").await).await?;
-    ensure!(names(&fleet.children().await?) == names(&before), "a child was replaced");
     fleet.check_quiet().await?;
+    ensure!(names(&fleet.children().await?) == names(&before), "a child was replaced");
 
     let mut template = running_image("next");
     template["metadata"] = json!({"labels": {"pod": "m"}});

@@ -28,8 +28,9 @@ async fn replicas_default_to_one_and_resize_in_place_with_the_idle_going_first()
 
     fleet.edit(json!({"replicas": 1})).await?;
     fleet.running(1).await?;
+    fleet.check_quiet().await?;
     ensure!(names(&fleet.pods().await?) == first && site.managers() == [busy] && site.count(JobState::Running) == 1);
-    fleet.check_quiet().await
+    Ok(())
 }
 
 /// ARC 31, 33, 34, 35

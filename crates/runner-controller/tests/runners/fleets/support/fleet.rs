@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use longeron_testkit::{ApiRequest, eventually, that};
+use longeron_testkit::{ApiRequest, eventually, eventually_within, that};
 use serde_json::{Value, json};
 
 use crate::{
@@ -169,7 +169,7 @@ impl<'a> Fleet<'a> {
 
     /// Waits for a pause in those writes, since the audit log lags and status is not always the last. Returns them.
     pub(crate) async fn settled(&self) -> Result<Vec<ApiRequest>> {
-        eventually("the writes stop", async || {
+        eventually_within(QUIET * 2, "the writes stop", async || {
             let before = self.writes()?;
             self.check_only(&before, QUIET / 5).await.map(|()| before)
         })
