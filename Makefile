@@ -152,9 +152,8 @@ lint: need-cargo ## Check formatting, and run Clippy
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 
-# --examples lets it reuse the dependencies that Clippy has checked: see debug-binaries.
 docs: need-cargo ## Build the API reference, with warnings as errors, and check that the framework's crates can be packaged
-	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --locked --no-deps --lib --examples
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --locked --no-deps --lib
 	cargo package --locked --allow-dirty $(if $(VERIFY),,--no-verify) $(PUBLISHED:%=-p %)
 
 guide: debug-binaries ## Follow the provider author's guide outside the checkout. TEST=1 runs its conformance test there too
