@@ -1,9 +1,13 @@
 //! A story about a managed resource, as a [`Scenario`].
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::{
     Service, Site, Story,
@@ -119,6 +123,12 @@ impl<S: Service> Scenario for Telling<'_, S> {
             self.tell(Story::Create).await?;
             self.await_configs(json!(1)).await?;
             self.before = Some(stage.await_quiet(POLL, async || self.ended(Story::Create).await).await?);
+        }
+        if !matches!(self.story, Story::Create | Story::Delete) {
+            // Times in status are in whole seconds, so a write that changes only those would otherwise come by chance.
+            let last_write = SystemTime::now() - POLL;
+            let into_second = Duration::from_nanos(last_write.duration_since(UNIX_EPOCH)?.subsec_nanos().into());
+            sleep(Duration::from_secs(1).saturating_sub(into_second + POLL)).await;
         }
         Ok(())
     }
