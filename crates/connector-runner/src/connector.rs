@@ -2,11 +2,12 @@
 
 use std::{marker::PhantomData, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use gitlab_api_types::RunnerState;
-use gitlab_client::{Client, Settings};
+use gitlab_client::{Client, Reason, Settings};
 use longeron::{
-    Connector, Created, Diff, ErrorClass, Findings, Issued, Marker, Observed, Resource, Search, Updated, async_trait,
+    Connector, Created, Deleted, Diff, ErrorClass, Findings, Issued, Marker, Observed, Resource, Search, Time, Updated,
+    async_trait,
 };
 
 use crate::{Parameters, Scope, details, drift, identity, note, observation, search::Searcher, validate};
@@ -82,7 +83,21 @@ impl<S: Scope> Connector for Runners<S> {
     }
 
     async fn delete(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {
-        Ok(client.delete_runner(id_of::<S>(resource)?).await?)
+        self.delete_and_confirm(client, resource).await.map(drop)
+    }
+
+    async fn delete_and_confirm(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Deleted> {
+        match client.delete_runner(id_of::<S>(resource)?).await {
+            Ok(()) => Ok(Deleted::Confirmed),
+            Err(error) if matches!(error.reason(), Reason::RunnerGone | Reason::RunnerNotShown) => {
+                Ok(Deleted::NotFound)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn server_time(&self, client: &Client) -> Option<Time> {
+        client.server_time()
     }
 
     fn validate(&self, parameters: &Parameters<S>) -> Result<()> {
@@ -106,8 +121,8 @@ impl<S: Scope> Connector for Runners<S> {
             (None, Some(state)) => state.maintenance_note.clone().unwrap_or_default(),
             (None, None) => {
                 let gone = || ErrorClass::Rejected.wrap(anyhow!("runner {id} no longer exists"));
-                let stored = client.runner(id).await?.ok_or_else(gone)?.maintenance_note.unwrap_or_default();
-                note::split(&stored).0.into()
+                let stored = client.runner(id).await?.ok_or_else(gone)?.maintenance_note;
+                note::split(stored.text().context("GitLab does not show the runner's maintenance note")?).0.into()
             }
         };
         Ok(client.update_runner(id, &Settings { maintenance_note: Some(note), ..Settings::default() }).await?)

@@ -13,6 +13,7 @@ mod identity;
 mod memo;
 mod note;
 mod observation;
+mod ownerless;
 mod scope;
 mod search;
 mod tags;

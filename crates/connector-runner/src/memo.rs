@@ -6,15 +6,18 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
+use chrono::Utc;
+
 use gitlab_client::{AccountId, Owner, Summary};
-use longeron::Marker;
+use longeron::{Marker, Time};
 
 /// Half the number of runners remembered.
 const GENERATION: usize = 10_000;
 
 /// Whether a note is shown depends on the credential and the owner, so what one search saw holds only for the same.
 pub(crate) type View = (AccountId, Owner);
-type Markers = HashMap<(View, Summary), Option<Marker>>;
+/// When each runner was read, and its marker.
+type Markers = HashMap<(View, Summary), (Time, Option<Marker>)>;
 type Turn = tokio::sync::Mutex<()>;
 
 /// The marker that each runner had, if any. Only a create adds one, so a runner never gains another object's.
@@ -38,10 +41,12 @@ impl Memo {
         turn.lock_owned().await
     }
 
-    /// `None` if the runner has not been read.
-    pub(crate) fn recall(&self, view: View, runner: Summary) -> Option<Option<Marker>> {
+    /// `None` if the runner has not been read, for a search for what was made `since` that time.
+    pub(crate) fn recall(&self, view: View, runner: Summary, since: Time) -> Option<Option<Marker>> {
         let (newer, older) = &*lock(&self.markers);
-        newer.get(&(view, runner)).or_else(|| older.get(&(view, runner))).cloned()
+        let (read_at, marker) = newer.get(&(view, runner)).or_else(|| older.get(&(view, runner)))?;
+        // With no creation time, an earlier read may be of another runner: a restored GitLab hands IDs out again.
+        (runner.created_at.is_some() || *read_at >= since).then(|| marker.clone())
     }
 
     pub(crate) fn note(&self, view: View, runner: Summary, marker: Option<Marker>) {
@@ -49,7 +54,7 @@ impl Memo {
         if newer.len() >= GENERATION {
             *older = mem::take(newer);
         }
-        newer.insert((view, runner), marker);
+        newer.insert((view, runner), (Utc::now(), marker));
     }
 }
 

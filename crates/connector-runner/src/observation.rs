@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta};
-use gitlab_api_types::RunnerState;
-use gitlab_client::{Client, Insight, Runner, Server, Settings, Snapshot};
+use gitlab_api_types::{RunnerSettings, RunnerState};
+use gitlab_client::{Client, Insight, Note, Runner, Server, Settings, Snapshot};
 use longeron::{Observed, Resource, Time};
 
 use crate::{
     Parameters, Scope, Target, details, drift,
     identity::{self, Wanted},
-    note, target,
+    note, ownerless, target,
 };
 
 /// An online agent makes contact every few seconds, and each change of status is a write.
@@ -22,15 +22,40 @@ pub(crate) struct Reading {
     runner: Runner,
     insight: Option<Insight>,
     wanted: Wanted,
+    /// Set if the runner's project or group was deleted.
+    ownerless: Option<String>,
+}
+
+impl Reading {
+    /// Looks up whatever the runner's details leave open about its owner.
+    async fn new<S: Scope>(
+        client: &Client,
+        parameters: &Parameters<S>,
+        runner: Runner,
+        insight: Option<Insight>,
+    ) -> Self {
+        let shows_no_owner = runner.runner_type == S::RUNNER_TYPE && runner.assignments().next().is_none();
+        let ownerless = match S::owner(parameters) {
+            Ok(target) if shows_no_owner => ownerless::deleted_owner(client, &target).await,
+            _ => None,
+        };
+        Self { wanted: wanted::<S>(client, parameters, &runner).await, runner, insight, ownerless }
+    }
 }
 
 /// Makes every request of an observation. `None` if the runner is gone.
 pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource<S::Kind>) -> Result<Option<Reading>> {
     let runner = if resource.is_routine { client.poll_runner(id).await } else { client.runner(id).await };
-    let Some(runner) = runner? else { return Ok(None) };
+    let runner = match runner {
+        Ok(Some(runner)) => runner,
+        Ok(None) => return Ok(None),
+        Err(error) => {
+            let target = S::owner(&resource.parameters).ok().filter(|_| resource.is_verified);
+            return Err(ownerless::explain(client, target, error).await);
+        }
+    };
     let insight = if needs_insight::<S>(resource, &runner) { client.insight(id).await } else { None };
-    let wanted = wanted::<S>(client, &resource.parameters, &runner).await;
-    Ok(Some(Reading { runner, insight, wanted }))
+    Ok(Some(Reading::new::<S>(client, &resource.parameters, runner, insight).await))
 }
 
 /// Reads a runner that has just been made, and takes the marker out of its note meanwhile.
@@ -46,9 +71,9 @@ pub(crate) async fn read_new<S: Scope>(
     let Some(mut runner) = runner? else { return Ok(None) };
     // If that failed, the marker is reported, and removed in the usual way.
     if unmarked.is_ok() {
-        runner.maintenance_note = settings.maintenance_note;
+        runner.maintenance_note = settings.maintenance_note.into();
     }
-    Ok(Some(Reading { wanted: wanted::<S>(client, parameters, &runner).await, runner, insight: None }))
+    Ok(Some(Reading::new::<S>(client, parameters, runner, None).await))
 }
 
 /// Reads, in batches, the runners that have been read before. Only REST says what type one is, or that it is gone.
@@ -65,9 +90,8 @@ pub(crate) async fn read_many<S: Scope>(client: &Client, resources: &[Resource<S
         readings.push(match known.and_then(|(id, state)| Some((snapshots.remove(&id)?, state))) {
             Some((Snapshot { mut runner, insight, .. }, state)) => {
                 runner.name.clone_from(&S::shared_state(state).name);
-                let wanted = wanted::<S>(client, &resource.parameters, &runner).await;
                 let insight = needs_insight::<S>(resource, &runner).then_some(insight);
-                Some(Reading { runner, insight, wanted })
+                Some(Reading::new::<S>(client, &resource.parameters, runner, insight).await)
             }
             None => None,
         });
@@ -105,9 +129,14 @@ pub(crate) fn interpret<S: Scope>(
     server: &Server,
 ) -> Observed<S::Kind> {
     let (runner, insight) = (&reading.runner, reading.insight.as_ref());
-    let (note, marker) = note::split(runner.maintenance_note.as_deref().unwrap_or_default());
+    let spec = S::settings(&resource.parameters);
+    let (note, marker) = note::split(runner.maintenance_note.text().unwrap_or_default());
     let state = shared_state(runner, note, resource.state.as_ref().map(S::shared_state));
-    let diff = drift::diff(S::settings(&resource.parameters), &state, marker.as_ref());
+    let diff = match runner.maintenance_note {
+        // A note that GitLab does not show would differ after every update.
+        Note::Omitted => drift::diff(&RunnerSettings { maintenance_note: None, ..spec.clone() }, &state, None),
+        _ => drift::diff(spec, &state, marker.as_ref()),
+    };
     let token = details::published_token(&resource.published);
     let trusted = resource.is_verified || marker.as_ref().is_some_and(|it| it.uid() == resource.uid);
 
@@ -115,6 +144,7 @@ pub(crate) fn interpret<S: Scope>(
         Observed::new(S::state(state, Some(runner))).with_diff(diff).with_details(details::derived(server, token));
     observed.misplaced = identity::misplaced::<S>(&reading.wanted, runner, insight.and_then(|it| it.owner), trusted);
     observed.marker = marker;
+    observed.unavailable.clone_from(&reading.ownerless);
     observed.token_is_current = insight.zip(token).and_then(|(insight, token)| insight.is_current(token));
     observed.token_expires_at = runner.token_expires_at.or(insight.and_then(|it| it.token_expires_at));
     observed

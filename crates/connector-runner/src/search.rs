@@ -5,16 +5,24 @@ use std::fmt::Display;
 use anyhow::{Context, Result};
 use chrono::{TimeDelta, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
-use gitlab_client::{Client, Error, Owner, Reason, Runner, Summary};
+use gitlab_client::{Client, Error, Note, Owner, Reason, Runner, Since, Summary};
 use longeron::{Findings, Marker, Search, Time};
 
 use crate::{Target, identity, memo::Memo, note, target::FRESH};
 
-/// How much earlier than the attempt a runner may seem to have been made, since clocks differ.
-///
-/// The client already allows for the server's clock. On anything older, a marker can only be a copy.
-const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
+/// How much earlier than the attempt a runner may seem to have been made. Both times are by GitLab's clock, but one
+/// comes from a web server and the other from the application, which may be on another machine.
+const SLACK: TimeDelta = TimeDelta::minutes(5);
 const READS_AT_ONCE: usize = 8;
+
+/// What a listed runner turned out to be.
+enum Candidate {
+    Marked(Marker),
+    /// It is not the result of an interrupted create.
+    RuledOut,
+    /// There is no telling.
+    NoteNotShown,
+}
 
 /// Searches, and remembers which runners need no second look.
 #[derive(Debug, Default)]
@@ -40,7 +48,9 @@ impl Searcher {
                 ));
             }
         };
-        let since = search.since.checked_sub_signed(CLOCK_MARGIN).unwrap_or(Time::MIN_UTC);
+        let earlier = |time: Time| time.checked_sub_signed(SLACK).unwrap_or(Time::MIN_UTC);
+        let since =
+            search.server_since.map_or(Since::LocalTime(earlier(search.since)), |at| Since::ServerTime(earlier(at)));
         let candidates = match client.runners_since(owner, since).await {
             Ok(candidates) => candidates,
             Err(error) => return unlisted(owner, error),
@@ -50,37 +60,79 @@ impl Searcher {
         }
         let _turn = self.memo.turn((client.account(), owner)).await;
         let reads = stream::iter(candidates).map(|candidate| async move {
-            let marker = self.marker_of(client, uid, owner, candidate).await?;
-            anyhow::Ok(marker.map(|marker| (candidate.id.to_string(), marker)))
+            anyhow::Ok((candidate.id, self.read(client, uid, (owner, candidate), search.since).await?))
         });
-        let found: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
-        Ok(Findings::Complete(found.into_iter().flatten().collect()))
+        let (reads, mut marked): (Vec<_>, _) = (reads.buffered(READS_AT_ONCE).try_collect().await?, Vec::new());
+        for (id, candidate) in reads {
+            match candidate {
+                Candidate::Marked(marker) => marked.push((id.to_string(), marker)),
+                Candidate::RuledOut => {}
+                Candidate::NoteNotShown => {
+                    return Ok(Findings::Impossible(format!(
+                        "GitLab does not show this credential the maintenance note of runner {id}, so the marker of \
+                         the create cannot be looked for. Among the runners of {owner}, look for one whose note ends in \
+                         [longeron:...] with this object's UID"
+                    )));
+                }
+            }
+        }
+        Ok(Findings::Complete(marked))
     }
 
-    async fn marker_of(&self, client: &Client, uid: &str, owner: Owner, candidate: Summary) -> Result<Option<Marker>> {
+    async fn read(
+        &self,
+        client: &Client,
+        uid: &str,
+        (owner, listed): (Owner, Summary),
+        since: Time,
+    ) -> Result<Candidate> {
         let view = (client.account(), owner);
         // The object's own marker is always read afresh, since a runner is adopted or deleted on its word.
-        if let Some(known) = self.memo.recall(view, candidate)
+        if let Some(known) = self.memo.recall(view, listed, since)
             && known.as_ref().is_none_or(|marker| marker.uid() != uid)
         {
-            return Ok(known);
+            return Ok(known.map_or(Candidate::RuledOut, Candidate::Marked));
         }
-        let runner = match client.runner(candidate.id).await {
+        let runner = match client.runner(listed.id).await {
             Ok(Some(runner)) => runner,
-            Ok(None) => return Ok(None),
+            // It was deleted since, or this read lags. The search is repeated for longer than a read can lag.
+            Ok(None) => return Ok(Candidate::RuledOut),
             // Whoever may list an owner's runners may read them, so this one is another owner's.
-            Err(error) if error.reason() == Reason::Denied => return Ok(None),
+            Err(error) if matches!(error.reason(), Reason::Denied | Reason::RunnerNotShown) => {
+                return Ok(Candidate::RuledOut);
+            }
             Err(error) => return Err(error.into()),
         };
-        let (_, marker) = note::split(runner.maintenance_note.as_deref().unwrap_or_default());
-        if marker.is_some() && identity::is_elsewhere(&runner, owner) {
-            return Ok(None);
+        if is_note_withheld(client, &runner, owner).await {
+            return Ok(Candidate::NoteNotShown);
         }
-        self.memo.note(view, candidate, marker.clone());
-        let Some(marker) = marker else { return Ok(None) };
+        let (_, marker) = note::split(runner.maintenance_note.text().unwrap_or_default());
+        if marker.is_some() && identity::is_elsewhere(&runner, owner) {
+            return Ok(Candidate::RuledOut);
+        }
+        self.memo.note(view, listed, marker.clone());
+        let Some(marker) = marker else { return Ok(Candidate::RuledOut) };
         // Only the object's own marker has consequences, so no other is worth a request, or a failure.
         let is_copy = marker.uid() == uid && is_shared_in(client, &runner, owner).await?;
-        Ok((!is_copy).then_some(marker))
+        Ok(if is_copy { Candidate::RuledOut } else { Candidate::Marked(marker) })
+    }
+}
+
+/// Whether `runner` may be one of `owner`'s, and may have a note that GitLab did not show.
+async fn is_note_withheld(client: &Client, runner: &Runner, owner: Owner) -> bool {
+    match runner.maintenance_note {
+        Note::Text(_) => false,
+        _ if identity::is_elsewhere(runner, owner) => false,
+        Note::Omitted => true,
+        // A null is also what GitLab shows to a user who may not edit the runner.
+        Note::Null => client.insight(runner.id).await.is_some_and(|insight| {
+            let is_owned = match owner {
+                Owner::Project(_) => insight.owner == Some(owner),
+                Owner::Group(_) => runner.assignments().any(|assigned| assigned == owner),
+                Owner::Instance => true,
+            };
+            is_owned && insight.may_update == Some(false)
+        }),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The owner as a spec names it: by ID or by path.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use gitlab_client::{Client, Error, Owner, OwnerPath, PathKind, Reason};
@@ -45,6 +45,15 @@ impl Target {
                 Reason::Throttled(_) => error.into(),
                 _ => ErrorClass::Rejected.wrap(anyhow!(unresolved(path, &error))),
             }),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Known(owner) => owner.fmt(f),
+            Self::At(path) => path.fmt(f),
         }
     }
 }

@@ -9,9 +9,10 @@ use fleet::Fleet;
 use longeron_core::{
     Diff, ErrorClass, Marker, Time,
     plan::{
-        self, Edit, Facts, Found, Present, Problem, Query, Searched, Sighting, Stage, Step, Traits, Verdict, Waits,
+        self, Deleted, Edit, Facts, Found, Present, Problem, Query, Searched, Sighting, Stage, Step, Traits, Verdict,
+        Waits,
     },
-    wire::{Managed, Record, Status, keys},
+    wire::{Aim, Managed, Record, Status, keys},
 };
 use longeron_kube::{manager::is_stale, text::describe};
 use runners_api_types::status::FleetStatus;
@@ -54,7 +55,7 @@ struct Shell<'a, 'f> {
 pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wanted: &Wanted) -> Ending {
     let traits = Traits { placement: json!([wanted.group, wanted.name]).to_string(), ..Traits::default() };
     let waits = Waits { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
-    let mut facts = Facts::new(as_managed(fleet), traits, true, waits);
+    let mut facts = Facts::new(as_managed(fleet), traits, true, waits, Utc::now());
     facts.enlisted = true;
     let mut shell = Shell { fleet, client, wanted, facts, seen: Vec::new() };
     let waiting = shell.steps().await;
@@ -119,8 +120,12 @@ impl<'a> Shell<'a, '_> {
             Step::Adopt { name, proof } => self.adopt(name, *proof).await?,
             Step::Create(attempt) => self.create(*attempt).await?,
             Step::Update => self.update().await?,
-            Step::Discard(name) => self.delete(name).await.map(|()| self.facts.note_discarded(name))?,
-            Step::Delete(name) => self.delete(name).await.map(|()| self.facts.forget_sighting())?,
+            Step::Discard(name) => {
+                self.delete(name).await.map(|()| self.facts.note_discarded(name, Deleted::Requested))?
+            }
+            Step::Delete(name) => {
+                self.delete(name).await.map(|()| self.facts.note_deleted(name, Deleted::Requested, Utc::now()))?
+            }
             // It has no references, token or connection Secret, and its labels cannot be changed.
             Step::Resolve | Step::Enlist | Step::ReadSecret | Step::Reissue(_) | Step::Publish(_) | Step::Unmark => {}
             Step::LateInitialize(_) | Step::Release { .. } | Step::Finish(_) => {}
@@ -154,8 +159,7 @@ impl<'a> Shell<'a, '_> {
             Ok(set) => set,
             Err(error) => return self.facts.note_failed_look(name, problem(&Step::Connect, &error)).map_err(|_| error),
         };
-        let sighting = set.as_ref().map_or(Sighting::Absent, |set| Sighting::Present(Box::new(self.present(set))));
-        self.facts.note_sighting(name, sighting);
+        self.facts.note_sighting(name, set.as_ref().map(|set| self.present(set)));
         self.seen.extend(set);
         Ok(())
     }
@@ -252,7 +256,8 @@ impl<'a> Shell<'a, '_> {
                  spec.github.runnerScaleSetName or, to take it over, set the annotation {key} to {id}"
             );
         }
-        self.edit(&self.facts.announce(attempt)).await?;
+        let aim = Aim { placement: self.facts.traits.placement.clone(), server_time: None };
+        self.edit(&self.facts.announce(attempt, &aim)).await?;
         let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
         let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
         let labels: Vec<_> = [name].into_iter().chain(others).chain([&marker]).map(String::as_str).collect();

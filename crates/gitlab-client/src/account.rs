@@ -17,6 +17,8 @@ use crate::{
     batch::COMPLEXITY,
     budget::Budget,
     cap::{Cap, Lane},
+    clock::Skew,
+    expiry::Expiry,
 };
 
 /// The longest that a request waits for the cap. Beyond it, the caller's worker is better used on something else.
@@ -41,6 +43,9 @@ pub(crate) struct Account {
     batch_limit: Mutex<Option<(u32, Time)>>,
     /// When the next list of jobs may be asked for.
     next_job_list: Mutex<Instant>,
+    /// As the last dated reply showed it.
+    skew: Mutex<Option<Skew>>,
+    pub(crate) expiry: Expiry,
 }
 
 /// A request in flight. Dropping it ends the request, so that a cancelled call cannot leak budget.
@@ -58,6 +63,8 @@ impl Account {
             graphql_off_until: Mutex::default(),
             batch_limit: Mutex::default(),
             next_job_list: Mutex::new(Instant::now()),
+            skew: Mutex::default(),
+            expiry: Expiry::default(),
         }
     }
 
@@ -76,7 +83,15 @@ impl Account {
     /// Whether forgetting it would let requests go early.
     pub(crate) fn is_restrained(&self, now: Time) -> bool {
         let is_blocked = self.budget().blocked_until(Lane::Optional, now).is_some();
-        is_blocked || lock(&self.cap).is_in_use(now)
+        is_blocked || lock(&self.cap).is_in_use(now) || self.expiry.is_fresh()
+    }
+
+    pub(crate) fn skew(&self) -> Option<Skew> {
+        *lock(&self.skew)
+    }
+
+    pub(crate) fn note_skew(&self, skew: Skew) {
+        *lock(&self.skew) = Some(skew);
     }
 
     /// Lets one request about `subject` go, perhaps after a short wait, or says until when it may not.

@@ -12,16 +12,21 @@ pub(crate) struct Skew(TimeDelta);
 
 impl Skew {
     /// Judges by the `Date` header of a reply, which the server wrote between `sent` and `received`.
-    pub(crate) fn measure(date: Option<&str>, sent: Time, received: Time) -> Self {
-        let Some(date) = date.and_then(http_date) else { return Self::default() };
+    pub(crate) fn measure(date: Option<&str>, sent: Time, received: Time) -> Option<Self> {
+        let date = http_date(date?)?;
         let (least, most) = (date - received, date - sent + TimeDelta::seconds(1));
         // Taking the most makes an expiry look early rather than late.
-        if least > TOLERANCE || most < -TOLERANCE { Self(most) } else { Self::default() }
+        Some(if least > TOLERANCE || most < -TOLERANCE { Self(most) } else { Self::default() })
     }
 
     /// What our clock shows when the server's shows `time`.
     pub(crate) fn to_local(self, time: Time) -> Time {
         time.checked_sub_signed(self.0).unwrap_or(time)
+    }
+
+    /// What the server's clock shows when ours shows `time`.
+    pub(crate) fn to_server(self, time: Time) -> Time {
+        time.checked_add_signed(self.0).unwrap_or(time)
     }
 }
 
@@ -42,15 +47,15 @@ mod tests {
     #[test]
     fn rounding_and_slow_replies_are_not_skew() {
         for (sent, received) in [(0, 10), (990, 999), (1_900, 1_950), (-15_000, 0), (0, 15_000)] {
-            assert_eq!(Skew::measure(DATE, at(sent), at(received)), Skew::default(), "{sent}..{received}");
+            assert_eq!(Skew::measure(DATE, at(sent), at(received)), Some(Skew::default()), "{sent}..{received}");
         }
-        assert_eq!(Skew::measure(Some("yesterday"), at(0), at(0)), Skew::default());
+        assert_eq!(Skew::measure(Some("yesterday"), at(0), at(0)), None);
     }
 
     #[test]
     fn real_skew_is_corrected_to_the_early_side() {
         for ours in [-600_000, 600_000] {
-            let skew = Skew::measure(DATE, at(ours), at(ours + 50));
+            let skew = Skew::measure(DATE, at(ours), at(ours + 50)).unwrap();
             assert_eq!(skew.to_local(at(30_000)), at(ours + 29_000));
         }
     }

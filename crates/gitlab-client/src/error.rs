@@ -7,7 +7,10 @@ use longeron_core::{ErrorClass, Time};
 use serde_json::Value;
 use url::Url;
 
-use crate::{Credential, route::Route};
+use crate::{
+    Credential, Server,
+    route::{Route, Subject},
+};
 
 /// Outside text is cut to this many characters, so that a message fits in an Event.
 const MAX_QUOTE: usize = 300;
@@ -30,15 +33,17 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
-    /// GitLab says that there is no such runner. Nothing else proves it.
+    /// GitLab says that there is no such runner. A lagging database replica says the same of a new one.
     RunnerGone,
+    /// The runner is missing or hidden. GitLab does not tell a fine-grained token which.
+    RunnerNotShown,
     /// GitLab has no record of the agent.
     ManagerGone,
     /// GitLab says that the project or group is missing or hidden.
     OwnerNotFound,
-    /// GitLab keeps this from the credential's user, and may not say whether it exists.
+    /// The credential's user lacks the role.
     Denied,
-    /// The credential is good, but lacks a scope.
+    /// The credential is good, but lacks a scope or a fine-grained permission.
     InsufficientScope,
     /// GitLab refused it for another reason, or it was redirected.
     Refused,
@@ -85,11 +90,11 @@ impl Error {
         route: Route,
         status: StatusCode,
         body: &[u8],
-        credential: &Credential,
+        (server, credential): (&Server, &Credential),
     ) -> Self {
-        let said = complaint(body);
-        let (reason, fix) = judge(status.as_u16(), said.as_deref(), route);
-        let said = said.map(|said| format!(" ({})", quote(&said, credential))).unwrap_or_default();
+        let body = ErrorBody::parse(body);
+        let (reason, fix) = judge(status.as_u16(), body.as_ref(), route, server);
+        let said = body.map(|body| format!(" ({})", quote(&body.to_string(), credential))).unwrap_or_default();
         Self::new(reason, format!("{request} was answered with {}{said}: {fix}", status.as_u16()))
     }
 
@@ -103,6 +108,7 @@ impl Error {
         match self.reason {
             Reason::Throttled(until) => ErrorClass::Throttled(until),
             Reason::Unknown => ErrorClass::Unknown,
+            Reason::RunnerNotShown => ErrorClass::Hidden,
             Reason::Foreign
             | Reason::RunnerGone
             | Reason::ManagerGone
@@ -134,18 +140,41 @@ impl From<Error> for anyhow::Error {
     }
 }
 
-/// The text of an error in one of GitLab's shapes. Any other body is never shown, since it could hold anything.
-fn complaint(body: &[u8]) -> Option<String> {
-    let body: Value = serde_json::from_slice(body).ok()?;
-    match body.get("message").or_else(|| body.get("error")).or_else(|| body.pointer("/errors/0/message"))? {
-        Value::String(text) => Some(text.clone()),
-        by_field @ Value::Object(_) => Some(by_field.to_string()),
-        _ => None,
+/// An error in one of GitLab's shapes. Any other body is never shown, since it could hold anything.
+enum ErrorBody {
+    /// Under `message`: from the code of an endpoint, which has looked for what the request names.
+    Message(String),
+    /// Under `error`: from the router, the token check or the parameter check, before anything was looked for.
+    Error { code: String, description: Option<String> },
+}
+
+impl ErrorBody {
+    fn parse(body: &[u8]) -> Option<Self> {
+        let body: Value = serde_json::from_slice(body).ok()?;
+        let text = |pointer| match body.pointer(pointer)? {
+            Value::String(text) => Some(text.clone()),
+            by_field @ Value::Object(_) => Some(by_field.to_string()),
+            _ => None,
+        };
+        text("/message").map(Self::Message).or_else(|| {
+            let code = text("/error").or_else(|| text("/errors/0/message"))?;
+            Some(Self::Error { code, description: text("/error_description") })
+        })
     }
 }
 
-fn judge(status: u16, said: Option<&str>, route: Route) -> (Reason, String) {
-    let (reason, fix) = match (status, said) {
+impl fmt::Display for ErrorBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Message(text) | Self::Error { code: text, description: None } => f.write_str(text),
+            Self::Error { code, description: Some(description) } => write!(f, "{code}: {description}"),
+        }
+    }
+}
+
+/// The reason for an error reply, and what the user can do about it.
+fn judge(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server) -> (Reason, String) {
+    let (reason, fix) = match (status, body) {
         (408 | 499.., _) => (Reason::Unknown, "GitLab or a proxy before it is in trouble; this is tried again"),
         (407, _) => (Reason::Foreign, "the proxy wants a user and password; check proxy.credentialsSecretRef"),
         (_, None) => (Reason::Foreign, "the reply is not from GitLab's API; check baseURL, and any proxy on the way"),
@@ -153,28 +182,55 @@ fn judge(status: u16, said: Option<&str>, route: Route) -> (Reason, String) {
             Reason::Refused,
             "the credential is wrong, expired or revoked; replace it, and check baseURL and credentials.method",
         ),
-        (403, Some("insufficient_scope" | "insufficient_granular_scope")) => {
-            return (Reason::InsufficientScope, format!("give the credential the scope {} or api", route.scope));
+        (403, Some(ErrorBody::Error { code, .. })) if code == "insufficient_scope" => {
+            return (Reason::InsufficientScope, scope_advice(route, server));
         }
-        (403, Some(said)) if said.contains("more than one project") => {
+        (403, Some(ErrorBody::Error { code, .. })) if code == "insufficient_granular_scope" => {
+            (Reason::InsufficientScope, "use a fine-grained token that has the permission named here")
+        }
+        (403, Some(ErrorBody::Message(said))) if said.contains("more than one project") => {
             (Reason::Refused, "disable the runner in the other projects first, or use an administrator's credential")
         }
-        (403, Some(said)) if said.starts_with("403 Forbidden") => (Reason::Denied, ROLES),
-        (404, Some("404 Runner Not Found")) => (Reason::RunnerGone, "the runner no longer exists"),
-        (404, Some(said)) if said.contains("Runner manager") => (Reason::ManagerGone, "it has no such agent"),
-        (404, Some("404 Project Not Found" | "404 Group Not Found")) => {
-            (Reason::OwnerNotFound, "check the ID, and that the credential's user is a member")
+        (403, Some(ErrorBody::Message(said))) if said.starts_with("403 Forbidden") => (Reason::Denied, ROLES),
+        (404, Some(ErrorBody::Message(said))) => not_found(said, route.subject),
+        (404, Some(ErrorBody::Error { .. })) => {
+            (Reason::Refused, "the server has no such route; check baseURL, and that GitLab is 17.1 or later")
         }
-        (404, Some("404 Not Found")) => (
-            Reason::Denied,
-            "it is missing or hidden, and GitLab does not tell a fine-grained token which; check baseURL, and what the \
-             credential may see",
-        ),
-        (404, _) => (Reason::Refused, "check baseURL, and any proxy on the way"),
         (400, _) => (Reason::Refused, "check spec.forProvider"),
         _ => (Reason::Refused, "check the runner and its limits in GitLab"),
     };
     (reason, fix.into())
+}
+
+/// What a 404 from an endpoint means. Letter case matters.
+///
+/// `404 Not found` is GitLab's reply to any failed database lookup, and is how versions before about 19.3 report a
+/// missing runner or manager. `404 Not Found` comes from the check of a fine-grained token, and also means "hidden".
+fn not_found(said: &str, subject: Subject) -> (Reason, &'static str) {
+    match (subject, said) {
+        (Subject::Runner, "404 Runner Not Found" | "404 Not found") => (Reason::RunnerGone, "it has no such runner"),
+        (Subject::Runner, "404 Not Found") => (
+            Reason::RunnerNotShown,
+            "the runner is either deleted or hidden from the credential, and GitLab does not tell a fine-grained token \
+             which",
+        ),
+        (Subject::Manager, _) if said == "404 Not found" || said.contains("Runner manager") => {
+            (Reason::ManagerGone, "it has no such agent")
+        }
+        (_, "404 Project Not Found" | "404 Group Not Found") | (Subject::Owner, "404 Not Found") => {
+            (Reason::OwnerNotFound, "check the ID, and that the credential's user is a member")
+        }
+        _ => (Reason::Refused, "check baseURL, and any proxy on the way"),
+    }
+}
+
+fn scope_advice(route: Route, server: &Server) -> String {
+    // GitLab grants `manage_runner` only to paths that begin with /api/v4/runners/.
+    if route.scope == "manage_runner" && server.root() != "/" {
+        "give the credential the scope api, the only one that manages runners on a GitLab under a sub-path".into()
+    } else {
+        format!("give the credential the scope {} or api", route.scope)
+    }
 }
 
 /// Makes outside text fit to show: one short line, without the credential.
@@ -191,18 +247,54 @@ mod tests {
     use super::*;
     use crate::TokenKind;
 
+    fn error_at(server: &str, route: Route, status: u16, body: &str) -> Error {
+        let (server, credential) = (Server::parse(server).unwrap(), Credential::new(TokenKind::Personal, "hunter2"));
+        Error::from_reply("GET", route, status.try_into().unwrap(), body.as_bytes(), (&server, &credential.unwrap()))
+    }
+
     fn error(status: u16, body: &str) -> Error {
-        let credential = Credential::new(TokenKind::Personal, "hunter2").unwrap();
-        Error::from_reply("GET /runners/:id", Route::RUNNER, status.try_into().unwrap(), body.as_bytes(), &credential)
+        error_at("https://a.test", Route::RUNNER, status, body)
+    }
+
+    #[test]
+    fn a_404_is_about_what_its_route_names() {
+        for (route, said, reason) in [
+            (Route::MANAGERS, "404 Not found", Reason::RunnerGone),
+            (Route::UNREGISTER, "404 Not found", Reason::ManagerGone),
+            (Route::UNREGISTER, "404 Runner manager not found Not Found", Reason::ManagerGone),
+            (Route::PROJECT_RUNNERS, "404 Not Found", Reason::OwnerNotFound),
+            (Route::CREATE, "404 Not Found", Reason::OwnerNotFound),
+            (Route::PROJECT_RUNNERS, "404 Not found", Reason::Refused),
+            (Route::USER, "404 Runner Not Found", Reason::Refused),
+        ] {
+            let error = error_at("https://a.test", route, 404, &format!(r#"{{"message":"{said}"}}"#));
+            assert_eq!(error.reason(), reason, "{} {said}", route.template);
+        }
+    }
+
+    #[test]
+    fn under_a_sub_path_only_the_scope_api_is_advised() {
+        let advice = error_at("https://a.test/git", Route::RESET, 403, r#"{"error":"insufficient_scope"}"#).to_string();
+        assert!(advice.contains("the scope api") && !advice.contains("manage_runner"), "{advice}");
     }
 
     #[test]
     fn each_reply_has_its_reason_and_fix() {
         for (status, body, reason, fix) in [
-            (404, r#"{"message":"404 Runner Not Found"}"#, Reason::RunnerGone, "no longer"),
+            (404, r#"{"message":"404 Runner Not Found"}"#, Reason::RunnerGone, "no such runner"),
+            (404, r#"{"message":"404 Not found"}"#, Reason::RunnerGone, "no such runner"),
+            (404, r#"{"error":"404 Not Found"}"#, Reason::Refused, "no such route"),
+            (404, r#"{"error":"404 Not found"}"#, Reason::Refused, "no such route"),
+            (404, r#"{"error":"404 Runner Not Found"}"#, Reason::Refused, "no such route"),
+            (
+                403,
+                r#"{"error":"insufficient_granular_scope","error_description":"[Runner: Read]"}"#,
+                Reason::InsufficientScope,
+                "[Runner: Read]",
+            ),
             (502, r#"{"message":"404 Runner Not Found"}"#, Reason::Unknown, "tried again"),
             (404, "404 Runner Not Found", Reason::Foreign, "baseURL"),
-            (404, r#"{"message":"404 Not Found"}"#, Reason::Denied, "fine-grained"),
+            (404, r#"{"message":"404 Not Found"}"#, Reason::RunnerNotShown, "fine-grained"),
             (404, r#"{"message":"no route"}"#, Reason::Refused, "baseURL"),
             (403, r#"{"message":"403 Forbidden - No access granted"}"#, Reason::Denied, "Maintainer"),
             (403, r#"{"error":"insufficient_scope"}"#, Reason::InsufficientScope, "manage_runner"),

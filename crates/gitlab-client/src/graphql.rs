@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{Client, Error, Owner, Reason, clock::Skew, route::Route, transport::Request};
 
-const QUERY: &str = "query($id: CiRunnerID!) { runner(id: $id) { shortSha tokenExpiresAt ownerProject { id } } }";
+pub(crate) const INSIGHT: &str = "query($id: CiRunnerID!) { \
+    runner(id: $id) { shortSha tokenExpiresAt ownerProject { id } userPermissions { updateRunner } } }";
 /// Short, so that an optional answer cannot use up the deadline of the call that wanted it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long GraphQL is left alone after it refused the credential, and after it merely failed.
@@ -28,6 +29,8 @@ pub struct Insight {
     pub token_expires_at: Option<Time>,
     /// The project that owns a project runner, if the credential can see it.
     pub owner: Option<Owner>,
+    /// Whether the credential may edit the runner, and so is shown its note. A batch does not ask.
+    pub may_update: Option<bool>,
 }
 
 impl Insight {
@@ -64,6 +67,13 @@ struct Node {
     short_sha: Option<String>,
     token_expires_at: Option<Time>,
     owner_project: Option<Identified>,
+    user_permissions: Option<Permissions>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Permissions {
+    pub(crate) update_runner: bool,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +87,8 @@ impl Client {
         if !self.account.may_try_graphql(Utc::now()) {
             return None;
         }
-        let asked = self.query::<Data>(Route::GRAPHQL, QUERY, json!({"id": runner_id(id)}), TIMEOUT.min(self.timeout));
+        let asked =
+            self.query::<Data>(Route::GRAPHQL, INSIGHT, json!({"id": runner_id(id)}), TIMEOUT.min(self.timeout));
         let Some(Answer { data, skew, .. }) = asked.await.ok()? else {
             self.account.avoid_graphql(Utc::now() + AFTER_FAILURE);
             return None;
@@ -86,6 +97,7 @@ impl Client {
             token_excerpt: node.short_sha,
             token_expires_at: node.token_expires_at.map(|time| skew.to_local(time)),
             owner: node.owner_project.and_then(|project| project_of(&project.id)),
+            may_update: node.user_permissions.map(|may| may.update_runner),
         })
     }
 
@@ -136,8 +148,12 @@ mod tests {
 
     #[test]
     fn a_token_is_known_by_its_excerpt_under_any_prefix() {
-        let insight =
-            |excerpt: &str| Insight { token_excerpt: Some(excerpt.into()), token_expires_at: None, owner: None };
+        let insight = |excerpt: &str| Insight {
+            token_excerpt: Some(excerpt.into()),
+            token_expires_at: None,
+            owner: None,
+            may_update: None,
+        };
         for token in ["glrt-abcdefgh123", "glrt-t3_abcdefgh123", "acme-glrt-abcdefgh123", "abcdefgh123"] {
             assert_eq!(insight("abcdefgh").is_current(token.as_bytes()), Some(true), "{token}");
         }

@@ -9,12 +9,34 @@ use gitlab::api::{
 };
 use longeron_core::Time;
 
-use crate::{Client, Error, Owner, Reason, Summary, route::Route, transport::Request};
+use crate::{
+    Client, Error, Owner, Reason, Summary,
+    route::Route,
+    transport::{Reply, Request},
+};
 
 /// The most that GitLab allows.
 const PAGE_SIZE: usize = 100;
 /// Ends a list that a broken server never would.
 const MAX_PAGES: u32 = 1000;
+
+/// The earliest creation time that is of interest.
+#[derive(Clone, Copy, Debug)]
+pub enum Since {
+    /// By the server's clock.
+    ServerTime(Time),
+    /// By this machine's clock. A reply that does not show the server's clock then rules out no runner.
+    LocalTime(Time),
+}
+
+impl Since {
+    fn admits(self, runner: &Summary, reply: &Reply) -> bool {
+        runner.created_at.is_none_or(|created_at| match self {
+            Self::ServerTime(since) => created_at >= since,
+            Self::LocalTime(since) => !reply.is_dated || reply.skew.to_local(created_at) >= since,
+        })
+    }
+}
 
 struct Page {
     recent: Vec<(u64, Summary)>,
@@ -27,7 +49,7 @@ impl Client {
     ///
     /// They include the runners of a group's ancestors, and those that other projects share with a project. Every
     /// runner that exists throughout the call is considered, or else the call fails.
-    pub async fn runners_since(&self, owner: Owner, since: Time) -> Result<Vec<Summary>, Error> {
+    pub async fn runners_since(&self, owner: Owner, since: Since) -> Result<Vec<Summary>, Error> {
         let mut number = 1;
         let mut page = self.page(owner, number, since).await?;
         while let Some(further) = page.further {
@@ -45,14 +67,14 @@ impl Client {
         Ok(runners.into_values().collect())
     }
 
-    async fn page(&self, owner: Owner, number: u32, since: Time) -> Result<Page, Error> {
+    async fn page(&self, owner: Owner, number: u32, since: Since) -> Result<Page, Error> {
         let mut request = self.list_request(owner)?;
         let paging = [("per_page", PAGE_SIZE.to_string()), ("page", number.to_string())];
         request.url.query_pairs_mut().extend_pairs(paging);
         let reply = self.send(request).await?;
         let rows: Vec<Summary> = reply.json()?;
         let further = further(number, rows.len(), reply.header("x-next-page"), reply.header("x-total-pages"));
-        let recent = rows.into_iter().filter(|row| row.created_at.is_none_or(|at| reply.skew.to_local(at) >= since));
+        let recent = rows.into_iter().filter(|row| since.admits(row, &reply));
         Ok(Page { recent: recent.map(|row| (row.id, row)).collect(), further })
     }
 

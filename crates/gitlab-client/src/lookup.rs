@@ -1,4 +1,4 @@
-//! Finds the project or group at a path, and remembers it for a while.
+//! Finds a project or group, and remembers it for a while.
 
 use std::{
     collections::HashMap,
@@ -21,7 +21,10 @@ type Slot = Arc<tokio::sync::Mutex<Option<Answer>>>;
 
 /// One client's answers.
 #[derive(Debug, Default)]
-pub(crate) struct Lookups(Mutex<HashMap<OwnerPath, Slot>>);
+pub(crate) struct Lookups(Mutex<HashMap<Name, Slot>>);
+
+/// How a project or group is named in a URL: by its ID or its escaped path.
+type Name = (PathKind, String);
 
 #[derive(Debug)]
 struct Answer {
@@ -35,12 +38,12 @@ struct Identified {
 }
 
 impl Lookups {
-    fn slot(&self, path: &OwnerPath) -> Slot {
+    fn slot(&self, name: &Name) -> Slot {
         let mut slots = lock(&self.0);
-        if slots.len() >= MAX_PATHS && !slots.contains_key(path) {
+        if slots.len() >= MAX_PATHS && !slots.contains_key(name) {
             slots.retain(|_, slot| Arc::strong_count(slot) > 1);
         }
-        slots.entry(path.clone()).or_default().clone()
+        slots.entry(name.clone()).or_default().clone()
     }
 }
 
@@ -60,23 +63,36 @@ impl Client {
     ///
     /// An earlier answer is used if it is younger than both `max_age` and ten minutes.
     pub async fn owner_at(&self, path: &OwnerPath, max_age: Duration) -> Result<Owner, Error> {
-        let (asked_at, slot) = (Instant::now(), self.lookups.slot(path));
+        self.find_owner((path.kind(), path.escaped()), max_age).await
+    }
+
+    /// Succeeds if GitLab shows `owner` to this credential. Answers are kept as for [`owner_at`](Self::owner_at).
+    pub async fn check_owner(&self, owner: Owner, max_age: Duration) -> Result<(), Error> {
+        let name = match owner {
+            Owner::Instance => return Ok(()),
+            Owner::Group(id) => (PathKind::Group, id.to_string()),
+            Owner::Project(id) => (PathKind::Project, id.to_string()),
+        };
+        self.find_owner(name, max_age).await.map(drop)
+    }
+
+    async fn find_owner(&self, name: Name, max_age: Duration) -> Result<Owner, Error> {
+        let (asked_at, slot) = (Instant::now(), self.lookups.slot(&name));
         let mut known = slot.lock().await;
         if let Some(answer) = known.as_ref().filter(|answer| answer.serves(asked_at, max_age)) {
             return answer.outcome.clone();
         }
-        let outcome = self.look_up(path).await;
+        let outcome = self.look_up(name).await;
         *known = Some(Answer { at: Instant::now(), outcome: outcome.clone() });
         outcome
     }
 
-    async fn look_up(&self, path: &OwnerPath) -> Result<Owner, Error> {
-        let kind = path.kind();
+    async fn look_up(&self, (kind, name): Name) -> Result<Owner, Error> {
         let (route, query) = match kind {
             PathKind::Project => (Route::PROJECT, None),
             PathKind::Group => (Route::GROUP, Some("with_projects=false")),
         };
-        let mut url = self.server.api(&format!("v4/{}s/{}", kind.as_str(), path.escaped()));
+        let mut url = self.server.api(&format!("v4/{}s/{name}", kind.as_str()));
         url.set_query(query);
         let authorization = self.credential.rest_header();
         // Short, so that the request that needs the answer still has time.
@@ -121,7 +137,7 @@ mod tests {
     fn the_number_of_answers_is_bounded() {
         let lookups = Lookups::default();
         for n in 0..=MAX_PATHS {
-            lookups.slot(&OwnerPath::parse(PathKind::Group, &format!("g{n}")).unwrap());
+            lookups.slot(&(PathKind::Group, n.to_string()));
         }
         assert!(lock(&lookups.0).len() <= MAX_PATHS);
     }

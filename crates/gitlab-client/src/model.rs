@@ -70,8 +70,9 @@ pub struct Runner {
     pub name: Option<String>,
     /// The text shown beside it.
     pub description: Option<String>,
-    /// The note for its administrators. Also `None` if the credential may not edit the runner.
-    pub maintenance_note: Option<String>,
+    /// The note for its administrators.
+    #[serde(default)]
+    pub maintenance_note: Note,
     /// Whether it is kept from taking jobs.
     pub paused: bool,
     /// Whether it is kept from being shared further.
@@ -105,6 +106,36 @@ impl Runner {
     pub fn assignments(&self) -> impl Iterator<Item = Owner> {
         let projects = self.projects.iter().map(|project| Owner::Project(project.id));
         projects.chain(self.groups.iter().map(|group| Owner::Group(group.id)))
+    }
+}
+
+/// A runner's maintenance note, as a reply shows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Option<String>")]
+pub enum Note {
+    /// The reply has no such field.
+    #[default]
+    Omitted,
+    /// There is none, or the credential may not edit the runner.
+    Null,
+    /// Its text.
+    Text(String),
+}
+
+impl Note {
+    /// The text, which is empty for a null. `None` if the reply left the note out.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Omitted => None,
+            Self::Null => Some(""),
+            Self::Text(text) => Some(text),
+        }
+    }
+}
+
+impl From<Option<String>> for Note {
+    fn from(text: Option<String>) -> Self {
+        text.map_or(Self::Null, Self::Text)
     }
 }
 

@@ -13,13 +13,13 @@ use serde_json::json;
 use crate::{
     Client, Error, Owner, Reason, Runner,
     clock::Skew,
-    graphql::{AFTER_REFUSAL, Answer, runner_id},
+    graphql::{AFTER_REFUSAL, Answer, Permissions, runner_id},
     route::Route,
 };
 
-const COMPATIBLE: &str = "query($id: CiRunnerID!) { runner(id: $id) { paused userPermissions { updateRunner } } \
+pub(crate) const COMPATIBLE: &str = "query($id: CiRunnerID!) { runner(id: $id) { paused userPermissions { updateRunner } } \
     jobs(statuses: [PENDING], compatibleRunnerId: $id, first: 100) { count nodes { queuedAt } } }";
-const ALL: &str = "query($id: CiRunnerID!, $after: String) { \
+pub(crate) const ALL: &str = "query($id: CiRunnerID!, $after: String) { \
     runner(id: $id) { paused userPermissions { updateRunner } } \
     jobs(statuses: [PENDING], first: 100, after: $after) { \
     nodes { tags queuedAt } pageInfo { hasNextPage endCursor } } }";
@@ -61,12 +61,6 @@ struct Data {
 struct Standing {
     paused: bool,
     user_permissions: Permissions,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Permissions {
-    update_runner: bool,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! The REST calls about one runner, and about the credential.
 
 use gitlab::api::{runners, users::CurrentUser};
+use http::StatusCode;
 use longeron_core::Time;
 use serde::Deserialize;
 
@@ -78,11 +79,14 @@ impl Client {
         self.send(request).await?.json::<Identified>().map(drop)
     }
 
-    /// Deletes a runner. One that is already gone is no error.
+    /// Deletes a runner. Only GitLab's own 204 is success: a runner that it does not find is an error.
     pub async fn delete_runner(&self, id: u64) -> Result<(), Error> {
         let endpoint = runners::DeleteRunner::builder().runner(id).build().map_err(Error::unbuilt)?;
-        let request = self.request(Route::RUNNER, &endpoint)?;
-        unless_gone(self.send(request).await).map(drop)
+        let reply = self.send(self.request(Route::RUNNER, &endpoint)?).await?;
+        match reply.status {
+            StatusCode::NO_CONTENT => Ok(()),
+            status => Err(reply.unexpected(&format!("has the status {}, not 204", status.as_u16()))),
+        }
     }
 
     /// Replaces a runner's token. The old one stops working at once, even if the reply is lost.

@@ -11,6 +11,7 @@ use std::{
 use chrono::Utc;
 use gitlab::api::Endpoint;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use longeron_core::Time;
 use serde::de::DeserializeOwned;
 use url::Url;
 
@@ -52,9 +53,13 @@ pub(crate) struct Request {
 pub(crate) struct Reply {
     /// The request, as errors name it.
     label: String,
+    pub(crate) status: StatusCode,
     headers: HeaderMap,
     body: Vec<u8>,
+    /// Zero unless the reply is dated.
     pub(crate) skew: Skew,
+    /// Whether it has a `Date` header.
+    pub(crate) is_dated: bool,
 }
 
 impl Client {
@@ -66,6 +71,11 @@ impl Client {
     /// Equal for clients that have the same server and credential, and so see the same things.
     pub fn account(&self) -> AccountId {
         self.account.id
+    }
+
+    /// What the server's clock shows now, going by its last reply. `None` before the first one.
+    pub fn server_time(&self) -> Option<Time> {
+        self.account.skew().map(|skew| skew.to_server(Utc::now()))
     }
 
     /// The request for a REST endpoint.
@@ -105,7 +115,9 @@ impl Client {
         let response = outcome.map_err(|error| self.unanswered(&label, &error))?;
 
         let (status, headers) = (response.status(), response.headers().clone());
-        let skew = Skew::measure(text(&headers, "date"), sent, received);
+        let measured = Skew::measure(text(&headers, "date"), sent, received);
+        measured.into_iter().for_each(|skew| self.account.note_skew(skew));
+        let skew = measured.unwrap_or_default();
         self.account.budget().learn(&headers, skew, received);
         if status == StatusCode::TOO_MANY_REQUESTS {
             return Err(Error::throttled(self.account.budget().pause(&headers, skew, received)));
@@ -116,9 +128,9 @@ impl Client {
         }
         let body = self.read(&label, response).await?;
         if !status.is_success() {
-            return Err(Error::from_reply(&label, route, status, &body, &self.credential));
+            return Err(Error::from_reply(&label, route, status, &body, (&self.server, &self.credential)));
         }
-        Ok(Reply { label, headers, body, skew })
+        Ok(Reply { label, status, headers, body, skew, is_dated: measured.is_some() })
     }
 
     async fn read(&self, label: &str, mut response: reqwest::Response) -> Result<Vec<u8>, Error> {

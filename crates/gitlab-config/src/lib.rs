@@ -5,18 +5,22 @@
 
 pub mod network;
 
-use std::iter;
+use std::{iter, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use gitlab_api_types::ProviderConfigSpec;
 pub use gitlab_client::Client;
 use gitlab_client::{Clients, Credential, Server, TokenKind};
-use longeron::{Connect, CredentialSource, Inputs, Source, async_trait, prometheus_client::registry::Registry};
+use longeron::{
+    Connect, CredentialSource, Inputs, Options, Source, Time, async_trait, prometheus_client::registry::Registry,
+};
 
 /// Connects to GitLab. Configs with the same server and credential share a request budget, so use one per process.
 #[derive(Debug, Default)]
 pub struct GitLab {
     clients: Clients,
+    /// For one request. The client has a default for when this is not set.
+    timeout: Option<Duration>,
 }
 
 #[async_trait]
@@ -25,6 +29,11 @@ impl Connect for GitLab {
     type Client = Client;
 
     const VERSION: &str = "v1beta1";
+
+    fn configure(&mut self, options: &Options) {
+        // A little less, so that the error names the request that timed out.
+        self.timeout = Some(options.call_timeout.mul_f64(0.95));
+    }
 
     fn sources(&self, config: &ProviderConfigSpec) -> Result<Vec<Source>> {
         Ok(iter::once(token_source(config)?).chain(network::sources(config)?).collect())
@@ -35,11 +44,17 @@ impl Connect for GitLab {
         let (kind, source) = (token_kind(config.credentials.method.as_deref())?, token_source(config)?);
         let credential =
             Credential::new(kind, inputs.text(&source)?).with_context(|| format!("cannot use {source}"))?;
-        self.clients.connect(server, credential, &network::options(config, inputs)?)
+        let mut options = network::options(config, inputs)?;
+        options.timeout = self.timeout.unwrap_or(options.timeout);
+        self.clients.connect(server, credential, &options)
     }
 
     async fn check(&self, client: &Client) -> Result<()> {
         Ok(client.standing().await?)
+    }
+
+    async fn credential_expiry(&self, client: &Client) -> Result<Option<Time>> {
+        Ok(client.credential_expiry().await?)
     }
 
     fn server(&self, client: &Client) -> String {

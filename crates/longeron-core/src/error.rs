@@ -24,6 +24,10 @@ pub enum ErrorClass {
     Throttled(Time),
     /// Nothing happened, and nothing will until the spec changes.
     Invalid,
+    /// Nothing happened. The server does not show the external resource, and its reply means either "gone" or "hidden".
+    ///
+    /// The resource is neither replaced nor given up until a person confirms that it is gone.
+    Hidden,
 }
 
 impl ErrorClass {

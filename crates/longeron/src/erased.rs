@@ -14,7 +14,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Reference, Source, Time,
-    plan::{Present, Traits},
+    plan::{Deleted, Present, Traits},
     wire::Managed,
 };
 use longeron_kube::{cluster::merge::stored, text::describe};
@@ -59,6 +59,7 @@ pub(crate) trait AnyConnect: Send + Sync {
     /// The client and its server.
     async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<(AnyClient, String)>;
     async fn check(&self, client: &AnyClient) -> Result<()>;
+    async fn credential_expiry(&self, client: &AnyClient) -> Result<Option<Time>>;
 }
 
 fn config<C: Connect>(spec: &str) -> Result<C::Config> {
@@ -83,6 +84,10 @@ impl<C: Connect> AnyConnect for C {
 
     async fn check(&self, any: &AnyClient) -> Result<()> {
         Connect::check(self, client(any)?).await
+    }
+
+    async fn credential_expiry(&self, any: &AnyClient) -> Result<Option<Time>> {
+        Connect::credential_expiry(self, client(any)?).await
     }
 }
 
@@ -112,11 +117,13 @@ pub(crate) trait AnyConnector: Send + Sync {
     fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition>;
     fn references(&self) -> &'static [Reference];
     fn traits(&self, object: &Managed) -> Traits;
+    fn reads_may_lag(&self) -> bool;
+    fn server_time(&self, client: &AnyClient) -> Option<Time>;
     async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
     async fn observe_many(&self, client: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>>;
     async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome>;
     async fn update(&self, client: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Outcome>;
-    async fn delete(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
+    async fn delete(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Deleted>;
     async fn find(&self, client: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings>;
     async fn unmark(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
     async fn reissue(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Issued>;
@@ -202,6 +209,14 @@ impl<C: Connector> AnyConnector for C {
         traits.unwrap_or_else(|error| Traits { token, undecodable: Some(describe(&error, [])), ..Traits::default() })
     }
 
+    fn reads_may_lag(&self) -> bool {
+        Connector::reads_may_lag(self)
+    }
+
+    fn server_time(&self, any: &AnyClient) -> Option<Time> {
+        Connector::server_time(self, any.downcast_ref()?)
+    }
+
     async fn observe(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>> {
         let (client, resource) = (client(any)?, subject.typed()?);
         let observed = if subject.is_new {
@@ -235,8 +250,8 @@ impl<C: Connector> AnyConnector for C {
         Ok(Outcome { name, state: json(updated.state), details: updated.details, token_expires_at: None })
     }
 
-    async fn delete(&self, any: &AnyClient, subject: Subject<'_>) -> Result<()> {
-        Connector::delete(self, client(any)?, &subject.typed()?).await
+    async fn delete(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Deleted> {
+        self.delete_and_confirm(client(any)?, &subject.typed()?).await
     }
 
     async fn find(&self, any: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings> {

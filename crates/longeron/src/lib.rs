@@ -103,6 +103,7 @@ mod runtime;
 
 pub use async_trait::async_trait;
 pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};
+pub use longeron_core::plan::Deleted;
 pub use longeron_core::{
     Column, ConnectionDetails, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector, KeySelector,
     ManagedKind, Marker, Reference, Source, Time, TokenSpec,

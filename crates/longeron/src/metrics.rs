@@ -7,7 +7,7 @@ use std::{
 };
 
 use chrono::Utc;
-use longeron_core::plan::Reissue;
+use longeron_core::{Time, plan::Reissue};
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -15,6 +15,7 @@ use prometheus_client::{
 };
 
 use crate::{
+    configs::ConfigKey,
     context::Context,
     directory::{Directory, Health, Kind},
 };
@@ -59,6 +60,7 @@ pub(crate) struct Metrics {
     spans: [Histograms; 4],
     passes: Family<Labels, Counter>,
     rotations: Family<Labels, Counter>,
+    credential_expiry: Family<Labels, Gauge>,
 }
 
 impl Metrics {
@@ -90,6 +92,12 @@ impl Metrics {
             }),
             passes: add(registry, "longeron_reconciles", "Passes over managed resources", Family::default()),
             rotations: add(registry, "longeron_token_rotations", "Tokens replaced", Family::default()),
+            credential_expiry: add(
+                registry,
+                "longeron_credential_expiry_timestamp_seconds",
+                "When a provider config's credential expires, in Unix time",
+                Family::default(),
+            ),
         }
     }
 
@@ -117,6 +125,16 @@ impl Metrics {
 
     pub(crate) fn count_rotation(&self, kind: &Kind, reason: &str) {
         self.rotations.get_or_create(&labels(&kind.gvk, Some(("reason", reason)))).inc();
+    }
+
+    pub(crate) fn set_credential_expiry(&self, config: &ConfigKey, expires_at: Option<Time>) {
+        // Not `namespace`, which Prometheus gives to the provider's own pod.
+        let namespace = ("config_namespace", config.key.namespace.as_deref().unwrap_or_default().into());
+        let labels = vec![("kind", config.kind.kind().into()), namespace, ("config", config.key.name.to_string())];
+        match expires_at {
+            Some(at) => _ = self.credential_expiry.get_or_create(&labels).set(at.timestamp()),
+            None => _ = self.credential_expiry.remove(&labels),
+        }
     }
 
     fn recount(&self, kinds: &[Arc<Kind>], directory: &Directory) {

@@ -65,13 +65,19 @@ impl<C: Connect> Provider<C> {
     /// # Errors
     ///
     /// If the metrics address cannot be bound, or the leader election lease is lost. All else is retried.
-    pub async fn run(self, client: kube::Client, options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run(
+        mut self,
+        client: kube::Client,
+        options: Options,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<()> {
         let family = self.family(&options);
         let mut lease = format!("crossplane-leader-election-provider-{}", self.name);
         if family.domain != self.domain {
             lease = format!("{lease}.{}", family.domain);
         }
         let mut registry = Registry::default();
+        self.connect.configure(&options);
         self.connect.register_metrics(&mut registry);
         let (scopes, connectors) = (self.scopes, self.connectors);
         let parts = Parts { family, lease, scopes, connect: Box::new(self.connect), connectors, registry };

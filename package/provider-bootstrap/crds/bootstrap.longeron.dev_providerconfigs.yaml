@@ -137,6 +137,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              credentialExpiresAt:
+                description: When the credential stops working, if the server says.
+                format: date-time
+                type: string
               users:
                 description: How many resources use this config. Its deletion waits until there are none.
                 format: int64

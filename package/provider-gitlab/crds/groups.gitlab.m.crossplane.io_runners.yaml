@@ -351,6 +351,10 @@ spec:
                     description: When this object created it. Absent if it was imported.
                     format: date-time
                     type: string
+                  deletedAt:
+                    description: When the server confirmed that this object had deleted it.
+                    format: date-time
+                    type: string
                   name:
                     description: >-
                       Its external name, once this object has created it or passed the checks to
@@ -381,6 +385,15 @@ spec:
                           type: string
                         placement:
                           description: Where it would have landed. Absent if another provider made the attempt.
+                          type: string
+                        presumed:
+                          description: >-
+                            Set if no such create is known of, but the object has lost the annotations that
+                            would show one.
+                          type: boolean
+                        serverTime:
+                          description: When it began by the server's clock, if that was known.
+                          format: date-time
                           type: string
                         since:
                           description: When its outcome was found to be unknown.

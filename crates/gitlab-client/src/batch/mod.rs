@@ -10,14 +10,26 @@ use std::{
 };
 
 use chrono::Utc;
+use serde_json::Value;
 
 pub(crate) use self::query::COMPLEXITY;
 pub use self::{plan::Home, snapshot::Snapshot};
 use self::{plan::Plan, snapshot::Found};
-use crate::{Client, PathKind, graphql::AFTER_REFUSAL, route::Route};
+use crate::{Client, OwnerPath, PathKind, graphql::AFTER_REFUSAL, route::Route};
 
 /// No request begins later than this, so that what has been read is returned before the call times out.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The largest batch of runners read by ID, and the largest of lists, as text and variables.
+pub(crate) fn largest_queries(kind: Option<PathKind>) -> [(String, Value); 2] {
+    let home = |n: u64| match kind {
+        Some(kind) => OwnerPath::parse(kind, &format!("longeron-sample/{n}")).ok().map(Home::At),
+        None => Some(Home::Instance),
+    };
+    let by_id = Plan::new(kind, (1..=1000).map(|id| (id, None)));
+    let by_list = Plan::new(kind, (1..=1000).map(|id| (id, home(id % 50))));
+    [by_id, by_list].map(|mut plan| query::build(kind, &plan.next(COMPLEXITY)))
+}
 
 impl Client {
     /// Reads runners of projects, of groups or, with no `kind`, of the instance. Each comes with its last known home.

@@ -14,13 +14,21 @@ pub(super) const PROJECTS: usize = 10;
 
 const FIELDS: &str = "id description paused locked runUntagged tagList accessLevel maximumTimeout maintenanceNote \
                       status contactedAt tokenExpiresAt shortSha";
-/// The 13 fields, and a short connection with three of its own.
+/// One for each of those fields.
 const PLAIN_COST: u32 = 13;
-const OWNERS_COST: u32 = 5;
+/// A short connection with three fields of its own.
+const GROUPS_COST: u32 = 5;
+/// The same, and one for the sort order that GitLab 17 applies by default.
+const PROJECTS_COST: u32 = 6;
 
 impl Part {
+    /// The most that any supported version charges.
     pub(super) fn cost(&self, kind: Option<PathKind>) -> u32 {
-        let runner = PLAIN_COST + kind.map_or(0, |_| OWNERS_COST);
+        let runner = match kind {
+            Some(PathKind::Project) => PLAIN_COST + PROJECTS_COST,
+            Some(PathKind::Group) => PLAIN_COST + GROUPS_COST,
+            None => PLAIN_COST,
+        };
         match self {
             Self::Runner(_) => 1 + runner,
             // A full page doubles the cost of the connection, its nodes and its page info.

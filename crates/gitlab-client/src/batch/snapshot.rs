@@ -96,7 +96,7 @@ impl Found {
             is_shared: Some(kind.is_none()),
             name: None,
             description: self.description,
-            maintenance_note: self.maintenance_note,
+            maintenance_note: self.maintenance_note.into(),
             paused: self.paused?,
             locked: self.locked?,
             run_untagged: self.run_untagged?,
@@ -111,7 +111,10 @@ impl Found {
             groups,
         };
         let token_expires_at = self.token_expires_at.map(|time| skew.to_local(time));
-        Some(Snapshot { runner, insight: Insight { token_excerpt: self.short_sha, token_expires_at, owner: None } })
+        Some(Snapshot {
+            runner,
+            insight: Insight { token_excerpt: self.short_sha, token_expires_at, owner: None, may_update: None },
+        })
     }
 }
 
@@ -143,9 +146,9 @@ fn number(global_id: &str) -> Option<u64> {
 }
 
 /// REST's `online` and `status`. It has a word for paused, and counts any use of the token as contact, where GraphQL
-/// waits for the first request for a job.
+/// says `NEVER_CONTACTED` or, in 18.3, `OFFLINE` until the first request for a job.
 fn presence(status: &str, paused: bool, since_contact: Option<TimeDelta>) -> (Option<bool>, &'static str) {
-    let online = since_contact.map(|since| status == "ONLINE" || (status == "NEVER_CONTACTED" && since < ONLINE_FOR));
+    let online = since_contact.map(|since| status == "ONLINE" || since < ONLINE_FOR);
     let word = match online {
         _ if status == "STALE" => "stale",
         None => "never_contacted",

@@ -2,8 +2,11 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{ErrorClass, Facts, Phase, Stage, Step, confirm_secret, once, refuse};
-use crate::Time;
+use super::{
+    ErrorClass, Facts, Phase, Searched, Stage, Step, confirm_secret, once, refuse, remember,
+    settlement::presumed_attempt,
+};
+use crate::{Time, wire::Record};
 
 pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     let step = Step::Create(facts.object.next_attempt(now));
@@ -29,6 +32,10 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     }
     if !facts.enlisted {
         once(facts, Step::Enlist)?;
+    }
+    // The one search so far may have lagged, so the search goes on after the create and removes a duplicate.
+    if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(Searched::Complete(..)))) {
+        remember(facts, Record { unsettled: vec![presumed], ..facts.record.clone() })?;
     }
     Break(step)
 }

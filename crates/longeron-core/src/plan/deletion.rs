@@ -16,6 +16,13 @@ pub(super) fn without_connecting(facts: &Facts) -> Phase {
     Continue(())
 }
 
+/// Stores that the server confirmed the deletion. Later reads may not be able to tell "gone" from "hidden".
+pub(super) fn save_proof(facts: &Facts) -> Phase {
+    let is_unsaved =
+        facts.record.deleted().is_some() && facts.object.status.external.deleted() != facts.record.deleted();
+    if is_unsaved { once(facts, Step::Save) } else { Continue(()) }
+}
+
 pub(super) fn delete(facts: &Facts) -> Phase {
     if let Some(name) = facts.name().filter(|name| facts.objection_to(name).is_none()) {
         // Others may still need the external resource for their own clean-up.

@@ -2,18 +2,18 @@
 
 use chrono::SubsecRound;
 
-use super::{Edit, Facts, Problem, Searched, SecretWrite, Sighting};
+use super::{Deleted, Edit, Facts, Present, Problem, Searched, SecretWrite, Sighting};
 use crate::{
-    ConnectionDetails, Time,
-    wire::{Record, Stamp, Unsettled, digest, keys, seconds},
+    ConnectionDetails, ErrorClass, Time,
+    wire::{Aim, Record, Stamp, Unsettled, digest, keys, seconds},
 };
 
 impl Facts {
     /// The one write that comes before a create.
-    pub fn announce(&self, attempt: Time) -> Edit {
+    pub fn announce(&self, attempt: Time, aim: &Aim) -> Edit {
         Edit::holding()
             .set(keys::CREATE_PENDING, seconds(attempt))
-            .set(keys::ATTEMPT, format!("{} {}", seconds(attempt), self.traits.placement).trim_end().to_owned())
+            .set(keys::ATTEMPT, aim.annotation(attempt))
             .set(keys::SERVER, self.server.clone())
     }
 
@@ -72,30 +72,51 @@ impl Facts {
     }
 
     /// The record with `attempt` among those that are searched for.
-    pub fn with_unsettled(&self, attempt: Time, placement: Option<&str>, now: Time) -> Record {
+    pub fn with_unsettled(&self, attempt: Time, aim: Option<&Aim>, now: Time) -> Record {
         let mut record = self.record.clone();
         if !record.unsettled.iter().any(|it| it.attempt == attempt) {
             record.unsettled.push(Unsettled {
                 attempt,
                 since: now.trunc_subsecs(3),
-                placement: placement.map(Into::into),
+                server_time: aim.and_then(|aim| aim.server_time),
+                placement: aim.map(|aim| aim.placement.clone()),
+                presumed: false,
             });
             record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
         }
         record
     }
 
-    /// The surplus thing `name` was deleted. An attempt makes at most one thing, so that settles its attempt.
-    pub fn note_discarded(&mut self, name: &str) {
+    /// The server answered the request to delete the surplus thing `name`.
+    ///
+    /// An attempt makes at most one thing, so deleting that settles the attempt. If the server did not find it, the
+    /// lookup may have lagged, and the search goes on.
+    pub fn note_discarded(&mut self, name: &str, answer: Deleted) {
         let Some(Searched::Complete(_, found)) = &mut self.search else { return };
         let open = self.object.open_attempt();
-        for gone in found.extract_if(.., |it| it.name == name) {
+        for gone in found.extract_if(.., |it| it.name == name).filter(|_| answer != Deleted::NotFound) {
             self.record.unsettled.retain(|it| it.attempt != gone.marker.attempt || Some(it.attempt) == open);
         }
     }
 
-    /// What was observed under `name`.
-    pub fn note_sighting(&mut self, name: &str, sighting: Sighting) {
+    /// The server answered the request to delete `name`.
+    pub fn note_deleted(&mut self, name: &str, answer: Deleted, now: Time) {
+        self.sightings.remove(name);
+        match answer {
+            Deleted::Confirmed => {
+                self.sightings.insert(name.into(), Sighting::Absent);
+                if self.has_verified(name) {
+                    self.record.deleted_at = Some(now.trunc_subsecs(0));
+                }
+            }
+            Deleted::Requested => self.delete_accepted = Some(name.into()),
+            Deleted::NotFound => {}
+        }
+    }
+
+    /// What was observed under `name`. `None` if the server says that there is no such thing.
+    pub fn note_sighting(&mut self, name: &str, present: Option<Present>) {
+        let sighting = present.map_or_else(|| self.weigh_absence(name), |present| Sighting::Present(present.into()));
         self.sightings.insert(name.into(), sighting);
         // Nothing is shown of a thing that fails the import checks.
         if self.name() == Some(name) && self.objection_to(name).is_none() {
@@ -105,6 +126,10 @@ impl Facts {
 
     /// Looking at `name` failed. If the object has another resource to look after, the pass goes on with that one.
     pub fn note_failed_look(&mut self, name: &str, mut problem: Problem) -> Result<(), Problem> {
+        if problem.class == ErrorClass::Hidden {
+            self.sightings.insert(name.into(), self.weigh_hidden(name, problem.message));
+            return Ok(());
+        }
         let Some(own) = self.record.name.as_ref().filter(|own| *own != name && !self.object.meta.is_deleting()) else {
             return Err(problem);
         };

@@ -23,6 +23,8 @@ pub struct Facts {
     pub traits: Traits,
     /// How long to wait for what.
     pub waits: Waits,
+    /// When the pass began. Nothing that it observes was read earlier.
+    pub began: Time,
     /// The record as it should be stored.
     pub record: Record,
     /// The latest state from the connector.
@@ -43,6 +45,8 @@ pub struct Facts {
     pub search: Option<Searched>,
     /// What has gone wrong in this pass.
     pub problems: Vec<Problem>,
+    /// The external name whose deletion the server accepted in this pass.
+    pub(super) delete_accepted: Option<String>,
     tried: Vec<Discriminant<Step>>,
 }
 
@@ -66,16 +70,26 @@ pub struct Traits {
 /// The waits of the create protocol.
 #[derive(Clone, Copy, Debug)]
 pub struct Waits {
-    /// How long a new thing may take to become visible.
+    /// How long a write may take to show in every read.
     pub grace: Duration,
-    /// How long an unsettled create is searched for.
+    /// How long a request of unknown outcome may still take effect.
     pub window: Duration,
 }
 
 impl Waits {
-    /// How long an unsettled create gets to land before another is sent, and the pause between searches.
+    /// The pause between searches for an unsettled create.
     pub(super) fn patience(self) -> Duration {
         self.window / 18
+    }
+
+    /// How long an unsettled create gets to show in a search before another is sent.
+    pub(super) fn before_retry(self) -> Duration {
+        self.patience().max(self.grace)
+    }
+
+    /// How long an unsettled create is searched for: until it can no longer land, and every read would show it.
+    pub(super) fn search(self) -> Duration {
+        self.window.saturating_add(self.grace)
     }
 }
 
@@ -97,12 +111,28 @@ pub struct Secret {
 /// What observing found.
 #[derive(Clone, Debug)]
 pub enum Sighting {
-    /// The server says that there is no such thing.
+    /// The server says that there is no such thing, and that can be believed.
     Absent,
+    /// The server did not show it, but it is so new that a read may lag behind its creation until this time.
+    Lagging(Time),
+    /// The server did not show it, in words that also mean "hidden".
+    Hidden(String),
     /// There is no telling, for this reason. Kept only for a name that the object has no claim to yet.
     Unreadable(String),
     /// There is.
     Present(Box<Present>),
+}
+
+/// How the server answered a request to delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deleted {
+    /// It deleted the resource. That is proof, whatever later reads say.
+    Confirmed,
+    /// It accepted the request. The resource is gone once a read no longer finds it.
+    Requested,
+    /// It did not find the resource. That counts for no more than a read which does not.
+    NotFound,
 }
 
 /// An external resource that exists.
@@ -158,7 +188,9 @@ pub struct Found {
 
 impl Facts {
     /// The facts at the start of a pass.
-    pub fn new(object: Managed, traits: Traits, policies_enabled: bool, waits: Waits) -> Self {
+    pub fn new(object: Managed, traits: Traits, policies_enabled: bool, waits: Waits, began: Time) -> Self {
+        let deleted = object.status.external.deleted().filter(|_| object.meta.is_deleting());
+        let sightings = deleted.map(|name| (name.to_owned(), Sighting::Absent)).into_iter().collect();
         Self {
             policies: Policies::resolve(
                 &object.spec.management_policies,
@@ -170,14 +202,16 @@ impl Facts {
             object,
             traits,
             waits,
+            began,
             server: String::new(),
             enlisted: false,
             visited: false,
             secret: None,
             former_secrets: Vec::new(),
-            sightings: BTreeMap::new(),
+            sightings,
             search: None,
             problems: Vec::new(),
+            delete_accepted: None,
             tried: Vec::new(),
         }
     }
@@ -201,7 +235,7 @@ impl Facts {
     pub fn present(&self) -> Option<&Present> {
         match self.sightings.get(self.name()?)? {
             Sighting::Present(present) => Some(present),
-            Sighting::Absent | Sighting::Unreadable(_) => None,
+            _ => None,
         }
     }
 

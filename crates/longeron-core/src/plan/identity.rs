@@ -2,11 +2,8 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Edit, ErrorClass, Facts, Phase, Present, Sighting, Stage, Step, after, edit, refuse, remember, wait};
-use crate::{
-    Time,
-    wire::{Record, keys, seconds},
-};
+use super::{Edit, ErrorClass, Facts, Phase, Present, Sighting, Stage, Step, edit, refuse, remember};
+use crate::wire::{Record, keys, seconds};
 
 impl Facts {
     /// The external name in play.
@@ -30,7 +27,8 @@ impl Facts {
     pub(super) fn objection_to(&self, name: &str) -> Option<String> {
         match self.sightings.get(name)? {
             Sighting::Absent => Some(format!("{name} does not exist")),
-            Sighting::Unreadable(why) => Some(why.clone()),
+            Sighting::Lagging(_) => Some(format!("{name} is not visible yet")),
+            Sighting::Hidden(why) | Sighting::Unreadable(why) => Some(why.clone()),
             Sighting::Present(present) => self.objection(name, present),
         }
     }
@@ -57,7 +55,7 @@ impl Facts {
 /// Puts back what `kubectl replace` drops. It needs no connection, so an outage cannot leave the object unguarded.
 pub(super) fn restore(facts: &Facts) -> Phase {
     let (object, record) = (&facts.object, &facts.record);
-    if object.meta.is_deleting() || (record.name.is_none() && record.unsettled.is_empty()) {
+    if object.meta.is_deleting() || (record.name.is_none() && record.unsettled.iter().all(|it| it.presumed)) {
         return Continue(());
     }
     let mut change = Edit::holding();
@@ -65,7 +63,7 @@ pub(super) fn restore(facts: &Facts) -> Phase {
         change = change.set(keys::EXTERNAL_NAME, record.name.clone());
     }
     // A person who has checked by hand removes the pending annotation alone; a replace takes the finalizer too.
-    if let Some(last) = record.unsettled.last()
+    if let Some(last) = record.unsettled.iter().rfind(|it| !it.presumed)
         && !object.is_held()
         && object.meta.time(keys::CREATE_PENDING).is_none()
     {
@@ -141,24 +139,8 @@ fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
     };
     let marked = present.marker.as_ref().filter(|marker| facts.is_our_marker(marker)).map(|marker| marker.attempt);
     let claimed = facts.object.meta.time(keys::CREATE_SUCCEEDED).filter(|_| facts.has_created(name));
-    record.created_at = record.created_at.or(marked).or(claimed).filter(|_| record.name.is_some());
+    record.created_at = record.created_at.or(marked.max(claimed)).filter(|_| record.name.is_some());
     record.server = Some(facts.server.clone()).filter(|server| !server.is_empty());
-    record.unseen = false;
+    (record.unseen, record.deleted_at) = (false, None);
     record
-}
-
-/// Some systems do not show a new thing at once. Until it has been seen, "absent" is believed only after a while.
-pub(super) fn await_first_sight(facts: &Facts, now: Time) -> Phase {
-    let Some(name) = facts.name().filter(|_| facts.is_vacant()) else { return Continue(()) };
-    let created_at = match facts.has_verified(name) {
-        true => facts.record.created_at.filter(|_| facts.record.unseen),
-        false => facts.object.meta.time(keys::CREATE_SUCCEEDED),
-    };
-    // The second bound keeps a time far in the future from stalling the object.
-    match created_at {
-        Some(at) if now < after(at, facts.waits.grace) && at < after(now, facts.waits.window) => {
-            wait(format!("waiting for {name} to become visible"))
-        }
-        _ => Continue(()),
-    }
 }

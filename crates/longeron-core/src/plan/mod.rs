@@ -4,6 +4,7 @@
 //! told to finish. Then `report` gives the status and [`wake`] the time of the next pass. A pass may be cut off
 //! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
 
+mod absence;
 mod creation;
 mod deletion;
 mod effects;
@@ -19,7 +20,7 @@ mod upkeep;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-pub use facts::{Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
+pub use facts::{Deleted, Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
 pub use rehearsal::{Rehearsal, rehearse};
 pub use report::{Notice, report};
 pub use schedule::{Pace, Wake, backoff, wake};
@@ -42,8 +43,9 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     prepare(facts)?;
     identity::check_server(facts)?;
     identity::observe(facts)?;
+    deletion::save_proof(facts)?;
+    absence::require_evidence(facts)?;
     settlement::settle(facts, now)?;
-    identity::await_first_sight(facts, now)?;
     if facts.object.meta.is_deleting() {
         return deletion::delete(facts);
     }

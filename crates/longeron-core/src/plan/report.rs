@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Facts, Problem, Reissue, Stage, Step, Verdict, token::Token};
+use super::{Facts, Problem, Reissue, Sighting, Stage, Step, Verdict, token::Token};
 use crate::{
     RenewalRule, Time,
     wire::{Condition, Stamp, Status, keys, seconds},
@@ -116,7 +116,10 @@ fn ready(facts: &Facts, verdict: &Verdict, now: Time) -> Option<Finding> {
     if facts.is_vacant() || facts.record.unseen {
         return Some(if facts.may().create { under_way("Creating") } else { (not("Unavailable"), None) });
     }
-    let condition = if let Some(why) = facts.objection_to(facts.name()?) {
+    let name = facts.name()?;
+    let condition = if matches!(facts.sightings.get(name), Some(Sighting::Lagging(_))) {
+        return None;
+    } else if let Some(why) = facts.objection_to(name) {
         not("Unavailable").because(why)
     } else if let Some((reason, why)) = token_fault(facts, now) {
         not(reason).because(why)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ErrorClass, Facts, Reissue, Verdict, after, report::is_token_reported, token::Token};
+use super::{ErrorClass, Facts, Reissue, Sighting, Verdict, after, report::is_token_reported, token::Token};
 use crate::Time;
 
 /// However near the expiry, a failing renewal is not retried faster than this.
@@ -40,7 +40,9 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
         (Verdict::Paused(_) | Verdict::Gone, _) => return routine(pace.sync),
         (_, Some(ErrorClass::Throttled(until))) => Wake { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
         (_, Some(ErrorClass::Invalid)) if facts.present().is_none() => routine(pace.sync),
-        (_, Some(ErrorClass::Rejected | ErrorClass::Unknown)) | (Verdict::Waiting(_), _) => routine(pace.retry),
+        (_, Some(ErrorClass::Rejected | ErrorClass::Unknown | ErrorClass::Hidden)) | (Verdict::Waiting(_), _) => {
+            routine(pace.retry)
+        }
         _ if facts.is_unready() => routine(pace.retry.min(pace.poll)),
         _ => routine(pace.poll.min(pace.sync)),
     };
@@ -50,12 +52,21 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
     let search = searching.then(|| after(now, facts.waits.patience()));
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
     let missed = is_overtaken(facts, verdict, now).then(|| after(now, FASTEST_RETRY));
-    for at in [search, asked, missed, token_deadline(facts, now)].into_iter().flatten() {
+    for at in [search, asked, missed, end_of_lag(facts), token_deadline(facts, now)].into_iter().flatten() {
         if at < wake.at {
             wake = Wake { at, urgent: true };
         }
     }
     wake
+}
+
+/// When a read that could not be believed, of a missing resource or of a changed token, can be repeated and believed.
+fn end_of_lag(facts: &Facts) -> Option<Time> {
+    match facts.sightings.get(facts.name()?)? {
+        Sighting::Lagging(until) => Some(*until),
+        Sighting::Present(present) if present.token_is_current == Some(false) => facts.token_lag(),
+        _ => None,
+    }
 }
 
 /// Whether the token fell due or expired after the pass had judged it, so that no deadline is left to wake for.

@@ -2,19 +2,21 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use chrono::SubsecRound;
+
 use super::{
     Edit, ErrorClass, Facts, Found, Phase, Query, Searched, Stage, Step, Verdict, after, confirm_secret, edit, once,
     refuse, remember, wait,
 };
 use crate::{
     Time,
-    wire::{Record, keys, seconds},
+    wire::{Record, Unsettled, keys, seconds},
 };
 
 pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
     if let Some(attempt) = facts.object.open_attempt() {
         recognise(facts, attempt)?;
-        remember(facts, facts.with_unsettled(attempt, facts.object.placement_of(attempt), now))?;
+        remember(facts, facts.with_unsettled(attempt, facts.object.aim_of(attempt).as_ref(), now))?;
     }
     let queries = queries(facts);
     if queries.is_empty() {
@@ -49,20 +51,34 @@ fn recognise(facts: &Facts, attempt: Time) -> Phase {
 }
 
 fn queries(facts: &Facts) -> Vec<Query> {
-    let here = &facts.traits.placement;
     let mut queries: Vec<Query> = Vec::new();
-    for unsettled in &facts.record.unsettled {
-        let (placement, marked) = (unsettled.placement.as_ref().unwrap_or(here), unsettled.placement.is_some());
+    let presumed = presumed_attempt(facts);
+    for unsettled in facts.record.unsettled.iter().chain(&presumed) {
+        let placement = unsettled.placement.as_ref().unwrap_or(&facts.traits.placement);
+        let (marked, since, server_since) = (unsettled.placement.is_some(), unsettled.attempt, unsettled.server_time);
         match queries.iter_mut().find(|query| query.placement == *placement && query.marked == marked) {
-            Some(query) => query.since = query.since.min(unsettled.attempt),
-            None => queries.push(Query { placement: placement.clone(), since: unsettled.attempt, marked }),
+            // `None` is the least, so one attempt with no server's time leaves the query with none.
+            Some(query) => {
+                (query.since, query.server_since) = (query.since.min(since), query.server_since.min(server_since))
+            }
+            None => queries.push(Query { placement: placement.clone(), since, server_since, marked }),
         }
     }
-    // Visited, yet with no finalizer: a replace may have wiped out every other trace of a create.
-    if facts.visited && !facts.object.is_held() && !facts.has_stake() && facts.traits.invalid.is_none() {
-        queries.push(Query { placement: here.clone(), since: facts.object.meta.creation_timestamp, marked: true });
-    }
     queries
+}
+
+/// The create that may have been sent, if an earlier pass got as far as one and the object now shows no trace of it.
+/// That is what `kubectl replace` leaves during a create.
+pub(super) fn presumed_attempt(facts: &Facts) -> Option<Unsettled> {
+    let lost_trace = facts.visited && !facts.object.is_held() && !facts.has_stake() && facts.traits.invalid.is_none();
+    lost_trace.then(|| Unsettled {
+        // The object's creation time is by yet another clock, so no time rules a thing out.
+        attempt: Time::UNIX_EPOCH,
+        server_time: None,
+        since: facts.began.trunc_subsecs(3),
+        placement: Some(facts.traits.placement.clone()),
+        presumed: true,
+    })
 }
 
 fn conclude(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
@@ -87,15 +103,16 @@ fn conclude(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
     }
     let mut record = facts.record.clone();
     record.unsettled.retain(|it| {
-        searched_at < after(it.since, facts.waits.window) && !found.iter().any(|kept| kept.marker.attempt == it.attempt)
+        searched_at < after(it.since, facts.waits.search())
+            && !found.iter().any(|kept| kept.marker.attempt == it.attempt)
     });
     remember(facts, record)
 }
 
-/// Gives the open attempt a moment to land, then records it as failed. Status keeps the search going.
+/// Gives the open attempt time to land and to show in reads, then records it as failed. Status keeps the search going.
 fn close(facts: &Facts, attempt: Time, searched_at: Time) -> Phase {
     let unsettled = facts.record.unsettled.iter().find(|it| it.attempt == attempt);
-    if facts.is_vacant() && unsettled.is_some_and(|it| searched_at < after(it.since, facts.waits.patience())) {
+    if facts.is_vacant() && unsettled.is_some_and(|it| searched_at < after(it.since, facts.waits.before_retry())) {
         return wait("checking whether an interrupted create took effect");
     }
     save_unsettled(facts)?;

@@ -123,6 +123,8 @@ pub struct Query {
     pub placement: String,
     /// Nothing older can be meant.
     pub since: Time,
+    /// The same by the server's clock, if that is known.
+    pub server_since: Option<Time>,
     /// False if another provider made the attempt, and so left no marker.
     pub marked: bool,
 }

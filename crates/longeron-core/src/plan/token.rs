@@ -40,13 +40,14 @@ impl Facts {
         }
         let copied = self.object.meta.time(keys::CREATE_SUCCEEDED).is_some_and(|at| self.predates_object(at));
         let (published, created) = (self.last_published(name).is_some(), self.has_created(name) && !copied);
-        let revoked =
-            self.present().is_some_and(|present| present.token_is_current == Some(false)) && !self.has_just_moved();
+        // Soon after our own reset, a read may still describe the token before it.
+        let observed = self.present().filter(|_| self.token_lag().is_none());
+        let revoked = observed.is_some_and(|present| present.token_is_current == Some(false)) && !self.has_just_moved();
         if let Some(mut stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
             && (published || created || !revoked)
         {
             // An inherited token may have been stamped while the server could not be asked.
-            let stated = self.present().and_then(|present| present.token_expires_at).filter(|_| !revoked);
+            let stated = observed.and_then(|present| present.token_expires_at).filter(|_| !revoked);
             stamp.expires_at = stamp.expires_at.or(stated.map(|at| at.trunc_subsecs(3)));
             return Token::Held { stamp, revoked, moved_from: None };
         }
@@ -57,6 +58,13 @@ impl Facts {
             None if created => Token::Owed,
             None => Token::Unpublished,
         }
+    }
+
+    /// Until when a read may still show the token that our last create or reset replaced.
+    pub(super) fn token_lag(&self) -> Option<Time> {
+        let name = self.name()?;
+        let stamp = self.secret.as_ref().and_then(|secret| secret.stamp.as_ref()).filter(|stamp| stamp.name == name);
+        self.lags_until(self.last_published(name).max(stamp.map(|stamp| stamp.issued_at))?)
     }
 
     /// Whether this pass copied the token in from a former Secret, so that what was observed is about another token.

@@ -24,9 +24,11 @@ pub const RECONCILE_REQUESTED: &str = "crossplane.io/reconcile-requested-at";
 pub const ROTATE_REQUESTED: &str = "longeron.dev/rotate-requested-at";
 /// The user's word that the recorded server now answers at this address.
 pub const CONFIRM_SERVER: &str = "longeron.dev/confirm-server";
+/// The user's word that the external resource of this name, which the server no longer shows, is gone.
+pub const CONFIRM_GONE: &str = "longeron.dev/confirm-gone";
 /// The server that holds the external resource.
 pub const SERVER: &str = "longeron.dev/server";
-/// `<pending time> <placement>`: the last create, if it carried a marker.
+/// `<pending time>[@<server's time>] <placement>`: the last create, if it carried a marker.
 pub const ATTEMPT: &str = "longeron.dev/create-attempt";
 /// The external name that this object created, as opposed to imported.
 pub const CREATED: &str = "longeron.dev/created";

@@ -2,7 +2,7 @@ use chrono::{SubsecRound, TimeDelta};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Conditions, DeletionPolicy, Meta, Record, keys, parse_time};
+use super::{Action, Conditions, DeletionPolicy, Meta, Record, keys, parse_time, seconds};
 use crate::Time;
 
 /// Any managed resource, of either scope, with its provider's own fields left as JSON.
@@ -89,6 +89,23 @@ impl Status {
     }
 }
 
+/// Where a create was sent, and when by the server's clock. A search for its result starts from these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Aim {
+    /// The connector's placement.
+    pub placement: String,
+    /// What the server's clock showed, if the connector knew.
+    pub server_time: Option<Time>,
+}
+
+impl Aim {
+    /// The value of [`keys::ATTEMPT`] for the create that begins at `attempt`.
+    pub fn annotation(&self, attempt: Time) -> String {
+        let server_time = self.server_time.map(|time| format!("@{}", seconds(time))).unwrap_or_default();
+        format!("{}{server_time} {}", seconds(attempt), self.placement).trim_end().into()
+    }
+}
+
 impl Managed {
     /// The external name that the annotation asks for.
     pub fn asked_name(&self) -> Option<&str> {
@@ -117,10 +134,13 @@ impl Managed {
         now.max(pending + TimeDelta::nanoseconds(999_999_999)).trunc_subsecs(0)
     }
 
-    /// Where `attempt` was aimed, if a Longeron provider made it.
-    pub fn placement_of(&self, attempt: Time) -> Option<&str> {
-        let (time, placement) = self.dated(keys::ATTEMPT)?;
-        (time == attempt).then_some(placement)
+    /// What was noted about the create that began at `attempt`, if a Longeron provider made it.
+    pub fn aim_of(&self, attempt: Time) -> Option<Aim> {
+        let value = self.meta.annotation(keys::ATTEMPT)?;
+        let (times, placement) = value.split_once(' ').unwrap_or((value, ""));
+        let (time, server_time) = times.split_once('@').unwrap_or((times, ""));
+        (parse_time(time)? == attempt)
+            .then(|| Aim { placement: placement.into(), server_time: parse_time(server_time) })
     }
 
     /// An annotation of the form `<time> <text>`.

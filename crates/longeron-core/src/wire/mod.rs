@@ -11,7 +11,7 @@ mod stamp;
 
 use chrono::SecondsFormat;
 pub use condition::{Condition, Conditions};
-pub use managed::{ConfigRef, Managed, SecretRef, Spec, Status};
+pub use managed::{Aim, ConfigRef, Managed, SecretRef, Spec, Status};
 pub use meta::{Meta, OwnerRef};
 pub use pairs::Pairs;
 pub use policy::{Action, DeletionPolicy, Policies};

@@ -18,6 +18,8 @@ pub struct Record {
     /// Set from its creation until it is first seen.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unseen: bool,
+    /// When the server confirmed that this object had deleted it.
+    pub deleted_at: Option<Time>,
     /// When the token that last reached the connection Secret was issued.
     pub token_issued_at: Option<Time>,
     /// When a token reset got no answer, for as long as it may still take effect.
@@ -33,13 +35,23 @@ pub struct Record {
 pub struct Unsettled {
     /// When it began.
     pub attempt: Time,
+    /// When it began by the server's clock, if that was known.
+    pub server_time: Option<Time>,
     /// When its outcome was found to be unknown.
     pub since: Time,
     /// Where it would have landed. Absent if another provider made the attempt.
     pub placement: Option<String>,
+    /// Set if no such create is known of, but the object has lost the annotations that would show one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub presumed: bool,
 }
 
 impl Record {
+    /// The external name, if the server has confirmed its deletion.
+    pub fn deleted(&self) -> Option<&str> {
+        self.deleted_at.and(self.name.as_deref())
+    }
+
     /// The record for another external resource on the same server.
     #[must_use]
     pub fn renamed(&self, name: Option<&str>) -> Self {

@@ -3,16 +3,7 @@ use longeron_core::{
     wire::keys,
 };
 
-use crate::scene::{Scene, UID, WINDOW, at};
-
-fn is_waiting(step: &Step) -> bool {
-    matches!(step, Step::Finish(Verdict::Waiting(_)))
-}
-
-fn refusal(step: Step) -> String {
-    let Step::Finish(Verdict::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
-    problem.message
-}
+use crate::scene::{LAG, SERVER_CLOCK, Scene, UID, WINDOW, at, is_waiting, refusal};
 
 #[test]
 fn nothing_is_created_without_a_secret_of_our_own() {
@@ -35,8 +26,9 @@ fn an_interrupted_create_adopts_what_bears_its_own_marker_and_no_other() {
 #[test]
 fn an_interrupted_create_that_made_nothing_is_repeated_after_a_pause() {
     let mut scene = Scene::interrupted();
-    assert!(is_waiting(&scene.next(1)));
-    assert_eq!(scene.next(6), Step::Create(at(7)));
+    assert!(is_waiting(&scene.next(1)) && is_waiting(&scene.next(LAG)), "the search may lag");
+    assert_eq!(scene.next(LAG + 1), Step::Create(at(LAG + 2)));
+    assert_eq!(scene.object.status.external.unsettled[0].server_time, Some(at(SERVER_CLOCK)));
     assert_eq!(scene.object.status.external.unsettled.len(), 1, "it may yet land");
 }
 
@@ -51,9 +43,9 @@ fn a_connector_that_cannot_search_stops() {
 #[test]
 fn deletion_waits_out_the_window_and_removes_a_late_arrival() {
     let mut scene = Scene::interrupted().deleted();
-    assert!(is_waiting(&scene.next(1)) && is_waiting(&scene.next(WINDOW)));
-    assert_eq!(scene.clone().with_thing("1", Some((UID, 0))).next(WINDOW), Step::Discard("1".into()));
-    assert_eq!(scene.next(WINDOW + 1), Step::Release { keep_secret: false });
+    assert!(is_waiting(&scene.next(1)) && is_waiting(&scene.next(WINDOW + LAG)));
+    assert_eq!(scene.clone().with_thing("1", Some((UID, 0))).next(WINDOW + LAG), Step::Discard("1".into()));
+    assert_eq!(scene.next(WINDOW + LAG + 1), Step::Release { keep_secret: false });
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The planner's rules, with no cluster.
 
+mod absence;
 mod creation;
 mod policies;
 mod scene;

@@ -3,15 +3,21 @@
 use std::time::Duration;
 
 use longeron_core::{
-    ConnectionDetails, Marker, Time, TokenSpec,
-    plan::{self, Edit, Facts, Found, Present, Searched, Secret, Sighting, Step, Traits, Waits},
-    wire::{Action, Managed, SecretRef, keys},
+    ConnectionDetails, ErrorClass, Marker, Time, TokenSpec,
+    plan::{
+        self, Deleted, Edit, Facts, Found, Present, Problem, Searched, Secret, Stage, Step, Traits, Verdict, Waits,
+    },
+    wire::{Action, Aim, Managed, SecretRef, keys},
 };
 
 pub(crate) const UID: &str = "uid";
 pub(crate) const PLACE: &str = "here";
-/// The search window, in seconds. An attempt gets an eighteenth of it to land.
+/// How long a request may still land, in seconds.
 pub(crate) const WINDOW: i64 = 90;
+/// How long a read may lag, in seconds.
+pub(crate) const LAG: i64 = 30;
+/// How far the server's clock is ahead, in seconds.
+pub(crate) const SERVER_CLOCK: i64 = -7200;
 
 pub(crate) fn at(seconds: i64) -> Time {
     Time::from_timestamp(1_800_000_000 + seconds, 0).unwrap_or_default()
@@ -24,6 +30,10 @@ pub(crate) struct Scene {
     pub(crate) secret: Option<Secret>,
     pub(crate) things: Vec<(&'static str, Present)>,
     pub(crate) can_search: bool,
+    /// Whether the reply for a missing thing also means "hidden".
+    pub(crate) hides: bool,
+    /// If set, a delete is performed and answered so.
+    pub(crate) answers_delete: Option<Deleted>,
 }
 
 impl Scene {
@@ -32,13 +42,14 @@ impl Scene {
         let mut object = Managed::default();
         object.meta.uid = UID.into();
         object.spec.write_connection_secret_to_ref = Some(SecretRef { namespace: None, name: "secret".into() });
-        Self { object, secret: None, things: Vec::new(), can_search: true }
+        Self { object, secret: None, things: Vec::new(), can_search: true, hides: false, answers_delete: None }
     }
 
     /// One that was killed straight after announcing an attempt at time 0.
     pub(crate) fn interrupted() -> Self {
         let mut scene = Self::new();
-        let announcement = scene.facts().announce(at(0));
+        let announcement =
+            scene.facts(0).announce(at(0), &Aim { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) });
         apply(&mut scene.object, &announcement);
         scene
     }
@@ -46,7 +57,7 @@ impl Scene {
     /// One that created `1` at time 0, with a token that expires at 300.
     pub(crate) fn created() -> Self {
         let mut scene = Self::interrupted().with_thing("1", None);
-        let mut facts = scene.facts();
+        let mut facts = scene.facts(0);
         let write = facts.issued("1", ConnectionDetails::new().with("token", "first"), Some(at(300)), at(0));
         apply(&mut scene.object, &facts.success("1", write.stamp.as_ref(), at(0)));
         facts.note_created("1", at(0), at(0));
@@ -72,17 +83,20 @@ impl Scene {
         self
     }
 
-    fn facts(&self) -> Facts {
+    fn facts(&self, began: i64) -> Facts {
         let traits = Traits { token: Some(TokenSpec::new("token")), placement: PLACE.into(), ..Traits::default() };
-        let waits = Waits { grace: Duration::from_secs(30), window: Duration::from_secs(WINDOW.unsigned_abs()) };
-        let mut facts = Facts::new(self.object.clone(), traits, true, waits);
+        let waits = Waits {
+            grace: Duration::from_secs(LAG.unsigned_abs()),
+            window: Duration::from_secs(WINDOW.unsigned_abs()),
+        };
+        let mut facts = Facts::new(self.object.clone(), traits, true, waits, at(began));
         facts.secret.clone_from(&self.secret);
         facts
     }
 
     /// Runs a pass at this time, storing its bookkeeping, and returns the first step that is more than that.
     pub(crate) fn next(&mut self, seconds: i64) -> Step {
-        let (mut facts, now) = (self.facts(), at(seconds));
+        let (mut facts, now) = (self.facts(seconds), at(seconds));
         for _ in 0..64 {
             let step = plan::next(&facts, now);
             facts.trying(&step);
@@ -92,12 +106,15 @@ impl Scene {
                 Step::Save => facts.object.status.external = facts.record.clone(),
                 Step::Edit(edit) => apply(&mut facts.object, edit),
                 Step::Search(_) => facts.search = Some(self.search(now)),
-                Step::Observe(name) => {
-                    let thing = self.things.iter().find(|(known, _)| known == name);
-                    facts.note_sighting(
-                        name,
-                        thing.map_or(Sighting::Absent, |it| Sighting::Present(it.1.clone().into())),
-                    );
+                Step::Observe(name) => match self.things.iter().find(|(known, _)| known == name) {
+                    None if self.hides => {
+                        facts.note_failed_look(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404")).unwrap();
+                    }
+                    thing => facts.note_sighting(name, thing.map(|it| it.1.clone())),
+                },
+                Step::Delete(name) if let Some(answer) = self.answers_delete => {
+                    self.things.retain(|(known, _)| known != name);
+                    facts.note_deleted(name, answer, now);
                 }
                 _ => {
                     if let Step::Finish(verdict) = &step {
@@ -113,8 +130,8 @@ impl Scene {
 
     /// The facts of a pass that has seen `1` and done nothing else.
     pub(crate) fn observed(&self) -> Facts {
-        let mut facts = self.facts();
-        facts.note_sighting("1", Sighting::Present(Box::default()));
+        let mut facts = self.facts(0);
+        facts.note_sighting("1", Some(Present::default()));
         facts
     }
 
@@ -125,6 +142,15 @@ impl Scene {
         });
         if self.can_search { Searched::Complete(now, found.collect()) } else { Searched::Impossible("blind".into()) }
     }
+}
+
+pub(crate) fn is_waiting(step: &Step) -> bool {
+    matches!(step, Step::Finish(Verdict::Waiting(_)))
+}
+
+pub(crate) fn refusal(step: Step) -> String {
+    let Step::Finish(Verdict::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
+    problem.message
 }
 
 fn apply(object: &mut Managed, edit: &Edit) {

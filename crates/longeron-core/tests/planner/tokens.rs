@@ -1,6 +1,6 @@
 use longeron_core::plan::{Reissue, Step, Verdict};
 
-use crate::scene::{Scene, WINDOW, at};
+use crate::scene::{LAG, Scene, WINDOW, at};
 
 #[test]
 fn an_expiry_that_is_learned_late_is_kept_to() {
@@ -22,4 +22,15 @@ fn an_unanswered_reset_is_repeated_after_the_window_only_if_the_token_cannot_be_
     assert_eq!(sighted.next(WINDOW), Step::Finish(Verdict::Idle));
     assert_eq!(sighted.object.status.external.reset_unanswered_at, None);
     assert_eq!(blind.next(WINDOW), Step::Reissue(Reissue::Doubtful));
+}
+
+#[test]
+fn a_read_soon_after_our_own_write_says_nothing_about_the_token() {
+    let mut scene = Scene::created();
+    scene.secret.iter_mut().flat_map(|secret| &mut secret.stamp).for_each(|stamp| stamp.expires_at = None);
+    scene.things[0].1.token_expires_at = Some(at(3));
+    assert_eq!(scene.next(LAG - 1), Step::Finish(Verdict::Idle), "that expiry may be the last token's");
+    scene.things[0].1.token_is_current = Some(false);
+    assert_eq!(scene.next(LAG - 1), Step::Finish(Verdict::Idle));
+    assert_eq!(scene.next(LAG), Step::Reissue(Reissue::Revoked));
 }

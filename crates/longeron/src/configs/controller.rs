@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use chrono::Utc;
 use longeron_core::{
+    Time,
     plan::{Notice, backoff},
     wire::{Condition, Conditions},
 };
@@ -16,9 +17,9 @@ use longeron_kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
-use tracing::warn;
+use tracing::{debug, warn};
 
-use super::{ConfigKey, Configs, Session};
+use super::{ConfigKey, Configs, Session, expiry};
 use crate::erased::guarded;
 
 /// The last test of a config's credential.
@@ -26,12 +27,16 @@ use crate::erased::guarded;
 pub(super) struct Check {
     of: Weak<Session>,
     at: Instant,
-    failure: Option<String>,
+    /// When the credential expires, or why it does not work.
+    outcome: Outcome,
 }
 
+type Outcome = Result<Option<Time>, String>;
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    credential_expires_at: Option<Time>,
     users: Option<usize>,
     conditions: Conditions,
 }
@@ -86,52 +91,76 @@ impl Configs {
         let session = self.session(key).await;
         // Whatever fails here, the status must still say what it can.
         let held = self.account(key).await;
-        let failure = match session {
+        let outcome = match session {
             Ok(session) => self.check(key, &session).await,
             Err(why) => {
                 // So that its users are woken even if the very same credential comes back.
                 self.checks.lock().remove(key);
-                Some(why)
+                Err(why)
             }
         };
         if let Some(config) = store.get(&key.key) {
-            self.report(key, &config, users, failure.as_deref()).await?;
+            self.report(key, &config, users, &outcome).await?;
         }
-        held.map(|()| Some(failure.is_none()))
+        held.map(|()| Some(outcome.is_ok()))
     }
 
-    /// Why the credential does not work. One that did is not tested again until the next poll.
-    async fn check(&self, key: &ConfigKey, session: &Arc<Session>) -> Option<String> {
+    /// Tests the credential. One that works is not tested again until the next poll.
+    async fn check(&self, key: &ConfigKey, session: &Arc<Session>) -> Outcome {
         let options = &self.shared.options;
         let last = self.checks.lock().get(key).cloned();
         let same = last.as_ref().filter(|last| last.of.as_ptr() == Arc::as_ptr(session));
         if let Some(last) = same {
-            let good_for = if last.failure.is_some() { options.retry } else { options.poll.min(options.sync) };
+            let good_for = if last.outcome.is_err() { options.retry } else { options.poll.min(options.sync) };
             if last.at.elapsed() < good_for {
-                return last.failure.clone();
+                return last.outcome.clone();
             }
         }
         let result = guarded(options.call_timeout, self.connect.check(&session.client)).await;
-        let failure = result.err().map(|error| describe(&error, session.inputs.secrets()));
         // A new credential, or a server that is back, is what failing users are waiting for.
-        if same.is_none_or(|last| last.failure.is_some() && failure.is_none()) {
+        if same.is_none_or(|last| last.outcome.is_err() && result.is_ok()) {
             self.shared.directory.wake_users(key, false);
         }
-        let check = Check { of: Arc::downgrade(session), at: Instant::now(), failure: failure.clone() };
+        let outcome = match result {
+            Ok(()) => Ok(self.expiry(key, session, same).await),
+            Err(error) => Err(describe(&error, session.inputs.secrets())),
+        };
+        let check = Check { of: Arc::downgrade(session), at: Instant::now(), outcome: outcome.clone() };
         self.checks.lock().insert(key.clone(), check);
-        failure
+        outcome
     }
 
-    async fn report(&self, key: &ConfigKey, config: &Object, users: usize, failure: Option<&str>) -> Result<()> {
+    /// When the credential expires. If the server cannot be asked, its `last` answer about the same credential stands.
+    async fn expiry(&self, key: &ConfigKey, session: &Session, last: Option<&Check>) -> Option<Time> {
+        let asked = guarded(self.shared.options.call_timeout, self.connect.credential_expiry(&session.client)).await;
+        asked.unwrap_or_else(|error| {
+            let error = describe(&error, session.inputs.secrets());
+            debug!(config = %key, error, "Cannot learn when the credential expires");
+            last?.outcome.clone().ok()?
+        })
+    }
+
+    async fn report(&self, key: &ConfigKey, config: &Object, users: usize, outcome: &Outcome) -> Result<()> {
         let (store, old) = (&self.stores[&key.kind], config.status::<Status>());
         let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
-        let ready = match failure {
-            Some(why) => Condition::new("Ready", false, "Unavailable").because(why),
-            None => {
+        let ready = match outcome {
+            // An expired credential cannot be asked about, so the last known expiry stays.
+            Err(why) => Condition::new("Ready", false, "Unavailable").because(why),
+            Ok(expires_at) => {
+                new.credential_expires_at = *expires_at;
                 Condition { message: self.terminating_input(key, config), ..Condition::new("Ready", true, "Available") }
             }
         };
         new.conditions.set(ready, config.meta.generation, Utc::now());
+        self.shared.metrics.set_credential_expiry(key, new.credential_expires_at);
+        let warning = new.credential_expires_at.and_then(|at| expiry::warning(at, Utc::now()));
+        let known = old.conditions.get(expiry::EXPIRING).and_then(|known| known.message.as_ref());
+        let news = warning.as_ref().and_then(|it| it.message.clone()).filter(|message| Some(message) != known);
+        let mut notices = Vec::from_iter(news.map(|message| Notice::warning(expiry::EXPIRING, message)));
+        match warning {
+            Some(warning) => new.conditions.set(warning, config.meta.generation, Utc::now()),
+            None => new.conditions.retain(|type_| type_ != expiry::EXPIRING),
+        }
         let why = "it cannot be deleted while managed resources use it";
         if config.meta.is_deleting() {
             let terminating = Condition::new("Terminating", true, "InUse").because(why);
@@ -141,8 +170,10 @@ impl Configs {
             store.patch(config, json!({"status": patch}), Write::Status).await?;
         }
         if new.conditions.holds("Terminating") && !old.conditions.holds("Terminating") {
-            let notice = Notice::warning("UsageAccounting", why);
-            self.shared.recorder.record(&store.api.resource, &config.meta, &notice).await;
+            notices.push(Notice::warning("UsageAccounting", why));
+        }
+        for notice in &notices {
+            self.shared.recorder.record(&store.api.resource, &config.meta, notice).await;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Provider configs: from a reference to a client, and the accounting that keeps a config alive while it is needed.
 
 mod controller;
+mod expiry;
 mod holds;
 mod inputs;
 mod key;
@@ -137,6 +138,7 @@ impl Configs {
     fn forget(&self, key: &ConfigKey) {
         self.slots.lock().remove(key);
         self.checks.lock().remove(key);
+        self.shared.metrics.set_credential_expiry(key, None);
         self.watches.follow(key, &[]);
     }
 }

@@ -2,10 +2,12 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use longeron_core::Source;
+use longeron_core::{Source, Time};
 use prometheus_client::registry::Registry;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+
+use crate::Options;
 
 /// Turns a provider config into a client.
 ///
@@ -22,6 +24,10 @@ pub trait Connect: Send + Sync + 'static {
     /// The API version of the provider-config kinds.
     const VERSION: &str = "v1alpha1";
 
+    /// Learns the provider's settings, such as the [time that a call may take](Options::call_timeout). Called once, at
+    /// start.
+    fn configure(&mut self, _options: &Options) {}
+
     /// Everything outside the config that `connect` needs. Read nothing by any other route: tenancy is checked here.
     fn sources(&self, config: &Self::Config) -> Result<Vec<Source>>;
 
@@ -31,6 +37,14 @@ pub trait Connect: Send + Sync + 'static {
     /// Tests the credential, once per poll interval. The result is the config's `Ready` condition, and stops nothing.
     async fn check(&self, _client: &Self::Client) -> Result<()> {
         Ok(())
+    }
+
+    /// When the credential stops working, if the server says. Called after each successful [`check`](Self::check), so
+    /// keep the answer for a while.
+    ///
+    /// It is shown in the config's status and in a metric, with a warning from 14 days before.
+    async fn credential_expiry(&self, _client: &Self::Client) -> Result<Option<Time>> {
+        Ok(None)
     }
 
     /// The server's address in one fixed spelling, with no final slash and no credential.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 pub use connect::{Connect, Inputs};
-use longeron_core::{Diff, ErrorClass, ManagedKind, Marker};
+use longeron_core::{Diff, ErrorClass, ManagedKind, Marker, Time, plan::Deleted};
 pub use values::{Created, Findings, Issued, Observed, Resource, Search, Updated};
 
 type Parameters<C> = <<C as Connector>::Kind as ManagedKind>::Parameters;
@@ -44,7 +44,8 @@ pub trait Connector: Send + Sync + 'static {
     /// Looks at the external resource, and changes nothing. Called in every pass once there is an external name.
     ///
     /// `None` means that the server itself says there is no such thing: the reconciler then creates another, or lets
-    /// a deleted object go. When you cannot tell, return an error.
+    /// a deleted object go, once the resource is older than `--creation-grace`. When you cannot tell, return an error.
+    /// Give it the class [`ErrorClass::Hidden`] if the server's reply means either "gone" or "hidden".
     async fn observe(
         &self,
         client: &Self::Client,
@@ -96,6 +97,27 @@ pub trait Connector: Send + Sync + 'static {
     /// Deletes the external resource, or starts to. Called until `observe` finds it gone, so one that is already gone
     /// is no error. Also called for a surplus one that [`find`](Self::find) turned up.
     async fn delete(&self, client: &Self::Client, resource: &Resource<Self::Kind>) -> Result<()>;
+
+    /// Like [`delete`](Self::delete), and says how the server answered. This is what the reconciler calls.
+    ///
+    /// Implement it if `observe` cannot always tell that a resource is gone: [`Deleted::Confirmed`] is then the proof.
+    async fn delete_and_confirm(&self, client: &Self::Client, resource: &Resource<Self::Kind>) -> Result<Deleted> {
+        self.delete(client, resource).await.map(|()| Deleted::Requested)
+    }
+
+    /// Whether a read may fail to show an earlier write, as with database replicas or caches.
+    ///
+    /// If so, a missing resource and a changed token are believed only `--creation-grace` after our own write.
+    fn reads_may_lag(&self) -> bool {
+        true
+    }
+
+    /// What the server's clock shows now, if that is known without a request.
+    ///
+    /// It is stored with each attempt to create, and handed to [`find`](Self::find) as [`Search::server_since`].
+    fn server_time(&self, _client: &Self::Client) -> Option<Time> {
+        None
+    }
 
     /// Refuses parameters that cannot work. That stops creates and updates, but not token renewal or deletion.
     fn validate(&self, _parameters: &Parameters<Self>) -> Result<()> {

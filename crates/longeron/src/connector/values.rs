@@ -175,8 +175,10 @@ pub struct Search {
     /// The [placement](crate::Connector::placement) at the time of the create. It comes from an annotation, so parse
     /// it with care.
     pub placement: String,
-    /// When the create began, by this machine's clock.
+    /// The create began no earlier than this, by the clock of the machine that sent it.
     pub since: Time,
+    /// The same by the [server's clock](crate::Connector::server_time), if that was known then.
+    pub server_since: Option<Time>,
     /// False if another provider sent the create, so that it carries no marker. The findings are then complete only
     /// if nothing there could be its result.
     pub marked: bool,
@@ -185,7 +187,7 @@ pub struct Search {
 impl Search {
     /// A search for marked things.
     pub fn new(placement: impl Into<String>, since: Time) -> Self {
-        Self { placement: placement.into(), since, marked: true }
+        Self { placement: placement.into(), since, server_since: None, marked: true }
     }
 }
 

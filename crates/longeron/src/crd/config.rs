@@ -7,7 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use longeron_core::wire::Conditions;
 use longeron_kube::crd::{
     definition::{Definition, age_column, column, condition_column},
-    fields::{described, integer, object, string},
+    fields::{described, integer, object, string, time},
     schema,
 };
 
@@ -25,6 +25,7 @@ pub(crate) fn config<C: Connect>(family: &Family, kind: ConfigKind) -> Result<Cu
     let spec = schema::of_object::<C::Config>().context("cannot describe the spec of a provider config")?;
     let status = [
         ("conditions", schema::of::<Conditions>()?),
+        ("credentialExpiresAt", time("When the credential stops working, if the server says.")),
         ("users", integer("How many resources use this config. Its deletion waits until there are none.")),
     ];
     let fields = [

@@ -65,12 +65,12 @@ pub(super) const FLAGS: &[Flag] = &[
     Flag::new(
         "creation-grace",
         Field::Duration(|o| &mut o.creation_grace),
-        "How long a new external resource may take to become visible",
+        "How long a new external resource or token may take to show in every read",
     ),
     Flag::new(
         "search-window",
         Field::Duration(|o| &mut o.search_window),
-        "How long a create of unknown outcome is searched for",
+        "How long a create or reset of unknown outcome may still land",
     ),
     Flag::new(
         "call-timeout",

@@ -45,9 +45,10 @@ pub struct Options {
     pub api_domain: Option<String>,
     /// The first delay after a failure, which later ones grow from. `--retry`, a second by default.
     pub retry: Duration,
-    /// How long a new external resource may take to become visible. `--creation-grace`, 30 seconds by default.
+    /// How long a new external resource or token may take to show in every read. `--creation-grace`, 70 seconds by
+    /// default, since database replicas commonly serve until they are a minute behind.
     pub creation_grace: Duration,
-    /// How long a create of unknown outcome is searched for. `--search-window`, 90 seconds by default.
+    /// How long a create or reset of unknown outcome may still land. `--search-window`, 90 seconds by default.
     pub search_window: Duration,
     /// How long one call to a connector may take. `--call-timeout`, a minute by default.
     pub call_timeout: Duration,
@@ -71,7 +72,7 @@ impl Default for Options {
             metrics_bind_address: Some((Ipv4Addr::UNSPECIFIED, 8080).into()),
             api_domain: None,
             retry: Duration::from_secs(1),
-            creation_grace: Duration::from_secs(30),
+            creation_grace: Duration::from_secs(70),
             search_window: Duration::from_secs(90),
             call_timeout: Duration::from_mins(1),
             lease_duration: Duration::from_secs(30),

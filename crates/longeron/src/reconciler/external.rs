@@ -3,7 +3,7 @@
 use chrono::Utc;
 use longeron_core::{
     ErrorClass, Time,
-    plan::{Found, Notice, Present, Problem, Query, Searched, SecretWrite, Sighting, Stage},
+    plan::{Deleted, Found, Notice, Present, Problem, Query, Searched, SecretWrite, Stage},
 };
 use longeron_kube::text::describe;
 
@@ -56,7 +56,7 @@ impl Pass<'_> {
             self.find_rival(name, present);
         }
         self.is_new = false;
-        self.facts.note_sighting(name, present.map_or(Sighting::Absent, |it| Sighting::Present(Box::new(it))));
+        self.facts.note_sighting(name, present);
         Ok(())
     }
 
@@ -73,8 +73,11 @@ impl Pass<'_> {
     pub(super) async fn search(&mut self, queries: &[Query]) -> Acted {
         let (session, began, mut found) = (self.session()?, Utc::now(), Vec::<Found>::new());
         // What has a chosen name can only be under that name, where it was already looked for.
-        for Query { placement, since, marked } in queries.iter().filter(|_| self.facts.traits.chosen_name.is_none()) {
-            let search = Search { placement: placement.clone(), since: *since, marked: *marked };
+        for Query { placement, since, server_since, marked } in
+            queries.iter().filter(|_| self.facts.traits.chosen_name.is_none())
+        {
+            let search =
+                Search { placement: placement.clone(), since: *since, server_since: *server_since, marked: *marked };
             let find = self.controller.connector.find(&session.client, self.subject(""), &search);
             let marked = match self.unless_stopping(self.call(Stage::Observe, find)).await?? {
                 Findings::Complete(marked) => marked,
@@ -104,21 +107,23 @@ impl Pass<'_> {
     }
 
     pub(super) async fn discard(&mut self, name: &str) -> Acted {
-        self.remove(name).await?;
-        self.facts.note_discarded(name);
-        let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
-        self.notices.push(Notice::normal("DeletedExternalResource", message));
+        let answer = self.remove(name).await?;
+        self.facts.note_discarded(name, answer);
+        if answer != Deleted::NotFound {
+            let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
+            self.notices.push(Notice::normal("DeletedExternalResource", message));
+        }
         Ok(())
     }
 
     pub(super) async fn delete(&mut self, name: &str) -> Acted {
-        self.remove(name).await?;
-        self.facts.forget_sighting();
+        let answer = self.remove(name).await?;
+        self.facts.note_deleted(name, answer, Utc::now());
         self.notices.push(Notice::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
         Ok(())
     }
 
-    pub(super) async fn remove(&mut self, name: &str) -> Acted {
+    pub(super) async fn remove(&mut self, name: &str) -> Acted<Deleted> {
         let session = self.session()?;
         self.committed = true;
         self.call(Stage::Delete, self.controller.connector.delete(&session.client, self.subject(name))).await

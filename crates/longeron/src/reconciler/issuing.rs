@@ -6,6 +6,7 @@ use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
     plan::{Edit, Facts, Notice, Reissue, Stage, backoff},
+    wire::Aim,
 };
 use longeron_kube::cluster::ApiError;
 
@@ -58,29 +59,31 @@ impl Recorded {
 impl Pass<'_> {
     pub(super) async fn create(&mut self, attempt: Time) -> Acted {
         let (session, placement) = (self.session()?, self.facts.traits.placement.clone());
+        let server_time = self.controller.connector.server_time(&session.client).map(|time| time.trunc_subsecs(0));
+        let aim = Aim { placement, server_time };
         let before = self.facts.object.asked_name().map(str::to_owned);
         // A Secret that reads as absent may be in a namespace that is absent too, unless that is the object's own.
         if self.secret.is_none() && self.object.meta.namespace.is_none() {
             self.rehearse(&self.facts.issued("", ConnectionDetails::new(), None, Utc::now())).await?;
         }
         self.committed = true;
-        self.edit(&self.facts.announce(attempt)).await?;
+        self.edit(&self.facts.announce(attempt, &aim)).await?;
 
         let name = if self.facts.traits.chosen_name.is_some() { self.name() } else { String::new() };
         let marker = Marker::new(&self.object.meta.uid, attempt);
         let create = self.controller.connector.create(&session.client, self.subject(&name), &marker);
         match self.call(Stage::Create, create).await {
-            Ok(created) => self.record_creation(created, attempt, before.as_deref(), &placement).await,
+            Ok(created) => self.record_creation(created, attempt, before.as_deref(), &aim).await,
             Err(Fault::Problem(problem)) if problem.class != ErrorClass::Unknown => {
                 let still_open = |facts: &Facts| facts.object.open_attempt() == Some(attempt);
                 self.insist(|facts| still_open(facts).then(|| facts.rejection(Utc::now()))).await?.go_on()?;
                 Err(Fault::Problem(problem))
             }
-            Err(fault) => self.leave_to_search(attempt, &placement).await.and(Err(fault)),
+            Err(fault) => self.leave_to_search(attempt, &aim).await.and(Err(fault)),
         }
     }
 
-    async fn record_creation(&mut self, created: Outcome, attempt: Time, before: Option<&str>, place: &str) -> Acted {
+    async fn record_creation(&mut self, created: Outcome, attempt: Time, before: Option<&str>, aim: &Aim) -> Acted {
         let name = &created.name;
         self.notices.push(Notice::normal("CreatedExternalResource", format!("Created {name}")));
         let write = self.facts.issued(name, created.details, created.token_expires_at, Utc::now());
@@ -99,7 +102,7 @@ impl Pass<'_> {
             }
             Recorded::Eventually if self.facts.object.asked_name() != Some(name) => {
                 self.facts.record = self.facts.object.status.external.clone();
-                return self.leave_to_search(attempt, place).await.and(Err(Fault::Race));
+                return self.leave_to_search(attempt, aim).await.and(Err(Fault::Race));
             }
             Recorded::Gone | Recorded::Eventually => return Err(Fault::Race),
         }
@@ -112,11 +115,26 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Stores the record through conflicts and outages. It holds the server's confirmation of a deletion, which cannot
+    /// be had again.
+    pub(super) async fn insist_on_record(&mut self) -> Acted {
+        let mut persistence = Persistence::new(self.controller.shared.options.retry);
+        while let Err(error) = self.try_save_record().await {
+            persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;
+            let is_same = self.reread().await
+                && self.facts.object.status.external.name.as_ref().is_none_or(|stored| self.facts.has_verified(stored));
+            if !is_same {
+                return Err(Fault::Race);
+            }
+        }
+        Ok(())
+    }
+
     /// Puts the attempt on the list of those to search for, in status, since its annotations may already be gone.
-    async fn leave_to_search(&mut self, attempt: Time, placement: &str) -> Acted {
+    async fn leave_to_search(&mut self, attempt: Time, aim: &Aim) -> Acted {
         let mut persistence = Persistence::new(self.controller.shared.options.retry);
         loop {
-            self.facts.record = self.facts.with_unsettled(attempt, Some(placement), Utc::now());
+            self.facts.record = self.facts.with_unsettled(attempt, Some(aim), Utc::now());
             let Err(error) = self.try_save_record().await else { return Ok(()) };
             persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;
             if !self.reread().await {

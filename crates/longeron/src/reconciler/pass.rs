@@ -96,11 +96,12 @@ impl<'a> Pass<'a> {
         // Asked first: what is read from the caches after they have filled is whole.
         let (is_early, options) = (controller.waiting.is_open(), &controller.shared.options);
         let (managed, traits) = object::interpret(controller, &object);
-        let waits = Waits { grace: options.creation_grace, window: options.search_window };
+        let grace = if controller.connector.reads_may_lag() { options.creation_grace } else { Duration::ZERO };
+        let waits = Waits { grace, window: options.search_window };
         let mut pass = Self {
             controller,
             turn,
-            facts: Facts::new(managed, traits, options.management_policies, waits),
+            facts: Facts::new(managed, traits, options.management_policies, waits, Utc::now()),
             object,
             secret: None,
             session: None,
@@ -202,6 +203,7 @@ impl<'a> Pass<'a> {
             Step::Observe(name) => self.observe(name).await?,
             Step::Search(queries) => self.search(queries).await?,
             Step::Remember(record) => self.facts.record = record.clone(),
+            Step::Save if self.facts.record.deleted().is_some() => self.insist_on_record().await?,
             Step::Save => self.save_record().await?,
             Step::Edit(edit) => self.edit(edit).await?,
             Step::Adopt { name, proof } => self.adopt(name, *proof).await?,

@@ -7,7 +7,7 @@ use std::{collections::HashMap, ops::RangeInclusive, panic::AssertUnwindSafe, pi
 
 use chrono::Utc;
 use futures::{FutureExt, StreamExt, stream};
-use longeron_core::plan::{self, Present, Rehearsal, Sighting, Verdict};
+use longeron_core::plan::{self, Present, Rehearsal, Verdict};
 use longeron_kube::{
     cluster::Key,
     queue::{Answer, Poll, STALL, Turn},
@@ -105,7 +105,7 @@ impl Controller {
 impl Pass<'_> {
     fn judge(mut self, name: &str, mut present: Present) -> Answer {
         self.find_rival(name, &mut present);
-        self.facts.note_sighting(name, Sighting::Present(Box::new(present)));
+        self.facts.note_sighting(name, Some(present));
         if plan::rehearse(&mut self.facts, Utc::now()) != Rehearsal::Idle {
             return Answer::Changed;
         }

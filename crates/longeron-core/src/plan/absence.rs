@@ -1,0 +1,60 @@
+//! Decides when an external resource that the server does not show counts as gone.
+
+use std::ops::ControlFlow::Continue;
+
+use super::{ErrorClass, Facts, Phase, Sighting, Stage, after, refuse, wait};
+use crate::{Time, wire::keys};
+
+impl Facts {
+    /// Until when reads may fail to show a write made at `written_at`. `None` if this pass began after that.
+    pub(super) fn lags_until(&self, written_at: Time) -> Option<Time> {
+        let until = after(written_at, self.waits.grace);
+        // The second bound keeps a time far in the future from stalling the object.
+        (self.began < until && written_at < after(self.began, self.waits.window)).then_some(until)
+    }
+
+    /// What it means that the server says there is no `name`.
+    pub(super) fn weigh_absence(&self, name: &str) -> Sighting {
+        match self.creation_lag(name) {
+            Some(until) if self.delete_accepted.as_deref() != Some(name) => Sighting::Lagging(until),
+            _ => Sighting::Absent,
+        }
+    }
+
+    /// What it means that the server says `name` is either gone or hidden.
+    pub(super) fn weigh_hidden(&self, name: &str, why: String) -> Sighting {
+        if self.object.meta.annotation(keys::CONFIRM_GONE).map(str::trim) == Some(name) {
+            return self.weigh_absence(name);
+        }
+        self.creation_lag(name).map_or(Sighting::Hidden(why), Sighting::Lagging)
+    }
+
+    /// Until when a read may miss `name` because it is new. That holds even if an earlier read saw it, since the next
+    /// may come from another replica.
+    fn creation_lag(&self, name: &str) -> Option<Time> {
+        let created_at = match self.has_verified(name) {
+            true => self.record.created_at,
+            false => self.object.meta.time(keys::CREATE_SUCCEEDED),
+        };
+        self.lags_until(created_at?)
+    }
+}
+
+/// Stops the pass unless the external resource is known to exist or known to be gone.
+pub(super) fn require_evidence(facts: &Facts) -> Phase {
+    let Some(name) = facts.name() else { return Continue(()) };
+    match facts.sightings.get(name) {
+        Some(Sighting::Lagging(_)) => wait(format!("waiting for {name} to become visible")),
+        Some(Sighting::Hidden(why)) if facts.has_verified(name) || facts.has_created(name) => {
+            let effect = if facts.object.meta.is_deleting() { "finish this deletion" } else { "have another made" };
+            let message = format!(
+                "cannot tell whether {name} still exists: {why}. If it does, restore the credential's access. If it is \
+                 gone, set the annotation {} to {name} to {effect}",
+                keys::CONFIRM_GONE
+            );
+            refuse(Stage::Observe, ErrorClass::Rejected, message)
+        }
+        Some(Sighting::Hidden(why)) => refuse(Stage::Observe, ErrorClass::Rejected, why),
+        _ => Continue(()),
+    }
+}
