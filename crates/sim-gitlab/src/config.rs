@@ -3,12 +3,16 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-/// How to serve. The default is plain HTTP on a free loopback port, with no delay.
+use crate::Profile;
+
+/// How to serve. The default is GitLab 18.3, over plain HTTP on a free loopback port, with no delay.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The address to bind. Port 0 picks a free one.
     pub listen: SocketAddr,
-    /// Where GitLab is installed, such as `/gitlab`. Empty for the root.
+    /// Which GitLab to be.
+    pub profile: Profile,
+    /// Where GitLab is installed, such as `/git`. If empty, the profile decides between `/gitlab` and the root.
     pub sub_path: String,
     /// How long each API request waits before it is handled.
     pub latency: Duration,
@@ -18,7 +22,19 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), sub_path: String::new(), latency: Duration::ZERO, tls: None }
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            profile: Profile::default(),
+            sub_path: String::new(),
+            latency: Duration::ZERO,
+            tls: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn effective_sub_path(&self) -> &str {
+        if self.sub_path.is_empty() && self.profile.sub_path { "/gitlab" } else { &self.sub_path }
     }
 }
 

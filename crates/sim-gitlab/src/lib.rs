@@ -19,9 +19,34 @@
 //! A new simulator holds the administrator `root` ([`ADMIN_TOKEN`]), the group `acme` ([`GROUP_ID`]) and the project
 //! `acme/app` ([`PROJECT_ID`]). Every group and project is private.
 //!
-//! It serves the runner and job endpoints and the lookups around them under `/api/v4`, and queries for runners and
-//! pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it takes the reading that is harder on
-//! the client.
+//! It serves the runner and job endpoints, the lookups around them and the creation and deletion of projects under
+//! `/api/v4`, and queries for runners and pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it
+//! takes the reading that is harder on the client.
+//!
+//! # Profiles
+//!
+//! A [`Profile`], given as [`Config::profile`] or `--profile`, says which GitLab to be. The default is 18.3.
+//!
+//! | | `17.1` | `18.3` | `newest` |
+//! |---|---|---|---|
+//! | A missing runner | `404 Not found` | `404 Not found` | `404 Runner Not Found` |
+//! | REST `created_at`, `created_by`, `job_execution_status` | no | yes | yes |
+//! | `token_expires_at` in REST details, and as a parameter of create | no | no | yes |
+//! | The maintenance note is shown to | any reader | any reader | those who may update |
+//! | GraphQL status after a verify | `NEVER_CONTACTED` | `OFFLINE` | `NEVER_CONTACTED` |
+//! | GraphQL `compatibleRunnerId` | no | yes | yes |
+//! | Complexity of `CiRunner.projects` | one point more | | |
+//! | `DELETE /projects/:id` | deletes | marks for deletion | marks for deletion |
+//!
+//! `src/profile/behaviour.rs` has every difference, with the file of GitLab's source that it comes from. These words
+//! combine with a version and with each other:
+//!
+//! - **`replicas`**: about half of users' requests see runners, managers and jobs as they were 60 seconds ago. So does
+//!   the lookup inside a write: deleting a new runner can answer 404 and leave it, resetting a deleted one can answer
+//!   201, and an update skips the fields that the stale copy already has. See [`Sim::set_replica_reads`].
+//! - **`fine-grained`**: [`ADMIN_TOKEN`] and the tokens from [`Sim::add_token`] get the same `404 Not Found` for a
+//!   runner, project or group that is missing or hidden, and for a runner whose owner was deleted.
+//! - **`sub-path`**: GitLab is under `/gitlab`, where the scope `manage_runner` opens nothing.
 //!
 //! # Control API
 //!
@@ -48,10 +73,12 @@
 
 mod config;
 mod control;
+mod duration;
 mod fault;
 mod graphql;
 mod log;
 mod pipeline;
+mod profile;
 mod rest;
 mod server;
 mod sim;
@@ -61,10 +88,12 @@ mod wire;
 mod world;
 
 pub use config::{Config, Tls};
+pub use duration::parse_duration;
 pub use fault::{Fault, FaultId};
 pub use log::LoggedRequest;
+pub use profile::{Profile, Version};
 pub use sim::Sim;
-pub use world::{AccessLevel, Job, JobState, Manager, Owner, Role, Runner, RunnerType, Scope};
+pub use world::{AccessLevel, Job, JobState, Manager, Owner, ReplicaReads, Role, Runner, RunnerType, Scope};
 
 /// The ID of the administrator, `root`.
 pub const ADMIN_ID: u64 = 1;

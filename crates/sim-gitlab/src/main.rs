@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Parser;
-use sim_gitlab::{ADMIN_TOKEN, Config, Sim, Tls};
+use sim_gitlab::{ADMIN_TOKEN, Config, Profile, Sim, Tls, parse_duration};
 
 /// A strict simulator of GitLab's runner API. The first line of output is its URL.
 #[derive(Parser)]
@@ -15,14 +15,18 @@ struct Args {
     /// Address to bind; port 0 picks a free one. The control API has no authentication.
     #[arg(long, default_value = "127.0.0.1:8929")]
     listen: SocketAddr,
+    /// Which GitLab to be: 17.1, 18.3 or newest, and any of replicas (or replicas=3s), fine-grained and sub-path,
+    /// with commas between them.
+    #[arg(long, default_value_t)]
+    profile: Profile,
     /// Serve under this path, such as /gitlab.
     #[arg(long)]
     sub_path: Option<String>,
     /// Wait this long before handling each request, such as 50ms.
-    #[arg(long, default_value = "0", value_parser = duration)]
+    #[arg(long, default_value = "0", value_parser = parse_duration)]
     latency: Duration,
     /// Let runner tokens expire after this long, such as 30s or 2h.
-    #[arg(long, value_parser = duration)]
+    #[arg(long, value_parser = parse_duration)]
     token_lifetime: Option<Duration>,
     /// Have projects with IDs 1 to N: acme/app, then acme/app-2 and so on.
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -56,6 +60,7 @@ impl Args {
         };
         Ok(Config {
             listen: self.listen,
+            profile: self.profile.clone(),
             sub_path: self.sub_path.clone().unwrap_or_default(),
             latency: self.latency,
             tls,
@@ -65,19 +70,4 @@ impl Args {
 
 fn read(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).with_context(|| format!("read {}", path.display()))
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let number: f64 = number.parse().context("expected a number and a unit, such as 50ms")?;
-    let seconds = match unit {
-        "" if number == 0.0 => 0.0,
-        "ms" => number / 1000.0,
-        "s" => number,
-        "m" => number * 60.0,
-        "h" => number * 3600.0,
-        "d" => number * 86_400.0,
-        _ => bail!("the unit must be ms, s, m, h or d"),
-    };
-    Ok(Duration::try_from_secs_f64(seconds)?)
 }

@@ -25,16 +25,21 @@ pub(crate) async fn serve(
     shared: Arc<Shared>,
     raw: http::Request<Incoming>,
 ) -> io::Result<http::Response<Full<Bytes>>> {
+    let reply = answer(&shared, raw).await?;
+    Ok(reply.into_response(shared.lock().world.now()))
+}
+
+async fn answer(shared: &Arc<Shared>, raw: http::Request<Incoming>) -> io::Result<Reply> {
     let request = match Request::read(raw, &shared.site).await {
         Ok(request) => request,
-        Err(refusal) => return Ok(refusal.into_response()),
+        Err(refusal) => return Ok(refusal),
     };
     if let Some(command) = request.path.strip_prefix("/-/sim/") {
-        return Ok(control::handle(&mut shared.lock(), command, &request).into_response());
+        return Ok(control::handle(&mut shared.lock(), command, &request));
     }
     // Hyper cancels this future when the client leaves, but a real backend would carry on.
-    match tokio::spawn(process(shared, request)).await? {
-        Outcome::Reply(reply) => Ok(reply.into_response()),
+    match tokio::spawn(process(shared.clone(), request)).await? {
+        Outcome::Reply(reply) => Ok(reply),
         Outcome::Drop => Err(io::ErrorKind::ConnectionAborted.into()),
         Outcome::Hang => std::future::pending().await,
     }
@@ -90,7 +95,7 @@ async fn wait(duration: Duration) {
 fn commit(shared: &Shared, request: &Request) -> Reply {
     let State { world, throttle, .. } = &mut *shared.lock();
     match throttle {
-        Some(throttle) => throttle.guard(sender(world, request), || dispatch(world, request)),
+        Some(throttle) => throttle.guard(sender(world, request), world.now(), || dispatch(world, request)),
         None => dispatch(world, request),
     }
 }
@@ -99,7 +104,7 @@ fn dispatch(world: &mut World, request: &Request) -> Reply {
     match request.path.strip_prefix("/api/v4/") {
         _ if !request.under_sub_path => Reply::no_such_page(),
         Some(path) => rest::handle(world, path, request),
-        None if request.path == "/api/graphql" => graphql::handle(world, request),
+        None if request.path == "/api/graphql" => world.load_balanced(|world| graphql::handle(world, request)),
         None => Reply::no_such_page(),
     }
 }

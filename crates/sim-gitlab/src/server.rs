@@ -27,10 +27,12 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) async fn start(config: Config) -> Result<Self> {
+        config.profile.check()?;
         let tls = config.tls.as_ref().map(acceptor).transpose()?;
         let listener = TcpListener::bind(config.listen).await.with_context(|| format!("bind {}", config.listen))?;
         let address = reachable(listener.local_addr().context("read the bound address")?);
-        let shared = Arc::new(Shared::new(Site::new(tls.is_some(), address, &config.sub_path), config.latency));
+        let site = Site::new(tls.is_some(), address, config.effective_sub_path());
+        let shared = Arc::new(Shared::new(site, config.profile, config.latency));
         let accepting = tokio::spawn(accept(listener, tls, shared.clone())).abort_handle();
         Ok(Self { shared, accepting })
     }

@@ -3,15 +3,18 @@
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
+use chrono::{NaiveDate, TimeDelta};
+
 use crate::server::Server;
 use crate::state::State;
 use crate::throttle::Throttle;
 use crate::world::TokenKind;
-use crate::{Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Role, Runner, Scope};
+use crate::{Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Role, Runner, Scope};
 
 /// A running simulator. Clones share it, and it stops when the last one is dropped.
 ///
 /// Its methods work behind the API's back: they skip permissions and validation, and log no request.
+/// They read the primary database, and their changes reach a replica as late as any other.
 #[derive(Clone)]
 pub struct Sim {
     server: Arc<Server>,
@@ -24,12 +27,12 @@ impl std::fmt::Debug for Sim {
 }
 
 impl Sim {
-    /// Starts on a free loopback port, in the current Tokio runtime.
+    /// Starts as GitLab 18.3 on a free loopback port, in the current Tokio runtime.
     pub async fn start() -> anyhow::Result<Self> {
         Self::start_with(Config::default()).await
     }
 
-    /// Starts as configured. Fails if the address is taken or the TLS identity is unusable.
+    /// Starts as configured. Fails if the address is taken, or the profile or the TLS identity is unusable.
     pub async fn start_with(config: Config) -> anyhow::Result<Self> {
         Ok(Self { server: Arc::new(Server::start(config).await?) })
     }
@@ -37,6 +40,11 @@ impl Sim {
     /// The base URL, with the sub-path and without a final slash.
     pub fn url(&self) -> String {
         self.server.shared.site.url()
+    }
+
+    /// Which GitLab this is. Its `sub_path` is also set if [`Config::sub_path`] was.
+    pub fn profile(&self) -> Profile {
+        self.server.shared.profile.clone()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -61,9 +69,17 @@ impl Sim {
         self.state().world.namespaces.move_project(id, path.as_ref());
     }
 
-    /// Deletes a project, and with it the runners that no other project uses.
+    /// Deletes a project at once. A runner that another project uses passes to that project.
+    ///
+    /// Every other runner of the project stays, with no owner. Its token still works, but it gets no jobs. Only an
+    /// administrator with a classic token can read or delete it, and nobody can update it or reset its token.
     pub fn delete_project(&self, id: u64) {
-        self.state().world.delete_project(id);
+        self.state().world.delete_namespace(Owner::Project(id));
+    }
+
+    /// Deletes a group and all that it contains. The runners fare as in [`delete_project`](Self::delete_project).
+    pub fn delete_group(&self, id: u64) {
+        self.state().world.delete_namespace(Owner::Group(id));
     }
 
     /// Adds a user who belongs to nothing yet.
@@ -81,21 +97,35 @@ impl Sim {
         self.state().world.accounts.set_role(user, from, None);
     }
 
-    /// Issues a classic personal access token, good as `Private-Token` and as `Authorization: Bearer`.
+    /// Issues a personal access token, good as `Private-Token` and as `Authorization: Bearer`.
+    ///
+    /// It is fine-grained if the profile says so, and otherwise classic.
     pub fn add_token(&self, user: u64, scopes: &[Scope]) -> String {
-        self.state().world.accounts.issue(user, TokenKind::Classic, scopes)
+        let kind = self.state().world.settings.personal_tokens;
+        self.issue(user, kind, scopes)
     }
 
     /// Issues an OAuth token, good only as `Authorization: Bearer`.
     pub fn add_oauth_token(&self, user: u64, scopes: &[Scope]) -> String {
-        self.state().world.accounts.issue(user, TokenKind::OAuth, scopes)
+        self.issue(user, TokenKind::OAuth, scopes)
     }
 
     /// Issues a fine-grained token, to which a hidden runner and a missing one are the same bare 404.
     ///
-    /// The scopes stand in for its permissions.
+    /// The scopes stand in for its permissions. Of the versions of GitLab, only the newest has such tokens.
     pub fn add_fine_grained_token(&self, user: u64, scopes: &[Scope]) -> String {
-        self.state().world.accounts.issue(user, TokenKind::FineGrained, scopes)
+        self.issue(user, TokenKind::FineGrained, scopes)
+    }
+
+    fn issue(&self, user: u64, kind: TokenKind, scopes: &[Scope]) -> String {
+        let world = &mut self.state().world;
+        let now = world.now();
+        world.accounts.issue(user, kind, scopes, now)
+    }
+
+    /// Makes a user's token stop working as this date begins in UTC, by the server's clock. By default it never does.
+    pub fn set_credential_expiry(&self, token: &str, date: Option<NaiveDate>) {
+        self.state().world.accounts.set_expiry(token, date);
     }
 
     /// Revokes a user's token.
@@ -135,7 +165,7 @@ impl Sim {
 
     /// Deletes a runner, and says whether it existed.
     pub fn delete_runner(&self, id: u64) -> bool {
-        self.state().world.runners.remove(id).is_some()
+        self.state().world.runners.remove(id)
     }
 
     /// Replaces a runner's token and returns the new one.
@@ -145,13 +175,14 @@ impl Sim {
     /// If there is no such runner.
     #[track_caller]
     pub fn reset_token(&self, id: u64) -> String {
-        let token = self.state().world.reset_token(id).map(|runner| runner.token.clone());
+        let token = self.state().world.reset_token(id).map(|runner| runner.token);
         token.expect("the runner whose token is reset should exist")
     }
 
     /// The runner that this token would authenticate now. Unlike the verify endpoint, it changes nothing.
     pub fn accepts(&self, token: &str) -> Option<u64> {
-        self.state().world.runners.authenticate(token).map(|runner| runner.id)
+        let world = &self.state().world;
+        world.runners.authenticate(token, world.now()).map(|runner| runner.id)
     }
 }
 
@@ -164,12 +195,12 @@ impl Sim {
 
     /// Cancels a job, which its agent learns at its next update.
     pub fn cancel_job(&self, id: u64) {
-        self.state().world.job_mut(id).into_iter().for_each(|job| job.state = JobState::Canceled);
+        self.state().world.set_job_state(id, JobState::Canceled);
     }
 
     /// Every job, oldest first.
     pub fn jobs(&self) -> Vec<Job> {
-        self.state().world.jobs.clone()
+        self.state().world.jobs.read().clone()
     }
 }
 
@@ -180,9 +211,27 @@ impl Sim {
         self.state().world.settings.token_lifetime = lifetime;
     }
 
-    /// Shows `token_expires_at` in REST details, as GitLab does from about 19.5. Off by default, as on most servers.
+    /// Overrides whether REST details have `token_expires_at`, which only the newest version shows.
     pub fn set_expiry_in_details(&self, shown: bool) {
-        self.state().world.settings.expiry_in_details = shown;
+        self.state().world.behaviour.expiry_in_details = shown;
+    }
+
+    /// When off, REST details have no `maintenance_note` key at all, as before GitLab 17. On by default.
+    pub fn set_notes_shown(&self, shown: bool) {
+        self.state().world.behaviour.note_in_details = shown;
+    }
+
+    /// Decides which of the next requests read stale data. It has no effect on a profile without replicas.
+    pub fn set_replica_reads(&self, reads: ReplicaReads) {
+        self.state().world.load_balancer.reads = reads;
+    }
+
+    /// Puts the server's clock this far ahead of the machine's, or behind it if negative.
+    ///
+    /// That clock gives the `Date` header and every time stored from now on, and decides what has expired. The request
+    /// log keeps the machine's time.
+    pub fn set_clock_offset(&self, offset: TimeDelta) {
+        self.state().world.settings.clock_offset = offset;
     }
 
     /// When off, the GraphQL endpoint answers 404. On by default.
@@ -190,9 +239,9 @@ impl Sim {
         self.state().world.settings.graphql = enabled;
     }
 
-    /// When off, GraphQL refuses `compatibleRunnerId`, as GitLab does before 18.1. On by default.
+    /// Overrides whether GraphQL takes `compatibleRunnerId`, which GitLab does from 18.1.
     pub fn set_job_matching(&self, enabled: bool) {
-        self.state().world.settings.job_matching = enabled;
+        self.state().world.behaviour.job_matching = enabled;
     }
 
     /// When on, the API shows every runner as having made contact at the moment of the read.

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use crate::Profile;
 use crate::fault::Faults;
 use crate::log::Log;
 use crate::throttle::Throttle;
@@ -11,6 +12,7 @@ use crate::world::World;
 
 pub(crate) struct Shared {
     pub(crate) site: Site,
+    pub(crate) profile: Profile,
     state: Mutex<State>,
 }
 
@@ -24,10 +26,11 @@ pub(crate) struct State {
 }
 
 impl Shared {
-    pub(crate) fn new(site: Site, latency: Duration) -> Self {
-        let world = World::seeded(site.url());
+    pub(crate) fn new(site: Site, profile: Profile, latency: Duration) -> Self {
+        let profile = Profile { sub_path: site.has_sub_path(), ..profile };
+        let world = World::seeded(site.url(), &profile);
         let state = State { world, faults: Faults::default(), log: Log::default(), throttle: None, latency };
-        Self { site, state: Mutex::new(state) }
+        Self { site, profile, state: Mutex::new(state) }
     }
 
     /// Ignores poisoning, so that one failed assertion does not hide behind a cascade of others.

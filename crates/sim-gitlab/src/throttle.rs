@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::wire::Reply;
+use crate::wire::{Reply, http_date};
 use crate::world::after;
 
 pub(crate) struct Throttle {
@@ -28,10 +28,9 @@ impl Throttle {
     }
 
     /// Counts a request, and handles it if the user has any allowance left.
-    pub(crate) fn guard(&mut self, user: Option<u64>, handle: impl FnOnce() -> Reply) -> Reply {
+    pub(crate) fn guard(&mut self, user: Option<u64>, now: DateTime<Utc>, handle: impl FnOnce() -> Reply) -> Reply {
         let window = self.count(user);
         let left = self.period.saturating_sub(window.opened.elapsed());
-        let now = Utc::now();
         // Rounded up, so that a client that waits as told finds the window open.
         let reset = after(now, left.saturating_add(Duration::from_millis(999))).unwrap_or(now + TimeDelta::days(1));
         let reply = if window.observed <= self.limit {
@@ -39,7 +38,7 @@ impl Throttle {
         } else {
             Reply::text(429, "Retry later\n")
                 .header("retry-after", left.as_secs_f64().ceil().max(1.0))
-                .header("ratelimit-resettime", reset.format("%a, %d %b %Y %H:%M:%S GMT"))
+                .header("ratelimit-resettime", http_date(reset))
         };
         reply
             .header("ratelimit-name", user.map_or("throttle_unauthenticated_api", |_| "throttle_authenticated_api"))

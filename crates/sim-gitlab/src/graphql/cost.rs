@@ -1,8 +1,9 @@
-//! Query complexity.
+//! Query complexity, as `app/graphql/types/base_field.rb` and `app/graphql/resolvers/base_resolver.rb` compute it.
 
 use super::connection::MAX_PAGE;
 use super::plan::Field;
 use super::schema::Type;
+use crate::profile::Behaviour;
 use crate::world::Viewer;
 
 pub(super) fn limit(viewer: Viewer<'_>) -> usize {
@@ -13,16 +14,19 @@ pub(super) fn limit(viewer: Viewer<'_>) -> usize {
     }
 }
 
-pub(super) fn of(fields: &[Field]) -> usize {
-    fields.iter().map(of_field).sum()
+pub(super) fn of(fields: &[Field], behaviour: &Behaviour) -> usize {
+    fields.iter().map(|field| of_field(field, behaviour)).sum()
 }
 
-fn of_field(field: &Field) -> usize {
-    let plain = 1 + of(&field.children);
+fn of_field(field: &Field, behaviour: &Behaviour) -> usize {
+    let plain = 1 + of(&field.children, behaviour);
     if !matches!(field.returns, Some(Type::Connection(_))) {
         return plain;
     }
-    let surcharge = |argument, points| if field.arguments.contains_key(argument) { points } else { 0 };
+    let has_default_sort =
+        behaviour.projects_sorted_by_default && field.parent == Type::Runner && field.name == "projects";
+    let sort = if has_default_sort || field.arguments.contains_key("sort") { 1 } else { 0 };
+    let search = if field.arguments.contains_key("search") { 5 } else { 0 };
     let page = [field.size("first"), field.size("last")].into_iter().flatten().fold(MAX_PAGE, usize::min);
-    (plain + surcharge("sort", 1) + surcharge("search", 5)) * (100 + page) / 100
+    (plain + sort + search) * (100 + page) / 100
 }

@@ -30,7 +30,7 @@ pub(super) struct Executor<'a> {
 
 impl<'a> Executor<'a> {
     pub(super) fn run(viewer: Viewer<'a>, fields: &[Field]) -> Value {
-        let mut executor = Self { viewer, score: cost::of(fields), errors: Vec::new() };
+        let mut executor = Self { viewer, score: cost::of(fields, &viewer.world.behaviour), errors: Vec::new() };
         let data = object(fields, |field| executor.resolve(Node::Query, field));
         if executor.errors.is_empty() {
             json!({"data": data})
@@ -60,13 +60,13 @@ impl<'a> Executor<'a> {
     }
 
     fn query(&mut self, field: &Field) -> Value {
-        let Viewer { world, user } = self.viewer;
+        let Viewer { world, user, .. } = self.viewer;
         let node = match field.name.as_str() {
             "runners" => return self.runners(None, field),
             "jobs" => return self.jobs(field),
             "runner" => {
                 let id = field.text("id").and_then(|id| parse_global_id("Ci::Runner", id));
-                id.and_then(|id| world.runners.get(id)).filter(|runner| self.viewer.can_read(runner)).map(Node::Runner)
+                id.and_then(|id| world.runners.get(id)).filter(|runner| self.viewer.can_query(runner)).map(Node::Runner)
             }
             "project" => field.text("fullPath").and_then(|path| self.visible(world.namespaces.project_at(path)?.key)),
             "group" => field.text("fullPath").and_then(|path| self.visible(world.namespaces.group_at(path)?.key)),
@@ -100,7 +100,7 @@ impl<'a> Executor<'a> {
     /// What the user may not see is an empty list, and no error.
     fn jobs(&mut self, field: &Field) -> Value {
         let (viewer, world, runner) = (self.viewer, self.viewer.world, field.text("compatibleRunnerId"));
-        if !field.arguments.contains_key("statuses") || (runner.is_some() && !world.settings.job_matching) {
+        if !field.arguments.contains_key("statuses") {
             self.errors.push(json!({"message": "Field 'jobs' doesn't accept these arguments"}));
             return Value::Null;
         }
@@ -118,7 +118,8 @@ impl<'a> Executor<'a> {
         match field.name.as_str() {
             "runners" => self.runners(Some(namespace.key), field),
             "id" => global_id(&field.parent.name(), namespace.key.id()),
-            "name" | "path" => namespace.name().into(),
+            "name" => namespace.name.as_str().into(),
+            "path" => namespace.path().into(),
             "fullPath" => namespace.full_path.as_str().into(),
             "fullName" | "nameWithNamespace" => namespace.full_name().into(),
             "webUrl" => namespace.web_url(&self.viewer.world.url).into(),

@@ -62,13 +62,15 @@ fn authenticate<'a>(world: &'a World, request: &Request) -> Option<Viewer<'a>> {
         return Some(world.seen_by(None));
     }
     let token = world.accounts.token(request.bearer_token()?)?;
-    (!token.revoked && token.has_any(&[Scope::Api, Scope::ReadApi])).then(|| world.seen_by(token.user))
+    let is_live = !token.revoked && !token.has_expired(world.now());
+    (is_live && token.has_any(&[Scope::Api, Scope::ReadApi])).then(|| world.seen_by(token))
 }
 
 /// The queries of one request share one allowance of complexity.
 fn run(viewer: Viewer<'_>, queries: &[Query]) -> Vec<Value> {
-    let plans: Vec<_> = queries.iter().map(plan::plan).collect();
-    let total = plans.iter().flatten().map(|fields| cost::of(fields)).sum::<usize>();
+    let behaviour = &viewer.world.behaviour;
+    let plans: Vec<_> = queries.iter().map(|query| plan::plan(query, behaviour)).collect();
+    let total = plans.iter().flatten().map(|fields| cost::of(fields, behaviour)).sum::<usize>();
     let limit = cost::limit(viewer);
     let result = |plan: Checked<Vec<plan::Field>>| match plan {
         Err(message) => failure(message),

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::input::Variables;
 use super::schema::Type;
 use super::{Checked, Query};
+use crate::profile::Behaviour;
 
 const MAX_DEPTH: usize = 20;
 /// Fragments can make a short query expand without end. No query within GitLab's limits comes near these two.
@@ -39,7 +40,7 @@ impl Field {
     }
 }
 
-pub(super) fn plan(query: &Query) -> Checked<Vec<Field>> {
+pub(super) fn plan(query: &Query, behaviour: &Behaviour) -> Checked<Vec<Field>> {
     let document = ast::parse_query::<&str>(&query.query).map_err(|error| error.to_string())?;
     let (mut operations, mut fragments) = (Vec::new(), BTreeMap::new());
     for definition in &document.definitions {
@@ -56,7 +57,7 @@ pub(super) fn plan(query: &Query) -> Checked<Vec<Field>> {
         Operation::Mutation(_) | Operation::Subscription(_) => return Err("Only queries are simulated".into()),
     };
     let unused = fragments.keys().copied().collect();
-    let mut planner = Planner { variables, fragments, unused, visited: 0 };
+    let mut planner = Planner { behaviour, variables, fragments, unused, visited: 0 };
     let fields = planner.select(Type::Query, selections, 0)?;
     planner.variables.check_all_used()?;
     match (planner.unused.first(), depth(&fields)) {
@@ -85,6 +86,7 @@ fn depth(fields: &[Field]) -> usize {
 }
 
 struct Planner<'d, 'q> {
+    behaviour: &'d Behaviour,
     variables: Variables,
     fragments: BTreeMap<&'q str, &'d ast::FragmentDefinition<'q, &'q str>>,
     unused: BTreeSet<&'q str>,
@@ -116,8 +118,9 @@ impl<'q> Planner<'_, 'q> {
 
     fn field(&mut self, parent: Type, field: &ast::Field<'q, &'q str>, nesting: usize) -> Checked<Field> {
         let name = field.name;
-        let definition =
-            parent.field(name).ok_or_else(|| format!("Field '{name}' doesn't exist on type '{}'", parent.name()))?;
+        let definition = parent
+            .field(name, self.behaviour)
+            .ok_or_else(|| format!("Field '{name}' doesn't exist on type '{}'", parent.name()))?;
         let arguments = self.variables.arguments(name, &definition.arguments, &field.arguments)?;
         let children = match (definition.returns, field.selection_set.items.is_empty()) {
             (None, true) => Vec::new(),

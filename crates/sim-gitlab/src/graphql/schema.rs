@@ -1,5 +1,7 @@
 //! Which fields and arguments exist. Anything else is refused, even if GitLab has it.
 
+use crate::profile::Behaviour;
+
 /// An argument's name, and its type as a query would spell it.
 pub(super) type Argument = (&'static str, &'static str);
 
@@ -30,7 +32,8 @@ pub(super) struct Definition {
 const PAGING: &[Argument] = &[("first", "Int"), ("last", "Int"), ("after", "String"), ("before", "String")];
 const FULL_PATH: &[Argument] = &[("fullPath", "ID!")];
 const MEMBERSHIP: &[Argument] = &[("membership", "CiRunnerMembershipFilter")];
-const JOB_FILTERS: &[Argument] = &[("statuses", "[CiJobStatus!]"), ("compatibleRunnerId", "CiRunnerID")];
+const JOB_FILTERS: &[Argument] = &[("statuses", "[CiJobStatus!]")];
+const JOB_MATCHING: &[Argument] = &[("compatibleRunnerId", "CiRunnerID")];
 const RUNNER_FILTERS: &[Argument] = &[
     ("type", "CiRunnerType"),
     ("status", "CiRunnerStatus"),
@@ -62,7 +65,7 @@ impl Type {
         }
     }
 
-    pub(super) fn field(self, name: &str) -> Option<Definition> {
+    pub(super) fn field(self, name: &str, behaviour: &Behaviour) -> Option<Definition> {
         if name == "__typename" || self.scalars().split_whitespace().any(|scalar| scalar == name) {
             return Some(Definition { returns: None, arguments: Vec::new() });
         }
@@ -74,6 +77,9 @@ impl Type {
             (Self::Query, "queryComplexity") => (Self::Complexity, &[]),
             (Self::Query | Self::Project, "runners") => (Self::Connection(&Self::Runner), &[PAGING, RUNNER_FILTERS]),
             (Self::Group, "runners") => (Self::Connection(&Self::Runner), &[PAGING, RUNNER_FILTERS, MEMBERSHIP]),
+            (Self::Query, "jobs") if behaviour.job_matching => {
+                (Self::Connection(&Self::Job), &[PAGING, JOB_FILTERS, JOB_MATCHING])
+            }
             (Self::Query, "jobs") => (Self::Connection(&Self::Job), &[PAGING, JOB_FILTERS]),
             (Self::Runner, "userPermissions") => (Self::Permissions, &[]),
             (Self::Runner, "createdBy") => (Self::User, &[]),

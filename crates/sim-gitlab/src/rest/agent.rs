@@ -1,16 +1,24 @@
-//! Endpoints for the holder of a runner's token. All but the removal of a manager count as contact.
+//! Endpoints for the holder of a runner's token.
 
 use super::{Handled, entities, forbidden, runners};
 use crate::wire::{Params, Reply, Request};
 use crate::world::World;
 
+/// Why an agent uses its token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Verify,
+    Reset,
+    Poll,
+}
+
 pub(super) fn verify(world: &mut World, request: &Request) -> Handled {
-    let (id, _) = make_contact(world, request)?;
+    let (id, _) = make_contact(world, request, Purpose::Verify)?;
     Ok(Reply::json(200, &entities::registration(world.runners.get(id).ok_or_else(forbidden)?)))
 }
 
 pub(super) fn reset(world: &mut World, request: &Request) -> Handled {
-    let (id, _) = make_contact(world, request)?;
+    let (id, _) = make_contact(world, request, Purpose::Reset)?;
     runners::reset_token(world, id)
 }
 
@@ -22,9 +30,13 @@ pub(super) fn unregister_manager(world: &mut World, request: &Request) -> Handle
 }
 
 /// The runner's ID, and the agent's system ID.
-pub(super) fn make_contact(world: &mut World, request: &Request) -> Result<(u64, String), Reply> {
+pub(super) fn make_contact(world: &mut World, request: &Request, purpose: Purpose) -> Result<(u64, String), Reply> {
     let (id, system_id) = authenticate(world, request, &["token"])?;
-    world.runners.record_contact(id, &system_id);
+    let now = world.now();
+    world.runners.ensure_manager(id, &system_id, now);
+    if purpose != Purpose::Verify || world.behaviour.verify_is_contact {
+        world.runners.record_contact(id, &system_id, purpose == Purpose::Poll, now);
+    }
     Ok((id, system_id))
 }
 
@@ -34,5 +46,6 @@ fn authenticate(world: &World, request: &Request, required: &[&str]) -> Result<(
     let token = params.string("token").flatten().unwrap_or_default();
     let system_id = params.string("system_id").flatten().filter(|id| !id.is_empty());
     params.check()?;
-    Ok((world.runners.authenticate(&token).ok_or_else(forbidden)?.id, system_id.unwrap_or_else(|| "<legacy>".into())))
+    let runner = world.runners.authenticate(&token, world.now()).ok_or_else(forbidden)?;
+    Ok((runner.id, system_id.unwrap_or_else(|| "<legacy>".into())))
 }

@@ -1,21 +1,23 @@
 //! `POST /user/runners`.
 
 use super::changes::Changes;
-use super::{Call, Handled, entities};
+use super::{Call, Handled, entities, missing_or_hidden};
 use crate::wire::{Params, Reply};
 use crate::world::validation::{self, Violation};
 use crate::world::{Owner, Runner, RunnerType, Viewer, World};
 
 pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
+    world.use_primary();
     let owner = read_owner(&mut call.params);
     let changes = Changes::for_create(&mut call.params);
-    let expiry = call.params.time("token_expires_at").flatten();
-    let deadline = call.params.time("token_rotation_deadline").flatten();
+    let mut date =
+        |name| if world.behaviour.create_takes_token_dates { call.params.time(name).flatten() } else { None };
+    let (expiry, deadline) = (date("token_expires_at"), date("token_rotation_deadline"));
     call.params.check()?;
-    authorise(world.seen_by(call.token.user), owner)?;
+    authorise(world.seen_by(&call.token), owner)?;
 
     let mut runner = world.draft_runner(owner, call.token.user);
-    if let Some(reason) = validation::bad_token_dates(expiry, deadline, runner.token_expires_at) {
+    if let Some(reason) = validation::bad_token_dates(expiry, deadline, runner.token_expires_at, world.now()) {
         return Err(bad_request(reason));
     }
     runner.token_expires_at = expiry.or(runner.token_expires_at);
@@ -45,6 +47,7 @@ fn read_owner(params: &mut Params) -> Option<Owner> {
 
 fn authorise(viewer: Viewer<'_>, owner: Option<Owner>) -> Result<(), Reply> {
     match owner.filter(|owner| viewer.world.namespaces.get(*owner).is_none()) {
+        _ if !viewer.token_reaches(owner) => Err(missing_or_hidden()),
         Some(Owner::Group(_)) => Err(bad_request("Missing/invalid group")),
         Some(Owner::Project(_)) => Err(bad_request("Missing/invalid project")),
         None if viewer.can_manage(owner) => Ok(()),

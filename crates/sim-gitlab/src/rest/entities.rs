@@ -3,7 +3,7 @@
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use crate::world::{Manager, Namespace, Owner, Runner, Status, User, Viewer, World};
+use crate::world::{Manager, Namespace, Owner, Runner, Status, Token, TokenKind, User, Viewer, World};
 
 fn time(time: impl Into<Option<DateTime<Utc>>>) -> Value {
     time.into().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)).into()
@@ -41,11 +41,15 @@ pub(super) fn summary(Viewer { world, .. }: Viewer<'_>, runner: &Runner) -> Valu
         "name": null,
         "online": presence.online(),
         "status": status,
-        "job_execution_status": "idle",
-        "created_at": time(runner.created_at),
     });
-    if let Some(creator) = world.accounts.user(runner.created_by) {
-        summary["created_by"] = user(world, creator);
+    if world.behaviour.execution_status_in_rest {
+        summary["job_execution_status"] = execution_status(world.is_busy(runner.id, None));
+    }
+    if world.behaviour.creation_in_rest {
+        summary["created_at"] = time(runner.created_at);
+        if let Some(creator) = world.accounts.user(runner.created_by) {
+            summary["created_by"] = user(world, creator);
+        }
     }
     summary
 }
@@ -63,13 +67,15 @@ pub(super) fn details(viewer: Viewer<'_>, runner: &Runner, include_projects: boo
         "maximum_timeout": runner.maximum_timeout,
         "access_level": runner.access_level,
         "contacted_at": time(world.presence(runner).contacted_at),
-        "maintenance_note": viewer.maintenance_note(runner),
         "groups": groups.iter().map(|each| group(world, each)).collect::<Value>(),
     });
     if include_projects {
         details["projects"] = projects.iter().map(|each| project(world, each)).collect();
     }
-    if world.settings.expiry_in_details && viewer.can_read_expiry(runner) {
+    if world.behaviour.note_in_details {
+        details["maintenance_note"] = viewer.maintenance_note(runner).into();
+    }
+    if world.behaviour.expiry_in_details && viewer.can_read_expiry(runner) {
         details["token_expires_at"] = time(runner.token_expires_at);
     }
     merge(merge(summary(viewer, runner), details), unreported_agent())
@@ -80,17 +86,41 @@ fn unreported_agent() -> Value {
     json!({"version": null, "revision": null, "platform": null, "architecture": null})
 }
 
-pub(super) fn manager(manager: &Manager, is_busy: bool) -> Value {
-    let known = json!({
+fn execution_status(is_busy: bool) -> Value {
+    if is_busy { "active" } else { "idle" }.into()
+}
+
+pub(super) fn manager(world: &World, runner: &Runner, manager: &Manager) -> Value {
+    let presence = world.manager_presence(runner, manager);
+    let mut known = json!({
         "id": manager.id,
         "system_id": manager.system_id,
         "created_at": time(manager.created_at),
-        "contacted_at": time(manager.contacted_at),
+        "contacted_at": time(presence.contacted_at),
         "ip_address": null,
-        "status": manager.presence().status().name(),
-        "job_execution_status": if is_busy { "active" } else { "idle" },
+        "status": presence.status().name(),
     });
+    if world.behaviour.execution_status_in_rest {
+        known["job_execution_status"] = execution_status(world.is_busy(runner.id, Some(&manager.system_id)));
+    }
     merge(known, unreported_agent())
+}
+
+pub(super) fn access_token(token: &Token) -> Value {
+    let scopes = match token.kind {
+        TokenKind::FineGrained => vec!["granular"],
+        TokenKind::Classic | TokenKind::OAuth => token.scopes.iter().map(|scope| scope.name()).collect(),
+    };
+    json!({
+        "id": token.id,
+        "name": "simulated",
+        "user_id": token.user,
+        "scopes": scopes,
+        "active": true,
+        "revoked": false,
+        "created_at": time(token.created_at),
+        "expires_at": token.expires_at,
+    })
 }
 
 pub(super) fn user(world: &World, user: &User) -> Value {
@@ -110,22 +140,23 @@ pub(super) fn project(world: &World, project: &Namespace) -> Value {
     json!({
         "id": project.key.id(),
         "description": null,
-        "name": project.name(),
+        "name": project.name,
         "name_with_namespace": project.full_name(),
-        "path": project.name(),
+        "path": project.path(),
         "path_with_namespace": project.full_path,
         "web_url": project.web_url(&world.url),
+        "marked_for_deletion_on": project.marked_for_deletion_on,
         "namespace": parent.map(|parent| merge(located_group(world, parent), json!({"kind": "group"}))),
     })
 }
 
 fn group(world: &World, group: &Namespace) -> Value {
-    json!({"id": group.key.id(), "name": group.name(), "web_url": group.web_url(&world.url)})
+    json!({"id": group.key.id(), "name": group.name, "web_url": group.web_url(&world.url)})
 }
 
 fn located_group(world: &World, namespace: &Namespace) -> Value {
     let parent_id = namespace.parent.map(Owner::id);
-    let location = json!({"path": namespace.name(), "full_path": namespace.full_path, "parent_id": parent_id});
+    let location = json!({"path": namespace.path(), "full_path": namespace.full_path, "parent_id": parent_id});
     merge(group(world, namespace), location)
 }
 

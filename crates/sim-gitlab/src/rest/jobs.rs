@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Call, Handled, agent, entities, forbidden, lookup, paging::Paging};
 use crate::wire::{Params, Reply, Request};
-use crate::world::{Job, JobState, Owner, World, now};
+use crate::world::{Job, JobState, Owner, World};
 
 const STATES: [(&str, JobState); 5] = [
     ("pending", JobState::Pending),
@@ -15,8 +15,7 @@ const STATES: [(&str, JobState); 5] = [
 ];
 
 pub(super) fn request(world: &mut World, request: &Request) -> Handled {
-    let (runner, system_id) = agent::make_contact(world, request)?;
-    world.runners.edit(runner, |runner| runner.polled = true);
+    let (runner, system_id) = agent::make_contact(world, request, agent::Purpose::Poll)?;
     let Some(job) = world.take_job(runner, &system_id) else { return Ok(Reply::no_content()) };
     let (script, commit) = (format!("sleep {}", job.duration.as_secs_f64()), "0".repeat(40));
     let body = json!({
@@ -33,7 +32,7 @@ pub(super) fn request(world: &mut World, request: &Request) -> Handled {
 
 /// The log is taken and not kept.
 pub(super) fn append_log(world: &mut World, id: &str, request: &Request) -> Handled {
-    let job = id.parse().ok().and_then(|id| world.job_mut(id));
+    let job = id.parse().ok().and_then(|id| world.job(id));
     job.filter(|job| Some(job.token.as_str()) == request.header("job-token")).ok_or_else(forbidden)?;
     Ok(Reply::json(202, &json!(202)).header("job-status", "running"))
 }
@@ -44,10 +43,10 @@ pub(super) fn update(world: &mut World, id: &str, request: &Request) -> Handled 
     params.require("token");
     let (token, state) = (params.string("token").flatten(), params.choice("state", &STATES[1..4]).flatten());
     params.check()?;
-    let job = id.parse().ok().and_then(|id| world.job_mut(id));
+    let job = id.parse().ok().and_then(|id| world.job(id));
     let job =
         job.filter(|job| Some(&job.token) == token.as_ref() && job.state == JobState::Running).ok_or_else(forbidden)?;
-    job.state = state.unwrap_or(job.state);
+    world.set_job_state(job.id, state.unwrap_or(job.state));
     Ok(Reply::json(200, &json!(200)))
 }
 
@@ -58,15 +57,16 @@ pub(super) fn of_project(world: &mut World, call: &mut Call<'_>) -> Handled {
         call.params.complain("scope does not have a valid value");
     }
     call.params.check()?;
-    let viewer = world.seen_by(call.token.user);
+    let viewer = world.seen_by(&call.token);
     let project = lookup::find_project(viewer, call)?.key;
     if !viewer.can_read_jobs(project) {
         return Err(forbidden());
     }
     let is_in_scope = |job: &Job| scope.as_ref().is_none_or(|words| words.iter().any(|word| json!(job.state) == *word));
-    let jobs: Vec<_> = world.jobs.iter().rev().filter(|job| job.project == project.id() && is_in_scope(job)).collect();
+    let jobs: Vec<_> =
+        world.jobs.read().iter().rev().filter(|job| job.project == project.id() && is_in_scope(job)).collect();
     Ok(paging.reply(call.request, &jobs, |job| {
-        let waited = (job.started_at.unwrap_or_else(now) - job.queued_at).as_seconds_f64();
+        let waited = (job.started_at.unwrap_or_else(|| world.now()) - job.queued_at).as_seconds_f64();
         json!({"id": job.id, "status": job.state, "tag_list": job.tags, "queued_duration": waited})
     }))
 }
@@ -74,7 +74,7 @@ pub(super) fn of_project(world: &mut World, call: &mut Call<'_>) -> Handled {
 pub(super) fn projects_of_group(world: &mut World, call: &mut Call<'_>) -> Handled {
     let (paging, deep) = (Paging::read(&mut call.params), call.params.boolean("include_subgroups").flatten());
     call.params.check()?;
-    let viewer = world.seen_by(call.token.user);
+    let viewer = world.seen_by(&call.token);
     let group = lookup::find_group(viewer, call)?.key;
     let projects = world.namespaces.all().filter(|it| matches!(it.key, Owner::Project(_)) && viewer.can_see(it.key));
     let within = projects

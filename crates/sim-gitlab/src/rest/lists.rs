@@ -44,7 +44,7 @@ fn list<'a>(
     let conditions = conditions(&mut call.params, takes_scope);
     let paging = Paging::read(&mut call.params);
     call.params.check()?;
-    let viewer = world.seen_by(call.token.user);
+    let viewer = world.seen_by(&call.token);
     let mut runners = candidates(viewer, call)?;
     runners.retain(|runner| conditions.iter().all(|condition| condition.holds(world, runner)));
     Ok(paging.reply(call.request, &runners, |runner| entities::summary(viewer, runner)))

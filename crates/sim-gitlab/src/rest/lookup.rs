@@ -1,20 +1,21 @@
 //! Projects, groups, the current user and the version.
 
+use http::Method;
 use serde_json::json;
 
-use super::{Call, Handled, entities, forbidden};
+use super::{Call, Handled, entities, forbidden, missing_or_hidden};
 use crate::wire::{Reply, Request};
 use crate::world::{Namespace, Owner, Viewer, World};
 
 pub(super) fn project(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let project = find_project(world.seen_by(call.token.user), call)?;
+    let project = find_project(world.seen_by(&call.token), call)?;
     Ok(Reply::json(200, &entities::project(world, project)))
 }
 
 pub(super) fn group(world: &mut World, call: &mut Call<'_>) -> Handled {
     let with_projects = call.params.boolean("with_projects").flatten().unwrap_or(true);
     call.params.check()?;
-    let viewer = world.seen_by(call.token.user);
+    let viewer = world.seen_by(&call.token);
     Ok(Reply::json(200, &entities::group_details(viewer, find_group(viewer, call)?, with_projects)))
 }
 
@@ -30,7 +31,7 @@ pub(super) fn user(world: &mut World, call: &mut Call<'_>) -> Handled {
 
 pub(super) fn version(world: &mut World, _: &mut Call<'_>) -> Handled {
     let body = json!({
-        "version": if world.settings.expiry_in_details { "19.5.0-ee" } else { "19.3.0-ee" },
+        "version": world.behaviour.release,
         "revision": "simulated",
         "kas": {"enabled": false, "externalUrl": null, "version": null},
         "enterprise": true,
@@ -45,15 +46,20 @@ pub(super) fn find_project<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'
     let project = id.map_or_else(|| namespaces.project_ever_at(&name), |id| namespaces.get(Owner::Project(id)));
     match project.filter(|project| viewer.can_see(project.key)) {
         Some(project) if id.is_some() || project.full_path.eq_ignore_ascii_case(&name) => Ok(project),
+        Some(_) if call.request.method != Method::GET => Err(Reply::message(405, "Method Not Allowed")),
         Some(project) => Err(moved(call.request, call.id, project.key.id())),
-        None => Err(Reply::message(404, "Project Not Found")),
+        None => Err(not_found(viewer, "Project")),
     }
 }
 
 pub(super) fn find_group<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a Namespace, Reply> {
     let (namespaces, name) = (&viewer.world.namespaces, decode(call.id));
     let group = name.parse().map_or_else(|_| namespaces.group_at(&name), |id| namespaces.get(Owner::Group(id)));
-    group.filter(|group| viewer.can_see(group.key)).ok_or_else(|| Reply::message(404, "Group Not Found"))
+    group.filter(|group| viewer.can_see(group.key)).ok_or_else(|| not_found(viewer, "Group"))
+}
+
+fn not_found(viewer: Viewer<'_>, noun: &str) -> Reply {
+    if viewer.is_fine_grained { missing_or_hidden() } else { Reply::message(404, format!("{noun} Not Found")) }
 }
 
 fn moved(request: &Request, old_name: &str, id: u64) -> Reply {

@@ -11,11 +11,13 @@ mod jobs;
 mod lists;
 mod lookup;
 mod paging;
+mod projects;
 mod runners;
 
 use crate::Scope::{CreateRunner, ManageRunner, ReadUser};
 use crate::wire::{Params, Reply, Request};
-use crate::world::{Scope, Token, World};
+use crate::world::{Token, World};
+use auth::Access::{self, Also, AnyScope, ApiOnly};
 
 /// A refusal is a reply too; the split only lets handlers use `?`.
 type Handled = Result<Reply, Reply>;
@@ -45,34 +47,37 @@ pub(crate) fn handle(world: &mut World, path: &str, request: &Request) -> Reply 
 }
 
 fn handle_for_user(world: &mut World, segments: &[&str], request: &Request) -> Handled {
-    let Some((handler, narrow_scope)) = route(request.method.as_str(), segments) else {
+    let Some((handler, access)) = route(request.method.as_str(), segments) else {
         let known = ["GET", "POST"].iter().any(|method| route(method, segments).is_some());
         return Err(if known { Reply::error(405, "405 Not Allowed") } else { Reply::error(404, "404 Not Found") });
     };
-    let token = auth::authenticate(world, request, narrow_scope)?;
+    let token = auth::authenticate(world, request, access)?;
     let id = segments.get(1).copied().unwrap_or_default();
-    handler(world, &mut Call { request, token, params: Params::of(request)?, id })
+    let mut call = Call { request, token, params: Params::of(request)?, id };
+    world.load_balanced(|world| handler(world, &mut call))
 }
 
-/// The handler, and the scope that opens it besides `api` and, for a GET, `read_api`.
-fn route(method: &str, segments: &[&str]) -> Option<(Handler, Option<Scope>)> {
+fn route(method: &str, segments: &[&str]) -> Option<(Handler, Access)> {
     Some(match (method, segments) {
-        ("POST", ["user", "runners"]) => (create::create, Some(CreateRunner)),
-        ("GET", ["runners"]) => (lists::own, None),
-        ("GET", ["runners", "all"]) => (lists::all, None),
-        ("GET", ["runners", _]) => (runners::show, Some(ManageRunner)),
-        ("PUT", ["runners", _]) => (runners::update, Some(ManageRunner)),
-        ("DELETE", ["runners", _]) => (runners::delete, Some(ManageRunner)),
-        ("POST", ["runners", _, "reset_authentication_token"]) => (runners::reset, Some(ManageRunner)),
-        ("GET", ["runners", _, "managers"]) => (runners::managers, Some(ManageRunner)),
-        ("GET", ["projects", _]) => (lookup::project, None),
-        ("GET", ["projects", _, "runners"]) => (lists::of_project, None),
-        ("GET", ["projects", _, "jobs"]) => (jobs::of_project, None),
-        ("GET", ["groups", _, "projects"]) => (jobs::projects_of_group, None),
-        ("GET", ["groups", _]) => (lookup::group, None),
-        ("GET", ["groups", _, "runners"]) => (lists::of_group, None),
-        ("GET", ["user"]) => (lookup::user, Some(ReadUser)),
-        ("GET", ["version" | "metadata"]) => (lookup::version, Some(ReadUser)),
+        ("POST", ["user", "runners"]) => (create::create, Also(CreateRunner)),
+        ("GET", ["runners"]) => (lists::own, ApiOnly),
+        ("GET", ["runners", "all"]) => (lists::all, ApiOnly),
+        ("GET", ["runners", _]) => (runners::show, Also(ManageRunner)),
+        ("PUT", ["runners", _]) => (runners::update, Also(ManageRunner)),
+        ("DELETE", ["runners", _]) => (runners::delete, Also(ManageRunner)),
+        ("POST", ["runners", _, "reset_authentication_token"]) => (runners::reset, Also(ManageRunner)),
+        ("GET", ["runners", _, "managers"]) => (runners::managers, Also(ManageRunner)),
+        ("POST", ["projects"]) => (projects::create, ApiOnly),
+        ("DELETE", ["projects", _]) => (projects::delete, ApiOnly),
+        ("GET", ["projects", _]) => (lookup::project, ApiOnly),
+        ("GET", ["projects", _, "runners"]) => (lists::of_project, ApiOnly),
+        ("GET", ["projects", _, "jobs"]) => (jobs::of_project, ApiOnly),
+        ("GET", ["groups", _, "projects"]) => (jobs::projects_of_group, ApiOnly),
+        ("GET", ["groups", _]) => (lookup::group, ApiOnly),
+        ("GET", ["groups", _, "runners"]) => (lists::of_group, ApiOnly),
+        ("GET", ["personal_access_tokens", "self"]) => (auth::describe, AnyScope),
+        ("GET", ["user"]) => (lookup::user, Also(ReadUser)),
+        ("GET", ["version" | "metadata"]) => (lookup::version, Also(ReadUser)),
         _ => return None,
     })
 }
@@ -80,4 +85,14 @@ fn route(method: &str, segments: &[&str]) -> Option<(Handler, Option<Scope>)> {
 /// A 403 that gives no reason.
 fn forbidden() -> Reply {
     Reply::message(403, "Forbidden")
+}
+
+/// What a fine-grained token is told of any runner, project or group that is missing or hidden.
+fn missing_or_hidden() -> Reply {
+    Reply::message(404, "Not Found")
+}
+
+/// What becomes of an exception that GitLab does not handle.
+fn internal_error() -> Reply {
+    Reply::message(500, "Internal Server Error")
 }

@@ -1,4 +1,6 @@
 //! Endpoints under `/runners/:id`.
+//!
+//! Each looks the runner up on whichever database the request reads, and then writes to the primary.
 
 use std::collections::BTreeMap;
 
@@ -6,39 +8,44 @@ use chrono::DateTime;
 use serde_json::json;
 
 use super::changes::Changes;
-use super::{Call, Handled, entities};
+use super::{Call, Handled, entities, internal_error, missing_or_hidden};
 use crate::wire::Reply;
 use crate::world::validation::{self, Violation};
-use crate::world::{Runner, TokenKind, Viewer, World, now};
+use crate::world::{Runner, Viewer, World};
 
 pub(super) fn show(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let include_projects = call.params.boolean("include_projects").flatten().unwrap_or(true);
-    let viewer = world.seen_by(call.token.user);
+    let include_projects =
+        !world.behaviour.projects_are_optional || call.params.boolean("include_projects").flatten().unwrap_or(true);
+    let viewer = world.seen_by(&call.token);
     let runner = find(viewer, call, Viewer::can_read)?;
     Ok(Reply::json(200, &entities::details(viewer, runner, include_projects)))
 }
 
 pub(super) fn managers(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let runner = find(world.seen_by(call.token.user), call, Viewer::can_read)?;
-    let shown = runner.managers.iter().map(|it| entities::manager(it, world.is_busy(runner.id, Some(&it.system_id))));
-    Ok(Reply::json(200, &shown.collect()))
+    let runner = find(world.seen_by(&call.token), call, Viewer::can_read)?;
+    Ok(Reply::json(200, &runner.managers.iter().map(|manager| entities::manager(world, runner, manager)).collect()))
 }
 
 pub(super) fn update(world: &mut World, call: &mut Call<'_>) -> Handled {
     let changes = Changes::for_update(&mut call.params);
     let echo_tags = changes.sets_tags();
-    let viewer = world.seen_by(call.token.user);
-    let former = find(viewer, call, Viewer::can_update)?;
+    let viewer = world.seen_by(&call.token);
+    let former = find(viewer, call, Viewer::can_update)?.clone();
 
-    let mut runner = Runner { updated_at: now(), ..former.clone() };
+    let mut runner = Runner { updated_at: world.now(), ..former.clone() };
     changes.apply(&mut runner);
-    refuse(validation::violations(&runner, &former.tags))?;
+    let mut violations = validation::violations(&runner, &former.tags);
+    // The assignments are read inside the transaction, so a runner that only a replica still has is unassigned.
+    if world.is_ownerless(&runner) || world.runners.on_primary(runner.id).is_none() {
+        violations.extend(validation::unassigned(&runner));
+    }
+    refuse(violations)?;
 
-    let mut details = entities::details(viewer, &runner, false);
+    let mut details = entities::details(viewer, &runner, !world.behaviour.projects_are_optional);
     if echo_tags {
         details["tag_list"] = json!(runner.tags);
     }
-    world.runners.put(runner);
+    world.runners.edit(runner.id, |stored| stored.save_changes(&former, &runner));
     Ok(Reply::json(200, &details))
 }
 
@@ -51,8 +58,9 @@ fn refuse(violations: Vec<Violation>) -> Result<(), Reply> {
     if by_field.is_empty() { Ok(()) } else { Err(Reply::json(400, &json!({"message": by_field}))) }
 }
 
+/// Succeeds also for a runner that only a replica still has.
 pub(super) fn delete(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let viewer = world.seen_by(call.token.user);
+    let viewer = world.seen_by(&call.token);
     let runner = find(viewer, call, Viewer::can_update)?;
     if !runner.shared_with.is_empty() && !viewer.is_admin() {
         return Err(Reply::message(403, "Forbidden - Runner associated with more than one project"));
@@ -67,20 +75,26 @@ pub(super) fn delete(world: &mut World, call: &mut Call<'_>) -> Handled {
 }
 
 pub(super) fn reset(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let id = find(world.seen_by(call.token.user), call, Viewer::can_update)?.id;
+    let id = find(world.seen_by(&call.token), call, Viewer::can_update)?.id;
     reset_token(world, id)
 }
 
 /// What both reset endpoints do once the caller is authorised. Expiry is no obstacle here.
+///
+/// For a runner that only a replica still has, the reply holds a token that is stored nowhere.
 pub(super) fn reset_token(world: &mut World, id: u64) -> Handled {
-    let runner = world.runners.get(id).ok_or_else(not_found)?;
-    if runner.token_rotation_deadline.is_some_and(|deadline| deadline < now()) {
+    let runner = world.runners.get(id).ok_or_else(|| not_found(world))?;
+    if runner.token_rotation_deadline.is_some_and(|deadline| deadline < world.now()) {
         return Err(Reply::error(403, "Token rotation deadline has passed"));
     }
-    if let Some(violation) = validation::violations(runner, &runner.tags).first() {
-        return Err(Reply::error(422, format!("Validation failed: {}", violation.sentence())));
+    let unassigned = validation::unassigned(runner).filter(|_| world.is_ownerless(runner));
+    match validation::violations(runner, &runner.tags).first().copied().or(unassigned) {
+        None => Ok(Reply::json(201, &entities::token(&world.reset_token(id).ok_or_else(|| not_found(world))?))),
+        Some(violation) if world.behaviour.explains_failed_reset => {
+            Err(Reply::error(422, format!("Validation failed: {}", violation.sentence())))
+        }
+        Some(_) => Err(internal_error()),
     }
-    Ok(Reply::json(201, &entities::token(world.reset_token(id).ok_or_else(not_found)?)))
 }
 
 /// Checks the parameters read so far, that the runner exists, and that the caller is `allowed`.
@@ -95,14 +109,13 @@ fn find<'a>(
     }
     call.params.check()?;
     let runner = id.and_then(|id| viewer.world.runners.get(id.try_into().ok()?));
-    let visible = |runner: &Runner| runner.assignments().any(|owner| owner.is_none_or(|owner| viewer.can_see(owner)));
-    if call.token.kind == TokenKind::FineGrained && !runner.is_some_and(visible) {
-        return Err(Reply::message(404, "Not Found"));
+    if viewer.is_fine_grained && !runner.is_some_and(|runner| viewer.token_reaches(runner.owner)) {
+        return Err(missing_or_hidden());
     }
-    let runner = runner.ok_or_else(not_found)?;
+    let runner = runner.ok_or_else(|| not_found(viewer.world))?;
     if allowed(viewer, runner) { Ok(runner) } else { Err(Reply::message(403, "Forbidden - No access granted")) }
 }
 
-fn not_found() -> Reply {
-    Reply::message(404, "Runner Not Found")
+fn not_found(world: &World) -> Reply {
+    Reply::message(404, world.behaviour.missing_runner)
 }

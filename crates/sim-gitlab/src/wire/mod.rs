@@ -6,5 +6,5 @@ mod reply;
 mod request;
 
 pub(crate) use params::{Params, Sent};
-pub(crate) use reply::Reply;
+pub(crate) use reply::{Reply, http_date};
 pub(crate) use request::{Request, Site};

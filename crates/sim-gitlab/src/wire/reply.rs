@@ -1,6 +1,7 @@
 //! A reply, and the shapes that GitLab's errors take.
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use http::StatusCode;
 use http_body_util::Full;
 use serde_json::{Value, json};
@@ -62,7 +63,11 @@ impl Reply {
         self
     }
 
-    pub(crate) fn into_response(self) -> http::Response<Full<Bytes>> {
+    /// The `Date` header is `now`, unless the reply has its own.
+    pub(crate) fn into_response(mut self, now: DateTime<Utc>) -> http::Response<Full<Bytes>> {
+        if !self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("date")) {
+            self = self.header("date", http_date(now));
+        }
         let head = http::Response::builder().status(self.status);
         let head = self.headers.into_iter().fold(head, |head, (name, value)| head.header(name, value));
         head.body(self.body.into()).unwrap_or_else(|error| {
@@ -71,4 +76,9 @@ impl Reply {
             response
         })
     }
+}
+
+/// A time as headers spell it.
+pub(crate) fn http_date(time: DateTime<Utc>) -> String {
+    time.format("%a, %d %b %Y %H:%M:%S GMT").to_string()
 }

@@ -28,6 +28,10 @@ impl Site {
         self.url_at(self.address)
     }
 
+    pub(crate) fn has_sub_path(&self) -> bool {
+        !self.sub_path.is_empty()
+    }
+
     fn url_at(&self, host: impl std::fmt::Display) -> String {
         format!("{}://{host}{}", self.scheme, self.sub_path)
     }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use chrono::{DateTime, NaiveDate, Utc};
+
 use super::{Owner, token};
 
 /// A member's role, from least to most.
@@ -62,13 +64,21 @@ pub(crate) enum TokenKind {
 
 #[derive(Clone)]
 pub(crate) struct Token {
+    pub(crate) id: u64,
     pub(crate) user: u64,
     pub(crate) kind: TokenKind,
     pub(crate) revoked: bool,
-    scopes: Vec<Scope>,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) created_at: DateTime<Utc>,
+    pub(crate) expires_at: Option<NaiveDate>,
 }
 
 impl Token {
+    /// A token stops working as its date begins, in UTC (`app/models/concerns/expirable.rb`).
+    pub(crate) fn has_expired(&self, now: DateTime<Utc>) -> bool {
+        self.expires_at.is_some_and(|date| date <= now.date_naive())
+    }
+
     pub(crate) fn has_any(&self, scopes: &[Scope]) -> bool {
         scopes.iter().any(|scope| self.scopes.contains(scope))
     }
@@ -99,19 +109,27 @@ impl Accounts {
         };
     }
 
-    pub(crate) fn issue(&mut self, user: u64, kind: TokenKind, scopes: &[Scope]) -> String {
+    pub(crate) fn issue(&mut self, user: u64, kind: TokenKind, scopes: &[Scope], now: DateTime<Utc>) -> String {
         let secret = token::for_user(kind);
-        self.register(&secret, user, kind, scopes);
+        self.register(&secret, user, kind, scopes, now);
         secret
     }
 
-    pub(super) fn register(&mut self, secret: &str, user: u64, kind: TokenKind, scopes: &[Scope]) {
-        self.tokens.insert(secret.into(), Token { user, kind, revoked: false, scopes: scopes.to_vec() });
+    pub(super) fn register(&mut self, secret: &str, user: u64, kind: TokenKind, scopes: &[Scope], now: DateTime<Utc>) {
+        let (id, scopes) = (self.tokens.len() as u64 + 1, scopes.to_vec());
+        let token = Token { id, user, kind, revoked: false, scopes, created_at: now, expires_at: None };
+        self.tokens.insert(secret.into(), token);
     }
 
     pub(crate) fn revoke(&mut self, secret: &str) {
         if let Some(token) = self.tokens.get_mut(secret) {
             token.revoked = true;
+        }
+    }
+
+    pub(crate) fn set_expiry(&mut self, secret: &str, date: Option<NaiveDate>) {
+        if let Some(token) = self.tokens.get_mut(secret) {
+            token.expires_at = date;
         }
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::{Owner, Runner, World, now};
+use super::replica::Table;
+use super::{Owner, Runner, World};
 
 /// How far a job has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,17 +48,29 @@ pub struct Job {
     pub(crate) token: String,
 }
 
+/// In order of ID.
+impl Table for Vec<Job> {
+    type Change = Job;
+
+    fn apply(&mut self, job: Job) {
+        match self.binary_search_by_key(&job.id, |stored| stored.id) {
+            Ok(index) => self[index] = job,
+            Err(index) => self.insert(index, job),
+        }
+    }
+}
+
 impl World {
     pub(crate) fn add_job(&mut self, project: u64, tags: Vec<String>, duration: Duration) -> u64 {
-        let (id, token) = (self.jobs.len() as u64 + 1, format!("glcbt-{:032x}", fastrand::u128(..)));
+        let (id, token) = (self.jobs.primary().len() as u64 + 1, format!("glcbt-{:032x}", fastrand::u128(..)));
         let state = JobState::Pending;
-        self.jobs.push(Job {
+        self.jobs.write(Job {
             id,
             project,
             tags,
             duration,
             state,
-            queued_at: now(),
+            queued_at: self.now(),
             started_at: None,
             taken_by: None,
             token,
@@ -65,13 +78,19 @@ impl World {
         id
     }
 
-    pub(crate) fn job_mut(&mut self, id: u64) -> Option<&mut Job> {
-        self.jobs.iter_mut().find(|job| job.id == id)
+    pub(crate) fn job(&self, id: u64) -> Option<&Job> {
+        self.jobs.primary().iter().find(|job| job.id == id)
+    }
+
+    pub(crate) fn set_job_state(&mut self, id: u64, state: JobState) {
+        if let Some(job) = self.job(id).filter(|job| job.state != state) {
+            self.jobs.write(Job { state, ..job.clone() });
+        }
     }
 
     /// Oldest first.
     pub(crate) fn pending_jobs(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.iter().filter(|job| job.state == JobState::Pending)
+        self.jobs.read().iter().filter(|job| job.state == JobState::Pending)
     }
 
     /// Whether the runner could take the job if it were not paused.
@@ -84,15 +103,16 @@ impl World {
     /// Gives the agent the oldest job that its runner can take.
     pub(crate) fn take_job(&mut self, runner: u64, system_id: &str) -> Option<&Job> {
         let taker = self.runners.get(runner).filter(|runner| !runner.paused)?;
-        let id = self.pending_jobs().find(|job| self.suits(job, taker))?.id;
-        let job = self.job_mut(id)?;
-        (job.state, job.started_at, job.taken_by) = (JobState::Running, Some(now()), Some((runner, system_id.into())));
-        Some(job)
+        let job = self.pending_jobs().find(|job| self.suits(job, taker))?.clone();
+        let (id, taken_by) = (job.id, Some((runner, system_id.into())));
+        self.jobs.write(Job { state: JobState::Running, started_at: Some(self.now()), taken_by, ..job });
+        self.job(id)
     }
 
     /// Whether one of the runner's agents, or with `None` any, has a job.
     pub(crate) fn is_busy(&self, runner: u64, system_id: Option<&str>) -> bool {
-        let mut takers = self.jobs.iter().filter(|job| job.state == JobState::Running).flat_map(|job| &job.taken_by);
+        let mut takers =
+            self.jobs.read().iter().filter(|job| job.state == JobState::Running).flat_map(|job| &job.taken_by);
         takers.any(|(id, agent)| *id == runner && system_id.is_none_or(|wanted| wanted == agent))
     }
 }

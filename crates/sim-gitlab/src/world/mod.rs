@@ -5,6 +5,7 @@ mod jobs;
 mod namespaces;
 mod policy;
 mod presence;
+mod replica;
 mod runner;
 mod store;
 pub(crate) mod tags;
@@ -22,98 +23,134 @@ pub(crate) use namespaces::Namespace;
 pub use namespaces::Owner;
 pub(crate) use policy::Viewer;
 pub(crate) use presence::Status;
+pub use replica::ReplicaReads;
 pub use runner::{AccessLevel, Manager, Runner, RunnerType};
 
+use crate::profile::{Behaviour, Profile};
 use accounts::Accounts;
 use namespaces::Namespaces;
+use replica::{LoadBalancer, Replicated};
 use store::Store;
 
 pub(crate) struct World {
     pub(crate) url: String,
+    pub(crate) is_under_sub_path: bool,
+    pub(crate) behaviour: Behaviour,
     pub(crate) settings: Settings,
     pub(crate) accounts: Accounts,
     pub(crate) namespaces: Namespaces,
     pub(crate) runners: Store,
-    pub(crate) jobs: Vec<Job>,
+    pub(crate) jobs: Replicated<Vec<Job>>,
+    pub(crate) load_balancer: LoadBalancer,
 }
 
 pub(crate) struct Settings {
     pub(crate) token_lifetime: Option<Duration>,
-    pub(crate) expiry_in_details: bool,
+    /// The kind of a personal access token, unless another is asked for.
+    pub(crate) personal_tokens: TokenKind,
+    /// How far the server's clock is ahead of the machine's.
+    pub(crate) clock_offset: TimeDelta,
     pub(crate) graphql: bool,
-    pub(crate) job_matching: bool,
     pub(crate) online: bool,
     pub(crate) contact_step: Duration,
     pub(crate) runner_limit: usize,
 }
 
 impl World {
-    pub(crate) fn seeded(url: String) -> Self {
+    pub(crate) fn seeded(url: String, profile: &Profile) -> Self {
+        let personal_tokens = if profile.fine_grained { TokenKind::FineGrained } else { TokenKind::Classic };
         let (mut accounts, mut namespaces) = (Accounts::default(), Namespaces::default());
         let root = accounts.add_user("root", true);
-        accounts.register(crate::ADMIN_TOKEN, root, TokenKind::Classic, &[Scope::Api]);
+        accounts.register(crate::ADMIN_TOKEN, root, personal_tokens, &[Scope::Api], Utc::now());
         accounts.set_role(root, Owner::Group(namespaces.add_group("acme")), Some(Role::Owner));
         namespaces.add_project("acme/app");
         let settings = Settings {
             token_lifetime: None,
-            expiry_in_details: false,
+            personal_tokens,
+            clock_offset: TimeDelta::zero(),
             graphql: true,
-            job_matching: true,
             online: false,
             contact_step: Duration::ZERO,
             runner_limit: 1000,
         };
-        Self { url, settings, accounts, namespaces, runners: Store::default(), jobs: Vec::new() }
+        Self {
+            url,
+            is_under_sub_path: profile.sub_path,
+            behaviour: Behaviour::of(profile.version),
+            settings,
+            accounts,
+            namespaces,
+            runners: Store::new(profile.replica_lag),
+            jobs: Replicated::new(profile.replica_lag),
+            load_balancer: LoadBalancer::default(),
+        }
+    }
+
+    /// The server's time, at the precision that REST reports, so that what a client reads equals what is stored.
+    pub(crate) fn now(&self) -> DateTime<Utc> {
+        let machine = Utc::now();
+        machine.checked_add_signed(self.settings.clock_offset).unwrap_or(machine).trunc_subsecs(3)
     }
 
     /// A runner with default settings and a fresh token, not yet stored.
     pub(crate) fn draft_runner(&self, owner: Option<Owner>, creator: u64) -> Runner {
-        Runner { token_expires_at: self.new_token_expiry(), ..Runner::new(owner, creator) }
+        let runner = Runner::new(owner, creator, self.behaviour.token_format, self.now());
+        Runner { token_expires_at: self.new_token_expiry(), ..runner }
     }
 
     /// The old token dies at once. The new one lives as the settings now say, whatever the first one was given.
-    pub(crate) fn reset_token(&mut self, id: u64) -> Option<&Runner> {
-        let expiry = self.new_token_expiry();
-        self.runners.edit(id, |runner| {
-            runner.token = token::for_runner(runner.runner_type);
+    ///
+    /// Returns the runner that was read, with the new token, even if the primary no longer has a runner to store it in.
+    pub(crate) fn reset_token(&mut self, id: u64) -> Option<Runner> {
+        let mut read = self.runners.get(id)?.clone();
+        let token = token::for_runner(self.behaviour.token_format, read.runner_type);
+        let (expiry, now) = (self.new_token_expiry(), self.now());
+        let reset = |runner: &mut Runner| {
+            runner.token.clone_from(&token);
             runner.token_expires_at = expiry;
             runner.token_rotation_deadline = None;
             runner.resets += 1;
-            runner.updated_at = now();
-        })
+            runner.updated_at = now;
+        };
+        self.runners.edit(id, reset);
+        reset(&mut read);
+        Some(read)
     }
 
     fn new_token_expiry(&self) -> Option<DateTime<Utc>> {
-        after(now(), self.settings.token_lifetime?).map(|expiry| expiry.trunc_subsecs(3))
+        after(self.now(), self.settings.token_lifetime?).map(|expiry| expiry.trunc_subsecs(3))
     }
 
-    /// A shared runner passes to the next project that uses it.
-    pub(crate) fn delete_project(&mut self, project: u64) {
-        self.namespaces.delete_project(project);
-        let owner = Owner::Project(project);
-        let assigned: Vec<u64> = self.runners.assigned_to([Some(owner)]).iter().map(|runner| runner.id).collect();
-        for id in assigned {
-            let runner = self.runners.edit(id, |runner| {
-                runner.shared_with.retain(|other| *other != project);
-                if runner.owner == Some(owner) && !runner.shared_with.is_empty() {
+    /// Deletes a project, or a group and all that it contains.
+    ///
+    /// GitLab deletes only the assignments of their runners. A shared runner thus passes to the next project that uses
+    /// it, and any other is left without an owner (`owner` in `app/models/ci/runner.rb`).
+    pub(crate) fn delete_namespace(&mut self, key: Owner) {
+        self.use_primary();
+        let deleted = self.namespaces.delete(key);
+        let is_deleted = |project: u64| deleted.contains(&Owner::Project(project));
+        let assigned = self.runners.assigned_to(deleted.iter().copied().map(Some));
+        for id in assigned.iter().map(|runner| runner.id).collect::<Vec<_>>() {
+            self.runners.edit(id, |runner| {
+                runner.shared_with.retain(|project| !is_deleted(*project));
+                if runner.owner.is_some_and(|owner| deleted.contains(&owner)) && !runner.shared_with.is_empty() {
                     runner.owner = Some(Owner::Project(runner.shared_with.remove(0)));
                 }
             });
-            if runner.is_some_and(|runner| runner.owner == Some(owner)) {
-                self.runners.remove(id);
-            }
         }
+        let waiting: Vec<_> = self.pending_jobs().filter(|job| is_deleted(job.project)).map(|job| job.id).collect();
+        waiting.into_iter().for_each(|id| self.set_job_state(id, JobState::Canceled));
+    }
+
+    /// Whether the runner's project or group has been deleted.
+    pub(crate) fn is_ownerless(&self, runner: &Runner) -> bool {
+        runner.owner.is_some_and(|owner| self.namespaces.get(owner).is_none())
     }
 
     /// The runners that could take this owner's jobs: its own, its ancestors' and the instance's.
     pub(crate) fn runners_available_to(&self, owner: Owner) -> Vec<&Runner> {
         self.runners.assigned_to(self.namespaces.lineage(owner).map(Some).chain([None]))
     }
-}
-
-/// The time at the precision that REST reports, so that what a client reads equals what is stored.
-pub(crate) fn now() -> DateTime<Utc> {
-    Utc::now().trunc_subsecs(3)
 }
 
 /// `None` if that is beyond the calendar.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use chrono::NaiveDate;
 use serde::Serialize;
 
 /// A group or a project, by ID.
@@ -25,17 +26,25 @@ impl Owner {
 pub(crate) struct Namespace {
     pub(crate) key: Owner,
     pub(crate) full_path: String,
+    pub(crate) name: String,
     pub(crate) parent: Option<Owner>,
+    pub(crate) marked_for_deletion_on: Option<NaiveDate>,
 }
 
 impl Namespace {
-    /// The last part of the path, which serves as the name too.
-    pub(crate) fn name(&self) -> &str {
-        self.full_path.rsplit('/').next().unwrap_or_default()
+    /// The last part of the path serves as the name too.
+    fn new(key: Owner, full_path: &str, parent: Option<Owner>) -> Self {
+        let name = last_part(full_path).into();
+        Self { key, full_path: full_path.into(), name, parent, marked_for_deletion_on: None }
+    }
+
+    pub(crate) fn path(&self) -> &str {
+        last_part(&self.full_path)
     }
 
     pub(crate) fn full_name(&self) -> String {
-        self.full_path.replace('/', " / ")
+        let groups = self.full_path.strip_suffix(self.path()).unwrap_or_default();
+        groups.replace('/', " / ") + &self.name
     }
 
     pub(crate) fn web_url(&self, site: &str) -> String {
@@ -46,6 +55,10 @@ impl Namespace {
     }
 }
 
+fn last_part(full_path: &str) -> &str {
+    full_path.rsplit('/').next().unwrap_or_default()
+}
+
 #[derive(Default)]
 pub(crate) struct Namespaces {
     all: BTreeMap<Owner, Namespace>,
@@ -53,6 +66,7 @@ pub(crate) struct Namespaces {
     group_paths: HashMap<String, u64>,
     /// Former paths stay, and lead to the project that left them.
     project_paths: HashMap<String, u64>,
+    groups_created: u64,
     projects_created: u64,
 }
 
@@ -91,9 +105,10 @@ impl Namespaces {
             return group.key.id();
         }
         let parent = self.add_parent(path);
-        let id = self.group_paths.len() as u64 + 1;
+        self.groups_created += 1;
+        let id = self.groups_created;
         self.group_paths.insert(path.to_lowercase(), id);
-        self.all.insert(Owner::Group(id), Namespace { key: Owner::Group(id), full_path: path.into(), parent });
+        self.all.insert(Owner::Group(id), Namespace::new(Owner::Group(id), path, parent));
         id
     }
 
@@ -112,14 +127,33 @@ impl Namespaces {
         }
     }
 
-    pub(super) fn delete_project(&mut self, id: u64) {
-        self.all.remove(&Owner::Project(id));
+    pub(crate) fn set_name(&mut self, key: Owner, name: String) {
+        if let Some(namespace) = self.all.get_mut(&key) {
+            namespace.name = name;
+        }
+    }
+
+    /// Renames the project, which frees its path (`app/services/projects/mark_for_deletion_service.rb`).
+    pub(crate) fn mark_for_deletion(&mut self, id: u64, today: NaiveDate) {
+        let Some(project) = self.all.get_mut(&Owner::Project(id)) else { return };
+        let suffix = format!("-deletion_scheduled-{id}");
+        project.name += &suffix;
+        project.full_path += &suffix;
+        project.marked_for_deletion_on = Some(today);
+        self.project_paths.insert(project.full_path.to_lowercase(), id);
+    }
+
+    /// Deletes a group or project and all that it contains, and returns what was deleted.
+    pub(super) fn delete(&mut self, key: Owner) -> Vec<Owner> {
+        let deleted: Vec<_> = self.all.keys().copied().filter(|inner| self.contains(key, *inner)).collect();
+        self.all.retain(|key, _| !deleted.contains(key));
+        deleted
     }
 
     fn place_project(&mut self, id: u64, path: &str) {
         let parent = self.add_parent(path);
         self.project_paths.insert(path.to_lowercase(), id);
-        self.all.insert(Owner::Project(id), Namespace { key: Owner::Project(id), full_path: path.into(), parent });
+        self.all.insert(Owner::Project(id), Namespace::new(Owner::Project(id), path, parent));
     }
 
     fn add_parent(&mut self, path: &str) -> Option<Owner> {

@@ -1,17 +1,20 @@
 //! Who may do what.
 
-use super::{Owner, Role, Runner, User, World};
+use super::{Owner, Role, Runner, Token, TokenKind, User, World};
 
 /// The world as one user, or nobody, may see it.
 #[derive(Clone, Copy)]
 pub(crate) struct Viewer<'a> {
     pub(crate) world: &'a World,
     pub(crate) user: Option<&'a User>,
+    pub(crate) is_fine_grained: bool,
 }
 
 impl World {
-    pub(crate) fn seen_by(&self, user: impl Into<Option<u64>>) -> Viewer<'_> {
-        Viewer { world: self, user: user.into().and_then(|id| self.accounts.user(id)) }
+    pub(crate) fn seen_by<'t>(&self, token: impl Into<Option<&'t Token>>) -> Viewer<'_> {
+        let token = token.into();
+        let user = token.and_then(|token| self.accounts.user(token.user));
+        Viewer { world: self, user, is_fine_grained: token.is_some_and(|token| token.kind == TokenKind::FineGrained) }
     }
 }
 
@@ -40,6 +43,20 @@ impl Viewer<'_> {
         self.belongs_to(owner) || self.user.is_some_and(within)
     }
 
+    /// A fine-grained token reaches only an owner that exists and that its user can see, even an administrator's
+    /// (`app/services/authz/tokens/authorize_granular_scopes_service.rb`). `None` is the instance.
+    pub(crate) fn token_reaches(self, owner: Option<Owner>) -> bool {
+        !self.is_fine_grained || owner.is_none_or(|it| self.world.namespaces.get(it).is_some() && self.can_see(it))
+    }
+
+    pub(crate) fn can_create_project(self, group: Owner) -> bool {
+        self.acts_as(Role::Developer, group)
+    }
+
+    pub(crate) fn can_delete_project(self, project: Owner) -> bool {
+        self.acts_as(Role::Owner, project)
+    }
+
     /// Whether membership alone, without being an administrator, puts the user in charge of this owner's runners.
     pub(crate) fn is_in_charge_of(self, owner: Owner) -> bool {
         let needed = match owner {
@@ -58,6 +75,15 @@ impl Viewer<'_> {
         self.user.is_some() && runner.assignments().any(|to| to.is_none_or(|to| self.acts_as(Role::Maintainer, to)))
     }
 
+    /// Whether GraphQL shows the runner.
+    pub(crate) fn can_query(self, runner: &Runner) -> bool {
+        let maintains_something = |user: &User| user.admin || user.roles.values().any(|role| *role >= Role::Maintainer);
+        let is_open = runner.owner.is_some() || self.world.behaviour.anyone_queries_instance_runners;
+        self.can_read(runner)
+            && self.token_reaches(runner.owner)
+            && (is_open || self.user.is_some_and(maintains_something))
+    }
+
     pub(crate) fn can_update(self, runner: &Runner) -> bool {
         runner.assignments().any(|owner| self.can_manage(owner))
     }
@@ -67,11 +93,12 @@ impl Viewer<'_> {
     }
 
     pub(crate) fn can_read_expiry(self, runner: &Runner) -> bool {
-        runner.owner.is_some() || self.is_admin()
+        !self.world.behaviour.hides_sensitive_fields || runner.owner.is_some() || self.is_admin()
     }
 
-    /// Null for those who may read but not update, which a careless client takes for drift.
+    /// Some versions show null to those who may read but not update, which a careless client takes for drift.
     pub(crate) fn maintenance_note(self, runner: &Runner) -> Option<&str> {
-        runner.maintenance_note.as_deref().filter(|_| self.can_update(runner))
+        let is_shown = !self.world.behaviour.hides_sensitive_fields || self.can_update(runner);
+        runner.maintenance_note.as_deref().filter(|_| is_shown)
     }
 }

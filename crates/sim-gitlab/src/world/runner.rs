@@ -3,7 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::{Owner, now, token};
+use super::{Owner, token};
+use crate::profile::TokenFormat;
 
 /// Whose jobs a runner takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -66,7 +67,7 @@ pub struct Runner {
     pub id: u64,
     /// Its type.
     pub runner_type: RunnerType,
-    /// `None` for an instance runner.
+    /// `None` for an instance runner. An ownerless runner still names the group or project that was deleted.
     pub owner: Option<Owner>,
     /// The other projects that use this project runner.
     pub shared_with: Vec<u64>,
@@ -102,7 +103,7 @@ pub struct Runner {
     pub updated_at: DateTime<Utc>,
     /// When its token was last used.
     pub contacted_at: Option<DateTime<Utc>>,
-    /// Whether an agent has asked for a job. Until then, GraphQL calls the runner never contacted.
+    /// Whether an agent has asked for a job. From 18.3, GraphQL does not call the runner online until then.
     pub polled: bool,
     /// The agents that have used its token.
     pub managers: Vec<Manager>,
@@ -116,21 +117,20 @@ pub struct Manager {
     pub id: u64,
     /// What the agent calls itself, or `<legacy>`.
     pub system_id: String,
-    /// Its first contact.
+    /// When it first used the token.
     pub created_at: DateTime<Utc>,
-    /// Its latest contact.
-    pub contacted_at: DateTime<Utc>,
+    /// Its latest contact. `None` if it has only verified the token, on a version where that is no contact.
+    pub contacted_at: Option<DateTime<Utc>>,
 }
 
 impl Runner {
     /// GitLab's defaults. The store assigns the ID.
-    pub(super) fn new(owner: Option<Owner>, created_by: u64) -> Self {
+    pub(super) fn new(owner: Option<Owner>, created_by: u64, format: TokenFormat, created_at: DateTime<Utc>) -> Self {
         let runner_type = match owner {
             None => RunnerType::Instance,
             Some(Owner::Group(_)) => RunnerType::Group,
             Some(Owner::Project(_)) => RunnerType::Project,
         };
-        let created_at = now();
         Self {
             id: 0,
             runner_type,
@@ -144,7 +144,7 @@ impl Runner {
             tags: Vec::new(),
             access_level: AccessLevel::NotProtected,
             maximum_timeout: None,
-            token: token::for_runner(runner_type),
+            token: token::for_runner(format, runner_type),
             token_expires_at: None,
             token_rotation_deadline: None,
             resets: 0,
@@ -155,6 +155,26 @@ impl Runner {
             polled: false,
             managers: Vec::new(),
         }
+    }
+
+    /// Takes the settings in which `edited` differs from `loaded`, as Rails writes only the columns that changed.
+    ///
+    /// So an update is lost if it was loaded from a stale replica that already shows the wanted value.
+    pub(crate) fn save_changes(&mut self, loaded: &Self, edited: &Self) {
+        fn save<T: Clone + PartialEq>(stored: &mut T, loaded: &T, edited: &T) {
+            if loaded != edited {
+                stored.clone_from(edited);
+            }
+        }
+        save(&mut self.description, &loaded.description, &edited.description);
+        save(&mut self.maintenance_note, &loaded.maintenance_note, &edited.maintenance_note);
+        save(&mut self.paused, &loaded.paused, &edited.paused);
+        save(&mut self.locked, &loaded.locked, &edited.locked);
+        save(&mut self.run_untagged, &loaded.run_untagged, &edited.run_untagged);
+        save(&mut self.tags, &loaded.tags, &edited.tags);
+        save(&mut self.access_level, &loaded.access_level, &edited.access_level);
+        save(&mut self.maximum_timeout, &loaded.maximum_timeout, &edited.maximum_timeout);
+        self.updated_at = edited.updated_at;
     }
 
     /// The owner, where `None` is the instance, and then the projects that share the runner.

@@ -4,9 +4,16 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::{RunnerType, TokenKind};
+use crate::profile::TokenFormat;
 
-/// `glrt-`, random bytes and routing data in base64, the format's version, then the length and a checksum.
-pub(super) fn for_runner(runner_type: RunnerType) -> String {
+pub(super) fn for_runner(format: TokenFormat, runner_type: RunnerType) -> String {
+    match format {
+        TokenFormat::Plain => format!("glrt-{}", URL_SAFE_NO_PAD.encode(random::<15>())),
+        TokenFormat::Routable => routable(runner_type),
+    }
+}
+
+fn routable(runner_type: RunnerType) -> String {
     let routing = match runner_type {
         RunnerType::Instance => "o:1\nt:1",
         RunnerType::Group => "o:1\nt:2",
@@ -24,11 +31,11 @@ pub(super) fn for_user(kind: TokenKind) -> String {
     }
 }
 
-/// The part of a runner's token that GitLab shows: 8 characters, after the prefix and an older token's type marker.
-pub(crate) fn short_sha(token: &str) -> String {
+/// The part of a runner's token that GitLab shows, which starts after the prefix and an older token's type marker.
+pub(crate) fn short_sha(token: &str, chars: usize) -> String {
     let rest = token.split_once("glrt-").map_or(token, |(_, rest)| rest);
     let rest = ["t1_", "t2_", "t3_"].iter().find_map(|marker| rest.strip_prefix(marker)).unwrap_or(rest);
-    rest.chars().take(8).collect()
+    rest.chars().take(chars).collect()
 }
 
 fn random<const N: usize>() -> [u8; N] {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Owner, Runner, Status, World, now};
+use super::{Owner, Runner, Status, World};
 
 const MAX_TEXT_CHARS: usize = 1024;
 const MAX_TAGS: usize = 50;
@@ -41,6 +41,15 @@ pub(crate) fn violations(runner: &Runner, former_tags: &[String]) -> Vec<Violati
     rules.into_iter().filter(|(broken, ..)| *broken).map(|(_, field, message)| Violation { field, message }).collect()
 }
 
+/// The rule that this runner breaks once it has no group or project. An instance runner needs none.
+pub(crate) fn unassigned(runner: &Runner) -> Option<Violation> {
+    let message = match runner.owner? {
+        Owner::Group(_) => "needs to be assigned to exactly one group",
+        Owner::Project(_) => "needs to be assigned to at least one project",
+    };
+    Some(Violation { field: "runner", message })
+}
+
 fn set(tags: &[String]) -> HashSet<&String> {
     tags.iter().collect()
 }
@@ -63,11 +72,12 @@ pub(crate) fn bad_token_dates(
     expiry: Option<DateTime<Utc>>,
     deadline: Option<DateTime<Utc>>,
     latest: Option<DateTime<Utc>>,
+    now: DateTime<Utc>,
 ) -> Option<&'static str> {
     let Some(expiry) = expiry else { return deadline.map(|_| "Token rotation deadline requires token_expires_at") };
     let rules = [
-        (expiry < now() + TimeDelta::minutes(5), "Token expires at must be at least 5 minutes in the future"),
-        (expiry > now() + TimeDelta::days(21), "Token expires at must be at most 21 days in the future"),
+        (expiry < now + TimeDelta::minutes(5), "Token expires at must be at least 5 minutes in the future"),
+        (expiry > now + TimeDelta::days(21), "Token expires at must be at most 21 days in the future"),
         (latest.is_some_and(|latest| expiry > latest), "Token expires at is later than the settings allow"),
         (deadline.is_some_and(|deadline| deadline > expiry), "Token rotation deadline is later than token_expires_at"),
     ];

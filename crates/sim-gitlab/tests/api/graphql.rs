@@ -19,11 +19,11 @@ async fn post(api: &Api, body: Value) -> Answer {
     send(endpoint(api).bearer_auth(&api.token).json(&body)).await
 }
 
-async fn ask(api: &Api, query: &str) -> Value {
+pub(crate) async fn ask(api: &Api, query: &str) -> Value {
     post(api, json!({"query": query})).await.body
 }
 
-async fn runner(api: &Api, id: u64, fields: &str) -> Value {
+pub(crate) async fn runner(api: &Api, id: u64, fields: &str) -> Value {
     ask(api, &format!(r#"{{ runner(id: "gid://gitlab/Ci::Runner/{id}") {{ {fields} }} }}"#)).await["data"]["runner"]
         .take()
 }
@@ -68,7 +68,7 @@ async fn missing_and_forbidden_are_the_same_plain_null() {
 
 #[tokio::test]
 async fn the_note_and_the_expiry_are_null_without_the_right() {
-    let api = Api::start().await;
+    let api = Api::on("newest").await;
     api.sim.set_token_lifetime(Some(Duration::from_secs(60)));
     let created = api.create(json!({"runner_type": "instance_type", "maintenance_note": "n"})).await.body;
     let whole_seconds = format!("{}Z", created["token_expires_at"].as_str().unwrap().split_once('.').unwrap().0);
@@ -89,7 +89,7 @@ async fn the_short_sha_follows_the_token() {
 
 #[tokio::test]
 async fn a_verify_does_not_change_the_status() {
-    let api = Api::start().await;
+    let api = Api::on("newest").await;
     api.post("/runners/verify", json!({"token": api.sim.add_runner(None).token})).await;
     let expected = json!({"status": "NEVER_CONTACTED", "managers": {"count": 1}});
     assert_eq!(runner(&api, 1, "status managers { count }").await, expected);

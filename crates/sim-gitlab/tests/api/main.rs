@@ -4,11 +4,16 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod credentials;
 mod faults;
 mod graphql;
 mod jobs;
 mod lists;
+mod profiles;
+mod projects;
+mod replicas;
 mod serving;
 mod settings;
 mod support;
 mod tokens;
+mod versions;

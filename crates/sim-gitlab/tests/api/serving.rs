@@ -51,7 +51,7 @@ async fn the_server_stops_with_its_last_handle() {
 #[tokio::test]
 async fn the_binary_prints_its_url_and_takes_control_requests() {
     let mut child = tokio::process::Command::new(env!("CARGO_BIN_EXE_sim-gitlab"))
-        .args(["--listen=127.0.0.1:0", "--sub-path=/gitlab", "--projects=3", "--latency=1ms"])
+        .args(["--listen=127.0.0.1:0", "--profile=17.1", "--sub-path=/gitlab", "--projects=3", "--latency=1ms"])
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .kill_on_drop(true)
@@ -70,6 +70,7 @@ async fn the_binary_prints_its_url_and_takes_control_requests() {
 
     let runner = &send(control("GET", "runners")).await.body[0];
     assert!(runner["token"].is_string() && runner["token_expires_at"].is_string());
+    assert_eq!(runner["token"].as_str().unwrap().len(), 25, "the profile gives the token its format");
     assert_eq!(runner["owner"], json!({"project": 3}));
     assert_eq!(send(control("GET", "requests")).await.body.as_array().unwrap().len(), 1);
 }

@@ -7,7 +7,7 @@ use crate::support::{Api, PROJECT, send};
 
 #[tokio::test]
 async fn a_new_runner_has_gitlabs_defaults() {
-    let api = Api::start().await;
+    let api = Api::on("newest").await;
     assert_eq!(api.create(json!({"unknown": 1})).await.status, 201);
     let details = api.get("/runners/1").await.body;
     let expected = json!({
@@ -111,7 +111,7 @@ async fn text_is_limited_in_characters_and_tags_only_when_they_change() {
 
 #[tokio::test]
 async fn update_needs_a_setting_and_leaves_the_others_alone() {
-    let api = Api::start().await;
+    let api = Api::on("newest").await;
     api.create(json!({"description": "kept", "maximum_timeout": 900, "paused": true})).await;
     assert_eq!(api.put("/runners/1", json!({"runner_type": "group_type"})).await.status, 400);
     assert_eq!(api.put("/runners/1", json!({"active": true, "paused": false})).await.status, 400);
@@ -147,7 +147,7 @@ async fn only_recent_runners_count_towards_the_limit() {
 
 #[tokio::test]
 async fn delete_honours_its_precondition_and_works_once() {
-    let api = Api::start().await;
+    let api = Api::on("newest").await;
     api.sim.add_runner(None);
     let stale = api.request("DELETE", "/runners/1").header("if-unmodified-since", "Wed, 01 Jan 2020 00:00:00 GMT");
     assert_eq!(send(stale).await.status, 412);

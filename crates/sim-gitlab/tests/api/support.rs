@@ -63,6 +63,10 @@ impl Api {
         Self::start_with(Config::default()).await
     }
 
+    pub(crate) async fn on(profile: &str) -> Self {
+        Self::start_with(Config { profile: profile.parse().unwrap(), ..Config::default() }).await
+    }
+
     pub(crate) async fn start_with(config: Config) -> Self {
         Self { sim: Sim::start_with(config).await.unwrap(), http: client().build().unwrap(), token: ADMIN_TOKEN.into() }
     }
@@ -115,6 +119,11 @@ impl Api {
     pub(crate) async fn reset(&self, id: u64) -> Answer {
         send(self.request("POST", &format!("/runners/{id}/reset_authentication_token"))).await
     }
+}
+
+/// A new 17.1, 18.3 and newest, each with what is expected of it.
+pub(crate) async fn on_each_version<T>([v17_1, v18_3, newest]: [T; 3]) -> [(Api, T); 3] {
+    [(Api::on("17.1").await, v17_1), (Api::on("18.3").await, v18_3), (Api::on("newest").await, newest)]
 }
 
 pub(crate) async fn eventually(condition: impl Fn() -> bool) {

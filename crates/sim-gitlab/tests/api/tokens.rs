@@ -75,12 +75,15 @@ async fn only_a_new_server_shows_expiry_in_details() {
     assert_eq!(api.get("/runners/1").await.body.get("token_expires_at"), None);
     api.sim.set_expiry_in_details(true);
     assert_eq!(api.get("/runners/1").await.body["token_expires_at"], created["token_expires_at"]);
-    assert_eq!(api.stranger().get("/runners/1").await.body.get("token_expires_at"), None);
+
+    let newest = Api::on("newest").await;
+    newest.sim.add_runner(None);
+    assert_eq!(newest.stranger().get("/runners/1").await.body.get("token_expires_at"), None);
 }
 
 #[tokio::test]
 async fn a_chosen_expiry_must_be_within_bounds() {
-    let api = Api::start().await;
+    let api = Api::on("newest").await;
     api.sim.set_token_lifetime(Some(HOUR));
     for (minutes, status) in [(4, 400), (30, 201), (61, 400)] {
         let expiry = Utc::now() + TimeDelta::minutes(minutes);
