@@ -46,7 +46,7 @@ BESIDE := longeron.dev
 
 # Installs etcd, kube-apiserver and kubectl on first use, and tells the command that follows where they are.
 WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
-DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples
+DEMO := "$(DEBUG)/demo" --provider "$(DEBUG)/provider-gitlab" --examples examples $(if $(GITLAB),--gitlab "$(GITLAB)")
 E2E = "$(DEBUG)/e2e" --registry "$(REGISTRY)" --tag "$(TAG)" --chart-version "$(CHART_VERSION)" \
   $(if $(AGENT_IMAGE),--agent-image "$(AGENT_IMAGE)") $(E2E_FLAGS)
 
@@ -57,23 +57,27 @@ define newline
 endef
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev test soak bench e2e e2e-crossplane compat build static package push generate lint deny docs guide
-.PHONY: bench-fleets push-stand-ins debug-binaries test-binaries need-cargo need-registry
+.PHONY: help demo dev test contract soak bench e2e e2e-crossplane compat build static package push generate lint deny docs guide
+.PHONY: bench-fleets push-stand-ins debug-binaries test-binaries need-cargo need-gitlab need-registry
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: debug-binaries ## Watch Kubernetes objects become runners in a simulated GitLab
+demo: debug-binaries ## Watch Kubernetes objects become runners in a simulated GitLab. Takes GITLAB, such as 17.1 or newest,replicas=5s
 	@$(WITH_KUBE) $(DEMO) run
 
-dev: debug-binaries ## Leave the demo's cluster, provider and simulator running until Ctrl-C
+dev: debug-binaries ## Leave the demo's cluster, provider and simulator running until Ctrl-C. Takes GITLAB
 	@$(WITH_KUBE) $(DEMO) dev
 
 test: debug-binaries ## Run every test, against a real API server
 	$(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked
 
-soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count leaks. Takes RUNNERS, DURATION (seconds), SEED
-	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" \
+contract: need-gitlab debug-binaries ## Check what we assume of GitLab, in a scratch project. Takes GITLAB_URL, GITLAB_TOKEN_FILE, GROUP, CA_BUNDLE
+	@"$(DEBUG)/gitlab-contract" --url "$(GITLAB_URL)" --token-file "$(GITLAB_TOKEN_FILE)" --group "$(GROUP)" \
+	  $(if $(CA_BUNDLE),--ca-bundle "$(CA_BUNDLE)")
+
+soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count leaks. Takes RUNNERS, DURATION (seconds), SEED, GITLAB
+	@$(WITH_KUBE) "$(DEBUG)/soak" --log "$(TARGET_DIR)/soak.log" $(if $(GITLAB),--gitlab "$(GITLAB)") \
 	  $(if $(RUNNERS),--runners "$(RUNNERS)") $(if $(DURATION),--duration "$(DURATION)") $(if $(SEED),--seed "$(SEED)")
 
 bench: bench-fleets ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds), BRIEF=1
@@ -175,6 +179,10 @@ need-cargo:
 	  echo "cargo is not on PATH. Install Rust (https://rustup.rs), open a new shell and try again." >&2; exit 1; }
 	@command -v "$(firstword $(CC))" >/dev/null || { \
 	  echo "$(firstword $(CC)) is not on PATH. Rust needs a C compiler: install gcc or clang and try again." >&2; exit 1; }
+
+need-gitlab:
+	@test -n "$(GITLAB_URL)" && test -n "$(GITLAB_TOKEN_FILE)" && test -n "$(GROUP)" || { \
+	  echo "Set GITLAB_URL to a GitLab's address, GITLAB_TOKEN_FILE to a file that holds a token with the scope api, and GROUP to a group in which it may create a project." >&2; exit 1; }
 
 need-registry:
 	@test -n "$(REGISTRY)" || { echo "Set REGISTRY to where the packages go, such as registry.example.com/platform." >&2; exit 1; }

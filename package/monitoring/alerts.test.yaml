@@ -27,3 +27,14 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 35m
         exp_samples: [{labels: '{alertname="LongeronProviderDown"}', value: 1}]
+  - name: a credential is warned of from 14 days before its expiry
+    interval: 1m
+    input_series:
+      # 14 days and 10 minutes after the start.
+      - {series: 'longeron_credential_expiry_timestamp_seconds{config="a"}', values: 1210200x30}
+      - {series: 'longeron_unhealthy_resources{gvk="a"}', values: 0x30}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 9m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="LongeronCredentialExpiring"}', value: 1}]

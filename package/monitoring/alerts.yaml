@@ -17,6 +17,12 @@ groups:
         annotations:
           summary: "A token of {{ $labels.gvk }} has expired or will within the hour, and renewal is overdue."
           description: Whatever uses it stops working at expiry. See the object's Synced and TokenPublished conditions.
+      - alert: LongeronCredentialExpiring
+        expr: min by (kind, config_namespace, config) (longeron_credential_expiry_timestamp_seconds) - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The credential of {{ $labels.kind }} {{ $labels.config }} has expired or will within 14 days."
+          description: Without it, no token is renewed. Put a new one in the Secret that the config names.
       - alert: LongeronResourceStuck
         expr: max by (gvk) (longeron_unhealthy_resources) > 0
         for: 15m

@@ -1,9 +1,9 @@
-use std::{io::Write, process::Stdio, sync::Arc};
+use std::{io::Write, process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use longeron_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
-use sim_gitlab::{ADMIN_TOKEN, Config, LoggedRequest, Sim};
+use sim_gitlab::{ADMIN_TOKEN, Config, LoggedRequest, Profile, Sim};
 
 use crate::{Installation, Kind, Runner, runner::check};
 
@@ -25,6 +25,16 @@ impl World {
     /// A world served by the shared provider.
     pub async fn new() -> Result<Self> {
         Self::with(Installation::shared().await?, Config::default()).await
+    }
+
+    /// A world served by the shared provider for each kind of GitLab. Replicas lag as far as that provider allows for.
+    pub async fn of_each_profile() -> Result<Vec<Self>> {
+        let mut worlds = Vec::new();
+        for profile in Profile::each() {
+            let profile = Profile { replica_lag: profile.replica_lag.and(Some(Duration::from_secs(1))), ..profile };
+            worlds.push(Self::with(Installation::shared().await?, Config { profile, ..Config::default() }).await?);
+        }
+        Ok(worlds)
     }
 
     /// A world with a [private](Installation::private) provider, which is not started yet.

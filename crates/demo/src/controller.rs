@@ -16,13 +16,14 @@ pub(crate) struct Controller {
     process: RefCell<Option<Process>>,
     earlier_output: RefCell<String>,
     binary: PathBuf,
-    flags: &'static [&'static str],
+    flags: Vec<String>,
     identity: Identity,
 }
 
 impl Controller {
     /// One that is not started yet.
-    pub(crate) fn new(binary: &Path, flags: &'static [&'static str], identity: Identity) -> Self {
+    pub(crate) fn new(binary: &Path, flags: &[&str], identity: Identity) -> Self {
+        let flags = flags.iter().map(|flag| (*flag).to_owned()).collect();
         Self { process: RefCell::default(), earlier_output: RefCell::default(), binary: binary.into(), flags, identity }
     }
 
@@ -32,7 +33,7 @@ impl Controller {
 
     pub(crate) fn start(&self) -> Result<()> {
         let mut command = Command::new(&self.binary);
-        command.args(["--metrics-bind-address", "0"]).args(self.flags).env("KUBECONFIG", self.identity.kubeconfig());
+        command.args(["--metrics-bind-address", "0"]).args(&self.flags).env("KUBECONFIG", self.identity.kubeconfig());
         // A proxy named in the user's environment could not reach these servers.
         command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         self.process.replace(Some(Process::spawn(command)?));

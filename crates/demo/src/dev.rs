@@ -16,10 +16,10 @@ use crate::stack::Stack;
 const LOG_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A simulator where the examples expect it, or on any free port if that one is taken.
-pub(crate) async fn simulator() -> Result<Sim> {
-    match Sim::start_with(Config { listen: USUAL_ADDRESS, ..Config::default() }).await {
+pub(crate) async fn simulator(config: Config) -> Result<Sim> {
+    match Sim::start_with(Config { listen: USUAL_ADDRESS, ..config.clone() }).await {
         Ok(sim) => Ok(sim),
-        Err(_) => Sim::start().await,
+        Err(_) => Sim::start_with(config).await,
     }
 }
 
@@ -49,7 +49,7 @@ fn usable_examples(stack: &Stack, examples: &Examples) -> Result<PathBuf> {
     if url == usual_url() {
         return Ok(std::path::absolute(&examples.directory)?);
     }
-    say(format_args!("# {USUAL_ADDRESS} is taken, so these commands use a copy of the examples that names {url}."));
+    say(format_args!("# The simulator is at {url}, so these commands use a copy of the examples that names it."));
     // Beside the kubeconfig, so that it is removed with the cluster however this process ends.
     let copy = stack.cluster.kubeconfig().with_file_name("examples");
     for manifest in &examples.manifests {

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use sim_gitlab::Sim;
+use sim_gitlab::{Config, Profile, Sim};
 
 use crate::examples::Examples;
 use crate::stack::Stack;
@@ -28,6 +28,9 @@ struct Arguments {
     /// The directory that holds gitlab/ and claims/
     #[arg(long, value_name = "DIR", default_value = "examples")]
     examples: PathBuf,
+    /// The kind of GitLab: 17.1, 18.3 or newest, and any of replicas[=LAG], fine-grained and sub-path, joined by commas
+    #[arg(long, value_name = "PROFILE", default_value_t)]
+    gitlab: Profile,
     #[command(subcommand)]
     mode: Mode,
 }
@@ -51,16 +54,17 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { provider, examples, mode }: Arguments) -> Result<()> {
+async fn run(Arguments { provider, examples, gitlab, mode }: Arguments) -> Result<()> {
     let examples = Examples::load(&examples)?;
+    let config = Config { profile: gitlab, ..Config::default() };
     match mode {
         Mode::Run => {
             // Any free port, so that the demo can run beside `make dev`.
-            let stack = Stack::start(&provider, Sim::start().await?).await?;
+            let stack = Stack::start(&provider, Sim::start_with(config).await?).await?;
             stack.supervise(acts::play(&stack, &examples)).await
         }
         Mode::Dev => {
-            let stack = Stack::start(&provider, dev::simulator().await?).await?;
+            let stack = Stack::start(&provider, dev::simulator(config).await?).await?;
             stack.supervise(dev::serve(&stack, &examples)).await
         }
     }

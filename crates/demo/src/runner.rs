@@ -89,6 +89,13 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    /// The message of a condition, or an empty one.
+    pub(crate) async fn message(&self, condition: &str) -> Result<String> {
+        let object = self.existing().await?;
+        let found = object["status"]["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == condition);
+        Ok(found.and_then(|it| it["message"].as_str()).unwrap_or_default().into())
+    }
+
     /// Fails unless the object and its Secret are both gone.
     pub(crate) async fn check_gone(&self) -> Result<()> {
         if let Some(object) = self.object().await? {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use longeron_testkit::Cluster;
+use longeron_testkit::{Cluster, eventually_within};
 use sim_gitlab::Sim;
 
 use crate::claims;
@@ -29,14 +30,15 @@ impl Stack {
     pub(crate) async fn start(binary: &Path, gitlab: Sim) -> Result<Self> {
         let crds = crds_of(binary).await?;
         heading("Start Kubernetes, a simulated GitLab and the controllers");
-        say(format_args!("GitLab      a simulator, at {}", gitlab.url()));
+        say(format_args!("GitLab      a simulator of {}, at {}", gitlab.profile(), gitlab.url()));
 
         let cluster = Cluster::start().await?;
         cluster.install_crds(&crds).await?;
         say(format_args!("Kubernetes  a real etcd and kube-apiserver, at {}", cluster.url()));
 
         let identity = cluster.provider_identity("provider-gitlab", &crds).await?;
-        let provider = Controller::new(binary, &["--poll", POLL], identity);
+        let grace = format!("--creation-grace={}ms", creation_grace(&gitlab).as_millis());
+        let provider = Controller::new(binary, &["--poll", POLL, &grace], identity);
         provider.start()?;
         say("Provider    provider-gitlab, with only the rights that Crossplane grants a provider");
 
@@ -61,6 +63,11 @@ impl Stack {
         outcome.map_err(|error| anyhow!("{error:#}{}", [&self.provider, claims, runners].map(tail).concat()))
     }
 
+    /// Waits until `check` succeeds, allowing for the times that the provider waits for replicas.
+    pub(crate) async fn eventually<T>(&self, what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+        eventually_within(Duration::from_secs(60) + 2 * creation_grace(&self.gitlab), what, check).await
+    }
+
     /// Shows a `kubectl` command and its output. `arguments` are split at spaces.
     pub(crate) async fn show_kubectl(&self, arguments: &str) -> Result<()> {
         let mut command = self.cluster.kubectl();
@@ -68,6 +75,11 @@ impl Stack {
         say(format_args!("\n$ kubectl {arguments}\n{}\n", output_of(command).await?));
         Ok(())
     }
+}
+
+/// Just above the longest that this simulator's reads lag, so that nobody waits longer than it needs.
+fn creation_grace(gitlab: &Sim) -> Duration {
+    gitlab.profile().replica_lag.unwrap_or_default() + Duration::from_secs(2)
 }
 
 fn tail(controller: &Controller) -> String {

@@ -2,15 +2,26 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use longeron_testkit::{consistently, eventually, that};
 use longeron_tests::{Kind, World};
 use serde_json::json;
+use sim_gitlab::Fault;
+
+/// Runs `test` on each kind of GitLab.
+async fn on_each_gitlab(test: impl AsyncFn(&World) -> Result<()>) -> Result<()> {
+    let worlds = World::of_each_profile().await?;
+    let run = async |world: &World| test(world).await.with_context(|| format!("on GitLab {}", world.gitlab.profile()));
+    try_join_all(worlds.iter().map(run)).await.map(drop)
+}
 
 #[tokio::test]
-async fn every_kind_is_created_corrected_and_deleted() -> Result<()> {
-    let world = &World::new().await?;
+async fn every_kind_is_created_corrected_rotated_and_deleted_on_each_gitlab() -> Result<()> {
+    on_each_gitlab(every_kind_lives_and_dies).await
+}
+
+async fn every_kind_lives_and_dies(world: &World) -> Result<()> {
     try_join_all(Kind::all().enumerate().map(async |(index, kind)| {
         let parameters = json!({"description": "build", "tagList": ["b", "a"], "maintenanceNote": "ours"});
         let runner = world.runner_of(kind, &format!("r{index}")).with_parameters(parameters).create().await?;
@@ -21,12 +32,18 @@ async fn every_kind_is_created_corrected_and_deleted() -> Result<()> {
                 "token": token, "runner-token": token, "runner-registration-token": "", "url": world.gitlab.url(),
             })
         );
-        assert_eq!(runner.in_gitlab().await?.maintenance_note.as_deref(), Some("ours"));
+        let unmarked = async || that(runner.in_gitlab().await?.maintenance_note.as_deref() == Some("ours"));
+        eventually("the marker is removed", unmarked).await?;
         runner.event("CreatedExternalResource", "").await?;
 
         world.gitlab.edit_runner(runner.id().await?, |it| it.description = Some("drifted".into()));
         runner.event("UpdatedExternalResource", "description").await?;
-        assert_eq!(runner.in_gitlab().await?.description.as_deref(), Some("build"));
+        let corrected = async || that(runner.in_gitlab().await?.description.as_deref() == Some("build"));
+        eventually("the drift is corrected", corrected).await?;
+
+        runner.annotate("longeron.dev/rotate-requested-at", Some("now")).await?;
+        eventually("it has a new token", async || that(runner.working_token().await? != token)).await?;
+        assert_eq!(runner.resets().await?, 1);
 
         runner.delete().await?;
         ensure!(runner.secret().await?.is_none(), "{kind:?} left its Secret");
@@ -69,16 +86,36 @@ async fn a_create_costs_six_writes_and_a_settled_runner_none() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_runner_deleted_in_gitlab_is_made_again() -> Result<()> {
-    let world = World::new().await?;
-    let runner = world.runner("build").create().await?;
-    let first = runner.id().await?;
-    world.gitlab.delete_runner(first);
-    eventually("it has another ID", async || that(runner.id().await? != first)).await?;
-    runner.working_token().await?;
-    runner.ready().await?;
-    assert_eq!(world.gitlab.runner_count(), 1);
-    Ok(())
+async fn a_runner_deleted_in_gitlab_is_made_again_on_each_gitlab() -> Result<()> {
+    on_each_gitlab(async |world| {
+        let runner = world.runner("build").create().await?;
+        let first = runner.id().await?;
+        world.gitlab.delete_runner(first);
+        if world.gitlab.profile().fine_grained {
+            runner.condition("Synced", "False", "does not tell a fine-grained token").await?;
+            runner.reconcile().await?;
+            assert_eq!(world.gitlab.runner_count(), 0);
+            runner.annotate("longeron.dev/confirm-gone", Some(&first.to_string())).await?;
+        }
+        eventually("it has another ID", async || that(runner.id().await? != first)).await?;
+        runner.working_token().await?;
+        runner.ready().await?;
+        assert_eq!(world.gitlab.runner_count(), 1);
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_interrupted_create_ends_in_one_runner_on_each_gitlab() -> Result<()> {
+    on_each_gitlab(async |world| {
+        world.gitlab.inject(Fault::on("POST", "*/user/runners").times(1).commit_then_drop());
+        let runner = world.runner("build").create().await?;
+        assert_eq!((runner.resets().await?, world.requests_to("/user/runners").len()), (1, 1));
+        runner.delete().await?;
+        that(world.gitlab.runner_count() == 0)
+    })
+    .await
 }
 
 #[tokio::test]

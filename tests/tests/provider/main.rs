@@ -4,6 +4,7 @@ mod configs;
 mod conformance;
 mod creation;
 mod imports;
+mod installations;
 mod lifecycle;
 mod limits;
 mod network;

@@ -9,10 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use chrono::{Days, NaiveDate, NaiveTime, Utc};
 use longeron_testkit::{Process, eventually, that};
 use longeron_tests::World;
 use serde_json::{Value, json};
-use sim_gitlab::ADMIN_TOKEN;
+use sim_gitlab::{ADMIN_ID, ADMIN_TOKEN, Scope};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -130,4 +131,35 @@ async fn it_is_alive_at_every_address_but_ready_only_once_it_may_list_its_kinds(
     eventually("a process whose port is taken exits", async || that(!second.is_running())).await?;
     let last_words: Value = serde_json::from_str(&second.output())?;
     that(!second.wait().await?.success() && last_words.to_string().contains("--metrics-bind-address"))
+}
+
+#[tokio::test]
+async fn a_credentials_expiry_is_shown_and_warned_of_for_one_request() -> Result<()> {
+    let world = World::private().await?;
+    let date = |days| Utc::now().date_naive() + Days::new(days);
+    let (soon, later, renewed) = (date(13), date(60), world.gitlab.add_token(ADMIN_ID, &[Scope::Api]));
+    world.gitlab.set_credential_expiry(ADMIN_TOKEN, Some(soon));
+    world.gitlab.set_credential_expiry(&renewed, Some(later));
+    world.apply(&world.cluster_config()).await?;
+    let address = address(&*world.provider.start(&[SERVING, "--poll=200ms"])?).await?;
+
+    let (config, midnight) = (world.config(true), |date: NaiveDate| date.and_time(NaiveTime::MIN).and_utc());
+    for config in [&config, &world.cluster_config()] {
+        let stored = world.condition(config, "CredentialExpiring", "True", &soon.to_string()).await?;
+        assert_eq!(stored["status"]["credentialExpiresAt"], json!(midnight(soon)));
+    }
+    let series = r#"longeron_credential_expiry_timestamp_seconds{kind="ProviderConfig""#;
+    reads(address, series, |value| value == midnight(soon).timestamp() as f64).await?;
+    eventually("the configs were checked often", async || that(world.requests_to("/user").len() > 10)).await?;
+    assert_eq!(world.requests_to("/personal_access_tokens/self").len(), 1);
+    let events = world.cluster.list("v1", "Event", Some(&world.namespace)).await?;
+    assert!(events.iter().any(|it| it["reason"] == "CredentialExpiring" && it["type"] == "Warning"), "{events:?}");
+
+    world.set_credential(&renewed).await?;
+    reads(address, series, |value| value == midnight(later).timestamp() as f64).await?;
+    eventually("the warning goes", async || {
+        let status = world.find(&config).await?.context("it does not exist")?["status"].take();
+        that(status["credentialExpiresAt"] == json!(midnight(later)) && !status.to_string().contains("Expiring"))
+    })
+    .await
 }

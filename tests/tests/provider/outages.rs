@@ -1,16 +1,19 @@
 //! Only GitLab's own "runner not found" means that a runner is gone.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use futures::future::try_join_all;
 use longeron_testkit::{eventually, that};
 use longeron_tests::World;
 use sim_gitlab::Fault;
 
-const REPLIES: [(u16, &str); 6] = [
+const REPLIES: [(u16, &str); 7] = [
     (401, r#"{"message":"401 Unauthorized"}"#),
     (403, r#"{"message":"403 Forbidden"}"#),
     (404, "<html>no such upstream</html>"),
     (404, r#"{"message":"404 Not Found"}"#),
+    (404, r#"{"error":"404 Not Found"}"#),
     (500, r#"{"message":"500 Internal Server Error"}"#),
     (502, "Bad Gateway"),
 ];
@@ -23,9 +26,7 @@ async fn no_other_answer_leads_to_a_second_runner_or_a_dropped_finalizer() -> Re
         let id = runner.id().await?;
         world.gitlab.inject(Fault::on("POST", "/api/graphql").reply(status, body));
         world.gitlab.inject(Fault::on("GET", format!("/api/v4/runners/{id}")).reply(status, body));
-        runner
-            .condition("Synced", "False", &format!("observe failed: GET /runners/:id was answered with {status}"))
-            .await?;
+        runner.condition("Synced", "False", &format!("GET /runners/:id was answered with {status}")).await?;
 
         runner.remove().await?;
         runner.condition("Ready", "False", "Deleting").await?;
@@ -51,10 +52,22 @@ async fn a_call_that_hangs_is_given_up_and_creates_nothing() -> Result<()> {
     let runner = world.runner("build").create().await?;
     world.gitlab.inject(Fault::on("POST", "/api/graphql").hang());
     world.gitlab.inject(Fault::on("GET", format!("/api/v4/runners/{}", runner.id().await?)).hang());
-    runner.condition("Synced", "False", "no answer within 2s").await?;
+    runner.condition("Synced", "False", "timed out").await?;
     world.gitlab.clear_faults();
     runner.ready().await?;
     assert_eq!(world.gitlab.runner_count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_slow_reset_succeeds_within_the_call_timeout() -> Result<()> {
+    let world = World::private().await?;
+    world.provider.start(&["--call-timeout=5m"])?;
+    let runner = world.runner("build").create().await?;
+    world.gitlab.inject(Fault::on("POST", "*/reset_authentication_token").delay(Duration::from_secs(25)));
+    runner.annotate("longeron.dev/rotate-requested-at", Some("now")).await?;
+    runner.event("RotatedToken", "").await?;
+    assert_eq!((runner.resets().await?, world.requests_to("_token").len()), (1, 1));
     Ok(())
 }
 

@@ -117,3 +117,14 @@ async fn what_cannot_be_told_is_impossible() {
     sim.add_runner(OURS);
     assert!(matches!(connector.find(&client, &named(""), &unmarked).await.unwrap(), Findings::Impossible(_)));
 }
+
+#[tokio::test]
+async fn the_servers_time_at_the_attempt_outweighs_the_clock_of_whoever_sent_it() {
+    let ((sim, client), connector) = (start().await, ProjectRunners::default());
+    sim.set_clock_offset(TimeDelta::hours(-3));
+    client.check().await.unwrap();
+    let mut search = Search::new(connector.placement(&named("").parameters), Utc::now() + TimeDelta::hours(1));
+    search.server_since = connector.server_time(&client);
+    let id = add_marked(&sim, OURS);
+    assert_eq!(connector.find(&client, &named(""), &search).await.unwrap(), only(id));
+}

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
-use longeron_testkit::eventually;
 
 use super::rotation::{ROTATE_REQUESTED, successor};
 use crate::examples::Examples;
@@ -15,7 +14,7 @@ pub(super) async fn live_and_go(stack: &Stack, examples: &Examples) -> Result<()
     let pool = Runner::new(stack, examples.pool.clone());
     say(format_args!("A team applies {}, in its own namespace.", examples.pool_path.display()));
     pool.apply().await?;
-    eventually(&format!("{pool} is Ready"), async || pool.check_ready().await).await?;
+    stack.eventually(&format!("{pool} is Ready"), async || pool.check_ready().await).await?;
     let composite = pool.follow("/spec/resourceRef").await?;
     let runner = composite.follow("/spec/resourceRefs/0").await?;
     stack.show_kubectl("get runnerpools,xrunnerpools,managed").await?;
@@ -31,7 +30,7 @@ pub(super) async fn live_and_go(stack: &Stack, examples: &Examples) -> Result<()
 
     pool.delete().await?;
     for part in [&pool, &composite, &runner] {
-        eventually(&format!("{part} and its Secret are gone"), async || part.check_gone().await).await?;
+        stack.eventually(&format!("{part} and its Secret are gone"), async || part.check_gone().await).await?;
     }
     let left = stack.gitlab.runner_count();
     ensure!(left == 0, "GitLab still has {left} runners");

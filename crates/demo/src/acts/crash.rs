@@ -1,7 +1,6 @@
 //! `kill -9` at the worst moment: GitLab has made a runner, and nobody else knows its ID or its token.
 
 use anyhow::{Context, Result, ensure};
-use longeron_testkit::eventually;
 use sim_gitlab::Fault;
 
 use crate::narrate::{checked, say};
@@ -17,7 +16,8 @@ pub(super) async fn kill_in_mid_create(stack: &Stack, runner: &Runner<'_>) -> Re
     stack.gitlab.inject(Fault::on("POST", "/api/v4/user/runners").times(1).commit_then_hang());
     say(format_args!("We apply {runner}. GitLab will commit the create, and never reply."));
     runner.apply().await?;
-    let id = eventually("GitLab commits the create", async || added().pop().context("it has no new runner")).await?;
+    let id =
+        stack.eventually("GitLab commits the create", async || added().pop().context("it has no new runner")).await?;
     stack.provider.kill()?;
     ensure!(runner.in_gitlab().await.is_err(), "the object knew its runner before the kill");
     ensure!(runner.secret().await?.is_none(), "the Secret was written before the kill");
@@ -27,7 +27,7 @@ pub(super) async fn kill_in_mid_create(stack: &Stack, runner: &Runner<'_>) -> Re
 
     say("The provider starts again, and looks for the marker that its create left in the runner's note.");
     stack.provider.start()?;
-    eventually(&format!("{runner} is Ready"), async || runner.check_ready().await).await?;
+    stack.eventually(&format!("{runner} is Ready"), async || runner.check_ready().await).await?;
     let (named, added) = (runner.in_gitlab().await?.id, added());
     ensure!(named == id && added == [id], "the object names runner {named}, and GitLab gained {added:?}");
     checked(format_args!("{runner} is Ready as runner {id}, and GitLab has no second one"));

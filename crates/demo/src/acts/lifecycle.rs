@@ -1,7 +1,6 @@
 //! A runner's life, from `kubectl apply` to `kubectl delete`.
 
 use anyhow::{Context, Result, ensure};
-use longeron_testkit::eventually;
 
 use crate::examples::Examples;
 use crate::narrate::{checked, say};
@@ -22,7 +21,7 @@ pub(super) async fn become_ready(stack: &Stack, runners: &[Runner<'_>]) -> Resul
         ensure!(runners.iter().any(|runner| runner.scope() == scope), "the examples have no {scope} runner");
     }
     for runner in runners {
-        eventually(&format!("{runner} is Ready"), async || runner.check_ready().await).await?;
+        stack.eventually(&format!("{runner} is Ready"), async || runner.check_ready().await).await?;
         let created = runner.in_gitlab().await?;
         let kind = created.runner_type.as_str();
         ensure!(kind.starts_with(runner.scope()), "{runner} is of {kind} in GitLab");
@@ -60,20 +59,22 @@ pub(super) async fn repair_drift(stack: &Stack, runner: &Runner<'_>) -> Result<(
         (runner.description.unwrap_or_default(), runner.tags)
     };
     let wanted = settings(before);
-    eventually("the settings are restored", async || {
-        let now = settings(runner.in_gitlab().await?);
-        ensure!(now == wanted, "GitLab has {now:?}");
-        Ok(())
-    })
-    .await?;
+    stack
+        .eventually("the settings are restored", async || {
+            let now = settings(runner.in_gitlab().await?);
+            ensure!(now == wanted, "GitLab has {now:?}");
+            Ok(())
+        })
+        .await?;
     checked(format_args!("GitLab again has the description {:?} and the tags {:?}", wanted.0, wanted.1));
 
-    let message = eventually("an Event names both fields", async || {
-        let messages = runner.events("UpdatedExternalResource").await?;
-        let found = messages.iter().find(|it| it.contains("description") && it.contains("tagList"));
-        found.cloned().with_context(|| format!("the update Events are {messages:?}"))
-    })
-    .await?;
+    let message = stack
+        .eventually("an Event names both fields", async || {
+            let messages = runner.events("UpdatedExternalResource").await?;
+            let found = messages.iter().find(|it| it.contains("description") && it.contains("tagList"));
+            found.cloned().with_context(|| format!("the update Events are {messages:?}"))
+        })
+        .await?;
     checked(format_args!("an Event on {} says what differed:\n    {message}", runner.name()));
     Ok(())
 }
@@ -82,7 +83,7 @@ pub(super) async fn delete(stack: &Stack, runners: &[Runner<'_>]) -> Result<()> 
     for runner in runners {
         let token = runner.token().await?;
         runner.delete().await?;
-        eventually(&format!("{runner} and its Secret are gone"), async || runner.check_gone().await).await?;
+        stack.eventually(&format!("{runner} and its Secret are gone"), async || runner.check_gone().await).await?;
         ensure!(stack.gitlab.accepts(&token).is_none(), "GitLab still accepts the token of {runner}");
         checked(format_args!("deleted {runner}: its Secret is gone, and GitLab refuses its token"));
     }

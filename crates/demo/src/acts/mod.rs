@@ -3,6 +3,7 @@
 mod claim;
 mod crash;
 mod lifecycle;
+mod replacement;
 mod rotation;
 
 use anyhow::{Context, Result};
@@ -22,6 +23,7 @@ pub(crate) async fn play(stack: &Stack, examples: &Examples) -> Result<()> {
     act("Each token works", lifecycle::tokens_work(stack, &runners)).await?;
     act("Drift is repaired", lifecycle::repair_drift(stack, project)).await?;
     act("A token is replaced before it expires", rotation::rotate(stack, project)).await?;
+    act("A runner that is deleted in GitLab is replaced", replacement::replace(stack, project)).await?;
     act("A create survives kill -9", crash::kill_in_mid_create(stack, &newcomer)).await?;
     runners.push(newcomer);
     act("Deletion leaves nothing behind", lifecycle::delete(stack, &runners)).await?;

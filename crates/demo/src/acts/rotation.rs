@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use chrono::Utc;
-use longeron_testkit::eventually;
 
 use crate::narrate::{checked, say};
 use crate::runner::Runner;
@@ -39,13 +38,14 @@ pub(super) async fn rotate(stack: &Stack, runner: &Runner<'_>) -> Result<()> {
 
 /// Waits until the Secret holds another working token for runner `id`, and checks that `old` is dead.
 pub(super) async fn successor(stack: &Stack, runner: &Runner<'_>, id: u64, old: &str) -> Result<String> {
-    let new = eventually("the Secret holds a new token that works", async || {
-        let token = runner.token().await?;
-        ensure!(token != old, "it holds the old one");
-        ensure!(stack.gitlab.accepts(&token) == Some(id), "GitLab does not accept it as runner {id}");
-        Ok(token)
-    })
-    .await?;
+    let new = stack
+        .eventually("the Secret holds a new token that works", async || {
+            let token = runner.token().await?;
+            ensure!(token != old, "it holds the old one");
+            ensure!(stack.gitlab.accepts(&token) == Some(id), "GitLab does not accept it as runner {id}");
+            Ok(token)
+        })
+        .await?;
     ensure!(stack.gitlab.accepts(old).is_none(), "GitLab still accepts the old token");
     Ok(new)
 }

@@ -20,6 +20,7 @@ const FLAGS: [&str; 4] = ["--poll=10s", "--retry=250ms", "--call-timeout=10s", "
 
 pub(crate) struct Provider<'a> {
     installation: &'a Installation,
+    creation_grace: Duration,
     process: Option<Process>,
     log: File,
 }
@@ -30,14 +31,15 @@ pub(crate) fn create_log(path: &Path) -> Result<File> {
 }
 
 impl<'a> Provider<'a> {
-    pub(crate) fn start(installation: &'a Installation, log: File) -> Result<Self> {
-        let mut provider = Self { installation, process: None, log };
+    pub(crate) fn start(installation: &'a Installation, creation_grace: Duration, log: File) -> Result<Self> {
+        let mut provider = Self { installation, creation_grace, process: None, log };
         provider.restart().map(|()| provider)
     }
 
     pub(crate) fn restart(&mut self) -> Result<()> {
         let window = format!("--search-window={}s", SEARCH_WINDOW.as_secs());
-        let flags = [&FLAGS[..], &[&window]].concat();
+        let grace = format!("--creation-grace={}ms", self.creation_grace.as_millis());
+        let flags = [&FLAGS[..], &[&window, &grace]].concat();
         self.process = Some(Process::spawn(self.installation.command(&flags)?)?);
         Ok(())
     }
