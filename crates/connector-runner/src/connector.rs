@@ -89,9 +89,7 @@ impl<S: Scope> Connector for Runners<S> {
     async fn delete_and_confirm(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Deleted> {
         match client.delete_runner(id_of::<S>(resource)?).await {
             Ok(()) => Ok(Deleted::Confirmed),
-            Err(error) if matches!(error.reason(), Reason::RunnerGone | Reason::RunnerNotShown) => {
-                Ok(Deleted::NotFound)
-            }
+            Err(error) if error.reason() == Reason::RunnerGone => Ok(Deleted::NotFound),
             Err(error) => Err(error.into()),
         }
     }

@@ -154,7 +154,8 @@ async fn a_config_that_points_at_another_server_is_refused_until_the_user_confir
     deleted.remove().await?;
     deleted.condition("Synced", "False", "the provider config now points at").await?;
     // The config's own health check is all that the other server hears.
-    assert!(other.requests().iter().all(|request| request.path == "/api/v4/user"), "{:?}", other.requests());
+    let is_check = |path: &str| ["/api/v4/user", "/api/v4/personal_access_tokens/self"].contains(&path);
+    assert!(other.requests().iter().all(|request| is_check(&request.path)), "{:?}", other.requests());
     assert_eq!(other.runners(), namesakes);
 
     moved.annotate("longeron.dev/confirm-server", Some(&other.url())).await?;

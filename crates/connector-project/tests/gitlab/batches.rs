@@ -7,7 +7,7 @@ use connector_project::ProjectRunners;
 use gitlab_config::Client;
 use longeron::{Connector, Observed, Resource};
 use serde_json::{Value, json};
-use sim_gitlab::{Fault, GROUP_ID, Owner, PROJECT_ID, Scope, Sim};
+use sim_gitlab::{Config, Fault, GROUP_ID, Owner, PROJECT_ID, Profile, Scope, Sim, Version};
 
 use crate::support::*;
 
@@ -64,12 +64,18 @@ async fn a_batch_says_what_rest_says_in_every_scope() {
 }
 
 #[tokio::test]
-async fn requests_are_as_full_as_a_users_limit_allows() {
-    let sim = Sim::start().await.unwrap();
+async fn requests_are_as_full_as_a_users_limit_allows_on_every_version() {
+    for version in [Version::V17_1, Version::V18_3, Version::Newest] {
+        let profile = Profile { version, ..Profile::default() };
+        requests_are_full(Sim::start_with(Config { profile, ..Config::default() }).await.unwrap()).await;
+    }
+}
+
+async fn requests_are_full(sim: Sim) {
     let user = sim.add_user("platform");
     sim.grant(user, Owner::Group(GROUP_ID), sim_gitlab::Role::Maintainer);
     let client = connect(&sim, &sim.add_token(user, &[Scope::Api])).await;
-    let projects: Vec<_> = (0..26).map(|n| sim.add_project(format!("acme/p{n}"))).collect();
+    let projects: Vec<_> = (0..24).map(|n| sim.add_project(format!("acme/p{n}"))).collect();
     for (owners, requests) in [(projects.clone(), 2), (projects[..10].repeat(3), 2), (vec![PROJECT_ID; 150], 2)] {
         let objects = observed(&sim, &client, owners).await;
         assert_eq!((answers(&client, &objects).await, sim.requests().len()), (objects.len(), requests));

@@ -53,7 +53,14 @@ async fn a_connection_never_made_is_rejected_and_a_timeout_is_unknown() {
 async fn nothing_but_gitlabs_own_word_means_gone() {
     let ((sim, client), connector) = (start().await, ProjectRunners::default());
     let object = named(sim.add_runner(Some(Owner::Project(PROJECT_ID))).id);
-    for (status, body) in [(404, "<h1>404</h1>"), (404, r#"{"message":"404 Not Found"}"#), (403, "{}"), (503, "")] {
+    for (status, body) in [
+        (404, "<h1>404</h1>"),
+        (404, r#"{"message":"404 Not Found"}"#),
+        (404, r#"{"error":"404 Not Found"}"#),
+        (200, "<h1>Sign in</h1>"),
+        (403, "{}"),
+        (503, ""),
+    ] {
         sim.inject(Fault::on("*", "*").times(2).reply(status, body));
         assert!(connector.observe(&client, &object).await.is_err(), "{body}");
         assert!(connector.delete(&client, &object).await.is_err(), "{body}");
