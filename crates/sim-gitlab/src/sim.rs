@@ -64,6 +64,13 @@ impl Sim {
         self.state().world.namespaces.add_project(path.as_ref())
     }
 
+    /// The full path of every project, oldest first, including those that are marked for deletion.
+    pub fn projects(&self) -> Vec<String> {
+        let state = self.state();
+        let projects = state.world.namespaces.all().filter(|namespace| matches!(namespace.key, Owner::Project(_)));
+        projects.map(|project| project.full_path.clone()).collect()
+    }
+
     /// Renames or transfers a project. Its old path then redirects.
     pub fn move_project(&self, id: u64, path: impl AsRef<str>) {
         self.state().world.namespaces.move_project(id, path.as_ref());

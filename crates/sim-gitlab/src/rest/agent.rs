@@ -22,6 +22,13 @@ pub(super) fn reset(world: &mut World, request: &Request) -> Handled {
     runners::reset_token(world, id)
 }
 
+/// Deletes the runner, whether or not it still has an owner.
+pub(super) fn unregister(world: &mut World, request: &Request) -> Handled {
+    let (id, _) = authenticate(world, request, &["token"])?;
+    world.runners.remove(id);
+    Ok(Reply::no_content())
+}
+
 pub(super) fn unregister_manager(world: &mut World, request: &Request) -> Handled {
     let (id, system_id) = authenticate(world, request, &["token", "system_id"])?;
     let mut found = false;

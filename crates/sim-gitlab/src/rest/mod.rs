@@ -37,6 +37,7 @@ pub(crate) fn handle(world: &mut World, path: &str, request: &Request) -> Reply 
     let handled = match (request.method.as_str(), segments.as_slice()) {
         ("POST", ["runners", "verify"]) => agent::verify(world, request),
         ("POST", ["runners", "reset_authentication_token"]) => agent::reset(world, request),
+        ("DELETE", ["runners"]) => agent::unregister(world, request),
         ("DELETE", ["runners", "managers"]) => agent::unregister_manager(world, request),
         ("POST", ["jobs", "request"]) => jobs::request(world, request),
         ("PUT", ["jobs", id]) => jobs::update(world, id, request),
@@ -68,6 +69,7 @@ fn route(method: &str, segments: &[&str]) -> Option<(Handler, Access)> {
         ("POST", ["runners", _, "reset_authentication_token"]) => (runners::reset, Also(ManageRunner)),
         ("GET", ["runners", _, "managers"]) => (runners::managers, Also(ManageRunner)),
         ("POST", ["projects"]) => (projects::create, ApiOnly),
+        ("PUT", ["projects", _]) => (projects::rename, ApiOnly),
         ("DELETE", ["projects", _]) => (projects::delete, ApiOnly),
         ("GET", ["projects", _]) => (lookup::project, ApiOnly),
         ("GET", ["projects", _, "runners"]) => (lists::of_project, ApiOnly),

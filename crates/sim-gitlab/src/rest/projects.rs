@@ -1,4 +1,4 @@
-//! Creating and deleting projects.
+//! Creating, renaming and deleting projects.
 
 use serde_json::json;
 
@@ -21,13 +21,7 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
     let group = group.ok_or_else(|| invalid("namespace", "is not valid"))?;
     let name = name.or_else(|| path.clone()).ok_or_else(|| invalid("name", "can't be blank"))?;
     let path = path.unwrap_or_else(|| path_from(&name));
-    if !is_valid_path(&path) {
-        return Err(invalid("path", "can contain only letters, digits, '_', '-' and '.'"));
-    }
-    let full_path = format!("{}/{path}", group.full_path);
-    if world.namespaces.project_at(&full_path).or(world.namespaces.group_at(&full_path)).is_some() {
-        return Err(invalid("path", "has already been taken"));
-    }
+    let full_path = free_path(world, &group.full_path, &path)?;
     if world.namespaces.all().any(|other| other.parent == Some(group.key) && other.name == name) {
         return Err(invalid("name", "has already been taken"));
     }
@@ -35,6 +29,38 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
     let key = Owner::Project(world.namespaces.add_project(&full_path));
     world.namespaces.set_name(key, name);
     Ok(Reply::json(201, &world.namespaces.get(key).map(|project| entities::project(world, project)).into()))
+}
+
+/// Of a project's settings, only the path is simulated.
+pub(super) fn rename(world: &mut World, call: &mut Call<'_>) -> Handled {
+    call.params.require("path");
+    let path = call.params.string("path").flatten().unwrap_or_default();
+    call.params.check()?;
+    let viewer = world.seen_by(&call.token);
+    let project = lookup::find_project(viewer, call)?;
+    if !viewer.can_manage(Some(project.key)) {
+        return Err(forbidden());
+    }
+    let (key, name) = (project.key, project.name.clone());
+    if path != project.path() {
+        let group = project.full_path.rsplit_once('/').map_or("", |(group, _)| group);
+        let full_path = free_path(world, group, &path)?;
+        world.namespaces.move_project(key.id(), &full_path);
+        world.namespaces.set_name(key, name);
+    }
+    Ok(Reply::json(200, &world.namespaces.get(key).map(|project| entities::project(world, project)).into()))
+}
+
+/// The full path of `path` in `group`, if it is valid and nothing has it.
+fn free_path(world: &World, group: &str, path: &str) -> Result<String, Reply> {
+    if !is_valid_path(path) {
+        return Err(invalid("path", "can contain only letters, digits, '_', '-' and '.'"));
+    }
+    let full_path = format!("{group}/{path}");
+    if world.namespaces.project_at(&full_path).or(world.namespaces.group_at(&full_path)).is_some() {
+        return Err(invalid("path", "has already been taken"));
+    }
+    Ok(full_path)
 }
 
 fn path_from(name: &str) -> String {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sim_gitlab::{GROUP_ID, Owner, PROJECT_ID, Role};
 
 use crate::graphql::runner;
-use crate::support::{Api, GROUP, PROJECT, on_each_version};
+use crate::support::{Api, GROUP, PROJECT, on_each_version, send};
 
 #[tokio::test]
 async fn a_project_is_created_in_a_group_and_listed_there() {
@@ -31,6 +31,28 @@ async fn a_project_needs_a_free_name_a_valid_path_and_a_role() {
         assert!(refused.status == 400 && refused.body["message"][field].is_array(), "{body}: {}", refused.body);
     }
     assert!(api.post("/projects", json!({"namespace_id": 1})).await.body["error"].is_string());
+}
+
+#[tokio::test]
+async fn a_maintainer_may_give_a_project_a_free_path() {
+    let api = Api::start().await;
+    api.sim.add_project("acme/taken");
+    let rename = async |role, path: &str| api.member(GROUP, role).put("/projects/1", json!({"path": path})).await;
+    assert_eq!(rename(Role::Reporter, "new").await.status, 403);
+    assert_eq!(rename(Role::Maintainer, "taken").await.status, 400);
+    assert_eq!(rename(Role::Maintainer, "new").await.body["name"], "app");
+    assert_eq!(api.sim.projects(), ["acme/new", "acme/taken"]);
+}
+
+#[tokio::test]
+async fn an_ownerless_runner_is_deleted_by_its_own_token() {
+    let api = Api::start().await;
+    let body = json!({"token": api.sim.add_runner(Some(PROJECT)).token});
+    api.sim.delete_project(PROJECT_ID);
+    for status in [204, 403] {
+        assert_eq!(send(api.anonymous("DELETE", "/runners").json(&body)).await.status, status);
+    }
+    assert_eq!(api.sim.runner_count(), 0);
 }
 
 #[tokio::test]
