@@ -83,8 +83,7 @@ impl Connection {
         let is_app_for_enterprise = matches!((&credential, &target.scope), (Credential::App(_), Scope::Enterprise(_)));
         ensure!(!is_app_for_enterprise, "an App cannot manage an enterprise's runners: put a github_token in {source}");
         let roots = bundle.map(|(selector, data)| {
-            let roots =
-                text(&data, &selector.key).and_then(|pem| Roots::from_pem(pem.context("it is missing or empty")?));
+            let roots = data.get(&selector.key).context("it is missing").and_then(Roots::from_pem);
             roots.with_context(|| {
                 format!("cannot use the key {} of the ConfigMap {} as caBundle", selector.key, selector.name)
             })

@@ -11,6 +11,7 @@ mod listener;
 mod messages;
 mod pod;
 mod pool;
+mod roots;
 mod target;
 
 use std::sync::Arc;

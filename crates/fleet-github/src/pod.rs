@@ -3,6 +3,8 @@
 use fleet::{RUNNER, unprivileged};
 use serde_json::{Value, json};
 
+use crate::roots;
+
 /// The keys of a member's Secret.
 pub(crate) const JIT_CONFIG: &str = "jitToken";
 pub(crate) const CA: &str = "ca.crt";
@@ -11,15 +13,16 @@ pub(crate) const PROXY: &str = "proxy";
 /// Relative to the runner's home.
 pub(crate) const WORK_FOLDER: &str = "_work";
 const HOME: &str = "/home/runner";
-const CA_DIRECTORY: &str = "/etc/longeron";
 const DOCKER_IMAGE: &str = "docker:29.7.1-dind";
 const DOCKER_SOCKET: &str = "unix:///var/run/docker.sock";
 /// The user `runner` and the group `docker` in GitHub's image.
-const USER: u32 = 1001;
+pub(crate) const USER: u32 = 1001;
 const DOCKER_GROUP: u32 = 123;
 
 pub(crate) struct Pod {
     pub(crate) image: String,
+    /// The template's container `runner`, or null.
+    pub(crate) given_runner: Value,
     pub(crate) docker: bool,
     pub(crate) has_ca: bool,
     /// If there is a proxy, the hosts that bypass it.
@@ -39,19 +42,19 @@ impl Pod {
                 variable("no_proxy", hosts),
             ]);
         }
+        let mut init_containers = Vec::new();
         if self.has_ca {
-            // The runner's own way to install a CA needs sudo. OpenSSL and Go go on reading the system's directory.
-            let names = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"];
-            env.extend(names.map(|name| variable(name, &format!("{CA_DIRECTORY}/{CA}"))));
-            mounts.push(json!({"name": "ca", "mountPath": CA_DIRECTORY, "readOnly": true}));
-            volumes.push(json!({"name": "ca", "secret": {"secretName": secret, "items": [{"key": CA, "path": CA}]}}));
+            // The runner's own way to install a CA needs sudo.
+            env.extend(roots::variables());
+            mounts.extend(roots::mounts());
+            volumes.extend(roots::volumes(secret));
+            init_containers.push(roots::init_container(&self.image, &self.given_runner));
         }
-        let mut sidecars = Vec::new();
         if self.docker {
             mounts.extend([mount("work", &format!("{HOME}/{WORK_FOLDER}")), mount("docker-socket", "/var/run")]);
             volumes.extend(["work", "docker-socket", "externals"].map(|name| json!({"name": name, "emptyDir": {}})));
             env.push(variable("DOCKER_HOST", DOCKER_SOCKET));
-            sidecars.extend(self.daemon(&env, &mounts));
+            init_containers.extend(self.daemon(&env, &mounts));
         }
         env.push(from_secret("ACTIONS_RUNNER_INPUT_JITCONFIG", JIT_CONFIG));
         env.push(variable("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1"));
@@ -64,7 +67,7 @@ impl Pod {
             "volumeMounts": mounts,
             "securityContext": unprivileged(USER),
         });
-        json!({"containers": [runner], "initContainers": sidecars, "volumes": volumes})
+        json!({"containers": [runner], "initContainers": init_containers, "volumes": volumes})
     }
 
     /// A sidecar that ends with the runner. Container jobs mount the runner's own programs, so it gets a copy of them.
@@ -97,10 +100,10 @@ impl Pod {
 }
 
 /// Kubernetes would expand `$(NAME)` in the value.
-fn variable(name: &str, value: &str) -> Value {
+pub(crate) fn variable(name: &str, value: &str) -> Value {
     json!({"name": name, "value": value.replace('$', "$$")})
 }
 
-fn mount(name: &str, path: &str) -> Value {
+pub(crate) fn mount(name: &str, path: &str) -> Value {
     json!({"name": name, "mountPath": path})
 }

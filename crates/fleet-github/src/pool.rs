@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use egress::Proxy;
 use fleet::{Blueprint, Data, Fleet, Keys, Listener, Pool, RUNNER, Release, async_trait};
 use longeron_core::wire::{Pairs, Record, keys};
 use longeron_kube::text::describe;
@@ -125,7 +126,8 @@ impl ScaleSetPool {
 
     fn files(&self) -> Result<Data> {
         let Connection { roots, proxy, .. } = self.connection()?;
-        let files = [(CA, roots.pem().map(Into::into)), (PROXY, proxy.as_ref().map(|proxy| proxy.address()))];
+        let proxy = proxy.as_ref().and_then(Proxy::for_pods);
+        let files = [(CA, roots.pem().map(Into::into)), (PROXY, proxy.map(Proxy::address))];
         Ok(files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
     }
 }
@@ -139,9 +141,9 @@ fn wanted(fleet: &Fleet<'_>) -> Wanted {
     }
 }
 
-/// The template's image for the agent, which the Docker sidecar copies programs from.
-fn own_image<'a>(fleet: &'a Fleet<'_>) -> Option<&'a str> {
-    fleet.template_field("containers")?.as_array()?.iter().find(|it| it["name"] == RUNNER)?["image"].as_str()
+/// The template's container for the agent. The init containers run its image.
+fn given_runner<'a>(fleet: &'a Fleet<'_>) -> Option<&'a Value> {
+    fleet.template_field("containers")?.as_array()?.iter().find(|it| it["name"] == RUNNER)
 }
 
 fn changes(current: &Pairs, wanted: [(&str, Option<String>); 3]) -> Map<String, Value> {
@@ -175,11 +177,13 @@ impl Pool for ScaleSetPool {
             false => self.show(fleet).await?,
         }
         let Connection { roots, proxy, .. } = self.connection()?;
+        let given_runner = given_runner(fleet).cloned().unwrap_or_default();
         let pod = Pod {
-            image: own_image(fleet).unwrap_or(&self.shared.flags.github_runner_image).into(),
+            image: given_runner["image"].as_str().unwrap_or(&self.shared.flags.github_runner_image).into(),
+            given_runner,
             docker: fleet.spec.docker,
             has_ca: roots.pem().is_some(),
-            no_proxy: proxy.as_ref().map(|proxy| proxy.bypass().join(",")),
+            no_proxy: proxy.as_ref().and_then(Proxy::for_pods).map(|proxy| proxy.bypass().for_jobs()),
         };
         Ok(Blueprint {
             settings: format!("{:?}", self.files()?),

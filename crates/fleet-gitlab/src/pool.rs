@@ -110,7 +110,7 @@ impl Pool for Runner {
 
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
         let (Registration { id, server, maximum_timeout, is_paused, .. }, link) = self.connected()?;
-        let (ca, proxy) = (link.options.roots.pem(), link.for_pods.as_ref());
+        let (ca, proxy) = (link.options.roots.pem(), link.for_pods.as_ref().and_then(Proxy::for_pods));
         let config = Config::new(Parts {
             given: fleet.spec.gitlab.as_ref().and_then(|it| it.config.as_deref()).unwrap_or_default(),
             namespace: fleet.namespace(),
@@ -128,7 +128,7 @@ impl Pool for Runner {
             image: self.shared.flags.gitlab_runner_image.clone(),
             single: fleet.is_autoscaled().then(|| config.setting("name").into()),
             maximum_timeout: *maximum_timeout,
-            no_proxy: proxy.map(|proxy| proxy.bypass().to_vec()),
+            no_proxy: proxy.map(|proxy| proxy.bypass().entries().collect()),
             is_process_one: !shares("shareProcessNamespace") && !shares("hostPID"),
         };
         let blueprint = Blueprint {
@@ -234,8 +234,7 @@ impl Pool for Runner {
 
 /// Tools differ in the case that they look for.
 fn for_jobs(proxy: &Proxy, docker: bool) -> Vec<String> {
-    let direct = ["localhost", "127.0.0.1"].into_iter().chain(docker.then_some("docker"));
-    let direct = proxy.bypass().iter().map(String::as_str).chain(direct).collect::<Vec<_>>().join(",");
+    let direct = proxy.bypass().for_jobs() + if docker { ",docker" } else { "" };
     let variables = [("http_proxy", proxy.address()), ("https_proxy", proxy.address()), ("no_proxy", direct)];
     variables
         .iter()

@@ -62,7 +62,9 @@ pub struct Clients {
 impl Clients {
     /// Builds a client. It sends nothing.
     pub fn connect(&self, server: Server, credential: Credential, options: &Options) -> Result<Client> {
-        let http = egress::client(|| builder(options), &options.roots, options.proxy.as_ref())?;
+        let trust =
+            if options.insecure_skip_verify { egress::Trust::Any } else { egress::Trust::SystemAnd(&options.roots) };
+        let http = egress::client(builder(options), trust, options.proxy.as_ref())?;
         let account = self.account((server.clone(), credential.digest()));
         let _limit = options.max_requests_per_minute.map(|limit| account.limit(limit));
         let (timeout, metrics) = (options.timeout, self.metrics.clone());
@@ -100,5 +102,4 @@ fn builder(options: &Options) -> ClientBuilder {
         // Shorter than the whole, so that a server that never accepts is known to have done nothing.
         .connect_timeout(options.timeout / 2)
         .pool_idle_timeout(IDLE_LIMIT)
-        .tls_danger_accept_invalid_certs(options.insecure_skip_verify)
 }

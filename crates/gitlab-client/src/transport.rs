@@ -1,8 +1,6 @@
 //! Sends one request, once.
 
 use std::{
-    error::Error as _,
-    iter,
     num::NonZeroU32,
     sync::{Arc, Mutex},
     time::Duration,
@@ -146,12 +144,10 @@ impl Client {
     }
 
     fn unanswered(&self, label: &str, error: &reqwest::Error) -> Error {
-        let root = iter::successors(error.source(), |cause| (*cause).source()).last();
-        let cause = root.map_or_else(|| "no reason given".into(), |root| quote(&root.to_string(), &self.credential));
+        let egress::Diagnosis { cause, fix } = egress::Diagnosis::of(error, "baseURL");
+        let cause = quote(&cause, &self.credential);
         let server = quote(self.server.as_str(), &self.credential);
         if error.is_connect() || error.is_builder() {
-            let fix =
-                "check baseURL, the network and any proxy, and set caBundle if a private CA signed its certificate";
             Error::new(Reason::NotSent, format!("cannot connect to {server} ({cause}): {fix}"))
         } else if error.is_timeout() {
             Error::new(Reason::Unknown, format!("{label} to {server} timed out"))

@@ -37,7 +37,7 @@ fn login_source(proxy: &ProxySpec) -> Option<Source> {
 
 fn roots(bundle: &CaBundle, inputs: &Inputs) -> Result<Roots> {
     let source = bundle_source(bundle)?;
-    Roots::from_pem(inputs.text(&source)?).with_context(|| format!("cannot use {source} as caBundle"))
+    Roots::from_pem(inputs.bytes(&source)?).with_context(|| format!("cannot use {source} as caBundle"))
 }
 
 fn proxy(spec: &ProxySpec, inputs: &Inputs) -> Result<Proxy> {

@@ -106,6 +106,26 @@ async fn a_private_authority_is_trusted_only_when_the_config_says_so() -> Result
 }
 
 #[tokio::test]
+async fn a_self_signed_certificate_serves_as_the_bundle_however_it_was_saved() -> Result<()> {
+    let (mut parameters, key) = (CertificateParams::new(["127.0.0.1".into()])?, KeyPair::generate()?);
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let own = parameters.self_signed(&key)?.pem();
+    let tls = Some(Tls { cert_pem: own.clone(), key_pem: key.serialize_pem() });
+    let world = World::with(Installation::shared().await?, Config { tls, ..Config::default() }).await?;
+    let (runner, other) = (world.runner("build").apply().await?, parameters.self_signed(&KeyPair::generate()?)?.pem());
+    configure(&world, json!({"caBundle": {"secretKeyRef": store(&world, "Secret", "ca", &other).await?}})).await?;
+    runner.condition("Synced", "False", "its issuer is unknown").await?;
+
+    let bundle = [b"# Autorit\xe9\r\n", other.trim().as_bytes(), own.as_bytes()].concat();
+    let (metadata, data) =
+        (json!({"name": "both", "namespace": world.namespace}), json!({"value": BASE64_STANDARD.encode(bundle)}));
+    world.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})).await?;
+    let key = json!({"name": "both", "namespace": world.namespace, "key": "value"});
+    configure(&world, json!({"caBundle": {"secretKeyRef": key}})).await?;
+    runner.working_token().await.map(drop)
+}
+
+#[tokio::test]
 async fn verification_can_be_skipped() -> Result<()> {
     let (world, _) = with_tls(Installation::shared().await?).await?;
     configure(&world, json!({"insecureSkipVerify": true})).await?;
@@ -150,14 +170,25 @@ async fn a_configs_proxy_gets_its_login_which_is_never_shown() -> Result<()> {
 
 #[tokio::test]
 async fn a_configs_exceptions_bypass_its_proxy() -> Result<()> {
-    for exception in ["127.0.0.0/8", "*"] {
+    for exception in ["127.0.0.0/8", "*", "a.test, 127.0.0.1:PORT"] {
         let world = World::new().await?;
+        let exception = exception.replace("PORT", world.gitlab.url().rsplit(':').next().unwrap_or_default());
         let proxy = Proxy::start(&world, LOGIN).await?;
         let spec = json!({"url": format!("http://{}", proxy.address), "noProxy": ["other.test", exception]});
         configure(&world, json!({"proxy": spec})).await?;
         world.runner("build").create().await?;
         assert!(!proxy.was_used());
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_exception_that_is_not_understood_is_refused_by_name() -> Result<()> {
+    let world = World::new().await?;
+    let proxy = Proxy::start(&world, LOGIN).await?;
+    configure(&world, json!({"proxy": {"url": format!("http://{}", proxy.address), "noProxy": ["127.*"]}})).await?;
+    world.runner("build").apply().await?.condition("Synced", "False", r#"proxy.noProxy[0] has "127.*""#).await?;
+    assert!(!proxy.was_used());
     Ok(())
 }
 

@@ -4,11 +4,11 @@ mod error;
 mod sessions;
 mod sets;
 
-use std::{error::Error as _, iter, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{TimeDelta, Utc};
-use egress::{Proxy, Roots};
+use egress::{Diagnosis, Proxy, Roots, Trust};
 pub(crate) use error::{Error, Exception};
 use longeron_core::Time;
 use reqwest::{Method, RequestBuilder, header, redirect, retry};
@@ -93,16 +93,14 @@ impl Client {
         roots: &Roots,
         proxy: Option<&Proxy>,
     ) -> anyhow::Result<Self> {
-        let base = || {
-            reqwest::Client::builder()
-                .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
-                .redirect(redirect::Policy::none())
-                .retry(retry::never())
-                .timeout(TIMEOUT)
-                .connect_timeout(TIMEOUT / 2)
-                .pool_idle_timeout(Duration::from_secs(30))
-        };
-        let http = egress::client(base, roots, proxy)?;
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .retry(retry::never())
+            .timeout(TIMEOUT)
+            .connect_timeout(TIMEOUT / 2)
+            .pool_idle_timeout(Duration::from_secs(30));
+        let http = egress::client(builder, Trust::SystemAnd(roots), proxy)?;
         Ok(Self { http, target, credential, admin: Arc::default(), paused_until: Arc::default() })
     }
 
@@ -230,10 +228,8 @@ fn pause<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Option<Time> {
 
 /// Leaves out reqwest's own text, which quotes the address. A queue's may hold a session.
 fn unanswered(what: &str, error: &reqwest::Error) -> Error {
-    let root = iter::successors(error.source(), |cause| (*cause).source()).last();
-    let cause = root.map_or_else(|| "no reason given".into(), ToString::to_string);
+    let Diagnosis { cause, fix } = Diagnosis::of(error, "spec.github.configUrl");
     if error.is_connect() || error.is_builder() {
-        let fix = "check spec.github.configUrl and proxy, and set caBundle if a private CA signed the certificate";
         return Error::unsent(format!("cannot {what}: cannot connect ({cause}): {fix}"));
     }
     Error::unknown(format!("cannot {what}: no answer came ({cause})"))

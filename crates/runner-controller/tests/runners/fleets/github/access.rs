@@ -1,6 +1,7 @@
 //! Credentials, scopes, proxies and certificates.
 
 use anyhow::{Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_testkit::that;
 use serde_json::json;
 use sim_github::{APP_CLIENT_ID, APP_ID, INSTALLATION_ID, Sim, TOKEN};
@@ -75,13 +76,14 @@ async fn the_proxy_and_the_ca_serve_the_controller_and_the_pods() -> Result<()> 
     let (stack, proxy) = (site.stack, Proxy::start(&url, "me:hunter2 @/:").await?);
     site.sim.configure(|it| it.public_url.clone_from(&url));
     let metadata = json!({"name": "ca", "namespace": site.namespace});
-    let bundle =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"root.pem": authority}});
+    // kubectl puts a file that is not UTF-8 in `binaryData`.
+    let data = json!({"root.pem": BASE64_STANDARD.encode([b"# Autorit\xe9\n", authority.as_bytes()].concat())});
+    let bundle = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data});
     stack.apply(&bundle).await?;
     stack.apply(&secret(&site.namespace, "login", json!({"username": "me", "password": "hunter2 @/:"}))).await?;
     let github = json!({
         "configUrl": format!("{url}/acme"),
-        "proxy": {"url": proxy.url, "credentialsSecretRef": {"name": "login"}},
+        "proxy": {"url": proxy.url, "noProxy": ["*.Internal.test"], "credentialsSecretRef": {"name": "login"}},
     });
     let fleet = site.fleet(AUTOSCALED, json!({"github": github})).await?;
     fleet.pending("set caBundle").await?;
@@ -95,6 +97,7 @@ async fn the_proxy_and_the_ca_serve_the_controller_and_the_pods() -> Result<()> 
     ensure!(
         pod.contains("https_proxy") && !pod.contains("hunter2") && fleet.file("proxy").await?.contains("me:hunter2%20")
     );
+    ensure!(pod.contains(r#"".internal.test,localhost,127.0.0.1""#) && fleet.file("ca.crt").await? == authority);
     // Both are needed to the end.
     stack.remove(&bundle).await?;
     fleet.delete().await?;

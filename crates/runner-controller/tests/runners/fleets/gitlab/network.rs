@@ -61,6 +61,23 @@ async fn a_tenant_s_ca_and_proxy_reach_the_pods() -> Result<()> {
 }
 
 #[tokio::test]
+async fn pods_and_jobs_get_values_that_curl_reads_as_go_does() -> Result<()> {
+    let (site, _proxy, mut config) = behind_a_proxy().await?;
+    // GitLab is an exception, so nothing is sent to this proxy.
+    config["spec"]["proxy"] = json!({"url": "http://proxy.invalid:80", "noProxy": ["*.Internal.test, 127.0.0.1"]});
+    site.stack.apply(&config).await?;
+    site.stack.apply(&site.runner("Project", "build")).await?;
+    let fleet = site.fleet(DEPLOYMENT, json!({"replicas": 1})).await?;
+    fleet.running(1).await?;
+    let contents = contents(&fleet).await?;
+    ensure!(fleet.file("proxy").await? == "http://proxy.invalid:80");
+    for expected in ["https_proxy=http://proxy.invalid:80", "no_proxy=.internal.test,127.0.0.1,localhost"] {
+        ensure!(contents.contains(expected), "jobs do not get {expected}");
+    }
+    fleet.delete().await
+}
+
+#[tokio::test]
 async fn a_cluster_wide_config_s_secrets_never_do() -> Result<()> {
     let (site, proxy, mut config) = behind_a_proxy().await?;
     (config["kind"], config["metadata"]) = (json!("ClusterProviderConfig"), json!({"name": site.team.namespace}));

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::{
@@ -175,6 +175,7 @@ impl Node {
     async fn run_agent(&self, pod: &Pod, spec: &Value, updates: &mut watch::Receiver<Pod>) -> Result<i32> {
         let (root, container) = (tempfile::tempdir()?, &spec["containers"][0]);
         let data = self.mount(&pod.name_any(), spec, root.path()).await?;
+        write_roots(spec, root.path())?;
         let mut command = Command::new(binary("stand-in-agent")?);
         command.env_clear().env("STAND_IN_ROOT", root.path()).env("STAND_IN_POLL_MS", "150");
         command.args(items(&container["args"]).iter().filter_map(Value::as_str));
@@ -224,4 +225,20 @@ impl Node {
         }
         Ok(data)
     }
+}
+
+/// Runs the init container that joins the fleet's CA to the image's roots, if the pod has one. Its arguments are paths.
+fn write_roots(spec: &Value, root: &std::path::Path) -> Result<()> {
+    let Some(container) = items(&spec["initContainers"]).iter().find(|it| it["name"] == "longeron-roots") else {
+        return Ok(());
+    };
+    let inside = |path: &str| root.join(path.trim_start_matches('/'));
+    for path in items(&container["volumeMounts"]).iter().filter_map(|mount| mount["mountPath"].as_str()) {
+        std::fs::create_dir_all(inside(path))?;
+    }
+    let words = |field: &str| items(&container[field]).iter().filter_map(Value::as_str);
+    let mut command = Command::new(words("command").next().context("it has no command")?);
+    let status = command.args(words("command").skip(1)).args(words("args").map(inside)).status()?;
+    ensure!(status.success(), "the init container failed");
+    Ok(())
 }
