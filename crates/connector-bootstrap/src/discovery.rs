@@ -8,7 +8,10 @@ use longeron::ConnectionDetails;
 use sha2::{Digest, Sha256};
 use x509_parser::{parse_x509_certificate, pem::Pem};
 
-use crate::target::{Target, explain};
+use crate::{
+    kubeconfig::unwrapped,
+    target::{Target, explain},
+};
 
 /// Where a cluster is, and how to know it.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +29,9 @@ impl Discovery {
 
     fn from_cluster_info(info: ConfigMap) -> Option<Self> {
         let cluster = Kubeconfig::from_yaml(info.data?.get("kubeconfig")?).ok()?.clusters.into_iter().next()?.cluster?;
-        let pem = BASE64_STANDARD.decode(cluster.certificate_authority_data.unwrap_or_default()).ok()?;
+        let pem = BASE64_STANDARD
+            .decode(unwrapped(cluster.certificate_authority_data.as_deref()).unwrap_or_default())
+            .ok()?;
         let authorities: Vec<_> = Pem::iter_from_buffer(&pem).map_while(|it| Some(it.ok()?.contents)).collect();
         Some(Self::new(&cluster.server?, &authorities))
     }

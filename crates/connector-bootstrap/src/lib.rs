@@ -12,6 +12,7 @@ mod connect;
 mod connector;
 mod discovery;
 mod joins;
+mod kubeconfig;
 mod look;
 mod plan;
 mod settings;

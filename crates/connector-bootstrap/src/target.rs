@@ -1,6 +1,7 @@
 //! The cluster that nodes join, and its tokens' Secrets.
 
 use anyhow::{Context, Result, anyhow};
+use egress::Diagnosis;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api,
@@ -81,6 +82,12 @@ pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
         }
         kube::Error::Api(status) => anyhow!("the API server failed with {}", status.code),
         kube::Error::SerdeError(_) => anyhow!("the reply is not a Kubernetes API server's: check the server's address"),
-        error => anyhow::Error::from(error),
+        error => match Diagnosis::of_tls(&error, "server") {
+            Some(Diagnosis { cause, .. }) => anyhow!(
+                "cannot connect ({cause}): the API server needs a valid certificate that is not itself a CA, for the \
+                 kubeconfig's server or tls-server-name, and signed by a CA in its certificate-authority-data"
+            ),
+            None => error.into(),
+        },
     }
 }

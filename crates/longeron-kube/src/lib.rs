@@ -29,6 +29,8 @@ pub use manager::{Controller, Flags, Manager};
 #[doc(hidden)]
 pub mod cluster;
 #[doc(hidden)]
+pub mod connection;
+#[doc(hidden)]
 pub mod crd;
 #[doc(hidden)]
 pub mod endpoint;

@@ -7,7 +7,7 @@ use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{crd::output, logging};
+use crate::{connection, crd::output, logging};
 
 /// Writes the CRDs to `directory`, or else to standard output.
 pub fn emit(crds: Result<Vec<CustomResourceDefinition>>, directory: Option<&Path>) -> ExitCode {
@@ -46,7 +46,7 @@ async fn connect() -> Result<kube::Client> {
     let config = kube::Config::infer().await;
     let mut config = config.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?;
     (config.default_retry, config.read_timeout) = (false, None);
-    kube::Client::try_from(config).context("cannot make a Kubernetes client")
+    connection::client(config).context("cannot make a Kubernetes client")
 }
 
 fn exit_code(result: Result<()>) -> ExitCode {

@@ -6,7 +6,7 @@ use chrono::{SecondsFormat, SubsecRound, TimeDelta, Utc};
 use longeron::k8s_openapi::api::rbac::v1::PolicyRule;
 use longeron_testkit::{eventually, that};
 use rcgen::PublicKeyData;
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -83,7 +83,12 @@ async fn a_kubeconfig_may_name_no_command_or_file_and_is_never_quoted() -> Resul
         config["users"][0]["user"] = user;
         anyhow::Ok(config.to_string())
     };
+    let mut other_ca = kubeconfig(&stage.remote, "hunter2")?;
+    let authority = rcgen::generate_simple_self_signed([])?.cert.pem();
+    other_ca["clusters"][0]["cluster"]["certificate-authority-data"] = json!(BASE64_STANDARD.encode(authority));
     for (text, complaint) in [
+        (with_user(json!({"token": "hunter2\nmore"}))?, "the token must be one word"),
+        (other_ca.to_string(), "its issuer is unknown"),
         (with_user(json!({"exec": {"command": "hunter2"}}))?, "it has exec"),
         (with_user(json!({"tokenFile": "hunter2"}))?, "it has tokenFile"),
         ("users: hunter2: [".into(), "not a kubeconfig"),
@@ -98,4 +103,27 @@ async fn a_kubeconfig_may_name_no_command_or_file_and_is_never_quoted() -> Resul
         assert!(!format!("{config}{}", stage.provider.output()).contains("hunter2"));
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_kubeconfig_works_as_people_write_it() -> Result<()> {
+    let stage = Stage::shared().await?;
+    let rules =
+        from_value::<Vec<PolicyRule>>(json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}]))?;
+    let identity = stage.remote.identity("typed", &rules, &[]).await?;
+    let mut config: Value = serde_json::from_str(&std::fs::read_to_string(identity.kubeconfig())?)?;
+    let mut edit = |pointer, change: fn(&str) -> String| {
+        let value = config.pointer_mut(pointer).context(pointer)?;
+        *value = json!(change(value.as_str().context(pointer)?));
+        anyhow::Ok(())
+    };
+    edit("/users/0/user/token", |token| format!("{token}\n"))?;
+    edit("/clusters/0/cluster/server", |server| server.replace("https://", ""))?;
+    edit("/clusters/0/cluster/certificate-authority-data", |data| format!("{}\n{}\n", &data[..76], &data[76..]))?;
+    stage.configure_with("typed", &format!("\u{feff}{config:#}").replace('\n', "\r\n")).await?;
+    eventually("the config is ready", async || {
+        let config = stage.home.get(API, "ProviderConfig", None, "typed").await?.context("it does not exist")?;
+        check_condition(&config, "Ready", "True", "")
+    })
+    .await
 }
