@@ -48,12 +48,10 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(config: &Config) -> Result<Self> {
-        let base = || {
-            let builder = reqwest::Client::builder().redirect(redirect::Policy::none());
-            builder.timeout(TIMEOUT).connect_timeout(CONNECT_TIMEOUT).user_agent("longeron-gitlab-contract")
-        };
+        let builder = reqwest::Client::builder().redirect(redirect::Policy::none());
+        let builder = builder.timeout(TIMEOUT).connect_timeout(CONNECT_TIMEOUT).user_agent("longeron-gitlab-contract");
         Ok(Self {
-            http: egress::client(base, &config.roots, None)?,
+            http: egress::client(builder, egress::Trust::SystemAnd(&config.roots), None)?,
             address: config.address.clone(),
             token: config.token.clone(),
             scheme: Mutex::new(Scheme::PrivateToken),

@@ -53,7 +53,7 @@ impl Arguments {
         let token = fs::read(&self.token_file).map_err(Into::into).and_then(|bytes| Token::from_file_content(&bytes));
         let token = token.context("cannot use --token-file")?;
         let roots = match &self.ca_bundle {
-            Some(file) => fs::read_to_string(file).map_err(Into::into).and_then(|pem| Roots::from_pem(&pem)),
+            Some(file) => fs::read(file).map_err(Into::into).and_then(Roots::from_pem),
             None => Ok(Roots::default()),
         };
         let roots = roots.context("cannot use --ca-bundle")?;
