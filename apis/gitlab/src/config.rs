@@ -19,8 +19,8 @@ pub struct ProviderConfigSpec {
     pub credentials: ConfigCredentials,
     /// Accepts any TLS certificate, which lets anyone on the network path read the tokens. For testing only.
     pub insecure_skip_verify: Option<bool>,
-    /// Certificate authorities to trust as well as the system's, as PEM. Give exactly one of `secretKeyRef` and
-    /// `configMapKeyRef`.
+    /// Certificates to trust as well as the system's, as PEM: authorities, or the server's own. Give exactly one of
+    /// `secretKeyRef` and `configMapKeyRef`.
     pub ca_bundle: Option<CaBundle>,
     /// The proxy through which to reach GitLab. If this is left out, the provider's own `HTTPS_PROXY`, `HTTP_PROXY` and
     /// `NO_PROXY` apply.
@@ -49,7 +49,8 @@ pub struct CaBundle {
 pub struct ProxySpec {
     /// The proxy's address, such as `http://proxy.example.com:3128`, with no user name or password.
     pub url: String,
-    /// Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all.
+    /// Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR
+    /// ranges, or `*` for all. A name or address may have a port.
     pub no_proxy: Option<Vec<String>>,
     /// The key of a Secret that holds `user:password`, if the proxy asks for them.
     pub credentials_secret_ref: Option<KeySelector>,

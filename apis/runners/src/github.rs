@@ -48,7 +48,8 @@ pub struct Proxy {
     /// Its address, such as `http://proxy.example.com:3128`, with no user name or password.
     #[schemars(length(min = 1, max = 512))]
     pub url: String,
-    /// Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all.
+    /// Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR
+    /// ranges, or `*` for all. A name or address may have a port.
     pub no_proxy: Option<Vec<String>>,
     /// A Secret with the keys `username` and `password`, if the proxy asks for them. Jobs can read them.
     pub credentials_secret_ref: Option<NameRef>,

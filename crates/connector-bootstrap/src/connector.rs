@@ -32,6 +32,10 @@ impl Connector for BootstrapTokens {
         Settings::parse(parameters).map(drop)
     }
 
+    fn reads_may_lag(&self) -> bool {
+        false
+    }
+
     fn external_name(&self, object: &Object) -> Option<String> {
         Some(token::next_id(&object.uid, ""))
     }

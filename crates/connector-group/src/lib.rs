@@ -29,6 +29,10 @@ impl Scope for GroupScope {
         runner.groups.first().map(|group| Owner::Group(group.id))
     }
 
+    fn last_owner(state: &State) -> Option<Owner> {
+        state.groups.as_ref()?.first()?.id?.try_into().ok().map(Owner::Group)
+    }
+
     fn home(state: &State, server: &Server) -> Option<Home> {
         OwnerPath::of_group(state.groups.as_ref()?.first()?.web_url.as_deref()?, server).map(Home::At)
     }

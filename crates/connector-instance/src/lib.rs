@@ -26,6 +26,10 @@ impl Scope for InstanceScope {
         Some(Owner::Instance)
     }
 
+    fn last_owner(_state: &RunnerState) -> Option<Owner> {
+        None
+    }
+
     fn home(_state: &RunnerState, _server: &Server) -> Option<Home> {
         Some(Home::Instance)
     }

@@ -33,6 +33,11 @@ impl Scope for ProjectScope {
         }
     }
 
+    fn last_owner(state: &State) -> Option<Owner> {
+        let [only] = state.projects.as_deref()? else { return None };
+        only.id?.try_into().ok().map(Owner::Project)
+    }
+
     fn home(state: &State, _server: &Server) -> Option<Home> {
         let path = state.projects.as_ref()?.first()?.path_with_namespace.as_deref()?;
         OwnerPath::parse(PathKind::Project, path).ok().map(Home::At)

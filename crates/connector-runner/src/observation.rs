@@ -50,7 +50,9 @@ pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource
         Ok(Some(runner)) => runner,
         Ok(None) => return Ok(None),
         Err(error) => {
-            let target = S::owner(&resource.parameters).ok().filter(|_| resource.is_verified);
+            // The spec may already name the owner of a replacement.
+            let last_owner = resource.state.as_ref().and_then(S::last_owner).map(Target::Known);
+            let target = last_owner.or(S::owner(&resource.parameters).ok()).filter(|_| resource.is_verified);
             return Err(ownerless::explain(client, target, error).await);
         }
     };

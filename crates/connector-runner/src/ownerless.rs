@@ -28,8 +28,8 @@ pub(crate) async fn explain(client: &Client, target: Option<Target>, error: Erro
         _ => return error.into(),
     };
     ErrorClass::Hidden.wrap(anyhow!(
-        "{what}. The runner of a deleted project or group takes no jobs, and counts as gone: only an administrator can \
-         remove what is left of it"
+        "{what}. A runner whose only project or group was deleted takes no jobs and counts as gone, though only an \
+         administrator can remove its record. One that other projects share passes to them"
     ))
 }
 

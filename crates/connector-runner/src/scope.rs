@@ -29,6 +29,9 @@ pub trait Scope: Send + Sync + 'static {
     /// The owner of a runner of this scope, if its details settle that.
     fn evident_owner(runner: &Runner) -> Option<Owner>;
 
+    /// The only project or group that the runner had when it had this state.
+    fn last_owner(state: &State<Self>) -> Option<Owner>;
+
     /// Where the runner was listed when it had this state.
     fn home(state: &State<Self>, server: &Server) -> Option<Home>;
 

@@ -98,7 +98,9 @@ impl Searcher {
             // It was deleted since, or this read lags. The search is repeated for longer than a read can lag.
             Ok(None) => return Ok(Candidate::RuledOut),
             // Whoever may list an owner's runners may read them, so this one is another owner's.
-            Err(error) if matches!(error.reason(), Reason::Denied | Reason::RunnerNotShown) => {
+            Err(error)
+                if matches!(error.reason(), Reason::Denied | Reason::RunnerNotShown | Reason::InsufficientScope) =>
+            {
                 return Ok(Candidate::RuledOut);
             }
             Err(error) => return Err(error.into()),

@@ -10,6 +10,9 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::agents::Family;
 
+const TOO_OLD: &str =
+    "this GitLab does not say which agents are busy: upgrade it to 18.3 or later, or use a RunnerDeployment";
+
 pub(crate) struct Poller {
     pub(crate) client: Client,
     /// Of the provider config and what it names.
@@ -20,7 +23,19 @@ pub(crate) struct Poller {
 }
 
 impl Poller {
-    async fn read(&self, queue: &mut JobQueue) -> Result<Reading> {
+    /// Fails unless this GitLab says which agents are busy. With no agent yet, the runner's own details show that.
+    async fn check_version(&self) -> Result<()> {
+        let runner = self.client.poll_runner(self.runner).await.map_err(anyhow::Error::from);
+        let runner = runner.context("cannot read the runner")?.context("GitLab does not show the runner")?;
+        ensure!(runner.job_execution_status.is_some(), TOO_OLD);
+        Ok(())
+    }
+
+    async fn read(&self, queue: &mut JobQueue, is_checked: &mut bool) -> Result<Reading> {
+        if !*is_checked {
+            self.check_version().await?;
+            *is_checked = true;
+        }
         // In this order, a job that starts between the two is missed for one poll. In the other it would count twice.
         let managers = self
             .client
@@ -28,11 +43,7 @@ impl Poller {
             .await
             .map_err(anyhow::Error::from)
             .context("cannot list the runner's managers")?;
-        let says_who_is_busy = managers.iter().all(|manager| manager.is_busy().is_some());
-        ensure!(
-            says_who_is_busy,
-            "this GitLab does not say which agents are busy: upgrade it, or use a RunnerDeployment"
-        );
+        ensure!(managers.iter().all(|manager| manager.is_busy().is_some()), TOO_OLD);
         let pending = queue.read().await.map_err(anyhow::Error::from).context("cannot count pending jobs")?;
         let census = self.family.census(&managers);
         let jobs = pending.count.saturating_add(census.busy.len());
@@ -47,11 +58,11 @@ impl Listener for Poller {
     }
 
     async fn run(self: Box<Self>, feed: Feed) {
-        let mut queue = JobQueue::new(self.client.clone(), self.runner);
+        let (mut queue, mut is_checked) = (JobQueue::new(self.client.clone(), self.runner), false);
         let polling = async {
             loop {
                 let (began, taken_at) = (Instant::now(), Utc::now());
-                match self.read(&mut queue).await {
+                match self.read(&mut queue, &mut is_checked).await {
                     Ok(reading) => feed.report(taken_at, reading),
                     Err(error) => feed.fail(&error, false),
                 }

@@ -176,7 +176,7 @@ impl Pool for Runner {
         let managers = match client.managers(*id).await {
             // A credential that has never been let see them is done without. Any other failure is waited out.
             Err(error)
-                if matches!(error.reason(), Reason::Denied | Reason::InsufficientScope)
+                if matches!(error.reason(), Reason::Denied | Reason::RunnerNotShown | Reason::InsufficientScope)
                     && !link.has_listed.load(Relaxed) =>
             {
                 link.is_blind.store(true, Relaxed);

@@ -196,6 +196,10 @@ fn judge(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server) -
         (404, Some(ErrorBody::Error { .. })) => {
             (Reason::Refused, "the server has no such route; check baseURL, and that GitLab is 17.1 or later")
         }
+        (400, Some(ErrorBody::Message(said))) if said.contains("Missing/invalid") => (
+            Reason::OwnerNotFound,
+            "the project or group was deleted or never existed; name another in spec.forProvider",
+        ),
         (400, _) => (Reason::Refused, "check spec.forProvider"),
         _ => (Reason::Refused, "check the runner and its limits in GitLab"),
     };
@@ -300,6 +304,7 @@ mod tests {
             (403, r#"{"error":"insufficient_scope"}"#, Reason::InsufficientScope, "manage_runner"),
             (401, r#"{"error":"invalid_token"}"#, Reason::Refused, "expired"),
             (400, r#"{"message":{"tags_list":["is empty"]}}"#, Reason::Refused, "tags_list"),
+            (400, r#"{"message":"400 Bad request - Missing/invalid project"}"#, Reason::OwnerNotFound, "deleted"),
             (408, r#"{"message":"timeout"}"#, Reason::Unknown, "tried again"),
         ] {
             let error = error(status, body);

@@ -89,6 +89,8 @@ pub struct Runner {
     pub online: Option<bool>,
     /// GitLab's one-word summary.
     pub status: Option<String>,
+    /// `active` or `idle`. A server that leaves it out does not say which of the runner's agents are busy either.
+    pub job_execution_status: Option<String>,
     /// When an agent last made contact, by the server's clock.
     pub contacted_at: Option<Time>,
     /// When its token expires, by this machine's clock. Only recent servers say.

@@ -109,7 +109,7 @@ async fn conforms(kind: Kind, stories: Option<&[Story]>, documented: usize) -> R
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_namespaced_project_runner_survives_every_fault() -> Result<()> {
-    conforms(Kind::PROJECT, None, 199).await
+    conforms(Kind::PROJECT, None, 205).await
 }
 
 // The scopes share all but the create and the search for it.

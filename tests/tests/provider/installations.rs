@@ -139,6 +139,35 @@ async fn the_runner_of_a_deleted_project_or_group_is_explained_and_can_be_let_go
 }
 
 #[tokio::test]
+async fn the_runner_of_a_deleted_project_can_be_replaced_in_another() -> Result<()> {
+    let world = World::new().await?;
+    let (user, other) = (world.gitlab.add_user("owner"), world.gitlab.add_project("acme/other"));
+    world.gitlab.grant(user, Owner::Group(GROUP_ID), Role::Owner);
+    world.set_credential(&world.gitlab.add_token(user, &[Scope::Api])).await?;
+    let runner = world.runner("build").create().await?;
+    world.gitlab.delete_project(PROJECT_ID);
+    let runner = runner.with_parameters(json!({"projectId": other})).apply().await?;
+    runner.condition("Synced", "False", "project 1 was deleted").await?;
+    runner.annotate(CONFIRM_GONE, Some(&runner.id().await?.to_string())).await?;
+    runner.ready().await?;
+    that(runner.in_gitlab().await?.owner == Some(Owner::Project(other)))
+}
+
+#[tokio::test]
+async fn an_object_that_vanishes_during_its_create_leaves_nothing_though_reads_lag() -> Result<()> {
+    let world = lagging_world().await?;
+    world.gitlab.set_replica_reads(ReplicaReads::Stale);
+    world.gitlab.inject(Fault::on("POST", "*/user/runners").delay(Duration::from_secs(3)));
+    let runner = world.runner("build").apply().await?;
+    eventually("the create is sent", async || that(!world.requests_to(CREATE).is_empty())).await?;
+    runner.patch(json!({"metadata": {"finalizers": null}})).await?;
+    runner.delete().await?;
+    let deleted = || world.gitlab.requests().iter().any(|it| it.method == "DELETE" && it.status == 204);
+    eventually("the runner is deleted", async || that(deleted())).await?;
+    that(world.gitlab.runner_count() == 0)
+}
+
+#[tokio::test]
 async fn an_administrator_sees_that_the_project_was_deleted_and_deletes_its_runner() -> Result<()> {
     let world = World::new().await?;
     let runner = world.runner("build").create().await?;

@@ -13,7 +13,7 @@ use chrono::{Days, NaiveDate, NaiveTime, Utc};
 use longeron_testkit::{Process, eventually, that};
 use longeron_tests::World;
 use serde_json::{Value, json};
-use sim_gitlab::{ADMIN_ID, ADMIN_TOKEN, Scope};
+use sim_gitlab::{ADMIN_ID, ADMIN_TOKEN, Fault, Scope};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -141,19 +141,25 @@ async fn a_credentials_expiry_is_shown_and_warned_of_for_one_request() -> Result
     world.gitlab.set_credential_expiry(ADMIN_TOKEN, Some(soon));
     world.gitlab.set_credential_expiry(&renewed, Some(later));
     world.apply(&world.cluster_config()).await?;
-    let address = address(&*world.provider.start(&[SERVING, "--poll=200ms"])?).await?;
+    let process = world.provider.start(&["--poll=200ms"])?;
 
     let (config, midnight) = (world.config(true), |date: NaiveDate| date.and_time(NaiveTime::MIN).and_utc());
     for config in [&config, &world.cluster_config()] {
         let stored = world.condition(config, "CredentialExpiring", "True", &soon.to_string()).await?;
         assert_eq!(stored["status"]["credentialExpiresAt"], json!(midnight(soon)));
     }
-    let series = r#"longeron_credential_expiry_timestamp_seconds{kind="ProviderConfig""#;
-    reads(address, series, |value| value == midnight(soon).timestamp() as f64).await?;
     eventually("the configs were checked often", async || that(world.requests_to("/user").len() > 10)).await?;
     assert_eq!(world.requests_to("/personal_access_tokens/self").len(), 1);
     let events = world.cluster.list("v1", "Event", Some(&world.namespace)).await?;
     assert!(events.iter().any(|it| it["reason"] == "CredentialExpiring" && it["type"] == "Warning"), "{events:?}");
+
+    process.kill()?;
+    world.gitlab.inject(Fault::on("GET", "*/personal_access_tokens/self").times(1).reply(502, ""));
+    let address = address(&*world.provider.start(&[SERVING, "--poll=200ms"])?).await?;
+    let series = r#"longeron_credential_expiry_timestamp_seconds{kind="ProviderConfig""#;
+    reads(address, series, |value| value == midnight(soon).timestamp() as f64)
+        .await
+        .context("after a failed request")?;
 
     world.set_credential(&renewed).await?;
     reads(address, series, |value| value == midnight(later).timestamp() as f64).await?;

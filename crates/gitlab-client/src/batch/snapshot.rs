@@ -13,7 +13,7 @@ const ONLINE_FOR: TimeDelta = TimeDelta::hours(2);
 /// One runner of a batch.
 #[non_exhaustive]
 pub struct Snapshot {
-    /// What its details would say, but for [`name`](Runner::name), which GraphQL lacks.
+    /// What its details would say, but for [`name`](Runner::name), which GraphQL lacks, and whether it is busy.
     pub runner: Runner,
     /// What they would not.
     pub insight: Insight,
@@ -105,6 +105,7 @@ impl Found {
             maximum_timeout: self.maximum_timeout,
             online,
             status: Some(status.into()),
+            job_execution_status: None,
             contacted_at: self.contacted_at,
             token_expires_at: None,
             projects,

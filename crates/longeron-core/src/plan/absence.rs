@@ -43,13 +43,20 @@ impl Facts {
 /// Stops the pass unless the external resource is known to exist or known to be gone.
 pub(super) fn require_evidence(facts: &Facts) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
+    // Status may still name the predecessor of a thing that was just created, and a read that lags may still show it.
+    if let Some(new) = facts.object.asked_name().filter(|new| *new != name && facts.has_created(new))
+        && facts.creation_lag(new).is_some()
+        && facts.objection_to(new).is_some()
+    {
+        return wait(format!("waiting for {new} to become visible"));
+    }
     match facts.sightings.get(name) {
         Some(Sighting::Lagging(_)) => wait(format!("waiting for {name} to become visible")),
         Some(Sighting::Hidden(why)) if facts.has_verified(name) || facts.has_created(name) => {
             let effect = if facts.object.meta.is_deleting() { "finish this deletion" } else { "have another made" };
             let message = format!(
-                "cannot tell whether {name} still exists: {why}. If it does, restore the credential's access. If it is \
-                 gone, set the annotation {} to {name} to {effect}",
+                "cannot tell whether {name} still exists: {why}. If {name} exists, restore the credential's access. If \
+                 it is gone, set the annotation {} to {name} to {effect}",
                 keys::CONFIRM_GONE
             );
             refuse(Stage::Observe, ErrorClass::Rejected, message)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Facts, Problem, Reissue, Sighting, Stage, Step, Verdict, token::Token};
+use super::{Facts, Problem, Reissue, Searched, Sighting, Stage, Step, Verdict, token::Token};
 use crate::{
     RenewalRule, Time,
     wire::{Condition, Stamp, Status, keys, seconds},
@@ -70,6 +70,12 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notic
         && status.last_handled_reconcile_at.replace(request.into()).as_deref() != Some(request)
     {
         notices.push(Notice::normal("ReconcileRequestHandled", format!("Handled the request {request}")));
+    }
+    if let Some(Searched::Impossible(why)) = &facts.search
+        && facts.record.unsettled.is_empty()
+    {
+        let message = format!("An earlier create may have left something behind, and that cannot be checked: {why}");
+        notices.push(Notice::warning("CannotSearchForExternalResource", message));
     }
     if let Some((before, name)) = old.external.name.as_ref().zip(facts.record.name.as_ref())
         && before != name

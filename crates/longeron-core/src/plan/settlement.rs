@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use chrono::SubsecRound;
+use chrono::{SubsecRound, TimeDelta};
 
 use super::{
     Edit, ErrorClass, Facts, Found, Phase, Query, Searched, Stage, Step, Verdict, after, confirm_secret, edit, once,
@@ -72,8 +72,8 @@ fn queries(facts: &Facts) -> Vec<Query> {
 pub(super) fn presumed_attempt(facts: &Facts) -> Option<Unsettled> {
     let lost_trace = facts.visited && !facts.object.is_held() && !facts.has_stake() && facts.traits.invalid.is_none();
     lost_trace.then(|| Unsettled {
-        // The object's creation time is by yet another clock, so no time rules a thing out.
-        attempt: Time::UNIX_EPOCH,
+        // The object's creation time is by the API server's clock, which may be far from ours.
+        attempt: facts.object.meta.creation_timestamp - TimeDelta::days(1),
         server_time: None,
         since: facts.began.trunc_subsecs(3),
         placement: Some(facts.traits.placement.clone()),

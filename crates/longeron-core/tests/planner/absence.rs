@@ -2,7 +2,7 @@
 
 use longeron_core::{
     plan::{Deleted, Step},
-    wire::keys,
+    wire::{keys, seconds},
 };
 
 use crate::scene::{LAG, Scene, at, is_waiting, refusal};
@@ -55,4 +55,17 @@ fn only_a_delete_that_the_server_accepted_makes_a_new_things_absence_believable(
     let deleting = |answer| Scene { answers_delete: Some(answer), ..Scene::created().deleted() };
     assert_eq!(deleting(Deleted::Requested).next(2), RELEASE);
     assert!(is_waiting(&deleting(Deleted::NotFound).next(2)));
+}
+
+#[test]
+fn a_read_that_still_shows_the_predecessor_does_not_undo_a_create() {
+    // Killed after creating 2 in place of 1, and before status said so.
+    let mut scene = Scene::created();
+    for (key, value) in [(keys::EXTERNAL_NAME, "2"), (keys::CREATED, "2"), (keys::CREATE_SUCCEEDED, &seconds(at(100)))]
+    {
+        scene.object.meta.annotations.set(key, Some(value));
+    }
+    let before = scene.object.meta.clone();
+    assert!(is_waiting(&scene.next(101)));
+    assert_eq!(scene.object.meta, before);
 }

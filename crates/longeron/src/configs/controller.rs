@@ -27,11 +27,19 @@ use crate::erased::guarded;
 pub(super) struct Check {
     of: Weak<Session>,
     at: Instant,
-    /// When the credential expires, or why it does not work.
     outcome: Outcome,
 }
 
-type Outcome = Result<Option<Time>, String>;
+/// When the credential expires, or why it does not work.
+type Outcome = Result<Expiry, String>;
+
+#[derive(Clone, Copy)]
+enum Expiry {
+    /// `None` if it never does, or the server does not say.
+    Known(Option<Time>),
+    /// The server could not be asked, so the status keeps what it has.
+    Unchanged,
+}
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -122,7 +130,7 @@ impl Configs {
             self.shared.directory.wake_users(key, false);
         }
         let outcome = match result {
-            Ok(()) => Ok(self.expiry(key, session, same).await),
+            Ok(()) => Ok(self.expiry(key, session, last.is_some() && same.is_none()).await),
             Err(error) => Err(describe(&error, session.inputs.secrets())),
         };
         let check = Check { of: Arc::downgrade(session), at: Instant::now(), outcome: outcome.clone() };
@@ -130,13 +138,13 @@ impl Configs {
         outcome
     }
 
-    /// When the credential expires. If the server cannot be asked, its `last` answer about the same credential stands.
-    async fn expiry(&self, key: &ConfigKey, session: &Session, last: Option<&Check>) -> Option<Time> {
+    /// When the credential expires. `is_replaced` says that the status is about an earlier credential.
+    async fn expiry(&self, key: &ConfigKey, session: &Session, is_replaced: bool) -> Expiry {
         let asked = guarded(self.shared.options.call_timeout, self.connect.credential_expiry(&session.client)).await;
-        asked.unwrap_or_else(|error| {
+        asked.map(Expiry::Known).unwrap_or_else(|error| {
             let error = describe(&error, session.inputs.secrets());
             debug!(config = %key, error, "Cannot learn when the credential expires");
-            last?.outcome.clone().ok()?
+            if is_replaced { Expiry::Known(None) } else { Expiry::Unchanged }
         })
     }
 
@@ -146,8 +154,10 @@ impl Configs {
         let ready = match outcome {
             // An expired credential cannot be asked about, so the last known expiry stays.
             Err(why) => Condition::new("Ready", false, "Unavailable").because(why),
-            Ok(expires_at) => {
-                new.credential_expires_at = *expires_at;
+            Ok(expiry) => {
+                if let Expiry::Known(expires_at) = expiry {
+                    new.credential_expires_at = *expires_at;
+                }
                 Condition { message: self.terminating_input(key, config), ..Condition::new("Ready", true, "Available") }
             }
         };

@@ -101,6 +101,7 @@ pub trait Connector: Send + Sync + 'static {
     /// Like [`delete`](Self::delete), and says how the server answered. This is what the reconciler calls.
     ///
     /// Implement it if `observe` cannot always tell that a resource is gone: [`Deleted::Confirmed`] is then the proof.
+    /// Implement it too if the delete's own lookup may lag, so that its "not found" is not taken for acceptance.
     async fn delete_and_confirm(&self, client: &Self::Client, resource: &Resource<Self::Kind>) -> Result<Deleted> {
         self.delete(client, resource).await.map(|()| Deleted::Requested)
     }

@@ -5,10 +5,12 @@ use std::time::Duration;
 use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
-    plan::{Edit, Facts, Notice, Reissue, Stage, backoff},
+    plan::{Deleted, Edit, Facts, Notice, Reissue, Stage, backoff},
     wire::Aim,
 };
 use longeron_kube::cluster::ApiError;
+use tokio::time::Instant;
+use tracing::warn;
 
 use super::pass::{Acted, Fault, Pass};
 use crate::erased::Outcome;
@@ -97,7 +99,7 @@ impl Pass<'_> {
             Recorded::AtOnce => {}
             // Its finalizer was taken away, so this is the last chance to leave nothing behind.
             Recorded::Gone if self.facts.may().delete => {
-                self.remove(name).await?;
+                self.remove_unrecorded(name).await?;
                 return self.unpublish(false).await.and(Err(Fault::Race));
             }
             Recorded::Eventually if self.facts.object.asked_name() != Some(name) => {
@@ -113,6 +115,23 @@ impl Pass<'_> {
             self.notices.push(Notice::warning(problem.stage.describe().0, problem.to_string()));
         }
         Ok(())
+    }
+
+    /// Deletes what was just created for an object that has vanished. No later pass will, so this one keeps trying for
+    /// as long as the server may fail to find something so new.
+    async fn remove_unrecorded(&mut self, name: &str) -> Acted {
+        let (began, retry) = (Instant::now(), self.controller.shared.options.retry);
+        loop {
+            let is_last_try = began.elapsed() >= self.facts.waits.grace;
+            match self.remove(name).await {
+                Ok(answer) if answer != Deleted::NotFound || is_last_try => return Ok(()),
+                Err(fault) if is_last_try => {
+                    warn!(object = %self.turn.key, name, "Cannot delete what was created for an object that has vanished");
+                    return Err(fault);
+                }
+                _ => tokio::time::sleep(retry).await,
+            }
+        }
     }
 
     /// Stores the record through conflicts and outages. It holds the server's confirmation of a deletion, which cannot

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use longeron_testkit::{consistently, eventually, that};
 use serde_json::json;
-use sim_gitlab::{Fault, GROUP_ID, JobState, Owner, PROJECT_ID, Role, Scope, Sim};
+use sim_gitlab::{Config, Fault, GROUP_ID, JobState, Owner, PROJECT_ID, Role, Scope, Sim};
 
 use crate::{
     fleets::support::{AUTOSCALED, Fleet, GitLab, LONG, QUIET, SHORT, names, running_image, secret, until},
@@ -150,4 +150,28 @@ async fn failing_pods_back_off_and_recover_unaided() -> Result<()> {
     consistently(QUIET, "it backs off", async || that(site.kubelet.seen().0 <= 5)).await?;
     site.kubelet.mend();
     eventually("it recovers", async || fleet.check_running(1).await).await.map(drop)
+}
+
+#[tokio::test]
+async fn on_gitlab_17_autoscaling_says_that_it_needs_a_newer_one_and_a_deployment_runs_jobs() -> Result<()> {
+    let stack = Stack::shared().await?;
+    let gitlab = Sim::start_with(Config { profile: "17.1".parse()?, ..Config::default() }).await?;
+    let team = Team { gitlab, ..Team::without_config(stack).await? };
+    stack.apply(&team.config("default")).await?;
+    let site = GitLab::of(stack, team)?;
+    stack.apply(&site.runner("Project", "build")).await?;
+    let fleet = site.fleet(AUTOSCALED, json!({"minRunners": 0, "maxRunners": 2})).await?;
+    eventually("a condition says so", async || {
+        let conditions = fleet.get().await?["status"]["conditions"].to_string();
+        ensure!(conditions.contains("upgrade it to 18.3"), "{conditions}");
+        Ok(())
+    })
+    .await?;
+    fleet.delete().await?;
+
+    let fleet = site.fleet("RunnerDeployment", json!({"replicas": 1})).await?;
+    site.team.gitlab.add_job(PROJECT_ID, &[], SHORT);
+    until("the job passes", || site.count(JobState::Success) == 1).await?;
+    fleet.delete().await?;
+    that(site.managers().is_empty())
 }
