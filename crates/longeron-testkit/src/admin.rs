@@ -34,6 +34,8 @@ pub(crate) struct Admin {
 #[derive(Clone)]
 pub(crate) struct Resource {
     root: String,
+    /// Empty for the core group.
+    group: String,
     plural: String,
     pub(crate) namespaced: bool,
 }
@@ -41,11 +43,25 @@ pub(crate) struct Resource {
 impl Resource {
     /// Builds requests for the objects in `namespace`, which a cluster-scoped kind ignores.
     pub(crate) fn within(&self, namespace: Option<&str>) -> kube::core::Request {
-        let Self { root, plural, namespaced } = self;
+        let Self { root, plural, namespaced, .. } = self;
         kube::core::Request::new(match namespace {
             Some(namespace) if *namespaced => format!("{root}/namespaces/{namespace}/{plural}"),
             _ => format!("{root}/{plural}"),
         })
+    }
+
+    /// Such as `secrets` or `buckets.example.org`.
+    pub(crate) fn qualified_name(&self) -> String {
+        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    /// Where etcd may keep an object: a custom resource's key has its group, and a built-in one's does not.
+    pub(crate) fn storage_keys(&self, namespace: &str, name: &str) -> impl Iterator<Item = String> + use<> {
+        let Self { group, plural, namespaced, .. } = self;
+        let path = if *namespaced { format!("{plural}/{namespace}/{name}") } else { format!("{plural}/{name}") };
+        let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
+        let built_in = is_built_in.then(|| format!("/registry/{path}"));
+        built_in.into_iter().chain([format!("/registry/{group}/{path}")])
     }
 }
 
@@ -75,16 +91,25 @@ impl Admin {
 
     /// Like [`send`](Self::send), but "not found" is `None`.
     pub(crate) async fn send_opt(&self, request: Request) -> Result<Option<Value>> {
+        self.send_unless(&[404], request).await
+    }
+
+    /// Like [`send`](Self::send), but a refusal with one of `codes` is `None`.
+    pub(crate) async fn send_unless(&self, codes: &[u16], request: Request) -> Result<Option<Value>> {
         match self.exchange(request).await? {
             Ok(body) => Ok(Some(serde_json::from_str(&body)?)),
-            Err(status) if status.code == 404 => Ok(None),
+            Err(status) if codes.contains(&status.code) => Ok(None),
             Err(status) => bail!("{}", status.message),
         }
     }
 
     pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
-        self.send(request.body(serde_json::to_vec(body)?)?).await
+        self.send(post(path, body)?).await
+    }
+
+    /// Like [`post`](Self::post), but "already exists" is `None`.
+    pub(crate) async fn create(&self, path: &str, body: &Value) -> Result<Option<Value>> {
+        self.send_unless(&[409], post(path, body)?).await
     }
 
     pub(crate) async fn is_ok(&self, path: &str) -> bool {
@@ -109,7 +134,8 @@ impl Admin {
         // Subresources are listed under their parent's kind too.
         let found = list.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'));
         let found = found.with_context(unknown)?;
-        let resource = Resource { root, plural: found.name, namespaced: found.namespaced };
+        let group = api_version.split_once('/').map_or("", |(group, _)| group).to_owned();
+        let resource = Resource { root, group, plural: found.name, namespaced: found.namespaced };
         self.resources().insert((api_version.to_owned(), kind.to_owned()), resource.clone());
         Ok(resource)
     }
@@ -141,4 +167,9 @@ impl Drop for Admin {
 
 fn get(path: &str) -> Result<Request> {
     Ok(http::Request::get(path).body(Vec::new())?)
+}
+
+fn post(path: &str, body: &Value) -> Result<Request> {
+    let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
+    Ok(request.body(serde_json::to_vec(body)?)?)
 }

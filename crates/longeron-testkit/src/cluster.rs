@@ -25,6 +25,7 @@ const PORT_RETRIES: usize = 4;
 pub struct Cluster {
     pub(crate) admin: Admin,
     pub(crate) access: Access,
+    pub(crate) etcd_url: String,
     assets: PathBuf,
     kubeconfig: PathBuf,
     // Fields drop in order: the servers stop before their directory is removed.
@@ -70,7 +71,8 @@ impl Cluster {
         let kubeconfig = dir.write("admin.kubeconfig", &access.kubeconfig()?)?;
         let admin = Admin::new(&access)?;
         let control_plane = ControlPlane::start(assets, &dir, &ports, &admin, flags).await?;
-        Ok(Self { admin, access, assets: assets.to_owned(), kubeconfig, _control_plane: control_plane, dir })
+        let (etcd_url, assets) = (ports.etcd_url(), assets.to_owned());
+        Ok(Self { admin, access, etcd_url, assets, kubeconfig, _control_plane: control_plane, dir })
     }
 
     /// Makes an administrator's client that never retries. It works only as long as the calling runtime does.

@@ -38,6 +38,10 @@ impl Ports {
             etcd_peer: peer.local_addr()?.port(),
         })
     }
+
+    pub(crate) fn etcd_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.etcd)
+    }
 }
 
 /// Whether a failure to start was only a lost race for a port.
@@ -87,7 +91,7 @@ fn server(program: &Path) -> Command {
 }
 
 fn etcd(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
-    let (client, peer) = (format!("http://127.0.0.1:{}", ports.etcd), format!("http://127.0.0.1:{}", ports.etcd_peer));
+    let (client, peer) = (ports.etcd_url(), format!("http://127.0.0.1:{}", ports.etcd_peer));
     let mut command = server(&assets.join("etcd"));
     command
         .arg("--data-dir")
@@ -106,7 +110,7 @@ fn etcd(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
 fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[&str]) -> Command {
     let mut command = server(&assets.join("kube-apiserver"));
     command
-        .arg(format!("--etcd-servers=http://127.0.0.1:{}", ports.etcd))
+        .arg(format!("--etcd-servers={}", ports.etcd_url()))
         .arg(format!("--secure-port={}", ports.api))
         .arg(format!("--client-ca-file={AUTHORITY}"))
         .arg("--audit-log-path")

@@ -1,5 +1,6 @@
 //! The test kit against real programs. All tests share one cluster, except the one that kills its own.
 
+mod backup;
 mod cleanup;
 mod identity;
 mod objects;
