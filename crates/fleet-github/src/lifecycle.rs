@@ -55,7 +55,11 @@ struct Shell<'a, 'f> {
 pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wanted: &Wanted) -> Ending {
     let traits = Traits { placement: json!([wanted.group, wanted.name]).to_string(), ..Traits::default() };
     let waits = Waits { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
-    let mut facts = Facts::new(as_managed(fleet), traits, true, waits, Utc::now());
+    let managed = match as_managed(fleet) {
+        Ok(managed) => managed,
+        Err(error) => return Ending { set: None, is_vacant: false, waiting: Err(error) },
+    };
+    let mut facts = Facts::new(managed, traits, true, waits, Utc::now());
     facts.enlisted = true;
     let mut shell = Shell { fleet, client, wanted, facts, seen: Vec::new() };
     let waiting = shell.steps().await;
@@ -67,11 +71,11 @@ pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wa
 }
 
 /// The fleet's own finalizer, which it always has here, stands for Crossplane's.
-fn as_managed(fleet: &Fleet<'_>) -> Managed {
+fn as_managed(fleet: &Fleet<'_>) -> Result<Managed> {
     let mut meta = fleet.meta().clone();
     meta.finalizers = vec![keys::FINALIZER.into()];
-    let status = Status { external: fleet.stored_status().external.unwrap_or_default(), ..Status::default() };
-    Managed { meta, status, ..Managed::default() }
+    let status = Status { external: fleet.stored_status()?.external.unwrap_or_default(), ..Status::default() };
+    Ok(Managed { meta, status, ..Managed::default() })
 }
 
 fn marker_of(set: &ScaleSet) -> Option<Marker> {
@@ -139,14 +143,14 @@ impl<'a> Shell<'a, '_> {
 
     async fn edit(&mut self, edit: &Edit) -> Result<()> {
         self.fleet.edit(json!({"annotations": edit.annotations})).await?;
-        self.facts.object = as_managed(self.fleet);
+        self.facts.object = as_managed(self.fleet)?;
         Ok(())
     }
 
     async fn save(&mut self) -> Result<()> {
         self.fleet.status.external = Some(self.facts.record.clone());
         self.fleet.save().await?;
-        self.facts.object = as_managed(self.fleet);
+        self.facts.object = as_managed(self.fleet)?;
         Ok(())
     }
 
@@ -181,7 +185,9 @@ impl<'a> Shell<'a, '_> {
         let misplaced = (set.name != *name)
             .then(|| format!("the scale set {id} is not named {name}: set spec.github.runnerScaleSetName to its name"));
         let rival = self.fleet.others().into_iter().find(|other| {
-            let record = other.status::<FleetStatus>().external.unwrap_or_default();
+            // A status that does not decode may record this scale set.
+            let Ok(FleetStatus { external, .. }) = other.status() else { return true };
+            let record = external.unwrap_or_default();
             maker == Some(&other.meta.uid)
                 || (record.name.as_ref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
         });

@@ -59,7 +59,7 @@ pub(crate) async fn runner(
 
 /// The server and the ID come from status, which only the provider writes.
 async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result<Registration> {
-    let Status { at_provider, conditions, external, .. } = runner.status();
+    let Status { at_provider, conditions, external, .. } = runner.status().context("the Runner cannot be read")?;
     ensure!(!runner.meta.is_deleting(), "it is being deleted");
     if !conditions.holds("Ready") {
         let why = ["Synced", "Ready"]

@@ -75,15 +75,15 @@ impl Fleet<'_> {
 
     /// Stores [`status`](Self::status) now, because the next step relies on it.
     pub async fn save(&mut self) -> Result<()> {
-        if let Some(patch) = merge::diff(&self.stored_status(), &self.status) {
+        if let Some(patch) = merge::diff(&self.stored_status()?, &self.status) {
             self.object = self.fleets.store.patch(&self.object, json!({"status": patch}), Write::Status).await?;
         }
         Ok(())
     }
 
     /// Its status as last stored.
-    pub fn stored_status(&self) -> FleetStatus {
-        self.object.status()
+    pub fn stored_status(&self) -> Result<FleetStatus> {
+        Ok(self.object.status()?)
     }
 
     /// Every other fleet, of either kind.

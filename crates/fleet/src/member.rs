@@ -88,7 +88,10 @@ impl Member {
         // With the fleet's UID in it, a look-alike pod cannot name the seat of another fleet.
         let seat =
             format!("{}-{}", meta.name, short_digest(&format!("{fleet_uid} {}", secret_uid.unwrap_or_default())));
-        let life = pod.as_ref().map_or(Life::Absent, |pod| Life::of(&pod.status(), || never_restarts(pod)));
+        let life = pod.as_ref().map_or(Life::Absent, |pod| match pod.status() {
+            Ok(status) => Life::of(&status, || never_restarts(pod)),
+            Err(error) => Life::Unready(Some(error.to_string())),
+        });
         let (name, origin, born) = (meta.name.clone(), Origin::read(meta), meta.creation_timestamp);
         Some(Self { name, seat, origin, born, secret, pod, life })
     }

@@ -4,7 +4,6 @@ use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
 use longeron_kube::cluster::{Key, Object};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::keys;
 
@@ -55,9 +54,9 @@ impl Claimant {
         #[derive(Deserialize)]
         struct Spec {
             #[serde(rename = "claimRef")]
-            claim_ref: Option<Value>,
+            claim_ref: Option<ObjectRef>,
         }
-        let in_spec = xr.spec::<Spec>().ok().and_then(|spec| spec.claim_ref).map(serde_json::from_value::<ObjectRef>);
+        let in_spec = xr.spec().map(|spec: Spec| spec.claim_ref).transpose();
         let in_metadata = xr.meta.annotation(keys::CLAIM_REF).map(serde_json::from_str);
         let named = in_spec.into_iter().chain(in_metadata).map(|reference| match reference {
             Ok(it) if it.is_a(claims) && it.namespace.is_some() => Self::Claim(it.key()),

@@ -25,14 +25,23 @@ use crate::{
 };
 
 /// Where `object` writes its Secret. A namespaced object can name no namespace but its own.
-pub(crate) fn place(object: &Object) -> Option<Key> {
+pub(crate) fn place(object: &Object) -> Result<Option<Key>> {
     #[derive(Deserialize)]
     struct Spec {
         #[serde(rename = "writeConnectionSecretToRef")]
-        secret: SecretRef,
+        secret: Option<SecretRef>,
     }
-    let SecretRef { namespace, name } = object.spec::<Spec>().ok()?.secret;
-    Some(Key::new(Some(object.meta.namespace.as_deref().or(namespace.as_deref())?), &name))
+    let Spec { secret } = object.spec().context("spec.writeConnectionSecretToRef does not decode")?;
+    let Some(SecretRef { namespace, name }) = secret else { return Ok(None) };
+    Ok(object.meta.namespace.as_deref().or(namespace.as_deref()).map(|namespace| Key::new(Some(namespace), &name)))
+}
+
+/// Whether `secret` was written for `object`. A managed resource names itself in an annotation, and may set no owner.
+fn is_published_by(object: &Meta, secret: &Object) -> bool {
+    match secret.meta.controller() {
+        Some(controller) => controller.uid == object.uid,
+        None => secret.meta.annotation(managed::OWNER) == Some(&object.uid),
+    }
 }
 
 /// The Secrets of one pass. A later change to any that it reads wakes its object.
@@ -66,18 +75,18 @@ impl<'a> Secrets<'a> {
         self.context.secrets.read(self.queue, self.key, secret).await
     }
 
-    /// What `object` has published. A Secret that it does not control is not its own, whatever its spec says.
+    /// What `object` has published. A Secret that does not name it is not its own, whatever its spec says.
     pub(crate) async fn details_of(&self, object: &Object) -> Result<Option<ConnectionDetails>> {
-        let Some(key) = place(object) else { return Ok(None) };
+        let Some(key) = place(object)? else { return Ok(None) };
         let secret =
             self.read(&key).await.with_context(|| format!("cannot read the Secret of {}", object.meta.name))?;
-        let data = secret.filter(|secret| controls(&object.meta, secret)).map(|secret| secret.secret_data());
+        let data = secret.filter(|secret| is_published_by(&object.meta, secret)).map(|secret| secret.secret_data());
         Ok(data.map(|data| data.into_iter().fold(ConnectionDetails::new(), |all, (key, value)| all.with(key, value))))
     }
 
     /// Call this before reading the details to publish. A write of old details over newer ones then conflicts.
     pub(crate) async fn slot(&self, owner: &Object) -> Result<Option<Slot>> {
-        let Some(key) = place(owner) else { return Ok(None) };
+        let Some(key) = place(owner)? else { return Ok(None) };
         let current = self.read(&key).await.context("cannot read the Secret in spec.writeConnectionSecretToRef")?;
         Ok(Some(Slot { key, current }))
     }
@@ -97,8 +106,8 @@ impl<'a> Secrets<'a> {
     }
 
     /// Deletes `owner`'s Secret. One that we may not touch is left to the garbage collector, and holds nothing up.
-    pub(crate) async fn withdraw(&self, owner: &Object) -> Result<(), ApiError> {
-        let Some(key) = place(owner).filter(|_| !owner.meta.has_finalizer(keys::ORPHAN_FINALIZER)) else {
+    pub(crate) async fn withdraw(&self, owner: &Object) -> Result<()> {
+        let Some(key) = place(owner)?.filter(|_| !owner.meta.has_finalizer(keys::ORPHAN_FINALIZER)) else {
             return Ok(());
         };
         let api = &self.context.secrets.api;
@@ -106,7 +115,7 @@ impl<'a> Secrets<'a> {
             Ok(Some(secret)) if controls(&owner.meta, &secret) => api.delete(&secret).await,
             other => other.map(drop),
         };
-        deleted.or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error) })
+        deleted.or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error.into()) })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The part of status that claims, XRs and offers share.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use longeron_core::{
     Time,
     wire::{Condition, Conditions, Meta, keys::PAUSED},
@@ -20,10 +20,11 @@ pub(crate) struct Status {
 
 impl Status {
     /// Starts from what `object` has.
-    pub(crate) fn of(object: &Object, now: Time) -> Self {
-        let mut fields: Map<_, _> = object.status();
-        let conditions = fields.remove("conditions").and_then(|it| Conditions::deserialize(it).ok());
-        Self { fields, conditions: conditions.unwrap_or_default(), generation: object.meta.generation, now }
+    pub(crate) fn of(object: &Object, now: Time) -> Result<Self> {
+        let mut fields: Map<_, _> = object.status()?;
+        let conditions = fields.remove("conditions").map(Conditions::deserialize).transpose();
+        let conditions = conditions.context("status.conditions does not decode")?.unwrap_or_default();
+        Ok(Self { fields, conditions, generation: object.meta.generation, now })
     }
 
     pub(crate) fn set(&mut self, condition: Condition) {

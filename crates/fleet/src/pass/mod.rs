@@ -105,7 +105,7 @@ async fn attend(fleets: &Fleets, mut object: Arc<Object>, memory: &mut Option<Me
             return leave_alone(fleets, &object, "Synced", "UnknownSpec", &why).await;
         }
     };
-    let mut fleet = Fleet { spec, status: object.status(), fleets, object, size, trouble: None, is_waiting: false };
+    let mut fleet = Fleet { spec, status: object.status()?, fleets, object, size, trouble: None, is_waiting: false };
 
     if is_another_s(&fleet, memory) {
         return Ok(Next::Sync);
@@ -171,7 +171,7 @@ async fn conclude(mut fleet: Fleet<'_>, mut outcome: Outcome, next: Next) -> Res
 }
 
 async fn leave_alone(fleets: &Fleets, object: &Object, type_: &str, reason: &'static str, why: &str) -> Result<Next> {
-    let mut status: FleetStatus = object.status();
+    let mut status: FleetStatus = object.status()?;
     unattended(&mut status, type_, reason, why, object.meta.generation, Utc::now());
     fleets.shared.context.report(&fleets.store, object, &merge::stored(&status)?, "Synced").await?;
     Ok(Next::Sync)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use longeron_kube::cluster::{Key, Object, is_name};
 use serde::Deserialize;
 
@@ -43,6 +43,17 @@ pub(super) fn named(shape: &Shape, claim: &Object) -> Result<Option<Key>> {
         "spec.resourceRef.name must be lower-case letters and digits, with '-' or '.' between"
     );
     Ok(Some(Key::new(None, &reference.name)))
+}
+
+/// Whether a deleted claim waits for its XR. It decodes one field, so that a claim with a bad spec can be deleted.
+pub(super) fn deletes_in_foreground(claim: &Object) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Spec {
+        #[serde(rename = "compositeDeletePolicy")]
+        policy: Option<String>,
+    }
+    let Spec { policy } = claim.spec().context("spec.compositeDeletePolicy does not decode")?;
+    Ok(policy.as_deref() == Some("Foreground"))
 }
 
 /// Whether the back-reference of `xr` names `claim`.

@@ -75,19 +75,12 @@ impl Binder {
         cached.filter(|xr| binding::is_bound(&self.shape, xr, claim)).collect()
     }
 
-    /// Whether the composite's CRD has gone. A version that is no longer served gives 404 too, with its XRs still there.
-    async fn is_uninstalled(&self) -> Result<bool, ApiError> {
-        let kind = &self.shape.composite;
-        let name = Key::new(None, &format!("{}.{}", kind.plural, kind.group));
-        Ok(Api::crds(&self.context.client).get(&name).await?.is_none())
-    }
-
     /// Every XR that names `claim`, from the API server: a cache that lags would leak one, or lead to a second.
     async fn live_for(&self, claim: &Key, named: Option<Key>) -> Result<Vec<Arc<Object>>, ApiError> {
         let namespace = claim.namespace.as_deref().unwrap_or_default();
         let labels = format!("{}={},{}={namespace}", keys::CLAIM_NAME, claim.name, keys::CLAIM_NAMESPACE);
         let listed = match self.composites.api.list(None, &labels).await {
-            Err(error) if error.is_not_found() && self.is_uninstalled().await? => Vec::new(),
+            Err(error) if self.composites.api.is_uninstalled(&error).await? => return Ok(Vec::new()),
             listed => listed?,
         };
         let mut found: Vec<_> = listed.into_iter().map(|xr| self.composites.offer(xr)).collect();

@@ -41,7 +41,7 @@ pub(super) async fn run(binder: &Binder, key: &Key) -> Result<()> {
     }
     // Only an edit can end a refusal, and any edit wakes the claim, so it is not tried again.
     let refusal = refusal.map(|why| Err(anyhow!(why)));
-    let status = report::status(&claim, &progress, refusal.as_ref().unwrap_or(&result), Utc::now());
+    let status = report::status(&claim, &progress, refusal.as_ref().unwrap_or(&result), Utc::now())?;
     context.report(claims, &claim, &status, "Synced").await?;
     result
 }
@@ -62,6 +62,10 @@ async fn remove_strays(binder: &Binder, key: &Key) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn content_of(xr: &Object) -> Result<Value> {
+    xr.content().context("cannot read the composite resource")
 }
 
 struct Pass<'a> {
@@ -119,7 +123,7 @@ impl Pass<'_> {
             }
             Step::Generate => {
                 self.progress = Progress::Unbound;
-                let name = composites.api.propose(None, &self.claim.meta.name, self.wanted(&Value::Null).body()).await;
+                let name = composites.api.propose(None, &self.claim.meta.name, self.wanted(&Value::Null)?.body()).await;
                 let key = Key::new(None, &name.context("the composite resource would be refused")?);
                 self.point_at(&key, true).await?;
                 self.create(&key).await?
@@ -188,19 +192,19 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn wanted(&self, xr: &Value) -> Wanted {
+    fn wanted(&self, xr: &Value) -> Result<Wanted> {
         Wanted::new(&self.binder.shape, self.binder.context.tracking_keys(), &self.claim, xr)
     }
 
     /// A plain create, which fails on a name that has been taken where an apply would overwrite.
     async fn create(&self, key: &Key) -> Result<Arc<Object>> {
-        let created = self.binder.composites.create(key, self.wanted(&Value::Null).body()).await;
+        let created = self.binder.composites.create(key, self.wanted(&Value::Null)?.body()).await;
         created.context("cannot create the composite resource")
     }
 
     async fn update(&self, xr: Arc<Object>) -> Result<Arc<Object>> {
-        let (Binder { shape, claims, composites, .. }, content) = (self.binder, xr.content());
-        let (mut wanted, outline) = (self.wanted(&content), applied::outline_of(&content));
+        let (Binder { shape, claims, composites, .. }, content) = (self.binder, content_of(&xr)?);
+        let (mut wanted, outline) = (self.wanted(&content)?, applied::outline_of(&content));
         let suspects = defaults::suspects(&shape.schema, &wanted.followed["spec"], &content["spec"], &outline["spec"]);
         if !suspects.is_empty() {
             let whole = claims.api.get_whole(&self.claim.key()).await.context("cannot read the claim")?;
@@ -224,12 +228,14 @@ impl Pass<'_> {
     }
 
     async fn synchronise(&mut self, xr: Arc<Object>) -> Result<()> {
-        self.progress = Progress::Bound(xr.clone(), Secret::Unknown);
+        let status: Value = xr.status().context("cannot read the composite resource")?;
+        let is_ready = holds(&status, "Ready");
+        self.progress = Progress::Bound { status, is_deleting: xr.meta.is_deleting(), secret: Secret::Unknown };
         // An XR is confirmed only by a claim that is seen to name it after it exists. Any later deletion then finds it.
-        let reflected = match propagate::up(&self.binder.shape, &self.claim, &xr.content()) {
-            Some(patch) => self.patch(patch).await,
-            None if binding::is_unconfirmed(&xr) => Ok(self.binder.claims.confirm(&self.claim).await?),
-            None => Ok(()),
+        let reflected = match content_of(&xr).and_then(|xr| propagate::up(&self.binder.shape, &self.claim, &xr)) {
+            Ok(Some(patch)) => self.patch(patch).await,
+            Ok(None) if binding::is_unconfirmed(&xr) => Ok(self.binder.claims.confirm(&self.claim).await?),
+            other => other.map(drop),
         };
         let updated = match reflected {
             Ok(()) if !xr.meta.is_deleting() => self.update_or_confirm(&xr).await,
@@ -240,17 +246,17 @@ impl Pass<'_> {
             return updated.map(drop);
         }
         let xr = updated.as_ref().map_or(xr, Arc::clone);
-        self.copy_secret(&xr).await.and(updated.map(drop))
+        self.copy_secret(&xr, is_ready).await.and(updated.map(drop))
     }
 
-    async fn copy_secret(&mut self, xr: &Arc<Object>) -> Result<()> {
+    async fn copy_secret(&mut self, xr: &Object, is_ready: bool) -> Result<()> {
         let owner = &self.claim.meta;
         let (state, result) = match self.secrets.slot(&self.claim).await? {
             None => (Secret::NotWanted, Ok(())),
-            Some(_) if secret::place(xr).is_none() => (Secret::NotOffered, Ok(())),
+            Some(_) if secret::place(xr)?.is_none() => (Secret::NotOffered, Ok(())),
             Some(mut slot) => {
                 // The first copy waits for the details to be complete. Later ones do not, or it could go stale.
-                let is_due = holds(&Value::Object(xr.status()), "Ready") || slot.published_at(owner).is_some();
+                let is_due = is_ready || slot.published_at(owner).is_some();
                 let details = if is_due { self.secrets.details_of(xr).await? } else { None };
                 let result = match &details {
                     Some(details) => self.secrets.publish(owner, &mut slot, details).await,
@@ -261,7 +267,9 @@ impl Pass<'_> {
                 (published_at.map_or(Secret::Awaited, |at| Secret::Published(at.into())), result)
             }
         };
-        self.progress = Progress::Bound(xr.clone(), state);
+        if let Progress::Bound { secret, .. } = &mut self.progress {
+            *secret = state;
+        }
         result
     }
 
@@ -274,7 +282,7 @@ impl Pass<'_> {
             // A newer claim of the same name may be the one that they name.
             binder.claims.confirm(&self.claim).await?;
         }
-        let foreground = self.claim.content()["spec"]["compositeDeletePolicy"] == "Foreground";
+        let foreground = binding::deletes_in_foreground(&self.claim)?;
         for xr in bound.iter().filter(|xr| !xr.meta.is_deleting()) {
             let deleted =
                 binder.composites.api.delete_with(xr, Some(if foreground { "Foreground" } else { "Background" }));

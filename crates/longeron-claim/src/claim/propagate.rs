@@ -1,5 +1,6 @@
 //! What passes from a claim down to its XR, and from the XR's spec and metadata back up.
 
+use anyhow::{Context, Result, ensure};
 use longeron_core::wire::{
     Pairs,
     keys::{EXTERNAL_NAME, PAUSED},
@@ -29,6 +30,9 @@ const MACHINERY_KEYS: [&str; 12] = [
     PAUSED,
 ];
 
+/// The deepest spec that still decodes as part of a whole object, with its `managedFields`. The decoder stops at 128.
+const MAX_DEPTH: usize = 120;
+
 /// The XR as its claim wants it.
 pub(super) struct Wanted {
     /// Follows the claim, removals included.
@@ -39,14 +43,14 @@ pub(super) struct Wanted {
 
 impl Wanted {
     /// `xr` is the content of the XR, or null before it exists.
-    pub(super) fn new(shape: &Shape, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Self {
+    pub(super) fn new(shape: &Shape, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Result<Self> {
         let passed = |all: &Pairs| -> Map<_, _> {
             let kept = all.iter().filter(|(key, _)| !is_reserved(key) && !tracking.contains(key));
             kept.map(|(key, value)| (key.into(), json!(value))).collect()
         };
         let metadata = json!({"labels": passed(&claim.meta.labels), "annotations": passed(&claim.meta.annotations)});
-        let followed = json!({"metadata": metadata, "spec": spec(shape, claim, &xr["spec"])});
-        Self { followed: merge::stored(&followed).unwrap_or(followed), pinned: pinned(shape, claim, xr) }
+        let followed = json!({"metadata": metadata, "spec": spec(shape, claim, &xr["spec"])?});
+        Ok(Self { followed: merge::stored(&followed)?, pinned: pinned(shape, claim, xr)? })
     }
 
     /// A new XR. It has its back-reference from the start, so it never exists unclaimed.
@@ -80,8 +84,22 @@ fn is_reserved(key: &str) -> bool {
         || is_under("k8s.io")
 }
 
-fn spec(shape: &Shape, claim: &Object, xr: &Value) -> Map<String, Value> {
-    let mut spec: Map<_, _> = claim.spec().unwrap_or_default();
+fn decode_spec(claim: &Object) -> Result<Map<String, Value>> {
+    let spec: Map<_, _> = claim.spec().context("the spec does not decode")?;
+    ensure!(spec.values().all(|it| depth(it) < MAX_DEPTH), "the spec is nested more than {MAX_DEPTH} levels deep");
+    Ok(spec)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn spec(shape: &Shape, claim: &Object, xr: &Value) -> Result<Map<String, Value>> {
+    let mut spec = decode_spec(claim)?;
     spec.retain(|field, _| !SPEC_MACHINERY.contains(&field.as_str()));
     if shape.enforced {
         spec.remove("compositionRef");
@@ -93,7 +111,7 @@ fn spec(shape: &Shape, claim: &Object, xr: &Value) -> Map<String, Value> {
         let selection: Map<_, _> = SELECTION.iter().filter_map(|field| spec.remove_entry(*field)).collect();
         spec.extend((!selection.is_empty()).then(|| ("crossplane".into(), selection.into())));
     }
-    spec
+    Ok(spec)
 }
 
 /// Whether Crossplane chooses the revision, and the claim only shows it.
@@ -101,7 +119,7 @@ fn follows_revisions(claim: &Map<String, Value>, selection: &Value) -> bool {
     claim.get("compositionUpdatePolicy").unwrap_or(&selection["compositionUpdatePolicy"]) == "Automatic"
 }
 
-fn pinned(shape: &Shape, claim: &Object, xr: &Value) -> Value {
+fn pinned(shape: &Shape, claim: &Object, xr: &Value) -> Result<Value> {
     let labels = json!({keys::CLAIM_NAME: claim.meta.name, keys::CLAIM_NAMESPACE: claim.meta.namespace});
     let mut pinned = json!({"metadata": {"labels": labels}});
     let reference = json!(ObjectRef::new(&shape.claim, &claim.key()));
@@ -113,11 +131,12 @@ fn pinned(shape: &Shape, claim: &Object, xr: &Value) -> Value {
         pinned["metadata"]["annotations"][EXTERNAL_NAME] = json!(name);
     }
     let lacks_secret = shape.has_secret_ref() && xr["spec"]["writeConnectionSecretToRef"].is_null();
-    if let Some(namespace) = shape.secret_namespace.as_ref().filter(|_| lacks_secret && secret::place(claim).is_some())
+    if let Some(namespace) = shape.secret_namespace.as_ref().filter(|_| lacks_secret)
+        && secret::place(claim)?.is_some()
     {
         pinned["spec"]["writeConnectionSecretToRef"] = json!({"namespace": namespace, "name": claim.meta.uid});
     }
-    pinned
+    Ok(pinned)
 }
 
 fn external_name(content: &Value) -> Option<&str> {
@@ -125,8 +144,8 @@ fn external_name(content: &Value) -> Option<&str> {
 }
 
 /// The patch to a claim that is bound to `xr`: our finalizer, and what the XR has decided.
-pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Option<Value> {
-    let (meta, spec) = (&claim.meta, claim.spec::<Map<String, Value>>().unwrap_or_default());
+pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Result<Option<Value>> {
+    let (meta, spec) = (&claim.meta, decode_spec(claim)?);
     let (selection, outline) = (shape.selection(&xr["spec"]), applied::outline_of(xr));
     let was_removed = |field: &str| !shape.selection(&outline["spec"])[field].is_null();
     let taken = [
@@ -144,11 +163,11 @@ pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Option<Value> {
     });
     let finalizers = json!({"metadata": {"finalizers": meta.finalizers_with(keys::CLAIM_FINALIZER, true)}});
     let name = external_name(xr).filter(|name| meta.annotation(EXTERNAL_NAME) != Some(name));
-    combine(fields.map(Some).chain([
+    Ok(combine(fields.map(Some).chain([
         (!meta.has_finalizer(keys::CLAIM_FINALIZER)).then_some(finalizers),
         name.map(|name| annotation(EXTERNAL_NAME, Some(name))),
         meta.annotations.get(keys::GENERATED_NAME).map(|_| annotation(keys::GENERATED_NAME, None)),
-    ]))
+    ])))
 }
 
 fn annotation(key: &str, value: Option<&str>) -> Value {

@@ -17,7 +17,12 @@ pub(super) enum Progress {
     Paused,
     /// It has no XR.
     Unbound,
-    Bound(std::sync::Arc<Object>, Secret),
+    /// It has an XR, with this status.
+    Bound {
+        status: Value,
+        is_deleting: bool,
+        secret: Secret,
+    },
     Deleting,
 }
 
@@ -32,14 +37,14 @@ pub(super) enum Secret {
     Published(String),
 }
 
-pub(super) fn status(claim: &Object, progress: &Progress, result: &Result<()>, now: Time) -> Value {
-    let mut status = Status::of(claim, now);
+pub(super) fn status(claim: &Object, progress: &Progress, result: &Result<()>, now: Time) -> Result<Value> {
+    let mut status = Status::of(claim, now)?;
     match progress {
         Progress::Paused => status.set_paused(),
         _ => status.set_synced(result),
     }
     match progress {
-        Progress::Bound(xr, secret) => reflect(&mut status, xr, secret),
+        Progress::Bound { status: theirs, is_deleting, secret } => reflect(&mut status, theirs, *is_deleting, secret),
         Progress::Deleting => status.set(Condition::new("Ready", false, "Deleting")),
         Progress::None | Progress::Paused if status.conditions.get("Ready").is_some() => {}
         _ => {
@@ -48,7 +53,7 @@ pub(super) fn status(claim: &Object, progress: &Progress, result: &Result<()>, n
             status.set(waiting("for a composite resource"));
         }
     }
-    status.into_json()
+    Ok(status.into_json())
 }
 
 fn is_own(type_: &str) -> bool {
@@ -56,19 +61,18 @@ fn is_own(type_: &str) -> bool {
 }
 
 /// The XR's own conditions are not shown, since they may tell of things that a tenant should not see.
-fn reflect(status: &mut Status, xr: &Object, secret: &Secret) {
-    let theirs = Value::Object(xr.status());
+fn reflect(status: &mut Status, theirs: &Value, is_deleting: bool, secret: &Secret) {
     let fields = theirs.as_object().into_iter().flatten().filter(|(key, _)| !STATUS_MACHINERY.contains(&key.as_str()));
     status.set_own(fields.map(|(key, value)| (key.clone(), value.clone())));
     let types = theirs["claimConditionTypes"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let shown: Vec<_> = types.filter(|type_| !is_own(type_)).filter_map(|type_| condition(&theirs, type_)).collect();
+    let shown: Vec<_> = types.filter(|type_| !is_own(type_)).filter_map(|type_| condition(theirs, type_)).collect();
     status.conditions.retain(|type_| is_own(type_) || shown.iter().any(|it| it.type_ == type_));
 
     let available = Condition::new("Ready", true, "Available");
     let had_secret = status.fields.contains_key("connectionDetails");
     status.set(match secret {
-        _ if xr.meta.is_deleting() => waiting("for the composite resource to be deleted and made again"),
-        _ if !holds(&theirs, "Ready") => waiting("for the composite resource to become ready"),
+        _ if is_deleting => waiting("for the composite resource to be deleted and made again"),
+        _ if !holds(theirs, "Ready") => waiting("for the composite resource to become ready"),
         Secret::Awaited => waiting("for the connection Secret"),
         Secret::Unknown if !had_secret => waiting("for the connection Secret"),
         Secret::NotOffered => available.because("the composite resource has no connection Secret to copy"),

@@ -79,7 +79,7 @@ pub struct Observed {
     pub name: String,
     /// Its status.
     pub status: Value,
-    /// The data of the Secret in its `spec.writeConnectionSecretToRef`, if it controls one.
+    /// The data of the Secret in its `spec.writeConnectionSecretToRef`, if it has published one.
     pub connection_details: Option<ConnectionDetails>,
 }
 

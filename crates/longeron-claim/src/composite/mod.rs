@@ -76,7 +76,7 @@ impl Family {
     async fn live(&self, parent: &Key) -> Result<Vec<Arc<Object>>> {
         match self.store.api.list(None, &format!("{}={}", keys::COMPOSITE, parent.name)).await {
             Ok(children) => Ok(children.into_iter().map(|child| self.store.offer(child)).collect()),
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            Err(error) if self.store.api.is_uninstalled(&error).await? => Ok(Vec::new()),
             Err(error) => Err(error).with_context(|| format!("cannot list {}", self.kind().plural)),
         }
     }

@@ -34,7 +34,7 @@ pub(super) async fn run<C: Composite>(composer: &Composer<C>, key: &Key) -> Resu
     let Pass { xr, progress, .. } = pass;
     let is_released = xr.meta.is_deleting() && !xr.meta.has_finalizer(keys::COMPOSITE_FINALIZER);
     if !is_released && !result.as_ref().is_err_and(is_stale) {
-        context.report(store, &xr, &report::status(&xr, progress, &result, Utc::now()), "Synced").await?;
+        context.report(store, &xr, &report::status(&xr, progress, &result, Utc::now())?, "Synced").await?;
     }
     result
 }
@@ -83,13 +83,13 @@ impl<C: Composite> Pass<'_, C> {
         Ok(())
     }
 
-    fn machinery(&self) -> Machinery {
-        self.xr.spec().unwrap_or_default()
+    fn machinery(&self) -> Result<Machinery> {
+        self.xr.spec().context("spec.claimRef or spec.resourceRefs does not decode")
     }
 
     /// The XR's children that are not in `resourceRefs`, then those that are. A name that another object took is left out.
     async fn candidates(&self, live: bool) -> Result<Vec<Candidate>> {
-        let (saved, key, mut all) = (self.machinery().resource_refs, self.xr.key(), Vec::new());
+        let (saved, key, mut all) = (self.machinery()?.resource_refs, self.xr.key(), Vec::new());
         for family in &self.composer.families {
             let children = if live { family.live(&key).await? } else { family.cached(&key) };
             for child in children.into_iter().filter(|child| controls(&self.xr.meta, child)) {
@@ -106,7 +106,10 @@ impl<C: Composite> Pass<'_, C> {
             // One of a kind that we no longer compose is out of our reach, and goes with the XR.
             let Some(family) = self.composer.family(&reference.object).ok().filter(|_| is_valid) else { continue };
             let object = if live { family.store.refresh(&key).await } else { family.store.find(&key).await };
-            let object = object.with_context(|| format!("cannot read the {} {key}", reference.object.kind))?;
+            let object = match object {
+                Err(error) if family.store.api.is_uninstalled(&error).await? => None,
+                object => object.with_context(|| format!("cannot read the {} {key}", reference.object.kind))?,
+            };
             if object.as_ref().is_none_or(|object| controls(&self.xr.meta, object)) {
                 all.push(Candidate { reference, object, observed: None });
             }
@@ -118,10 +121,11 @@ impl<C: Composite> Pass<'_, C> {
         let xr = self.input()?;
         let slot = self.secrets.slot(&self.xr).await?;
         // `kubectl replace` drops `resourceRefs`, and a lagging cache would then lead to a second set of children.
-        let mut candidates = self.candidates(self.machinery().resource_refs.is_empty()).await?;
+        let mut candidates = self.candidates(self.machinery()?.resource_refs.is_empty()).await?;
         for candidate in &mut candidates {
             if let Some(child) = candidate.object.as_ref().filter(|child| !child.meta.is_deleting()) {
-                let (name, status) = (child.meta.name.clone(), Value::Object(child.status()));
+                let name = child.meta.name.clone();
+                let status = child.status().with_context(|| format!("cannot read {name}"))?;
                 candidate.observed =
                     Some(Observed { name, status, connection_details: self.secrets.details_of(child).await? });
             }
@@ -150,7 +154,7 @@ impl<C: Composite> Pass<'_, C> {
         let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(self.xr.spec_text()));
         let Meta { name, annotations, .. } = self.xr.meta.clone();
         let annotations = annotations.iter().map(|(key, value)| (key.into(), value.into())).collect();
-        let claim_namespace = self.machinery().claim_ref.and_then(|claim| claim.namespace);
+        let claim_namespace = self.machinery()?.claim_ref.and_then(|claim| claim.namespace);
         Ok(Xr { name, annotations, claim_namespace, spec: spec.context("the spec does not decode")? })
     }
 
@@ -196,8 +200,8 @@ impl<C: Composite> Pass<'_, C> {
 
     /// Saves the references, the finalizer and the Secret's place. Returns whether that took a write.
     async fn save(&mut self, references: Vec<ChildRef>) -> Result<bool> {
-        let (meta, has_place) = (&self.xr.meta, secret::place(&self.xr).is_some());
-        if has_place && meta.has_finalizer(keys::COMPOSITE_FINALIZER) && references == self.machinery().resource_refs {
+        let (meta, has_place) = (&self.xr.meta, secret::place(&self.xr)?.is_some());
+        if has_place && meta.has_finalizer(keys::COMPOSITE_FINALIZER) && references == self.machinery()?.resource_refs {
             return Ok(false);
         }
         let finalizers = meta.finalizers_with(keys::COMPOSITE_FINALIZER, true);
@@ -217,7 +221,7 @@ impl<C: Composite> Pass<'_, C> {
             self.record("Created", place).await;
             return Ok(());
         };
-        let patch = applied::patch(&current.content(), &plan::content(C::KIND, &self.xr.meta, role, child)?);
+        let patch = applied::patch(&current.content()?, &plan::content(C::KIND, &self.xr.meta, role, child)?);
         if let Some(patch) = patch.filter(|_| !current.meta.is_deleting()) {
             store.patch(current, patch, Write::Plain).await?;
         }

@@ -32,12 +32,12 @@ pub(super) struct Composed {
     pub(super) published_at: Option<String>,
 }
 
-pub(super) fn status(xr: &Object, progress: Progress, result: &Result<()>, now: Time) -> Value {
-    let mut status = Status::of(xr, now);
+pub(super) fn status(xr: &Object, progress: Progress, result: &Result<()>, now: Time) -> Result<Value> {
+    let mut status = Status::of(xr, now)?;
     let unready = |reason| Condition::new("Ready", false, reason);
     if matches!(progress, Progress::Paused) {
         status.set_paused();
-        return status.into_json();
+        return Ok(status.into_json());
     }
     status.set_synced(result);
     match progress {
@@ -56,7 +56,7 @@ pub(super) fn status(xr: &Object, progress: Progress, result: &Result<()>, now: 
     }
     status.fields.entry("claimConditionTypes").or_insert_with(|| json!([COMPOSED]));
     status.set(condition(COMPOSED, result.as_ref().err().map(|error| describe(error, None))));
-    status.into_json()
+    Ok(status.into_json())
 }
 
 fn condition(type_: &str, trouble: Option<String>) -> Condition {

@@ -76,7 +76,11 @@ impl Offers {
     async fn gather<'a>(&self, offer: &'a Object, spec: &'a ClaimOfferSpec) -> Result<Facts<'a>> {
         let key = offer.key();
         let read = async |from: &Tripwires, name: &str| {
-            let found = from.read(&self.queue, &key, &Key::new(None, name)).await;
+            let found = match from.read(&self.queue, &key, &Key::new(None, name)).await {
+                // Without Crossplane, there are no XRDs.
+                Err(error) if from.api.is_uninstalled(&error).await? => Ok(None),
+                found => found,
+            };
             found.with_context(|| format!("cannot read the {} {name}", from.api.resource.kind))
         };
         let claim_crd = read(&self.crds, &plan::crd_name(&plan::claim_kind(spec))).await?;
@@ -96,16 +100,19 @@ impl Offers {
             Some(name) => (read(&self.crds, &name).await?, read(&self.xrds, &name).await?),
             None => (None, None),
         };
-        let composite_crd =
-            composite_crd.filter(|crd| crd.content()["spec"]["names"]["kind"] == spec.composite_ref.kind);
-        let xrd = xrd.map_or(Value::Null, |xrd| xrd.content()["spec"].take());
+        let composite_crd = match composite_crd {
+            Some(crd) if plan::has_kind(&crd, &spec.composite_ref.kind)? => Some(crd),
+            _ => None,
+        };
+        let xrd = xrd.map_or(Ok(Value::Null), |xrd| xrd.spec()).context("the XRD's spec does not decode")?;
         Ok(Facts { offer: &offer.meta, spec, claim_crd, rival, composite_crd, xrd })
     }
 
     /// The name that the composite's CRD must have.
     async fn discover(&self, composite: &CompositeRef) -> Result<Option<String>> {
         let served = match in_time(self.context.client.list_api_group_resources(&composite.api_version)).await {
-            Err(error) if error.is_not_found() => return Ok(None),
+            // The caller falls back on the name that the claim's CRD records.
+            Err(error) if error.is_not_served() => return Ok(None),
             served => served.with_context(|| format!("cannot discover {}", composite.api_version))?,
         };
         let group = composite.api_version.split('/').next().unwrap_or_default();
@@ -129,7 +136,7 @@ impl Offers {
             None => None,
         };
         // Claims that exist are looked after as far as possible, whatever else is amiss.
-        let served = facts.claim_crd.as_ref().is_some_and(plan::is_established);
+        let served = facts.claim_crd.as_ref().map_or(Ok(false), plan::is_established)?;
         self.binders.set(&key, plan.shape.clone().filter(|_| served), lacking.is_none()).await;
         if let Some(why) = lacking {
             return Ok(Some(plan.obstacle.filter(|_| !deleting).unwrap_or_else(|| unready("MissingRights", why))));
@@ -140,7 +147,7 @@ impl Offers {
         let crd = self.write_crd(offer, facts.claim_crd, &plan).await.context("cannot write the claim's CRD")?;
         match crd {
             Some(crd) if deleting => self.withdraw(offer, &crd, &plan).await,
-            crd => Ok(plan.obstacle.or(crd.as_ref().map(plan::readiness))),
+            crd => Ok(plan.obstacle.or(crd.as_ref().map(plan::readiness).transpose()?)),
         }
     }
 
@@ -152,7 +159,7 @@ impl Offers {
                 Some(api.post(None, wanted.clone(), Write::Plain).await?)
             }
             (Some(crd), wanted) if plan.owns_crd => {
-                match plan::crd_patch(&crd, wanted.as_ref(), offer.meta.is_deleting()) {
+                match plan::crd_patch(&crd, wanted.as_ref(), offer.meta.is_deleting())? {
                     Some(patch) => Some(api.patch(&crd, patch, Write::Plain).await?),
                     None => Some(crd),
                 }
@@ -169,7 +176,7 @@ impl Offers {
             tokio::time::sleep(pause).await;
             let claims = match api.list(None, "").await {
                 // A CRD whose names were refused was never served.
-                Err(error) if error.is_not_found() && !plan::is_established(crd) => Vec::new(),
+                Err(error) if error.is_not_served() && !plan::is_established(crd)? => Vec::new(),
                 claims => claims.context("cannot list the claims")?,
             };
             let ours: Vec<_> =
@@ -215,7 +222,7 @@ impl Reconciler for Offers {
         // No watch tells of a new right, a new kind, a rival's end or the last claim's.
         let next = if matches!(&*ready.reason, "Offered" | "OfferedByCrossplane") { Next::Sync } else { Next::Poll };
         let watched = if matches!(&*ready.reason, "Establishing" | "Deleting") { "" } else { "Ready" };
-        let mut status = Status::of(&offer, Utc::now());
+        let mut status = Status::of(&offer, Utc::now())?;
         status.set(ready);
         self.context.report(&self.store, &offer, &status.into_json(), watched).await?;
         result.map(|_| next)

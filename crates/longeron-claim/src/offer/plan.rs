@@ -1,6 +1,6 @@
 //! Decides what an offer amounts to, from the CRDs and the XRD around it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use claims_api_types::ClaimOfferSpec;
 use kube::core::ApiResource;
 use longeron_core::wire::{Condition, Meta};
@@ -57,7 +57,7 @@ pub(super) fn offered(claim_crd: Option<&Object>) -> Option<&str> {
 
 pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     let (spec, claim_crd) = (facts.spec, facts.claim_crd.as_ref());
-    let composite = facts.composite_crd.as_ref().map_or(Value::Null, |crd| crd.content()["spec"].take());
+    let composite = facts.composite_crd.as_ref().map_or(Ok(Value::Null), spec_of)?;
     let claim = claim_kind(spec);
     let served = || composite["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true);
     let version = served().find(|it| it["name"] == claim.version);
@@ -65,7 +65,7 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     let reachable = version.or(served().next()).and_then(|it| it["name"].as_str()).unwrap_or(&claim.version);
     let plural = composite["names"]["plural"].as_str().or_else(|| offered(claim_crd)?.split('.').next());
     // Until their CRD has moved to the offer's version, claims are reached through the one that it has.
-    let stored = claim_crd.and_then(storage_version);
+    let stored = claim_crd.map(spec_of).transpose()?.as_ref().and_then(storage_version);
     let shape = |duty| {
         Some(Shape {
             composite: resource(&claim.group, reachable, &spec.composite_ref.kind, plural?),
@@ -78,11 +78,11 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     };
     let stopped = |obstacle, shape, owns_crd| Ok(Plan { shape, crd: None, owns_crd, obstacle: Some(obstacle) });
 
-    let taken = claim_crd.and_then(|crd| why_taken(facts, crd));
+    let is_served = claim_crd.map_or(Ok(false), |crd| has_kind(crd, &claim.kind))?;
+    let taken = claim_crd.and_then(|crd| why_taken(facts, crd, is_served));
     let owns_crd = claim_crd.is_some() && taken.is_none();
     if let Some(why) = why_aside(facts, owns_crd) {
         // Claims that we bound earlier still hold our finalizer.
-        let is_served = claim_crd.is_some_and(|crd| has_kind(crd, &claim.kind));
         let had_claims = is_served && facts.offer.has_finalizer(keys::OFFER_FINALIZER);
         return stopped(unready("OfferedByCrossplane", why), shape(Duty::StandAside).filter(|_| had_claims), false);
     }
@@ -112,13 +112,16 @@ pub(super) fn plan(facts: &Facts) -> Result<Plan> {
     stopped(unready(reason, format!("{why} (spec.compositeRef)")), shape, owns_crd)
 }
 
-fn has_kind(crd: &Object, kind: &str) -> bool {
-    crd.content()["spec"]["names"]["kind"] == kind
+fn spec_of(crd: &Object) -> Result<Value> {
+    crd.spec().with_context(|| format!("the CRD {} does not decode", crd.meta.name))
 }
 
-fn storage_version(crd: &Object) -> Option<String> {
-    let content = crd.content();
-    let version = content["spec"]["versions"].as_array()?.iter().find(|it| it["storage"] == true)?;
+pub(super) fn has_kind(crd: &Object, kind: &str) -> Result<bool> {
+    Ok(spec_of(crd)?["names"]["kind"] == kind)
+}
+
+fn storage_version(spec: &Value) -> Option<String> {
+    let version = spec["versions"].as_array()?.iter().find(|it| it["storage"] == true)?;
     version["name"].as_str().map(Into::into)
 }
 
@@ -134,7 +137,7 @@ fn why_aside(facts: &Facts, owns_crd: bool) -> Option<String> {
         .then(|| format!("the composite's XRD has claimNames, so Crossplane offers it as {kind}: use that claim"))
 }
 
-fn why_taken(facts: &Facts, crd: &Object) -> Option<String> {
+fn why_taken(facts: &Facts, crd: &Object, has_our_kind: bool) -> Option<String> {
     let composite = facts.composite_crd.as_ref().map(|it| it.meta.name.as_str());
     let why = match (offered(Some(crd)), &facts.rival) {
         (None, _) => "was not made by an offer".into(),
@@ -143,7 +146,7 @@ fn why_taken(facts: &Facts, crd: &Object) -> Option<String> {
         _ if composite.is_none() && crd.meta.annotation(keys::OFFER) != Some(&facts.offer.name) => {
             "was made by another offer".into()
         }
-        _ if !has_kind(crd, &facts.spec.claim_names.kind) => "has another kind".into(),
+        _ if !has_our_kind => "has another kind".into(),
         _ => return None,
     };
     Some(format!(
@@ -153,8 +156,8 @@ fn why_taken(facts: &Facts, crd: &Object) -> Option<String> {
 }
 
 /// The patch that makes the claim's CRD `wanted`. While an offer is being deleted, it refuses new claims.
-pub(super) fn crd_patch(current: &Object, wanted: Option<&Value>, closed: bool) -> Option<Value> {
-    let current = current.content();
+pub(super) fn crd_patch(current: &Object, wanted: Option<&Value>, closed: bool) -> Result<Option<Value>> {
+    let current = current.content()?;
     let wanted = wanted.unwrap_or(&current);
     let mut offered = wanted["spec"]["versions"][0].clone();
     if let Some(root) = offered.pointer_mut("/schema/openAPIV3Schema").filter(|_| closed) {
@@ -181,22 +184,21 @@ pub(super) fn crd_patch(current: &Object, wanted: Option<&Value>, closed: bool) 
     if offer != theirs {
         patch["metadata"]["annotations"][keys::OFFER] = offer.clone();
     }
-    (patch != json!({})).then_some(patch)
+    Ok((patch != json!({})).then_some(patch))
 }
 
-pub(super) fn is_established(crd: &Object) -> bool {
-    status::holds(&Value::Object(crd.status()), "Established")
+pub(super) fn is_established(crd: &Object) -> Result<bool> {
+    Ok(status::holds(&crd.status()?, "Established"))
 }
 
 /// Whether the API server serves the claim's CRD.
-pub(super) fn readiness(crd: &Object) -> Condition {
-    let theirs = Value::Object(crd.status());
-    match status::condition(&theirs, "NamesAccepted").filter(|it| it.status == "False") {
+pub(super) fn readiness(crd: &Object) -> Result<Condition> {
+    Ok(match status::condition(&crd.status()?, "NamesAccepted").filter(|it| it.status == "False") {
         Some(refusal) => unready(
             "NameTaken",
             format!("{}: offer it under other spec.claimNames", refusal.message.unwrap_or_default()),
         ),
-        None if is_established(crd) && !crd.meta.is_deleting() => Condition::new("Ready", true, "Offered"),
+        None if is_established(crd)? && !crd.meta.is_deleting() => Condition::new("Ready", true, "Offered"),
         None => unready("Establishing", format!("waiting for the API server to serve {}", crd.meta.name)),
-    }
+    })
 }

@@ -9,7 +9,7 @@ use kube::core::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{ApiError, Key, Object};
+use super::{ApiError, Gone, Key, Live, Object};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 /// Small, because a page is held in memory with its `managedFields`.
@@ -80,16 +80,39 @@ impl Api {
         Self::new(&self.client, resource)
     }
 
-    pub async fn get(&self, key: &Key) -> Result<Option<Object>, ApiError> {
-        match self.object(Method::GET, self.path_of(key)?, None).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            result => result.map(Some),
+    /// Reads one object. A kind that is not served is an error, since the object may still exist.
+    pub async fn lookup(&self, key: &Key) -> Result<Live<Object>, ApiError> {
+        match self.object(Method::GET, self.path_of(key)?, Some(key), None).await {
+            Err(error) if error.is_not_found() => Ok(Live::Gone(Gone::new(&self.resource, key))),
+            result => result.map(Live::Found),
         }
+    }
+
+    /// As [`lookup`](Self::lookup), for a caller that needs no evidence.
+    pub async fn get(&self, key: &Key) -> Result<Option<Object>, ApiError> {
+        self.lookup(key).await.map(Live::found)
+    }
+
+    /// Whether `error` came about because the kind has no CRD, as opposed to one that is not served for the moment.
+    pub async fn is_uninstalled(&self, error: &ApiError) -> Result<bool, ApiError> {
+        Ok(error.is_not_served() && !self.resource.group.is_empty() && self.own_crd().await?.items.is_empty())
+    }
+
+    /// The name that the kind's CRD has, if it has one.
+    pub(super) fn crd_name(&self) -> String {
+        format!("{}.{}", self.resource.plural, self.resource.group)
+    }
+
+    /// A live list of the kind's CRD. Controllers may list and watch CRDs, but not all may get one.
+    pub(super) async fn own_crd(&self) -> Result<Page, ApiError> {
+        let selector = format!("metadata.name={}", self.crd_name());
+        Self::crds(&self.client).metadata_only().page(None, ("fieldSelector", &selector), PAGE, None).await
     }
 
     /// The whole object, with what [`Object`] leaves out.
     pub async fn get_whole(&self, key: &Key) -> Result<Value, ApiError> {
-        serde_json::from_str(&self.send(Method::GET, self.path_of(key)?, None).await?).map_err(ApiError::garbled)
+        let text = self.send(Method::GET, self.path_of(key)?, Some(key), None).await?;
+        serde_json::from_str(&text).map_err(ApiError::garbled)
     }
 
     /// Fills in `apiVersion`, `kind` and the name.
@@ -105,7 +128,10 @@ impl Api {
         body["metadata"]["generateName"] = json!(prefix);
         match self.post(namespace, body, Write::DryRun).await {
             Ok(object) => Ok(object.meta.name),
-            Err(error) => Err(ApiError { message: mask_suffixes(&error.message, &prefix), ..error }),
+            Err(error) => {
+                let message = mask_suffixes(&error.message, &prefix);
+                Err(error.with_message(message))
+            }
         }
     }
 
@@ -113,13 +139,14 @@ impl Api {
     pub async fn post(&self, namespace: Option<&str>, mut body: Value, how: Write) -> Result<Object, ApiError> {
         body["apiVersion"] = json!(self.resource.api_version);
         body["kind"] = json!(self.resource.kind);
-        self.object(Method::POST, self.path(namespace)? + &suffix(how), Some(&body)).await
+        self.object(Method::POST, self.path(namespace)? + &suffix(how), None, Some(&body)).await
     }
 
     /// A JSON merge patch, which conflicts unless the object is still as in `seen`.
     pub async fn patch(&self, seen: &Object, mut body: Value, how: Write) -> Result<Object, ApiError> {
         body["metadata"]["resourceVersion"] = json!(seen.meta.resource_version);
-        self.object(Method::PATCH, self.path_of(&seen.key())? + &suffix(how), Some(&body)).await
+        let key = seen.key();
+        self.object(Method::PATCH, self.path_of(&key)? + &suffix(how), Some(&key), Some(&body)).await
     }
 
     /// Deletes the object if it is still as in `seen`. One that is already gone is no error.
@@ -131,7 +158,8 @@ impl Api {
     pub async fn delete_with(&self, seen: &Object, policy: Option<&str>) -> Result<(), ApiError> {
         let preconditions = json!({"uid": seen.meta.uid, "resourceVersion": seen.meta.resource_version});
         let body = json!({"preconditions": preconditions, "propagationPolicy": policy});
-        match self.send(Method::DELETE, self.path_of(&seen.key())?, Some(&body)).await {
+        let key = seen.key();
+        match self.send(Method::DELETE, self.path_of(&key)?, Some(&key), Some(&body)).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
@@ -176,7 +204,7 @@ impl Api {
             items: Option<Vec<&'a RawValue>>,
         }
         let request = self.read(self.path(namespace)? + &query(options), METADATA_LIST)?;
-        let text = in_time(self.client.request_text(request)).await?;
+        let text = self.call(None, self.client.request_text(request)).await?;
         let List { metadata, items } = serde_json::from_str(&text).map_err(ApiError::garbled)?;
         let items = items.into_iter().flatten().map(|item| Object::parse(item.get()));
         Ok(Page {
@@ -201,7 +229,7 @@ impl Api {
             ("resourceVersion", version),
             ("timeoutSeconds", &length.as_secs().to_string()),
         ]);
-        in_time(self.client.request_stream(self.read(self.path(namespace)? + &query, METADATA)?)).await
+        self.call(None, self.client.request_stream(self.read(self.path(namespace)? + &query, METADATA)?)).await
     }
 
     fn read(&self, path: String, partial: &'static str) -> Result<Request<Vec<u8>>, ApiError> {
@@ -212,13 +240,30 @@ impl Api {
         Ok(request)
     }
 
-    async fn object(&self, method: Method, path: String, body: Option<&Value>) -> Result<Object, ApiError> {
-        Object::parse(&self.send(method, path, body).await?).map_err(ApiError::garbled)
+    async fn object(
+        &self,
+        method: Method,
+        path: String,
+        key: Option<&Key>,
+        body: Option<&Value>,
+    ) -> Result<Object, ApiError> {
+        Object::parse(&self.send(method, path, key, body).await?).map_err(ApiError::garbled)
     }
 
     // Not `Client::request`, which logs the body of a reply that it cannot decode.
-    async fn send(&self, method: Method, path: String, body: Option<&Value>) -> Result<String, ApiError> {
-        in_time(self.client.request_text(request(method, path, body)?)).await
+    async fn send(
+        &self,
+        method: Method,
+        path: String,
+        key: Option<&Key>,
+        body: Option<&Value>,
+    ) -> Result<String, ApiError> {
+        self.call(key, self.client.request_text(request(method, path, body)?)).await
+    }
+
+    /// Makes a request about the kind, or about its object `key`.
+    async fn call<T>(&self, key: Option<&Key>, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+        in_time(async { Ok(call.await) }).await?.map_err(|error| ApiError::about(error, &self.resource, key))
     }
 
     fn path(&self, namespace: Option<&str>) -> Result<String, ApiError> {
@@ -249,7 +294,7 @@ fn segment(name: &str) -> Result<&str, ApiError> {
     }
     let message =
         format!("{name:?} is not a valid name: use up to 253 lower-case letters and digits, with '-' or '.' between");
-    Err(ApiError { code: Some(422), message })
+    Err(ApiError::new(422, message))
 }
 
 /// Hides the random part of a quoted, generated name, so that the same refusal reads the same each time.
@@ -278,7 +323,7 @@ fn request(method: Method, path: String, body: Option<&Value>) -> Result<Request
     let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
     let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
     let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content).body(body);
-    request.map_err(|error| ApiError { code: Some(400), message: format!("cannot build the request: {error}") })
+    request.map_err(|error| ApiError::new(400, format!("cannot build the request: {error}")))
 }
 
 /// Gives a call the deadline that all have.

@@ -23,6 +23,8 @@ pub fn patch(current: &Value, desired: &Value) -> Option<Value> {
 }
 
 /// The outline of what was last written to `current`: its keys, with `0` for each value.
+///
+/// An annotation that does not decode proves no field to be ours. So nothing is removed, and the next patch repairs it.
 pub fn outline_of(current: &Value) -> Value {
     current["metadata"]["annotations"][FIELDS].as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default()
 }

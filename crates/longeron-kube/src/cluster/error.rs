@@ -1,3 +1,7 @@
+use kube::core::{ApiResource, Status};
+
+use super::Key;
+
 /// A failed request. Its text never quotes a successful reply, which may be a Secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -5,24 +9,66 @@ pub struct ApiError {
     /// The HTTP status, if there was a reply.
     pub code: Option<u16>,
     pub message: String,
+    missing: Missing,
+}
+
+/// What a 404 says does not exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Missing {
+    /// It names nothing, or the reply was not a 404.
+    Unnamed,
+    /// The object that the request was about.
+    Requested,
+    /// Another object, such as the namespace of a create.
+    Other,
 }
 
 impl ApiError {
+    pub(super) fn new(code: u16, message: impl Into<String>) -> Self {
+        Self { code: Some(code), message: message.into(), missing: Missing::Unnamed }
+    }
+
     pub(super) fn unanswered(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into() }
+        Self { code: None, message: message.into(), missing: Missing::Unnamed }
+    }
+
+    /// The failure of a request about `kind`, or about its object `key`.
+    pub(super) fn about(error: kube::Error, kind: &ApiResource, key: Option<&Key>) -> Self {
+        let kube::Error::Api(status) = &error else { return error.into() };
+        if status.code != 404 {
+            return error.into();
+        }
+        let missing = missing(status, kind, key);
+        if missing != Missing::Unnamed {
+            return Self { missing, ..error.into() };
+        }
+        let ApiResource { plural, api_version, .. } = kind;
+        Self::new(404, format!("{plural} in {api_version} are not served: check the CRD, and any proxy in between"))
     }
 
     /// The object turned out to have changed since it was read.
     pub fn stale() -> Self {
-        Self { code: Some(409), message: "the object has changed".into() }
+        Self::new(409, "the object has changed")
     }
 
     pub fn garbled(error: serde_json::Error) -> Self {
         Self::unanswered(format!("the API server's reply does not decode, at column {}", error.column()))
     }
 
+    pub(super) fn with_message(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
+    /// Whether the API server said that the object in the request does not exist.
+    ///
+    /// It says the same of a subresource that the CRD lacks, so only a read gives a [`Gone`](super::Gone).
     pub fn is_not_found(&self) -> bool {
-        self.code == Some(404)
+        self.missing == Missing::Requested
+    }
+
+    /// Whether this is a 404 for the kind, its version or its group, or a proxy's 404. The objects may all still exist.
+    pub fn is_not_served(&self) -> bool {
+        self.code == Some(404) && self.missing == Missing::Unnamed
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -36,15 +82,64 @@ impl ApiError {
 
     /// Whether the same request is likely to get the same answer.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.code, Some(400 | 403 | 404 | 413 | 422))
+        matches!(self.code, Some(400 | 403 | 404 | 413 | 422)) && !self.is_not_served()
+    }
+}
+
+fn missing(status: &Status, kind: &ApiResource, key: Option<&Key>) -> Missing {
+    // When a proxy written with client-go gets a plain 404, it fills in the name from the request, and adds a cause.
+    let named = status.details.as_ref().filter(|it| !it.name.is_empty() && it.causes.is_empty());
+    match named.filter(|_| status.reason == "NotFound") {
+        None => Missing::Unnamed,
+        // The field `kind` holds the plural.
+        Some(it) if it.group == kind.group && it.kind == kind.plural && key.is_some_and(|key| *key.name == it.name) => {
+            Missing::Requested
+        }
+        Some(_) => Missing::Other,
     }
 }
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self { code: Some(status.code), message: status.message },
+            kube::Error::Api(status) => Self::new(status.code, status.message),
             other => Self::unanswered(format!("cannot reach the API server: {other}")),
+        }
+    }
+}
+
+/// A part of an object does not decode. It must not be taken to be empty.
+#[derive(Debug, thiserror::Error)]
+#[error("the {part} does not decode: {cause}")]
+pub struct DecodeError {
+    pub(super) part: &'static str,
+    pub(super) cause: serde_json::Error,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::cluster::resource;
+
+    #[test]
+    fn only_a_404_that_names_the_object_says_that_it_is_missing() {
+        let jar = |name: &str| json!({"name": name, "group": "e.org", "kind": "jars"});
+        let relayed =
+            json!({"name": "a", "group": "e.org", "kind": "jars", "causes": [{"reason": "UnexpectedServerResponse"}]});
+        for (details, is_not_found, is_not_served) in [
+            (jar("a"), true, false),
+            (jar("b"), false, false),
+            (json!({"name": "a", "kind": "namespaces"}), false, false),
+            (json!({}), false, true),
+            (Value::Null, false, true),
+            (relayed, false, true),
+        ] {
+            let status = json!({"code": 404, "reason": "NotFound", "details": details});
+            let error = kube::Error::Api(serde_json::from_value(status).unwrap());
+            let error = ApiError::about(error, &resource("e.org", "v1", "Jar", "jars"), Some(&Key::new(None, "a")));
+            assert_eq!((error.is_not_found(), error.is_not_served()), (is_not_found, is_not_served), "{details}");
         }
     }
 }

@@ -118,7 +118,9 @@ impl Lease {
                 (live, unchanged.map_or_else(Instant::now, |(_, since)| since))
             }),
         };
-        let old: Spec = current.as_ref().and_then(|(lease, _)| lease.spec().ok()).unwrap_or_default();
+        let old: Option<Spec> =
+            current.as_ref().map(|(lease, _)| lease.spec()).transpose().map_err(ApiError::garbled)?;
+        let old = old.unwrap_or_default();
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
         let seconds = self.duration.as_secs_f64().ceil() as u64;
         let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now});

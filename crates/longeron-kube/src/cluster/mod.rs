@@ -6,6 +6,7 @@ mod error;
 pub mod events;
 mod index;
 pub mod lease;
+mod live;
 pub mod merge;
 mod object;
 mod store;
@@ -13,8 +14,9 @@ mod tripwires;
 mod watch;
 
 pub use api::{Api, Write, in_time, is_name, resource};
-pub use error::ApiError;
+pub use error::{ApiError, DecodeError};
 pub use index::Index;
+pub use live::{Gone, Live};
 pub use object::{Key, Object};
 pub use store::{Change, Filter, Store};
 pub use tripwires::Tripwires;

@@ -2,8 +2,13 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_core::wire::{ConfigRef, Meta};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, Error as _},
+};
 use serde_json::{Value, json, value::RawValue};
+
+use super::DecodeError;
 
 /// Where an object of a known kind is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,12 +64,39 @@ pub struct Object {
 
 impl Object {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        let mut object: Self = serde_json::from_str(text)?;
+        let object = serde_json::from_str(text).and_then(Self::with_valid_data);
+        let mut object = object.or_else(|error| Self::parse_custom(text).ok_or(error))?;
         // A second copy of the whole object, which patches leave alone.
         object.meta.annotations.set("kubectl.kubernetes.io/last-applied-configuration", None);
         object.meta.finalizers.shrink_to_fit();
         object.meta.owner_references.shrink_to_fit();
         Ok(object)
+    }
+
+    /// Checks the data of a Secret or ConfigMap once, so that reading it later cannot fail.
+    fn with_valid_data(self) -> serde_json::Result<Self> {
+        for (field, is_base64) in [(&self.data, self.type_.is_some()), (&self.binary_data, true)] {
+            let Some(field) = field else { continue };
+            let entries: Entries = serde_json::from_str(field.get())?;
+            if is_base64 && entries.values().flatten().any(|value| BASE64_STANDARD.decode(value).is_err()) {
+                return Err(serde_json::Error::custom("the data is not base64"));
+            }
+        }
+        Ok(self)
+    }
+
+    /// A custom resource may use a name such as `type` or `data` for a field of any shape. That must not fail its list.
+    fn parse_custom(text: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Custom {
+            api_version: String,
+            metadata: Meta,
+            spec: Option<Box<RawValue>>,
+            status: Option<Box<RawValue>>,
+        }
+        let Custom { api_version, metadata, spec, status } = serde_json::from_str(text).ok()?;
+        api_version.contains('/').then(|| Self { meta: metadata, spec, status, ..Self::default() })
     }
 
     pub fn key(&self) -> Key {
@@ -83,16 +115,17 @@ impl Object {
         serde_json::from_str(self.spec_text())
     }
 
-    /// A status that does not decode counts as empty, and is rebuilt.
-    pub fn status<T: DeserializeOwned + Default>(&self) -> T {
-        serde_json::from_str(text(&self.status)).unwrap_or_default()
+    /// An absent status decodes as `{}`.
+    pub fn status<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
+        serde_json::from_str(text(&self.status)).map_err(|cause| DecodeError { part: "status", cause })
     }
 
     /// Its labels, annotations and spec: what a controller may have written.
-    pub fn content(&self) -> Value {
+    pub fn content(&self) -> Result<Value, DecodeError> {
         let Meta { labels, annotations, .. } = &self.meta;
-        let spec = self.spec().unwrap_or_else(|_| json!({}));
-        json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
+        let mut content = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        content["spec"] = self.spec().map_err(|cause| DecodeError { part: "spec", cause })?;
+        Ok(content)
     }
 
     pub fn secret_data(&self) -> BTreeMap<String, Vec<u8>> {
@@ -125,11 +158,36 @@ fn text(field: &Option<Box<RawValue>>) -> &str {
     field.as_deref().map_or("{}", RawValue::get)
 }
 
+/// Go writes an empty value as null.
+type Entries = BTreeMap<String, Option<String>>;
+
+/// [`Object::parse`] has checked that `field` decodes.
 fn entries(field: &Option<Box<RawValue>>) -> impl Iterator<Item = (String, String)> {
-    let all: BTreeMap<String, Option<String>> = serde_json::from_str(text(field)).unwrap_or_default();
+    let all: Entries = serde_json::from_str(text(field)).unwrap_or_default();
     all.into_iter().map(|(key, value)| (key, value.unwrap_or_default()))
 }
 
 fn decoded(field: &Option<Box<RawValue>>) -> impl Iterator<Item = (String, Vec<u8>)> {
     entries(field).filter_map(|(key, value)| Some((key, BASE64_STANDARD.decode(value).ok()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_does_not_decode_is_an_error_and_not_empty() {
+        let deep = format!(r#"{{"a": {}{}}}"#, "[".repeat(130), "]".repeat(130));
+        let object = Object::parse(&format!(r#"{{"spec": {deep}, "status": {deep}}}"#)).unwrap();
+        assert!(object.content().is_err() && object.status::<Value>().is_err());
+        assert!(Object::parse(r#"{"type": "Opaque", "data": {"token": "?"}}"#).is_err());
+    }
+
+    #[test]
+    fn a_custom_resource_may_have_any_fields() {
+        for fields in [r#""type": 1"#, r#""data": [1]"#, r#""rules": []"#, r#""immutable": "no""#] {
+            let text = format!(r#"{{"apiVersion": "e.org/v1", "metadata": {{}}, "spec": {{"a": 1}}, {fields}}}"#);
+            assert_eq!(Object::parse(&text).unwrap().spec_text(), r#"{"a": 1}"#, "{fields}");
+        }
+    }
 }

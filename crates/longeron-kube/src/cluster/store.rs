@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Api, ApiError, Key, Object, Write};
+use super::{Api, ApiError, Key, Live, Object, Write};
 
 /// Which objects of a kind are cached.
 #[derive(Clone, Debug)]
@@ -61,6 +61,8 @@ struct Cache {
     objects: HashMap<Key, Arc<Object>>,
     /// The watch has reported everything up to this version.
     watched: u64,
+    /// Whether the kind has been listed, or is known to have no CRD.
+    is_complete: bool,
     /// The UIDs of objects that a reply showed to be gone, and when, until the watch says so too. A miss has no version
     /// to compare.
     gone: HashMap<String, Instant>,
@@ -80,7 +82,13 @@ impl Store {
         self.cache.lock().objects.values().cloned().collect()
     }
 
-    /// Waits until the kind has been listed, or is known not to be installed.
+    /// Whether the kind has been listed, or is known to have no CRD. Until then, an empty cache says nothing.
+    pub fn is_complete(&self) -> bool {
+        self.cache.lock().is_complete
+    }
+
+    /// Waits until the cache [is complete](Self::is_complete), or the kind has not been served for so long that the
+    /// process should get on with its other kinds.
     pub async fn settled(&self) {
         // The sender lives as long as `self`.
         let _ = self.settled.subscribe().wait_for(|settled| *settled).await;
@@ -94,18 +102,23 @@ impl Store {
         }
     }
 
-    /// Reads from the API server.
-    pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+    /// Reads from the API server. An error, such as a 404 for the kind, leaves the cache as it is.
+    pub async fn lookup(&self, key: &Key) -> Result<Live, ApiError> {
         let (asked, before) = (Instant::now(), self.get(key));
-        let live = self.api.get(key).await?.map(Arc::new);
-        self.read(key, asked, before, live.clone());
+        let live = self.api.lookup(key).await?.map(Arc::new);
+        self.read(key, asked, before, live.clone().found());
         Ok(live)
+    }
+
+    /// As [`lookup`](Self::lookup), for a caller that needs no evidence.
+    pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        self.lookup(key).await.map(Live::found)
     }
 
     /// Takes in the reply to a read, which was sent at `asked`, when the cache held `before`.
     fn read(&self, key: &Key, asked: Instant, before: Option<Arc<Object>>, live: Option<Arc<Object>>) {
         let mut cache = self.cache.lock();
-        // The earlier miss was false, as a 404 from a proxy or from an API server that is starting can be.
+        // The object is back under the same UID, as after a restore of etcd.
         if let Some(live) = &live
             && cache.gone.get(&live.meta.uid).is_some_and(|since| *since <= asked)
         {
@@ -193,7 +206,12 @@ impl Store {
         for key in missing {
             self.advance(&mut cache, &key, version, None);
         }
-        cache.watched = version;
+        (cache.watched, cache.is_complete) = (version, true);
+        self.settle();
+    }
+
+    /// Ends the wait for the first list.
+    pub(super) fn settle(&self) {
         self.settled.send_replace(true);
     }
 

@@ -95,4 +95,6 @@ impl Follower for Tripwires {
     }
 
     fn on_absence(&self) {}
+
+    fn on_outage(&self) {}
 }

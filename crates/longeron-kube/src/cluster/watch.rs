@@ -21,6 +21,8 @@ use super::{
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// How long past its end a watch may stay open before the connection is taken to be dead.
 const OVERRUN: Duration = Duration::from_secs(15);
+/// How long a kind that has a CRD, but is not served, may hold up the start of a process.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What a watch feeds.
 pub(super) trait Follower: Sync {
@@ -31,8 +33,11 @@ pub(super) trait Follower: Sync {
 
     fn on_event(&self, object: Object, exists: bool);
 
-    /// The kind is not installed.
+    /// The kind has no CRD.
     fn on_absence(&self);
+
+    /// The kind is not served, and waiting is of no use. Its objects may all still exist.
+    fn on_outage(&self);
 }
 
 impl Store {
@@ -58,7 +63,7 @@ impl Store {
         tokio::select! {
             biased;
             () = self.settled() => {}
-            Err(error) = feed => debug!(resource = name(api), %error, "Cannot look ahead of the list"),
+            Err(error) = feed => debug!(resource = api.crd_name(), %error, "Cannot look ahead of the list"),
         }
     }
 }
@@ -93,12 +98,16 @@ impl Follower for Store {
     fn on_absence(&self) {
         self.list_ended(&HashSet::new(), u64::MAX);
     }
+
+    fn on_outage(&self) {
+        self.settle();
+    }
 }
 
 pub(super) async fn follow(follower: &impl Follower) {
     let (api, filter) = follower.source();
     let (field, selector) = filter.selector();
-    let (mut position, mut failures) = (None::<String>, 0);
+    let (started, mut position, mut failures) = (Instant::now(), None::<String>, 0);
     loop {
         let began = Instant::now();
         let result = match &mut position {
@@ -111,7 +120,7 @@ pub(super) async fn follow(follower: &impl Follower) {
                     position = Some(version);
                     continue;
                 }
-                Err(error) => await_installation(follower, error).await,
+                Err(error) => await_installation(follower, error, started).await,
             },
         };
         if let Err(error) = result {
@@ -119,9 +128,9 @@ pub(super) async fn follow(follower: &impl Follower) {
                 Some(404 | 410) => {}
                 // The API server's answer for a moment after a CRD is installed.
                 Some(429) if error.message.contains("initializing") => {
-                    info!(resource = name(api), %error, "Waiting for the API server's cache");
+                    info!(resource = api.crd_name(), %error, "Waiting for the API server's cache");
                 }
-                _ => warn!(resource = name(api), %error, "Cannot watch"),
+                _ => warn!(resource = api.crd_name(), %error, "Cannot watch"),
             }
             // Only a broken connection leaves the position good.
             position = position.filter(|_| error.code.is_none());
@@ -131,24 +140,28 @@ pub(super) async fn follow(follower: &impl Follower) {
     }
 }
 
-fn name(api: &Api) -> String {
-    format!("{}.{}", api.resource.plural, api.resource.group)
-}
-
 /// Returns once a list is worth another try. A role may lack an inactive kind, so 403 can mean "not installed" too.
-async fn await_installation(follower: &impl Follower, error: ApiError) -> Result<(), ApiError> {
+///
+/// Only the absence of its CRD empties a kind's cache.
+async fn await_installation(follower: &impl Follower, error: ApiError, started: Instant) -> Result<(), ApiError> {
     let (api, _) = follower.source();
-    if api.resource.group.is_empty() || !(error.is_not_found() || error.is_forbidden()) {
+    if api.resource.group.is_empty() || !(error.is_not_served() || error.is_forbidden()) {
         return Err(error);
     }
-    let (crds, filter) = (Api::crds(api.client()).metadata_only(), Filter::Named(Key::new(None, &name(api))));
+    let mut page = match api.own_crd().await {
+        Ok(page) if page.items.is_empty() => page,
+        crd => {
+            // Without the right to list CRDs, a kind that was never installed looks the same.
+            if error.is_not_served() && (crd.is_err_and(|it| it.is_forbidden()) || started.elapsed() >= PATIENCE) {
+                follower.on_outage();
+            }
+            return Err(error);
+        }
+    };
+    follower.on_absence();
+    let (crds, filter) = (Api::crds(api.client()).metadata_only(), Filter::Named(Key::new(None, &api.crd_name())));
     let (field, selector) = filter.selector();
-    let absent = crds.page(None, (field, &selector), PAGE, None).await.ok().filter(|page| page.items.is_empty());
-    if error.is_not_found() || absent.is_some() {
-        follower.on_absence();
-    }
-    let Some(mut page) = absent else { return Err(error) };
-    info!(resource = name(api), "Waiting for the CRD to be installed");
+    info!(resource = api.crd_name(), "Waiting for the CRD to be installed");
     let installed = tokio::sync::Notify::new();
     tokio::select! {
         result = events(&crds, None, (field, &selector), &mut page.version, |_, _| installed.notify_one()) => result,
@@ -180,7 +193,7 @@ async fn events(
             let event: Event = serde_json::from_str(&line).map_err(ApiError::garbled)?;
             if event.type_ == "ERROR" {
                 let status: kube::core::Status = serde_json::from_str(event.object.get()).map_err(ApiError::garbled)?;
-                return Err(ApiError { code: Some(status.code), message: status.message });
+                return Err(ApiError::new(status.code, status.message));
             }
             let object = Object::parse(event.object.get()).map_err(ApiError::garbled)?;
             position.clone_from(&object.meta.resource_version);
@@ -193,7 +206,7 @@ async fn events(
     timeout(length + OVERRUN, follow).await.unwrap_or(Ok(()))?;
     // When a CRD changes, its watches go on for a moment with the old schema, dropping new fields, and are then ended.
     if began.elapsed() < length - OVERRUN && !api.resource.group.is_empty() {
-        return Err(ApiError { code: Some(410), message: "the watch ended early".into() });
+        return Err(ApiError::new(410, "the watch ended early"));
     }
     Ok(())
 }

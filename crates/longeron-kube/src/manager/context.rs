@@ -99,8 +99,8 @@ impl Context {
     }
 
     /// Writes `status` if it is new, and then an Event if the condition `watched` has new trouble to tell.
-    pub async fn report(&self, store: &Store, object: &Object, status: &Value, watched: &str) -> Result<(), ApiError> {
-        let old = Value::Object(object.status());
+    pub async fn report(&self, store: &Store, object: &Object, status: &Value, watched: &str) -> Result<()> {
+        let old: Value = object.status()?;
         let Some(patch) = merge::diff(&old, status) else { return Ok(()) };
         match store.patch(object, serde_json::json!({"status": patch}), Write::Status).await {
             Err(error) if error.is_not_found() => return Ok(()),
@@ -129,7 +129,8 @@ pub fn wake(queue: &Queue<Key>, Change { key, old, new }: &Change<'_>) {
         queue.forgive(key);
     }
     if edited || !queue.is_failing(key) {
-        let seen_before = |it: &Object| it.status::<Value>()["observedGeneration"] == it.meta.generation;
+        let seen_before =
+            |it: &Object| it.status().is_ok_and(|status: Value| status["observedGeneration"] == it.meta.generation);
         queue.push(key, Due::now(old.is_some() || !new.is_some_and(seen_before)));
     }
 }

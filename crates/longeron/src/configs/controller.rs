@@ -149,7 +149,7 @@ impl Configs {
     }
 
     async fn report(&self, key: &ConfigKey, config: &Object, users: usize, outcome: &Outcome) -> Result<()> {
-        let (store, old) = (&self.stores[&key.kind], config.status::<Status>());
+        let (store, old) = (&self.stores[&key.kind], config.status::<Status>()?);
         let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
         let ready = match outcome {
             // An expired credential cannot be asked about, so the last known expiry stays.

@@ -16,11 +16,12 @@ use super::{
 };
 use crate::metrics::Span;
 
-/// The envelope, and why its spec does not decode.
+/// The envelope, and why its spec or status does not decode. The planner then stops before it uses either.
 pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
-    let spec = object.spec();
+    let (spec, status) = (object.spec(), object.status());
     let error = spec.as_ref().err().map(|error| format!("spec is not valid: {error}"));
-    (Managed { meta: object.meta.clone(), spec: spec.unwrap_or_default(), status: object.status() }, error)
+    let error = error.or_else(|| status.as_ref().err().map(|error| format!("{error}: correct it")));
+    (Managed { meta: object.meta.clone(), spec: spec.unwrap_or_default(), status: status.unwrap_or_default() }, error)
 }
 
 pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, Traits) {
@@ -32,8 +33,10 @@ pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, T
 impl Pass<'_> {
     /// Takes in a newer version of the object.
     pub(super) fn absorb(&mut self, object: Arc<Object>) {
-        if object.meta.generation == self.object.meta.generation {
-            self.facts.object = decode(&object).0;
+        if object.meta.generation == self.object.meta.generation
+            && let (managed, None) = decode(&object)
+        {
+            self.facts.object = managed;
         } else {
             (self.facts.object, self.facts.traits) = interpret(self.controller, &object);
         }

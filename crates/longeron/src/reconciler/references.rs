@@ -135,11 +135,7 @@ async fn target(
     current: Option<&str>,
 ) -> Result<Option<Meta>, ApiError> {
     if let Some(name) = &pointer.name {
-        if let Some(object) = api.get(&Key::new(namespace, name)).await? {
-            return Ok(Some(object.meta));
-        }
-        // Only a list tells a missing object from a missing kind.
-        return api.list(namespace, "longeron.dev/no-such-label").await.map(|_| None);
+        return Ok(api.get(&Key::new(namespace, name)).await?.map(|object| object.meta));
     }
     let selector: Vec<_> = pointer.match_labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
     let candidates = api.list(namespace, &selector.join(",")).await?.into_iter().map(|object| object.meta);
