@@ -127,7 +127,7 @@ spec:
                         - name
                         type: object
                       noProxy:
-                        description: "Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all."
+                        description: "Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR ranges, or `*` for all. A name or address may have a port."
                         items:
                           type: string
                         type: array

@@ -46,9 +46,7 @@ spec:
                   `https://gitlab.com`.
                 type: string
               caBundle:
-                description: >-
-                  Certificate authorities to trust as well as the system's, as PEM. Give exactly
-                  one of `secretKeyRef` and `configMapKeyRef`.
+                description: "Certificates to trust as well as the system's, as PEM: authorities, or the server's own. Give exactly one of `secretKeyRef` and `configMapKeyRef`."
                 properties:
                   configMapKeyRef:
                     description: The key of a ConfigMap that holds them.
@@ -178,7 +176,7 @@ spec:
                     - namespace
                     type: object
                   noProxy:
-                    description: "Hosts to reach directly: domains (each with its subdomains), IP addresses, CIDR ranges, or `*` for all."
+                    description: "Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR ranges, or `*` for all. A name or address may have a port."
                     items:
                       type: string
                     type: array
