@@ -15,10 +15,15 @@ pub(crate) const ORPHAN_FINALIZER: &str = "orphan";
 pub(crate) const CLAIM_REF: &str = "longeron.dev/claim-ref";
 /// On an unbound XR: the namespaces whose claims may bind it, with commas between, or `*`.
 pub(crate) const CLAIMABLE_BY: &str = "longeron.dev/claimable-by";
-/// On a new XR, until its claim has been seen to still want it.
+/// On a new XR, until its claim has been seen to still want it: when the create was sent. Once it was `true`.
 pub(crate) const UNCONFIRMED: &str = "longeron.dev/unconfirmed";
 /// On a claim, until it is bound: the name in `resourceRef`, if we chose it and so may choose another.
 pub(crate) const GENERATED_NAME: &str = "longeron.dev/generated-name";
+/// On a claim or typed XR: its UID when it got our finalizer. A copy restored from a backup has another UID.
+pub(crate) const ORIGINAL_UID: &str = "longeron.dev/original-uid";
+/// On a claim: the entries of its typed XR's `spec.resourceRefs` that are in the claim's namespace, as JSON. A backup of
+/// the namespace lacks the XR, so an XR that is made again has this annotation until it has saved them.
+pub(crate) const RESOURCE_REFS: &str = "longeron.dev/resource-refs";
 /// Label on an XR.
 pub(crate) const CLAIM_NAME: &str = "crossplane.io/claim-name";
 /// Label on an XR.
@@ -30,6 +35,8 @@ pub(crate) const COMPOSITE: &str = "crossplane.io/composite";
 pub(crate) const COMPOSED_BY: &str = "longeron.dev/composed-by";
 /// On a child: what it is to its XR.
 pub(crate) const ROLE: &str = "crossplane.io/composition-resource-name";
+/// On a child: the external name that its composite last asked for.
+pub(crate) const REQUESTED_NAME: &str = "longeron.dev/requested-external-name";
 
 /// On a claim's CRD: the offer that keeps it.
 pub(crate) const OFFER: &str = "longeron.dev/offer";

@@ -62,8 +62,11 @@ mod composite;
 mod keys;
 mod offer;
 mod reference;
+mod restore;
 mod secret;
 mod status;
+#[cfg(test)]
+mod testing;
 
 pub use composite::{Child, Children, Composite, Desired, Observed, Xr, composite};
 pub use kube::core::ApiResource;

@@ -1,5 +1,6 @@
 //! How claims and XRs name each other.
 
+use anyhow::{Context, Result};
 use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
 use longeron_kube::cluster::{Key, Object};
@@ -30,6 +31,34 @@ impl ObjectRef {
 
     pub(crate) fn is_a(&self, kind: &ApiResource) -> bool {
         is_kind(&self.api_version, &self.kind, kind)
+    }
+}
+
+/// An entry of a typed XR's `spec.resourceRefs`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChildRef {
+    #[serde(flatten)]
+    pub(crate) object: ObjectRef,
+    pub(crate) role: String,
+}
+
+impl ChildRef {
+    /// Those in the annotation of a claim or its XR. A tenant can write it, so only the claim's `namespace` counts.
+    pub(crate) fn in_annotation(object: &Meta, namespace: Option<&str>) -> Result<Vec<Self>> {
+        let Some(text) = object.annotation(keys::RESOURCE_REFS) else { return Ok(Vec::new()) };
+        let all = serde_json::from_str(text)
+            .with_context(|| format!("the annotation {} does not decode: remove it", keys::RESOURCE_REFS))?;
+        Ok(Self::within(all, namespace))
+    }
+
+    pub(crate) fn within(mut all: Vec<Self>, namespace: Option<&str>) -> Vec<Self> {
+        all.retain(|it| namespace.is_some() && it.object.namespace.as_deref() == namespace);
+        all
+    }
+
+    /// The value of the annotation that holds `all`, unless there are none.
+    pub(crate) fn to_annotation(all: &[Self]) -> Result<Option<String>> {
+        Ok((!all.is_empty()).then(|| serde_json::to_string(all)).transpose()?)
     }
 }
 
@@ -86,4 +115,9 @@ pub(crate) fn controller(kind: &ApiResource, owner: &Meta) -> OwnerRef {
 
 pub(crate) fn controls(owner: &Meta, object: &Object) -> bool {
     object.meta.controller().is_some_and(|controller| controller.uid == owner.uid)
+}
+
+/// Whether `reference` has the kind and name of `owner`, and the UID of an earlier object, as a restore leaves it.
+pub(crate) fn is_predecessor(reference: &OwnerRef, kind: &ApiResource, owner: &Meta) -> bool {
+    is_kind(&reference.api_version, &reference.kind, kind) && reference.name == owner.name && reference.uid != owner.uid
 }

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context as _, Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use chrono::Utc;
 use kube::core::ApiResource;
 use longeron_core::{
-    ConnectionDetails,
+    ConnectionDetails, Time,
     plan::Notice,
     wire::{Meta, SecretRef, keys as managed, seconds},
 };
@@ -21,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::{
     keys,
-    reference::{controller, controls},
+    reference::{controller, controls, is_predecessor},
 };
 
 /// Where `object` writes its Secret. A namespaced object can name no namespace but its own.
@@ -94,7 +93,9 @@ impl<'a> Secrets<'a> {
     /// Makes the Secret hold exactly `details`.
     pub(crate) async fn publish(&self, owner: &Meta, slot: &mut Slot, details: &ConnectionDetails) -> Result<()> {
         let api = &self.context.secrets.api;
-        let Some(body) = change(self.kind, owner, slot.current.as_ref(), details)? else { return Ok(()) };
+        let Some(body) = change(self.kind, owner, slot.current.as_ref(), details, self.context.now())? else {
+            return Ok(());
+        };
         let written = match &slot.current {
             Some(current) => api.patch(current, body, Write::Plain).await,
             None => api.create(&slot.key, body, Write::Plain).await,
@@ -125,10 +126,11 @@ fn change(
     owner: &Meta,
     current: Option<&Object>,
     details: &ConnectionDetails,
+    now: Time,
 ) -> Result<Option<Value>> {
     let encode = |(key, value): (&str, &[u8])| (key.to_owned(), BASE64_STANDARD.encode(value));
     let data: BTreeMap<_, _> = details.iter().map(encode).collect();
-    let mut metadata = json!({"annotations": {keys::PUBLISHED_AT: seconds(Utc::now())}});
+    let mut metadata = json!({"annotations": {keys::PUBLISHED_AT: seconds(now)}});
     let Some(current) = current else {
         metadata["ownerReferences"] = json!([controller(kind, owner)]);
         return Ok(Some(json!({"metadata": metadata, "type": managed::SECRET_TYPE, "data": data})));
@@ -136,10 +138,11 @@ fn change(
     let old = current.secret_data().iter().map(|(key, value)| encode((key, value))).collect();
     let data = merge::diff(&old, &data);
     if !controls(owner, current) {
-        if let Some(why) = objection(current) {
+        if let Some(why) = objection(kind, owner, current) {
             bail!("the Secret {} {why}: name another in spec.writeConnectionSecretToRef, or delete it", current.key());
         }
-        let others = current.meta.owner_references.iter().filter(|it| it.uid != owner.uid).cloned();
+        let owners = current.meta.owner_references.iter();
+        let others = owners.filter(|it| it.uid != owner.uid && !is_predecessor(it, kind, owner)).cloned();
         metadata["ownerReferences"] = json!(others.chain([controller(kind, owner)]).collect::<Vec<_>>());
     } else if data.is_none() && current.meta.annotation(keys::PUBLISHED_AT).is_some() {
         return Ok(None);
@@ -147,9 +150,9 @@ fn change(
     Ok(Some(json!({"metadata": metadata, "data": data.unwrap_or_else(|| json!({}))})))
 }
 
-/// Why a Secret may not be taken over.
-fn objection(secret: &Object) -> Option<String> {
-    if let Some(other) = secret.meta.controller() {
+/// Why `owner` may not take over the Secret that its spec names. A restored one may still name an earlier UID of `owner`.
+fn objection(kind: &ApiResource, owner: &Meta, secret: &Object) -> Option<String> {
+    if let Some(other) = secret.meta.controller().filter(|it| !is_predecessor(it, kind, owner)) {
         Some(format!("is controlled by {} {}", other.kind, other.name))
     } else if secret.type_.as_deref() != Some(managed::SECRET_TYPE) {
         Some(format!("already exists, and is not of the type {}", managed::SECRET_TYPE))

@@ -4,7 +4,11 @@
 
 use anyhow::{Context, Result, bail};
 use longeron_claim::{ApiResource, Child, Children, Column, Composite, Desired, Observed, Xr};
-use longeron_core::wire::{digest, keys::ROTATE_REQUESTED, parse_time};
+use longeron_core::wire::{
+    digest,
+    keys::{EXTERNAL_NAME, ROTATE_REQUESTED},
+    parse_time,
+};
 use runners_api_types::{
     GROUP, VERSION,
     pool::{Spec, Status},
@@ -77,8 +81,15 @@ impl Composite for RunnerPools {
         if let Some(request) = pool.annotations.get(ROTATE_REQUESTED) {
             runner = runner.with_annotation(ROTATE_REQUESTED, request);
         }
+        let import = pool.annotations.get(EXTERNAL_NAME).filter(|id| !id.is_empty());
+        if let Some(id) = import {
+            runner = runner.with_external_name(id);
+        }
         let (current, fleet) = (children.get(&role), children.get(FLEET));
         let mut desired = report(current, pool.spec.replicas.map(|_| fleet));
+        if let Some(id) = import {
+            desired = desired.with_condition("Imported", why_not_imported(id, current));
+        }
         let is_working = current.is_some_and(works);
         if let Some(replicas) = pool.spec.replicas {
             desired = match current.filter(|_| is_working) {
@@ -93,7 +104,8 @@ impl Composite for RunnerPools {
         }
         // A mistyped owner must not cost the team the runner that works, nor may one go while its pods still serve.
         if !is_working || fleet.is_some_and(|fleet| pool.spec.replicas.is_some() && !serves(fleet, current)) {
-            let predecessors = children.iter().filter(|(_, runner)| works(runner));
+            // A restored runner has only its external name, until its provider has taken its Secret back.
+            let predecessors = children.iter().filter(|(_, runner)| works(runner) || runner.external_name.is_some());
             desired = predecessors.fold(desired, |desired, (role, _)| desired.keeping(role));
         }
         Ok(desired.with_child(role, runner))
@@ -102,6 +114,17 @@ impl Composite for RunnerPools {
 
 fn works(runner: &Observed) -> bool {
     runner.connection_details.as_ref().is_some_and(|details| details.get("token").is_some())
+}
+
+/// Why `runner` is not the one with this ID, or has no token for it.
+fn why_not_imported(id: &str, runner: Option<&Observed>) -> Option<String> {
+    let Some(runner) = runner else { return Some("the Runner is being created".into()) };
+    match runner.external_name.as_deref() {
+        Some(own) if own == id => runner.trouble("Synced").or_else(|| {
+            (!works(runner)).then(|| format!("GitLab does not show the token: set {ROTATE_REQUESTED} to get a new one"))
+        }),
+        _ => Some(format!("the pool has a runner of its own: remove {EXTERNAL_NAME}, or import {id} with a new pool")),
+    }
 }
 
 /// Whether the fleet has rolled over to this runner.

@@ -2,6 +2,10 @@
 - apiGroups: [runners.longeron.dev]
   resources: [xrunnerpools, autoscalingrunnersets]
   verbs: [get, list, watch, patch]
+# To tell a deleted Runner from one whose namespace is being restored.
+- apiGroups: [runners.longeron.dev]
+  resources: [runnerpools]
+  verbs: [get]
 - apiGroups: [runners.longeron.dev]
   resources: [runnerdeployments]
   verbs: [get, list, watch, create, patch, delete]

@@ -1,30 +1,33 @@
 //! Decides which XR a claim gets.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail, ensure};
-use longeron_kube::cluster::{Key, Object, is_name};
+use longeron_kube::cluster::{Key, Live, Object, is_name};
 use serde::Deserialize;
 
-use super::Shape;
+use super::{
+    Shape,
+    evidence::{Bound, Claimable, Vacant, is_unconfirmed},
+};
 use crate::{
     keys,
-    reference::{Claimant, ObjectRef},
+    reference::ObjectRef,
+    restore::{Restoring, Window},
 };
 
 /// What to do about a claim's XR.
-#[derive(Debug, PartialEq)]
-pub(super) enum Step<X = Arc<Object>> {
+pub(super) enum Step {
     /// It is bound to the XR that it names.
-    Keep(X),
+    Keep(Bound),
     /// Name the XR that is already bound to it.
-    PointAt(X),
+    PointAt(Bound),
     /// Choose a name, save it, and create the XR.
     Generate,
     /// Create the XR that it names.
-    Create(Key),
+    Create(Vacant),
     /// Bind the unbound XR that it names.
-    Adopt(X),
+    Adopt(Claimable),
+    /// The XR that it names may be about to be restored.
+    Wait(Key, Restoring),
     Refuse(String),
 }
 
@@ -56,36 +59,37 @@ pub(super) fn deletes_in_foreground(claim: &Object) -> Result<bool> {
     Ok(policy.as_deref() == Some("Foreground"))
 }
 
-/// Whether the back-reference of `xr` names `claim`.
-pub(super) fn is_bound(shape: &Shape, xr: &Object, claim: &Key) -> bool {
-    Claimant::of(xr, &shape.claim).key().as_ref() == Some(claim)
-}
-
-/// `target` is the name in `resourceRef` and what has that name. `bound` is every XR that names the claim.
-pub(super) fn next(
-    shape: &Shape,
-    claim: &Object,
-    target: Option<(Key, Option<Arc<Object>>)>,
-    bound: &[Arc<Object>],
-) -> Step {
-    let live = || bound.iter().filter(|xr| !xr.meta.is_deleting());
-    // After `kubectl replace`, the back-reference is all that is left of a binding.
-    let recover = || live().min_by_key(|xr| (is_unconfirmed(xr), xr.meta.creation_timestamp, &xr.meta.name)).cloned();
-    let Some((key, xr)) = target else { return recover().map_or(Step::Generate, Step::PointAt) };
+/// `target` is what has the name in `resourceRef`, if that is set. `bound` is every XR that names the claim.
+pub(super) fn next(shape: &Shape, claim: &Object, target: Option<Live>, bound: &[Bound], window: Window) -> Step {
+    let live = || bound.iter().filter(|it| !it.xr().meta.is_deleting());
+    let Some(target) = target else {
+        // After `kubectl replace`, the back-reference is all that is left of a binding.
+        let oldest =
+            live().min_by_key(|it| (is_unconfirmed(it.xr()), it.xr().meta.creation_timestamp, &it.xr().meta.name));
+        return oldest.cloned().map_or(Step::Generate, Step::PointAt);
+    };
+    let key = match &target {
+        Live::Found(xr) => match Bound::prove(shape, xr, &claim.key()) {
+            Some(xr) => return Step::Keep(xr),
+            None => xr.key(),
+        },
+        Live::Gone(xr) => xr.key().clone(),
+    };
     let is_generated = claim.meta.annotation(keys::GENERATED_NAME) == Some(&key.name);
     let kind = &shape.composite.kind;
-    match (xr, live().find(|xr| !is_unconfirmed(xr))) {
-        (Some(xr), _) if is_bound(shape, &xr, &claim.key()) => Step::Keep(xr),
+    match (target, live().find(|it| !is_unconfirmed(it.xr()))) {
         (_, Some(own)) if is_generated => Step::PointAt(own.clone()),
         (_, Some(own)) => Step::Refuse(format!(
             "spec.resourceRef names {key}, but this claim is bound to the {kind} {}: name that again, or remove the field",
-            own.meta.name
+            own.xr().meta.name
         )),
-        (None, None) => Step::Create(key),
-        (Some(_), None) if is_generated => Step::Generate,
-        (Some(xr), None) => match objection(shape, claim, &xr) {
-            Some(why) => Step::Refuse(format!("spec.resourceRef names the {kind} {key}, which {why}")),
-            None => Step::Adopt(xr),
+        (Live::Gone(xr), None) => {
+            Vacant::prove(shape, claim, xr, window).map_or_else(|restoring| Step::Wait(key, restoring), Step::Create)
+        }
+        (Live::Found(_), None) if is_generated => Step::Generate,
+        (Live::Found(xr), None) => match Claimable::prove(shape, claim, xr) {
+            Ok(xr) => Step::Adopt(xr),
+            Err(why) => Step::Refuse(format!("spec.resourceRef names the {kind} {key}, which {why}")),
         },
     }
 }
@@ -98,37 +102,17 @@ pub(super) fn has_precedence(other: &Object, claim: &Object) -> bool {
     is_held(other) && !other.meta.is_deleting() && !is_held(claim)
 }
 
-/// Why `claim` may not bind `xr`. It does not say whose the XR is, which is not for another tenant to know.
-fn objection(shape: &Shape, claim: &Object, xr: &Object) -> Option<String> {
-    let namespace = claim.meta.namespace.as_deref().unwrap_or_default();
-    let mut allowed = xr.meta.annotation(keys::CLAIMABLE_BY).into_iter().flat_map(|list| list.split(','));
-    if Claimant::of(xr, &shape.claim) != Claimant::Nobody {
-        Some("is bound to another claim: remove the field to get a new one".into())
-    } else if !allowed.any(|it| [namespace, "*"].contains(&it.trim())) {
-        Some(format!("may not be claimed from here: its annotation {} must give {namespace} or *", keys::CLAIMABLE_BY))
-    } else {
-        xr.meta.is_deleting().then(|| "is being deleted".into())
-    }
-}
-
-pub(super) fn is_unconfirmed(xr: &Object) -> bool {
-    xr.meta.annotation(keys::UNCONFIRMED).is_some()
-}
-
-/// Whether `xr`, which names `claim`, is a create that landed after the claim had gone or moved on.
-///
-/// A confirmed XR is never a stray. Its claim may have been let go on purpose, or be about to be restored.
-pub(super) fn is_stray(shape: &Shape, claim: Option<&Object>, xr: &Object) -> bool {
-    let names_another = |claim| named(shape, claim).is_ok_and(|key| key.is_some_and(|key| key != xr.key()));
-    is_unconfirmed(xr) && !xr.meta.is_deleting() && claim.is_none_or(names_another)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::{sync::Arc, time::Duration};
+
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::claim::tests::{object, shape};
+    use crate::{
+        claim::{evidence::Stray, tests::shape},
+        testing::{gone, object},
+    };
 
     fn xr(name: &str, claimant: Option<&str>, annotations: Value) -> Arc<Object> {
         let reference =
@@ -136,17 +120,21 @@ mod tests {
         object(json!({"metadata": {"name": name, "annotations": annotations}, "spec": {"claimRef": reference}})).into()
     }
 
-    /// `target` is `None` for no `resourceRef`, and `Some(None)` for one that names the missing `x`.
-    fn step(generated: bool, target: Option<Option<Arc<Object>>>, bound: &[Arc<Object>]) -> Step<String> {
-        let annotations = if generated { json!({keys::GENERATED_NAME: "x"}) } else { json!({}) };
+    fn bound(name: &str, annotations: Value) -> Bound {
+        Bound::prove(&shape(json!({})), &xr(name, Some("db"), annotations), &Key::new(Some("a"), "db")).unwrap()
+    }
+
+    fn step(annotations: &Value, target: Option<Live>, bound: &[Bound]) -> String {
         let claim = object(json!({"metadata": {"namespace": "a", "name": "db", "annotations": annotations}}));
-        match next(&shape(json!({})), &claim, target.map(|xr| (Key::new(None, "x"), xr)), bound) {
-            Step::Keep(xr) => Step::Keep(xr.meta.name.clone()),
-            Step::PointAt(xr) => Step::PointAt(xr.meta.name.clone()),
-            Step::Adopt(xr) => Step::Adopt(xr.meta.name.clone()),
-            Step::Generate => Step::Generate,
-            Step::Create(key) => Step::Create(key),
-            Step::Refuse(_) => Step::Refuse(String::new()),
+        let window = Window { now: claim.meta.creation_timestamp, length: Duration::from_secs(300) };
+        match next(&shape(json!({})), &claim, target, bound, window) {
+            Step::Keep(it) => format!("keep {}", it.xr().key()),
+            Step::PointAt(it) => format!("point at {}", it.xr().key()),
+            Step::Adopt(it) => format!("adopt {}", it.xr().key()),
+            Step::Create(it) => format!("create {}", it.key()),
+            Step::Wait(key, _) => format!("wait for {key}"),
+            Step::Generate => "generate".into(),
+            Step::Refuse(_) => "refuse".into(),
         }
     }
 
@@ -157,32 +145,43 @@ mod tests {
         assert!(!has_precedence(&had, &had) && !has_precedence(&refused, &refused));
     }
 
-    #[test]
-    fn a_claim_gets_its_own_xr_a_new_one_or_one_that_it_was_allowed() {
+    #[tokio::test]
+    async fn a_claim_gets_its_own_xr_a_new_one_or_one_that_it_was_allowed() {
         let open = |to: &str| json!({keys::CLAIMABLE_BY: to});
-        let (own, late) = (xr("y", Some("db"), json!({})), xr("z", Some("db"), json!({keys::UNCONFIRMED: "true"})));
-        let (refuse, create) = (|| Step::Refuse(String::new()), || Step::Create(Key::new(None, "x")));
-        for (rule, generated, target, bound, expected) in [
-            ("new", false, None, vec![], Step::Generate),
-            ("replaced", false, None, vec![late.clone(), own.clone()], Step::PointAt("y".into())),
-            ("missing", false, Some(None), vec![], create()),
-            ("missing, beside a late create", true, Some(None), vec![late], create()),
-            ("pointed elsewhere", false, Some(None), vec![own], refuse()),
-            ("bound", false, Some(Some(xr("x", Some("db"), json!({})))), vec![], Step::Keep("x".into())),
-            ("another's", false, Some(Some(xr("x", Some("other"), open("*")))), vec![], refuse()),
-            ("not offered", false, Some(Some(xr("x", None, json!({})))), vec![], refuse()),
-            ("offered elsewhere", false, Some(Some(xr("x", None, open("ab")))), vec![], refuse()),
-            ("offered", false, Some(Some(xr("x", None, open("b, a")))), vec![], Step::Adopt("x".into())),
-            ("name taken", true, Some(Some(xr("x", None, open("*")))), vec![], Step::Generate),
-            (
-                "garbled",
-                false,
-                Some(Some(xr("x", None, json!({keys::CLAIM_REF: "?", keys::CLAIMABLE_BY: "*"})))),
-                vec![],
-                refuse(),
-            ),
+        let (own, late) = (bound("y", json!({})), bound("z", json!({keys::UNCONFIRMED: "true"})));
+        let (plain, generated, restored) =
+            (&json!({}), &json!({keys::GENERATED_NAME: "x"}), &json!({keys::ORIGINAL_UID: "earlier"}));
+        let missing = Some(Live::Gone(gone("x").await));
+        let found = |claimant, annotations| Some(Live::Found(xr("x", claimant, annotations)));
+        let garbled = json!({keys::CLAIM_REF: "?", keys::CLAIMABLE_BY: "*"});
+        for (rule, claim, target, bound, expected) in [
+            ("new", plain, None, vec![], "generate"),
+            ("replaced", plain, None, vec![late.clone(), own.clone()], "point at y"),
+            ("missing", plain, missing.clone(), vec![], "create x"),
+            ("missing, beside a late create", generated, missing.clone(), vec![late], "create x"),
+            ("missing after a restore", restored, missing.clone(), vec![], "wait for x"),
+            ("pointed elsewhere", plain, missing, vec![own], "refuse"),
+            ("bound", plain, found(Some("db"), json!({})), vec![], "keep x"),
+            ("bound before a restore", restored, found(Some("db"), json!({})), vec![], "keep x"),
+            ("another's", plain, found(Some("other"), open("*")), vec![], "refuse"),
+            ("not offered", plain, found(None, json!({})), vec![], "refuse"),
+            ("offered elsewhere", plain, found(None, open("ab")), vec![], "refuse"),
+            ("offered", plain, found(None, open("b, a")), vec![], "adopt x"),
+            ("name taken", generated, found(None, open("*")), vec![], "generate"),
+            ("garbled", plain, found(None, garbled), vec![], "refuse"),
         ] {
-            assert_eq!(step(generated, target, &bound), expected, "{rule}");
+            assert_eq!(step(claim, target, &bound), expected, "{rule}");
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_create_that_we_have_just_sent_is_a_stray() {
+        // The XR was created at the start of 1970.
+        for (unconfirmed, is_stray) in
+            [("1969-12-31T23:59:00Z", true), ("1969-12-31T23:00:00Z", false), ("true", false), ("", false)]
+        {
+            let (xr, claim) = (bound("x", json!({keys::UNCONFIRMED: unconfirmed})), Live::Gone(gone("db").await));
+            assert_eq!(Stray::prove(&shape(json!({})), xr, claim).is_some(), is_stray, "{unconfirmed}");
         }
     }
 }

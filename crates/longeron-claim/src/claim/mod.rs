@@ -2,6 +2,7 @@
 
 mod binding;
 mod defaults;
+mod evidence;
 mod pass;
 mod propagate;
 mod report;
@@ -11,13 +12,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use longeron_kube::{
-    cluster::{Api, ApiError, Filter, Index, Key, Object, Store},
+    cluster::{Api, ApiError, Filter, Index, Key, Store},
     leadership::Term,
     manager::{Context, Next, Reconciler, wake},
     queue::{Due, Queue},
 };
 pub(crate) use shape::{Duty, SELECTION, SPEC_MACHINERY, STATUS_MACHINERY, Shape};
 
+use self::evidence::Bound;
 use crate::{keys, reference::Claimant};
 
 pub(crate) struct Binder {
@@ -70,13 +72,13 @@ impl Binder {
     }
 
     /// The cached XRs that name `claim`.
-    fn cached_for(&self, claim: &Key) -> Vec<Arc<Object>> {
+    fn cached_for(&self, claim: &Key) -> Vec<Bound> {
         let cached = self.bound.referrers(claim).into_iter().filter_map(|key| self.composites.get(&key));
-        cached.filter(|xr| binding::is_bound(&self.shape, xr, claim)).collect()
+        cached.filter_map(|xr| Bound::prove(&self.shape, &xr, claim)).collect()
     }
 
     /// Every XR that names `claim`, from the API server: a cache that lags would leak one, or lead to a second.
-    async fn live_for(&self, claim: &Key, named: Option<Key>) -> Result<Vec<Arc<Object>>, ApiError> {
+    async fn live_for(&self, claim: &Key, named: Option<Key>) -> Result<Vec<Bound>, ApiError> {
         let namespace = claim.namespace.as_deref().unwrap_or_default();
         let labels = format!("{}={},{}={namespace}", keys::CLAIM_NAME, claim.name, keys::CLAIM_NAMESPACE);
         let listed = match self.composites.api.list(None, &labels).await {
@@ -90,8 +92,7 @@ impl Binder {
                 found.extend(self.composites.refresh(&key).await?);
             }
         }
-        found.retain(|xr| binding::is_bound(&self.shape, xr, claim));
-        Ok(found)
+        Ok(found.iter().filter_map(|xr| Bound::prove(&self.shape, xr, claim)).collect())
     }
 }
 
@@ -106,7 +107,7 @@ impl Reconciler for Binder {
         if result.as_ref().is_err_and(is_forbidden) && !self.queue.is_failing(key) {
             (self.tell_offer)();
         }
-        result.map(|()| Next::Sync)
+        result
     }
 }
 
@@ -115,10 +116,6 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-
-    pub(super) fn object(json: Value) -> Object {
-        Object::parse(&json.to_string()).unwrap()
-    }
 
     pub(super) fn shape(schema: Value) -> Shape {
         let (claim, composite) = (crate::kind("e.org", "v1", "Db", "dbs"), crate::kind("e.org", "v1", "XDb", "xdbs"));

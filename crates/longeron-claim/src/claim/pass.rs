@@ -5,11 +5,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use chrono::Utc;
 use longeron_core::plan::Notice;
 use longeron_kube::{
-    cluster::{ApiError, Key, Object, Write, applied},
-    manager::is_stale,
+    cluster::{ApiError, Key, Object, Write, applied, merge},
+    manager::{Next, is_stale},
 };
 use serde_json::{Value, json};
 
@@ -17,46 +16,46 @@ use super::{
     Binder, Duty,
     binding::{self, Step},
     defaults,
+    evidence::{self, Bound, Stray},
     propagate::{self, Wanted},
     report::{self, Progress, Secret},
 };
 use crate::{
     keys,
     reference::ObjectRef,
+    restore::{self, Window},
     secret::{self, Secrets},
     status::{holds, is_paused},
 };
 
-pub(super) async fn run(binder: &Binder, key: &Key) -> Result<()> {
+pub(super) async fn run(binder: &Binder, key: &Key) -> Result<Next> {
     let Binder { context, shape, queue, claims, .. } = binder;
     let secrets = Secrets::begin(context, queue, &shape.claim, key);
     remove_strays(binder, key).await?;
-    let Some(claim) = claims.get(key) else { return Ok(()) };
-    let mut pass = Pass { binder, secrets, claim, progress: Progress::None, refusal: None };
+    let Some(claim) = claims.get(key) else { return Ok(Next::Sync) };
+    let mut pass = Pass { binder, secrets, claim, progress: Progress::None, refusal: None, next: Next::Sync };
     let result = pass.reconcile().await;
-    let Pass { claim, progress, refusal, .. } = pass;
+    let Pass { claim, progress, refusal, next, .. } = pass;
     let is_released = claim.meta.is_deleting() && !claim.meta.has_finalizer(keys::CLAIM_FINALIZER);
     if is_released || shape.duty == Duty::StandAside || result.as_ref().is_err_and(is_stale) {
-        return result;
+        return result.map(|()| next);
     }
-    // Only an edit can end a refusal, and any edit wakes the claim, so it is not tried again.
+    // An edit ends a refusal, and any edit wakes the claim, so it is not tried again as an error is.
     let refusal = refusal.map(|why| Err(anyhow!(why)));
-    let status = report::status(&claim, &progress, refusal.as_ref().unwrap_or(&result), Utc::now())?;
+    let status = report::status(&claim, &progress, refusal.as_ref().unwrap_or(&result), context.now())?;
     context.report(claims, &claim, &status, "Synced").await?;
-    result
+    result.map(|()| next)
 }
 
 async fn remove_strays(binder: &Binder, key: &Key) -> Result<()> {
+    let Binder { shape, claims, composites, .. } = binder;
     for xr in binder.cached_for(key) {
-        let is_stray = |claim: Option<Arc<Object>>| {
-            claim.as_ref().is_none_or(|it| !is_paused(&it.meta))
-                && binding::is_stray(&binder.shape, claim.as_deref(), &xr)
-        };
-        if is_stray(binder.claims.get(key)) && is_stray(binder.claims.refresh(key).await?) {
-            binder
-                .composites
+        if Stray::is_suspected(shape, &xr, claims.get(key).as_deref())
+            && let Some(stray) = Stray::prove(shape, xr, claims.lookup(key).await?)
+        {
+            composites
                 .api
-                .delete(&xr)
+                .delete(stray.xr())
                 .await
                 .context("cannot delete a composite resource that no claim names")?;
         }
@@ -75,6 +74,7 @@ struct Pass<'a> {
     claim: Arc<Object>,
     progress: Progress,
     refusal: Option<String>,
+    next: Next,
 }
 
 impl Pass<'_> {
@@ -82,7 +82,9 @@ impl Pass<'_> {
         let meta = &self.claim.meta;
         let is_held = meta.has_finalizer(keys::CLAIM_FINALIZER);
         match &self.binder.shape.duty {
-            Duty::StandAside if is_held && meta.has_finalizer(keys::CROSSPLANE_FINALIZER) => self.hold(false).await?,
+            Duty::StandAside if is_held && meta.has_finalizer(keys::CROSSPLANE_FINALIZER) => {
+                self.remove_finalizer().await?
+            }
             _ if is_paused(meta) => self.progress = Progress::Paused,
             _ if meta.is_deleting() && is_held => self.delete().await?,
             _ if meta.is_deleting() => {}
@@ -112,31 +114,40 @@ impl Pass<'_> {
             }
         };
         let xr = match self.decide(named).await.context("cannot read the composite resource")? {
-            Step::Keep(xr) => return Ok(Some(xr)),
+            Step::Keep(bound) => return Ok(Some(bound.xr().clone())),
             Step::Refuse(why) => {
                 self.refuse(why);
                 return Ok(None);
             }
-            Step::PointAt(xr) => {
-                self.point_at(&xr.key(), false).await?;
-                return Ok(Some(xr));
+            Step::Wait(key, restoring) => {
+                self.refuse(format!("waiting for the {} {key}: {}", shape.composite.kind, restoring.message));
+                self.next = Next::After(restoring.left);
+                return Ok(None);
+            }
+            Step::PointAt(bound) => {
+                self.point_at(&bound.xr().key(), json!({keys::GENERATED_NAME: null})).await?;
+                return Ok(Some(bound.xr().clone()));
             }
             Step::Generate => {
                 self.progress = Progress::Unbound;
-                let name = composites.api.propose(None, &self.claim.meta.name, self.wanted(&Value::Null)?.body()).await;
+                let name = composites.api.propose(None, &self.claim.meta.name, self.body(None)?).await;
                 let key = Key::new(None, &name.context("the composite resource would be refused")?);
-                self.point_at(&key, true).await?;
+                // Even a claim that was copied from another, or restored, now has nothing to wait for or to take back.
+                let uid = &self.claim.meta.uid;
+                let annotations =
+                    json!({keys::GENERATED_NAME: key.name, keys::ORIGINAL_UID: uid, keys::RESOURCE_REFS: null});
+                self.point_at(&key, annotations).await?;
                 self.create(&key).await?
             }
-            Step::Create(key) => {
+            Step::Create(vacant) => {
                 self.progress = Progress::Unbound;
-                self.hold(true).await?;
-                self.create(&key).await?
+                self.add_finalizer().await?;
+                self.create(vacant.key()).await?
             }
-            Step::Adopt(xr) => {
+            Step::Adopt(claimable) => {
                 self.progress = Progress::Unbound;
-                self.hold(true).await?;
-                self.update(xr).await?
+                self.add_finalizer().await?;
+                self.update(claimable.xr().clone()).await?
             }
         };
         self.record("BindCompositeResource", "Bound", &xr).await;
@@ -147,43 +158,49 @@ impl Pass<'_> {
     async fn decide(&self, named: Option<Key>) -> Result<Step, ApiError> {
         let (binder, claim) = (self.binder, self.claim.key());
         let cached = named.as_ref().and_then(|key| binder.composites.get(key));
-        if let Some(xr) = cached.filter(|xr| binding::is_bound(&binder.shape, xr, &claim)) {
+        if let Some(xr) = cached.and_then(|xr| Bound::prove(&binder.shape, &xr, &claim)) {
             return Ok(Step::Keep(xr));
         }
         let bound = binder.live_for(&claim, None).await?;
         let target = match named {
-            Some(key) => Some((key.clone(), binder.composites.refresh(&key).await?)),
+            Some(key) => Some(binder.composites.lookup(&key).await?),
             None => None,
         };
         let is_spoken_for = |xr: &Key| {
             let mut others = binder.wanted.referrers(xr).into_iter().filter_map(|key| binder.claims.get(&key));
             others.any(|other| binding::has_precedence(&other, &self.claim))
         };
-        Ok(match binding::next(&binder.shape, &self.claim, target, &bound) {
-            Step::Create(xr) if is_spoken_for(&xr) => {
+        Ok(match binding::next(&binder.shape, &self.claim, target, &bound, Window::of(&binder.context)) {
+            Step::Create(xr) if is_spoken_for(xr.key()) => {
+                let xr = xr.key();
                 Step::Refuse(format!("spec.resourceRef names {xr}, which is another claim's: remove the field"))
             }
             step => step,
         })
     }
 
-    /// Saves `resourceRef` and the finalizer.
-    async fn point_at(&mut self, xr: &Key, generated: bool) -> Result<()> {
-        let metadata = json!({
-            "finalizers": self.claim.meta.finalizers_with(keys::CLAIM_FINALIZER, true),
-            "annotations": {keys::GENERATED_NAME: generated.then_some(&xr.name)},
-        });
+    /// Saves `resourceRef`, the finalizer and `annotations`.
+    async fn point_at(&mut self, xr: &Key, annotations: Value) -> Result<()> {
+        let mut patch = restore::add_finalizer(&self.claim.meta, keys::CLAIM_FINALIZER);
         let reference = ObjectRef::new(&self.binder.shape.composite, xr);
-        self.patch(json!({"metadata": metadata, "spec": {"resourceRef": reference}})).await
+        merge::extend(
+            &mut patch,
+            json!({"metadata": {"annotations": annotations}, "spec": {"resourceRef": reference}}),
+        );
+        self.patch(patch).await
     }
 
-    /// Adds or removes the finalizer. Either way, the claim is then known to be current.
-    async fn hold(&mut self, held: bool) -> Result<()> {
-        if self.claim.meta.has_finalizer(keys::CLAIM_FINALIZER) == held {
+    /// Afterwards the claim is known to be current, even if it already had the finalizer.
+    async fn add_finalizer(&mut self) -> Result<()> {
+        if self.claim.meta.has_finalizer(keys::CLAIM_FINALIZER) {
             return Ok(self.binder.claims.confirm(&self.claim).await?);
         }
-        self.patch(json!({"metadata": {"finalizers": self.claim.meta.finalizers_with(keys::CLAIM_FINALIZER, held)}}))
-            .await
+        self.patch(restore::add_finalizer(&self.claim.meta, keys::CLAIM_FINALIZER)).await
+    }
+
+    async fn remove_finalizer(&mut self) -> Result<()> {
+        let finalizers = self.claim.meta.finalizers_with(keys::CLAIM_FINALIZER, false);
+        self.patch(json!({"metadata": {"finalizers": finalizers}})).await
     }
 
     async fn patch(&mut self, patch: Value) -> Result<()> {
@@ -196,10 +213,14 @@ impl Pass<'_> {
         Wanted::new(&self.binder.shape, self.binder.context.tracking_keys(), &self.claim, xr)
     }
 
+    fn body(&self, children: Option<String>) -> Result<Value> {
+        Ok(self.wanted(&Value::Null)?.body(children, self.binder.context.now()))
+    }
+
     /// A plain create, which fails on a name that has been taken where an apply would overwrite.
     async fn create(&self, key: &Key) -> Result<Arc<Object>> {
-        let created = self.binder.composites.create(key, self.wanted(&Value::Null)?.body()).await;
-        created.context("cannot create the composite resource")
+        let body = self.body(propagate::former_children(&self.binder.shape, &self.claim.meta)?)?;
+        self.binder.composites.create(key, body).await.context("cannot create the composite resource")
     }
 
     async fn update(&self, xr: Arc<Object>) -> Result<Arc<Object>> {
@@ -221,7 +242,7 @@ impl Pass<'_> {
     /// An XR that stayed unconfirmed would pass for a stray once its claim had been let go.
     async fn update_or_confirm(&self, xr: &Arc<Object>) -> Result<Arc<Object>> {
         let updated = self.update(xr.clone()).await;
-        if binding::is_unconfirmed(xr) && updated.as_ref().is_err_and(|error| !is_stale(error)) {
+        if evidence::is_unconfirmed(xr) && updated.as_ref().is_err_and(|error| !is_stale(error)) {
             self.binder.composites.patch(xr, propagate::confirmation(), Write::Plain).await?;
         }
         updated
@@ -234,7 +255,7 @@ impl Pass<'_> {
         // An XR is confirmed only by a claim that is seen to name it after it exists. Any later deletion then finds it.
         let reflected = match content_of(&xr).and_then(|xr| propagate::up(&self.binder.shape, &self.claim, &xr)) {
             Ok(Some(patch)) => self.patch(patch).await,
-            Ok(None) if binding::is_unconfirmed(&xr) => Ok(self.binder.claims.confirm(&self.claim).await?),
+            Ok(None) if evidence::is_unconfirmed(&xr) => Ok(self.binder.claims.confirm(&self.claim).await?),
             other => other.map(drop),
         };
         let updated = match reflected {
@@ -276,6 +297,13 @@ impl Pass<'_> {
     async fn delete(&mut self) -> Result<()> {
         self.progress = Progress::Deleting;
         let binder = self.binder;
+        if Window::of(&binder.context).may_be_collected(&self.claim.meta, keys::CLAIM_FINALIZER) {
+            let message = "Kept the composite resource: this claim was restored with owner references that may be stale. \
+                           A new claim of this name gets it back";
+            let notice = Notice::warning("KeepCompositeResource", message);
+            binder.context.recorder.record(&binder.shape.claim, &self.claim.meta, &notice).await;
+            return self.remove_finalizer().await;
+        }
         let named = binding::named(&binder.shape, &self.claim).ok().flatten();
         let bound = binder.live_for(&self.claim.key(), named).await.context("cannot read the composite resource")?;
         if !bound.is_empty() {
@@ -283,7 +311,7 @@ impl Pass<'_> {
             binder.claims.confirm(&self.claim).await?;
         }
         let foreground = binding::deletes_in_foreground(&self.claim)?;
-        for xr in bound.iter().filter(|xr| !xr.meta.is_deleting()) {
+        for xr in bound.iter().map(Bound::xr).filter(|xr| !xr.meta.is_deleting()) {
             let deleted =
                 binder.composites.api.delete_with(xr, Some(if foreground { "Foreground" } else { "Background" }));
             deleted.await.context("cannot delete the composite resource")?;
@@ -293,7 +321,7 @@ impl Pass<'_> {
             return Ok(());
         }
         self.secrets.withdraw(&self.claim).await.context("cannot delete the connection Secret")?;
-        self.hold(false).await
+        self.remove_finalizer().await
     }
 
     async fn record(&self, reason: &'static str, deed: &str, xr: &Object) {

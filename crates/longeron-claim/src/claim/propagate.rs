@@ -1,21 +1,30 @@
 //! What passes from a claim down to its XR, and from the XR's spec and metadata back up.
 
 use anyhow::{Context, Result, ensure};
-use longeron_core::wire::{
-    Pairs,
-    keys::{EXTERNAL_NAME, PAUSED},
+use longeron_core::{
+    Time,
+    wire::{
+        Meta, Pairs,
+        keys::{EXTERNAL_NAME, PAUSED},
+        seconds,
+    },
 };
 use longeron_kube::{
     cluster::{Object, applied, merge},
     tracking::TrackingKeys,
 };
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{SELECTION, SPEC_MACHINERY, Shape};
-use crate::{keys, reference::ObjectRef, secret};
+use crate::{
+    keys,
+    reference::{ChildRef, ObjectRef},
+    restore, secret,
+};
 
 /// Labels and annotations that steer a controller of the XR, and so are not a claim's to set.
-const MACHINERY_KEYS: [&str; 12] = [
+const MACHINERY_KEYS: [&str; 14] = [
     applied::FIELDS,
     keys::CLAIM_NAME,
     keys::CLAIM_NAMESPACE,
@@ -24,6 +33,8 @@ const MACHINERY_KEYS: [&str; 12] = [
     keys::COMPOSED_BY,
     keys::COMPOSITE,
     keys::GENERATED_NAME,
+    keys::ORIGINAL_UID,
+    keys::RESOURCE_REFS,
     keys::ROLE,
     keys::UNCONFIRMED,
     EXTERNAL_NAME,
@@ -48,16 +59,26 @@ impl Wanted {
             let kept = all.iter().filter(|(key, _)| !is_reserved(key) && !tracking.contains(key));
             kept.map(|(key, value)| (key.into(), json!(value))).collect()
         };
-        let metadata = json!({"labels": passed(&claim.meta.labels), "annotations": passed(&claim.meta.annotations)});
+        let mut metadata =
+            json!({"labels": passed(&claim.meta.labels), "annotations": passed(&claim.meta.annotations)});
+        // A typed XR never chooses its own external name, so a claim can correct or withdraw it.
+        if let Some(name) = claim.meta.annotation(EXTERNAL_NAME).filter(|_| shape.is_typed()) {
+            metadata["annotations"][EXTERNAL_NAME] = json!(name);
+        }
         let followed = json!({"metadata": metadata, "spec": spec(shape, claim, &xr["spec"])?});
         Ok(Self { followed: merge::stored(&followed)?, pinned: pinned(shape, claim, xr)? })
     }
 
     /// A new XR. It has its back-reference from the start, so it never exists unclaimed.
-    pub(super) fn body(self) -> Value {
+    ///
+    /// `children` are those of the XR that it replaces, from [`former_children`].
+    pub(super) fn body(self, children: Option<String>, now: Time) -> Value {
         let mut body = applied::first(&self.followed);
         merge::extend(&mut body, self.pinned);
-        body["metadata"]["annotations"][keys::UNCONFIRMED] = json!("true");
+        body["metadata"]["annotations"][keys::UNCONFIRMED] = json!(seconds(now));
+        if let Some(children) = children {
+            body["metadata"]["annotations"][keys::RESOURCE_REFS] = json!(children);
+        }
         body
     }
 
@@ -68,6 +89,24 @@ impl Wanted {
         let confirmed = xr["metadata"]["annotations"].get(keys::UNCONFIRMED).map(|_| confirmation());
         combine([followed, pinned, confirmed])
     }
+}
+
+/// The children that the claim's last XR had, for a new one to take back.
+pub(super) fn former_children(shape: &Shape, claim: &Meta) -> Result<Option<String>> {
+    if !shape.is_typed() {
+        return Ok(None);
+    }
+    ChildRef::to_annotation(&ChildRef::in_annotation(claim, claim.namespace.as_deref())?)
+}
+
+/// The patch that records a typed XR's children on its claim, where a backup of the namespace includes them.
+fn record_children(shape: &Shape, claim: &Meta, xr: &Value) -> Result<Option<Value>> {
+    // A new XR has none until it has taken back those that the claim records.
+    let Some(saved) = xr["spec"].get("resourceRefs").filter(|_| shape.is_typed()) else { return Ok(None) };
+    let saved = Vec::deserialize(saved).context("the composite resource's spec.resourceRefs does not decode")?;
+    let value = ChildRef::to_annotation(&ChildRef::within(saved, claim.namespace.as_deref()))?;
+    Ok((claim.annotation(keys::RESOURCE_REFS) != value.as_deref())
+        .then(|| annotation(keys::RESOURCE_REFS, value.as_deref())))
 }
 
 /// The patch that confirms an XR.
@@ -161,10 +200,12 @@ pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Result<Option<Val
         let patch = merge::diff(spec.get(field).unwrap_or(&Value::Null), selection.get(field)?)?;
         Some(json!({"spec": {field: patch}}))
     });
-    let finalizers = json!({"metadata": {"finalizers": meta.finalizers_with(keys::CLAIM_FINALIZER, true)}});
-    let name = external_name(xr).filter(|name| meta.annotation(EXTERNAL_NAME) != Some(name));
+    let claim_sets_name = shape.is_typed()
+        && (meta.annotation(EXTERNAL_NAME).is_some() || !outline["metadata"]["annotations"][EXTERNAL_NAME].is_null());
+    let name = external_name(xr).filter(|name| !claim_sets_name && meta.annotation(EXTERNAL_NAME) != Some(name));
     Ok(combine(fields.map(Some).chain([
-        (!meta.has_finalizer(keys::CLAIM_FINALIZER)).then_some(finalizers),
+        (!meta.has_finalizer(keys::CLAIM_FINALIZER)).then(|| restore::add_finalizer(meta, keys::CLAIM_FINALIZER)),
+        record_children(shape, meta, xr)?,
         name.map(|name| annotation(EXTERNAL_NAME, Some(name))),
         meta.annotations.get(keys::GENERATED_NAME).map(|_| annotation(keys::GENERATED_NAME, None)),
     ])))

@@ -64,6 +64,11 @@ impl Shape {
         self.has("writeConnectionSecretToRef", &["namespace", "name"])
     }
 
+    /// Whether the XR is a [`Composite`](crate::Composite), whose references to its children have roles.
+    pub(super) fn is_typed(&self) -> bool {
+        self.schema["properties"]["resourceRefs"]["items"]["properties"]["role"].is_object()
+    }
+
     /// Whether the selection fields are under `spec.crossplane`, as on Crossplane v2's XRs.
     pub(super) fn nests_selection(&self) -> bool {
         self.has("crossplane", &["compositionRef"])

@@ -31,7 +31,8 @@ pub trait Composite: Send + Sync + 'static {
     /// Printer columns beyond the usual ones.
     const COLUMNS: &[Column] = &[];
     /// The kind and plural of its claim, whose CRD the `crds` command then writes too. A `ClaimOffer` named like the
-    /// plural takes that CRD over.
+    /// plural takes that CRD over. Let the controller `get` these claims, so that it can tell when their namespace has
+    /// been lost or restored.
     const CLAIM: Option<[&str; 2]> = None;
 
     /// Every kind that a child may have, or may once have had. Each is watched, and need not be installed yet.
@@ -77,6 +78,8 @@ pub type Children = BTreeMap<String, Observed>;
 pub struct Observed {
     /// Its generated name.
     pub name: String,
+    /// Its annotation `crossplane.io/external-name`. Unlike its status, this survives a restore from a backup.
+    pub external_name: Option<String>,
     /// Its status.
     pub status: Value,
     /// The data of the Secret in its `spec.writeConnectionSecretToRef`, if it has published one.
@@ -101,17 +104,25 @@ pub struct Child {
     pub(super) kind: ApiResource,
     pub(super) namespace: Option<String>,
     pub(super) content: Value,
+    pub(super) external_name: Option<String>,
 }
 
 impl Child {
     /// A cluster-scoped child. Nulls in `spec` count as absent.
     pub fn new(kind: &ApiResource, spec: Value) -> Self {
-        Self { kind: kind.clone(), namespace: None, content: json!({"spec": spec}) }
+        Self { kind: kind.clone(), namespace: None, content: json!({"spec": spec}), external_name: None }
     }
 
     /// Puts it in a namespace.
     pub fn in_namespace(self, namespace: impl Into<String>) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    /// Has a managed resource import the external resource of this name.
+    ///
+    /// Unlike an annotation, it never replaces a name that the provider gave, as it does when it creates the resource.
+    pub fn with_external_name(self, name: impl Into<String>) -> Self {
+        Self { external_name: Some(name.into()), ..self }
     }
 
     /// Adds a label.

@@ -2,9 +2,11 @@
 
 mod contract;
 mod definition;
+mod evidence;
 mod pass;
 mod plan;
 mod report;
+mod survey;
 
 use std::sync::Arc;
 
@@ -68,7 +70,7 @@ impl Family {
         &self.store.api.resource
     }
 
-    /// The cached children whose controller has this name, whatever its UID.
+    /// The cached children that name this XR, whatever its UID.
     fn cached(&self, parent: &Key) -> Vec<Arc<Object>> {
         self.by_parent.referrers(parent).iter().filter_map(|key| self.store.get(key)).collect()
     }
@@ -82,8 +84,13 @@ impl Family {
     }
 }
 
+/// The XR that controls `child`, or that the label names if a restore has left it with no controller.
 fn parent_of(child: &Object, kind: &ApiResource) -> Option<Key> {
-    child.meta.controller().filter(|it| is_kind(&it.api_version, &it.kind, kind)).map(|it| Key::new(None, &it.name))
+    let name = match child.meta.controller() {
+        Some(it) => is_kind(&it.api_version, &it.kind, kind).then_some(it.name.as_str()),
+        None => child.meta.labels.get(keys::COMPOSITE),
+    };
+    name.map(|name| Key::new(None, name))
 }
 
 impl<C: Composite> Composer<C> {
@@ -115,8 +122,8 @@ impl<C: Composite> Reconciler for Composer<C> {
     }
 
     async fn pass(&self, key: &Key) -> Result<Next> {
-        pass::run(self, key).await?;
+        let next = pass::run(self, key).await?;
         // A child that has lost our label is not watched, and its end would go unnoticed.
-        Ok(if self.store.get(key).is_some_and(|xr| xr.meta.is_deleting()) { Next::Poll } else { Next::Sync })
+        Ok(if self.store.get(key).is_some_and(|xr| xr.meta.is_deleting()) { Next::Poll } else { next })
     }
 }

@@ -2,66 +2,47 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use chrono::Utc;
-use longeron_core::{plan::Notice, wire::Meta};
-use longeron_kube::{
-    cluster::{Key, Object, Write, applied, is_name, merge},
-    manager::is_stale,
+use anyhow::{Context, Result, anyhow};
+use longeron_core::{
+    plan::Notice,
+    wire::{Meta, OwnerRef, keys::EXTERNAL_NAME},
 };
-use serde::Deserialize;
+use longeron_kube::{
+    cluster::{ApiError, Key, Object, Write, merge},
+    manager::{Next, is_stale},
+};
 use serde_json::{Value, json};
 
 use super::{
     Child, Composer, Composite, Observed, Xr,
-    plan::{self, Assignment, Candidate, ChildRef},
+    evidence::{ClaimState, Owned, Settled, Unwanted},
+    plan::{self, Assignment, Candidate, Decision, Plan, State, Step},
     report::{self, Composed, Progress},
+    survey::{Machinery, Survey},
 };
 use crate::{
     keys,
-    reference::{ObjectRef, controller, controls},
+    reference::{ChildRef, ObjectRef, controller},
+    restore::{self, Window},
     secret::{self, Secrets},
     status::is_paused,
 };
 
-pub(super) async fn run<C: Composite>(composer: &Composer<C>, key: &Key) -> Result<()> {
+pub(super) async fn run<C: Composite>(composer: &Composer<C>, key: &Key) -> Result<Next> {
     let Composer { context, queue, store, .. } = composer;
     let secrets = Secrets::begin(context, queue, &store.api.resource, key);
-    remove_strays(composer, key).await?;
-    let Some(xr) = store.get(key) else { return Ok(()) };
-    let mut pass = Pass { composer, secrets, xr, progress: Progress::None };
+    // The children of an XR that has gone are the garbage collector's to delete. Here, it may be about to be restored.
+    let Some(xr) = store.get(key) else { return Ok(Next::Sync) };
+    let mut pass = Pass { composer, secrets, xr, progress: Progress::None, waiting: None, next: Next::Sync };
     let result = pass.reconcile().await;
-    let Pass { xr, progress, .. } = pass;
+    let Pass { xr, progress, waiting, next, .. } = pass;
     let is_released = xr.meta.is_deleting() && !xr.meta.has_finalizer(keys::COMPOSITE_FINALIZER);
     if !is_released && !result.as_ref().is_err_and(is_stale) {
-        context.report(store, &xr, &report::status(&xr, progress, &result, Utc::now())?, "Synced").await?;
+        let waiting = waiting.map(|why| Err(anyhow!(why)));
+        let status = report::status(&xr, progress, waiting.as_ref().unwrap_or(&result), context.now())?;
+        context.report(store, &xr, &status, "Synced").await?;
     }
-    result
-}
-
-/// Deletes the children of an XR that has gone, as the garbage collector would if the cluster has one.
-async fn remove_strays<C>(composer: &Composer<C>, key: &Key) -> Result<()> {
-    for family in &composer.families {
-        for child in family.cached(key).iter().filter(|child| !child.meta.is_deleting()) {
-            let is_stray = |xr: Option<Arc<Object>>| xr.is_none_or(|xr| !controls(&xr.meta, child));
-            if is_stray(composer.store.get(key)) && is_stray(composer.store.refresh(key).await?) {
-                family
-                    .store
-                    .api
-                    .delete(child)
-                    .await
-                    .context("cannot delete a child whose composite resource has gone")?;
-            }
-        }
-    }
-    Ok(())
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Machinery {
-    claim_ref: Option<ObjectRef>,
-    resource_refs: Vec<ChildRef>,
+    result.map(|()| next)
 }
 
 struct Pass<'a, C> {
@@ -70,6 +51,9 @@ struct Pass<'a, C> {
     /// As last read or written.
     xr: Arc<Object>,
     progress: Progress,
+    /// Why it changes nothing until `next`.
+    waiting: Option<String>,
+    next: Next,
 }
 
 impl<C: Composite> Pass<'_, C> {
@@ -83,56 +67,31 @@ impl<C: Composite> Pass<'_, C> {
         Ok(())
     }
 
-    fn machinery(&self) -> Result<Machinery> {
-        self.xr.spec().context("spec.claimRef or spec.resourceRefs does not decode")
-    }
-
-    /// The XR's children that are not in `resourceRefs`, then those that are. A name that another object took is left out.
-    async fn candidates(&self, live: bool) -> Result<Vec<Candidate>> {
-        let (saved, key, mut all) = (self.machinery()?.resource_refs, self.xr.key(), Vec::new());
-        for family in &self.composer.families {
-            let children = if live { family.live(&key).await? } else { family.cached(&key) };
-            for child in children.into_iter().filter(|child| controls(&self.xr.meta, child)) {
-                if !saved.iter().any(|it| it.object.is_a(family.kind()) && it.object.key() == child.key()) {
-                    let role = child.meta.annotation(keys::ROLE).unwrap_or_default().into();
-                    let reference = ChildRef { object: ObjectRef::new(family.kind(), &child.key()), role };
-                    all.push(Candidate { reference, object: Some(child), observed: None });
-                }
-            }
-        }
-        for reference in saved {
-            let key = reference.object.key();
-            let is_valid = is_name(&key.name) && key.namespace.as_deref().is_none_or(is_name);
-            // One of a kind that we no longer compose is out of our reach, and goes with the XR.
-            let Some(family) = self.composer.family(&reference.object).ok().filter(|_| is_valid) else { continue };
-            let object = if live { family.store.refresh(&key).await } else { family.store.find(&key).await };
-            let object = match object {
-                Err(error) if family.store.api.is_uninstalled(&error).await? => None,
-                object => object.with_context(|| format!("cannot read the {} {key}", reference.object.kind))?,
-            };
-            if object.as_ref().is_none_or(|object| controls(&self.xr.meta, object)) {
-                all.push(Candidate { reference, object, observed: None });
-            }
-        }
-        Ok(all)
-    }
-
     async fn compose(&mut self) -> Result<()> {
-        let xr = self.input()?;
+        let (composer, xr) = (self.composer, self.input()?);
         let slot = self.secrets.slot(&self.xr).await?;
-        // `kubectl replace` drops `resourceRefs`, and a lagging cache would then lead to a second set of children.
-        let mut candidates = self.candidates(self.machinery()?.resource_refs.is_empty()).await?;
+        let Survey { mut candidates, unproven } = composer.survey(&self.xr).await?;
         for candidate in &mut candidates {
-            if let Some(child) = candidate.object.as_ref().filter(|child| !child.meta.is_deleting()) {
-                let name = child.meta.name.clone();
-                let status = child.status().with_context(|| format!("cannot read {name}"))?;
-                candidate.observed =
-                    Some(Observed { name, status, connection_details: self.secrets.details_of(child).await? });
+            self.adopt(candidate).await?;
+            if let Some(child) = candidate.active() {
+                candidate.observed = Some(self.observe(child).await?);
             }
         }
-        let desired = plan::compose(&candidates, |children| self.composer.composite.compose(&xr, children))?;
+        let desired = plan::compose(&candidates, |children| composer.composite.compose(&xr, children))?;
+        let (assignment, window) = (Assignment::new(&candidates, &desired), Window::of(&composer.context));
+        let claim = if assignment.is_in_flux() { composer.claim_of(&self.xr).await? } else { ClaimState::Unknown };
+        let plan =
+            match assignment.decide(&unproven, &Settled::prove(composer.parent(&self.xr), &claim, window), window)? {
+                Decision::Act(plan) => plan,
+                Decision::Wait(ChildRef { object, .. }, doubt) => {
+                    self.waiting = Some(format!("waiting for the {} {}: {}", object.kind, object.key(), doubt.message));
+                    (self.progress, self.next) = (Progress::Waiting, Next::After(doubt.wait));
+                    return Ok(());
+                }
+            };
+        self.next = plan.postponed.as_ref().map_or(Next::Sync, |doubt| Next::After(doubt.wait));
         // An edit that a child refuses must not keep a new secret from the XR.
-        let arranged = self.arrange(plan::assign(&candidates, &desired.children), &desired.kept).await;
+        let arranged = self.arrange(plan).await;
         if arranged.as_ref().is_err_and(is_stale) {
             return arranged;
         }
@@ -154,38 +113,66 @@ impl<C: Composite> Pass<'_, C> {
         let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(self.xr.spec_text()));
         let Meta { name, annotations, .. } = self.xr.meta.clone();
         let annotations = annotations.iter().map(|(key, value)| (key.into(), value.into())).collect();
-        let claim_namespace = self.machinery()?.claim_ref.and_then(|claim| claim.namespace);
+        let claim_namespace = Machinery::of(&self.xr)?.claim_namespace().map(Into::into);
         Ok(Xr { name, annotations, claim_namespace, spec: spec.context("the spec does not decode")? })
     }
 
+    async fn observe(&self, child: &Object) -> Result<Observed> {
+        Ok(Observed {
+            name: child.meta.name.clone(),
+            external_name: child.meta.annotation(EXTERNAL_NAME).map(Into::into),
+            status: child.status().with_context(|| format!("cannot read {}", child.meta.name))?,
+            connection_details: self.secrets.details_of(child).await?,
+        })
+    }
+
+    /// Gives a restored child its owner reference back.
+    async fn adopt(&self, candidate: &mut Candidate) -> Result<()> {
+        let child = candidate.owned().filter(|child| !child.object().meta.is_deleting());
+        if let Some(child) = child
+            && let Some(owners) = child.next_owners(self.composer.parent(&self.xr))
+        {
+            candidate.state = State::Present(self.set_owners(&candidate.reference, child, owners).await?);
+        }
+        Ok(())
+    }
+
+    async fn set_owners(&self, reference: &ChildRef, child: &Owned, owners: Vec<OwnerRef>) -> Result<Owned> {
+        // To an old copy of the XR, a child of its successor looks like one with a stale controller.
+        self.composer.store.confirm(&self.xr).await?;
+        let (place, patch) = (&reference.object, json!({"metadata": {"ownerReferences": owners}}));
+        let patched = self.composer.family(place)?.store.patch(child.object(), patch, Write::Plain).await;
+        let patched = patched.with_context(|| format!("cannot adopt the {} {}", place.kind, place.key()))?;
+        self.record("Adopted", place).await;
+        Ok(Owned::by_reference(self.composer.parent(&self.xr), reference, &patched).ok_or_else(ApiError::stale)?)
+    }
+
     /// Names the new children, saves the names, and only then creates, updates and deletes.
-    async fn arrange(&mut self, Assignment { wanted, unwanted }: Assignment<'_>, kept: &[String]) -> Result<()> {
+    async fn arrange(&mut self, Plan { steps, deletions, retained, .. }: Plan<'_>) -> Result<()> {
         let mut references = Vec::new();
-        for (role, child, filler) in &wanted {
-            references.push(match filler {
-                Some(filler) => filler.reference.clone(),
-                None => self.name(role, child).await?,
+        for (role, child, step) in &steps {
+            references.push(match step {
+                Step::Generate => self.name(role, child).await?,
+                Step::Create(reference, _) | Step::Update(reference, _) => (*reference).clone(),
             });
         }
-        let mut doomed: Vec<_> = unwanted.iter().filter_map(|it| Some((&it.reference, it.object.as_ref()?))).collect();
-        let creates = wanted.iter().any(|(.., filler)| filler.is_none_or(|it| it.object.is_none()));
-        let saved = self.save(doomed.iter().map(|it| it.0).chain(&references).cloned().collect()).await?;
-        doomed.retain(|(reference, _)| !kept.contains(&reference.role));
-        if !saved && (creates || doomed.iter().any(|(_, child)| !child.meta.is_deleting())) {
+        let saved = self.save([retained, references.clone()].concat()).await?;
+        let creates = steps.iter().any(|(.., step)| !matches!(step, Step::Update(..)));
+        if !saved && (creates || deletions.iter().any(|(_, it)| !it.child().object().meta.is_deleting())) {
             self.composer.store.confirm(&self.xr).await?;
         }
-        for ((role, child, filler), reference) in wanted.into_iter().zip(&references) {
-            let written = self.write(role, child, &reference.object, filler.and_then(|it| it.object.as_deref())).await;
+        for ((role, child, step), reference) in steps.into_iter().zip(&references) {
+            let written = self.write(role, child, &reference.object, step).await;
             written.with_context(|| format!("cannot write the {} {}", child.kind.kind, reference.object.key()))?;
         }
-        for (reference, child) in doomed {
-            self.remove(&reference.object, child).await?;
+        for (reference, unwanted) in deletions {
+            self.remove(reference, unwanted).await?;
         }
         Ok(())
     }
 
     fn body(&self, role: &str, child: &Child) -> Result<Value> {
-        let mut body = applied::first(&plan::content(C::KIND, &self.xr.meta, role, child)?);
+        let mut body = plan::body(C::KIND, &self.xr.meta, role, child)?;
         body["metadata"]["ownerReferences"] = json!([controller(&self.composer.store.api.resource, &self.xr.meta)]);
         Ok(body)
     }
@@ -201,11 +188,13 @@ impl<C: Composite> Pass<'_, C> {
     /// Saves the references, the finalizer and the Secret's place. Returns whether that took a write.
     async fn save(&mut self, references: Vec<ChildRef>) -> Result<bool> {
         let (meta, has_place) = (&self.xr.meta, secret::place(&self.xr)?.is_some());
-        if has_place && meta.has_finalizer(keys::COMPOSITE_FINALIZER) && references == self.machinery()?.resource_refs {
+        let is_saved = references == Machinery::of(&self.xr)?.resource_refs;
+        if has_place && is_saved && meta.has_finalizer(keys::COMPOSITE_FINALIZER) {
             return Ok(false);
         }
-        let finalizers = meta.finalizers_with(keys::COMPOSITE_FINALIZER, true);
-        let mut patch = json!({"metadata": {"finalizers": finalizers}, "spec": {"resourceRefs": references}});
+        let mut patch = restore::add_finalizer(meta, keys::COMPOSITE_FINALIZER);
+        patch["metadata"]["annotations"][keys::RESOURCE_REFS] = Value::Null;
+        patch["spec"]["resourceRefs"] = json!(references);
         if !has_place {
             patch["spec"]["writeConnectionSecretToRef"] =
                 json!({"namespace": self.composer.secret_namespace, "name": meta.uid});
@@ -214,41 +203,51 @@ impl<C: Composite> Pass<'_, C> {
         Ok(true)
     }
 
-    async fn write(&self, role: &str, child: &Child, place: &ObjectRef, current: Option<&Object>) -> Result<()> {
+    async fn write(&self, role: &str, child: &Child, place: &ObjectRef, step: Step<'_>) -> Result<()> {
         let store = &self.composer.family(place)?.store;
-        let Some(current) = current else {
-            store.create(&place.key(), self.body(role, child)?).await?;
-            self.record("Created", place).await;
-            return Ok(());
-        };
-        let patch = applied::patch(&current.content()?, &plan::content(C::KIND, &self.xr.meta, role, child)?);
-        if let Some(patch) = patch.filter(|_| !current.meta.is_deleting()) {
-            store.patch(current, patch, Write::Plain).await?;
+        match step {
+            Step::Generate | Step::Create(..) => {
+                store.create(&place.key(), self.body(role, child)?).await?;
+                self.record("Created", place).await;
+            }
+            Step::Update(_, current) if current.object().meta.is_deleting() => {}
+            Step::Update(_, current) => {
+                if let Some(patch) = plan::patch(C::KIND, &self.xr.meta, role, child, current.object())? {
+                    store.patch(current.object(), patch, Write::Plain).await?;
+                }
+            }
         }
         Ok(())
     }
 
-    async fn remove(&self, place: &ObjectRef, child: &Object) -> Result<()> {
-        if !child.meta.is_deleting() {
-            let deleted = self.composer.family(place)?.store.api.delete(child).await;
-            deleted.with_context(|| format!("cannot delete the {} {}", place.kind, place.key()))?;
-            self.record("Deleted", place).await;
+    async fn remove(&self, reference: &ChildRef, unwanted: Unwanted<'_>) -> Result<()> {
+        let (place, child) = (&reference.object, unwanted.child());
+        if child.object().meta.is_deleting() {
+            return Ok(());
         }
+        // With a stale controller, its provider would take this for the garbage collector's delete.
+        let child = match child.final_owners(self.composer.parent(&self.xr)) {
+            Some(owners) => self.set_owners(reference, child, owners).await?,
+            None => child.clone(),
+        };
+        let deleted = self.composer.family(place)?.store.api.delete(child.object()).await;
+        deleted.with_context(|| format!("cannot delete the {} {}", place.kind, place.key()))?;
+        self.record("Deleted", place).await;
         Ok(())
     }
 
     async fn delete(&mut self) -> Result<()> {
         self.progress = Progress::Deleting;
-        if !self.xr.meta.has_finalizer(keys::ORPHAN_FINALIZER) {
-            let candidates = self.candidates(true).await?;
-            let children: Vec<_> =
-                candidates.iter().filter_map(|it| Some((&it.reference.object, it.object.as_ref()?))).collect();
-            for (place, child) in &children {
-                self.remove(place, child).await?;
+        let (survey, parent) = (self.composer.survey(&self.xr).await?, self.composer.parent(&self.xr));
+        let mut is_waiting = false;
+        for candidate in &survey.candidates {
+            if let Some(unwanted) = candidate.owned().and_then(|child| Unwanted::with_parent(child, parent)) {
+                self.remove(&candidate.reference, unwanted).await?;
+                is_waiting = true;
             }
-            if !children.is_empty() {
-                return Ok(());
-            }
+        }
+        if is_waiting {
+            return Ok(());
         }
         self.secrets.withdraw(&self.xr).await.context("cannot delete the connection Secret")?;
         let released = self.composer.store.hold(&self.xr, keys::COMPOSITE_FINALIZER, false).await;

@@ -2,35 +2,52 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::Result;
-use longeron_core::wire::Meta;
-use longeron_kube::cluster::{Object, merge};
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, bail};
+use longeron_core::wire::{
+    Meta,
+    keys::{CREATE_PENDING, EXTERNAL_NAME},
+};
+use longeron_kube::cluster::{Gone, Object, applied, merge};
 use serde_json::{Value, json};
 
-use super::{Child, Children, Desired, Observed};
-use crate::{keys, reference::ObjectRef};
-
-/// An entry of `spec.resourceRefs`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct ChildRef {
-    #[serde(flatten)]
-    pub(super) object: ObjectRef,
-    pub(super) role: String,
-}
+use super::{
+    Child, Children, Desired, Observed,
+    evidence::{Doubt, Owned, Settled, Unwanted, Vacant},
+};
+use crate::{keys, reference::ChildRef, restore::Window};
 
 /// A child that exists, or a name that is saved for one and still free.
 pub(super) struct Candidate {
     pub(super) reference: ChildRef,
-    pub(super) object: Option<Arc<Object>>,
+    pub(super) state: State,
     /// Set unless it is missing or being deleted.
     pub(super) observed: Option<Observed>,
 }
 
+pub(super) enum State {
+    Present(Owned),
+    Missing(Gone),
+    /// Its kind has no CRD.
+    Uninstalled,
+}
+
 impl Candidate {
-    fn fits(&self, child: &Child) -> bool {
-        self.reference.object.is_a(&child.kind) && self.reference.object.namespace == child.namespace
+    pub(super) fn owned(&self) -> Option<&Owned> {
+        if let State::Present(child) = &self.state { Some(child) } else { None }
     }
+
+    /// The child, unless it is missing or being deleted.
+    pub(super) fn active(&self) -> Option<&Arc<Object>> {
+        self.owned().map(Owned::object).filter(|child| !child.meta.is_deleting())
+    }
+
+    fn fits(&self, child: &Child) -> bool {
+        fits(&self.reference, child)
+    }
+}
+
+fn fits(reference: &ChildRef, child: &Child) -> bool {
+    reference.object.is_a(&child.kind) && reference.object.namespace == child.namespace
 }
 
 /// Calls `compose` with what exists. Of two candidates for a role, the later counts.
@@ -50,26 +67,134 @@ pub(super) fn compose<S>(
     if candidates.iter().all(suits) { Ok(first) } else { compose(&observe(&suits)) }
 }
 
-/// What becomes of each child.
+/// Which child fills which role.
 pub(super) struct Assignment<'a> {
     /// Each role, what it should be, and who fills it. A role with nobody needs a name.
-    pub(super) wanted: Vec<(&'a str, &'a Child, Option<&'a Candidate>)>,
-    /// Those that exist and fill no role.
-    pub(super) unwanted: Vec<&'a Candidate>,
+    wanted: Vec<(&'a str, &'a Child, Option<&'a Candidate>)>,
+    /// Those that fill no role, and that the composite asked to keep.
+    kept: Vec<&'a Candidate>,
+    /// The rest.
+    left_out: Vec<&'a Candidate>,
 }
 
-pub(super) fn assign<'a>(candidates: &'a [Candidate], children: &'a BTreeMap<String, Child>) -> Assignment<'a> {
-    let fill = |role: &str, child| candidates.iter().rfind(|it| it.reference.role == role && it.fits(child));
-    let wanted: Vec<_> = children.iter().map(|(role, child)| (role.as_str(), child, fill(role, child))).collect();
-    let is_wanted = |it: &Candidate| {
-        wanted.iter().any(|(.., filler)| filler.is_some_and(|filler| filler.reference.object == it.reference.object))
+/// What is done for a role.
+pub(super) enum Step<'a> {
+    /// Choose a name, save it, and create the child.
+    Generate,
+    /// Create the child under its saved name.
+    Create(&'a ChildRef, Vacant),
+    Update(&'a ChildRef, &'a Owned),
+}
+
+/// What becomes of each child.
+pub(super) struct Plan<'a> {
+    pub(super) steps: Vec<(&'a str, &'a Child, Step<'a>)>,
+    pub(super) deletions: Vec<(&'a ChildRef, Unwanted<'a>)>,
+    /// The references that fill no role, and stay saved.
+    pub(super) retained: Vec<ChildRef>,
+    /// Why some of those are neither deleted nor forgotten yet.
+    pub(super) postponed: Option<Doubt>,
+}
+
+/// What to do.
+pub(super) enum Decision<'a> {
+    Act(Plan<'a>),
+    /// Change nothing, since this child may be about to be restored.
+    Wait(&'a ChildRef, Doubt),
+}
+
+impl<'a> Assignment<'a> {
+    pub(super) fn new<S>(candidates: &'a [Candidate], desired: &'a Desired<S>) -> Self {
+        let fill = |role: &str, child| candidates.iter().rfind(|it| it.reference.role == role && it.fits(child));
+        let wanted: Vec<_> = desired.children.iter().map(|(role, it)| (role.as_str(), it, fill(role, it))).collect();
+        let fillers = || wanted.iter().filter_map(|(.., filler)| *filler);
+        let rest =
+            candidates.iter().filter(|it| fillers().all(|filler| filler.reference.object != it.reference.object));
+        let (kept, left_out) = rest.partition(|it| desired.kept.contains(&it.reference.role));
+        Self { wanted, kept, left_out }
+    }
+
+    /// Whether a child is missing or is to be deleted, so that [`decide`](Self::decide) depends on the claim.
+    pub(super) fn is_in_flux(&self) -> bool {
+        self.needed().any(|it| it.owned().is_none()) || !self.left_out.is_empty()
+    }
+
+    fn needed(&self) -> impl Iterator<Item = &'a Candidate> {
+        self.wanted.iter().filter_map(|(.., filler)| *filler).chain(self.kept.iter().copied())
+    }
+
+    /// `unproven` are objects that name the XR, but that the XR has no reference to.
+    pub(super) fn decide(
+        &self,
+        unproven: &[ChildRef],
+        settled: &Result<Settled, Doubt>,
+        window: Window,
+    ) -> Result<Decision<'a>> {
+        let settled = || settled.as_ref().map_err(Doubt::clone);
+        let vacancy = |gone| Vacant::prove(gone, settled()?);
+        for candidate in self.needed() {
+            let doubt = match &candidate.state {
+                State::Present(_) => None,
+                State::Missing(gone) => vacancy(gone).err(),
+                State::Uninstalled => settled().err(),
+            };
+            if let Some(doubt) = doubt {
+                return Ok(Decision::Wait(&candidate.reference, doubt));
+            }
+        }
+        let mut steps = Vec::new();
+        for &(role, child, filler) in &self.wanted {
+            let step = match filler.map(|it| (&it.reference, &it.state)) {
+                Some((reference, State::Present(owned))) => Step::Update(reference, owned),
+                Some((reference, State::Missing(gone))) => match vacancy(gone) {
+                    Ok(vacant) => Step::Create(reference, vacant),
+                    Err(doubt) => return Ok(Decision::Wait(reference, doubt)),
+                },
+                Some((_, State::Uninstalled)) => {
+                    bail!("no CRD serves {} in {}", child.kind.kind, child.kind.api_version)
+                }
+                None => refuse_duplicate(unproven, role, child).map(|()| Step::Generate)?,
+            };
+            steps.push((role, child, step));
+        }
+        let retained = self.kept.iter().map(|it| it.reference.clone()).collect();
+        let mut plan = Plan { steps, deletions: Vec::new(), retained, postponed: None };
+        let present: Vec<_> = self.needed().chain(self.left_out.iter().copied()).filter_map(Candidate::owned).collect();
+        for Candidate { reference, state, .. } in &self.left_out {
+            let verdict = match state {
+                State::Present(child) => {
+                    settled().and_then(|it| Unwanted::left_out(child, &present, it, window)).map(Some)
+                }
+                State::Missing(gone) => vacancy(gone).map(|_| None),
+                State::Uninstalled => settled().map(|_| None),
+            };
+            match verdict {
+                Ok(None) => continue,
+                Ok(Some(unwanted)) => plan.deletions.push((reference, unwanted)),
+                Err(doubt) => plan.postponed = Some(doubt),
+            }
+            plan.retained.push(reference.clone());
+        }
+        Ok(Decision::Act(plan))
+    }
+}
+
+/// An object that names the XR and the role cannot be adopted on that alone, but a second one would not help either.
+fn refuse_duplicate(unproven: &[ChildRef], role: &str, child: &Child) -> Result<()> {
+    let Some(ChildRef { object, .. }) = unproven.iter().find(|it| it.role == role && fits(it, child)) else {
+        return Ok(());
     };
-    let unwanted = candidates.iter().filter(|it| it.object.is_some() && !is_wanted(it)).collect();
-    Assignment { wanted, unwanted }
+    bail!(
+        "the {} {} has this composite resource's labels, but cannot be shown to be its child: make the composite \
+         resource its controller, in metadata.ownerReferences, or remove its label {} to get a new one",
+        object.kind,
+        object.key(),
+        keys::COMPOSITE,
+    )
 }
 
 /// The child's content, with the keys by which it is found again.
-pub(super) fn content(xr_kind: &str, xr: &Meta, role: &str, child: &Child) -> Result<Value> {
+fn content(xr_kind: &str, xr: &Meta, role: &str, child: &Child) -> Result<Value> {
     let mut content = merge::stored(&child.content)?;
     let labels = json!({keys::COMPOSED_BY: xr_kind, keys::COMPOSITE: xr.name});
     merge::extend(&mut content, json!({"metadata": {"labels": labels, "annotations": {keys::ROLE: role}}}));
@@ -78,45 +203,36 @@ pub(super) fn content(xr_kind: &str, xr: &Meta, role: &str, child: &Child) -> Re
             content["metadata"]["labels"][label] = json!(value);
         }
     }
+    if let Some(name) = &child.external_name {
+        content["metadata"]["annotations"][keys::REQUESTED_NAME] = json!(name);
+    }
     Ok(content)
 }
 
-#[cfg(test)]
-mod tests {
-    use longeron_kube::cluster::Key;
-
-    use super::*;
-
-    fn jar(namespace: &str) -> Child {
-        Child::new(&crate::kind("e.org", "v1", "Jar", "jars"), json!({})).in_namespace(namespace)
+/// The body that creates the child.
+pub(super) fn body(xr_kind: &str, xr: &Meta, role: &str, child: &Child) -> Result<Value> {
+    let mut body = applied::first(&content(xr_kind, xr, role, child)?);
+    if let Some(name) = &child.external_name {
+        body["metadata"]["annotations"][EXTERNAL_NAME] = json!(name);
     }
-
-    fn candidate(role: &str, namespace: &str, name: &str, exists: bool) -> Candidate {
-        let object = ObjectRef::new(&jar(namespace).kind, &Key::new(Some(namespace), name));
-        let observed = exists.then(|| Observed { name: name.into(), ..Observed::default() });
-        Candidate { reference: ChildRef { object, role: role.into() }, object: exists.then(Arc::default), observed }
-    }
-
-    #[test]
-    fn each_role_is_filled_once_and_the_rest_go() {
-        let candidates = [
-            candidate("a", "ns", "duplicate", true),
-            candidate("a", "ns", "saved", false),
-            candidate("b", "elsewhere", "moved", true),
-            candidate("c", "ns", "dropped", true),
-            candidate("d", "ns", "never-made", false),
-        ];
-        let children = [("a".into(), jar("ns")), ("b".into(), jar("ns"))].into();
-        let Assignment { wanted, unwanted } = assign(&candidates, &children);
-        let name = |it: &Candidate| it.reference.object.name.clone();
-        assert_eq!(wanted.iter().map(|it| it.2.map(name)).collect::<Vec<_>>(), [Some("saved".into()), None]);
-        assert_eq!(unwanted.into_iter().map(name).collect::<Vec<_>>(), ["duplicate", "moved", "dropped"]);
-    }
-
-    #[test]
-    fn nothing_is_taken_from_a_child_in_the_wrong_namespace() {
-        let candidates = [candidate("a", "elsewhere", "forged", true)];
-        let desired = compose(&candidates, |seen| Ok(Desired::new(seen.len()).with_child("a", jar("ns"))));
-        assert_eq!(desired.unwrap().status, 0);
-    }
+    Ok(body)
 }
+
+/// The patch that makes `current` the wanted `child`, unless it is that already.
+pub(super) fn patch(xr_kind: &str, xr: &Meta, role: &str, child: &Child, current: &Object) -> Result<Option<Value>> {
+    let mut patch = applied::patch(&current.content()?, &content(xr_kind, xr, role, child)?);
+    if changes_external_name(&current.meta, child.external_name.as_deref()) {
+        let annotation = json!({"metadata": {"annotations": {EXTERNAL_NAME: child.external_name}}});
+        merge::extend(patch.get_or_insert(json!({})), annotation);
+    }
+    Ok(patch)
+}
+
+/// A new request replaces our last one, and never a name that the provider has given or is about to give.
+fn changes_external_name(child: &Meta, requested: Option<&str>) -> bool {
+    let (last, current) = (child.annotation(keys::REQUESTED_NAME), child.annotation(EXTERNAL_NAME));
+    last != requested && current == last && (current.is_some() || child.annotation(CREATE_PENDING).is_none())
+}
+
+#[cfg(test)]
+mod tests;

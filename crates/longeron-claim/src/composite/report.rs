@@ -21,6 +21,8 @@ pub(super) enum Progress {
     /// Not far enough to say anything new.
     None,
     Paused,
+    /// A child is missing, and may be about to be restored.
+    Waiting,
     Composed(Composed),
     Deleting,
 }
@@ -50,6 +52,7 @@ pub(super) fn status(xr: &Object, progress: Progress, result: &Result<()>, now: 
             status.fields.insert("claimConditionTypes".into(), json!(types));
             conditions.into_iter().for_each(|(type_, trouble)| status.set(condition(type_, trouble)));
         }
+        Progress::Waiting => status.set(unready("Waiting")),
         Progress::Deleting => status.set(unready("Deleting")),
         _ if status.conditions.get("Ready").is_none() => status.set(unready("Creating")),
         _ => {}

@@ -3,6 +3,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 use anyhow::Result;
 use futures::FutureExt;
 use longeron_core::{
+    Time,
     plan::{Notice, backoff},
     wire::Conditions,
 };
@@ -20,6 +21,8 @@ use crate::{
     tracking::TrackingKeys,
 };
 
+pub(super) type Clock = Box<dyn Fn() -> Time + Send + Sync>;
+
 /// What the controllers of one process share.
 pub struct Context {
     pub client: kube::Client,
@@ -27,6 +30,7 @@ pub struct Context {
     pub term: Term,
     pub secrets: Arc<Tripwires>,
     pub(super) flags: Flags,
+    pub(super) clock: Clock,
     pub(super) passes: Family<[(&'static str, String); 2], Counter>,
 }
 
@@ -60,6 +64,16 @@ impl Context {
     /// The first delay after a failure.
     pub fn retry(&self) -> Duration {
         self.flags.retry
+    }
+
+    /// How long a restore from a backup may take.
+    pub fn restore_window(&self) -> Duration {
+        self.flags.restore_window
+    }
+
+    /// The time, to compare with the API server's timestamps.
+    pub fn now(&self) -> Time {
+        (self.clock)()
     }
 
     /// Runs passes until `term` ends.

@@ -31,6 +31,9 @@ pub struct Flags {
     /// The longest that an object goes without being looked at
     #[arg(short, long, value_name = "DURATION", default_value = "1h", value_parser = flags::duration)]
     pub(super) sync: Duration,
+    /// How long a claim or composite restored from a backup waits for the objects that it names, before it makes them again
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = flags::duration)]
+    pub(super) restore_window: Duration,
     /// Labels and annotations that are not copied to children, with commas between. * stands for any text
     #[arg(long, value_name = "KEYS", default_value = tracking::DEFAULT)]
     pub(super) tracking_keys: TrackingKeys,

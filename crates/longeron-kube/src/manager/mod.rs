@@ -6,10 +6,12 @@ mod flags;
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Result;
+use chrono::Utc;
 pub use context::{Context, Next, Reconciler, is_stale, wake};
 pub use flags::Flags;
 use futures::future::{BoxFuture, join_all};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use longeron_core::Time;
 use prometheus_client::{metrics::family::Family, registry::Registry};
 use tokio::task::JoinSet;
 
@@ -50,12 +52,19 @@ pub struct Manager {
     name: &'static str,
     flags: Flags,
     controllers: Vec<Controller>,
+    clock: context::Clock,
 }
 
 impl Manager {
     /// `name` is the source of its Events, and the name of its Lease.
     pub fn new(name: &'static str, flags: Flags) -> Self {
-        Self { name, flags, controllers: Vec::new() }
+        Self { name, flags, controllers: Vec::new(), clock: Box::new(Utc::now) }
+    }
+
+    /// Replaces the system's clock, for a simulation.
+    #[doc(hidden)]
+    pub fn with_clock(self, clock: impl Fn() -> Time + Send + Sync + 'static) -> Self {
+        Self { clock: Box::new(clock), ..self }
     }
 
     /// Adds a controller.
@@ -85,13 +94,13 @@ impl Manager {
     ///
     /// If the metrics address cannot be bound, or the leader election lease is lost. All else is retried.
     pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Self { name, flags, controllers } = self;
+        let Self { name, flags, controllers, clock } = self;
         let (term, mut registry, passes) = (Term::default(), Registry::default(), Family::default());
         registry.register("longeron_reconciles", "Passes over objects", passes.clone());
         let lease =
             flags.leader_election.then(|| Lease::new(&client, name, flags.lease_duration, term.mandate.clone()));
         let (recorder, secrets) = (Recorder::new(&client, name.into()), Tripwires::new(Api::core(&client, "Secret")));
-        let context = Arc::new(Context { client, recorder, term: term.clone(), secrets, flags, passes });
+        let context = Arc::new(Context { client, recorder, term: term.clone(), secrets, flags, clock, passes });
         let prepared = controllers.into_iter().map(|it| (it.prepare)(&context, &mut registry));
         let (stores, work): (Vec<_>, Vec<_>) = prepared.map(|it| (it.stores, it.work)).unzip();
         let endpoint = Endpoint { registry, ready: term.ready.clone(), refresh: Box::new(|| {}) };
