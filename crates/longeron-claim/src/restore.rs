@@ -70,9 +70,8 @@ fn age(object: &Meta, at: Time) -> Duration {
     (at - object.creation_timestamp).to_std().unwrap_or(Duration::ZERO)
 }
 
-/// Earlier versions wrote the finalizer with no annotation. Such an object counts as restored, which has no effect unless
-/// it is also new.
-fn is_restored(object: &Meta, finalizer: &str) -> bool {
+/// Whether `object` was ever restored. So may be one with the finalizer and no annotation, as earlier versions left it.
+pub(crate) fn is_restored(object: &Meta, finalizer: &str) -> bool {
     object.annotation(keys::ORIGINAL_UID).map_or(object.has_finalizer(finalizer), |uid| uid != object.uid)
 }
 

@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use crate::{
     keys,
     reference::{controller, controls, is_predecessor},
+    restore::is_restored,
 };
 
 /// Where `object` writes its Secret. A namespaced object can name no namespace but its own.
@@ -107,17 +108,23 @@ impl<'a> Secrets<'a> {
     }
 
     /// Deletes `owner`'s Secret. One that we may not touch is left to the garbage collector, and holds nothing up.
-    pub(crate) async fn withdraw(&self, owner: &Object) -> Result<()> {
+    pub(crate) async fn withdraw(&self, owner: &Object, finalizer: &str) -> Result<()> {
         let Some(key) = place(owner)?.filter(|_| !owner.meta.has_finalizer(keys::ORPHAN_FINALIZER)) else {
             return Ok(());
         };
         let api = &self.context.secrets.api;
         let deleted = match api.get(&key).await {
-            Ok(Some(secret)) if controls(&owner.meta, &secret) => api.delete(&secret).await,
+            Ok(Some(secret)) if is_own(self.kind, &owner.meta, finalizer, &secret) => api.delete(&secret).await,
             other => other.map(drop),
         };
         deleted.or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error.into()) })
     }
+}
+
+/// Whether the Secret that the spec of `owner` names is ours: `owner` controls it, or we wrote it before a restore.
+fn is_own(kind: &ApiResource, owner: &Meta, finalizer: &str, secret: &Object) -> bool {
+    let is_our_copy = secret.meta.annotation(keys::PUBLISHED_AT).is_some() && objection(kind, owner, secret).is_none();
+    controls(owner, secret) || (is_our_copy && is_restored(owner, finalizer))
 }
 
 /// The new Secret, or the patch to the current one, unless it is as it should be.

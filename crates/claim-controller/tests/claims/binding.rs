@@ -189,9 +189,10 @@ async fn a_bound_claim_cannot_be_pointed_elsewhere_and_takes_only_its_own_compos
 async fn a_create_that_lands_late_is_undone() -> Result<()> {
     each_shape(async |world| {
         let own = world.bind(json!({})).await?;
+        let sent = own.get().await?["metadata"]["creationTimestamp"].take();
         for (suffix, claim) in [("moved-on", &world.claim), ("gone", &world.another_claim("gone"))] {
             let late = world.composite(suffix);
-            late.apply(merged(world.naming(claim), annotations(json!({UNCONFIRMED: "true"})))).await?;
+            late.apply(merged(world.naming(claim), annotations(json!({UNCONFIRMED: sent})))).await?;
             late.goes().await?;
         }
         that(world.bound(&world.claim).await?.name == own.name)

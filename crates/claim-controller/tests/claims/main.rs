@@ -9,6 +9,7 @@ mod existing;
 mod offers;
 mod operating;
 mod propagation;
+mod restores;
 mod secrets;
 mod smuggling;
 mod support;

@@ -76,10 +76,11 @@ async fn settled_claims_cause_no_writes_even_after_a_restart(installation: &Inst
 async fn what_happened_while_it_was_down_is_caught_up_with(installation: &Installation) -> Result<()> {
     let prepare = async |shape| {
         let world = World::new(Kinds::shared(installation, shape)).await?;
-        let (deleted, unconfirmed) = (world.another_claim("deleted"), annotations(json!({UNCONFIRMED: "true"})));
+        let deleted = world.another_claim("deleted");
         // A claim that was replaced, one that lost its reference and was then deleted, and a create that came late.
         world.composite("kept").apply(world.naming(&world.claim)).await?;
         world.claim.apply(json!({"spec": {}})).await?;
+        let unconfirmed = annotations(json!({UNCONFIRMED: world.claim.get().await?["metadata"]["creationTimestamp"]}));
         world.composite("deleted").apply(world.naming(&deleted)).await?;
         deleted.apply(json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {}})).await?;
         deleted.remove().await?;

@@ -1,6 +1,7 @@
 //! What passes between a claim and its composite.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use longeron_testkit::eventually;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -212,4 +213,48 @@ async fn only_the_conditions_that_the_composite_lists_for_its_claim_come_up() ->
         world.claim.until("loses the condition", |claim| types(claim) == ["Ready", "Synced"]).await.map(drop)
     })
     .await
+}
+
+#[tokio::test]
+async fn a_spec_that_is_too_deep_to_decode_changes_nothing_and_harms_no_other_claim() -> Result<()> {
+    let kinds = Kinds::own("deep", Shape::Legacy).await?;
+    let mut crd = kinds.crd();
+    crd.pointer_mut(SPEC_SCHEMA).context("no spec")?["x-kubernetes-preserve-unknown-fields"] = true.into();
+    kinds.install(&crd, json!({})).await?;
+    kinds.served().await?;
+    let world = World::new(kinds).await?;
+    let composite = world.bind(json!({"spec": {"size": 3}})).await?;
+    world.settled().await?;
+    let before = composite.get().await?;
+
+    // Only kubectl can read such a claim back.
+    let kubectl = async |arguments: &[&str]| {
+        let mut command = tokio::process::Command::from(world.kinds.installation.cluster.kubectl());
+        let claim = format!("{}/{}", world.kinds.claims, world.claim.name);
+        let output =
+            command.args([arguments[0], &claim, "-n", &world.namespace]).args(&arguments[1..]).output().await?;
+        ensure!(output.status.success(), "kubectl failed: {}", String::from_utf8_lossy(&output.stderr));
+        anyhow::Ok(String::from_utf8(output.stdout)?)
+    };
+    for (depth, why) in [(125, "more than 120 levels deep"), (130, "the spec does not decode")] {
+        let patch = format!(r#"{{"spec": {{"size": 4, "deep": {}{}}}}}"#, "[".repeat(depth), "]".repeat(depth));
+        kubectl(&["patch", "--type=merge", "-p", &patch]).await?;
+        eventually("Synced says why", async || {
+            let synced = kubectl(&["get", r#"-ojsonpath={.status.conditions[?(@.type=="Synced")]}"#]).await?;
+            ensure!(synced.contains("False") && synced.contains(why), "it is {synced}");
+            Ok(())
+        })
+        .await?;
+        assert_eq!(composite.get().await?, before);
+    }
+
+    // A changed CRD makes the controller list all claims again.
+    crd.pointer_mut(SPEC_SCHEMA).context("no spec")?["properties"]["engine"] = json!({"type": "string"});
+    world.kinds.apply(&crd).await?;
+    world.kinds.claim_crd().until("has the new field", |it| it["spec"].to_string().contains("engine")).await?;
+    let other = world.another_claim("other");
+    other.apply(json!({"spec": {}})).await?;
+    world.bound(&other).await?;
+    kubectl(&["delete", "--wait=false"]).await?;
+    composite.goes().await
 }

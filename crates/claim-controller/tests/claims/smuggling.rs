@@ -13,6 +13,7 @@ async fn a_claim_cannot_set_our_binding_keys() -> Result<()> {
             CLAIMABLE_BY: "x",
             UNCONFIRMED: "true",
             PAUSED: "false",
+            "longeron.dev/resource-refs": "x",
             "longeron.dev/applied-fields": "x",
             "crossplane.io/composite": "x",
             "crossplane.io/claim-name": "x",

@@ -320,7 +320,10 @@ impl Pass<'_> {
         if foreground && !bound.is_empty() {
             return Ok(());
         }
-        self.secrets.withdraw(&self.claim).await.context("cannot delete the connection Secret")?;
+        self.secrets
+            .withdraw(&self.claim, keys::CLAIM_FINALIZER)
+            .await
+            .context("cannot delete the connection Secret")?;
         self.remove_finalizer().await
     }
 

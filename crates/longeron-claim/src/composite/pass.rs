@@ -249,7 +249,10 @@ impl<C: Composite> Pass<'_, C> {
         if is_waiting {
             return Ok(());
         }
-        self.secrets.withdraw(&self.xr).await.context("cannot delete the connection Secret")?;
+        self.secrets
+            .withdraw(&self.xr, keys::COMPOSITE_FINALIZER)
+            .await
+            .context("cannot delete the connection Secret")?;
         let released = self.composer.store.hold(&self.xr, keys::COMPOSITE_FINALIZER, false).await;
         self.xr = released.context("cannot remove the finalizer")?;
         Ok(())

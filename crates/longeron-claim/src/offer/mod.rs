@@ -3,13 +3,13 @@
 mod binders;
 mod definition;
 pub(crate) mod derive;
+mod evidence;
 mod plan;
 mod rights;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
-use chrono::Utc;
 use claims_api_types::{ClaimOfferSpec, CompositeRef};
 use futures::FutureExt;
 use longeron_core::wire::Condition;
@@ -25,6 +25,7 @@ use tokio::task::JoinSet;
 
 use self::{
     binders::Binders,
+    evidence::Unused,
     plan::{Facts, Plan, unready},
 };
 use crate::{keys, status::Status};
@@ -172,21 +173,16 @@ impl Offers {
     async fn withdraw(&self, offer: &mut Arc<Object>, crd: &Object, plan: &Plan) -> Result<Option<Condition>> {
         let Some(shape) = &plan.shape else { return self.release(offer).await };
         let api = Api::new(&self.context.client, shape.claim.clone());
-        for pause in [Duration::ZERO, CLOSING] {
-            tokio::time::sleep(pause).await;
-            let claims = match api.list(None, "").await {
-                // A CRD whose names were refused was never served.
-                Err(error) if error.is_not_served() && !plan::is_established(crd)? => Vec::new(),
-                claims => claims.context("cannot list the claims")?,
-            };
-            let ours: Vec<_> =
-                claims.iter().filter(|it| plan.owns_crd || it.meta.has_finalizer(keys::CLAIM_FINALIZER)).collect();
-            if let Some(first) = ours.first() {
-                let message = format!("waiting for {} claim(s) to be deleted, such as {}", ours.len(), first.key());
-                return Ok(Some(unready("Deleting", message)));
-            }
+        let mut unused = Unused::prove(&api, crd, plan).await?;
+        if unused.is_ok() {
+            tokio::time::sleep(CLOSING).await;
+            unused = Unused::prove(&api, crd, plan).await?;
         }
-        if plan.owns_crd {
+        let unused = match unused {
+            Ok(unused) => unused,
+            Err(why) => return Ok(Some(unready("Deleting", why))),
+        };
+        if let Some(crd) = unused.own_crd() {
             self.store.confirm(offer).await?;
             self.crds.api.delete(crd).await.context("cannot delete the claim's CRD")?;
         }
@@ -222,7 +218,7 @@ impl Reconciler for Offers {
         // No watch tells of a new right, a new kind, a rival's end or the last claim's.
         let next = if matches!(&*ready.reason, "Offered" | "OfferedByCrossplane") { Next::Sync } else { Next::Poll };
         let watched = if matches!(&*ready.reason, "Establishing" | "Deleting") { "" } else { "Ready" };
-        let mut status = Status::of(&offer, Utc::now())?;
+        let mut status = Status::of(&offer, self.context.now())?;
         status.set(ready);
         self.context.report(&self.store, &offer, &status.into_json(), watched).await?;
         result.map(|_| next)

@@ -3,8 +3,10 @@
 mod composing;
 mod faults;
 mod fleets;
+mod imports;
 mod lifecycle;
 mod objects;
+mod outages;
 mod pool;
 mod stack;
 mod team;

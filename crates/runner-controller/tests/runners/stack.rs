@@ -30,6 +30,7 @@ spec:
 pub(crate) struct Stack {
     pub(crate) claims: Program,
     pub(crate) composites: Program,
+    pub(crate) provider: Program,
     processes: Vec<Process>,
     pub(crate) cluster: Cluster,
 }
@@ -65,7 +66,7 @@ impl Stack {
             check_condition(&offer.context("there is no offer")?, "Ready", "True", "Offered")
         })
         .await?;
-        Ok(Self { claims, composites, processes, cluster })
+        Ok(Self { claims, composites, provider, processes, cluster })
     }
 
     /// One in which only the provider is still running.
@@ -109,7 +110,7 @@ impl Program {
         command
     }
 
-    fn spawn(&self) -> Result<Process> {
+    pub(crate) fn spawn(&self) -> Result<Process> {
         Process::spawn(self.command())
     }
 }

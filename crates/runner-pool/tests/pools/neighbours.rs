@@ -1,0 +1,111 @@
+//! The cluster's other controllers, which act at once and never fail.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use longeron_core::wire::keys::{EXTERNAL_NAME, FINALIZER, OWNER, SECRET_TYPE};
+use serde_json::{Value, json};
+
+use crate::cluster::{CLAIMS, COMPOSITES, Cluster, FLEETS, PARTS, Place, RUNNERS, SECRETS, is_deleting, items, text};
+
+/// The project that does not exist.
+pub(crate) const TYPO: u64 = 404;
+/// On a Runner: its UID when it got its runner.
+const FIRST_UID: &str = "model/first-uid";
+
+fn is_stale(cluster: &Cluster, namespace: &str, owner: &Value) -> bool {
+    let (kind, namespace) = if owner["kind"] == CLAIMS.1 { (CLAIMS, namespace) } else { (COMPOSITES, "") };
+    cluster
+        .get(&Place::new(kind, namespace, text(&owner["name"])))
+        .is_none_or(|it| it["metadata"]["uid"] != owner["uid"])
+}
+
+/// Deletes what has only stale owners, and removes the stale owners of the rest.
+pub(crate) fn collect_garbage(cluster: &mut Cluster) {
+    for (place, object) in cluster.list(&PARTS) {
+        let owners = items(&object["metadata"]["ownerReferences"]);
+        let live: Vec<_> = owners.iter().filter(|it| !is_stale(cluster, &place.namespace, it)).collect();
+        _ = match live.len() {
+            count if count == owners.len() || is_deleting(&object) => continue,
+            0 => cluster.delete(&place, &Value::Null),
+            _ => cluster.patch(&place, &json!({"metadata": {"ownerReferences": live}})),
+        };
+    }
+}
+
+/// Reports each fleet as serving the runner that it names.
+pub(crate) fn run_fleets(cluster: &mut Cluster) {
+    for (place, fleet) in cluster.list(&[FLEETS]) {
+        let runner =
+            cluster.get(&Place::new(RUNNERS, &place.namespace, text(&fleet["spec"]["gitlab"]["runnerRef"]["name"])));
+        let id = runner.map(|runner| runner["status"]["atProvider"]["id"].clone());
+        _ = cluster.patch(&place, &json!({"status": {"runnerId": id, "conditions": holding(["Ready", "Available"])}}));
+    }
+}
+
+fn holding(types: [&str; 2]) -> Value {
+    types.map(|type_| json!({"type": type_, "status": "True", "reason": "Model"})).into()
+}
+
+/// provider-gitlab and its GitLab, as far as the composite can tell.
+#[derive(Default)]
+pub(crate) struct Provider {
+    /// The project of each runner in GitLab, by ID.
+    pub(crate) runners: BTreeMap<u64, u64>,
+    pub(crate) created: u64,
+}
+
+/// A runner's token, as a Secret holds it.
+pub(crate) fn token(id: u64) -> String {
+    BASE64_STANDARD.encode(format!("token-{id}"))
+}
+
+impl Provider {
+    pub(crate) fn run(&mut self, cluster: &mut Cluster) {
+        for (place, runner) in cluster.list(&[RUNNERS]) {
+            if let Some(project) = runner["spec"]["forProvider"]["projectId"].as_u64().filter(|it| *it != TYPO) {
+                self.reconcile(cluster, &place, &runner, project);
+            }
+        }
+    }
+
+    fn reconcile(&mut self, cluster: &mut Cluster, place: &Place, runner: &Value, project: u64) {
+        let (meta, uid) = (&runner["metadata"], &runner["metadata"]["uid"]);
+        let secret = Place::new(SECRETS, &place.namespace, text(&runner["spec"]["writeConnectionSecretToRef"]["name"]));
+        let named = text(&meta["annotations"][EXTERNAL_NAME]).parse::<u64>().ok();
+        if is_deleting(runner) {
+            let is_stale = |it: &Value| it["controller"] == true && is_stale(cluster, "", it);
+            let is_collected =
+                meta["annotations"][FIRST_UID] != *uid && items(&meta["ownerReferences"]).iter().any(is_stale);
+            if let Some(id) = named.filter(|_| !is_collected) {
+                self.runners.remove(&id);
+                _ = cluster.delete(&secret, &Value::Null);
+            }
+            _ = cluster.patch(place, &json!({"metadata": {"finalizers": null}}));
+            return;
+        }
+        let id = match (named, cluster.get(&secret)) {
+            (Some(id), _) => id,
+            // A Runner of the same name takes over what the garbage collector's delete left.
+            (None, Some(left)) if left["metadata"]["annotations"]["runner"] == place.name => {
+                left["metadata"]["annotations"]["id"].as_str().and_then(|id| id.parse().ok()).unwrap_or_default()
+            }
+            (None, Some(_)) => return,
+            (None, None) => {
+                self.created += 1;
+                self.runners.insert(self.created, project);
+                let metadata = json!({"annotations": {"runner": place.name, "id": self.created.to_string()}});
+                let data = json!({"token": token(self.created)});
+                _ = cluster.create(&secret, json!({"metadata": metadata, "type": SECRET_TYPE, "data": data}));
+                self.created
+            }
+        };
+        if named.is_none() {
+            let annotations = json!({EXTERNAL_NAME: id.to_string(), FIRST_UID: uid});
+            _ = cluster.patch(place, &json!({"metadata": {"annotations": annotations, "finalizers": [FINALIZER]}}));
+        }
+        _ = cluster.patch(&secret, &json!({"metadata": {"annotations": {OWNER: uid}}}));
+        let status = json!({"atProvider": {"id": id}, "conditions": holding(["Ready", "Synced"])});
+        _ = cluster.patch(place, &json!({"status": status}));
+    }
+}
