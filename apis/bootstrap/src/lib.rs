@@ -113,6 +113,12 @@ pub struct State {
     /// The nodes that have joined and still exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub joined_nodes: Vec<String>,
+    /// The nodes that registered while the provider was away, and whose certificate requests are gone. They may have
+    /// used the token, so it is not extended for their sake.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub possibly_joined_nodes: Vec<String>,
+    /// A recent time up to which every join has been seen.
+    pub joins_checked_at: Option<Time>,
     /// Whether the expected nodes have joined. For `Single`, that is final.
     pub consumed: bool,
 }

@@ -5,7 +5,7 @@ use bootstrap_api_types::ProviderConfigSpec;
 use kube::Config;
 use longeron::{Connect, Inputs, Source, async_trait};
 
-use crate::{Target, discovery::Discovery, kubeconfig};
+use crate::{Target, discovery::Discovery, kubeconfig, token::OWNER};
 
 /// Connects to Kubernetes clusters.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl Connect for Clusters {
     }
 
     async fn check(&self, target: &Target) -> Result<()> {
-        target.tokens_of("nobody").await.map(drop)
+        target.tokens_with(OWNER, "nobody").await.map(drop)
     }
 
     fn server(&self, target: &Target) -> String {

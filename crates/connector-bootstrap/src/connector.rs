@@ -12,9 +12,11 @@ use tracing::debug;
 use crate::{
     Target,
     look::{Look, TOKEN},
+    owned::Owned,
     plan::{self, Action},
+    record::{JOINS, Record},
     settings::Settings,
-    token::{self, Expiry, Wanted},
+    token::{self, Expiry, Owner, Wanted},
 };
 
 type Object = Resource<BootstrapToken>;
@@ -41,17 +43,16 @@ impl Connector for BootstrapTokens {
     }
 
     async fn observe(&self, target: &Target, object: &Object) -> Result<Option<Observed<BootstrapToken>>> {
-        let (tokens, mut observed) =
-            (target.tokens_of(&object.uid).await?, Observed::new(object.state.clone().unwrap_or_default()));
+        let mut observed = Observed::new(object.state.clone().unwrap_or_default());
         if object.is_deleting {
-            return Ok((!tokens.is_empty()).then_some(observed));
+            return Ok((!Owned::find(target, object).await?.tokens().is_empty()).then_some(observed));
         }
         if !token::is_id(&object.external_name) {
             observed.misplaced = Some("a token's ID is 6 lower-case letters and digits".into());
             return Ok(Some(observed));
         }
         let settings = Settings::parse(&object.parameters)?;
-        let Some(look) = Look::take(target, object, &settings, tokens).await? else { return Ok(None) };
+        let Some(look) = Look::take(target, object, &settings).await? else { return Ok(None) };
         let (facts, id, now) = (look.facts, &look.state.token_id, Utc::now());
 
         observed.state = look.state.clone();
@@ -72,21 +73,27 @@ impl Connector for BootstrapTokens {
             });
             observed.details = cluster.with(TOKEN, format!("{id}.{}", secret.expose_secret()));
         }
+        // It is left out once it is published, which tells the reconciler that the Secret holds the only lasting copy.
+        let record = Record::text_of(&look.state)?;
+        if look.state.issued_at.is_some() && object.published.get(JOINS) != Some(record.as_bytes()) {
+            observed.details = observed.details.with(JOINS, record);
+        }
         Ok(Some(observed))
     }
 
     async fn create(&self, target: &Target, object: &Object, _: &Marker) -> Result<Created<BootstrapToken>> {
         let (settings, id) = (Settings::parse(&object.parameters)?, &object.external_name);
-        target.joined(settings.spec, &[], &[]).await.map_err(|why| ErrorClass::Rejected.wrap(why))?;
+        target.joins(settings.spec, &State::default(), None).await.map_err(|why| ErrorClass::Rejected.wrap(why))?;
         // The token can be read back, so the observation that follows publishes it.
-        mint(target, object, &settings, id).await.map(|()| Created::new(id))
+        mint(target, &Owner::new(&object.uid, &object.name), &settings, id).await.map(|()| Created::new(id))
     }
 
     /// Looks again, since a node may have joined meanwhile.
     async fn update(&self, target: &Target, object: &Object, _: &Diff) -> Result<Updated<BootstrapToken>> {
         let settings = Settings::parse(&object.parameters)?;
-        let look = Look::take(target, object, &settings, target.tokens_of(&object.uid).await?).await?;
+        let look = Look::take(target, object, &settings).await?;
         let (look, now) = (look.ok_or_else(|| anyhow!("the token has just gone"))?, Utc::now());
+        let owner = &look.owned.owner;
         for token in look.immortal_predecessors() {
             target.patch(token, token::expiry_patch(plan::fresh_expiry(&settings, now, now))).await?;
         }
@@ -95,14 +102,14 @@ impl Connector for BootstrapTokens {
             (Action::Limit(at), Some(token)) => target.patch(token, token::expiry_patch(at)).await?,
             (Action::Write(expires_at), stored) => {
                 let (id, issued_at) = (&look.state.token_id, look.facts.issued_at);
-                let wanted = Wanted { id, secret: secret_for(&look, object)?, issued_at, expires_at };
+                let wanted = Wanted { id, owner, secret: secret_for(&look, object)?, issued_at, expires_at };
                 match stored {
                     Some(token) => target.patch(token, wanted.patch(settings.spec)).await?,
-                    None => _ = target.create(id, &object.uid, &wanted.new_secret(settings.spec, &object.uid)?).await?,
+                    None => target.create(&wanted, settings.spec).await?,
                 }
             }
             (Action::Rotate, _) => {
-                mint(target, object, &settings, &token::next_id(&object.uid, &look.state.token_id)).await?;
+                mint(target, owner, &settings, &token::next_id(&owner.uid, &look.state.token_id)).await?;
                 // Kubernetes removes them only if its token cleaner is on.
                 for token in look.predecessors().filter(|it| matches!(it.expiry(), Expiry::At(at) if at < now)) {
                     target.delete(token).await?;
@@ -113,18 +120,18 @@ impl Connector for BootstrapTokens {
     }
 
     async fn delete(&self, target: &Target, object: &Object) -> Result<()> {
-        for token in target.tokens_of(&object.uid).await? {
-            target.delete(&token).await?;
+        for token in Owned::find(target, object).await?.tokens() {
+            target.delete(token).await?;
         }
         Ok(())
     }
 }
 
-async fn mint(target: &Target, object: &Object, settings: &Settings<'_>, id: &str) -> Result<()> {
+async fn mint(target: &Target, owner: &Owner, settings: &Settings<'_>, id: &str) -> Result<()> {
     let (secret, now) = (token::random_secret()?, Utc::now());
     let issued_at = now.trunc_subsecs(0);
-    let wanted = Wanted { id, secret, issued_at, expires_at: plan::fresh_expiry(settings, issued_at, now) };
-    target.create(id, &object.uid, &wanted.new_secret(settings.spec, &object.uid)?).await.map(drop)
+    let wanted = Wanted { id, owner, secret, issued_at, expires_at: plan::fresh_expiry(settings, issued_at, now) };
+    target.create(&wanted, settings.spec).await
 }
 
 /// The value that has been handed out, if any copy of it is left.

@@ -10,7 +10,7 @@ use x509_parser::{parse_x509_certificate, pem::Pem};
 
 use crate::{
     kubeconfig::unwrapped,
-    target::{Target, explain},
+    target::{Target, unless_gone},
 };
 
 /// Where a cluster is, and how to know it.
@@ -27,8 +27,8 @@ impl Discovery {
         Self { endpoint: host_and_port(server), hashes: (!hashes.is_empty()).then(|| hashes.join(",")) }
     }
 
-    fn from_cluster_info(info: ConfigMap) -> Option<Self> {
-        let cluster = Kubeconfig::from_yaml(info.data?.get("kubeconfig")?).ok()?.clusters.into_iter().next()?.cluster?;
+    fn from_kubeconfig(text: &str) -> Option<Self> {
+        let cluster = Kubeconfig::from_yaml(text).ok()?.clusters.into_iter().next()?.cluster?;
         let pem = BASE64_STANDARD
             .decode(unwrapped(cluster.certificate_authority_data.as_deref()).unwrap_or_default())
             .ok()?;
@@ -41,10 +41,15 @@ impl Target {
     /// `kubeadm join` checks the hash against `cluster-info`, so that comes before what the provider itself uses.
     pub(crate) async fn discovery(&self) -> Result<ConnectionDetails> {
         let info = match Api::<ConfigMap>::namespaced(self.client.clone(), "kube-public").get("cluster-info").await {
-            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => None,
-            info => Some(info.map_err(explain).context("cannot read the ConfigMap kube-public/cluster-info")?),
+            Err(kube::Error::Api(status)) if status.code == 403 => None,
+            info => unless_gone("cluster-info", info).context("cannot read the ConfigMap kube-public/cluster-info")?,
         };
-        let (stated, own) = (info.and_then(Discovery::from_cluster_info).unwrap_or_default(), self.own.clone());
+        let stated = match info.and_then(|info| info.data?.remove("kubeconfig")) {
+            Some(text) => Discovery::from_kubeconfig(&text)
+                .context("the kubeconfig in the ConfigMap kube-public/cluster-info cannot be read: correct it")?,
+            None => Discovery::default(),
+        };
+        let own = self.own.clone();
         let endpoint = self.endpoint.clone().or(stated.endpoint).or(own.endpoint);
         let known = [("endpoint", endpoint), ("ca-cert-hash", stated.hashes.or(own.hashes))];
         let known = known.into_iter().filter_map(|(key, value)| Some((key, value?)));

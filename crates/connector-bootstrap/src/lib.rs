@@ -11,10 +11,13 @@
 mod connect;
 mod connector;
 mod discovery;
+mod gap;
 mod joins;
 mod kubeconfig;
 mod look;
+mod owned;
 mod plan;
+mod record;
 mod settings;
 mod target;
 mod token;

@@ -14,12 +14,28 @@ use sha2::{Digest, Sha256};
 
 /// A label: the UID of the object that made the Secret.
 pub(crate) const OWNER: &str = "longeron.dev/bootstrap-token-uid";
+/// A label: a digest of that object's name, which is too long for one. It outlasts a restore, unlike the UID.
+pub(crate) const NAME: &str = "longeron.dev/bootstrap-token-name";
 /// An annotation. A Secret that is restored is younger than its token.
 const ISSUED_AT: &str = "longeron.dev/bootstrap-token-issued-at";
 const NAME_PREFIX: &str = "bootstrap-token-";
 const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
 const ID_LENGTH: usize = 6;
 const SECRET_LENGTH: usize = 16;
+/// How many rotations a backup may be behind: about a year's worth with the default TTL.
+const MAX_ROTATIONS: usize = 50_000;
+
+/// The labels that say whose a token is.
+pub(crate) struct Owner {
+    pub(crate) uid: String,
+    pub(crate) name: String,
+}
+
+impl Owner {
+    pub(crate) fn new(uid: &str, name: &str) -> Self {
+        Self { uid: uid.into(), name: format!("{:.32x}", Sha256::digest(name)) }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Expiry {
@@ -33,7 +49,12 @@ pub(crate) enum Expiry {
 /// A token's Secret. It has no `Debug`, since it holds the token.
 pub(crate) struct Stored {
     pub(crate) id: String,
+    pub(crate) uid: Option<String>,
     pub(crate) version: Option<String>,
+    /// The UID in its label.
+    pub(crate) owner: Option<String>,
+    /// Whether a label names that object too.
+    pub(crate) is_named: bool,
     pub(crate) issued_at: Option<Time>,
     data: BTreeMap<String, String>,
 }
@@ -44,7 +65,10 @@ impl Stored {
         let id = metadata.name?.strip_prefix(NAME_PREFIX)?.into();
         let issued_at = metadata.annotations.and_then(|all| parse_time(all.get(ISSUED_AT)?));
         let data = data.into_iter().flatten().map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into()));
-        let stored = Self { id, version: metadata.resource_version, issued_at, data: data.collect() };
+        let mut labels = metadata.labels.unwrap_or_default();
+        let (owner, is_named) = (labels.remove(OWNER), labels.contains_key(NAME));
+        let (uid, version) = (metadata.uid, metadata.resource_version);
+        let stored = Self { id, uid, version, owner, is_named, issued_at, data: data.collect() };
         metadata.deletion_timestamp.is_none().then_some(stored)
     }
 
@@ -88,6 +112,7 @@ fn settings(id: &str, spec: &Parameters) -> [(&'static str, String); 5] {
 /// A token as it should be.
 pub(crate) struct Wanted<'a> {
     pub(crate) id: &'a str,
+    pub(crate) owner: &'a Owner,
     pub(crate) secret: SecretString,
     pub(crate) issued_at: Time,
     pub(crate) expires_at: Time,
@@ -100,15 +125,16 @@ impl Wanted<'_> {
         let data = settings(self.id, spec).into_iter().chain(own);
         let data =
             data.map(|(key, value)| (key.into(), json!((!value.is_empty()).then(|| BASE64_STANDARD.encode(value)))));
-        json!({"metadata": {"annotations": {ISSUED_AT: show(self.issued_at)}}, "data": data.collect::<Map<_, _>>()})
+        let labels = json!({OWNER: self.owner.uid, NAME: self.owner.name});
+        let metadata = json!({"labels": labels, "annotations": {ISSUED_AT: show(self.issued_at)}});
+        json!({"metadata": metadata, "data": data.collect::<Map<_, _>>()})
     }
 
-    pub(crate) fn new_secret(&self, spec: &Parameters, owner: &str) -> Result<Secret> {
+    pub(crate) fn new_secret(&self, spec: &Parameters) -> Result<Secret> {
         let mut secret = self.patch(spec);
         secret["data"].as_object_mut().into_iter().for_each(|data| data.retain(|_, value| !value.is_null()));
         secret["type"] = json!("bootstrap.kubernetes.io/token");
         secret["metadata"]["name"] = json!(secret_name(self.id));
-        secret["metadata"]["labels"] = json!({OWNER: owner});
         // Serde's own message might quote the token.
         serde_json::from_value(secret).map_err(|_| anyhow!("cannot encode the Secret, which is a bug"))
     }
@@ -136,6 +162,13 @@ fn is_word(text: &str, length: usize) -> bool {
 /// IDs are public, so they need not be random. Derived, they let a repeated rotation arrive at the same Secret.
 pub(crate) fn next_id(owner: &str, previous: &str) -> String {
     letters(Sha256::digest(format!("{owner} {previous}")).into_iter().take(ID_LENGTH))
+}
+
+/// The first of these tokens that `owner` reaches by rotating from `id`.
+pub(crate) fn first_successor(owner: &str, id: &str, tokens: &[&Stored]) -> Option<String> {
+    let rotations = if tokens.is_empty() { 0 } else { MAX_ROTATIONS };
+    let ids = std::iter::successors(Some(next_id(owner, id)), |id| Some(next_id(owner, id)));
+    ids.take(rotations).find(|id| tokens.iter().any(|it| it.id == *id))
 }
 
 pub(crate) fn random_secret() -> Result<SecretString> {

@@ -218,6 +218,18 @@ spec:
                     items:
                       type: string
                     type: array
+                  joinsCheckedAt:
+                    description: A recent time up to which every join has been seen.
+                    format: date-time
+                    type: string
+                  possiblyJoinedNodes:
+                    description: >-
+                      The nodes that registered while the provider was away, and whose certificate
+                      requests are gone. They may have used the token, so it is not extended for their
+                      sake.
+                    items:
+                      type: string
+                    type: array
                   previousTokenIds:
                     description: Those of the last few before it, whose joins still count.
                     items:

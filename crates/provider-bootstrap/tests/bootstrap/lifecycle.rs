@@ -1,5 +1,7 @@
 //! Refreshing, lapsing and rotating.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use longeron_testkit::{eventually, that};
@@ -8,7 +10,7 @@ use serde_json::json;
 use crate::{stage::authenticate, token::Token};
 
 /// Moves a token's life on, without waiting for it.
-async fn leave(token: &Token, value: &str, minutes: i64) -> Result<()> {
+pub(crate) async fn leave(token: &Token, value: &str, minutes: i64) -> Result<()> {
     let expiry = (Utc::now() + TimeDelta::minutes(minutes)).to_rfc3339_opts(SecondsFormat::Secs, true);
     token.tamper(value, "expiration", Some(&expiry)).await?;
     token.reconcile().await
@@ -38,7 +40,7 @@ async fn a_single_token_outlives_its_ttl_until_a_node_joins_and_is_never_minted_
 
         // As Kubernetes' cleaners would, and then some.
         token.remove_secret(&value).await?;
-        token.target.remove("certificates.k8s.io/v1", "CertificateSigningRequest", None, name).await?;
+        token.collect_request(name).await?;
         token.target.remove("v1", "Node", None, name).await?;
         token.reconcile().await?;
         token.condition("Ready", "True", "").await?;
@@ -82,7 +84,7 @@ async fn a_full_pool_rotates_and_leaves_the_old_token_to_lapse() -> Result<()> {
     assert_eq!(token.detail("token").await?, first);
 
     // What has been saved must do, once the requests are collected.
-    token.target.remove("certificates.k8s.io/v1", "CertificateSigningRequest", None, "pool-a").await?;
+    token.collect_request("pool-a").await?;
     leave(&token, &first, 7).await?;
     let (second, object) = (token.working().await?, token.get().await?);
     assert_ne!(first[..6], second[..6]);
@@ -128,4 +130,44 @@ async fn max_lifetime_ends_refreshing() -> Result<()> {
     token.patch(json!({"spec": {"forProvider": {"maxLifetime": "1h"}}})).await?;
     assert_eq!(token.working().await?, value);
     token.finish(&[&value]).await
+}
+
+/// Joins a node while the provider is away for longer than the token and the certificate request last.
+async fn join_unseen(token: &Token, value: &str) -> Result<()> {
+    token.pause(true).await?;
+    token.certify(value, token.name).await?;
+    token.add_node(token.name).await?;
+    token.collect_request(token.name).await?;
+    // Times are stored in whole seconds, and the expiry must come after the last check.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let expiry = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
+    token.tamper(value, "expiration", Some(&expiry)).await?;
+    token.pause(false).await
+}
+
+#[tokio::test]
+async fn a_token_that_a_node_may_have_used_while_the_provider_was_away_lapses() -> Result<()> {
+    let token = Token::apply("unseen", "remote", json!({})).await?;
+    let value = token.working().await?;
+    join_unseen(&token, &value).await?;
+    assert!(token.expiry(&value).await? <= Utc::now(), "it was extended");
+    token.condition("Synced", "False", "registered while the provider was away").await?;
+    token.remove_secret(&value).await?;
+    token.reconcile().await?;
+    assert!(token.secrets().await?.is_empty());
+
+    token.patch(json!({"spec": {"forProvider": {"nodeName": "still-to-come"}}})).await?;
+    eventually("it is back for the node that the user names", async || token.expiry(&value).await).await?;
+    assert_eq!(token.working().await?, value);
+    token.finish(&[&value]).await
+}
+
+#[tokio::test]
+async fn a_pool_that_may_have_filled_while_the_provider_was_away_rotates() -> Result<()> {
+    let token = Token::apply("unseen-pool", "remote", json!({"mode": "Pool"})).await?;
+    let first = token.working().await?;
+    join_unseen(&token, &first).await?;
+    let second = token.working().await?;
+    assert_ne!(first, second);
+    token.finish(&[&first, &second]).await
 }

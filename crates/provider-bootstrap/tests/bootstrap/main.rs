@@ -4,5 +4,6 @@ mod configs;
 mod conformance;
 mod lifecycle;
 mod repairs;
+mod restores;
 mod stage;
 mod token;

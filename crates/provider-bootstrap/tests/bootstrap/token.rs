@@ -45,6 +45,12 @@ impl Token {
         eventually("the request is handled", handled).await
     }
 
+    /// Keeps the provider away from it, or lets it back.
+    pub(crate) async fn pause(&self, is_paused: bool) -> Result<()> {
+        self.patch(json!({"metadata": {"annotations": {"crossplane.io/paused": is_paused.then_some("true")}}})).await?;
+        if is_paused { self.condition("Synced", "False", "ReconcilePaused").await } else { self.reconcile().await }
+    }
+
     pub(crate) async fn condition(&self, type_: &str, status: &str, text: &str) -> Result<()> {
         eventually(&format!("{type_} is {status}, saying {text:?}"), async || {
             check_condition(&self.get().await?, type_, status, text)
@@ -117,6 +123,11 @@ impl Token {
             .patch_status("certificates.k8s.io/v1", "CertificateSigningRequest", None, node, status)
             .await
             .map(drop)
+    }
+
+    /// As Kubernetes does an hour after approving it.
+    pub(crate) async fn collect_request(&self, node: &str) -> Result<()> {
+        self.target.remove("certificates.k8s.io/v1", "CertificateSigningRequest", None, node).await
     }
 
     pub(crate) async fn add_node(&self, node: &str) -> Result<()> {
