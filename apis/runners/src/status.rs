@@ -45,6 +45,9 @@ pub struct FleetStatus {
     pub scale_set: Option<ScaleSet>,
     /// What the controller has established about the scale set. It survives `kubectl replace`.
     pub external: Option<Record>,
+    /// For a fleet that was restored from a backup, a copy of its annotation `longeron.dev/first-uid`. It survives
+    /// `kubectl replace`.
+    pub first_uid: Option<String>,
     /// The Secrets and ConfigMaps that carry this fleet's finalizer, as `Kind/name`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<String>,

@@ -1,6 +1,7 @@
 //! One fleet's scale set.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
-use fleet::{Blueprint, Data, Fleet, Keys, Listener, Pool, RUNNER, Release, async_trait};
+use fleet::{Blueprint, Data, Fleet, Keys, Leftover, Listener, Pool, RUNNER, Release, Vacated, async_trait};
 use longeron_core::wire::{Pairs, Record, keys};
 use longeron_kube::text::describe;
 use runners_api_types::status;
@@ -165,7 +166,7 @@ impl Pool for ScaleSetPool {
         .await;
         let (inputs, connection) = connected.inspect_err(|error| self.connection = Err(describe(error, None)))?;
         self.connection = Ok(connection);
-        if fleet.meta().is_deleting() { Ok(()) } else { fleet.hold(&inputs.objects()).await }
+        fleet.hold(&inputs.objects()).await
     }
 
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
@@ -223,19 +224,33 @@ impl Pool for ScaleSetPool {
         Ok(Some(data))
     }
 
-    async fn release(&self, seat: &str) -> Result<Release> {
+    async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
+        let Some(set) = self.set().ok().filter(|_| fleet.is_restored()) else { return Ok(BTreeSet::new()) };
+        let runners = self.connection()?.client.runners_in(set.id).await?;
+        Ok(runners.into_iter().map(|runner| runner.name).filter(|name| fleet.could_be_seat(name)).collect())
+    }
+
+    /// GitHub itself removes a busy one when its job ends.
+    async fn remove(&self, fleet: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
+        self.release(fleet, leftover.agent()).await.map(drop)
+    }
+
+    async fn release(&self, _fleet: &Fleet<'_>, seat: &str) -> Result<Release> {
         let client = &self.connection()?.client;
         // Anywhere else, a busy runner would seem to be gone.
         if let Some(home) = self.home.as_ref().filter(|home| **home != client.target.url) {
             bail!("the pods are registered at {home}: set spec.github.configUrl back to that");
         }
-        match client.remove_runner(seat).await {
-            Err(error) if error.is(Exception::JobStillRunning) => Ok(Release::Busy),
-            removed => Ok(removed.map(|()| Release::Done)?),
+        for runner in client.runners_named(seat).await? {
+            match client.remove_runner(&runner).await {
+                Err(error) if error.is(Exception::JobStillRunning) => return Ok(Release::Busy),
+                removed => removed?,
+            }
         }
+        Ok(Release::Done)
     }
 
-    async fn teardown(&mut self, fleet: &mut Fleet<'_>) -> Result<Option<String>> {
+    async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Vacated) -> Result<Option<String>> {
         let session = fleet.status.listener.as_ref().and_then(|it| it.session_id.as_deref());
         if let (Some(session), Some(set), Ok(connection)) = (session, &fleet.status.scale_set, &self.connection) {
             // It goes with the scale set in any case, so this is a courtesy.

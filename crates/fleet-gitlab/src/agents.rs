@@ -11,8 +11,8 @@ const DIGITS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOP
 pub(crate) struct Family(String);
 
 impl Family {
-    pub(crate) fn of(fleet_uid: &str) -> Self {
-        Self(format!("r_{}", letters(fleet_uid, 5)))
+    pub(crate) fn of(first_uid: &str) -> Self {
+        Self(format!("r_{}", letters(first_uid, 5)))
     }
 
     pub(crate) fn system_id(&self, seat: &str) -> String {

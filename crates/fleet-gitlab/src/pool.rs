@@ -8,8 +8,8 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, anyhow};
-use fleet::{Blueprint, Census, Data, Fleet, Keys, Listener, Pool, async_trait};
+use anyhow::{Context, Result, anyhow, ensure};
+use fleet::{Blueprint, Census, Data, Fleet, Keys, Leftover, Listener, Pool, async_trait};
 use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
 use longeron::Connect;
 
@@ -95,7 +95,7 @@ impl Runner {
 #[async_trait]
 impl Pool for Runner {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
-        self.family = Family::of(&fleet.meta().uid);
+        self.family = Family::of(fleet.first_uid());
         let reference = &fleet.spec.gitlab.as_ref().context("spec.gitlab is missing")?.runner_ref;
         let domain = &self.shared.flags.gitlab_api_domain;
         let (registration, config) = source::runner(fleet, domain, reference).await?;
@@ -170,8 +170,8 @@ impl Pool for Runner {
         self.family.system_id(seat)
     }
 
-    async fn census(&self, agents: &BTreeSet<String>) -> Result<Option<Census>> {
-        let (Registration { id, server, token, .. }, link) = self.connected()?;
+    async fn census(&self) -> Result<Option<Census>> {
+        let (Registration { id, .. }, link) = self.connected()?;
         let Ok(client) = &link.client else { return Ok(None) };
         let managers = match client.managers(*id).await {
             // A credential that has never been let see them is done without. Any other failure is waited out.
@@ -185,14 +185,20 @@ impl Pool for Runner {
             managers => managers.map_err(anyhow::Error::from).context("cannot list the runner's managers")?,
         };
         link.has_listed.store(true, Relaxed);
-        let census = self.family.census(&managers);
-        for dead in census.listed.difference(agents) {
-            // The next census tries again, and a rollout must not wait for that.
-            if self.unregister(server, &link.options, token, dead).await.is_err() {
-                break;
-            }
-        }
-        Ok(Some(census))
+        Ok(Some(self.family.census(&managers)))
+    }
+
+    async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
+        let census = if fleet.is_restored() { self.census().await? } else { None };
+        Ok(census.into_iter().flat_map(|census| census.listed).collect())
+    }
+
+    /// A job goes on without its manager's record.
+    async fn remove(&self, _: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
+        let (Registration { server, token, .. }, link) = self.connected()?;
+        let is_removed = self.unregister(server, &link.options, token, leftover.agent()).await?;
+        ensure!(is_removed, "cannot remove a manager's record: GitLab refuses the token in the Runner's Secret");
+        Ok(())
     }
 
     async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
@@ -211,8 +217,14 @@ impl Pool for Runner {
     /// Only the runner's present token can do this. With none, the runner has gone and taken its records along, or
     /// the next [`census`](Self::census) sees to it.
     async fn forget(&self, seat: &str, data: &Data) -> Result<()> {
-        let Some(Ok(config)) = data.get(FILE).map(|text| Config::parse(text)) else { return Ok(()) };
-        let (server, system_id) = (Server::parse(config.setting("url"))?, self.agent(seat));
+        let system_id = self.agent(seat);
+        let Some(text) = data.get(FILE) else {
+            // The pod has outlived its Secret, or the member never had a pod.
+            let Ok((known, link)) = self.connected() else { return Ok(()) };
+            return self.unregister(&known.server, &link.options, &known.token, &system_id).await.map(drop);
+        };
+        let config = Config::parse(text).context("the config in a pod's Secret cannot be read")?;
+        let server = Server::parse(config.setting("url"))?;
         let mut tokens = vec![config.setting("token")];
         let mut options = Options::default();
         match self.connected().ok().filter(|(known, _)| known.server == server) {
@@ -220,7 +232,7 @@ impl Pool for Runner {
                 options = link.options.clone();
                 tokens.splice(..0, (config.runner_id() == Some(known.id)).then_some(known.token.as_str()));
             }
-            None => options.roots = data.get(CA).and_then(|pem| Roots::from_pem(pem).ok()).unwrap_or_default(),
+            None => options.roots = data.get(CA).map(Roots::from_pem).transpose()?.unwrap_or_default(),
         }
         tokens.dedup();
         for token in tokens {

@@ -57,7 +57,7 @@ pub(crate) async fn runner(
     Ok((registration, spec.provider_config_ref))
 }
 
-/// The server and the ID come from status, which only the provider writes.
+/// A tenant can write status, so the ID must match the Secret's stamp, and the server must be the provider config's.
 async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result<Registration> {
     let Status { at_provider, conditions, external, .. } = runner.status().context("the Runner cannot be read")?;
     ensure!(!runner.meta.is_deleting(), "it is being deleted");
@@ -67,7 +67,8 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
             .find_map(|it| conditions.get(it).filter(|it| it.status != "True")?.message.clone());
         bail!("it is not Ready{}", why.map(|why| format!(": {why}")).unwrap_or_default());
     }
-    let state: RunnerState = serde_json::from_value(at_provider.unwrap_or_default()).unwrap_or_default();
+    let state = at_provider.map(serde_json::from_value::<RunnerState>).transpose();
+    let state = state.context("its status.atProvider does not decode")?.unwrap_or_default();
     let (id, server) = state
         .id
         .zip(external.server)

@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use runners_api_types::fleet::FleetSpec;
 use serde_json::Value;
 
-use crate::{Fleet, Listener};
+use crate::{Fleet, Leftover, Listener, Vacated};
 
 /// The content of a member's Secret. It is never logged.
 pub type Data = BTreeMap<String, String>;
@@ -52,10 +52,18 @@ pub trait Pool: Send + Sync {
         seat.into()
     }
 
-    /// Asks about the fleet's agents, and deletes the records of all but these. `None` if there is no asking.
-    async fn census(&self, _agents: &BTreeSet<String>) -> Result<Option<Census>> {
+    /// Asks about the fleet's agents. `None` if there is no asking.
+    async fn census(&self) -> Result<Option<Census>> {
         Ok(None)
     }
+
+    /// Every agent of this fleet that the CI server has a record of, if a restore may have lost some of their members.
+    ///
+    /// It is asked until it has answered once, and again before [`teardown`](Self::teardown).
+    async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>>;
+
+    /// Deletes the record of an agent that has no member, unless it has a job that this would end.
+    async fn remove(&self, fleet: &Fleet<'_>, leftover: &Leftover) -> Result<()>;
 
     /// Registers a member, and returns its Secret's content. `None` if the seat was registered before.
     async fn enroll(&self, seat: &str) -> Result<Option<Data>>;
@@ -66,7 +74,7 @@ pub trait Pool: Send + Sync {
     }
 
     /// Comes before a pod is deleted, which waits for [`Release::Done`]. The seat may never have been registered.
-    async fn release(&self, _seat: &str) -> Result<Release> {
+    async fn release(&self, _fleet: &Fleet<'_>, _seat: &str) -> Result<Release> {
         Ok(Release::Done)
     }
 
@@ -76,7 +84,7 @@ pub trait Pool: Send + Sync {
     }
 
     /// Removes what [`ensure`](Self::ensure) made, once no member is left. Returns why it has to wait, if it does.
-    async fn teardown(&mut self, _fleet: &mut Fleet<'_>) -> Result<Option<String>> {
+    async fn teardown(&mut self, _fleet: &mut Fleet<'_>, _: &Vacated) -> Result<Option<String>> {
         Ok(None)
     }
 }

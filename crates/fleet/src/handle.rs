@@ -2,17 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use kube::core::ApiResource;
-use longeron_core::{plan::Notice, wire::Meta};
+use longeron_core::{Time, plan::Notice, wire::Meta};
 use longeron_kube::{
     cluster::{Api, Key, Object, Write, merge},
-    manager::{Context, is_stale},
+    manager::is_stale,
 };
 use runners_api_types::{fleet::FleetSpec, status::FleetStatus};
 use serde_json::{Value, json};
 
-use crate::{controller::Fleets, plan::Size};
+use crate::{controller::Fleets, host::Host, lineage::Lineage, plan::Size};
 
 /// A fleet during one pass.
 pub struct Fleet<'a> {
@@ -22,6 +22,7 @@ pub struct Fleet<'a> {
     pub status: FleetStatus,
     pub(crate) fleets: &'a Fleets,
     pub(crate) object: Arc<Object>,
+    pub(crate) lineage: Lineage,
     pub(crate) size: Size,
     /// The first thing that went wrong.
     pub(crate) trouble: Option<anyhow::Error>,
@@ -33,6 +34,18 @@ impl Fleet<'_> {
     /// Its metadata.
     pub fn meta(&self) -> &Meta {
         &self.object.meta
+    }
+
+    /// The UID that it had before any restore from a backup.
+    ///
+    /// A tenant can write this, so it proves no right to anything that another namespace could have.
+    pub fn first_uid(&self) -> &str {
+        &self.lineage.first_uid
+    }
+
+    /// Whether it was restored from a backup.
+    pub fn is_restored(&self) -> bool {
+        self.lineage.is_restored
     }
 
     /// Its namespace.
@@ -52,7 +65,7 @@ impl Fleet<'_> {
 
     /// The first delay after a failure.
     pub fn retry(&self) -> Duration {
-        self.context().retry()
+        self.host().retry()
     }
 
     /// Reads an object, and has the fleet looked at again when it changes.
@@ -88,13 +101,13 @@ impl Fleet<'_> {
 
     /// Every other fleet, of either kind.
     pub fn others(&self) -> Vec<Arc<Object>> {
-        let all = self.fleets.shared.stores.get().into_iter().flatten().flat_map(|store| store.all());
+        let all = self.fleets.shared.fleet_stores().flat_map(|store| store.all());
         all.filter(|other| other.meta.uid != self.meta().uid).collect()
     }
 
     /// Records an Event.
     pub async fn notify(&self, reason: &'static str, message: String) {
-        self.context().recorder.record(self.resource(), self.meta(), &Notice::normal(reason, message)).await;
+        self.host().record(self.resource(), self.meta(), &Notice::normal(reason, message)).await;
     }
 
     /// Shows an error that does not end the pass, and has the pass tried again.
@@ -119,15 +132,19 @@ impl Fleet<'_> {
         result.map_err(|error| self.complain(error)).ok()
     }
 
-    pub(crate) fn context(&self) -> &Context {
-        &self.fleets.shared.context
+    pub(crate) fn host(&self) -> &dyn Host {
+        &*self.fleets.shared.host
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.host().now()
     }
 
     pub(crate) fn resource(&self) -> &ApiResource {
         &self.fleets.store.api.resource
     }
 
-    pub(crate) fn core(&self, kind: &str) -> Api {
-        Api::core(&self.context().client, kind)
+    fn core(&self, kind: &str) -> Api {
+        Api::core(self.host().client(), kind)
     }
 }

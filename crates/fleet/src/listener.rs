@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use chrono::{SubsecRound, Utc};
+use chrono::SubsecRound;
 use longeron_core::Time;
 use longeron_kube::{
     cluster::Key,
@@ -124,7 +124,13 @@ pub(crate) struct Listening {
 }
 
 impl Listening {
-    pub(crate) fn start(listener: Box<dyn Listener>, queue: &Arc<Queue<Key>>, fleet: Key, capacity: usize) -> Self {
+    pub(crate) fn start(
+        listener: Box<dyn Listener>,
+        queue: &Arc<Queue<Key>>,
+        fleet: Key,
+        capacity: usize,
+        now: Time,
+    ) -> Self {
         let (heard, stop, capacity) =
             (Arc::<Mutex<_>>::default(), CancellationToken::new(), watch::Sender::new(capacity));
         let feed = Feed {
@@ -134,7 +140,7 @@ impl Listening {
             queue: queue.clone(),
             fleet,
         };
-        let (started_at, depends_on) = (Utc::now().trunc_subsecs(3), listener.depends_on());
+        let (started_at, depends_on) = (now.trunc_subsecs(3), listener.depends_on());
         Self {
             started_at,
             depends_on,

@@ -1,6 +1,6 @@
 //! A member, and what its Secret and its pod say about it.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use chrono::TimeDelta;
 use longeron_core::{
@@ -10,7 +10,7 @@ use longeron_core::{
 use longeron_kube::cluster::Object;
 use serde_json::Value;
 
-use crate::{Data, Keys, RUNNER, keys};
+use crate::{Data, Keys, RUNNER, evidence::Owned, keys};
 
 /// Reasons for which a container waits when nothing is wrong.
 const ON_ITS_WAY: [&str; 2] = ["ContainerCreating", "PodInitializing"];
@@ -58,10 +58,12 @@ pub(crate) struct Member {
     pub(crate) name: String,
     /// Unlike the name, it is never used again.
     pub(crate) seat: String,
+    /// The pod's own seat, if a restore has put it together with the Secret of an earlier or later namesake.
+    pub(crate) other_seat: Option<String>,
     pub(crate) origin: Origin,
     pub(crate) born: Time,
-    pub(crate) secret: Option<Arc<Object>>,
-    pub(crate) pod: Option<Arc<Object>>,
+    pub(crate) secret: Option<Owned>,
+    pub(crate) pod: Option<Owned>,
     pub(crate) life: Life,
 }
 
@@ -82,22 +84,33 @@ pub(crate) enum Life {
 }
 
 impl Member {
-    pub(crate) fn new(fleet_uid: &str, secret: Option<Arc<Object>>, pod: Option<Arc<Object>>) -> Option<Self> {
+    pub(crate) fn new(first_uid: &str, secret: Option<Owned>, pod: Option<Owned>) -> Option<Self> {
         let meta = &secret.as_ref().or(pod.as_ref())?.meta;
-        let secret_uid = secret.as_ref().map(|it| it.meta.uid.as_str()).or(meta.annotation(keys::SECRET_UID));
-        // With the fleet's UID in it, a look-alike pod cannot name the seat of another fleet.
-        let seat =
-            format!("{}-{}", meta.name, short_digest(&format!("{fleet_uid} {}", secret_uid.unwrap_or_default())));
+        let seat_for = |uid: &str| format!("{}-{}", meta.name, short_digest(&format!("{first_uid} {uid}")));
+        let in_pod = pod.as_ref().and_then(|pod| pod.meta.annotation(keys::SECRET_UID));
+        let seat = seat_for(secret.as_deref().map(first_uid_of).or(in_pod).unwrap_or_default());
+        let other_seat = in_pod.map(seat_for).filter(|it| *it != seat);
         let life = pod.as_ref().map_or(Life::Absent, |pod| match pod.status() {
             Ok(status) => Life::of(&status, || never_restarts(pod)),
             Err(error) => Life::Unready(Some(error.to_string())),
         });
         let (name, origin, born) = (meta.name.clone(), Origin::read(meta), meta.creation_timestamp);
-        Some(Self { name, seat, origin, born, secret, pod, life })
+        Some(Self { name, seat, other_seat, origin, born, secret, pod, life })
     }
 
     pub(crate) fn is_leaving(&self) -> bool {
-        self.secret.is_none() || self.secret.iter().chain(&self.pod).any(|it| it.meta.is_deleting())
+        let is_deleting = self.secret.iter().chain(&self.pod).any(|it| it.meta.is_deleting());
+        is_deleting || self.secret.is_none() || self.other_seat.is_some()
+    }
+
+    /// Each seat that its agent may be registered under.
+    pub(crate) fn seats(&self) -> impl Iterator<Item = &str> {
+        [&self.seat].into_iter().chain(&self.other_seat).map(String::as_str)
+    }
+
+    /// Whether its Secret came from a backup.
+    pub(crate) fn is_restored(&self) -> bool {
+        self.secret.as_deref().is_some_and(|secret| first_uid_of(secret) != secret.meta.uid)
     }
 
     pub(crate) fn is_shelved(&self) -> bool {
@@ -120,6 +133,11 @@ impl Member {
         let data = self.secret.iter().flat_map(|secret| secret.secret_data());
         data.filter_map(|(key, value)| Some((key, String::from_utf8(value).ok()?))).collect()
     }
+}
+
+/// The UID that a member's Secret had before any restore.
+pub(crate) fn first_uid_of(secret: &Object) -> &str {
+    secret.meta.annotation(keys::SECRET_UID).unwrap_or(&secret.meta.uid)
 }
 
 fn never_restarts(pod: &Object) -> bool {

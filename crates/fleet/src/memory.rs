@@ -7,6 +7,7 @@ use longeron_core::Time;
 
 use crate::{
     Blueprint, Census, Pool, Reading,
+    evidence::Released,
     listener::Listening,
     member::{Life, Member},
     plan::Stage,
@@ -20,8 +21,9 @@ pub(crate) struct Memory {
     pub(crate) pool: Box<dyn Pool>,
     pub(crate) listening: Option<Listening>,
     pub(crate) knowledge: Knowledge,
-    /// As in status, for when the fleet vanishes with its finalizer taken away.
-    pub(crate) held: Vec<String>,
+    /// Whether the CI server has been cleared of what a restore left behind, and how often that has failed.
+    pub(crate) is_cleared: bool,
+    pub(crate) failures_to_clear: u32,
 }
 
 /// What has been learned about the members.
@@ -41,7 +43,7 @@ pub(crate) struct Knowledge {
 pub(crate) struct Note {
     /// When the CI server last refused to let it go.
     pub(crate) refused_at: Option<Time>,
-    pub(crate) released: bool,
+    pub(crate) released: Option<Released>,
     pub(crate) failures_to_forget: u32,
     /// Whether the CI server had yet to see it when it last could have said so.
     is_unseen: bool,
@@ -108,12 +110,14 @@ impl Knowledge {
         };
         let is_busy = is_busy || (blueprint.reports_jobs && note.had_job);
         // The CI server has let it go, so its job is over, whether or not that was heard of.
-        let is_busy = is_busy && !(blueprint.reports_jobs && note.released);
+        let is_busy = is_busy && !(blueprint.reports_jobs && note.released.is_some());
         let has_worked = |at_once: bool| blueprint.one_job && (note.had_job || !(at_once || blueprint.reports_jobs));
         let stage = match member.life {
             _ if is_done || note.is_done => Stage::Finished,
             // Its registration may have been used.
-            Life::Absent if blueprint.one_job && note.had_pod => return (Stage::Finished, false),
+            Life::Absent if blueprint.one_job && (note.had_pod || member.is_restored()) => {
+                return (Stage::Finished, false);
+            }
             Life::Absent => return (Stage::Unborn, false),
             Life::Unready(_) => return (Stage::Starting, is_busy),
             Life::Ready if note.is_unseen => return (Stage::Starting, is_busy),
@@ -189,6 +193,7 @@ mod tests {
         let member = Member {
             name: seat.into(),
             seat: seat.into(),
+            other_seat: None,
             origin: Origin::default(),
             born: at(0),
             secret,

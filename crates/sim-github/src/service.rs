@@ -50,7 +50,9 @@ pub(crate) fn handle(world: &mut World, segments: &[&str], request: &Request) ->
             }
         }
         ("GET", ["distributedtask", "pools", "0", "agents"]) => {
-            Ok(list(world.runners.values().filter(|runner| runner.name == query("agentName")).map(show_runner)))
+            let is_asked_for =
+                |runner: &&Runner| request.query.get("agentName").is_none_or(|name| runner.name == *name);
+            Ok(list(world.runners.values().filter(is_asked_for).map(show_runner)))
         }
         ("DELETE", ["distributedtask", "pools", "0", "agents", id]) => {
             match id.parse().ok().and_then(|id| world.runners.get(&id)) {

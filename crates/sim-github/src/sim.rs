@@ -122,6 +122,11 @@ impl Sim {
         })
     }
 
+    /// Assigns a queued job to its scale set, as if a listener had acquired it.
+    pub fn assign_job(&self, id: u64) {
+        self.edit(|world| world.advance(id, JobState::Assigned));
+    }
+
     /// Ends a job now, as if it had run its course or been canceled. Its agent exits when it next checks.
     pub fn end_job(&self, id: u64, state: JobState) {
         self.edit(|world| world.advance(id, state));

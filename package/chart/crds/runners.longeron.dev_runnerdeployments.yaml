@@ -349,6 +349,11 @@ spec:
                       type: object
                     type: array
                 type: object
+              firstUid:
+                description: >-
+                  For a fleet that was restored from a backup, a copy of its annotation
+                  `longeron.dev/first-uid`. It survives `kubectl replace`.
+                type: string
               held:
                 description: The Secrets and ConfigMaps that carry this fleet's finalizer, as `Kind/name`.
                 items:

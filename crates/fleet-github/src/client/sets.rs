@@ -26,6 +26,16 @@ struct Named {
     name: String,
 }
 
+/// A registered runner.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Runner {
+    id: u64,
+    pub(crate) name: String,
+    /// Absent for a runner that is in no scale set.
+    pub(crate) runner_scale_set_id: Option<u64>,
+}
+
 impl ScaleSet {
     pub(crate) fn labels(&self) -> impl Iterator<Item = &str> {
         self.labels.iter().flatten().map(|label| label.name.as_str())
@@ -89,15 +99,23 @@ impl Client {
         config.ok_or_else(|| reply.unexpected())
     }
 
-    /// Removes the runner of this name, if there is one. It fails with [`Exception::JobStillRunning`] while it is busy.
-    pub(crate) async fn remove_runner(&self, name: &str) -> Result<()> {
+    /// The runners of this name.
+    pub(crate) async fn runners_named(&self, name: &str) -> Result<Vec<Runner>> {
         let found = self.call("look for a runner", Method::GET, AGENTS, &[("agentName", name)], None).await?;
-        for runner in found.json::<List<Named>>()?.value.iter().filter(|runner| runner.name == name) {
-            match self.call("remove a runner", Method::DELETE, &format!("{AGENTS}/{}", runner.id), &[], None).await {
-                Err(error) if !error.is(Exception::AgentNotFound) => return Err(error),
-                _ => {}
-            }
+        Ok(found.json::<List<Runner>>()?.value.into_iter().filter(|runner| runner.name == name).collect())
+    }
+
+    /// The runners in a scale set. GitHub can list only those of the whole repository, organization or enterprise.
+    pub(crate) async fn runners_in(&self, set: u64) -> Result<Vec<Runner>> {
+        let all = self.call("list the runners", Method::GET, AGENTS, &[], None).await?.json::<List<Runner>>()?.value;
+        Ok(all.into_iter().filter(|runner| runner.runner_scale_set_id == Some(set)).collect())
+    }
+
+    /// It fails with [`Exception::JobStillRunning`] while the runner is busy.
+    pub(crate) async fn remove_runner(&self, runner: &Runner) -> Result<()> {
+        match self.call("remove a runner", Method::DELETE, &format!("{AGENTS}/{}", runner.id), &[], None).await {
+            Err(error) if !error.is(Exception::AgentNotFound) => Err(error),
+            _ => Ok(()),
         }
-        Ok(())
     }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
+use longeron_core::wire::OwnerRef;
 use longeron_kube::cluster::{Object, Write, merge};
 use serde_json::{Value, json};
 
 use crate::{
     Fleet,
-    children::{self, Children, belongs_to},
+    children::{self, Children},
+    evidence::{Deletable, Owned},
     keys,
 };
 
@@ -25,12 +27,12 @@ pub(super) async fn grant(fleet: &Fleet<'_>, rules: Option<&Value>) -> Result<Op
     }
     let ([accounts, roles, bindings], name) = (&fleet.fleets.access, fleet.fleets.kind.account(&fleet.meta().name));
     // Its tokens stop working a minute after its deletion is asked for, which the garbage collector must not do.
-    let unowned = json!({"metadata": {"ownerReferences": null}});
-    let account = ensure(fleet, accounts, &name, None, unowned).await?;
-    ensure(fleet, roles, &name, rules.map(|rules| ("rules", rules)), json!({})).await?;
+    let account = ensure(fleet, accounts, &name, &[], None, json!({})).await?;
+    let owners = [fleet.as_owner()];
+    ensure(fleet, roles, &name, &owners, rules.map(|rules| ("rules", rules)), json!({})).await?;
     let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": fleet.namespace()}]);
     let role = json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name}});
-    ensure(fleet, bindings, &name, Some(("subjects", &subjects)), role).await?;
+    ensure(fleet, bindings, &name, &owners, Some(("subjects", &subjects)), role).await?;
     Ok(Some(Account { name, uid: account.meta.uid.clone() }))
 }
 
@@ -45,8 +47,8 @@ pub(super) async fn revoke(fleet: &Fleet<'_>) -> Result<()> {
         // There is no later pass to catch what the cache has missed.
         let child =
             if fleet.meta().is_deleting() { children.store.find(&key).await? } else { children.store.get(&key) };
-        if let Some(child) = child.filter(|child| belongs_to(child, &fleet.meta().uid)) {
-            children.discard(&child).await?;
+        if let Some(child) = child.and_then(|child| Owned::by(&fleet.lineage, child)) {
+            children.discard(&Deletable::record(&child)).await?;
         }
     }
     Ok(())
@@ -57,31 +59,32 @@ async fn ensure(
     fleet: &Fleet<'_>,
     children: &Children,
     name: &str,
+    owners: &[OwnerRef],
     list: Option<(&str, &Value)>,
     fixed: Value,
 ) -> Result<Arc<Object>> {
     let (key, metadata) = (fleet.beside(name), fleet.metadata_for(Default::default()));
-    let mut body = children::first(&metadata, &[fleet.as_owner()], true);
+    let mut body = children::first(&metadata, owners, true);
     merge::extend(&mut body, fixed);
     list.into_iter().for_each(|(field, value)| body[field] = value.clone());
     let Some(mut child) = children.store.find(&key).await? else { return children.create(&key, body).await };
-    ensure!(
-        belongs_to(&child, &fleet.meta().uid),
-        "the {} {name} is not this fleet's: rename one of them, or set spec.template.spec.serviceAccountName",
-        children.kind()
-    );
+    let owned = Owned::by(&fleet.lineage, child.clone()).with_context(|| {
+        let fix = "rename one of them, or set spec.template.spec.serviceAccountName";
+        format!("the {} {name} is not this fleet's: {fix}", children.kind())
+    })?;
     if child.meta.is_deleting() {
         // If the whole namespace is going, no other could be made, and the pods need this one to finish their jobs.
-        let trial = children.store.api.create(&key, body.clone(), Write::DryRun).await;
-        if trial.is_err_and(|error| !error.is_conflict()) || child.meta.finalizers != [keys::FINALIZER] {
-            return Ok(child);
+        match children.store.api.create(&key, body.clone(), Write::DryRun).await {
+            Err(error) if error.is_refusal() => return Ok(child),
+            Err(error) if !error.is_conflict() => return Err(error.into()),
+            _ if child.meta.finalizers != [keys::FINALIZER] => return Ok(child),
+            _ => children.discard(&Deletable::record(&owned)).await?,
         }
-        children.discard(&child).await?;
         return children.create(&key, body).await;
     }
     if let Some((field, value)) = list.filter(|(_, value)| child.spec::<Value>().ok().as_ref() != Some(value)) {
         child = children.patch(&child, json!({field: value})).await?;
     }
-    children.keep(&child, &metadata).await?;
+    children.keep(&child, &metadata, owners).await?;
     Ok(child)
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use chrono::Utc;
 use futures::future::join_all;
 use longeron_core::Time;
 use longeron_kube::manager::is_stale;
@@ -89,7 +88,7 @@ async fn start(
     for names in free.take(count.min(PER_PASS)).collect::<Vec<_>>().chunks(AT_ONCE) {
         until_error(names, |name| roster.start(pattern, name)).await?;
         let (metrics, kind) = (&fleet.fleets.shared.metrics, &fleet.resource().kind);
-        waits.take(names.len()).for_each(|at| metrics.waited(kind, &fleet.object.key(), Utc::now() - at));
+        waits.take(names.len()).for_each(|at| metrics.waited(kind, &fleet.object.key(), fleet.now() - at));
     }
     Ok(())
 }

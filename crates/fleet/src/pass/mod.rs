@@ -2,28 +2,34 @@
 
 mod access;
 mod carry;
+mod identity;
+mod leftovers;
 mod muster;
 mod revision;
 mod roster;
+mod strays;
 mod tend;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use chrono::Utc;
+pub use leftovers::{Leftover, Vacated};
 use longeron_core::wire::keys::PAUSED;
 use longeron_kube::{
     cluster::{Key, Object, merge},
+    leadership::Term,
     manager::{Next, is_stale},
+    queue::Due,
     text::describe,
 };
 use runners_api_types::status::FleetStatus;
 
 use crate::{
     Fleet,
-    children::{belongs_to, let_go},
-    controller::Fleets,
-    holds, keys,
+    children::let_go,
+    controller::{Fleets, is_given_up},
+    keys,
+    lineage::Lineage,
     listener::Listening,
     memory::Memory,
     plan::Size,
@@ -32,59 +38,50 @@ use crate::{
 
 pub(crate) async fn run(fleets: &Fleets, key: &Key) -> Result<Next> {
     fleets.clear_wires(key);
-    let is_ours = |it: &Arc<Object>| !it.meta.is_deleting() || it.meta.has_finalizer(keys::FINALIZER);
-    let object = fleets.store.get(key).filter(is_ours);
+    let object = fleets.store.get(key).filter(|it| !is_given_up(it));
     let mut memory = fleets.memories.lock().remove(key);
-    let next = async {
-        if let Some(former) =
-            memory.as_mut().filter(|it| object.as_ref().is_none_or(|object| object.meta.uid != it.uid))
-        {
-            fleets.shared.metrics.forget(&fleets.store.api.resource.kind, key);
-            if let Some(listening) = former.listening.take() {
-                listening.stop().await;
-            }
-            holds::release(&fleets.shared.context.client, key, &former.uid, &former.held).await?;
-            memory = None;
-        }
-        sweep(fleets, key, object.as_deref()).await?;
-        match object {
-            Some(object) => attend(fleets, object, &mut memory).await,
-            None => Ok(Next::Sync),
+    if let Some(former) = memory.take_if(|it| object.as_ref().is_none_or(|object| object.meta.uid != it.uid)) {
+        fleets.shared.metrics.forget(fleets.kind_name(), key);
+        if let Some(listening) = former.listening {
+            listening.stop().await;
         }
     }
-    .await;
+    let next = match object {
+        Some(object) => reconcile(fleets, object, &mut memory).await,
+        None => strays::remove(fleets, key, None).await.map(|again_at| {
+            // What a reconcile returns counts only for an object that exists.
+            let wait = again_at.and_then(|at| (at - fleets.shared.host.now()).to_std().ok());
+            again_at.iter().for_each(|_| fleets.queue.push(key, Due::after(wait.unwrap_or_default(), false)));
+            Next::Sync
+        }),
+    };
     fleets.memories.lock().extend(memory.map(|memory| (key.clone(), memory)));
     next
 }
 
-/// Removes what is left of a fleet whose finalizer was taken away. Ours would keep the garbage collector from it.
-async fn sweep(fleets: &Fleets, key: &Key, fleet: Option<&Object>) -> Result<()> {
-    let is_stray = |child: &Object| fleet.is_none_or(|fleet| !belongs_to(child, &fleet.meta.uid));
-    for children in fleets.children() {
-        for stray in children.of(key).iter().filter(|child| is_stray(child)) {
-            let live = fleets.store.refresh(key).await?.filter(|it| it.meta.has_finalizer(keys::FINALIZER));
-            if live.is_none_or(|live| !belongs_to(stray, &live.meta.uid)) {
-                children.discard(stray).await?;
-            }
-        }
-        // Pods that drain still need their rights.
-        if fleets.pods.of(key).iter().any(|pod| is_stray(pod)) {
-            break;
-        }
+async fn reconcile(fleets: &Fleets, object: Arc<Object>, memory: &mut Option<Memory>) -> Result<Next> {
+    let key = object.key();
+    if object.meta.is_deleting() {
+        // A fleet that was restored in its place would have the same children.
+        fleets.store.confirm(&object).await?;
     }
-    Ok(())
+    if identity::was_collected(&object.meta) {
+        return identity::hand_over(fleets, &object).await.map(|()| Next::Sync);
+    }
+    let (object, lineage) = identity::save(fleets, object).await?;
+    strays::remove(fleets, &key, Some(&lineage)).await?;
+    let next = attend(fleets, object, lineage, memory).await;
+    strays::remember(fleets, &key);
+    next
 }
 
-async fn attend(fleets: &Fleets, mut object: Arc<Object>, memory: &mut Option<Memory>) -> Result<Next> {
-    if !object.meta.has_finalizer(keys::FINALIZER) {
-        object = fleets.store.hold(&object, keys::FINALIZER, true).await?;
-    }
+async fn attend(fleets: &Fleets, object: Arc<Object>, lineage: Lineage, memory: &mut Option<Memory>) -> Result<Next> {
     let opened = fleets.kind.decode(&object).and_then(|(size, spec)| {
         if memory.is_none() {
             let pool = fleets.shared.backends.iter().find_map(|backend| backend.pool(&spec));
             let pool = pool.context("the spec names no CI server that this version of the controller knows")?;
             let (uid, knowledge) = (object.meta.uid.clone(), Default::default());
-            *memory = Some(Memory { uid, pool, listening: None, knowledge, held: Vec::new() });
+            *memory = Some(Memory { uid, pool, listening: None, knowledge, is_cleared: false, failures_to_clear: 0 });
         }
         Ok((size, spec))
     });
@@ -105,14 +102,13 @@ async fn attend(fleets: &Fleets, mut object: Arc<Object>, memory: &mut Option<Me
             return leave_alone(fleets, &object, "Synced", "UnknownSpec", &why).await;
         }
     };
-    let mut fleet = Fleet { spec, status: object.status()?, fleets, object, size, trouble: None, is_waiting: false };
+    let mut fleet =
+        Fleet { spec, status: object.status()?, fleets, object, lineage, size, trouble: None, is_waiting: false };
 
     if is_another_s(&fleet, memory) {
         return Ok(Next::Sync);
     }
-    let tended = tend::tend(&mut fleet, memory).await;
-    memory.held.clone_from(&fleet.status.held);
-    let (mut outcome, next) = tended?;
+    let (mut outcome, next) = tend::tend(&mut fleet, memory).await?;
     if fleet.meta().is_deleting() {
         outcome.ending = match outcome.members {
             0 => match wind_up(&mut fleet, memory).await {
@@ -135,18 +131,24 @@ fn is_another_s(fleet: &Fleet<'_>, memory: &Memory) -> bool {
 
 /// The last steps of a deletion. Returns why it has to wait, if it does.
 async fn wind_up(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<Option<String>> {
-    if !fleet.status.torn_down
-        && let Some(why) = memory.pool.teardown(fleet).await?
-    {
+    // A create whose reply was lost may not have reached the cache, and there is no later pass to see to it.
+    let Some(vacated) = Vacated::check(fleet).await? else {
         fleet.come_back();
-        return Ok(Some(why));
+        return Ok(Some("waiting for its pods to go".into()));
+    };
+    if !fleet.status.torn_down {
+        leftovers::clear_at_the_end(fleet, memory).await?;
+        if let Some(why) = memory.pool.teardown(fleet, &vacated).await? {
+            fleet.come_back();
+            return Ok(Some(why));
+        }
     }
-    if !fleet.status.held.is_empty() {
+    if !fleet.holdings().is_empty() {
         // The credential may vanish as it is released, and a later pass could then not find this out again.
         fleet.status.torn_down = true;
         fleet.save().await?;
     }
-    fleet.hold(&[]).await?;
+    fleet.hold_only(Vec::new()).await?;
     access::revoke(fleet).await.map(|()| None)
 }
 
@@ -165,23 +167,23 @@ async fn conclude(mut fleet: Fleet<'_>, mut outcome: Outcome, next: Next) -> Res
         Size::Elastic { min, .. } => (false, min),
     };
     fleet.status.selector = Some(format!("{}={kind},{}={}", keys::KIND, keys::NAME, meta.name));
-    outcome.write(&mut fleet.status, meta.generation, Utc::now());
-    fleet.context().report(&fleets.store, &fleet.object, &merge::stored(&fleet.status)?, "Synced").await?;
+    outcome.write(&mut fleet.status, meta.generation, fleets.shared.host.now());
+    fleet.host().report(&fleets.store, &fleet.object, &merge::stored(&fleet.status)?).await?;
     fleet.trouble.map_or(Ok(if fleet.is_waiting { Next::Poll } else { next }), Err)
 }
 
 async fn leave_alone(fleets: &Fleets, object: &Object, type_: &str, reason: &'static str, why: &str) -> Result<Next> {
     let mut status: FleetStatus = object.status()?;
-    unattended(&mut status, type_, reason, why, object.meta.generation, Utc::now());
-    fleets.shared.context.report(&fleets.store, object, &merge::stored(&status)?, "Synced").await?;
+    unattended(&mut status, type_, reason, why, object.meta.generation, fleets.shared.host.now());
+    fleets.shared.host.report(&fleets.store, object, &merge::stored(&status)?).await?;
     Ok(Next::Sync)
 }
 
 /// Stops a fleet's listener as the process ends, and says so in its status.
-pub(crate) async fn hang_up(fleets: &Fleets, key: Key, memory: Memory) {
+pub(crate) async fn hang_up(fleets: &Fleets, term: &Term, key: Key, memory: Memory) {
     let Some(listening) = memory.listening else { return };
     listening.stop().await;
-    if let Some(object) = fleets.store.get(&key).filter(|_| fleets.shared.context.term.mandate.is_valid())
+    if let Some(object) = fleets.store.get(&key).filter(|_| term.mandate.is_valid())
         && let Err(error) =
             leave_alone(fleets, &object, "Listening", "NotListening", "the controller has stopped").await
     {

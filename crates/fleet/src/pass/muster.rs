@@ -1,41 +1,41 @@
 //! Finds a fleet's members, and how each stands.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use chrono::{TimeDelta, Utc};
-use longeron_kube::cluster::{Key, Object};
+use chrono::TimeDelta;
+use longeron_core::Time;
 
-use super::revision::Revision;
+use super::{identity::is_handover, revision::Revision};
 use crate::{
     Fleet,
-    children::{Children, belongs_to},
+    controller::span,
     keys,
     member::{Life, Member, Origin},
     memory::{Circumstances, Memory},
     plan::{Stage, Standing},
 };
 
-/// Half a member that the cache lacks is looked for in the API server, since a label may have been taken off it.
+/// If only the Secret or only the pod is cached, the other is read from the API server: its label may have been removed.
 pub(super) async fn members(fleet: &Fleet<'_>) -> Result<Vec<Member>> {
-    let (fleets, uid) = (fleet.fleets, &fleet.meta().uid);
-    let cached = [&fleets.secrets, &fleets.pods].into_iter().flat_map(|children| children.of(&fleet.object.key()));
-    let mut names: BTreeSet<_> = cached.map(|child| child.key()).collect();
-    if names.is_empty() && fleet.meta().is_deleting() {
-        // A create whose reply was lost may not have reached the cache, and there is no later pass to see to it.
-        let live = fleets.secrets.store.api.list(Some(fleet.namespace()), &format!("{}={uid}", keys::UID)).await?;
-        names.extend(live.into_iter().map(|secret| fleets.secrets.store.offer(secret).key()));
-    }
+    let (secrets, pods) = (&fleet.fleets.secrets, &fleet.fleets.pods);
+    let cached = [secrets, pods].into_iter().flat_map(|children| children.of(&fleet.object.key()));
     let mut members = Vec::new();
-    for key in &names {
-        let (secret, pod) = (own(&fleets.secrets, key, uid).await?, own(&fleets.pods, key, uid).await?);
-        members.extend(Member::new(uid, secret, pod));
+    for key in cached.filter(|child| !is_handover(child)).map(|child| child.key()).collect::<BTreeSet<_>>() {
+        let (secret, pod) =
+            (secrets.find_owned(&key, &fleet.lineage).await?, pods.find_owned(&key, &fleet.lineage).await?);
+        members.extend(Member::new(fleet.first_uid(), secret, pod));
     }
     Ok(members)
 }
 
-async fn own(children: &Children, key: &Key, uid: &str) -> Result<Option<Arc<Object>>> {
-    Ok(children.store.find(key).await?.filter(|child| belongs_to(child, uid)))
+/// As [`members`], after a live list has brought the caches up to date.
+pub(super) async fn live_members(fleet: &Fleet<'_>) -> Result<Vec<Member>> {
+    let selector = format!("{}={}", keys::UID, fleet.first_uid());
+    for store in [&fleet.fleets.secrets.store, &fleet.fleets.pods.store] {
+        store.api.list(Some(fleet.namespace()), &selector).await?.into_iter().for_each(|it| _ = store.offer(it));
+    }
+    members(fleet).await
 }
 
 pub(super) fn standings<'a>(
@@ -44,10 +44,10 @@ pub(super) fn standings<'a>(
     revision: Option<&Revision>,
     members: &'a [Member],
 ) -> Vec<Standing> {
-    let backoff = TimeDelta::from_std(fleet.fleets.shared.settings.pod_backoff).unwrap_or_default();
+    let backoff = span(fleet.fleets.shared.settings.pod_backoff);
     let keys = memory.pool.keys().map(|keys| Origin::of(&keys));
     let listed = keys.as_ref().filter(|_| memory.pool.lists_agents()).map(|keys| keys.identity.as_str());
-    let given = Circumstances { blueprint: revision.map(|it| &it.blueprint), listed, backoff, now: Utc::now() };
+    let given = Circumstances { blueprint: revision.map(|it| &it.blueprint), listed, backoff, now: fleet.now() };
     let mut origins = Vec::new();
     let standing = |member: &'a Member| {
         let (stage, busy) = memory.knowledge.judge(member, &memory.pool.agent(&member.seat), &given);
@@ -78,7 +78,12 @@ pub(super) fn standings<'a>(
 }
 
 /// What is wrong with the first pod that is up to date and in trouble.
-pub(super) fn failing_pod(revision: &Revision, members: &[Member], standings: &[Standing]) -> Option<String> {
+pub(super) fn failing_pod(
+    revision: &Revision,
+    members: &[Member],
+    standings: &[Standing],
+    now: Time,
+) -> Option<String> {
     /// An agent asks for a job as it starts.
     const TO_MAKE_CONTACT: TimeDelta = TimeDelta::minutes(2);
     let mut current = members.iter().zip(standings).filter(|(_, it)| it.is_current() && !it.leaving);
@@ -89,7 +94,7 @@ pub(super) fn failing_pod(revision: &Revision, members: &[Member], standings: &[
             (Life::Exited { code, .. }, Stage::Failed { .. }) => format!("exited with code {code}: see its log"),
             (Life::Lost(why), Stage::Failed { .. }) => format!("has failed: {why}"),
             (Life::Unready(why), _) => why.clone()?,
-            (Life::Ready, Stage::Starting) if Utc::now() - member.born > TO_MAKE_CONTACT => {
+            (Life::Ready, Stage::Starting) if now - member.born > TO_MAKE_CONTACT => {
                 "runs, but has not been seen by the CI server: see its log".into()
             }
             _ => return None,

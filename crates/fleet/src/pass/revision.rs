@@ -24,7 +24,7 @@ impl Revision {
     pub(super) fn new(fleet: &Fleet<'_>, keys: &Keys, blueprint: Blueprint, account: Option<Account>) -> Self {
         let mut revision = Self { blueprint, origin: Origin::of(keys), account };
         let (settings, account) = (&revision.blueprint.settings, revision.account.as_ref().map(|it| &it.uid));
-        let mut template = json!([fleet.meta().uid, keys.identity, settings, account, revision.pod_spec(fleet, "")]);
+        let mut template = json!([fleet.first_uid(), keys.identity, settings, account, revision.pod_spec(fleet, "")]);
         template.sort_all_objects();
         revision.origin.template = digest(template.to_string().as_bytes());
         revision
@@ -76,8 +76,23 @@ impl<'a> Pattern<'a> {
     /// The names that its members may have. The lowest free ones are taken, so a repeated create is a conflict and
     /// not one more pod.
     pub(super) fn names(self, fleet: &str) -> impl Iterator<Item = String> + use<> {
-        let stem = fleet[..fleet.floor_char_boundary(MAX_STEM)].trim_end_matches(['.', '-']);
-        let prefix = format!("{stem}-{}", self.origin().revision());
+        let prefix = format!("{}-{}", stem(fleet), self.origin().revision());
         (0..).map(move |number: u32| format!("{prefix}-{number}"))
     }
+}
+
+impl Fleet<'_> {
+    /// Whether `name` has the form of this fleet's seats: `NAME-REVISION-NUMBER-DIGEST`.
+    pub fn could_be_seat(&self, name: &str) -> bool {
+        let is_digest = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        matches!(
+            name.rsplitn(4, '-').collect::<Vec<_>>()[..],
+            [digest, number, revision, own]
+                if own == stem(&self.meta().name) && is_digest(revision) && number.parse::<u32>().is_ok() && is_digest(digest)
+        )
+    }
+}
+
+fn stem(fleet: &str) -> &str {
+    fleet[..fleet.floor_char_boundary(MAX_STEM)].trim_end_matches(['.', '-'])
 }

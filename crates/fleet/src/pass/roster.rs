@@ -2,22 +2,23 @@
 //!
 //! Each step is recorded in the member before the next relies on it, so that any later pass can go on from there.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use chrono::{TimeDelta, Utc};
-use longeron_core::Time;
+use longeron_core::{Time, wire::OwnerRef};
 use longeron_kube::{cluster::Object, manager::is_stale};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::revision::Pattern;
 use crate::{
-    Data, Fleet, Pool, Release,
+    Data, Fleet, Pool,
     children::{first, let_go},
+    controller::span,
+    evidence::{Deletable, Owned, Released},
     keys,
-    member::{Member, Origin},
+    member::{Member, Origin, first_uid_of},
     memory::Knowledge,
 };
 
@@ -35,7 +36,8 @@ impl Roster<'_> {
         let mut body = first(&self.secret_metadata(pattern.origin()), &[], true);
         body["metadata"]["annotations"][keys::MADE_FROM] = json!(pattern.origin().to_string());
         let secret = self.fleet.fleets.secrets.create(&self.fleet.beside(name), body).await?;
-        let member = Member::new(&self.fleet.meta().uid, Some(secret), None).context("the member has no Secret")?;
+        let member = Member::new(self.fleet.first_uid(), Owned::by(&self.fleet.lineage, secret), None);
+        let member = member.context("something took the fleet's labels off a new Secret")?;
         self.bring_up(pattern, &member).await
     }
 
@@ -45,10 +47,12 @@ impl Roster<'_> {
         if member.data().is_empty() {
             let Some(data) = self.pool.enroll(&member.seat).await? else {
                 // The answer to that registration was lost, and it cannot be asked for again.
-                return fleets.secrets.delete(secret).await.map(drop);
+                return fleets.secrets.delete(&Deletable::record(secret)).await.map(drop);
             };
             let data = encoded(&pattern.data(self.fleet, &member.name, data));
-            if let Err(error) = fleets.secrets.patch(secret, json!({"data": data})).await {
+            let annotations = json!({keys::SECRET_UID: first_uid_of(secret)});
+            let patch = json!({"metadata": {"annotations": annotations}, "data": data});
+            if let Err(error) = fleets.secrets.patch(secret, patch).await {
                 // If the Secret has gone meanwhile, nothing else would ever know of this registration.
                 if fleets
                     .secrets
@@ -57,16 +61,12 @@ impl Roster<'_> {
                     .await?
                     .is_none_or(|it| it.meta.uid != secret.meta.uid || it.meta.is_deleting())
                 {
-                    self.pool.release(&member.seat).await?;
+                    self.pool.release(self.fleet, &member.seat).await?;
                 }
                 return Err(error);
             }
         }
-        let owners = [
-            self.fleet.as_owner(),
-            json!({"apiVersion": "v1", "kind": "Secret", "name": member.name, "uid": secret.meta.uid}),
-        ];
-        let mut body = first(&self.pod_metadata(member, secret), &owners, false);
+        let mut body = first(&self.pod_metadata(member, secret), &self.pod_owners(secret), false);
         body["spec"] = pattern.pod_spec(self.fleet, &member.name);
         fleets.pods.create(&secret.key(), body).await?;
         // It may be gone again before any pass sees it.
@@ -74,12 +74,17 @@ impl Roster<'_> {
         Ok(())
     }
 
-    /// Brings labels and annotations up to date.
+    /// Brings labels, annotations and owner references up to date.
     pub(super) async fn keep_up(&self, member: &Member) -> Result<()> {
-        let (fleets, Some(secret)) = (self.fleet.fleets, &member.secret) else { return Ok(()) };
-        fleets.secrets.keep(secret, &self.secret_metadata(&member.origin)).await?;
+        let (fleets, Some(secret)) = (self.fleet.fleets, member.secret.as_deref()) else { return Ok(()) };
+        let patch = json!({"metadata": {"annotations": {keys::SECRET_UID: secret.meta.uid}}});
+        let annotated = match secret.meta.annotation(keys::SECRET_UID) {
+            Some(_) => None,
+            None => Some(fleets.secrets.patch(secret, patch).await?),
+        };
+        fleets.secrets.keep(annotated.as_deref().unwrap_or(secret), &self.secret_metadata(&member.origin), &[]).await?;
         match &member.pod {
-            Some(pod) => fleets.pods.keep(pod, &self.pod_metadata(member, secret)).await,
+            Some(pod) => fleets.pods.keep(pod, &self.pod_metadata(member, secret), &self.pod_owners(secret)).await,
             None => Ok(()),
         }
     }
@@ -102,22 +107,25 @@ impl Roster<'_> {
     pub(super) async fn see_off(&self, member: &Member) -> Result<Option<Time>> {
         let fleets = self.fleet.fleets;
         let secret = match &member.secret {
-            Some(secret) => fleets.secrets.delete(secret).await?,
+            Some(secret) => fleets.secrets.delete(&Deletable::record(secret)).await?,
             None => None,
         };
-        if let Some(again_at) = self.release(member).await? {
-            return Ok(Some(again_at));
-        }
+        let released = match self.release(member).await? {
+            Ok(released) => released,
+            Err(again_at) => return Ok(Some(again_at)),
+        };
         if let Some(pod) = &member.pod
-            && fleets.pods.delete(pod).await?.is_some()
+            && fleets.pods.delete(&Deletable::pod(pod, released)).await?.is_some()
         {
             return Ok(None);
         }
-        if let Err(error) = self.pool.forget(&member.seat, &member.data()).await {
-            let mut knowledge = self.knowledge.lock();
-            knowledge.note(member).failures_to_forget += 1;
-            if knowledge.note(member).failures_to_forget < TRIES_TO_FORGET {
-                return Err(error);
+        for seat in member.seats() {
+            if let Err(error) = self.pool.forget(seat, &member.data()).await {
+                let mut knowledge = self.knowledge.lock();
+                knowledge.note(member).failures_to_forget += 1;
+                if knowledge.note(member).failures_to_forget < TRIES_TO_FORGET {
+                    return Err(error);
+                }
             }
         }
         match secret {
@@ -132,42 +140,53 @@ impl Roster<'_> {
         if let Some(secret) = member.secret.as_ref().filter(|_| !member.is_shelved()) {
             fleets.secrets.patch(secret, json!({"metadata": {"annotations": {keys::SHELVED: "true"}}})).await?;
         }
-        let again_at = self.release(member).await?;
-        if let Some(pod) = member.pod.as_ref().filter(|_| again_at.is_none()) {
-            fleets.pods.delete(pod).await?;
+        let released = self.release(member).await?;
+        if let Some((pod, released)) = member.pod.as_ref().zip(released.ok()) {
+            fleets.pods.delete(&Deletable::pod(pod, released)).await?;
         }
-        Ok(again_at)
+        Ok(released.err())
     }
 
-    async fn release(&self, member: &Member) -> Result<Option<Time>> {
-        let backoff = TimeDelta::from_std(self.fleet.fleets.shared.settings.pod_backoff).unwrap_or_default();
+    /// Asks the CI server to let the member go. If it refuses, the inner error is when to ask again.
+    async fn release(&self, member: &Member) -> Result<Result<Released, Time>> {
+        let backoff = span(self.fleet.fleets.shared.settings.pod_backoff);
         // The end of a job is nearly always heard of, so asking again is only a safety net.
         let pause = if member.pod.is_some() && !member.life.has_ended() { backoff * 6 } else { backoff };
         let (released, refused_at) = {
             let mut knowledge = self.knowledge.lock();
             (knowledge.note(member).released, knowledge.note(member).refused_at)
         };
-        match refused_at.map(|at| at + pause) {
-            _ if released => return Ok(None),
-            Some(again_at) if Utc::now() < again_at => return Ok(Some(again_at)),
+        // Notes are kept by the Secret's seat, and say nothing of another.
+        match (released.filter(|_| member.other_seat.is_none()), refused_at.map(|at| at + pause)) {
+            (Some(released), _) => return Ok(Ok(released)),
+            (_, Some(again_at)) if self.fleet.now() < again_at => return Ok(Err(again_at)),
             _ => {}
         }
-        let released = self.pool.release(&member.seat).await? == Release::Done;
-        let (refused_at, mut knowledge) = ((!released).then(Utc::now), self.knowledge.lock());
+        let mut answers = Vec::new();
+        for seat in member.seats() {
+            answers.push(self.pool.release(self.fleet, seat).await?);
+        }
+        let (released, now, mut knowledge) = (Released::by(&answers), self.fleet.now(), self.knowledge.lock());
         let note = knowledge.note(member);
-        (note.released, note.refused_at) = (released, refused_at);
-        Ok(refused_at.map(|at| at + pause))
+        (note.released, note.refused_at) = (released, released.is_none().then_some(now));
+        Ok(released.ok_or(now + pause))
+    }
+
+    fn pod_owners(&self, secret: &Object) -> [OwnerRef; 2] {
+        let (name, uid) = (secret.meta.name.clone(), secret.meta.uid.clone());
+        let secret = OwnerRef { api_version: "v1".into(), kind: "Secret".into(), name, uid, ..OwnerRef::default() };
+        [self.fleet.as_owner(), secret]
     }
 
     fn secret_metadata(&self, origin: &Origin) -> Value {
         self.fleet.metadata_for([[(keys::REVISION.into(), origin.revision())].into(), BTreeMap::new()])
     }
 
-    fn pod_metadata(&self, member: &Member, secret: &Arc<Object>) -> Value {
+    fn pod_metadata(&self, member: &Member, secret: &Object) -> Value {
         let given = self.fleet.spec.template.as_ref().and_then(|it| it.metadata.clone()).unwrap_or_default();
         let (mut labels, mut annotations) = (given.labels.unwrap_or_default(), given.annotations.unwrap_or_default());
         labels.insert(keys::REVISION.into(), member.origin.revision());
-        annotations.insert(keys::SECRET_UID.into(), secret.meta.uid.clone());
+        annotations.insert(keys::SECRET_UID.into(), first_uid_of(secret).into());
         self.fleet.metadata_for([labels, annotations])
     }
 }

@@ -1,13 +1,13 @@
 //! The heart of a pass: gather the facts, ask the plan, and carry it out.
 
 use anyhow::{Context, Result};
-use chrono::{TimeDelta, Utc};
 use longeron_core::Time;
 use longeron_kube::manager::Next;
 
-use super::{access, carry::carry_out, muster, revision::Revision};
+use super::{access, carry::carry_out, leftovers, muster, revision::Revision};
 use crate::{
     Fleet, Reading,
+    controller::span,
     listener::{Heard, Listening},
     member::{Life, Member},
     memory::Memory,
@@ -40,6 +40,10 @@ pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(
         carry_out(fleet, memory, revision.as_ref(), &members, &standings, &plan, reading.map(|it| &it.1)).await;
 
     let members = muster::members(fleet).await?;
+    if revision.is_some() {
+        let cleared = leftovers::clear_after_restore(fleet, memory, &members).await;
+        fleet.bear(cleared);
+    }
     let standings = muster::standings(fleet, memory, revision.as_ref(), &members);
     if revision.is_some() && access::is_user_s(fleet) && standings.iter().all(|it| !it.outdated) {
         let revoked = access::revoke(fleet).await;
@@ -57,12 +61,12 @@ pub(super) async fn tend(fleet: &mut Fleet<'_>, memory: &mut Memory) -> Result<(
         wanted: plan.wanted,
         can_start: revision.is_some(),
         hindrance: revision.as_ref().and_then(|it| it.blueprint.hindrance),
-        failing_pod: revision.and_then(|revision| muster::failing_pod(&revision, &members, &standings)),
+        failing_pod: revision.and_then(|revision| muster::failing_pod(&revision, &members, &standings, fleet.now())),
         demand,
         ..Outcome::default()
     };
     // Nothing tells of an agent's first contact, so it is asked after: often at first, and then ever less.
-    let (now, retry) = (Utc::now(), TimeDelta::from_std(fleet.retry()).unwrap_or_default());
+    let (now, retry) = (fleet.now(), span(fleet.retry()));
     let ask_at = unlisted.map(|born| now + ((now - born) / 10).clamp(retry / 2, retry * 30));
     let write_off_at = members.iter().filter_map(Member::written_off_at).filter(|at| *at > now).min();
     let again_at = [plan.again_at, refused_until, ask_at, write_off_at].into_iter().flatten().min();
@@ -96,7 +100,8 @@ async fn listen(fleet: &mut Fleet<'_>, memory: &mut Memory, is_prepared: bool) -
         listening.stop().await;
     }
     if let Some(listener) = wanted.filter(|_| memory.listening.is_none()) {
-        memory.listening = Some(Listening::start(listener, &fleet.fleets.queue, fleet.object.key(), capacity));
+        memory.listening =
+            Some(Listening::start(listener, &fleet.fleets.queue, fleet.object.key(), capacity, fleet.now()));
     }
     let Some(listening) = &memory.listening else {
         let is_missed = !fleet.meta().is_deleting() && (fleet.is_autoscaled() || fleet.status.listener.is_some());
@@ -128,10 +133,9 @@ fn decide(
     memory.listening.iter().filter(|_| memory.knowledge.is_discounting()).for_each(Listening::want_next);
     let size = if fleet.meta().is_deleting() { Size::Fixed(0) } else { fleet.size };
     let settings = &fleet.fleets.shared.settings;
-    let [cooldown, patience] =
-        [settings.scale_down_delay, settings.pod_backoff].map(|it| TimeDelta::from_std(it).unwrap_or_default());
+    let [cooldown, patience] = [settings.scale_down_delay, settings.pod_backoff].map(span);
     let mut plan =
-        plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown, patience }, &standings, Utc::now());
+        plan(&Goal { size, jobs, can_start: revision.is_some(), cooldown, patience }, &standings, fleet.now());
     // A job that started while the reading was taken may be missing from it. The next reading will differ, and decide.
     let censuses = reading.zip(memory.knowledge.census.as_ref());
     if matches!(size, Size::Elastic { .. })
@@ -144,9 +148,11 @@ fn decide(
 }
 
 async fn take_census(fleet: &mut Fleet<'_>, memory: &mut Memory, members: &[Member]) {
-    let (agents, now) = (members.iter().map(|member| memory.pool.agent(&member.seat)).collect(), Utc::now());
-    let census = memory.pool.census(&agents).await;
-    if let Some(census) = fleet.bear(census).flatten() {
-        memory.knowledge.learn(now, &census);
+    let (now, census) = (fleet.now(), memory.pool.census().await);
+    let Some(census) = fleet.bear(census).flatten() else { return };
+    memory.knowledge.learn(now, &census);
+    // The next census tries again, and a rollout must not wait for that.
+    if let Err(error) = leftovers::remove(fleet, &*memory.pool, &census.listed, members).await {
+        tracing::debug!(error = format!("{error:#}"), "Cannot remove a leftover agent");
     }
 }

@@ -100,6 +100,10 @@ impl Program {
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command.args(["--debug", "--metrics-bind-address=0", "--retry=50ms"]);
+        if self.name == "provider-gitlab" {
+            // The default is longer than a test waits for a deleted runner to be replaced.
+            command.arg("--creation-grace=2s");
+        }
         if self.name == "runner-controller" {
             command.args(["--pod-backoff=200ms", "--scale-down-delay=1s", "--gitlab-poll=200ms"]);
             // A developer's own token must not become the default credential.

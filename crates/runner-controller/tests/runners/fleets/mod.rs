@@ -7,4 +7,6 @@ mod faults;
 mod github;
 mod gitlab;
 mod operating;
+mod outages;
+mod restores;
 mod support;

@@ -117,12 +117,20 @@ impl Node {
             &PostParams::default(),
             binding.to_string().into(),
         )?;
-        self.pods.clone().into_client().request_text(request).await?;
+        // A pod that `kubectl apply` has restored names its node.
+        if spec["nodeName"].is_null() {
+            self.pods.clone().into_client().request_text(request).await?;
+        }
+        // A pod that is restored before its Secret waits for it.
+        let is_deleted = |updates: &watch::Receiver<Pod>| updates.borrow().metadata.deletion_timestamp.is_some();
+        while !is_deleted(&updates) && self.secrets.get_opt(&name).await?.is_none() {
+            sleep(Duration::from_millis(50)).await;
+        }
 
         let (image, restarts) =
             (spec["containers"][0]["image"].as_str().unwrap_or_default(), spec["restartPolicy"] != "Never");
         let exit = match image.strip_prefix("exit-").filter(|_| !self.mended.load(Relaxed)) {
-            _ if image == "unpullable" => None,
+            _ if image == "unpullable" || is_deleted(&updates) => None,
             Some(code) => Some(code.parse()?),
             None => Some(self.run_agent(&pod, &spec, &mut updates).await?),
         };

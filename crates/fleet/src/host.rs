@@ -1,0 +1,75 @@
+//! What a reconcile needs from the process that runs it.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use chrono::Utc;
+use kube::core::ApiResource;
+use longeron_core::{Time, plan::Notice, wire::Meta};
+use longeron_kube::{
+    cluster::{Key, Object, Store, Tripwires},
+    manager::Context,
+    queue::Queue,
+    tracking::TrackingKeys,
+};
+use serde_json::Value;
+
+/// The manager's [`Context`] and the clock. The model test has its own, with a cluster in memory.
+#[async_trait]
+pub(crate) trait Host: Send + Sync {
+    fn now(&self) -> Time;
+
+    fn client(&self) -> &kube::Client;
+
+    /// The watch on Secrets, which all controllers of the process share.
+    fn secrets(&self) -> &Arc<Tripwires>;
+
+    fn queue(&self) -> Arc<Queue<Key>>;
+
+    fn tracking_keys(&self) -> &TrackingKeys;
+
+    /// The first delay after a failure.
+    fn retry(&self) -> Duration;
+
+    /// Records an Event.
+    async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice);
+
+    /// Writes a fleet's status if it is new, and an Event if `Synced` has new trouble to tell.
+    async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()>;
+}
+
+#[async_trait]
+impl Host for Context {
+    fn now(&self) -> Time {
+        Utc::now()
+    }
+
+    fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    fn secrets(&self) -> &Arc<Tripwires> {
+        &self.secrets
+    }
+
+    fn queue(&self) -> Arc<Queue<Key>> {
+        Context::queue(self)
+    }
+
+    fn tracking_keys(&self) -> &TrackingKeys {
+        Context::tracking_keys(self)
+    }
+
+    fn retry(&self) -> Duration {
+        Context::retry(self)
+    }
+
+    async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice) {
+        self.recorder.record(kind, about, notice).await;
+    }
+
+    async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()> {
+        Context::report(self, store, fleet, status, "Synced").await
+    }
+}

@@ -1,0 +1,199 @@
+//! A CI server, and the back end that speaks to it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use runners_api_types::fleet::FleetSpec;
+use serde_json::json;
+
+use super::{
+    invariants,
+    world::{CREDENTIAL, FLEET, Group, World},
+};
+use crate::{
+    Backend, Blueprint, Census, Data, Feed, Fleet, Keys, Leftover, Listener, Pool, RUNNER, Reading, Release, Vacated,
+};
+
+/// The key of a member's Secret that names its agent.
+pub(super) const AGENT: &str = "agent";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Flavor {
+    /// An agent is registered before its pod starts, for one job. Deleting the pod kills that job.
+    GitHub,
+    /// An agent makes its own record. A pod that is deleted finishes its job first.
+    GitLab,
+}
+
+#[derive(Default)]
+pub(super) struct CiServer {
+    /// Each agent on record, and whether it has a job.
+    pub(super) agents: BTreeMap<String, bool>,
+    /// The agents that the controller has been allowed to stop.
+    pub(super) released: BTreeSet<String>,
+    /// The agents that have finished their one job.
+    pub(super) done: BTreeSet<String>,
+    pub(super) queued: usize,
+    pub(super) token: u32,
+    /// Whether the fleet has ended in the proper way since it was last created.
+    pub(super) is_torn_down: bool,
+    pub(super) feed: Option<Arc<Feed>>,
+}
+
+impl CiServer {
+    fn census(&self, prefix: &str) -> Census {
+        let ours = || self.agents.iter().filter(|(name, _)| name.starts_with(prefix));
+        let busy = ours().filter(|(_, is_busy)| **is_busy).map(|(name, _)| name.clone()).collect();
+        Census { listed: ours().map(|(name, _)| name.clone()).collect(), busy, done: BTreeSet::new() }
+    }
+
+    pub(super) fn reading(&self) -> Reading {
+        let census = Census { done: self.done.clone(), ..self.census("") };
+        Reading { jobs: self.queued + census.busy.len(), queued: self.queued, queued_at: Vec::new(), census }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Client {
+    world: Arc<Mutex<World>>,
+    flavor: Flavor,
+    /// What the fleet's agents' names start with.
+    prefix: String,
+    token: Option<u32>,
+}
+
+impl Client {
+    pub(super) fn new(world: &Arc<Mutex<World>>) -> Self {
+        Self { world: world.clone(), flavor: world.lock().flavor, prefix: String::new(), token: None }
+    }
+
+    fn call<T>(&self, is_write: bool, request: impl FnOnce(&mut World) -> T) -> Result<T> {
+        self.world.lock().call(is_write, request)
+    }
+
+    fn unregister(&self, agent: &str) -> Result<Release> {
+        self.call(true, |world| {
+            if world.flavor == Flavor::GitHub && world.ci.agents.get(agent) == Some(&true) {
+                return Release::Busy;
+            }
+            world.ci.agents.remove(agent);
+            world.ci.released.insert(agent.into());
+            Release::Done
+        })
+    }
+}
+
+impl Backend for Client {
+    fn pool(&self, _: &FleetSpec) -> Option<Box<dyn Pool>> {
+        Some(Box::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl Pool for Client {
+    async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
+        self.prefix = format!("{}/", fleet.first_uid());
+        ensure!(self.world.lock().unserved != Some(Group::Runners), "the Runner's kind is not served");
+        let credential = fleet.input("Secret", &fleet.beside(CREDENTIAL)).await?;
+        self.token = Some(self.world.lock().ci.token);
+        if self.flavor == Flavor::GitHub { fleet.hold(&[("Secret", &credential)]).await } else { Ok(()) }
+    }
+
+    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
+        let reports_jobs = self.flavor == Flavor::GitHub;
+        Ok(Blueprint {
+            settings: String::new(),
+            pod: Box::new(|_| json!({"containers": [{"name": RUNNER}]})),
+            rules: None,
+            one_job: reports_jobs || fleet.is_autoscaled(),
+            reports_jobs,
+            fatal_exit: None,
+            hindrance: None,
+        })
+    }
+
+    fn keys(&self) -> Option<Keys> {
+        let credential = self.token.map(|token| if self.flavor == Flavor::GitLab { token } else { 0 })?;
+        Some(Keys { identity: String::new(), credential: credential.to_string() })
+    }
+
+    fn lists_agents(&self) -> bool {
+        self.flavor == Flavor::GitLab
+    }
+
+    fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
+        let is_needed = fleet.meta().name == FLEET && (self.flavor == Flavor::GitHub || fleet.is_autoscaled());
+        Ok(is_needed.then(|| Box::new(self.clone()) as _))
+    }
+
+    fn agent(&self, seat: &str) -> String {
+        format!("{}{seat}", self.prefix)
+    }
+
+    async fn census(&self) -> Result<Option<Census>> {
+        self.lists_agents().then(|| self.call(false, |world| world.ci.census(&self.prefix))).transpose()
+    }
+
+    async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
+        if !fleet.is_restored() {
+            return Ok(BTreeSet::new());
+        }
+        self.call(false, |world| world.ci.census(&self.prefix).listed)
+    }
+
+    async fn remove(&self, _: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
+        self.call(false, |world| invariants::before_removing_a_record(world, leftover.agent()))?;
+        self.unregister(leftover.agent()).map(drop)
+    }
+
+    async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
+        let agent = self.agent(seat);
+        let register = |world: &mut World| {
+            world.ci.released.remove(&agent);
+            !world.ci.agents.contains_key(&agent) && world.ci.agents.insert(agent.clone(), false).is_none()
+        };
+        let is_new = self.flavor == Flavor::GitLab || self.call(true, register)?;
+        Ok(is_new.then(|| [(AGENT.into(), agent)].into()))
+    }
+
+    async fn release(&self, _: &Fleet<'_>, seat: &str) -> Result<Release> {
+        if self.flavor == Flavor::GitHub {
+            return self.unregister(&self.agent(seat));
+        }
+        self.world.lock().ci.released.insert(self.agent(seat));
+        Ok(Release::Done)
+    }
+
+    async fn forget(&self, seat: &str, _: &Data) -> Result<()> {
+        if self.flavor == Flavor::GitLab { self.unregister(&self.agent(seat)).map(drop) } else { Ok(()) }
+    }
+
+    async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Vacated) -> Result<Option<String>> {
+        self.call(true, |world| {
+            if fleet.meta().name == FLEET {
+                invariants::before_teardown(world);
+                world.ci.is_torn_down = true;
+            }
+            None
+        })
+    }
+}
+
+#[async_trait]
+impl Listener for Client {
+    fn depends_on(&self) -> String {
+        String::new()
+    }
+
+    /// The history decides when there is a reading.
+    async fn run(self: Box<Self>, feed: Feed) {
+        let stop = feed.stop.clone();
+        self.world.lock().ci.feed = Some(Arc::new(feed));
+        stop.cancelled().await;
+    }
+}

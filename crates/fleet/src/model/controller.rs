@@ -1,0 +1,165 @@
+//! One life of the controller's process: the real reconcilers and caches, on a client that calls the world directly.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use kube::core::ApiResource;
+use longeron_core::{Time, plan::Notice, wire::Meta};
+use longeron_kube::{
+    cluster::{Api, Key, Object, Store, Tripwires, Write, merge},
+    manager::Reconciler,
+    queue::Queue,
+    tracking::TrackingKeys,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    api_server::Request,
+    ci_server::Client,
+    world::{CREDENTIAL, World},
+};
+use crate::{
+    Settings,
+    controller::{Controllers, Fleets},
+    holds::StaleHolds,
+    host::Host,
+    keys,
+};
+
+struct InMemory {
+    world: Arc<Mutex<World>>,
+    client: kube::Client,
+    secrets: Arc<Tripwires>,
+    tracking_keys: TrackingKeys,
+}
+
+#[async_trait]
+impl Host for InMemory {
+    fn now(&self) -> Time {
+        self.world.lock().api.now
+    }
+
+    fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    fn secrets(&self) -> &Arc<Tripwires> {
+        &self.secrets
+    }
+
+    fn queue(&self) -> Arc<Queue<Key>> {
+        Queue::new(1)
+    }
+
+    fn tracking_keys(&self) -> &TrackingKeys {
+        &self.tracking_keys
+    }
+
+    fn retry(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    async fn record(&self, _: &ApiResource, _: &Meta, _: &Notice) {}
+
+    async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()> {
+        if let Some(patch) = merge::diff(&fleet.status()?, status) {
+            store.patch(fleet, json!({"status": patch}), Write::Status).await?;
+        }
+        Ok(())
+    }
+}
+
+fn client(world: Arc<Mutex<World>>) -> kube::Client {
+    let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+        let (world, (head, body)) = (world.clone(), request.into_parts());
+        async move {
+            let request = Request::new(head.method, &head.uri, &body.collect().await.unwrap().to_bytes());
+            let (code, reply) = world.lock().serve(&request);
+            let reply = Full::new(Bytes::from(serde_json::to_vec(&reply).unwrap()));
+            Ok::<_, Infallible>(http::Response::builder().status(code).body(reply).unwrap())
+        }
+    });
+    kube::Client::new(service, "ci")
+}
+
+/// Which caches catch up. The others stay stale, as behind a slow watch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Caches {
+    All,
+    None,
+    Fleets,
+    Children,
+    Pods,
+}
+
+pub(super) struct Controller {
+    world: Arc<Mutex<World>>,
+    fleets: Arc<Fleets>,
+    stale_holds: Arc<StaleHolds>,
+}
+
+impl Controller {
+    /// Like the real one, it lists every kind that is served before it reconciles.
+    pub(super) async fn start(world: &Arc<Mutex<World>>) -> Self {
+        let (client, Ok(tracking_keys)) = (client(world.clone()), "".parse());
+        let secrets = Tripwires::new(Api::core(&client, "Secret"));
+        let host = Arc::new(InMemory { world: world.clone(), client, secrets, tracking_keys });
+        let settings = Settings { scale_down_delay: Duration::from_secs(60), pod_backoff: Duration::from_secs(5) };
+        let Controllers { fleets, stale_holds: [stale_holds, _] } =
+            Controllers::new(host, settings, vec![Box::new(Client::new(world))], &mut Default::default());
+        let fleets = fleets.into_iter().find(|it| it.kind == world.lock().kind).unwrap();
+        (world.lock().is_killed, world.lock().ci.feed) = (false, None);
+        let controller = Self { world: world.clone(), fleets, stale_holds };
+        controller.catch_up(Caches::All).await;
+        controller
+    }
+
+    pub(super) async fn catch_up(&self, caches: Caches) {
+        if matches!(caches, Caches::All | Caches::Fleets) {
+            self.refresh(&self.fleets.store, None).await;
+        }
+        for children in self.fleets.children() {
+            if matches!((caches, children.kind()), (Caches::All | Caches::Children, _) | (Caches::Pods, "Pod")) {
+                self.refresh(&children.store, Some(keys::KIND)).await;
+            }
+        }
+        if matches!(caches, Caches::All | Caches::Children) {
+            self.refresh(&self.stale_holds.held.store, Some(keys::HELD_BY)).await;
+        }
+    }
+
+    /// Reads whatever a watch on `label` would have reported.
+    async fn refresh(&self, store: &Store, label: Option<&str>) {
+        let mut cached: Vec<_> = store.all().iter().map(|it| (it.key(), it.meta.resource_version.clone())).collect();
+        let mut changed = Vec::new();
+        for ((_, name), object) in self.world.lock().api.all(&store.api.resource.plural) {
+            let (key, metadata) = (Key::new(Some("ci"), name), &object["metadata"]);
+            let same = cached.iter().position(|(own, version)| *own == key && metadata["resourceVersion"] == *version);
+            match same {
+                Some(place) => _ = cached.swap_remove(place),
+                None => changed.extend(label.is_none_or(|it| metadata["labels"][it].is_string()).then_some(key)),
+            }
+        }
+        changed.extend(cached.into_iter().map(|(key, _)| key));
+        changed.sort();
+        changed.dedup();
+        for key in changed {
+            // It fails only while the kind is not served.
+            _ = store.refresh(&key).await;
+        }
+    }
+
+    /// Reconciles these fleets, and their credential. The invariants judge the result, and errors are only retried.
+    pub(super) async fn reconcile(&self, fleets: &[&str]) {
+        for fleet in fleets {
+            _ = self.fleets.pass(&Key::new(Some("ci"), fleet)).await;
+        }
+        _ = self.stale_holds.pass(&Key::new(Some("ci"), CREDENTIAL)).await;
+        // A new listener starts.
+        tokio::task::yield_now().await;
+    }
+}

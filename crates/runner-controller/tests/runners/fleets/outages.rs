@@ -1,0 +1,58 @@
+//! Kinds that the API server stops serving for a while.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use longeron_testkit::{Process, consistently, that};
+use serde_json::json;
+
+use super::support::{AUTOSCALED, DEPLOYMENT, GitHub, GitLab, LONG, names, secret};
+use crate::{stack::Stack, team::Team};
+
+const FLEETS: [&str; 2] = ["runnerdeployments.runners.longeron.dev", "autoscalingrunnersets.runners.longeron.dev"];
+const RUNNERS: [&str; 1] = ["runners.projects.gitlab.m.crossplane.io"];
+/// Half an outage: long enough for the API server to end its watches, and for the controller to list again.
+const HALF: Duration = Duration::from_secs(4);
+
+async fn serve(stack: &Stack, crds: &[&str], is_served: bool) -> Result<()> {
+    for name in crds {
+        let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}});
+        let mut versions = stack.get(&crd).await?["spec"]["versions"].take();
+        versions[0]["served"] = json!(is_served);
+        stack.patch(&crd, json!({"spec": {"versions": versions}})).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn nothing_changes_while_a_kind_is_not_served() -> Result<()> {
+    let stack = &Stack::without_controllers().await?;
+    let _process = Process::spawn(stack.composites.command())?;
+    let (gitlab, github) = (GitLab::of(stack, Team::new(stack).await?)?, GitHub::within(stack).await?);
+    stack.apply(&gitlab.runner("Project", "build")).await?;
+    let (fixed, elastic) = (gitlab.fleet(DEPLOYMENT, json!({})).await?, github.fleet(AUTOSCALED, json!({})).await?);
+    fixed.running(1).await.and(elastic.running(0).await)?;
+    github.start_job(LONG).await?;
+    elastic.running(1).await?;
+    let state = async || {
+        let mut objects = [fixed.children().await?, elastic.children().await?].concat();
+        objects.push(stack.get(&secret(&github.namespace, "github", json!({}))).await?);
+        ensure!(objects.iter().all(|it| it["metadata"]["deletionTimestamp"].is_null()), "something is being deleted");
+        let finalizers: Vec<_> = objects.iter().map(|it| it["metadata"]["finalizers"].clone()).collect();
+        Ok((names(&objects), finalizers, gitlab.managers(), github.sim.runners().len(), github.session()))
+    };
+    let before = state().await?;
+    let unchanged = async || consistently(HALF, "nothing changes", async || that(state().await? == before)).await;
+
+    serve(stack, &RUNNERS, false).await?;
+    // Has the fleet reconciled while only its Runner is out of reach.
+    stack.annotate(&fixed.object, "longeron.dev/touched", Some("true")).await?;
+    unchanged().await?;
+    serve(stack, &FLEETS, false).await?;
+    unchanged().await?;
+    serve(stack, &RUNNERS, true).await?;
+    unchanged().await?;
+    serve(stack, &FLEETS, true).await?;
+    fixed.running(1).await.and(elastic.running(1).await)?;
+    that(state().await? == before)
+}
