@@ -59,6 +59,9 @@ rbac:
   # Lets Crossplane compose fleets.
   aggregateToCrossplane: true
 
+# Refuses to delete a claim, an XRunnerPool or a fleet that has lost its finalizer, as after `kubectl replace`.
+admissionPolicies: true
+
 # The rest goes for both controllers' pods.
 podAnnotations: {}
 podLabels: {}

@@ -8,13 +8,17 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::file::{read, replace};
 use crate::image::{BASE, Image, PACKAGE_FILE};
 use crate::layer::Layer;
-use crate::{archive, elf, lint, roots, yaml};
+use crate::yaml::Document;
+use crate::{admission, archive, elf, lint, roots, yaml};
 
 /// Builds a provider's package or a plain image, once for each architecture.
 ///
 /// The image starts the binary, at `/usr/local/bin/` under its own file name, as user 2000:2000. Beside the package
 /// it holds only CA roots: no shell, and no directory that the user can write. The same inputs give the same bytes,
 /// whatever their times, owners or modes.
+///
+/// A package whose managed resources are built on Longeron gains an admission rule. It refuses to delete an object
+/// that `kubectl replace` has left without its finalizer, and works while the provider is down.
 #[derive(Clone)]
 #[must_use]
 pub struct Build {
@@ -107,12 +111,8 @@ impl Build {
             ensure!(self.examples.is_none(), "only a package has examples: leave them out");
             return Ok(Vec::new());
         };
-        let meta = package.join("crossplane.yaml");
-        ensure!(meta.is_file(), "{} is missing: write the package's Provider meta object there", meta.display());
-        let mut files = yaml::find(package, self.examples.as_deref())?;
-        files.sort_by_key(|file| *file != meta);
-        let documents = yaml::read(&files)?;
-        lint::check(&meta.display().to_string(), &documents)?;
+        let mut documents = read_package(package, self.examples.as_deref())?;
+        admission::add_to(&mut documents)?;
         let mut layers = vec![Layer::of_file(PACKAGE_FILE, 0o644, yaml::join(&documents).as_bytes())?.with_role(BASE)];
         if let Some(directory) = &self.examples {
             let examples = yaml::join(&yaml::read(&yaml::find(directory, None)?)?);
@@ -143,6 +143,30 @@ impl Build {
         }
         Ok(binaries)
     }
+}
+
+/// The admission rule that [`Build`] adds to `package`, as a manifest, for a provider that runs without Crossplane.
+///
+/// # Errors
+///
+/// If Crossplane would refuse the package, or it defines no managed resource that is built on Longeron.
+pub fn admission_manifest(package: impl AsRef<Path>) -> Result<String> {
+    let package = package.as_ref();
+    let configuration = admission::configuration(&read_package(package, None)?).with_context(|| {
+        format!("{} defines no managed resource: write the provider's CRDs there first", package.display())
+    })?;
+    Ok(yaml::join(&[Document::generated(configuration)?]))
+}
+
+/// The package's checked documents, with the meta object first.
+fn read_package(package: &Path, examples: Option<&Path>) -> Result<Vec<Document>> {
+    let meta = package.join("crossplane.yaml");
+    ensure!(meta.is_file(), "{} is missing: write the package's Provider meta object there", meta.display());
+    let mut files = yaml::find(package, examples)?;
+    files.sort_by_key(|file| *file != meta);
+    let documents = yaml::read(&files)?;
+    lint::check(&meta.display().to_string(), &documents)?;
+    Ok(documents)
 }
 
 struct Binary<'a> {

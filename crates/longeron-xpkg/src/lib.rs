@@ -15,6 +15,7 @@
 //! # }
 //! ```
 
+mod admission;
 mod archive;
 mod auth;
 mod builder;
@@ -31,7 +32,7 @@ mod registry;
 mod roots;
 mod yaml;
 
-pub use builder::Build;
+pub use builder::{Build, admission_manifest};
 pub use chart::Chart;
 pub use push::{Event, Push};
 pub use reference::Reference;

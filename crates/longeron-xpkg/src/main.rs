@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, ValueEnum};
-use longeron_xpkg::{Build, Chart, Event, Push};
+use longeron_xpkg::{Build, Chart, Event, Push, admission_manifest};
 
 /// Builds and pushes Crossplane provider packages, plain images and Helm charts, with no Docker or Helm.
 #[derive(Parser)]
@@ -14,6 +14,8 @@ use longeron_xpkg::{Build, Chart, Event, Push};
 enum Command {
     /// Write a package for each binary, and print the files' names
     Build(BuildArgs),
+    /// Print the admission rule that `build` adds to a package, for a provider that runs without Crossplane
+    Admission(AdmissionArgs),
     /// Write a plain image for each binary, and print the files' names
     Image(ImageArgs),
     /// Write a Helm chart's archive, and print the file's name
@@ -32,6 +34,13 @@ struct BuildArgs {
     examples: Option<PathBuf>,
     #[command(flatten)]
     image: ImageArgs,
+}
+
+#[derive(Args)]
+struct AdmissionArgs {
+    /// Holds crossplane.yaml and, anywhere below it, the CRDs
+    #[arg(long, value_name = "DIR")]
+    package: PathBuf,
 }
 
 #[derive(Args)]
@@ -98,6 +107,7 @@ enum Kind {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Build(args) => build(args),
+        Command::Admission(args) => admission(args),
         Command::Image(args) => write(Build::image(&args.binary), args),
         Command::Chart(args) => chart(args),
         Command::Push(args) => push(args),
@@ -117,6 +127,10 @@ fn build(args: BuildArgs) -> Result<()> {
         build = build.examples(directory);
     }
     write(build, args.image)
+}
+
+fn admission(args: AdmissionArgs) -> Result<()> {
+    Ok(write!(stdout(), "{}", admission_manifest(args.package)?)?)
 }
 
 fn write(mut build: Build, args: ImageArgs) -> Result<()> {

@@ -19,6 +19,13 @@ pub(crate) struct Document {
     text: String,
 }
 
+impl Document {
+    /// A document that no file holds.
+    pub(crate) fn generated(value: Value) -> Result<Self> {
+        Ok(Self { origin: "generated".into(), text: serde_json::to_string_pretty(&value)? + "\n", value })
+    }
+}
+
 /// The YAML files below `directory`, in order of name. Hidden entries and the directory `except` are left out.
 pub(crate) fn find(directory: &Path, except: Option<&Path>) -> Result<Vec<PathBuf>> {
     let mut files = file::find(directory, except)?;

@@ -1,5 +1,6 @@
 //! `provider-gitlab`, run as a process against a real API server and a simulated GitLab.
 
+mod admission;
 mod configs;
 mod conformance;
 mod creation;
@@ -11,6 +12,7 @@ mod network;
 mod operating;
 mod outages;
 mod paths;
+mod platform;
 mod policies;
 mod polling;
 mod references;

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a helper that cannot do its job should fail the test")]
 
+mod admission;
 mod charts;
 mod images;
 mod layout;

@@ -13,7 +13,7 @@ use crate::{
     chart::{self, Chart, RELEASE},
     fleets,
     gitlab::GitLab,
-    kubectl::{all, condition, get, gone, kubectl, until, with_input},
+    kubectl::{all, condition, get, gone, kubectl, replace_and_try_to_delete, until, with_input},
     local::Setup,
     offers,
     team::Team,
@@ -40,7 +40,8 @@ pub(crate) async fn run(site: &Site) -> Result<Vec<String>> {
 
 async fn stories(site: &Site, chart: &Chart) -> Result<Vec<String>> {
     chart.install().await?;
-    let claims = try_join5(rotation(), foreground(), background(), namespace_deletion(), offers::rights());
+    let deletions = try_join(namespace_deletion(), replacement());
+    let claims = try_join5(rotation(), foreground(), background(), deletions, offers::rights());
     let ((pool, ..), fleets) = try_join(claims, fleets::run(site, DOMAIN)).await?;
     reinstall(chart, pool).await?;
     chart.remove().await?;
@@ -49,6 +50,7 @@ async fn stories(site: &Site, chart: &Chart) -> Result<Vec<String>> {
         "the claim gets a working token, and follows a rotation",
         "Foreground deletion waits for GitLab, Background does not, and both leave nothing",
         "deleting the claim's namespace leaves no composite, Secret or runner",
+        "a replaced claim cannot be deleted, and its namespace terminates once the finalizer is back",
         "an offer names the rights that it lacks, and binds once an aggregated ClusterRole grants them",
         "claims outlast an uninstall, and work after a reinstall",
         "with the claims and then the offer deleted first, the chart and its CRDs go",
@@ -59,6 +61,7 @@ async fn stories(site: &Site, chart: &Chart) -> Result<Vec<String>> {
 /// The example claim, Ready, alone in a namespace and a GitLab.
 struct Pool {
     team: Team,
+    manifest: Value,
     /// Arguments for kubectl that name the composite, and its Secret.
     composite: String,
     composite_secret: String,
@@ -81,7 +84,7 @@ impl Pool {
         let uid = get(&composite).await?["metadata"]["uid"].take();
         let composite_secret = format!("-n {RELEASE} secret {}", uid.as_str().context("there is no composite")?);
         ensure!(!get(&composite_secret).await?.is_null(), "the composite has no Secret");
-        Ok(Self { team, composite, composite_secret })
+        Ok(Self { team, manifest: claim, composite, composite_secret })
     }
 
     async fn rotate(&self, request: &str) -> Result<()> {
@@ -145,6 +148,18 @@ async fn namespace_deletion() -> Result<()> {
     let pool = Pool::claim("Background").await?;
     pool.team.disband(0).await?;
     pool.leaves_nothing().await.context("after deleting the claim's namespace")
+}
+
+/// A paused claim stands for one whose controller is down, since the other checks need the controller meanwhile.
+async fn replacement() -> Result<()> {
+    let pool = Pool::claim("Background").await?;
+    let mut paused = pool.manifest.clone();
+    paused["metadata"]["annotations"] = json!({"crossplane.io/paused": "true"});
+    replace_and_try_to_delete(&paused).await?;
+    pool.team.start_deletion().await?;
+    condition(&format!("namespace {}", pool.team.namespace), "NamespaceDeletionContentFailure", "True").await?;
+    kubectl(&pool.team.its(&format!("annotate {CLAIM} crossplane.io/paused-"))).await?;
+    pool.leaves_nothing().await.context("after replacing the claim and deleting its namespace")
 }
 
 async fn reinstall(chart: &Chart, pool: Pool) -> Result<()> {

@@ -8,7 +8,7 @@ use sim_gitlab::{GROUP_ID, PROJECT_ID};
 
 use crate::{
     Site, composition,
-    kubectl::{all, apply, condition, delete, get, kubectl, with_input},
+    kubectl::{all, apply, condition, delete, get, kubectl, replace_and_try_to_delete, with_input},
     packages::{E2E, SYSTEM, activate, install, pods, publish, runtime_config, uninstall},
     swap::{self, Peer},
     team::Team,
@@ -46,6 +46,7 @@ pub(crate) async fn run(site: &Site, binary: &Path, peer: Option<Peer<'_>>) -> R
 async fn stories(site: &Site, binary: &Path, peer: Option<Peer<'_>>) -> Result<()> {
     let team = installation(site).await?;
     upgrade(site, binary, &team).await?;
+    admission(&team).await?;
     composition::run(&team).await?;
     composition::with_pods(site, &team).await?;
     beside(site).await?;
@@ -97,6 +98,16 @@ async fn upgrade(site: &Site, binary: &Path, team: &Team) -> Result<()> {
     ensure!(all("providerrevisions").await?.len() > 1, "there is no second revision");
     ensure!(state().await? == before && team.gitlab.writes() == writes, "the upgrade changed a runner or its Secret");
     println!("  ok: a new revision takes over, with no write to a runner, its Secret or GitLab");
+    Ok(())
+}
+
+async fn admission(team: &Team) -> Result<()> {
+    let mut paused = team.runner("projects", "project", json!({"projectId": PROJECT_ID}));
+    paused["metadata"]["annotations"] = json!({"crossplane.io/paused": "true"});
+    replace_and_try_to_delete(&paused).await?;
+    kubectl(&team.its(&format!("annotate {PROJECT_RUNNERS} project crossplane.io/paused-"))).await?;
+    condition(&team.its(PROJECT_RUNNERS), "Synced", "True").await?;
+    println!("  ok: the package's admission rule refuses to delete a runner that has lost its finalizer");
     Ok(())
 }
 

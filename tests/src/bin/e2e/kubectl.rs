@@ -43,6 +43,17 @@ pub(crate) async fn delete(objects: &[Value]) -> Result<()> {
     with_input("delete --ignore-not-found --timeout=3m -f -", &list(objects)).await.map(drop)
 }
 
+/// Replaces an object with its manifest, which drops its finalizer, and checks that it cannot be deleted then.
+///
+/// Its controller must be down, or the manifest must pause it.
+pub(crate) async fn replace_and_try_to_delete(manifest: &Value) -> Result<()> {
+    let manifest = manifest.to_string();
+    until("no other write comes between", async || with_input("replace -f -", &manifest).await).await?;
+    let refusal = with_input("delete -f -", &manifest).await.err().context("a replaced object could be deleted")?;
+    ensure!(refusal.to_string().contains("has lost its finalizer"), "{refusal}");
+    Ok(())
+}
+
 fn list(objects: &[Value]) -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
 }

@@ -15,7 +15,7 @@ pub(crate) const DOMAIN: &str = "e2e.longeron.test";
 /// Of the service account and its namespace.
 pub(crate) const NAME: &str = "longeron-e2e";
 
-/// The CRDs and the service account.
+/// The CRDs, their admission rule and the service account.
 pub(crate) struct Setup {
     domain: &'static str,
     objects: Vec<Value>,
@@ -30,6 +30,7 @@ impl Setup {
         let yaml = str::from_utf8(&printed.stdout)?;
         let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
         objects.extend(provider_account(name, name, &serde_saphyr::from_multiple(yaml)?));
+        objects.push(admission_rule(name, yaml)?);
         apply(&objects).await?;
         with_input("wait --for=condition=Established -f -", yaml).await?;
 
@@ -51,4 +52,16 @@ impl Setup {
     pub(crate) async fn uninstall(self) -> Result<()> {
         delete(&self.objects).await
     }
+}
+
+/// The admission rule that a package of these CRDs would install.
+fn admission_rule(name: &str, crds: &str) -> Result<Value> {
+    let package = tempfile::tempdir()?;
+    let meta = json!({"apiVersion": "meta.pkg.crossplane.io/v1", "kind": "Provider", "metadata": {"name": name}});
+    std::fs::write(package.path().join("crossplane.yaml"), meta.to_string())?;
+    std::fs::write(package.path().join("crds.yaml"), crds)?;
+    let mut xpkg = Command::new(provider_binary()?.with_file_name("longeron-xpkg"));
+    let printed = xpkg.args(["admission", "--package"]).arg(package.path()).output()?;
+    ensure!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr).trim());
+    Ok(serde_saphyr::from_slice(&printed.stdout)?)
 }

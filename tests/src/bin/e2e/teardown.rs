@@ -10,7 +10,7 @@ use sim_gitlab::{Fault, GROUP_ID, PROJECT_ID};
 
 use crate::{
     gitlab::GitLab,
-    kubectl::{all, apply, condition, get, gone, kubectl, until},
+    kubectl::{all, apply, condition, get, gone, kubectl, replace_and_try_to_delete, until},
     local::{DOMAIN, Setup},
     team::Team,
 };
@@ -106,10 +106,11 @@ async fn while_the_provider_is_down(setup: &Setup, provider: &mut Process) -> Re
     apply(&[team.runner("projects", "interrupted", json!({"projectId": PROJECT_ID}))]).await?;
     until("the fourth runner exists", async || that(team.gitlab.sim.runner_count() == 4)).await?;
     provider.kill()?;
+    replace_and_try_to_delete(&team.runner("groups", "group", json!({"groupId": GROUP_ID}))).await?;
     team.start_deletion().await?;
     gone(&team.its("secret project group instance")).await?;
     *provider = setup.start()?;
     team.disband(0).await?;
-    println!("  ok: so does one deleted in mid-create, while the provider is dead");
+    println!("  ok: so does one deleted in mid-create and after a `kubectl replace`, while the provider is dead");
     Ok(())
 }
