@@ -55,13 +55,12 @@ impl Resource {
         if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
     }
 
-    /// Where etcd may keep an object: a custom resource's key has its group, and a built-in one's does not.
-    pub(crate) fn storage_keys(&self, namespace: &str, name: &str) -> impl Iterator<Item = String> + use<> {
+    /// Where etcd keeps an object: a custom resource's key has its group, and a built-in one's does not.
+    pub(crate) fn storage_key(&self, namespace: &str, name: &str) -> String {
         let Self { group, plural, namespaced, .. } = self;
         let path = if *namespaced { format!("{plural}/{namespace}/{name}") } else { format!("{plural}/{name}") };
         let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
-        let built_in = is_built_in.then(|| format!("/registry/{path}"));
-        built_in.into_iter().chain([format!("/registry/{group}/{path}")])
+        if is_built_in { format!("/registry/{path}") } else { format!("/registry/{group}/{path}") }
     }
 }
 

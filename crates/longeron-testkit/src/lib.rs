@@ -51,12 +51,12 @@ mod control_plane;
 mod crds;
 mod garbage;
 mod identity;
-mod loss;
 mod objects;
 mod pki;
 mod poll;
 mod process;
 mod scratch;
+mod storage;
 mod watchdog;
 
 pub use audit::ApiRequest;

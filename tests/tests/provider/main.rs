@@ -4,6 +4,7 @@ mod admission;
 mod configs;
 mod conformance;
 mod creation;
+mod format1;
 mod imports;
 mod installations;
 mod lifecycle;

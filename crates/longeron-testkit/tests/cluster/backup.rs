@@ -98,3 +98,16 @@ async fn apply_restores_what_kubectl_does_and_leaves_garbage() -> Result<()> {
     assert_eq!(scene.back_up().await?.objects().len(), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn loaded_objects_keep_their_uids_and_status() -> Result<()> {
+    let scene = Scene::new("load.test").await?;
+    let backup = scene.lose().await?;
+    scene.cluster.load(backup.objects()).await?;
+    for (old, new) in backup.objects().iter().zip(scene.back_up().await?.objects()) {
+        let mut expected = old.clone();
+        expected["metadata"]["resourceVersion"] = new["metadata"]["resourceVersion"].clone();
+        assert_eq!(*new, expected);
+    }
+    Ok(())
+}
