@@ -1,7 +1,8 @@
 //! Which runner an external name means, and whether it is the one that the spec describes.
 
 use anyhow::{Context, Result};
-use gitlab_client::{Owner, OwnerPath, PathKind, Runner};
+use gitlab_client::{Client, Owner, OwnerPath, PathKind, Runner, Since};
+use longeron::Time;
 
 use crate::{Scope, Target};
 
@@ -53,6 +54,20 @@ pub(crate) enum Wanted {
 /// Whether the runner's details rule out `owner`. They may show no assignment at all, which rules out nothing.
 pub(crate) fn is_elsewhere(runner: &Runner, owner: Owner) -> bool {
     runner.assignments().next().is_some() && runner.assignments().all(|assigned| assigned != owner)
+}
+
+/// Whether the runner `id`, which the credential may no longer read, is surely not the one that `wanted` owned.
+///
+/// A runner cannot leave an owner that exists. So if the owner's whole list lacks the ID, ours is gone, and a GitLab
+/// that was restored from a backup has given the ID to someone else. `last_owner` is where it was last seen, which
+/// keeps an edit of the spec from making it look gone.
+pub(crate) async fn has_left(client: &Client, id: u64, wanted: &Target, last_owner: Option<Owner>) -> bool {
+    let Some(owner) = last_owner else { return false };
+    if !wanted.resolve(client).await.is_ok_and(|wanted| wanted == owner) {
+        return false;
+    }
+    let listed = client.runners_since(owner, Since::ServerTime(Time::MIN_UTC)).await;
+    listed.is_ok_and(|runners| runners.iter().all(|runner| runner.id != id))
 }
 
 /// Why `runner` is not what the spec describes.

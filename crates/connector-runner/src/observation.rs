@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta};
 use gitlab_api_types::{RunnerSettings, RunnerState};
-use gitlab_client::{Client, Insight, Note, Runner, Server, Settings, Snapshot};
-use longeron::{Observed, Resource, Time};
+use gitlab_client::{Client, Insight, Note, Reason, Runner, Server, Settings, Snapshot};
+use longeron::{Identity, Observed, Resource, Time};
 
 use crate::{
     Parameters, Scope, Target, details, drift,
@@ -21,6 +21,8 @@ const CONTACT_STEP: TimeDelta = TimeDelta::days(1);
 pub(crate) struct Reading {
     runner: Runner,
     insight: Option<Insight>,
+    /// Whether the creation time is missing only because it was not asked for, or the answer did not come.
+    is_creation_unread: bool,
     wanted: Wanted,
     /// Set if the runner's project or group was deleted.
     ownerless: Option<String>,
@@ -39,7 +41,19 @@ impl Reading {
             Ok(target) if shows_no_owner => ownerless::deleted_owner(client, &target).await,
             _ => None,
         };
-        Self { wanted: wanted::<S>(client, parameters, &runner).await, runner, insight, ownerless }
+        let created_at = runner.created_at.or(insight.as_ref().and_then(|insight| insight.created_at));
+        let is_creation_unread = created_at.is_none() && !client.lacks_graphql();
+        Self { wanted: wanted::<S>(client, parameters, &runner).await, runner, insight, is_creation_unread, ownerless }
+    }
+
+    fn identity<S: Scope>(&self) -> Option<Identity> {
+        let (runner, insight) = (&self.runner, self.insight.as_ref());
+        let owner = match runner.runner_type == S::RUNNER_TYPE {
+            true => insight.and_then(|it| it.owner).or_else(|| S::evident_owner(runner)).map(|it| it.to_string()),
+            false => Some(runner.runner_type.clone()),
+        };
+        let created_at = runner.created_at.or(insight.and_then(|it| it.created_at));
+        (!self.is_creation_unread).then(|| Identity::new(owner, created_at))
     }
 }
 
@@ -51,8 +65,15 @@ pub(crate) async fn read<S: Scope>(client: &Client, id: u64, resource: &Resource
         Ok(None) => return Ok(None),
         Err(error) => {
             // The spec may already name the owner of a replacement.
-            let last_owner = resource.state.as_ref().and_then(S::last_owner).map(Target::Known);
-            let target = last_owner.or(S::owner(&resource.parameters).ok()).filter(|_| resource.is_verified);
+            let last_owner = resource.state.as_ref().and_then(S::last_owner).filter(|_| resource.is_verified);
+            let wanted = S::owner(&resource.parameters).ok().filter(|_| resource.is_verified);
+            if error.reason() == Reason::Denied
+                && let Some(wanted) = &wanted
+                && identity::has_left(client, id, wanted, last_owner).await
+            {
+                return Ok(None);
+            }
+            let target = last_owner.map(Target::Known).or(wanted);
             return Err(ownerless::explain(client, target, error).await);
         }
     };
@@ -75,7 +96,8 @@ pub(crate) async fn read_new<S: Scope>(
     if unmarked.is_ok() {
         runner.maintenance_note = settings.maintenance_note.into();
     }
-    Ok(Some(Reading::new::<S>(client, parameters, runner, None).await))
+    let insight = if runner.created_at.is_none() { client.insight(id).await } else { None };
+    Ok(Some(Reading::new::<S>(client, parameters, runner, insight).await))
 }
 
 /// Reads, in batches, the runners that have been read before. Only REST says what type one is, or that it is gone.
@@ -92,8 +114,7 @@ pub(crate) async fn read_many<S: Scope>(client: &Client, resources: &[Resource<S
         readings.push(match known.and_then(|(id, state)| Some((snapshots.remove(&id)?, state))) {
             Some((Snapshot { mut runner, insight, .. }, state)) => {
                 runner.name.clone_from(&S::shared_state(state).name);
-                let insight = needs_insight::<S>(resource, &runner).then_some(insight);
-                Some(Reading::new::<S>(client, &resource.parameters, runner, insight).await)
+                Some(Reading::new::<S>(client, &resource.parameters, runner, Some(insight)).await)
             }
             None => None,
         });
@@ -102,7 +123,8 @@ pub(crate) async fn read_many<S: Scope>(client: &Client, resources: &[Resource<S
 }
 
 fn needs_insight<S: Scope>(resource: &Resource<S::Kind>, runner: &Runner) -> bool {
-    details::published_token(&resource.published).is_some() || S::evident_owner(runner).is_none()
+    let lacks_dates = runner.created_at.is_none() || runner.token_expires_at.is_none();
+    lacks_dates || details::published_token(&resource.published).is_some() || S::evident_owner(runner).is_none()
 }
 
 /// A failed lookup is no error, which would stop the token's renewal and the runner's deletion.
@@ -148,7 +170,10 @@ pub(crate) fn interpret<S: Scope>(
     observed.marker = marker;
     observed.unavailable.clone_from(&reading.ownerless);
     observed.token_is_current = insight.zip(token).and_then(|(insight, token)| insight.is_current(token));
-    observed.token_expires_at = runner.token_expires_at.or(insight.and_then(|it| it.token_expires_at));
+    observed.identity = reading.identity::<S>();
+    // A published token's expiry is kept with it. Any other is known only from status while GraphQL does not answer.
+    let reported = resource.token_expires_at.filter(|_| token.is_none());
+    observed.token_expires_at = runner.token_expires_at.or(insight.map_or(reported, |it| it.token_expires_at));
     observed
 }
 

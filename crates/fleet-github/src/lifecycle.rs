@@ -9,7 +9,7 @@ use fleet::Fleet;
 use longeron_core::{
     Diff, ErrorClass, Marker, Time,
     plan::{
-        self, Deleted, Edit, Facts, Found, Present, Problem, Query, Searched, Sighting, Stage, Step, Traits, Verdict,
+        self, Deleted, Edit, Facts, Found, Present, Problem, Query, Searched, Stage, Step, Traits, Vacant, Verdict,
         Waits,
     },
     wire::{Aim, Managed, Record, Status, keys},
@@ -65,7 +65,7 @@ pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wa
     let waiting = shell.steps().await;
     let Shell { fleet, facts, seen, .. } = shell;
     let is_ours = |set: &ScaleSet| facts.present().is_some() && facts.record.name == Some(set.id.to_string());
-    let is_vacant = facts.name().is_none_or(|name| matches!(facts.sightings.get(name), Some(Sighting::Absent)));
+    let is_vacant = facts.is_vacant();
     fleet.status.external = Some(facts.record.clone()).filter(|record| *record != Record::default());
     Ending { set: seen.into_iter().rfind(is_ours), is_vacant, waiting }
 }
@@ -121,18 +121,20 @@ impl<'a> Shell<'a, '_> {
             Step::Remember(record) => self.facts.record = record.clone(),
             Step::Save => self.save().await?,
             Step::Edit(edit) => self.edit(edit).await?,
-            Step::Adopt { name, proof } => self.adopt(name, *proof).await?,
-            Step::Create(attempt) => self.create(*attempt).await?,
-            Step::Update => self.update().await?,
-            Step::Discard(name) => {
-                self.delete(name).await.map(|()| self.facts.note_discarded(name, Deleted::Requested))?
+            Step::Adopt(made) => self.adopt(made.name(), made.attempt()).await?,
+            Step::Create(vacant) => self.create(vacant).await?,
+            Step::Update(_) => self.update().await?,
+            Step::Discard(surplus) => {
+                self.delete(surplus.name()).await?;
+                self.facts.note_discarded(surplus.name(), Deleted::Requested);
             }
-            Step::Delete(name) => {
-                self.delete(name).await.map(|()| self.facts.note_deleted(name, Deleted::Requested, Utc::now()))?
+            Step::Delete(ours) => {
+                self.delete(ours.name()).await?;
+                self.facts.note_deleted(ours.name(), Deleted::Requested, Utc::now());
             }
             // It has no references, token or connection Secret, and its labels cannot be changed.
-            Step::Resolve | Step::Enlist | Step::ReadSecret | Step::Reissue(_) | Step::Publish(_) | Step::Unmark => {}
-            Step::LateInitialize(_) | Step::Release { .. } | Step::Finish(_) => {}
+            Step::Resolve | Step::Enlist | Step::ReadSecret | Step::Reissue(..) | Step::Publish(_) | Step::Unmark => {}
+            Step::LateInitialize(_) | Step::HandOver(_) | Step::Release { .. } | Step::Finish(_) => {}
         }
         Ok(())
     }
@@ -244,18 +246,19 @@ impl<'a> Shell<'a, '_> {
         Ok(())
     }
 
-    async fn adopt(&mut self, name: &str, proof: Option<Time>) -> Result<()> {
+    async fn adopt(&mut self, name: &str, attempt: Time) -> Result<()> {
         self.edit(&self.facts.success(name, None, Utc::now())).await?;
-        proof.into_iter().for_each(|attempt| self.facts.note_created(name, attempt, Utc::now()));
+        self.facts.note_created(name, attempt, Utc::now());
         Ok(())
     }
 
-    async fn create(&mut self, attempt: Time) -> Result<()> {
+    async fn create(&mut self, vacant: &Vacant) -> Result<()> {
+        let attempt = vacant.attempt();
         let (client, group, Wanted { name, labels, .. }) = (self.client()?, self.wanted_group().await?, self.wanted);
         if let Some(set) = client.find_set(group, name).await? {
             let (id, key) = (set.id.to_string(), keys::EXTERNAL_NAME);
             if marker_of(&set).is_some_and(|marker| marker.uid() == self.fleet.meta().uid) {
-                return self.adopt(&id, Some(attempt)).await;
+                return self.adopt(&id, attempt).await;
             }
             bail!(
                 "a scale set named {name} exists that this fleet did not create: choose another \
@@ -263,13 +266,13 @@ impl<'a> Shell<'a, '_> {
             );
         }
         let aim = Aim { placement: self.facts.traits.placement.clone(), server_time: None };
-        self.edit(&self.facts.announce(attempt, &aim)).await?;
+        self.edit(&self.facts.announce(vacant, &aim)).await?;
         let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
         let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
         let labels: Vec<_> = [name].into_iter().chain(others).chain([&marker]).map(String::as_str).collect();
         match client.create_set(group, name, &labels).await {
             Ok(set) => {
-                self.adopt(&set.id.to_string(), Some(attempt)).await?;
+                self.adopt(&set.id.to_string(), attempt).await?;
                 self.fleet.notify("CreatedScaleSet", format!("Created the scale set {} as {name}", set.id)).await;
                 Ok(())
             }

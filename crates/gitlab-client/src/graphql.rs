@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{Client, Error, Owner, Reason, clock::Skew, route::Route, transport::Request};
 
 pub(crate) const INSIGHT: &str = "query($id: CiRunnerID!) { \
-    runner(id: $id) { shortSha tokenExpiresAt ownerProject { id } userPermissions { updateRunner } } }";
+    runner(id: $id) { shortSha tokenExpiresAt createdAt ownerProject { id } userPermissions { updateRunner } } }";
 /// Short, so that an optional answer cannot use up the deadline of the call that wanted it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long GraphQL is left alone after it refused the credential, and after it merely failed.
@@ -27,6 +27,8 @@ pub struct Insight {
     pub(crate) token_excerpt: Option<String>,
     /// When the token expires, by this machine's clock.
     pub token_expires_at: Option<Time>,
+    /// When the runner was made, by the server's clock and in whole seconds. A batch does not ask.
+    pub created_at: Option<Time>,
     /// The project that owns a project runner, if the credential can see it.
     pub owner: Option<Owner>,
     /// Whether the credential may edit the runner, and so is shown its note. A batch does not ask.
@@ -66,6 +68,7 @@ struct Data {
 struct Node {
     short_sha: Option<String>,
     token_expires_at: Option<Time>,
+    created_at: Option<Time>,
     owner_project: Option<Identified>,
     user_permissions: Option<Permissions>,
 }
@@ -96,9 +99,15 @@ impl Client {
         data.runner.map(|node| Insight {
             token_excerpt: node.short_sha,
             token_expires_at: node.token_expires_at.map(|time| skew.to_local(time)),
+            created_at: node.created_at,
             owner: node.owner_project.and_then(|project| project_of(&project.id)),
             may_update: node.user_permissions.map(|may| may.update_runner),
         })
+    }
+
+    /// Whether GraphQL has lately refused this credential, as opposed to failing for a moment.
+    pub fn lacks_graphql(&self) -> bool {
+        !self.account.may_try_graphql(Utc::now() + AFTER_FAILURE)
     }
 
     /// `None` if GitLab would not run this query. After an error, GraphQL is left alone for a while.
@@ -151,6 +160,7 @@ mod tests {
         let insight = |excerpt: &str| Insight {
             token_excerpt: Some(excerpt.into()),
             token_expires_at: None,
+            created_at: None,
             owner: None,
             may_update: None,
         };

@@ -91,6 +91,8 @@ pub struct Runner {
     pub status: Option<String>,
     /// `active` or `idle`. A server that leaves it out does not say which of the runner's agents are busy either.
     pub job_execution_status: Option<String>,
+    /// When it was made, by the server's clock. Servers before about 18.0 do not say.
+    pub created_at: Option<Time>,
     /// When an agent last made contact, by the server's clock.
     pub contacted_at: Option<Time>,
     /// When its token expires, by this machine's clock. Only recent servers say.

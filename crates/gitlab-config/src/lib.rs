@@ -61,6 +61,10 @@ impl Connect for GitLab {
         client.server().to_string()
     }
 
+    fn route(&self, config: &ProviderConfigSpec, inputs: &Inputs) -> Result<Option<Vec<u8>>> {
+        network::route(config, inputs)
+    }
+
     fn register_metrics(&self, registry: &mut Registry) {
         self.clients.register(registry);
     }

@@ -23,6 +23,17 @@ pub fn options(config: &ProviderConfigSpec, inputs: &Inputs) -> Result<Options> 
     Ok(options)
 }
 
+/// The settings through which something other than GitLab could answer at its address, if there are any.
+pub(crate) fn route(config: &ProviderConfigSpec, inputs: &Inputs) -> Result<Option<Vec<u8>>> {
+    let bundle = config.ca_bundle.as_ref().map(|bundle| inputs.bytes(&bundle_source(bundle)?)).transpose()?;
+    let proxy = config.proxy.as_ref().map(|proxy| (&proxy.url, &proxy.no_proxy));
+    let is_unverified = config.insecure_skip_verify == Some(true);
+    if bundle.is_none() && proxy.is_none() && !is_unverified {
+        return Ok(None);
+    }
+    Ok(Some(serde_json::to_vec(&(bundle, proxy, is_unverified))?))
+}
+
 fn bundle_source(bundle: &CaBundle) -> Result<Source> {
     match (&bundle.secret_key_ref, &bundle.config_map_key_ref) {
         (Some(key), None) => Ok(Source::Secret(key.clone())),

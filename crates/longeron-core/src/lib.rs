@@ -27,6 +27,7 @@
 mod details;
 mod diff;
 mod error;
+mod identity;
 mod kind;
 mod marker;
 mod renewal;
@@ -35,6 +36,7 @@ mod source;
 pub use details::ConnectionDetails;
 pub use diff::Diff;
 pub use error::ErrorClass;
+pub use identity::{Creator, Identity};
 pub use kind::{Column, ManagedKind, Reference, TokenSpec};
 pub use marker::Marker;
 pub use source::{CredentialSource, Credentials, EnvSelector, FsSelector, KeySelector, Source};

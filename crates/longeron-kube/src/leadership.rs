@@ -105,6 +105,14 @@ impl Term {
             };
             info!("Stopping, once the writes in flight are done");
             self.stopping.cancel();
+            // The usual cause is an API server that is away, and a pass may hold the only copy of a new ID and token.
+            // So there is no deadline until the process is told to stop.
+            if is_lost {
+                tokio::select! {
+                    () = &mut work => return Err(lease_lost()),
+                    () = &mut shutdown => {}
+                }
+            }
             // The lease is renewed meanwhile, so that no successor starts early.
             let drained = async {
                 tokio::select! { () = &mut work => {}, () = &mut lost, if !is_lost => work.await }

@@ -2,14 +2,15 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::Arc,
     time::Duration,
 };
 
 use longeron_core::{
     Time,
-    wire::{Managed, Meta, Policies, parse_time},
+    plan::{Rival, Stake},
+    wire::{Managed, Meta, parse_time},
 };
 use longeron_kube::{
     cluster::Key,
@@ -30,6 +31,8 @@ pub(crate) struct Kind {
     pub(crate) gvk: String,
     /// `kind.group`, as `kubectl` takes it.
     pub(crate) name: String,
+    /// `plural.group` of the cluster-scoped kind, which seals in both scopes are made for.
+    pub(crate) sealed_as: Arc<str>,
     pub(crate) queue: Arc<Queue<Key>>,
 }
 
@@ -40,17 +43,11 @@ pub(crate) struct Entry {
     config: Option<ConfigKey>,
     /// A hash of its placement, which is all it takes to keep neighbours in one batch.
     placement: u64,
-    stake: Option<Stake>,
+    stakes: Box<[Stake]>,
+    creation_timestamp: Time,
+    /// The UID of the object that it was restored from.
+    former_uid: Option<String>,
     pub(crate) health: Health,
-}
-
-/// An object's claim to manage an external resource.
-struct Stake {
-    name: String,
-    server: Option<String>,
-    /// Whether status records it. If not, another provider may have created it, or it may be forged.
-    proven: bool,
-    since: Time,
 }
 
 #[derive(Clone, Copy)]
@@ -64,19 +61,8 @@ pub(crate) struct Health {
 
 impl Entry {
     pub(crate) fn new(kind: &Arc<Kind>, object: &Managed, placement: &str) -> Self {
-        let (meta, spec, status) = (&object.meta, &object.spec, &object.status);
+        let (meta, status) = (&object.meta, &object.status);
         let released = meta.is_deleting() && !object.is_held();
-        let policies = Policies::resolve(&spec.management_policies, spec.deletion_policy, true);
-        // Pausing an object, or mistyping its policies, does not give its resource away. An observer gives it up in
-        // its next pass, and until then could still turn back into a manager with no checks.
-        let observer = policies.is_ok_and(|may| may.observe && !may.manages());
-        let name = status.external.name.as_deref().or(object.asked_name().filter(|_| object.is_held() && !observer));
-        let stake = name.filter(|_| !released).map(|name| Stake {
-            name: name.into(),
-            server: status.external.server.clone(),
-            proven: status.external.name.is_some(),
-            since: meta.creation_timestamp,
-        });
         let health = Health {
             ready: status.conditions.holds("Ready"),
             synced: status.conditions.holds("Synced"),
@@ -86,7 +72,16 @@ impl Entry {
         };
         let config = ConfigKey::of(object).ok().filter(|_| !released);
         let placement = BuildHasherDefault::<DefaultHasher>::default().hash_one(placement);
-        Self { kind: kind.clone(), key: Key::of(meta), config, placement, stake, health }
+        Self {
+            kind: kind.clone(),
+            key: Key::of(meta),
+            config,
+            placement,
+            stakes: Stake::all_of(object).into(),
+            creation_timestamp: meta.creation_timestamp,
+            former_uid: object.former_uid().map(Into::into),
+            health,
+        }
     }
 
     /// Its kind and name, as far as whoever reads `viewer` may know them.
@@ -97,8 +92,8 @@ impl Entry {
         }
     }
 
-    fn staked(&self) -> Option<(usize, String)> {
-        Some((self.kind.connector, self.stake.as_ref()?.name.clone()))
+    fn staked(&self) -> impl Iterator<Item = (usize, String)> {
+        self.stakes.iter().map(|stake| (self.kind.connector, stake.name.clone()))
     }
 }
 
@@ -115,7 +110,30 @@ struct Index {
     by_uid: HashMap<String, Entry>,
     users: HashMap<ConfigKey, usize>,
     /// UIDs by connector and external name.
-    stakes: HashMap<(usize, String), Vec<String>>,
+    stakes: Uids<(usize, String)>,
+    /// UIDs by the UID of the object that they were restored from.
+    restored: Uids<String>,
+}
+
+/// The UIDs of the objects that have each key.
+#[derive(Default)]
+struct Uids<K>(HashMap<K, Vec<String>>);
+
+impl<K: Eq + Hash> Uids<K> {
+    fn get(&self, key: &K) -> &[String] {
+        self.0.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    fn insert(&mut self, key: K, uid: &str) {
+        self.0.entry(key).or_default().push(uid.into());
+    }
+
+    fn remove(&mut self, key: K, uid: &str) {
+        if let Some(mut uids) = self.0.remove(&key) {
+            uids.retain(|other| other != uid);
+            self.0.extend((!uids.is_empty()).then_some((key, uids)));
+        }
+    }
 }
 
 impl Directory {
@@ -141,14 +159,13 @@ impl Directory {
                 self.config_queue.push(config, Due::after(self.recount_delay, true));
             }
         }
-        if let Some((staked, mut uids)) = old.and_then(|old| index.stakes.remove_entry(&old.staked()?)) {
-            uids.retain(|other| other != uid);
-            index.stakes.extend((!uids.is_empty()).then_some((staked, uids)));
+        if let Some(old) = old {
+            old.staked().for_each(|staked| index.stakes.remove(staked, uid));
+            old.former_uid.into_iter().for_each(|former| index.restored.remove(former, uid));
         }
         if let Some(new) = new {
-            if let Some(staked) = new.staked() {
-                index.stakes.entry(staked).or_default().push(uid.into());
-            }
+            new.staked().for_each(|staked| index.stakes.insert(staked, uid));
+            new.former_uid.iter().for_each(|former| index.restored.insert(former.clone(), uid));
             index.by_uid.insert(uid.into(), new);
         }
     }
@@ -158,20 +175,23 @@ impl Directory {
         self.index.lock().by_uid.get(uid).map(|entry| entry.describe(viewer))
     }
 
-    /// Another object with a better claim than `object` to the external resource `name` on `server`.
-    pub(crate) fn rival(&self, kind: &Kind, object: &Managed, server: &str, name: &str) -> Option<String> {
+    /// The other objects that claim the external name `name`.
+    pub(crate) fn rivals(&self, kind: &Kind, object: &Managed, name: &str) -> Vec<Rival> {
         let (index, meta) = (self.index.lock(), &object.meta);
-        let others = index.stakes.get(&(kind.connector, name.into()))?.iter().filter(|uid| **uid != meta.uid);
-        others.filter_map(|uid| Some((uid, index.by_uid.get(uid)?))).find_map(|(uid, other)| {
-            let stake = other.stake.as_ref()?;
-            let earlier = !object.is_held() || (stake.since, uid) < (meta.creation_timestamp, &meta.uid);
-            let is_rival = match stake.proven {
-                true => stake.server.as_deref().unwrap_or_default() == server,
-                // Its server is known only if the config is the same, which also keeps a forged claim to its own tenant.
-                false => earlier && other.config == ConfigKey::of(object).ok(),
-            };
-            is_rival.then(|| other.describe(meta))
-        })
+        let others = index.stakes.get(&(kind.connector, name.into())).iter().filter(|uid| **uid != meta.uid);
+        let rival = |uid: &String| {
+            let other = index.by_uid.get(uid)?;
+            Some(Rival {
+                namespace: other.key.namespace.as_deref().map(Into::into),
+                name: other.key.name.to_string(),
+                uid: uid.clone(),
+                creation_timestamp: other.creation_timestamp,
+                stake: other.stakes.iter().find(|stake| stake.name == name)?.clone(),
+                has_same_config: other.config == ConfigKey::of(object).ok(),
+                description: other.describe(meta),
+            })
+        };
+        others.filter_map(rival).collect()
     }
 
     pub(crate) fn config_of(&self, uid: &str) -> Option<ConfigKey> {
@@ -192,6 +212,12 @@ impl Directory {
         if let Some(entry) = self.index.lock().by_uid.get(uid) {
             entry.kind.queue.nudge(&entry.key, Due::now(true));
         }
+    }
+
+    /// Asks for a pass over the objects that were restored from the one with this UID.
+    pub(crate) fn nudge_restored(&self, former_uid: &str) {
+        let uids = self.index.lock().restored.get(&former_uid.into()).to_vec();
+        uids.iter().for_each(|uid| self.nudge(uid));
     }
 
     /// Asks for a pass over the users of `config`: all of them, or those that are not well.

@@ -9,13 +9,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
+use chrono::TimeDelta;
 use futures::FutureExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Reference, Source, Time,
     plan::{Deleted, Present, Traits},
-    wire::Managed,
+    wire::{Managed, digest},
 };
 use longeron_kube::{cluster::merge::stored, text::describe};
 use serde::{Deserialize, Serialize};
@@ -56,10 +57,16 @@ fn decode<'de, T: Deserialize<'de>>(field: &str, from: impl serde::Deserializer<
 #[async_trait]
 pub(crate) trait AnyConnect: Send + Sync {
     fn sources(&self, spec: &str) -> Result<Vec<Source>>;
-    /// The client and its server.
-    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<(AnyClient, String)>;
+    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<Connection>;
     async fn check(&self, client: &AnyClient) -> Result<()>;
     async fn credential_expiry(&self, client: &AnyClient) -> Result<Option<Time>>;
+}
+
+/// A client, its [server](Connect::server), and the digest of its [route](Connect::route).
+pub(crate) struct Connection {
+    pub(crate) client: AnyClient,
+    pub(crate) server: String,
+    pub(crate) route: Option<Arc<str>>,
 }
 
 fn config<C: Connect>(spec: &str) -> Result<C::Config> {
@@ -76,10 +83,11 @@ impl<C: Connect> AnyConnect for C {
         contained(|| Connect::sources(self, &config::<C>(spec)?))
     }
 
-    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<(AnyClient, String)> {
-        let client = Connect::connect(self, &config::<C>(spec)?, inputs).await?;
-        let server = self.server(&client);
-        Ok((Arc::new(client), server))
+    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<Connection> {
+        let config = config::<C>(spec)?;
+        let client = Connect::connect(self, &config, inputs).await?;
+        let route = self.route(&config, inputs)?.map(|settings| digest(&settings).into());
+        Ok(Connection { server: self.server(&client), client: Arc::new(client), route })
     }
 
     async fn check(&self, any: &AnyClient) -> Result<()> {
@@ -140,6 +148,7 @@ impl Subject<'_> {
             parameters: decode("spec.forProvider", &self.object.spec.for_provider)?,
             state: self.state.and_then(|state| K::State::deserialize(state).ok()),
             published: self.published.cloned().unwrap_or_default(),
+            token_expires_at: self.state.and(self.object.status.token_expires_at()),
             is_verified: self.is_verified,
             is_deleting: meta.is_deleting(),
             is_routine: self.is_routine,
@@ -161,6 +170,9 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         misplaced: observed.misplaced,
         obstacle: observed.obstacle,
         renamed_to: observed.renamed_to,
+        identity: observed.identity,
+        server_clock_ahead: TimeDelta::zero(),
+        creator: observed.creator,
         rival: None,
         marker: observed.marker,
         token_is_current: observed.token_is_current,
@@ -199,6 +211,7 @@ impl<C: Connector> AnyConnector for C {
             let resource = subject.typed::<C::Kind>()?;
             Ok(Traits {
                 token,
+                unreadable: None,
                 undecodable: None,
                 invalid: self.validate(&resource.parameters).err().map(|error| describe(&error, [])),
                 placement: self.placement(&resource.parameters),

@@ -100,12 +100,13 @@ mod options;
 mod provider;
 mod reconciler;
 mod runtime;
+mod seal_key;
 
 pub use async_trait::async_trait;
 pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};
 pub use longeron_core::plan::Deleted;
 pub use longeron_core::{
-    Column, ConnectionDetails, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector, KeySelector,
+    Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector, Identity, KeySelector,
     ManagedKind, Marker, Reference, Source, Time, TokenSpec,
 };
 pub use options::Options;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::{
     FutureExt,
-    future::{join, join_all},
+    future::{join_all, join3},
 };
 use longeron_kube::{
     cluster::{events::Recorder, lease::Lease},
@@ -23,6 +23,7 @@ use crate::{
     family::{Family, Scope},
     metrics::{self, Metrics},
     reconciler::{Controller, Secrets},
+    seal_key::SealKeySecret,
 };
 
 /// A provider with its types erased.
@@ -46,6 +47,7 @@ pub(crate) async fn run(
         recorder: Recorder::new(&client, format!("provider-{}", parts.family.name)),
         directory: Directory::new(&options),
         metrics: Arc::new(Metrics::new(&mut parts.registry)),
+        seal_key: SealKeySecret::new(&client, &parts.family),
         term: Term::default(),
         family: parts.family,
         client,
@@ -70,7 +72,9 @@ pub(crate) async fn run(
         configs.clone().run().await;
     });
     let reconciling = join_all(controllers.iter().map(|controller| controller.clone().run(filled())));
-    let work = join(accounting, reconciling).map(drop);
+    // Objects that are older than the key get the benefit of doubt, so it is made at once. Passes report a failure.
+    let sealing = term.stopping.run_until_cancelled(shared.seal_key.key());
+    let work = join3(sealing, accounting, reconciling).map(drop);
     let lease = || Lease::new(client, &parts.lease, options.lease_duration, term.mandate.clone());
     term.serve(options.leader_election.then(lease), work, shutdown).await
 }

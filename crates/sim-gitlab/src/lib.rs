@@ -93,7 +93,7 @@ pub use fault::{Fault, FaultId};
 pub use log::LoggedRequest;
 pub use profile::{Profile, Version};
 pub use sim::Sim;
-pub use world::{AccessLevel, Job, JobState, Manager, Owner, ReplicaReads, Role, Runner, RunnerType, Scope};
+pub use world::{AccessLevel, Backup, Job, JobState, Manager, Owner, ReplicaReads, Role, Runner, RunnerType, Scope};
 
 /// The ID of the administrator, `root`.
 pub const ADMIN_ID: u64 = 1;

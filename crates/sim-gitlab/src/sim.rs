@@ -9,7 +9,7 @@ use crate::server::Server;
 use crate::state::State;
 use crate::throttle::Throttle;
 use crate::world::TokenKind;
-use crate::{Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Role, Runner, Scope};
+use crate::{Backup, Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Role, Runner, Scope};
 
 /// A running simulator. Clones share it, and it stops when the last one is dropped.
 ///
@@ -184,6 +184,16 @@ impl Sim {
     pub fn reset_token(&self, id: u64) -> String {
         let token = self.state().world.reset_token(id).map(|runner| runner.token);
         token.expect("the runner whose token is reset should exist")
+    }
+
+    /// Copies the runners.
+    pub fn back_up(&self) -> Backup {
+        self.state().world.runners.back_up()
+    }
+
+    /// Goes back to a backup. The IDs of the runners that were made since are handed out again.
+    pub fn restore(&self, backup: &Backup) {
+        self.state().world.runners.restore(backup);
     }
 
     /// The runner that this token would authenticate now. Unlike the verify endpoint, it changes nothing.

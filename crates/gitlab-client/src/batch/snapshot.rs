@@ -13,7 +13,8 @@ const ONLINE_FOR: TimeDelta = TimeDelta::hours(2);
 /// One runner of a batch.
 #[non_exhaustive]
 pub struct Snapshot {
-    /// What its details would say, but for [`name`](Runner::name), which GraphQL lacks, and whether it is busy.
+    /// What its details would say, but for [`name`](Runner::name), which GraphQL lacks, its creation time and
+    /// whether it is busy.
     pub runner: Runner,
     /// What they would not.
     pub insight: Insight,
@@ -106,6 +107,7 @@ impl Found {
             online,
             status: Some(status.into()),
             job_execution_status: None,
+            created_at: None,
             contacted_at: self.contacted_at,
             token_expires_at: None,
             projects,
@@ -114,7 +116,7 @@ impl Found {
         let token_expires_at = self.token_expires_at.map(|time| skew.to_local(time));
         Some(Snapshot {
             runner,
-            insight: Insight { token_excerpt: self.short_sha, token_expires_at, owner: None, may_update: None },
+            insight: Insight { token_excerpt: self.short_sha, token_expires_at, created_at: None, owner: None, may_update: None },
         })
     }
 }

@@ -21,6 +21,11 @@ impl Facts {
         }
     }
 
+    /// What it means that the server shows another resource under the ID `name`.
+    pub(super) fn weigh_reuse(&self, name: &str) -> Sighting {
+        self.creation_lag(name).map_or(Sighting::Reused, Sighting::Lagging)
+    }
+
     /// What it means that the server says `name` is either gone or hidden.
     pub(super) fn weigh_hidden(&self, name: &str, why: String) -> Sighting {
         if self.object.meta.annotation(keys::CONFIRM_GONE).map(str::trim) == Some(name) {
@@ -31,9 +36,10 @@ impl Facts {
 
     /// Until when a read may miss `name` because it is new. That holds even if an earlier read saw it, since the next
     /// may come from another replica.
-    fn creation_lag(&self, name: &str) -> Option<Time> {
+    pub(super) fn creation_lag(&self, name: &str) -> Option<Time> {
         let created_at = match self.has_verified(name) {
-            true => self.record.created_at,
+            // An import may have been new when it was sealed.
+            true => self.record.created_at.or_else(|| Some(self.seal_on(name)?.since)),
             false => self.object.meta.time(keys::CREATE_SUCCEEDED),
         };
         self.lags_until(created_at?)
@@ -42,7 +48,7 @@ impl Facts {
 
 /// Stops the pass unless the external resource is known to exist or known to be gone.
 pub(super) fn require_evidence(facts: &Facts) -> Phase {
-    let Some(name) = facts.name() else { return Continue(()) };
+    let Some(name) = facts.name().or(facts.traits.chosen_name.as_deref()) else { return Continue(()) };
     // Status may still name the predecessor of a thing that was just created, and a read that lags may still show it.
     if let Some(new) = facts.object.asked_name().filter(|new| *new != name && facts.has_created(new))
         && facts.creation_lag(new).is_some()

@@ -3,14 +3,13 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::{
-    ErrorClass, Facts, Phase, Searched, Stage, Step, confirm_secret, once, refuse, remember,
+    ErrorClass, Facts, Phase, Searched, Stage, Step, Vacant, Verb, confirm_secret, once, refuse, remember,
     settlement::presumed_attempt,
 };
 use crate::{Time, wire::Record};
 
 pub(super) fn create(facts: &Facts, now: Time) -> Phase {
-    let step = Step::Create(facts.object.next_attempt(now));
-    if facts.has_tried(&step) || !facts.problems.is_empty() {
+    if facts.has_tried(Verb::Create) || !facts.problems.is_empty() {
         return Continue(());
     }
     if !facts.may().create {
@@ -18,6 +17,10 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
                    set the annotation crossplane.io/external-name to one that exists, or allow Create";
         return refuse(Stage::Observe, ErrorClass::Rejected, why);
     }
+    let vacant = match Vacant::prove(facts, now) {
+        Ok(vacant) => vacant,
+        Err(why) => return refuse(Stage::Create, ErrorClass::Rejected, why),
+    };
     if let Some(why) = &facts.traits.invalid {
         return refuse(Stage::Create, ErrorClass::Invalid, why);
     }
@@ -37,5 +40,5 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(Searched::Complete(..)))) {
         remember(facts, Record { unsettled: vec![presumed], ..facts.record.clone() })?;
     }
-    Break(step)
+    Break(Step::Create(vacant))
 }

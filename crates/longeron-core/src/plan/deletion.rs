@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Facts, Phase, Step, once, wait};
+use super::{ErrorClass, Facts, Ours, Phase, Stage, Step, once, refuse, wait};
 use crate::wire::keys;
 
 /// With nothing to delete, a broken reference or a missing credential must not hold the object.
@@ -24,12 +24,16 @@ pub(super) fn save_proof(facts: &Facts) -> Phase {
 }
 
 pub(super) fn delete(facts: &Facts) -> Phase {
-    if let Some(name) = facts.name().filter(|name| facts.objection_to(name).is_none()) {
+    let seen = facts.name().zip(facts.present());
+    if let Some((name, present)) = seen.filter(|(name, present)| facts.objection(name, present).is_none()) {
         // Others may still need the external resource for their own clean-up.
         if let Some(other) = facts.object.meta.finalizers.iter().find(|held| *held != keys::FINALIZER) {
             return wait(format!("waiting for the finalizer {other} to be removed"));
         }
-        once(facts, Step::Delete(name.into()))?;
+        match Ours::prove(facts, name, present) {
+            Ok(ours) => once(facts, Step::Delete(ours))?,
+            Err(why) => return refuse(Stage::Delete, ErrorClass::Rejected, why),
+        }
         return wait(format!("waiting for {name} to disappear"));
     }
     if !facts.record.unsettled.is_empty() {

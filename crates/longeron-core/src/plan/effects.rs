@@ -2,19 +2,35 @@
 
 use chrono::SubsecRound;
 
-use super::{Deleted, Edit, Facts, Present, Problem, Searched, SecretWrite, Sighting};
+use super::{Deleted, Edit, Facts, Present, Problem, Searched, Secret, SecretWrite, Sighting, Vacant};
 use crate::{
     ConnectionDetails, ErrorClass, Time,
-    wire::{Aim, Record, Stamp, Unsettled, digest, keys, seconds},
+    wire::{Aim, Record, SealKind, Stamp, Unsettled, digest, keys, seconds},
 };
 
 impl Facts {
     /// The one write that comes before a create.
-    pub fn announce(&self, attempt: Time, aim: &Aim) -> Edit {
-        Edit::holding()
+    pub fn announce(&self, vacant: &Vacant, aim: &Aim) -> Edit {
+        let attempt = vacant.attempt();
+        let edit = Edit::holding()
             .set(keys::CREATE_PENDING, seconds(attempt))
             .set(keys::ATTEMPT, aim.annotation(attempt))
             .set(keys::SERVER, self.server.clone())
+            .set(keys::OBJECT_UID, self.own_uids());
+        let Some(name) = vacant.name() else { return edit };
+        // From here on, whatever had this name before says nothing about what has it next.
+        edit.set(keys::EXTERNAL_NAME, name.to_owned())
+            .set(keys::SEAL, self.new_seal(SealKind::Reserved, name, self.began))
+            .set(keys::CREATED, None)
+            .set(keys::IMPORTED, None)
+    }
+
+    /// The write from [`announce`](Self::announce) is stored.
+    pub fn note_announced(&mut self, vacant: &Vacant) {
+        if vacant.name().is_some() {
+            let seal = self.object.meta.annotation(keys::SEAL).map(Into::into);
+            self.record = Record { seal, ..self.record.renamed(None) };
+        }
     }
 
     /// The write that closes an attempt which surely did nothing.
@@ -24,15 +40,21 @@ impl Facts {
 
     /// The write that closes an attempt which made `name`. `stamp` is given if its token reached the Secret.
     pub fn success(&self, name: &str, stamp: Option<&Stamp>, now: Time) -> Edit {
-        let edit = if self.object.meta.is_deleting() { Edit::default() } else { Edit::holding() }
+        let edit = self.claim(name, now).set(keys::SEAL, self.new_seal(SealKind::Managed, name, now));
+        match stamp {
+            Some(stamp) => self.with_token(edit, stamp),
+            None => edit,
+        }
+    }
+
+    /// The annotations which say, without proving it, that the open attempt made `name`.
+    pub(super) fn claim(&self, name: &str, now: Time) -> Edit {
+        if self.object.meta.is_deleting() { Edit::default() } else { Edit::holding() }
             .set(keys::EXTERNAL_NAME, name.to_owned())
             .set(keys::CREATED, name.to_owned())
             .set(keys::SERVER, self.server.clone())
-            .set(keys::CREATE_SUCCEEDED, seconds(self.object.outcome_time(now)));
-        match stamp {
-            Some(stamp) => self.with_token(edit, stamp),
-            None => edit.set(keys::TOKEN_PUBLISHED, None),
-        }
+            .set(keys::CREATE_SUCCEEDED, seconds(self.object.outcome_time(now)))
+            .set(keys::TOKEN_PUBLISHED, None)
     }
 
     /// Whether another controller has taken over since `attempt` began under the name `before`.
@@ -53,7 +75,10 @@ impl Facts {
             attempt: self.object.open_attempt(),
             rotation: self.rotation_request().map(Into::into),
         });
-        SecretWrite { data, stamp, owned: self.owns_secret() }
+        // A new key may never be shown again, and an owner reference would expose it to the garbage collector.
+        let has_keys = |secret: &Secret| data.iter().all(|(key, _)| secret.data.get(key).is_some());
+        let owned = stamp.is_none() && self.secret.as_ref().is_some_and(|secret| secret.owned && has_keys(secret));
+        SecretWrite { data, stamp, owned }
     }
 
     /// The write that records a new token.
@@ -61,10 +86,11 @@ impl Facts {
         self.with_token(Edit::default(), stamp)
     }
 
-    /// `attempt` is known to have made `name`.
+    /// `attempt` is known to have made `name`, and the write from [`success`](Self::success) is stored.
     pub fn note_created(&mut self, name: &str, attempt: Time, now: Time) {
+        let seal = self.object.meta.annotation(keys::SEAL).map(Into::into);
         self.record =
-            Record { created_at: Some(now.trunc_subsecs(0)), unseen: true, ..self.record.renamed(Some(name)) };
+            Record { created_at: Some(now.trunc_subsecs(0)), unseen: true, seal, ..self.record.succeeded_by(name) };
         self.record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
         self.record.unsettled.retain(|it| it.attempt != attempt);
         self.sightings.remove(name);
@@ -116,7 +142,13 @@ impl Facts {
 
     /// What was observed under `name`. `None` if the server says that there is no such thing.
     pub fn note_sighting(&mut self, name: &str, present: Option<Present>) {
-        let sighting = present.map_or_else(|| self.weigh_absence(name), |present| Sighting::Present(present.into()));
+        let sighting = match present {
+            None => self.weigh_absence(name),
+            Some(present) if self.traits.chosen_name.is_none() && self.is_successor(name, &present) => {
+                self.weigh_reuse(name)
+            }
+            Some(present) => Sighting::Present(present.into()),
+        };
         self.sightings.insert(name.into(), sighting);
         // Nothing is shown of a thing that fails the import checks.
         if self.name() == Some(name) && self.objection_to(name).is_none() {

@@ -1,14 +1,11 @@
-use std::{
-    collections::BTreeMap,
-    mem::{Discriminant, discriminant},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
+use chrono::TimeDelta;
 use serde_json::Value;
 
-use super::{Problem, Stage, Step};
+use super::{Problem, Rival, Sealer, Stage, Step, Verb};
 use crate::{
-    ConnectionDetails, Diff, Marker, Time, TokenSpec,
+    ConnectionDetails, Creator, Diff, Identity, Marker, Time, TokenSpec,
     wire::{Managed, Policies, Record, Stamp, keys},
 };
 
@@ -41,13 +38,17 @@ pub struct Facts {
     pub former_secrets: Vec<Secret>,
     /// What was seen under each external name.
     pub sightings: BTreeMap<String, Sighting>,
+    /// Other objects that claim the external names that were observed.
+    pub(super) rivals: Vec<Rival>,
     /// The result of searching by marker.
     pub search: Option<Searched>,
     /// What has gone wrong in this pass.
     pub problems: Vec<Problem>,
     /// The external name whose deletion the server accepted in this pass.
     pub(super) delete_accepted: Option<String>,
-    tried: Vec<Discriminant<Step>>,
+    /// Set once connected. Without one, the record is taken at its word.
+    pub(super) sealer: Option<Sealer>,
+    tried: Vec<Verb>,
 }
 
 /// What a connector can tell from the parameters alone.
@@ -55,6 +56,8 @@ pub struct Facts {
 pub struct Traits {
     /// Set if the kind has a token.
     pub token: Option<TokenSpec>,
+    /// Why the object's policies or status do not decode, so that nothing about it is known.
+    pub unreadable: Option<String>,
     /// Why the parameters do not decode.
     pub undecodable: Option<String>,
     /// Why the parameters cannot be created or applied.
@@ -106,6 +109,8 @@ pub struct Secret {
     pub claimed: bool,
     /// Whether this object is its controlling owner.
     pub owned: bool,
+    /// The external name that an earlier object of this name left for this one.
+    pub inheritance: Option<String>,
 }
 
 /// What observing found.
@@ -113,6 +118,8 @@ pub struct Secret {
 pub enum Sighting {
     /// The server says that there is no such thing, and that can be believed.
     Absent,
+    /// The server has given the ID to another resource, so the one that was meant is gone.
+    Reused,
     /// The server did not show it, but it is so new that a read may lag behind its creation until this time.
     Lagging(Time),
     /// The server did not show it, in words that also mean "hidden".
@@ -152,7 +159,13 @@ pub struct Present {
     pub obstacle: Option<String>,
     /// The name that it now has.
     pub renamed_to: Option<String>,
-    /// Another object that manages it.
+    /// What the server fixed when it made it. `None` if this look did not show that.
+    pub identity: Option<Identity>,
+    /// How far the server's clock is ahead of this machine's.
+    pub server_clock_ahead: TimeDelta,
+    /// Who made it.
+    pub creator: Creator,
+    /// Another object that the resource itself shows to be its manager.
     pub rival: Option<String>,
     /// The marker that it still carries.
     pub marker: Option<Marker>,
@@ -209,21 +222,23 @@ impl Facts {
             secret: None,
             former_secrets: Vec::new(),
             sightings,
+            rivals: Vec::new(),
             search: None,
             problems: Vec::new(),
             delete_accepted: None,
+            sealer: None,
             tried: Vec::new(),
         }
     }
 
     /// Notes that the shell is about to perform `step`.
     pub fn trying(&mut self, step: &Step) {
-        self.tried.push(discriminant(step));
+        self.tried.push(step.verb());
     }
 
-    /// Whether this pass has tried a step of the same kind.
-    pub fn has_tried(&self, step: &Step) -> bool {
-        self.tried.contains(&discriminant(step))
+    /// Whether this pass has tried a step that does this.
+    pub fn has_tried(&self, verb: Verb) -> bool {
+        self.tried.contains(&verb)
     }
 
     /// What the policies allow: nothing, if they are invalid.
@@ -260,10 +275,11 @@ impl Facts {
         self.record.unseen || self.present().is_some_and(|it| it.unavailable.is_some())
     }
 
-    /// Whether the object has no past and has met nothing that exists, so that no other object bears on it.
+    /// Whether the object has no past, no external name and no Secret, so that no other object bears on it.
     pub fn stands_alone(&self) -> bool {
         let has_past = self.visited || self.object.is_held() || self.record != Record::default();
-        !has_past && self.secret.is_none() && self.present().is_none() && !self.object.meta.is_deleting()
+        let has_name = self.name().is_some() || self.traits.chosen_name.is_some();
+        !has_past && !has_name && self.secret.is_none() && !self.object.meta.is_deleting()
     }
 
     pub(super) fn has_failed(&self, stage: Stage) -> Option<&Problem> {
@@ -283,6 +299,19 @@ impl Facts {
     pub(super) fn has_created(&self, name: &str) -> bool {
         self.object.meta.annotation(keys::CREATED) == Some(name)
             || (self.has_verified(name) && self.record.created_at.is_some())
+    }
+
+    /// Whether the object ever managed `name`, by its own account. A false one only gets it a new resource.
+    pub(super) fn has_managed(&self, name: &str) -> bool {
+        let (object, stored) = (&self.object, &self.object.status.external);
+        // Another provider's annotations do not say what its create made.
+        let created_elsewhere =
+            object.meta.annotation(keys::CREATE_SUCCEEDED).is_some() && object.meta.annotation(keys::SERVER).is_none();
+        self.has_verified(name)
+            || self.has_created(name)
+            || stored.name.as_deref() == Some(name)
+            || object.annotated_seal().is_some_and(|seal| seal.name == name)
+            || created_elsewhere
     }
 
     pub(super) fn is_our_marker(&self, marker: &Marker) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::{Edit, ErrorClass, Facts, Phase, Present, Sighting, Stage, Step, edit, refuse, remember};
-use crate::wire::{Record, keys, seconds};
+use crate::wire::{Record, Seal, SealKind, keys, seconds};
 
 impl Facts {
     /// The external name in play.
@@ -19,7 +19,7 @@ impl Facts {
     }
 
     fn may_switch(&self, from: &str, to: &str) -> bool {
-        let replaced = self.has_created(to) && matches!(self.sightings.get(from), Some(Sighting::Absent));
+        let replaced = self.has_created(to) && self.is_gone(from);
         replaced || (!self.object.meta.is_deleting() && self.objection_to(to).is_none())
     }
 
@@ -27,23 +27,52 @@ impl Facts {
     pub(super) fn objection_to(&self, name: &str) -> Option<String> {
         match self.sightings.get(name)? {
             Sighting::Absent => Some(format!("{name} does not exist")),
+            Sighting::Reused => Some(format!("the {name} that this object managed is gone, and another has its ID")),
             Sighting::Lagging(_) => Some(format!("{name} is not visible yet")),
             Sighting::Hidden(why) | Sighting::Unreadable(why) => Some(why.clone()),
             Sighting::Present(present) => self.objection(name, present),
         }
     }
 
-    fn objection(&self, name: &str, present: &Present) -> Option<String> {
-        if self.has_verified(name) || present.marker.as_ref().is_some_and(|marker| self.is_our_marker(marker)) {
+    pub(super) fn objection(&self, name: &str, present: &Present) -> Option<String> {
+        if self.is_made_here(name, present) {
             return None;
         }
-        let rival = present.rival.as_ref().filter(|_| self.may().manages());
-        present.misplaced.clone().or_else(|| rival.map(|rival| format!("{name} is already managed by {rival}")))
+        if self.is_successor(name, present) {
+            return Some(format!(
+                "the {name} that this object managed is gone, and someone else took the name. To import theirs, delete \
+                 this object, which leaves it alone, and create another"
+            ));
+        }
+        if let Some(why) = present.misplaced.as_ref().filter(|_| !self.has_verified(name)) {
+            return Some(why.clone());
+        }
+        if let Some(rival) = self.rival(name, Some(present)) {
+            return Some(format!("{name} is already managed by {rival}"));
+        }
+        let is_reserved = self.object.annotated_seal().is_some_and(|it| it.kind == SealKind::Reserved && it.name == name);
+        (is_reserved && !self.has_verified(name)).then(|| {
+            format!(
+                "{name} exists, but someone else took the name while this object was trying to create it. Use another \
+                 name or, to import it, remove the annotation {}",
+                keys::SEAL
+            )
+        })
+    }
+
+    /// Whether the external resource that was known as `name` is surely gone.
+    pub fn is_gone(&self, name: &str) -> bool {
+        matches!(self.sightings.get(name), Some(Sighting::Absent | Sighting::Reused))
     }
 
     /// Whether there is surely no external resource under the name in play.
-    pub(super) fn is_vacant(&self) -> bool {
-        self.name().is_none_or(|name| matches!(self.sightings.get(name), Some(Sighting::Absent)))
+    pub fn is_vacant(&self) -> bool {
+        self.name().is_none_or(|name| self.is_gone(name))
+    }
+
+    /// The server that the external resource is on.
+    pub(super) fn recorded_server(&self) -> Option<&str> {
+        self.record.server.as_deref().or(self.object.meta.annotation(keys::SERVER))
     }
 
     /// Whether an external resource may exist because of this object.
@@ -62,6 +91,11 @@ pub(super) fn restore(facts: &Facts) -> Phase {
     if object.asked_name().is_none() {
         change = change.set(keys::EXTERNAL_NAME, record.name.clone());
     }
+    let seal = record.seal.as_deref().filter(|_| !object.is_held()).and_then(Seal::parse);
+    if let Some(reservation) = seal.filter(|seal| seal.kind == SealKind::Reserved) {
+        let name = object.asked_name().unwrap_or(&reservation.name).to_owned();
+        change = change.set(keys::EXTERNAL_NAME, name).set(keys::SEAL, reservation.to_string());
+    }
     // A person who has checked by hand removes the pending annotation alone; a replace takes the finalizer too.
     if let Some(last) = record.unsettled.iter().rfind(|it| !it.presumed)
         && !object.is_held()
@@ -75,7 +109,7 @@ pub(super) fn restore(facts: &Facts) -> Phase {
 /// An ID means nothing on another server, so a changed provider config is followed only on the user's word.
 pub(super) fn check_server(facts: &Facts) -> Phase {
     let (meta, server) = (&facts.object.meta, facts.server.as_str());
-    let known = facts.record.server.as_deref().or(meta.annotation(keys::SERVER));
+    let known = facts.recorded_server();
     let confirmed = meta.annotation(keys::CONFIRM_SERVER).is_some_and(|url| url.trim_end_matches('/') == server);
     match known {
         Some(known) if known != server && facts.has_stake() && !confirmed => refuse(
@@ -96,14 +130,7 @@ pub(super) fn check_server(facts: &Facts) -> Phase {
 }
 
 pub(super) fn observe(facts: &Facts) -> Phase {
-    let Some(name) = facts.name() else {
-        return match published_name(facts).or(facts.traits.chosen_name.as_deref()) {
-            Some(name) if facts.object.open_attempt().is_none() => {
-                edit(facts, Edit::default().set(keys::EXTERNAL_NAME, name.to_owned()))
-            }
-            _ => Continue(()),
-        };
-    };
+    let Some(name) = facts.name() else { return find_name(facts) };
     if !facts.sightings.contains_key(name) {
         return Break(Step::Observe(name.into()));
     }
@@ -124,10 +151,26 @@ fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
     edit(facts, change.set(keys::RENAMED_FROM, stored.to_owned()))
 }
 
+/// An object with no external name may still have an external resource. A chosen name is stored only once it is
+/// known to be free or the object's own, since a stored name asks for an import.
+fn find_name(facts: &Facts) -> Phase {
+    let store = |name: &str| edit(facts, Edit::default().set(keys::EXTERNAL_NAME, name.to_owned()));
+    if let Some(name) = published_name(facts).filter(|_| facts.object.open_attempt().is_none()) {
+        return store(name);
+    }
+    let Some(name) = facts.traits.chosen_name.as_deref() else { return Continue(()) };
+    match facts.sightings.get(name) {
+        None => Break(Step::Observe(name.into())),
+        Some(Sighting::Present(present)) if facts.is_made_here(name, present) => store(name),
+        Some(_) => Continue(()),
+    }
+}
+
 /// The name on this object's own Secret: the last trace if both annotations and status were lost.
 fn published_name(facts: &Facts) -> Option<&str> {
-    let secret = facts.secret.as_ref().filter(|secret| secret.claimed && !facts.object.is_held())?;
-    Some(&secret.stamp.as_ref()?.name)
+    let secret = facts.secret.as_ref().filter(|_| !facts.object.is_held())?;
+    let stamp = secret.stamp.as_ref().filter(|_| secret.claimed);
+    secret.inheritance.as_deref().or(stamp.map(|stamp| stamp.name.as_str()))
 }
 
 fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
@@ -135,8 +178,16 @@ fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
         // An observer has no rights, so that it neither blocks the real manager nor can turn into a second one.
         _ if !facts.may().manages() => facts.record.renamed(None),
         true => facts.record.clone(),
-        false => facts.record.renamed(Some(name)),
+        false => facts.record.succeeded_by(name),
     };
+    if record.name.is_some() {
+        record.seal = record.seal.or_else(|| facts.new_seal(SealKind::Managed, name, facts.began));
+        // A read that lags may show the last thing that had a chosen name.
+        let may_be_former = facts.traits.chosen_name.is_some() && facts.has_created(name) && facts.creation_lag(name).is_some();
+        if let Some(seen) = present.identity.as_ref().filter(|_| !may_be_former) {
+            record.identity = Some(record.identity.unwrap_or_default().updated(seen));
+        }
+    }
     let marked = present.marker.as_ref().filter(|marker| facts.is_our_marker(marker)).map(|marker| marker.attempt);
     let claimed = facts.object.meta.time(keys::CREATE_SUCCEEDED).filter(|_| facts.has_created(name));
     record.created_at = record.created_at.or(marked.max(claimed)).filter(|_| record.name.is_some());

@@ -3,15 +3,21 @@
 //! The shell calls [`next`], performs the [`Step`], adds what it learned to the [`Facts`] and asks again, until it is
 //! told to finish. Then `report` gives the status and [`wake`] the time of the next pass. A pass may be cut off
 //! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
+//!
+//! A step that cannot be undone carries its evidence: [`Ours`], [`Vacant`], [`Made`] or [`Surplus`].
 
 mod absence;
 mod creation;
 mod deletion;
 mod effects;
+mod evidence;
 mod facts;
 mod identity;
+mod ownership;
 mod rehearsal;
 mod report;
+mod restoration;
+mod reuse;
 mod schedule;
 mod settlement;
 mod step;
@@ -20,13 +26,18 @@ mod upkeep;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+pub use evidence::{Made, Ours, Surplus, Vacant};
 pub use facts::{Deleted, Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
+pub use ownership::{Rival, Sealer, Stake};
 pub use rehearsal::{Rehearsal, rehearse};
 pub use report::{Notice, report};
 pub use schedule::{Pace, Wake, backoff, wake};
-pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verdict};
+pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verb, Verdict};
 
 use crate::{ErrorClass, Time, wire::keys};
+
+/// How far this machine's clock may be from another's, where the difference is not measured.
+const CLOCK_MARGIN: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
 
 /// A phase either names the next step or lets the following phase decide.
 type Phase = ControlFlow<Step>;
@@ -38,6 +49,7 @@ pub fn next(facts: &Facts, now: Time) -> Step {
 
 fn phases(facts: &Facts, now: Time) -> Phase {
     admit(facts)?;
+    restoration::outlast_collection(facts)?;
     deletion::without_connecting(facts)?;
     identity::restore(facts)?;
     prepare(facts)?;
@@ -63,6 +75,9 @@ fn admit(facts: &Facts) -> Phase {
     if meta.annotation(keys::PAUSED) == Some("true") {
         return Break(Step::Finish(Verdict::Paused("the annotation crossplane.io/paused is \"true\"")));
     }
+    if let Some(why) = &facts.traits.unreadable {
+        return refuse(Stage::Initialize, ErrorClass::Invalid, why);
+    }
     match &facts.policies {
         Err(why) => refuse(Stage::Policy, ErrorClass::Invalid, why),
         Ok(may) if !may.observe => Break(Step::Finish(Verdict::Paused("spec.managementPolicies is empty"))),
@@ -86,7 +101,7 @@ fn prepare(facts: &Facts) -> Phase {
 
 /// Takes `step` unless this pass has already tried its like.
 fn once(facts: &Facts, step: Step) -> Phase {
-    if facts.has_tried(&step) { Continue(()) } else { Break(step) }
+    if facts.has_tried(step.verb()) { Continue(()) } else { Break(step) }
 }
 
 /// The cache may lag, so anything drastic waits for a live read of the connection Secret.

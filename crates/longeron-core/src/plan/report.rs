@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Facts, Problem, Reissue, Searched, Sighting, Stage, Step, Verdict, token::Token};
+use super::{Facts, Problem, Reissue, Searched, Sighting, Stage, Verb, Verdict, token::Token};
 use crate::{
     RenewalRule, Time,
     wire::{Condition, Stamp, Status, keys, seconds},
@@ -51,6 +51,7 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notic
     let (meta, old) = (&facts.object.meta, &facts.object.status);
     let mut status =
         Status { external: facts.record.clone(), observed_generation: Some(meta.generation), ..old.clone() };
+    status.last_handled_rotate_at = facts.handled_rotation().map(Into::into);
     let mut notices = Vec::new();
     for (condition, notice) in conditions(facts, verdict, now) {
         let known = old.conditions.get(&condition.type_);
@@ -83,6 +84,10 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notic
     {
         let message = format!("Now managing {name}, as the external name asks; {before} was left as it is");
         notices.push(Notice::warning("SwitchedExternalResource", message));
+    }
+    if let Some(name) = old.external.name.as_ref().filter(|name| facts.is_reused(name) && !facts.has_verified(name)) {
+        let message = format!("The server has given the ID {name} to another resource, which was left as it is");
+        notices.push(Notice::warning("ExternalNameReused", message));
     }
     (status, notices)
 }
@@ -145,7 +150,7 @@ fn up_to_date(facts: &Facts) -> Option<Condition> {
         Some(why) => not("UpdateFailed", why.clone()),
         None if present.diff.is_empty() => Some(Condition::new(UP_TO_DATE, true, "ObserveMatched")),
         None if !facts.may().update => not("UpdateRestricted", present.diff.to_string()),
-        None if facts.has_tried(&Step::Update) && facts.has_failed(Stage::Update).is_none() => {
+        None if facts.has_tried(Verb::Update) && facts.has_failed(Stage::Update).is_none() => {
             not("UpdateRequested", present.diff.to_string())
         }
         None => not("UpdateFailed", present.diff.to_string()),
@@ -154,12 +159,12 @@ fn up_to_date(facts: &Facts) -> Option<Condition> {
 
 /// Whether enough is known to speak of the token: a Secret missing from the cache proves nothing.
 fn token_is_known(facts: &Facts) -> bool {
-    let secret_known = facts.secret.is_some() || !facts.wants_secret() || facts.has_tried(&Step::ReadSecret);
+    let secret_known = facts.secret.is_some() || !facts.wants_secret() || facts.has_tried(Verb::ReadSecret);
     let ours = facts.name().is_some_and(|name| facts.objection_to(name).is_none());
     secret_known && ours && facts.has_failed(Stage::Publish).is_none_or(|_| facts.present().is_some())
 }
 
-/// Why the Secret holds no token that works, though it should.
+/// Why there is no token that works, though there should be.
 fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
     let (reason, what) = match token_is_known(facts).then(|| facts.token(now))? {
         Token::Owed => return Some(("Creating", Reissue::Owed.describe().1.into())),
@@ -168,7 +173,11 @@ fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
         Token::Held { stamp: Stamp { expires_at: Some(at), .. }, .. } if at <= now => {
             ("TokenExpired", format!("the token expired at {}", seconds(at)))
         }
-        _ => return None,
+        _ => {
+            let at = seconds(facts.unpublished_expiry(now).filter(|at| *at <= now)?);
+            let fix = "allow Update, name a connection Secret and set the annotation";
+            return Some(("TokenExpired", format!("the token expired at {at}. To replace it, {fix} {}", keys::ROTATE_REQUESTED)));
+        }
     };
     let obstacle = match facts.may().update {
         true => "it could not be replaced yet: see the Synced condition",
@@ -199,6 +208,9 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
     let stamp = match token_is_known(facts).then(|| facts.token(now))? {
         Token::Held { stamp, .. } => stamp,
         Token::Unwanted => return none("no token is published: spec.writeConnectionSecretToRef is not set".into()),
+        Token::Unpublished if facts.awaits_secret_until().is_some() => {
+            return none("no token is published: waiting for the connection Secret to be restored".into());
+        }
         Token::Unpublished => {
             return none(format!(
                 "no token is published: the token of an imported resource cannot be read. To replace it with a new \

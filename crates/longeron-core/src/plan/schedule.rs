@@ -52,7 +52,9 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
     let search = searching.then(|| after(now, facts.waits.patience()));
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
     let missed = is_overtaken(facts, verdict, now).then(|| after(now, FASTEST_RETRY));
-    for at in [search, asked, missed, end_of_lag(facts), token_deadline(facts, now)].into_iter().flatten() {
+    let expiry = facts.unpublished_expiry(now).filter(|at| now < *at);
+    let deadlines = [end_of_lag(facts), token_deadline(facts, now), expiry, facts.awaits_secret_until()];
+    for at in [search, asked, missed].into_iter().chain(deadlines).flatten() {
         if at < wake.at {
             wake = Wake { at, urgent: true };
         }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow::{Break, Continue};
 use chrono::{SubsecRound, TimeDelta};
 
 use super::{
-    Edit, ErrorClass, Facts, Found, Phase, Query, Searched, Stage, Step, Verdict, after, confirm_secret, edit, once,
-    refuse, remember, wait,
+    Edit, ErrorClass, Facts, Found, Made, Phase, Query, Searched, Stage, Step, Surplus, Verb, Verdict, after,
+    confirm_secret, edit, once, refuse, remember, wait,
 };
 use crate::{
     Time,
@@ -18,18 +18,19 @@ pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
         recognise(facts, attempt)?;
         remember(facts, facts.with_unsettled(attempt, facts.object.aim_of(attempt).as_ref(), now))?;
     }
+    recognise_late_arrival(facts)?;
     let queries = queries(facts);
     if queries.is_empty() {
         return Continue(());
     }
     // A create that failed in this very pass is searched for in the next, after a pause.
-    if !facts.has_tried(&Step::Create(now)) {
+    if !facts.has_tried(Verb::Create) {
         once(facts, Step::Search(queries))?;
     }
     match &facts.search {
         Some(Searched::Complete(at, found)) => conclude(facts, *at, found),
         Some(Searched::Impossible(why)) => give_up(facts, why),
-        None if facts.is_vacant() && !facts.has_tried(&Step::Create(now)) => Break(Step::Finish(Verdict::Idle)),
+        None if facts.is_vacant() && !facts.has_tried(Verb::Create) => Break(Step::Finish(Verdict::Idle)),
         None => Continue(()),
     }
 }
@@ -37,17 +38,25 @@ pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
 /// The Secret or the thing in play may already show what the open attempt made, with no search.
 fn recognise(facts: &Facts, attempt: Time) -> Phase {
     if let Some((name, present)) = facts.name().zip(facts.present()) {
-        let marked = present.marker.as_ref().is_some_and(|it| facts.is_our_marker(it) && it.attempt == attempt);
-        if marked || facts.traits.chosen_name.is_some() {
-            return Break(Step::Adopt { name: name.into(), proof: Some(attempt) });
-        }
-        return Continue(());
+        let made = Made::by_marker(facts, name, present, attempt).or_else(|| Made::by_name(facts, name, present, attempt));
+        return made.map_or(Continue(()), |made| Break(Step::Adopt(made)));
     }
     confirm_secret(facts)?;
     match facts.secret.as_ref().filter(|secret| secret.claimed).and_then(|secret| secret.stamp.as_ref()) {
-        Some(stamp) if stamp.attempt == Some(attempt) => Break(Step::Adopt { name: stamp.name.clone(), proof: None }),
+        // Tenants can write Secrets, so this only says where to look. What is there must still prove to be ours.
+        Some(stamp) if stamp.attempt == Some(attempt) && facts.object.asked_name() != Some(&stamp.name) => {
+            edit(facts, facts.claim(&stamp.name, facts.began))
+        }
         _ => Continue(()),
     }
+}
+
+/// A create under a chosen name may land after its attempt was closed.
+fn recognise_late_arrival(facts: &Facts) -> Phase {
+    let attempt = facts.record.unsettled.iter().rfind(|it| !it.presumed).map(|it| it.attempt);
+    let unclaimed = facts.name().zip(facts.present()).filter(|(name, _)| !facts.has_created(name));
+    let made = unclaimed.zip(attempt).and_then(|((name, present), at)| Made::by_name(facts, name, present, at));
+    made.map_or(Continue(()), |made| Break(Step::Adopt(made)))
 }
 
 fn queries(facts: &Facts) -> Vec<Query> {
@@ -86,14 +95,15 @@ fn conclude(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
         && !facts.object.meta.is_deleting()
         && let Some(heir) = found.iter().find(|it| it.placement == facts.traits.placement)
         && !facts.sightings.contains_key(&heir.name)
+        && let Some(made) = Made::by_search(facts, heir)
     {
         save_unsettled(facts)?;
-        return Break(Step::Adopt { name: heir.name.clone(), proof: Some(heir.marker.attempt) });
+        return Break(Step::Adopt(made));
     }
-    let surplus = found.iter().find(|it| Some(it.name.as_str()) != facts.name());
+    let surplus = found.iter().find_map(|found| Surplus::prove(facts, found));
     if let Some(surplus) = surplus.filter(|_| facts.may().create || facts.may().delete) {
         return match facts.has_failed(Stage::Delete) {
-            None => Break(Step::Discard(surplus.name.clone())),
+            None => Break(Step::Discard(surplus)),
             Some(_) if facts.is_vacant() => Break(Step::Finish(Verdict::Idle)),
             Some(_) => Continue(()),
         };

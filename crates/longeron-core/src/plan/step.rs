@@ -2,6 +2,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::Value;
 
+use super::{Made, Ours, Surplus, Vacant};
 use crate::{
     ConnectionDetails, ErrorClass, Time,
     wire::{Meta, Record, Stamp, keys},
@@ -29,18 +30,13 @@ pub enum Step {
     /// Change annotations or the finalizer, guarded by `resourceVersion`.
     Edit(Edit),
     /// Take what an unfinished create left behind.
-    Adopt {
-        /// Its external name.
-        name: String,
-        /// The attempt that made it, if it was seen to carry the marker.
-        proof: Option<Time>,
-    },
+    Adopt(Made),
     /// Delete a surplus thing that carries this object's marker.
-    Discard(String),
-    /// Announce this attempt, create, store the token and record the outcome. Never cancelled.
-    Create(Time),
+    Discard(Surplus),
+    /// Announce an attempt, create, store the token and record the outcome. Never cancelled.
+    Create(Vacant),
     /// Get a new token and store it. Never cancelled.
-    Reissue(Reissue),
+    Reissue(Ours, Reissue),
     /// Write the connection Secret.
     Publish(SecretWrite),
     /// Remove the marker from the external resource.
@@ -48,9 +44,11 @@ pub enum Step {
     /// Merge these values into `spec.forProvider`.
     LateInitialize(Value),
     /// Correct the drift.
-    Update,
-    /// Delete the external resource of this name.
-    Delete(String),
+    Update(Ours),
+    /// Delete the external resource.
+    Delete(Ours),
+    /// Note on the connection Secret that the next object of this name is to take over this external resource.
+    HandOver(String),
     /// Delete the connection Secret, or let go of it, then drop the finalizer.
     Release {
         /// Whether the external resource, and so its Secret, lives on.
@@ -60,11 +58,65 @@ pub enum Step {
     Finish(Verdict),
 }
 
+/// What a [`Step`] does, without its details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "described in `Step`")]
+pub enum Verb {
+    Resolve,
+    Connect,
+    Enlist,
+    ReadSecret,
+    Observe,
+    Search,
+    Remember,
+    Save,
+    Edit,
+    Adopt,
+    Discard,
+    Create,
+    Reissue,
+    Publish,
+    Unmark,
+    LateInitialize,
+    Update,
+    Delete,
+    HandOver,
+    Release,
+    Finish,
+}
+
 impl Step {
+    /// What it does.
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Resolve => Verb::Resolve,
+            Self::Connect => Verb::Connect,
+            Self::Enlist => Verb::Enlist,
+            Self::ReadSecret => Verb::ReadSecret,
+            Self::Observe(_) => Verb::Observe,
+            Self::Search(_) => Verb::Search,
+            Self::Remember(_) => Verb::Remember,
+            Self::Save => Verb::Save,
+            Self::Edit(_) => Verb::Edit,
+            Self::Adopt(_) => Verb::Adopt,
+            Self::Discard(_) => Verb::Discard,
+            Self::Create(_) => Verb::Create,
+            Self::Reissue(..) => Verb::Reissue,
+            Self::Publish(_) => Verb::Publish,
+            Self::Unmark => Verb::Unmark,
+            Self::LateInitialize(_) => Verb::LateInitialize,
+            Self::Update(_) => Verb::Update,
+            Self::Delete(_) => Verb::Delete,
+            Self::HandOver(_) => Verb::HandOver,
+            Self::Release { .. } => Verb::Release,
+            Self::Finish(_) => Verb::Finish,
+        }
+    }
+
     /// Whether the pass goes on if this step fails. A refused update must not hold up a due token, nor the reverse.
     pub fn is_optional(&self) -> bool {
-        use Step::*;
-        matches!(self, Resolve | Enlist | Search(_) | Discard(_) | Reissue(_) | Publish(_) | Unmark | Update)
+        use Verb::*;
+        matches!(self.verb(), Resolve | Enlist | Search | Discard | Reissue | Publish | Unmark | Update)
     }
 }
 

@@ -1,15 +1,12 @@
 //! Judges the published token. It is judged afresh from the Secret in every pass, so a lost reset just happens again.
 
-use chrono::{SubsecRound, TimeDelta};
+use chrono::SubsecRound;
 
-use super::{Edit, Facts, Reissue, Secret, SecretWrite, Step, after};
+use super::{Edit, Facts, Reissue, Secret, Verb, after};
 use crate::{
-    ConnectionDetails, Lifetime, Renewal, Time,
+    Lifetime, Renewal, Time,
     wire::{Stamp, digest, keys, millis, seconds},
 };
-
-/// How far this machine's clock may be behind the API server's.
-const CLOCK_MARGIN: TimeDelta = TimeDelta::minutes(5);
 
 pub(super) enum Token<'a> {
     /// The kind has none, or there is no external resource to have one.
@@ -69,14 +66,13 @@ impl Facts {
 
     /// Whether this pass copied the token in from a former Secret, so that what was observed is about another token.
     fn has_just_moved(&self) -> bool {
-        let publish = Step::Publish(SecretWrite { data: ConnectionDetails::new(), stamp: None, owned: false });
         let token = self.secret.as_ref().and_then(|secret| self.token_in(secret));
-        self.has_tried(&publish) && self.former_secrets.iter().any(|former| self.token_in(former) == token)
+        self.has_tried(Verb::Publish) && self.former_secrets.iter().any(|former| self.token_in(former) == token)
     }
 
     pub(super) fn reissue_reason(&self, now: Time) -> Option<Reissue> {
         // A token issued while the annotation was absent answers no request, so status has a say too.
-        let recorded = self.object.status.last_handled_rotate_at.as_deref();
+        let recorded = self.handled_rotation();
         let requested = |stamped: Option<&str>| {
             self.rotation_request().is_some_and(|request| Some(request) != stamped.or(recorded))
         };
@@ -129,11 +125,6 @@ impl Facts {
         annotated.filter(credible).or(recorded).or(inherited.filter(credible))
     }
 
-    /// Whether an annotation with this date must have been copied from an earlier object.
-    fn predates_object(&self, at: Time) -> bool {
-        self.object.meta.creation_timestamp - at > CLOCK_MARGIN
-    }
-
     /// The secret value in `secret`, unless it is blank.
     pub fn token_in<'a>(&self, secret: &'a Secret) -> Option<&'a [u8]> {
         secret.data.get(self.traits.token?.key).filter(|token| !token.trim_ascii().is_empty())
@@ -155,6 +146,9 @@ impl Facts {
             None if inherited || confirmed.is_some() => (now, confirmed.and_then(|present| present.token_expires_at)),
             None => return None,
         };
+        // The mirror has whole seconds. A stamp that is older than our own note of the token would count as replaced.
+        let noted = self.last_published(name).filter(|noted| noted.timestamp() == issued_at.timestamp());
+        let issued_at = issued_at.max(noted.unwrap_or(issued_at));
         let handled = secret.stamp.as_ref().and_then(|stamp| stamp.rotation.clone());
         Some(Stamp {
             name: name.into(),
@@ -162,7 +156,7 @@ impl Facts {
             issued_at: issued_at.trunc_subsecs(3),
             expires_at: expires_at.map(|at| at.trunc_subsecs(3)),
             attempt: None,
-            rotation: handled.or_else(|| self.object.status.last_handled_rotate_at.clone()),
+            rotation: handled.or_else(|| self.handled_rotation().map(Into::into)),
         })
     }
 
@@ -196,12 +190,10 @@ impl Facts {
         }
     }
 
-    /// Whether the Secret goes when the object does.
-    ///
-    /// The token of an orphan cannot be read again, and a foreground deletion collects dependents before any finalizer
-    /// runs. So such a Secret must have no owner reference beforehand.
-    pub(super) fn owns_secret(&self) -> bool {
-        self.traits.token.is_none() || self.may().delete
+    /// When the token expires, if it is one that the server holds and the Secret does not.
+    pub(super) fn unpublished_expiry(&self, now: Time) -> Option<Time> {
+        let expires_at = self.present()?.token_expires_at?;
+        matches!(self.token(now), Token::Unpublished | Token::Unwanted).then_some(expires_at)
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::ControlFlow::{Break, Continue};
 use serde_json::{Map, Value};
 
 use super::{
-    Edit, ErrorClass, Facts, Phase, Present, Reissue, SecretWrite, Stage, Step, confirm_secret, edit, once, refuse,
-    remember, token::Token,
+    Edit, ErrorClass, Facts, Ours, Phase, Present, Reissue, SecretWrite, Stage, Step, Verb, confirm_secret, edit, once,
+    refuse, remember, token::Token,
 };
 use crate::{
     Time,
@@ -20,13 +20,13 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     }
     // The finalizer comes before any change outside.
     if !facts.object.is_held() {
-        annotate(facts, name, now)?;
+        annotate(facts, name, present, now)?;
     }
     if facts.foreign_secret().is_none() {
-        keep_token(facts, now)?;
+        keep_token(facts, name, present, now)?;
         publish(facts, present, now)?;
     }
-    annotate(facts, name, now)?;
+    annotate(facts, name, present, now)?;
     if !facts.enlisted {
         once(facts, Step::Enlist)?;
     }
@@ -34,25 +34,42 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
         once(facts, Step::Unmark)?;
     }
     late_initialize(facts, present)?;
-    correct(facts, present)?;
+    correct(facts, name, present)?;
     if let Some(why) = &present.obstacle {
         return refuse(Stage::Update, ErrorClass::Rejected, why);
     }
     complain(facts, name)
 }
 
-fn keep_token(facts: &Facts, now: Time) -> Phase {
+fn keep_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     let Some(why) = facts.reissue_reason(now) else { return Continue(()) };
     confirm_secret(facts)?;
     let allowed = facts.may().update || (why == Reissue::Owed && facts.may().create);
-    if allowed { once(facts, Step::Reissue(why)) } else { Continue(()) }
+    if !allowed || facts.has_tried(Verb::Reissue) {
+        return Continue(());
+    }
+    match Ours::prove(facts, name, present) {
+        Ok(ours) => Break(Step::Reissue(ours, why)),
+        Err(why) => refuse(Stage::Rotate, ErrorClass::Rejected, why),
+    }
+}
+
+/// Whether the Secret holds something that the server will not show again.
+///
+/// Such a Secret gets no owner reference. The garbage collector would delete it before any finalizer runs in a
+/// foreground deletion, and after a restore that gives its owner a new UID.
+fn is_irreplaceable(facts: &Facts, present: &Present) -> bool {
+    let secret = facts.secret.as_ref().filter(|secret| secret.foreign.is_none() && present.obstacle.is_none());
+    facts.object.meta.annotation(keys::IRREPLACEABLE).is_some()
+        || secret.is_some_and(|secret| secret.data.iter().any(|(key, _)| present.details.get(key).is_none()))
 }
 
 fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
-    if !facts.wants_secret() {
+    if !facts.wants_secret() || (facts.awaits_secret_until().is_some() && facts.former_secrets.is_empty()) {
         return Continue(());
     }
-    let mut write = SecretWrite { data: present.details.clone(), stamp: None, owned: facts.owns_secret() };
+    let owned = facts.traits.token.is_none() && !is_irreplaceable(facts, present);
+    let mut write = SecretWrite { data: present.details.clone(), stamp: None, owned };
     if let Token::Held { stamp, moved_from, .. } = facts.token(now) {
         write.stamp = Some(stamp);
         if let Some(former) = moved_from {
@@ -67,8 +84,17 @@ fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
 }
 
 /// Keeps annotations and status saying the same, so that either can be rebuilt from the other.
-fn annotate(facts: &Facts, name: &str, now: Time) -> Phase {
-    let mut change = Edit::holding().set(keys::SERVER, facts.server.clone());
+fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
+    let mut change = Edit::holding()
+        .set(keys::SERVER, facts.server.clone())
+        .set(keys::SEAL, facts.record.seal.clone())
+        .set(keys::OBJECT_UID, facts.uid_annotation(now));
+    if let Some(imported) = facts.import_annotation(name) {
+        change = change.set(keys::IMPORTED, imported);
+    }
+    if facts.traits.token.is_none() && is_irreplaceable(facts, present) {
+        change = change.set(keys::IRREPLACEABLE, "true".to_owned());
+    }
     if facts.has_created(name) {
         change = change.set(keys::CREATED, name.to_owned());
     }
@@ -111,7 +137,7 @@ fn missing(given: Option<&Value>, defaults: &Value) -> Option<Value> {
     }
 }
 
-fn correct(facts: &Facts, present: &Present) -> Phase {
+fn correct(facts: &Facts, name: &str, present: &Present) -> Phase {
     if let Some(why) = &present.misplaced {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
@@ -121,7 +147,13 @@ fn correct(facts: &Facts, present: &Present) -> Phase {
     if let Some(why) = &facts.traits.invalid {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
-    if present.diff.is_empty() || facts.has_tried(&Step::Update) { Continue(()) } else { Break(Step::Update) }
+    if present.diff.is_empty() || facts.has_tried(Verb::Update) {
+        return Continue(());
+    }
+    match Ours::prove(facts, name, present) {
+        Ok(ours) => Break(Step::Update(ours)),
+        Err(why) => refuse(Stage::Update, ErrorClass::Rejected, why),
+    }
 }
 
 /// What is wrong but did not stop the upkeep.

@@ -32,6 +32,14 @@ pub const SERVER: &str = "longeron.dev/server";
 pub const ATTEMPT: &str = "longeron.dev/create-attempt";
 /// The external name that this object created, as opposed to imported.
 pub const CREATED: &str = "longeron.dev/created";
+/// The provider's signature on this object's claim to its external resource. Status repeats it.
+pub const SEAL: &str = "longeron.dev/seal";
+/// The external name and the identity of what this object imported, as JSON.
+pub const IMPORTED: &str = "longeron.dev/imported";
+/// `<UID>[ <UID of its controller>]`: the object that these annotations were written on. A restored one has another UID.
+pub const OBJECT_UID: &str = "longeron.dev/object-uid";
+/// `true` once the connection Secret holds details that the server does not show again.
+pub const IRREPLACEABLE: &str = "longeron.dev/irreplaceable-details";
 /// The external name that status held when the connector last reported a new one.
 pub const RENAMED_FROM: &str = "longeron.dev/renamed-from";
 /// `<issue time> <external name>`: the last token that reached the Secret.
@@ -43,3 +51,5 @@ pub const RESOLVED: &str = "longeron.dev/resolved-";
 pub const PUBLISHER: &str = "longeron.dev/published-by";
 /// On a connection Secret: the UID of its managed resource, which may have no owner reference.
 pub const OWNER: &str = "longeron.dev/owner-uid";
+/// On a connection Secret, `<plural>.<group>/<name> <external name>`: what the next object of that name takes over.
+pub const LEFT_FOR: &str = "longeron.dev/left-for";

@@ -2,7 +2,7 @@ use chrono::{SubsecRound, TimeDelta};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Conditions, DeletionPolicy, Meta, Record, keys, parse_time, seconds};
+use super::{Action, Conditions, DeletionPolicy, Meta, Record, Seal, keys, parse_time, seconds};
 use crate::Time;
 
 /// Any managed resource, of either scope, with its provider's own fields left as JSON.
@@ -115,6 +115,16 @@ impl Managed {
     /// Whether the reconciler's finalizer is present.
     pub fn is_held(&self) -> bool {
         self.meta.has_finalizer(keys::FINALIZER)
+    }
+
+    /// The seal in its annotations. The signature is not checked.
+    pub fn annotated_seal(&self) -> Option<Seal> {
+        Seal::parse(self.meta.annotation(keys::SEAL)?)
+    }
+
+    /// The UID of the object that this one was restored or copied from.
+    pub fn former_uid(&self) -> Option<&str> {
+        self.meta.annotation(keys::OBJECT_UID)?.split(' ').next().filter(|uid| *uid != self.meta.uid)
     }
 
     /// The create that began and has no recorded outcome.

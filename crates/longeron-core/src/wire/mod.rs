@@ -7,6 +7,7 @@ mod meta;
 mod pairs;
 mod policy;
 mod record;
+mod seal;
 mod stamp;
 
 use chrono::SecondsFormat;
@@ -15,7 +16,8 @@ pub use managed::{Aim, ConfigRef, Managed, SecretRef, Spec, Status};
 pub use meta::{Meta, OwnerRef};
 pub use pairs::Pairs;
 pub use policy::{Action, DeletionPolicy, Policies};
-pub use record::{Record, Unsettled};
+pub use record::{Known, Record, Unsettled};
+pub use seal::{Holder, Seal, SealKey, SealKind};
 pub use stamp::{Stamp, digest};
 
 use crate::Time;

@@ -1,7 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Identity, Time};
+
+/// How many earlier external resources are remembered.
+const MAX_FORMER: usize = 4;
 
 /// What the provider has established about the external resource.
 ///
@@ -13,6 +16,13 @@ pub struct Record {
     pub server: Option<String>,
     /// Its external name, once this object has created it or passed the checks to import it.
     pub name: Option<String>,
+    /// What the server fixed when it made it. This tells it from a later one with the same name.
+    pub identity: Option<Identity>,
+    /// The provider's signature on this object's claim to it. A record without one is checked as an import is.
+    pub seal: Option<String>,
+    /// The first and the latest few that this object managed before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<Known>,
     /// When this object created it. Absent if it was imported.
     pub created_at: Option<Time>,
     /// Set from its creation until it is first seen.
@@ -27,6 +37,16 @@ pub struct Record {
     /// Creates whose outcome is unknown, and which are still being searched for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsettled: Vec<Unsettled>,
+}
+
+/// An external resource that this object has managed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Known {
+    /// Its external name.
+    pub name: String,
+    /// What tells it from a later one with that name.
+    #[serde(flatten)]
+    pub identity: Identity,
 }
 
 /// A create that may or may not have happened.
@@ -58,8 +78,23 @@ impl Record {
         Self {
             server: self.server.clone(),
             name: name.map(Into::into),
+            former: self.former.iter().filter(|known| Some(known.name.as_str()) != name).cloned().collect(),
             unsettled: self.unsettled.clone(),
             ..Self::default()
         }
+    }
+
+    /// Like [`renamed`](Self::renamed), and remembers the resource that `name` replaces.
+    #[must_use]
+    pub fn succeeded_by(&self, name: &str) -> Self {
+        let mut record = self.renamed(Some(name));
+        if let Some((old, identity)) = self.name.clone().filter(|old| old != name).zip(self.identity.clone()) {
+            // The first is the one most likely to have been copied into a manifest.
+            if record.former.len() >= MAX_FORMER {
+                record.former.remove(1);
+            }
+            record.former.push(Known { name: old, identity });
+        }
+        record
     }
 }

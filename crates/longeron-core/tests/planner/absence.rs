@@ -1,13 +1,13 @@
 //! When a thing that the server does not show counts as gone.
 
 use longeron_core::{
-    plan::{Deleted, Step},
+    plan::{Deleted},
     wire::{keys, seconds},
 };
 
-use crate::scene::{LAG, Scene, at, is_waiting, refusal};
+use crate::scene::{LAG, Next, Scene, at, is_waiting, refusal};
 
-const RELEASE: Step = Step::Release { keep_secret: false };
+const RELEASE: Next = Next::Release { keep_secret: false };
 
 fn vanished(hides: bool) -> Scene {
     Scene { things: Vec::new(), hides, ..Scene::created() }
@@ -21,12 +21,12 @@ fn a_new_thing_is_not_gone_until_reads_can_no_longer_lag_even_if_one_has_seen_it
     assert_eq!(scene.object.status, before, "a read that lags changes no status");
     assert!(is_waiting(&scene.clone().deleted().next(LAG - 1)));
     assert_eq!(scene.clone().deleted().next(LAG), RELEASE);
-    assert_eq!(scene.next(LAG), Step::Create(at(LAG)));
+    assert_eq!(scene.next(LAG), Next::Create(at(LAG)));
 }
 
 #[test]
 fn a_reply_that_also_means_hidden_needs_a_persons_word() {
-    for (mut scene, confirmed) in [(vanished(true), Step::Create(at(1000))), (vanished(true).deleted(), RELEASE)] {
+    for (mut scene, confirmed) in [(vanished(true), Next::Create(at(1000))), (vanished(true).deleted(), RELEASE)] {
         assert!(is_waiting(&scene.next(LAG - 1)));
         assert!(refusal(scene.next(1000)).contains(keys::CONFIRM_GONE));
         scene.object.meta.annotations.set(keys::CONFIRM_GONE, Some("2"));
@@ -40,7 +40,7 @@ fn a_reply_that_also_means_hidden_needs_a_persons_word() {
 fn a_persons_word_does_not_outweigh_a_thing_that_is_seen() {
     let mut scene = Scene::created().deleted();
     scene.object.meta.annotations.set(keys::CONFIRM_GONE, Some("1"));
-    assert_eq!(scene.next(1000), Step::Delete("1".into()));
+    assert_eq!(scene.next(1000), Next::Delete("1".into()));
 }
 
 #[test]

@@ -1,13 +1,13 @@
 use longeron_core::{
-    plan::{Reissue, Secret, Step, Verdict},
+    plan::{Reissue, Secret, Verdict},
     wire::keys,
 };
 
-use crate::scene::{LAG, SERVER_CLOCK, Scene, UID, WINDOW, at, is_waiting, refusal};
+use crate::scene::{LAG, Next, SERVER_CLOCK, Scene, UID, WINDOW, at, is_waiting, refusal};
 
 #[test]
 fn nothing_is_created_without_a_secret_of_our_own() {
-    assert_eq!(Scene::new().next(0), Step::Create(at(0)));
+    assert_eq!(Scene::new().next(0), Next::Create(at(0)));
 
     let mut scene = Scene::new();
     scene.secret = Some(Secret { foreign: Some("theirs".into()), ..Secret::default() });
@@ -20,14 +20,14 @@ fn nothing_is_created_without_a_secret_of_our_own() {
 #[test]
 fn an_interrupted_create_adopts_what_bears_its_own_marker_and_no_other() {
     let mut scene = Scene::interrupted().with_thing("1", Some(("other", 0))).with_thing("2", Some((UID, 0)));
-    assert_eq!(scene.next(1), Step::Adopt { name: "2".into(), proof: Some(at(0)) });
+    assert_eq!(scene.next(1), Next::Adopt("2".into(), at(0)));
 }
 
 #[test]
 fn an_interrupted_create_that_made_nothing_is_repeated_after_a_pause() {
     let mut scene = Scene::interrupted();
     assert!(is_waiting(&scene.next(1)) && is_waiting(&scene.next(LAG)), "the search may lag");
-    assert_eq!(scene.next(LAG + 1), Step::Create(at(LAG + 2)));
+    assert_eq!(scene.next(LAG + 1), Next::Create(at(LAG + 2)));
     assert_eq!(scene.object.status.external.unsettled[0].server_time, Some(at(SERVER_CLOCK)));
     assert_eq!(scene.object.status.external.unsettled.len(), 1, "it may yet land");
 }
@@ -37,24 +37,24 @@ fn a_connector_that_cannot_search_stops() {
     let mut scene = Scene { can_search: false, ..Scene::interrupted() };
     assert!(refusal(scene.next(1000)).starts_with("cannot determine creation result"));
     scene.object.meta.annotations.set(keys::CREATE_PENDING, None);
-    assert_eq!(scene.next(1001), Step::Create(at(1001)));
+    assert_eq!(scene.next(1001), Next::Create(at(1001)));
 }
 
 #[test]
 fn deletion_waits_out_the_window_and_removes_a_late_arrival() {
     let mut scene = Scene::interrupted().deleted();
     assert!(is_waiting(&scene.next(1)) && is_waiting(&scene.next(WINDOW + LAG)));
-    assert_eq!(scene.clone().with_thing("1", Some((UID, 0))).next(WINDOW + LAG), Step::Discard("1".into()));
-    assert_eq!(scene.next(WINDOW + LAG + 1), Step::Release { keep_secret: false });
+    assert_eq!(scene.clone().with_thing("1", Some((UID, 0))).next(WINDOW + LAG), Next::Discard("1".into()));
+    assert_eq!(scene.next(WINDOW + LAG + 1), Next::Release { keep_secret: false });
 }
 
 #[test]
 fn a_token_that_never_reached_the_secret_is_issued_again() {
     let mut scene = Scene { secret: None, ..Scene::created() };
-    assert_eq!(scene.clone().next(2), Step::Reissue(Reissue::Lost));
+    assert_eq!(scene.clone().next(2), Next::Reissue(Reissue::Lost));
     scene.object.meta.annotations.set(keys::TOKEN_PUBLISHED, None);
     scene.object.status.external.token_issued_at = None;
-    assert_eq!(scene.next(2), Step::Reissue(Reissue::Owed));
+    assert_eq!(scene.next(2), Next::Reissue(Reissue::Owed));
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn annotations_and_status_each_restore_the_other() {
     (replaced.object.meta.annotations, replaced.object.meta.finalizers) = Default::default();
     wiped.object.status = Default::default();
     for mut scene in [replaced, wiped] {
-        assert_eq!(scene.next(2), Step::Finish(Verdict::Idle));
+        assert_eq!(scene.next(2), Next::Finish(Verdict::Idle));
         assert!(scene.object.is_held() && scene.object.asked_name() == Some("1"));
         assert_eq!(scene.object.status.external, settled.object.status.external);
     }
@@ -75,7 +75,7 @@ fn a_copy_of_a_manifest_does_not_reset_the_originals_token() {
     let mut copy = Scene { secret: None, ..Scene::created() };
     (copy.object.status, copy.object.meta.creation_timestamp) = (Default::default(), at(3600));
     for pass in 0..2 {
-        assert_eq!(copy.next(3600 + pass), Step::Finish(Verdict::Idle));
+        assert_eq!(copy.next(3600 + pass), Next::Finish(Verdict::Idle));
     }
     assert!(!copy.object.status.conditions.holds("TokenPublished"));
 }

@@ -2,6 +2,7 @@
 
 mod absence;
 mod creation;
+mod model;
 mod policies;
 mod scene;
 mod schedule;

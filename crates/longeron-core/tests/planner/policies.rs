@@ -1,10 +1,10 @@
 use longeron_core::{
     Diff,
-    plan::{Reissue, Step},
+    plan::{Reissue},
     wire::{Action, DeletionPolicy, Policies},
 };
 
-use crate::scene::Scene;
+use crate::scene::{Next, Scene};
 
 /// The supported sets that do not pause the object.
 fn sets() -> Vec<Vec<Action>> {
@@ -23,11 +23,11 @@ fn each_action_is_taken_exactly_when_its_policy_is_there() {
         drifted.things[0].1.diff = Diff::new().compare("size", Some(&2), &1);
         sparse.things[0].1.defaults = Some(serde_json::json!({"size": 1}));
 
-        assert_eq!(matches!(Scene::new().allowing(&set).next(2), Step::Create(_)), may(Action::Create), "{set:?}");
-        assert_eq!(drifted.next(2) == Step::Update, may(Action::Update), "{set:?}");
-        assert_eq!(matches!(sparse.next(2), Step::LateInitialize(_)), may(Action::LateInitialize), "{set:?}");
-        assert_eq!(created.clone().next(200) == Step::Reissue(Reissue::Due), may(Action::Update), "{set:?}");
-        let deletion = if may(Action::Delete) { Step::Delete("1".into()) } else { Step::Release { keep_secret: true } };
+        assert_eq!(matches!(Scene::new().allowing(&set).next(2), Next::Create(_)), may(Action::Create), "{set:?}");
+        assert_eq!(drifted.next(2) == Next::Update, may(Action::Update), "{set:?}");
+        assert_eq!(matches!(sparse.next(2), Next::LateInitialize), may(Action::LateInitialize), "{set:?}");
+        assert_eq!(created.clone().next(200) == Next::Reissue(Reissue::Due), may(Action::Update), "{set:?}");
+        let deletion = if may(Action::Delete) { Next::Delete("1".into()) } else { Next::Release { keep_secret: true } };
         assert_eq!(created.deleted().next(2), deletion, "{set:?}");
     }
 }

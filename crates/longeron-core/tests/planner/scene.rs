@@ -5,7 +5,7 @@ use std::time::Duration;
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Edit, Facts, Found, Present, Problem, Searched, Secret, Stage, Step, Traits, Verdict, Waits,
+        self, Deleted, Edit, Facts, Found, Present, Problem, Reissue, Searched, Secret, Stage, Step, Traits, Verdict, Waits,
     },
     wire::{Action, Aim, Managed, SecretRef, keys},
 };
@@ -21,6 +21,38 @@ pub(crate) const SERVER_CLOCK: i64 = -7200;
 
 pub(crate) fn at(seconds: i64) -> Time {
     Time::from_timestamp(1_800_000_000 + seconds, 0).unwrap_or_default()
+}
+
+/// A [`Step`] without its evidence, which a test cannot make.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Next {
+    Create(Time),
+    Adopt(String, Time),
+    Discard(String),
+    Reissue(Reissue),
+    LateInitialize,
+    Update,
+    Delete(String),
+    Release { keep_secret: bool },
+    Finish(Verdict),
+    Other(Step),
+}
+
+impl From<Step> for Next {
+    fn from(step: Step) -> Self {
+        match step {
+            Step::Create(vacant) => Self::Create(vacant.attempt()),
+            Step::Adopt(made) => Self::Adopt(made.name().into(), made.attempt()),
+            Step::Discard(surplus) => Self::Discard(surplus.name().into()),
+            Step::Reissue(_, why) => Self::Reissue(why),
+            Step::LateInitialize(_) => Self::LateInitialize,
+            Step::Update(_) => Self::Update,
+            Step::Delete(ours) => Self::Delete(ours.name().into()),
+            Step::Release { keep_secret } => Self::Release { keep_secret },
+            Step::Finish(verdict) => Self::Finish(verdict),
+            other => Self::Other(other),
+        }
+    }
 }
 
 /// What is stored in Kubernetes, and what exists outside.
@@ -48,8 +80,9 @@ impl Scene {
     /// One that was killed straight after announcing an attempt at time 0.
     pub(crate) fn interrupted() -> Self {
         let mut scene = Self::new();
+        let Step::Create(vacant) = scene.step(0) else { panic!("a new object is not created") };
         let announcement =
-            scene.facts(0).announce(at(0), &Aim { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) });
+            scene.facts(0).announce(&vacant, &Aim { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) });
         apply(&mut scene.object, &announcement);
         scene
     }
@@ -62,7 +95,7 @@ impl Scene {
         apply(&mut scene.object, &facts.success("1", write.stamp.as_ref(), at(0)));
         facts.note_created("1", at(0), at(0));
         scene.object.status.external = facts.record;
-        scene.secret = Some(Secret { data: write.data, stamp: write.stamp, foreign: None, claimed: true, owned: true });
+        scene.secret = Some(Secret { data: write.data, stamp: write.stamp, claimed: true, ..Secret::default() });
         scene.next(1);
         scene
     }
@@ -95,7 +128,11 @@ impl Scene {
     }
 
     /// Runs a pass at this time, storing its bookkeeping, and returns the first step that is more than that.
-    pub(crate) fn next(&mut self, seconds: i64) -> Step {
+    pub(crate) fn next(&mut self, seconds: i64) -> Next {
+        self.step(seconds).into()
+    }
+
+    fn step(&mut self, seconds: i64) -> Step {
         let (mut facts, now) = (self.facts(seconds), at(seconds));
         for _ in 0..64 {
             let step = plan::next(&facts, now);
@@ -112,9 +149,9 @@ impl Scene {
                     }
                     thing => facts.note_sighting(name, thing.map(|it| it.1.clone())),
                 },
-                Step::Delete(name) if let Some(answer) = self.answers_delete => {
-                    self.things.retain(|(known, _)| known != name);
-                    facts.note_deleted(name, answer, now);
+                Step::Delete(ours) if let Some(answer) = self.answers_delete => {
+                    self.things.retain(|(known, _)| *known != ours.name());
+                    facts.note_deleted(ours.name(), answer, now);
                 }
                 _ => {
                     if let Step::Finish(verdict) = &step {
@@ -144,16 +181,16 @@ impl Scene {
     }
 }
 
-pub(crate) fn is_waiting(step: &Step) -> bool {
-    matches!(step, Step::Finish(Verdict::Waiting(_)))
+pub(crate) fn is_waiting(step: &Next) -> bool {
+    matches!(step, Next::Finish(Verdict::Waiting(_)))
 }
 
-pub(crate) fn refusal(step: Step) -> String {
-    let Step::Finish(Verdict::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
+pub(crate) fn refusal(step: Next) -> String {
+    let Next::Finish(Verdict::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
     problem.message
 }
 
-fn apply(object: &mut Managed, edit: &Edit) {
+pub(crate) fn apply(object: &mut Managed, edit: &Edit) {
     for (key, value) in &edit.annotations {
         object.meta.annotations.set(key, value.as_deref());
     }

@@ -16,6 +16,8 @@ pub enum Filter {
     All,
     /// Those with this label and value.
     Label(&'static str, String),
+    /// Those with this label, whatever its value.
+    HasLabel(String),
     Named(Key),
 }
 
@@ -28,12 +30,17 @@ impl Filter {
         match self {
             Self::All => ("labelSelector", String::new()),
             Self::Label(label, value) => ("labelSelector", format!("{label}={value}")),
+            Self::HasLabel(label) => ("labelSelector", label.clone()),
             Self::Named(key) => ("fieldSelector", format!("metadata.name={}", key.name)),
         }
     }
 
     fn admits(&self, object: &Object) -> bool {
-        if let Self::Label(label, value) = self { object.meta.labels.get(label) == Some(value) } else { true }
+        match self {
+            Self::Label(label, value) => object.meta.labels.get(label) == Some(value),
+            Self::HasLabel(label) => object.meta.labels.get(label).is_some(),
+            Self::All | Self::Named(_) => true,
+        }
     }
 }
 

@@ -57,16 +57,24 @@ impl Configs {
             let configs = self.clone();
             async move { _ = configs.shared.directory.config_queue.run(&turn, configs.pass(&turn)).await }
         });
-        // A config that was deleted while no provider ran gets no pass, yet may have left holds behind.
-        let first_sweep = async {
-            let mut failures = 0;
-            while let Err(error) = self.sweep().await {
-                warn!(error = describe(&error, []), "Cannot release unused credentials");
-                sleep(backoff(shared.options.retry, failures)).await;
+        tokio::join!(passes, shared.term.stopping.run_until_cancelled(self.clear_strays()));
+    }
+
+    /// Deals with what no config's pass would: the holds of one that was deleted while no provider ran, and whatever a
+    /// restore brings back.
+    async fn clear_strays(&self) {
+        let mut failures = 0;
+        loop {
+            let (swept, adopted) = (self.sweep_strays().await, self.adopt_usages().await);
+            if let Err(error) = swept.and(adopted) {
+                warn!(error = describe(&error, []), "Cannot release unused credentials and usages");
+                sleep(backoff(self.shared.options.retry, failures)).await;
                 failures += 1;
+            } else {
+                failures = 0;
+                self.strays.appeared().await;
             }
-        };
-        tokio::join!(passes, shared.term.stopping.run_until_cancelled(first_sweep));
+        }
     }
 
     async fn pass(&self, turn: &Turn<ConfigKey>) -> Done {

@@ -6,11 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use longeron_kube::cluster::{Api, Object, Write};
+use longeron_kube::cluster::{Object, Write};
 use serde_json::json;
 
 use super::{ConfigKey, Configs, inputs::Input};
-use crate::family::Scope;
+use crate::family::{Family, Scope};
 
 /// Crossplane's finalizer on provider configs.
 pub(super) const IN_USE: &str = "in-use.crossplane.io";
@@ -21,18 +21,20 @@ type Kept = HashMap<ConfigKey, BTreeSet<Input>>;
 #[derive(Default)]
 pub(super) struct Held {
     inputs: BTreeSet<Input>,
-    /// Whether `inputs` includes what earlier processes held.
-    listed: bool,
     /// What is held on each config's behalf.
     kept: Kept,
     /// Whether the last sweep went through.
     swept: bool,
 }
 
+/// Both a finalizer, and a label by which to find it again. It differs between providers that share a Secret.
+pub(super) fn hold_name(family: &Family) -> String {
+    format!("longeron.dev/in-use-{}", family.group(Scope::Cluster))
+}
+
 impl Configs {
-    /// Both a finalizer, and a label by which to find it again. It differs between providers that share a Secret.
     fn hold_name(&self) -> String {
-        format!("longeron.dev/in-use-{}", self.shared.family.group(Scope::Cluster))
+        hold_name(&self.shared.family)
     }
 
     /// Whether the caches show the config and its inputs as held.
@@ -98,19 +100,20 @@ impl Configs {
         Ok(())
     }
 
+    /// Sweeps, unless the last sweep went through and every labelled input is one that this process holds.
+    pub(super) async fn sweep_strays(&self) -> Result<()> {
+        let held = self.holds.read().await;
+        let is_known = self.strays.forget_inputs(&held.inputs) && held.swept;
+        drop(held);
+        if is_known { Ok(()) } else { self.sweep().await }
+    }
+
     /// Lets go of every input that no config in use needs.
     pub(super) async fn sweep(&self) -> Result<()> {
         let (mut held, name) = (self.holds.write().await, self.hold_name());
         held.swept = false;
-        let mut inherited = BTreeSet::new();
-        if !held.listed {
-            for kind in Input::KINDS {
-                let found = Api::core(&self.watches.client, kind).list(None, &name).await?;
-                inherited.extend(found.iter().map(|object| Input { kind, key: object.key() }));
-            }
-            held.inputs.extend(inherited.clone());
-            held.listed = true;
-        }
+        let inherited = &self.strays.take_inputs() - &held.inputs;
+        held.inputs.extend(inherited.clone());
         held.kept = self.to_keep(&held.kept, inherited);
         let unneeded = &held.inputs - &held.kept.values().flatten().cloned().collect();
         // One input that cannot be released must not keep the others.

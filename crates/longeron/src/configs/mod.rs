@@ -5,6 +5,7 @@ mod expiry;
 mod holds;
 mod inputs;
 mod key;
+mod strays;
 mod usage;
 
 use std::{collections::HashMap, sync::Arc};
@@ -24,7 +25,7 @@ pub(crate) use usage::controller_ref;
 use crate::{
     Inputs,
     context::Context as Shared,
-    erased::{AnyClient, AnyConnect, guarded},
+    erased::{AnyClient, AnyConnect, Connection, guarded},
     family::{ConfigKind, Scope},
 };
 
@@ -32,6 +33,8 @@ use crate::{
 pub(crate) struct Session {
     pub(crate) client: AnyClient,
     pub(crate) server: String,
+    /// The digest of its route, if a tenant chose that.
+    pub(crate) route: Option<Arc<str>>,
     pub(crate) inputs: Inputs,
     config: ConfigKey,
 }
@@ -58,6 +61,9 @@ pub(crate) struct Configs {
     stores: HashMap<ConfigKind, Arc<Store>>,
     usages: HashMap<Scope, Arc<Store>>,
     watches: inputs::Watches,
+    strays: Arc<strays::Strays>,
+    /// The Secrets and ConfigMaps that carry our label, and so our finalizer.
+    labelled: [Arc<Store>; 2],
     slots: Mutex<HashMap<ConfigKey, Arc<AsyncMutex<Slot>>>>,
     checks: Mutex<HashMap<ConfigKey, controller::Check>>,
     /// Written while a hold is taken or released, so that nothing is created on the strength of one about to go.
@@ -67,8 +73,9 @@ pub(crate) struct Configs {
 impl Configs {
     pub(crate) fn new(shared: &Arc<Shared>, connect: Box<dyn AnyConnect>, scopes: &[Scope]) -> Arc<Self> {
         let (client, family) = (&shared.client, &shared.family);
+        let strays = Arc::<strays::Strays>::default();
         let config_store = |kind| {
-            let directory = shared.directory.clone();
+            let (directory, strays) = (shared.directory.clone(), strays.clone());
             Store::new(Api::new(client, family.config(kind)), Filter::All, move |change| {
                 let config = ConfigKey { kind, key: change.key.clone() };
                 if change.old.zip(change.new).is_none_or(|(old, new)| new.is_edit_of(old)) {
@@ -76,16 +83,19 @@ impl Configs {
                 }
                 if change.new.is_some() && change.old.map(revision) != change.new.map(revision) {
                     directory.wake_users(&config, true);
+                    strays.look_again();
                 }
             })
         };
-        let usage_store = |scope| Store::new(Api::new(client, family.usage(scope)), Filter::All, |_| {});
+        let usage_store = |scope| strays.watch_usages(Api::new(client, family.usage(scope)), scope);
         Arc::new(Self {
             shared: shared.clone(),
             connect,
             stores: ConfigKind::used_by(scopes).map(|kind| (kind, config_store(kind))).collect(),
             usages: scopes.iter().map(|&scope| (scope, usage_store(scope))).collect(),
             watches: inputs::Watches::new(client.clone(), shared.directory.clone()),
+            labelled: inputs::Input::KINDS.map(|kind| strays.watch_inputs(client, kind, holds::hold_name(family))),
+            strays,
             slots: Mutex::default(),
             checks: Mutex::default(),
             holds: RwLock::default(),
@@ -93,7 +103,7 @@ impl Configs {
     }
 
     pub(crate) fn stores(&self) -> impl Iterator<Item = Arc<Store>> {
-        self.stores.values().chain(self.usages.values()).cloned()
+        self.stores.values().chain(self.usages.values()).chain(&self.labelled).cloned()
     }
 
     /// The client for a config as it stands now. The error is fit to show.
@@ -108,9 +118,10 @@ impl Configs {
             return Ok(session.clone());
         }
         let connected = guarded(self.shared.options.call_timeout, self.connect.connect(config.spec_text(), &inputs));
-        let (client, server) =
+        let Connection { client, server, route } =
             connected.await.map_err(|error| format!("{key}: {}", describe(&error, inputs.secrets())))?;
-        Ok(slot.session.insert(Arc::new(Session { client, server, inputs, config: key.clone() })).clone())
+        let route = route.filter(|_| key.kind == ConfigKind::Namespaced && !self.shared.options.trust_namespaced_configs);
+        Ok(slot.session.insert(Arc::new(Session { client, server, route, inputs, config: key.clone() })).clone())
     }
 
     async fn find(&self, key: &ConfigKey) -> Result<Arc<Object>> {

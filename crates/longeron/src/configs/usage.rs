@@ -8,7 +8,7 @@ use longeron_kube::cluster::{ApiError, Key, Object, Write};
 use serde_json::json;
 
 use super::{ConfigKey, Configs, Session, inputs::Input};
-use crate::family::ConfigKind;
+use crate::family::{ConfigKind, Scope};
 
 const MAX_LABEL: usize = 63;
 
@@ -54,6 +54,38 @@ impl Configs {
             None => store.create(&key, longeron_kube::cluster::merge::stored(&body)?).await,
         };
         written.map(drop).context("cannot record the use of the provider config")
+    }
+
+    /// Makes each usage that has no owner a dependent of its config. A provider may not delete usages, and a restored one
+    /// is named after a UID that no longer exists, so nothing else would ever remove it.
+    pub(super) async fn adopt_usages(&self) -> Result<()> {
+        let mut result = Ok(());
+        for (scope, key) in self.strays.take_usages() {
+            let store = &self.usages[&scope];
+            let Some(usage) = store.get(&key).filter(|usage| usage.meta.owner_references.is_empty()) else { continue };
+            let Some(owner) = self.config_of(&usage, scope) else {
+                self.strays.keep_usage(scope, key);
+                continue;
+            };
+            let patch = json!({"metadata": {"ownerReferences": [owner]}});
+            if let Err(error) = store.patch(&usage, patch, Write::Plain).await {
+                self.strays.keep_usage(scope, key);
+                result = Err(error.into());
+            }
+        }
+        result
+    }
+
+    /// A reference to the config that `usage` is of, if that exists.
+    fn config_of(&self, usage: &Object, scope: Scope) -> Option<OwnerRef> {
+        let name = &usage.provider_config_ref.as_ref()?.name;
+        self.stores.iter().filter(|(kind, _)| kind.users() == scope).find_map(|(&kind, store)| {
+            let namespace = usage.meta.namespace.as_deref().filter(|_| kind == ConfigKind::Namespaced);
+            let key = ConfigKey { kind, key: Key::new(namespace, name) };
+            let config = store.get(&key.key).filter(|_| refers_to(usage, &key))?;
+            let owner = controller_ref(&store.api.resource, &config.meta);
+            Some(OwnerRef { controller: None, block_owner_deletion: None, ..owner })
+        })
     }
 
     async fn holds_all(&self, session: &Session) -> bool {

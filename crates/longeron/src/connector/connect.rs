@@ -54,6 +54,14 @@ pub trait Connect: Send + Sync + 'static {
         String::new()
     }
 
+    /// The settings of this config through which its author could answer in the [server](Self::server)'s place, such as
+    /// a proxy or a certificate authority. `None` if it has none.
+    ///
+    /// What an object learns through a namespaced config with such settings gives it no rights against other objects.
+    fn route(&self, _config: &Self::Config, _inputs: &Inputs) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
     /// Adds the provider's own metrics. Called once, at start.
     fn register_metrics(&self, _registry: &mut Registry) {}
 }

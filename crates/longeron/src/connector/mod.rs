@@ -126,6 +126,9 @@ pub trait Connector: Send + Sync + 'static {
     }
 
     /// The external name for an object that has none, where the caller chooses it. It is stored before `create`.
+    ///
+    /// If something already has that name, the object is refused until its user imports that. A name that contains the
+    /// object's UID can be nobody else's, and so needs no person even if every annotation is lost.
     fn external_name(&self, _resource: &Resource<Self::Kind>) -> Option<String> {
         None
     }

@@ -1,6 +1,6 @@
 //! What goes into a connector's calls, and what comes out.
 
-use longeron_core::{ConnectionDetails, Diff, ManagedKind, Marker, Time};
+use longeron_core::{ConnectionDetails, Creator, Diff, Identity, ManagedKind, Marker, Time};
 
 /// A managed resource, as a connector sees it.
 #[non_exhaustive]
@@ -21,6 +21,8 @@ pub struct Resource<K: ManagedKind> {
     pub state: Option<K::State>,
     /// What the connection Secret holds.
     pub published: ConnectionDetails,
+    /// When the token expires, as last reported. Report it again if the server cannot be asked for now.
+    pub token_expires_at: Option<Time>,
     /// Whether this object is known to have created the external resource, or has passed the checks to import it.
     pub is_verified: bool,
     /// Whether the object is being deleted.
@@ -40,6 +42,7 @@ impl<K: ManagedKind> Resource<K> {
             parameters,
             state: None,
             published: ConnectionDetails::new(),
+            token_expires_at: None,
             is_verified: false,
             is_deleting: false,
             is_routine: false,
@@ -65,6 +68,13 @@ pub struct Observed<K: ManagedKind> {
     pub obstacle: Option<String>,
     /// Its new external name, if an update has changed that. Keep answering for the old one, in case this is lost.
     pub renamed_to: Option<String>,
+    /// What the server fixed when it made it. With this, a later resource with the same name is left alone.
+    ///
+    /// Leave out any part that the server does not show. Give `None` if it could not be asked just now: once a creation
+    /// time is on record, that holds back updates, resets and deletion until it can.
+    pub identity: Option<Identity>,
+    /// Who made it, if it shows that. This decides whether an interrupted create under a chosen name is adopted.
+    pub creator: Creator,
     /// The marker that it still carries. Keep that out of `state` and `diff`.
     pub marker: Option<Marker>,
     /// Whether the [published](Resource::published) token is the current one, if that can be told with no side effect.
@@ -88,6 +98,8 @@ impl<K: ManagedKind> Observed<K> {
             misplaced: None,
             obstacle: None,
             renamed_to: None,
+            identity: None,
+            creator: Creator::Unknown,
             marker: None,
             token_is_current: None,
             token_expires_at: None,

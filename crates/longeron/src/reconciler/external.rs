@@ -2,8 +2,8 @@
 
 use chrono::Utc;
 use longeron_core::{
-    ErrorClass, Time,
-    plan::{Deleted, Found, Notice, Present, Problem, Query, Searched, SecretWrite, Stage},
+    ErrorClass,
+    plan::{Deleted, Found, Made, Notice, Ours, Present, Problem, Query, Searched, SecretWrite, Stage, Surplus},
 };
 use longeron_kube::text::describe;
 
@@ -45,29 +45,37 @@ impl Pass<'_> {
         let (controller, session) = (self.controller, self.session()?);
         let importing = !self.facts.has_verified(name);
         if importing && self.facts.may().manages() {
-            self.lock(format!("import {} {} {name}", controller.kind.connector, session.server))?;
+            let route = session.route.as_deref().unwrap_or_default();
+            self.lock(format!("import {} {} {route} {name}", controller.kind.connector, session.server))?;
         }
         let observe = self.call(Stage::Observe, controller.connector.observe(&session.client, self.subject(name)));
-        let mut present = match self.unless_stopping(observe).await? {
+        let present = match self.unless_stopping(observe).await? {
             Err(Fault::Problem(problem)) => return self.facts.note_failed_look(name, problem).map_err(Fault::Problem),
             observed => observed?,
         };
-        if let Some(present) = &mut present {
-            self.find_rival(name, present);
-        }
         self.is_new = false;
-        self.facts.note_sighting(name, present);
+        self.note_sighting(name, present);
         Ok(())
     }
 
-    /// Notes who else manages `name`, if this object would be importing it.
-    pub(super) fn find_rival(&self, name: &str, present: &mut Present) {
-        if !self.facts.has_verified(name) {
-            let (directory, object) = (&self.controller.shared.directory, &self.facts.object);
+    /// Notes what the connector saw under `name`, and which other objects claim that name.
+    pub(super) fn note_sighting(&mut self, name: &str, mut present: Option<Present>) {
+        let (controller, object) = (self.controller, &self.facts.object);
+        let directory = &controller.shared.directory;
+        if let Some(present) = &mut present {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            let maker = maker.and_then(|uid| directory.describe(uid, &object.meta));
-            present.rival = maker.or_else(|| directory.rival(&self.controller.kind, object, &self.facts.server, name));
+            present.rival = maker.and_then(|uid| directory.describe(uid, &object.meta));
+            if let Some(time) = self.session.as_ref().and_then(|it| controller.connector.server_time(&it.client)) {
+                present.server_clock_ahead = time - Utc::now();
+            }
         }
+        self.find_rivals(name);
+        self.facts.note_sighting(name, present);
+    }
+
+    pub(super) fn find_rivals(&mut self, name: &str) {
+        let rivals = self.controller.shared.directory.rivals(&self.controller.kind, &self.facts.object, name);
+        self.facts.note_rivals(name, rivals);
     }
 
     pub(super) async fn search(&mut self, queries: &[Query]) -> Acted {
@@ -96,17 +104,18 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn adopt(&mut self, name: &str, proof: Option<Time>) -> Acted {
+    pub(super) async fn adopt(&mut self, made: &Made) -> Acted {
+        let name = made.name();
+        self.find_rivals(name);
         self.edit(&self.facts.success(name, None, Utc::now())).await?;
-        if let Some(attempt) = proof {
-            self.facts.note_created(name, attempt, Utc::now());
-        }
+        self.facts.note_created(name, made.attempt(), Utc::now());
         let message = format!("Found {name}, which an interrupted create had made");
         self.notices.push(Notice::normal("RecoveredExternalResource", message));
         Ok(())
     }
 
-    pub(super) async fn discard(&mut self, name: &str) -> Acted {
+    pub(super) async fn discard(&mut self, surplus: &Surplus) -> Acted {
+        let name = surplus.name();
         let answer = self.remove(name).await?;
         self.facts.note_discarded(name, answer);
         if answer != Deleted::NotFound {
@@ -116,7 +125,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn delete(&mut self, name: &str) -> Acted {
+    pub(super) async fn delete(&mut self, ours: &Ours) -> Acted {
+        let name = ours.name();
         let answer = self.remove(name).await?;
         self.facts.note_deleted(name, answer, Utc::now());
         self.notices.push(Notice::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
@@ -140,11 +150,11 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn update(&mut self) -> Acted {
-        let (controller, session, name) = (self.controller, self.session()?, self.name());
+    pub(super) async fn update(&mut self, ours: &Ours) -> Acted {
+        let (controller, session, name) = (self.controller, self.session()?, ours.name());
         let diff = self.facts.present().map(|present| present.diff.clone()).unwrap_or_default();
         self.committed = true;
-        let update = controller.connector.update(&session.client, self.subject(&name), &diff);
+        let update = controller.connector.update(&session.client, self.subject(name), &diff);
         let updated = self.call(Stage::Update, update).await?;
         self.notices.push(Notice::normal("UpdatedExternalResource", format!("Updated {name}: {diff}")));
         if let Some(settled_at) = self.turn.settled_at {
@@ -152,7 +162,7 @@ impl Pass<'_> {
         }
         self.facts.forget_sighting();
         self.facts.state = updated.state.or(self.facts.state.take());
-        let write: SecretWrite = self.facts.issued(&name, updated.details, None, Utc::now());
+        let write: SecretWrite = self.facts.issued(name, updated.details, None, Utc::now());
         self.store_issued(&write).await.map(drop)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
-    plan::{Deleted, Edit, Facts, Notice, Reissue, Stage, backoff},
+    plan::{Deleted, Edit, Facts, Notice, Ours, Reissue, Stage, Vacant, backoff},
     wire::Aim,
 };
 use longeron_kube::cluster::ApiError;
@@ -18,26 +18,39 @@ use crate::erased::Outcome;
 /// Resets in one pass, when another controller keeps storing tokens of its own.
 const MAX_RESETS: u32 = 3;
 
-/// Paces the retries of a write that records what cannot be learned again. At the default `--retry` they last 13 s.
+/// Paces the retries of a write that records what cannot be learned again.
+///
+/// It never gives up on an API server that is away, since only this process knows what is to be written.
 pub(super) struct Persistence {
     first: Duration,
     failures: u32,
+    /// How many more refusals to take, or `None` for any number.
+    refusals: Option<u32>,
 }
 
 impl Persistence {
+    /// For a write that can be made up for later, at a price, if the API server refuses it.
     pub(super) fn new(retry: Duration) -> Self {
-        Self { first: retry.min(Duration::from_secs(1)) / 10, failures: 0 }
+        Self { first: retry.min(Duration::from_secs(1)) / 10, failures: 0, refusals: Some(2) }
+    }
+
+    /// For a write that nothing could make up for.
+    fn endless(retry: Duration) -> Self {
+        Self { refusals: None, ..Self::new(retry) }
     }
 
     /// Waits for the next try, or gives the error back if there is to be none.
     pub(super) async fn after(&mut self, error: ApiError) -> Result<(), ApiError> {
-        if self.failures >= if error.is_refusal() { 2 } else { 7 } {
-            return Err(error);
+        if let Some(left) = self.refusals.as_mut().filter(|_| error.is_refusal()) {
+            *left = left.checked_sub(1).ok_or_else(|| error.clone())?;
         }
-        if !error.is_conflict() {
+        if self.failures >= 4 && self.failures.is_power_of_two() {
+            warn!(%error, "Cannot store what the server returned; keeping it in memory and trying again");
+        }
+        if !error.is_conflict() || self.failures >= 4 {
             tokio::time::sleep(backoff(self.first, self.failures)).await;
         }
-        self.failures += 1;
+        self.failures = self.failures.saturating_add(1);
         Ok(())
     }
 }
@@ -59,21 +72,22 @@ impl Recorded {
 }
 
 impl Pass<'_> {
-    pub(super) async fn create(&mut self, attempt: Time) -> Acted {
+    pub(super) async fn create(&mut self, vacant: &Vacant) -> Acted {
+        let attempt = vacant.attempt();
         let (session, placement) = (self.session()?, self.facts.traits.placement.clone());
         let server_time = self.controller.connector.server_time(&session.client).map(|time| time.trunc_subsecs(0));
         let aim = Aim { placement, server_time };
-        let before = self.facts.object.asked_name().map(str::to_owned);
         // A Secret that reads as absent may be in a namespace that is absent too, unless that is the object's own.
         if self.secret.is_none() && self.object.meta.namespace.is_none() {
             self.rehearse(&self.facts.issued("", ConnectionDetails::new(), None, Utc::now())).await?;
         }
         self.committed = true;
-        self.edit(&self.facts.announce(attempt, &aim)).await?;
+        self.edit(&self.facts.announce(vacant, &aim)).await?;
+        self.facts.note_announced(vacant);
 
-        let name = if self.facts.traits.chosen_name.is_some() { self.name() } else { String::new() };
+        let (name, before) = (vacant.name().unwrap_or_default(), self.facts.object.asked_name().map(str::to_owned));
         let marker = Marker::new(&self.object.meta.uid, attempt);
-        let create = self.controller.connector.create(&session.client, self.subject(&name), &marker);
+        let create = self.controller.connector.create(&session.client, self.subject(name), &marker);
         match self.call(Stage::Create, create).await {
             Ok(created) => self.record_creation(created, attempt, before.as_deref(), &aim).await,
             Err(Fault::Problem(problem)) if problem.class != ErrorClass::Unknown => {
@@ -92,6 +106,7 @@ impl Pass<'_> {
         let stored = self.store_issued(&write).await;
         let stamp = write.stamp.as_ref().filter(|_| matches!(stored, Ok(true)));
 
+        self.find_rivals(name);
         let superseded = |facts: &Facts| facts.is_superseded(attempt, before);
         let recorded =
             self.insist(|facts| (!superseded(facts)).then(|| facts.success(name, stamp, Utc::now()))).await?;
@@ -163,20 +178,20 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn reissue(&mut self, why: Reissue) -> Acted {
-        let (controller, session, name) = (self.controller, self.session()?, self.name());
+    pub(super) async fn reissue(&mut self, ours: &Ours, why: Reissue) -> Acted {
+        let (controller, session, name) = (self.controller, self.session()?, ours.name());
         let key = self.facts.traits.token.map(|token| token.key).unwrap_or_default();
-        let rehearsal = self.facts.issued(&name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
+        let rehearsal = self.facts.issued(name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
         self.rehearse(&rehearsal).await?;
         self.committed = true;
         for _ in 0..MAX_RESETS {
-            let issued = self.call(Stage::Rotate, controller.connector.reissue(&session.client, self.subject(&name)));
+            let issued = self.call(Stage::Rotate, controller.connector.reissue(&session.client, self.subject(name)));
             let issued = issued.await.inspect_err(|fault| {
                 if matches!(fault, Fault::Problem(problem) if problem.class == ErrorClass::Unknown) {
                     self.facts.record.reset_unanswered_at = Some(Utc::now().trunc_subsecs(3));
                 }
             })?;
-            let write = self.facts.issued(&name, issued.details, issued.expires_at, Utc::now());
+            let write = self.facts.issued(name, issued.details, issued.expires_at, Utc::now());
             let Some(stamp) = &write.stamp else {
                 return Err(Fault::new(Stage::Rotate, format!("the provider returned no {key}, which is a bug")));
             };
@@ -200,7 +215,7 @@ impl Pass<'_> {
     /// Writes the edit that `decide` gives, through conflicts and outages, deciding anew after each.
     async fn insist(&mut self, decide: impl Fn(&Facts) -> Option<Edit>) -> Acted<Recorded> {
         let (mut persistence, mut recorded) =
-            (Persistence::new(self.controller.shared.options.retry), Recorded::AtOnce);
+            (Persistence::endless(self.controller.shared.options.retry), Recorded::AtOnce);
         while let Some(edit) = decide(&self.facts) {
             let Err(error) = self.try_edit(&edit).await else { return Ok(recorded) };
             persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;

@@ -56,7 +56,9 @@ impl Controller {
         scope: Scope,
     ) -> Arc<Self> {
         let resource = connector.resource(&shared.family, scope);
+        let cluster_scoped = connector.resource(&shared.family, Scope::Cluster);
         let kind = Arc::new(Kind {
+            sealed_as: format!("{}.{}", cluster_scoped.plural, cluster_scoped.group).into(),
             connector: index,
             gvk: format!("{}, Kind={}", resource.api_version, resource.kind),
             name: format!("{}.{}", resource.kind.to_lowercase(), resource.group),

@@ -27,7 +27,7 @@ pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
 pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, Traits) {
     let (managed, error) = decode(object);
     let traits = controller.connector.traits(&managed);
-    (managed, Traits { undecodable: error.or(traits.undecodable), ..traits })
+    (managed, Traits { unreadable: error, ..traits })
 }
 
 impl Pass<'_> {

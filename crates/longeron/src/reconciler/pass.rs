@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 use longeron_core::{
     ErrorClass, Time,
-    plan::{self, Facts, Notice, Pace, Problem, Stage, Step, Verdict, Waits, backoff},
-    wire::{Meta, keys},
+    plan::{self, Facts, Notice, Pace, Problem, Sealer, Stage, Step, Verdict, Waits, backoff},
+    wire::{Meta, SealKey, keys},
 };
 use longeron_kube::{
     cluster::{ApiError, Key, Object, Write},
@@ -206,15 +206,16 @@ impl<'a> Pass<'a> {
             Step::Save if self.facts.record.deleted().is_some() => self.insist_on_record().await?,
             Step::Save => self.save_record().await?,
             Step::Edit(edit) => self.edit(edit).await?,
-            Step::Adopt { name, proof } => self.adopt(name, *proof).await?,
-            Step::Discard(name) => self.discard(name).await?,
-            Step::Create(attempt) => self.create(*attempt).await?,
-            Step::Reissue(why) => self.reissue(*why).await?,
+            Step::Adopt(made) => self.adopt(made).await?,
+            Step::Discard(surplus) => self.discard(surplus).await?,
+            Step::Create(vacant) => self.create(vacant).await?,
+            Step::Reissue(ours, why) => self.reissue(ours, *why).await?,
             Step::Publish(write) => self.publish(write).await?,
             Step::Unmark => self.unmark().await?,
             Step::LateInitialize(values) => self.amend(json!({"spec": {"forProvider": values}}), Write::Plain).await?,
-            Step::Update => self.update().await?,
-            Step::Delete(name) => self.delete(name).await?,
+            Step::Update(ours) => self.update(ours).await?,
+            Step::Delete(ours) => self.delete(ours).await?,
+            Step::HandOver(name) => self.hand_over(name).await?,
         }
         Ok(None)
     }
@@ -227,15 +228,17 @@ impl<'a> Pass<'a> {
         if self.is_early {
             configs.refresh_usage(&session, &object.meta).await.map_err(|_| Fault::Early)?;
         }
-        self.join(session).await;
+        let key = self.unless_stopping(self.controller.shared.seal_key.key()).await?;
+        self.join(session, key.map_err(|error| Fault::new(Stage::Connect, describe(&error, [])))?).await;
         Ok(())
     }
 
-    pub(super) async fn join(&mut self, session: Arc<Session>) {
+    pub(super) async fn join(&mut self, session: Arc<Session>, key: Arc<SealKey>) {
         let (configs, meta) = (&self.controller.configs, &self.facts.object.meta);
         self.facts.visited = configs.has_usage(&session, meta);
         self.facts.enlisted = configs.is_enlisted(&session, meta).await;
-        self.facts.server.clone_from(&session.server);
+        let sealer = Sealer { key, kind: self.controller.kind.sealed_as.clone(), route: session.route.clone() };
+        self.facts.note_connected(&session.server, sealer);
         self.session = Some(session);
     }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_core::{
-    plan::{SecretWrite, Stage},
+    ConnectionDetails,
+    plan::{Notice, Secret, SecretWrite, Stage},
     wire::{OwnerRef, keys},
 };
 use longeron_kube::cluster::{ApiError, Key, Object, Write, merge};
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 use super::{
     issuing::Persistence,
     pass::{Acted, Fault, Pass},
+    secrets::{heir, is_predecessor},
 };
 use crate::configs::controller_ref;
 
@@ -32,12 +34,16 @@ impl Pass<'_> {
     pub(super) fn load_secrets(&mut self) {
         let secrets = &self.controller.secrets;
         self.note_secret(self.secret_key().and_then(|key| secrets.store.get(&key)));
-        let former = self.former_secrets().into_iter().map(|secret| secrets.assess(&secret, &self.facts.object));
+        let former = self.former_secrets().into_iter().map(|secret| self.assess(&secret));
         self.facts.former_secrets = former.filter(|secret| secret.foreign.is_none()).collect();
     }
 
+    fn assess(&self, secret: &Object) -> Secret {
+        self.controller.secrets.assess(secret, &self.controller.store.api.resource, &self.facts.object)
+    }
+
     fn note_secret(&mut self, secret: Option<Arc<Object>>) {
-        self.facts.secret = secret.as_ref().map(|secret| self.controller.secrets.assess(secret, &self.facts.object));
+        self.facts.secret = secret.as_ref().map(|secret| self.assess(secret));
         self.secret = secret;
     }
 
@@ -55,7 +61,7 @@ impl Pass<'_> {
             // Nothing can be stored under such a name, and that must not stand in the way of deletion.
             Err(error) if error.code == Some(422) => {
                 let why = format!("spec.writeConnectionSecretToRef: {error}");
-                self.facts.secret = Some(longeron_core::plan::Secret { foreign: Some(why), ..Default::default() });
+                self.facts.secret = Some(Secret { foreign: Some(why), ..Default::default() });
                 Ok(())
             }
             result => result.map_err(|error| Fault::new(Stage::Publish, format!("cannot read Secret {key}: {error}"))),
@@ -103,7 +109,11 @@ impl Pass<'_> {
     }
 
     async fn write_secret(&mut self, key: &Key, write: &SecretWrite, how: Write) -> Result<(), ApiError> {
-        let (store, mut body) = (&self.controller.secrets.store, self.secret_body(write));
+        self.send_secret(key, self.secret_body(write), how).await
+    }
+
+    async fn send_secret(&mut self, key: &Key, mut body: Value, how: Write) -> Result<(), ApiError> {
+        let store = &self.controller.secrets.store;
         let written = match &self.secret {
             Some(secret) => store.api.patch(secret, body, how).await?,
             None => {
@@ -122,7 +132,7 @@ impl Pass<'_> {
         let mut owners = self.secret.as_ref().map(|secret| self.other_owners(secret)).unwrap_or_default();
         owners.extend(write.owned.then(|| controller_ref(&self.controller.store.api.resource, meta)));
         let stamp = write.stamp.iter().flat_map(|stamp| stamp.annotations());
-        let annotations = stamp.chain([(keys::OWNER, Some(meta.uid.clone()))]);
+        let annotations = stamp.chain([(keys::OWNER, Some(meta.uid.clone())), (keys::LEFT_FOR, None)]);
         let data = write.data.iter().map(|(key, value)| (key.into(), BASE64_STANDARD.encode(value).into()));
         json!({
             "metadata": {
@@ -135,21 +145,51 @@ impl Pass<'_> {
     }
 
     fn other_owners(&self, secret: &Object) -> Vec<OwnerRef> {
-        secret.meta.owner_references.iter().filter(|owner| owner.uid != self.object.meta.uid).cloned().collect()
+        let (kind, meta) = (&self.controller.store.api.resource, &self.object.meta);
+        let is_other = |owner: &&OwnerRef| owner.uid != meta.uid && !is_predecessor(owner, kind, meta);
+        secret.meta.owner_references.iter().filter(is_other).cloned().collect()
     }
 
-    /// Deletes this object's Secrets, or with `keep` lets go of those that hold a token.
+    /// Leaves the Secret, and with it the external resource `name`, to the next object of this name.
+    pub(super) async fn hand_over(&mut self, name: &str) -> Acted {
+        if let Some(key) = self.secret_key().filter(|_| self.facts.secret.as_ref().is_none_or(|it| it.foreign.is_none())) {
+            let left_for = heir(&self.controller.store.api.resource, &self.object.meta) + name;
+            let mut body = self.secret_body(&SecretWrite { data: ConnectionDetails::new(), stamp: None, owned: false });
+            body["metadata"]["labels"] = json!({keys::PUBLISHER: null});
+            body["metadata"]["annotations"] = json!({keys::OWNER: null, keys::LEFT_FOR: left_for});
+            match self.send_secret(&key, body, Write::Plain).await {
+                // A namespace that is being deleted takes no new Secret, and will have no next object either.
+                Err(error) if error.is_forbidden() && self.secret.is_none() => {}
+                Err(error) => {
+                    _ = self.reread_secret(&key).await;
+                    return Err(Fault::of_write(Stage::Unpublish, error));
+                }
+                Ok(()) => {}
+            }
+        }
+        let message = format!(
+            "{name} was not deleted. This object had just been restored with its old owner reference, so the garbage \
+             collector may have deleted it, and not a person"
+        );
+        self.notices.push(Notice::warning("OrphanedExternalResource", message));
+        Ok(())
+    }
+
+    /// Deletes this object's Secrets, or with `keep` lets go of those that hold what cannot be read again.
     pub(super) async fn unpublish(&mut self, keep: bool) -> Acted {
         let secrets = &self.controller.secrets;
         if let Some(key) = self.secret_key().filter(|_| self.secret.is_none()) {
             let read = self.reread_secret(&key).await.or_else(|it| if it.code == Some(422) { Ok(()) } else { Err(it) });
             read.map_err(|error| Fault::new(Stage::Unpublish, error.message))?;
         }
+        let former_uid = self.facts.object.former_uid();
+        let is_irreplaceable = self.object.meta.annotation(keys::IRREPLACEABLE).is_some();
         for object in self.former_secrets().into_iter().chain(self.secret.clone()) {
-            let secret = secrets.assess(&object, &self.facts.object);
-            let result = if secret.foreign.is_some() || !(secret.claimed || secret.owned) {
+            let secret = self.assess(&object);
+            let is_restored = former_uid.is_some() && object.meta.annotation(keys::OWNER) == former_uid;
+            let result = if secret.foreign.is_some() || !(secret.claimed || secret.owned || is_restored) {
                 continue;
-            } else if keep && self.facts.token_in(&secret).is_some() {
+            } else if keep && (is_irreplaceable || self.facts.token_in(&secret).is_some()) {
                 let metadata = json!({
                     "labels": {keys::PUBLISHER: null},
                     "annotations": {keys::OWNER: null},

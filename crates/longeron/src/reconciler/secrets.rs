@@ -2,10 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails,
     plan::Secret,
-    wire::{Managed, Stamp, keys},
+    wire::{Managed, Meta, OwnerRef, Stamp, keys},
 };
 use longeron_kube::cluster::{Api, Filter, Key, Object, Store};
 use parking_lot::Mutex;
@@ -37,9 +38,11 @@ impl Secrets {
             if let Some(uid) = new {
                 index.entry(uid.into()).or_default().push(change.key.clone());
             }
-            // One that only appears, as all do at start-up, is no reason to look.
+            // One that only appears, as all do at start-up, is news only to an object that was restored before it.
             if change.old.is_some() {
                 [old, new].into_iter().flatten().for_each(|uid| directory.nudge(uid));
+            } else if let Some(uid) = new {
+                directory.nudge_restored(uid);
             }
         });
         Arc::new(Self { store, publisher, by_owner, directory: shared.directory.clone() })
@@ -66,14 +69,15 @@ impl Secrets {
         secret.meta.labels.get(keys::PUBLISHER) == Some(&self.publisher)
     }
 
-    /// What `secret` is to `owner`.
-    pub(super) fn assess(&self, secret: &Object, owner: &Managed) -> Secret {
+    /// What `secret` is to `owner`, which is of the kind `kind`.
+    pub(super) fn assess(&self, secret: &Object, kind: &ApiResource, owner: &Managed) -> Secret {
         let (meta, uid) = (&secret.meta, owner.meta.uid.as_str());
         let (stamp, named) = (Stamp::read(meta), meta.annotation(keys::OWNER) == Some(uid));
         let owned = meta.controller().is_some_and(|controller| controller.uid == uid);
-        let foreign = match meta.controller() {
+        let left_for = meta.annotation(keys::LEFT_FOR).and_then(|value| value.strip_prefix(&heir(kind, &owner.meta)));
+        let foreign = match meta.controller().filter(|controller| !is_predecessor(controller, kind, &owner.meta)) {
             Some(other) if !owned => Some(format!("is controlled by {} {}", other.kind, other.name)),
-            None if !named => self.objection(secret, stamp.as_ref(), owner),
+            None if !named && left_for.is_none() => self.objection(secret, stamp.as_ref(), owner),
             _ => None,
         };
         let fix = "name another in spec.writeConnectionSecretToRef, or delete it";
@@ -83,6 +87,7 @@ impl Secrets {
             claimed: named && self.is_labelled(secret),
             stamp,
             owned,
+            inheritance: left_for.map(Into::into),
         }
     }
 
@@ -102,4 +107,15 @@ impl Secrets {
             Some(format!("holds the only copy of the token of {orphan}, which {} can import", keys::EXTERNAL_NAME))
         }
     }
+}
+
+/// Whether `reference` is to an earlier object of the same kind and name as `owner`, as after a restore.
+pub(super) fn is_predecessor(reference: &OwnerRef, kind: &ApiResource, owner: &Meta) -> bool {
+    let is_of_kind = reference.kind == kind.kind && reference.api_version.split('/').next() == Some(&kind.group);
+    is_of_kind && reference.name == owner.name && reference.uid != owner.uid
+}
+
+/// How [`keys::LEFT_FOR`] begins on a Secret that is left for the next object like `owner`.
+pub(super) fn heir(kind: &ApiResource, owner: &Meta) -> String {
+    format!("{}.{}/{} ", kind.plural, kind.group, owner.name)
 }

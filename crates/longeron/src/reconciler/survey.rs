@@ -94,7 +94,7 @@ impl Controller {
         if pass.has_references_to_follow() || !session.serves(&pass.facts.object) {
             return None;
         }
-        pass.join(session.clone()).await;
+        pass.join(session.clone(), self.shared.seal_key.key().await.ok()?).await;
         match plan::rehearse(&mut pass.facts, Utc::now()) {
             Rehearsal::Observe(name) => Some((pass, name)),
             Rehearsal::Idle | Rehearsal::Acts => None,
@@ -103,9 +103,8 @@ impl Controller {
 }
 
 impl Pass<'_> {
-    fn judge(mut self, name: &str, mut present: Present) -> Answer {
-        self.find_rival(name, &mut present);
-        self.facts.note_sighting(name, Some(present));
+    fn judge(mut self, name: &str, present: Present) -> Answer {
+        self.note_sighting(name, Some(present));
         if plan::rehearse(&mut self.facts, Utc::now()) != Rehearsal::Idle {
             return Answer::Changed;
         }

@@ -1,5 +1,6 @@
 //! The reconciler as a provider author meets it: through the public API, against a real API server.
 
+mod chosen_names;
 mod shelf;
 
 use anyhow::{Context, Result};
@@ -42,7 +43,8 @@ async fn details_accumulate_in_the_secret_and_go_with_the_object() -> Result<()>
         let (jar, _) = pantry.condition("a", "Ready", "True").await?;
         let secret = secret().await?.context("no Secret")?;
         assert_eq!(secret["data"], json!({"label": encoded, "seal": "c2hvd24gb25jZQ=="}));
-        assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], jar["metadata"]["uid"]);
+        assert_eq!(secret["metadata"]["annotations"]["longeron.dev/owner-uid"], jar["metadata"]["uid"]);
+        assert!(secret["metadata"]["ownerReferences"].is_null(), "the seal cannot be read again");
     }
     cluster.remove(&pantry.api, "Jar", None, "a").await?;
     eventually("the Secret is gone", async || that(secret().await?.is_none())).await?;

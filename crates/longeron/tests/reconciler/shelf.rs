@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use longeron::*;
-use longeron_testkit::{Cluster, eventually};
+use longeron_testkit::{Cluster, eventually, that};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Jar {
-    /// `explosive` makes the connector panic.
+    /// `explosive` makes the connector panic. A create gets no answer if it is `slow` or `lost`, and takes effect if it
+    /// is `slow`. With `late`, someone else is quicker. A jar that is `signed` is known to be someone else's.
     pub(crate) label: Option<String>,
     pub(crate) grams: Option<u32>,
     /// The schema admits text that does not decode.
@@ -26,6 +27,12 @@ impl ManagedKind for Jar {
     const KIND: &str = "Jar";
     const PLURAL: &str = "jars";
     const DESCRIPTION: &str = "A jar.";
+}
+
+impl Jar {
+    pub(crate) fn labelled(label: &str) -> Self {
+        Self { label: Some(label.into()), ..Self::default() }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -65,13 +72,28 @@ impl Connector for Jar {
             let details = ConnectionDetails::new().with("label", found.label.clone().unwrap_or_default());
             let mut observed = Observed::new(found.clone()).with_diff(diff).with_details(details);
             observed.defaults = Some(found.clone());
+            if found.label.as_deref() == Some("signed") {
+                observed.creator = Creator::SomeoneElse;
+            }
             observed
         }))
     }
 
     async fn create(&self, shelf: &Shelf, jar: &Resource<Self>, _: &Marker) -> Result<Created<Self>> {
         let filled = Self { grams: jar.parameters.grams.or(Some(500)), ..jar.parameters.clone() };
-        shelf.0.lock().insert(jar.external_name.clone(), filled);
+        let put = |filled| _ = shelf.0.lock().insert(jar.external_name.clone(), filled);
+        match jar.parameters.label.as_deref() {
+            Some("lost") => bail!("no answer"),
+            Some("slow") => {
+                put(filled);
+                bail!("no answer")
+            }
+            Some("late") => {
+                put(Self::labelled("theirs"));
+                return Err(ErrorClass::Rejected.wrap(anyhow::anyhow!("it already exists")));
+            }
+            _ => put(filled),
+        }
         Ok(Created::new(&jar.external_name).with_details(ConnectionDetails::new().with("seal", "shown once")))
     }
 
@@ -99,6 +121,7 @@ impl Pantry {
         let (cluster, shelf, mut options) = (Cluster::shared().await?, Shelf::default(), Options::default());
         (options.api_domain, options.metrics_bind_address) = (Some(format!("{name}.test")), None);
         (options.poll, options.retry) = (Duration::from_millis(300), Duration::from_millis(50));
+        (options.creation_grace, options.search_window) = (Duration::from_secs(1), Duration::from_secs(1));
         let provider = Provider::new("shelf", "example.org", shelf.clone()).cluster_scoped_only().serve(Jar::default());
         let crds = provider.crds(&options)?;
         cluster.install_crds(&crds).await?;
@@ -112,6 +135,27 @@ impl Pantry {
     pub(crate) async fn apply(&self, kind: &str, name: &str, spec: Value) -> Result<()> {
         let object = json!({"apiVersion": self.api, "kind": kind, "metadata": {"name": name}, "spec": spec});
         self.cluster.apply(&object.to_string()).await
+    }
+
+    pub(crate) async fn annotate(&self, name: &str, annotations: Value) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": annotations}});
+        self.cluster.patch(&self.api, "Jar", None, name, patch).await.map(drop)
+    }
+
+    /// Deletes the jar's object, and waits until it is gone.
+    pub(crate) async fn delete(&self, name: &str) -> Result<()> {
+        self.cluster.remove(&self.api, "Jar", None, name).await?;
+        eventually("it is gone", async || that(self.cluster.get(&self.api, "Jar", None, name).await?.is_none())).await
+    }
+
+    /// Waits until the jar's `Synced` condition is false and has `text` in its message.
+    pub(crate) async fn refuses(&self, name: &str, text: &str) -> Result<()> {
+        eventually(&format!("{name} says {text:?}"), async || {
+            let (_, why) = self.condition(name, "Synced", "False").await?;
+            ensure!(why.contains(text), "{why}");
+            Ok(())
+        })
+        .await
     }
 
     /// Waits until the jar's condition has this status for its current generation, and returns the jar and the message.

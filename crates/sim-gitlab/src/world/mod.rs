@@ -25,6 +25,7 @@ pub(crate) use policy::Viewer;
 pub(crate) use presence::Status;
 pub use replica::ReplicaReads;
 pub use runner::{AccessLevel, Manager, Runner, RunnerType};
+pub use store::Backup;
 
 use crate::profile::{Behaviour, Profile};
 use accounts::Accounts;

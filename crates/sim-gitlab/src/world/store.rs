@@ -15,6 +15,13 @@ pub(crate) struct Store {
     managers_created: u64,
 }
 
+/// The runners at one moment, for [`Sim::restore`](crate::Sim::restore).
+#[derive(Clone, Debug)]
+pub struct Backup {
+    runners: Vec<Runner>,
+    runners_created: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Rows {
     by_id: BTreeMap<u64, Runner>,
@@ -99,6 +106,19 @@ impl Store {
             self.rows.write((id, None));
         }
         existed
+    }
+
+    pub(crate) fn back_up(&self) -> Backup {
+        Backup { runners: self.rows.primary().by_id.values().cloned().collect(), runners_created: self.runners_created }
+    }
+
+    /// Puts back the rows and the sequence of IDs, as restoring a PostgreSQL dump does.
+    pub(crate) fn restore(&mut self, backup: &Backup) {
+        for id in self.rows.primary().by_id.keys().copied().collect::<Vec<_>>() {
+            self.remove(id);
+        }
+        backup.runners.iter().for_each(|runner| _ = self.put(runner.clone()));
+        self.runners_created = backup.runners_created;
     }
 
     /// Makes a record of the agent, if the runner has none.

@@ -1,0 +1,148 @@
+//! The evidence that each step which cannot be undone must carry.
+//!
+//! The fields of these types are private to this module, so its checks are the only way to such a step.
+
+use super::{Facts, Found, Present, Sighting};
+use crate::{
+    Creator, Time,
+    wire::{SealKind, keys},
+};
+
+/// The external resource was seen in this pass, it is the one that the object manages, and no other object does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ours {
+    name: String,
+}
+
+/// The object has no external resource, and may create one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vacant {
+    attempt: Time,
+    name: Option<String>,
+}
+
+/// A create by this object, whose outcome was never recorded, made the external resource.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Made {
+    name: String,
+    attempt: Time,
+}
+
+/// The external resource carries this object's marker, and the object uses another or none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Surplus {
+    name: String,
+}
+
+impl Ours {
+    /// The error says what is missing.
+    pub(super) fn prove(facts: &Facts, name: &str, present: &Present) -> Result<Self, String> {
+        if let Some(why) = facts.objection(name, present) {
+            return Err(why);
+        }
+        if !facts.has_verified(name) {
+            return Err(format!("this object does not manage {name}"));
+        }
+        if facts.is_identity_unchecked(name, present) {
+            return Err(format!("the server did not say when {name} was created, so it may not be the same one"));
+        }
+        Ok(Self { name: name.into() })
+    }
+
+    /// The external name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl Vacant {
+    /// The error says what is in the way.
+    pub(super) fn prove(facts: &Facts, now: Time) -> Result<Self, String> {
+        let (attempt, is_chosen) = (facts.object.next_attempt(now), facts.traits.chosen_name.is_some());
+        let Some(name) = facts.name().or(facts.traits.chosen_name.as_deref()) else {
+            return Ok(Self { attempt, name: None });
+        };
+        let key = keys::EXTERNAL_NAME;
+        match facts.sightings.get(name) {
+            Some(Sighting::Absent | Sighting::Reused) => {}
+            Some(Sighting::Present(_)) => {
+                return Err(format!(
+                    "{name} already exists, and this object did not create it: use another name or, to import it, set \
+                     the annotation {key} to {name}"
+                ));
+            }
+            _ => return Err(facts.objection_to(name).unwrap_or_else(|| format!("{name} was not looked up"))),
+        }
+        // A new ID takes nothing from another object, even if that object has since been given the old one.
+        if (is_chosen || !facts.has_verified(name))
+            && let Some(rival) = facts.rival(name, None)
+        {
+            return Err(format!("{name} is already managed by {rival}, and only that object may create it again"));
+        }
+        if !is_chosen && !facts.has_managed(name) {
+            return Err(format!(
+                "cannot import {key}: {name} does not exist. Correct the annotation, or remove it to have a new one made"
+            ));
+        }
+        Ok(Self { attempt, name: is_chosen.then(|| name.into()) })
+    }
+
+    /// The time that names the attempt.
+    pub fn attempt(&self) -> Time {
+        self.attempt
+    }
+
+    /// The name to create it under, if the server does not choose one.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+}
+
+impl Made {
+    /// A search found it with this object's marker.
+    pub(super) fn by_search(facts: &Facts, found: &Found) -> Option<Self> {
+        facts.is_our_marker(&found.marker).then(|| Self { name: found.name.clone(), attempt: found.marker.attempt })
+    }
+
+    /// It carries the marker of `attempt`.
+    pub(super) fn by_marker(facts: &Facts, name: &str, present: &Present, attempt: Time) -> Option<Self> {
+        let marker = present.marker.as_ref().filter(|marker| facts.is_our_marker(marker))?;
+        (marker.attempt == attempt).then(|| Self { name: name.into(), attempt })
+    }
+
+    /// It has the name that the connector chose. That name was free just before `attempt`, and nobody objects.
+    pub(super) fn by_name(facts: &Facts, name: &str, present: &Present, attempt: Time) -> Option<Self> {
+        facts.traits.chosen_name.as_ref()?;
+        let was_free = match facts.seal_on(name) {
+            Some(seal) if seal.kind == SealKind::Reserved => true,
+            _ => facts.predates_seals() && facts.has_verified(name) && facts.object.open_attempt() == Some(attempt),
+        };
+        let is_disputed = present.creator == Creator::SomeoneElse
+            || present.misplaced.is_some()
+            || present.marker.is_some()
+            || facts.rival(name, Some(present)).is_some();
+        (facts.is_made_here(name, present) || (was_free && !is_disputed)).then(|| Self { name: name.into(), attempt })
+    }
+
+    /// The external name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The attempt that made it.
+    pub fn attempt(&self) -> Time {
+        self.attempt
+    }
+}
+
+impl Surplus {
+    pub(super) fn prove(facts: &Facts, found: &Found) -> Option<Self> {
+        let is_in_use = facts.name() == Some(&found.name);
+        (facts.is_our_marker(&found.marker) && !is_in_use).then(|| Self { name: found.name.clone() })
+    }
+
+    /// The external name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}

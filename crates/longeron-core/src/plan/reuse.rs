@@ -1,0 +1,71 @@
+//! Tells the external resource that an object manages from a later one that has the same name.
+
+use super::{CLOCK_MARGIN, Facts, Present, Sighting};
+use crate::{
+    Creator, Identity,
+    wire::{Known, keys},
+};
+
+impl Facts {
+    /// Whether `name` was seen to have passed to another resource.
+    pub(super) fn is_reused(&self, name: &str) -> bool {
+        matches!(self.sightings.get(name), Some(Sighting::Reused))
+    }
+
+    /// Whether `present` cannot be the resource that this object has known as `name`.
+    pub(super) fn is_successor(&self, name: &str, present: &Present) -> bool {
+        if self.is_vouched_for(name, present) {
+            return false;
+        }
+        if present.creator == Creator::SomeoneElse && self.has_created(name) {
+            return true;
+        }
+        let Some(seen) = &present.identity else { return false };
+        match self.expected_identity(name) {
+            Some(expected) if expected.contradicts(seen) => true,
+            Some(expected) if expected.created_at.is_some() => false,
+            // With no creation time on record, it is still known that ours existed when its create was answered.
+            _ => {
+                let recorded = self.record.created_at.filter(|_| self.has_verified(name));
+                let answered = self.object.meta.time(keys::CREATE_SUCCEEDED).filter(|_| self.has_created(name));
+                let times = seen.created_at.zip(answered.max(recorded));
+                times.is_some_and(|(created, answered)| created - answered - present.server_clock_ahead > CLOCK_MARGIN)
+            }
+        }
+    }
+
+    /// Whether there is a creation time to compare, and this look at the resource did not get as far as showing one.
+    pub(super) fn is_identity_unchecked(&self, name: &str, present: &Present) -> bool {
+        present.identity.is_none()
+            && !self.is_vouched_for(name, present)
+            && self.expected_identity(name).is_some_and(|expected| expected.created_at.is_some())
+    }
+
+    /// Whether the resource itself shows that this object made it.
+    pub(super) fn is_made_here(&self, name: &str, present: &Present) -> bool {
+        let uid = &self.object.meta.uid;
+        present.marker.as_ref().is_some_and(|marker| self.is_our_marker(marker))
+            || present.creator == Creator::ThisObject
+            || (self.traits.chosen_name.as_deref() == Some(name) && name.contains(uid))
+    }
+
+    /// Whether something stronger than its identity shows that it is the same resource.
+    fn is_vouched_for(&self, name: &str, present: &Present) -> bool {
+        self.is_made_here(name, present) || present.token_is_current == Some(true)
+    }
+
+    fn expected_identity(&self, name: &str) -> Option<Identity> {
+        let recorded = self.record.identity.as_ref().filter(|_| self.has_verified(name));
+        let former = || self.record.former.iter().find(|known| known.name == name).map(|known| &known.identity);
+        recorded.or_else(former).cloned().or_else(|| {
+            let imported: Known = serde_json::from_str(self.object.meta.annotation(keys::IMPORTED)?).ok()?;
+            (imported.name == name && !self.has_created(name)).then_some(imported.identity)
+        })
+    }
+
+    /// The annotation that keeps the identity of an import through a restore, which drops status.
+    pub(super) fn import_annotation(&self, name: &str) -> Option<String> {
+        let identity = self.record.identity.clone().filter(|_| self.has_verified(name) && !self.has_created(name))?;
+        Some(serde_json::json!(Known { name: name.into(), identity }).to_string())
+    }
+}

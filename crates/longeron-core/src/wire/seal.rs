@@ -1,0 +1,160 @@
+//! The provider's signature on an object's claim to an external resource.
+//!
+//! Whoever may edit an object can write its annotations and its status, but cannot sign them.
+
+use std::fmt;
+
+use chrono::SubsecRound;
+use hmac::{Hmac, Mac};
+use sha2::Sha256;
+
+use super::{millis, parse_time};
+use crate::Time;
+
+/// Half of the digest is kept, which is as little as RFC 2104 recommends.
+type Signature = u128;
+
+/// What the provider established when it made a seal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SealKind {
+    /// The object created the resource, or passed the checks to import it.
+    Managed,
+    /// The name was free, and the object was about to create a resource under it.
+    Reserved,
+}
+
+/// A signed statement about one object and one external name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Seal {
+    /// What it states.
+    pub kind: SealKind,
+    /// When it was made.
+    pub since: Time,
+    /// The digest of the tenant's own proxy or certificate authority, if the server was reached through one.
+    pub route: Option<String>,
+    /// The external name.
+    pub name: String,
+    signature: Signature,
+}
+
+/// The object and the server that a seal is for. The UID is left out, so that a seal outlasts a restore.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "Kubernetes' own fields")]
+pub struct Holder<'a> {
+    pub kind: &'a str,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+    /// The server that holds the external resource.
+    pub server: &'a str,
+}
+
+/// The key that a provider signs with. `Debug` hides it.
+#[derive(Clone)]
+pub struct SealKey {
+    mac: Hmac<Sha256>,
+    created_at: Time,
+}
+
+impl SealKind {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Managed => "managed",
+            Self::Reserved => "reserved",
+        }
+    }
+}
+
+impl Seal {
+    /// Reads a seal, without checking its signature.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.splitn(5, ' ');
+        let word = parts.next()?;
+        Some(Self {
+            kind: [SealKind::Managed, SealKind::Reserved].into_iter().find(|kind| kind.as_str() == word)?,
+            since: parse_time(parts.next()?)?,
+            route: Some(parts.next()?).filter(|route| *route != "-").map(Into::into),
+            signature: Signature::from_str_radix(parts.next()?, 16).ok()?,
+            name: parts.next()?.into(),
+        })
+    }
+}
+
+impl fmt::Display for Seal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, since, route, name, signature } = self;
+        write!(f, "{} {} {} {signature:032x} {name}", kind.as_str(), millis(*since), route.as_deref().unwrap_or("-"))
+    }
+}
+
+impl SealKey {
+    /// The length of a key in bytes.
+    pub const LENGTH: usize = 64;
+
+    /// The key with these random bytes, which was first stored at `created_at`.
+    pub fn new(bytes: [u8; Self::LENGTH], created_at: Time) -> Self {
+        Self { mac: Hmac::new(&bytes.into()), created_at }
+    }
+
+    /// Whether an object made at this time may have got its external resource before there was a key.
+    pub fn is_newer_than(&self, time: Time) -> bool {
+        time < self.created_at
+    }
+
+    /// Makes a seal.
+    pub fn seal(&self, holder: Holder<'_>, kind: SealKind, name: &str, route: Option<&str>, since: Time) -> Seal {
+        let mut seal =
+            Seal { kind, since: since.trunc_subsecs(3), route: route.map(Into::into), name: name.into(), signature: 0 };
+        let digest = self.digest(holder, &seal).finalize().into_bytes();
+        seal.signature = Signature::from_be_bytes(std::array::from_fn(|index| digest[index]));
+        seal
+    }
+
+    /// Whether this key made `seal` for `holder`.
+    pub fn has_signed(&self, holder: Holder<'_>, seal: &Seal) -> bool {
+        self.digest(holder, seal).verify_truncated_left(&seal.signature.to_be_bytes()).is_ok()
+    }
+
+    fn digest(&self, Holder { kind, namespace, name, server }: Holder<'_>, seal: &Seal) -> Hmac<Sha256> {
+        let (mut mac, route) = (self.mac.clone(), seal.route.as_deref().unwrap_or_default());
+        mac.update(&seal.since.timestamp_micros().to_be_bytes());
+        for field in [kind, namespace.unwrap_or_default(), name, server, seal.kind.as_str(), route, &seal.name] {
+            mac.update(&(field.len() as u64).to_be_bytes());
+            mac.update(field.as_bytes());
+        }
+        mac
+    }
+}
+
+impl fmt::Debug for SealKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SealKey").field("created_at", &self.created_at).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seal_holds_only_as_it_was_made_and_for_whom() {
+        let key = SealKey::new([1; SealKey::LENGTH], Time::UNIX_EPOCH);
+        let holder = Holder { kind: "jars", namespace: Some("a"), name: "b", server: "s" };
+        let seal = key.seal(holder, SealKind::Managed, "a name", Some("proxy"), Time::UNIX_EPOCH);
+        assert_eq!(Seal::parse(&seal.to_string()).as_ref(), Some(&seal));
+        assert!(key.has_signed(holder, &seal));
+
+        assert!(!SealKey::new([2; SealKey::LENGTH], Time::UNIX_EPOCH).has_signed(holder, &seal));
+        for other in [
+            Holder { kind: "pots", ..holder },
+            Holder { namespace: None, name: "ab", ..holder },
+            Holder { name: "c", ..holder },
+            Holder { server: "t", ..holder },
+        ] {
+            assert!(!key.has_signed(other, &seal), "{other:?}");
+        }
+        for (part, forged) in [("managed", "reserved"), ("1970", "1971"), ("proxy", "-"), ("a name", "another")] {
+            let forged = Seal::parse(&seal.to_string().replace(part, forged)).unwrap();
+            assert!(!key.has_signed(holder, &forged), "{forged}");
+        }
+    }
+}

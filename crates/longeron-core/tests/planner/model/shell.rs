@@ -1,0 +1,371 @@
+//! Performs the planner's steps on the world, in the order and with the guards that the real reconciler uses.
+
+use std::{sync::Arc, time::Duration};
+
+use longeron_core::{
+    ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
+    plan::{
+        self, Deleted, Edit, Facts, Found, Ours, Present, Problem, Rival, Sealer, Searched, SecretWrite, Stage, Stake,
+        Step, Traits, Vacant, Verdict, Waits,
+    },
+    wire::{Aim, Managed, Status},
+};
+
+use super::{
+    cluster::{StoredSecret, TOKEN, token_details},
+    history::{Fault, Tenant, Trouble},
+    server::{Request, Thing},
+    world::{Blindness, World},
+};
+use crate::scene::apply;
+
+const WAITS: Waits = Waits { grace: Duration::from_secs(30), window: Duration::from_secs(90) };
+const SERVER: &str = "server";
+
+/// Why a step did not finish.
+pub(super) enum Stop {
+    /// The process was killed, or a write met a newer version.
+    Abandoned,
+    Failed(Problem),
+    Broke(String),
+}
+
+pub(super) struct Shell<'a> {
+    world: &'a mut World,
+    tenant: Tenant,
+    trouble: Trouble,
+    /// The external name that the tenant's own proxy gives to every create, in place of asking the server.
+    impersonating: Option<String>,
+    facts: Facts,
+    object_version: u32,
+    secret: (Option<StoredSecret>, u32),
+    reads: u32,
+    writes: u8,
+}
+
+impl<'a> Shell<'a> {
+    /// `None` if the cache has no object.
+    pub(super) fn new(world: &'a mut World, tenant: Tenant, trouble: Trouble, impersonating: Option<String>) -> Option<Self> {
+        let namespace = &world.namespaces[tenant];
+        let (object, object_version) = namespace.object.cached(trouble.stale_cache);
+        let (object, secret) = (object?, namespace.secret.cached(trouble.stale_cache));
+        let token = TokenSpec::new(TOKEN).mirrored("issued-at", "expires-at");
+        let traits = Traits { token: Some(token), chosen_name: world.chosen_name(tenant), ..Traits::default() };
+        let mut facts = Facts::new(object, traits, true, WAITS, world.now);
+        // Only Secrets with the provider's label are cached.
+        let secret = (secret.0.filter(|secret| secret.owner_uid.is_some()), secret.1);
+        facts.secret = secret.0.as_ref().map(|secret| secret.assess(&facts.object));
+        Some(Self { world, tenant, trouble, impersonating, facts, object_version, secret, reads: 0, writes: 0 })
+    }
+
+    /// Runs one reconcile, and says how many writes it made to either side. The error is a broken promise.
+    pub(super) fn run(mut self) -> Result<u8, String> {
+        match self.steps() {
+            Err(Stop::Broke(why)) => Err(why),
+            _ => Ok(self.writes),
+        }
+    }
+
+    fn steps(&mut self) -> Result<(), Stop> {
+        for _ in 0..64 {
+            let step = plan::next(&self.facts, self.world.now);
+            self.facts.trying(&step);
+            match (self.perform(&step), &step) {
+                (Ok(()), Step::Release { .. } | Step::Finish(Verdict::Gone)) => return Ok(()),
+                (Ok(()), Step::Finish(verdict)) => return self.report(verdict),
+                (Ok(()), _) => {}
+                (Err(Stop::Failed(problem)), _) => {
+                    self.facts.problems.push(problem);
+                    if !step.is_optional() {
+                        return self.report(&Verdict::Idle);
+                    }
+                }
+                (Err(stop), _) => return Err(stop),
+            }
+        }
+        Err(Stop::Broke(format!("the planner does not settle: {:?}", plan::next(&self.facts, self.world.now))))
+    }
+
+    fn perform(&mut self, step: &Step) -> Result<(), Stop> {
+        let now = self.world.now;
+        match step {
+            Step::Resolve | Step::LateInitialize(_) | Step::Finish(_) => {}
+            Step::Connect => self.connect(),
+            Step::Enlist => (self.world.namespaces[self.tenant].has_usage, self.facts.enlisted) = (true, true),
+            Step::ReadSecret => self.read_secret(),
+            Step::Observe(name) => self.observe(name),
+            Step::Search(_) => self.search(),
+            Step::Remember(record) => self.facts.record = record.clone(),
+            Step::Save => self.save_record()?,
+            Step::Edit(edit) => self.edit(edit)?,
+            Step::Adopt(made) => {
+                self.find_rivals(made.name());
+                self.edit(&self.facts.success(made.name(), None, now))?;
+                self.facts.note_created(made.name(), made.attempt(), now);
+            }
+            Step::Discard(surplus) => {
+                let answer = self.delete(surplus.name())?;
+                self.facts.note_discarded(surplus.name(), answer);
+            }
+            Step::Create(vacant) => self.create(vacant)?,
+            Step::Reissue(ours, _) => self.reissue(ours)?,
+            Step::Publish(write) => self.publish(write)?,
+            Step::Unmark => _ = self.send(Stage::Create, Request::Unmark(self.facts.name().unwrap_or_default().into()))?,
+            Step::Update(ours) => {
+                self.send(Stage::Update, Request::Resize(ours.name().into(), self.size()))?;
+                self.facts.forget_sighting();
+            }
+            Step::Delete(ours) => {
+                self.world.check_deletion(self.tenant).map_err(Stop::Broke)?;
+                let answer = self.delete(ours.name())?;
+                self.facts.note_deleted(ours.name(), answer, now);
+            }
+            Step::HandOver(name) => {
+                let secret = self.secret.0.clone().unwrap_or_default();
+                self.write_secret(Some(StoredSecret { owner_uid: None, left_for_successor: Some(name.clone()), ..secret }))?;
+            }
+            Step::Release { keep_secret } => self.release(*keep_secret)?,
+        }
+        Ok(())
+    }
+
+    fn size(&self) -> i64 {
+        self.facts.object.spec.for_provider.as_i64().expect("the spec is a number")
+    }
+
+    fn connect(&mut self) {
+        let has_usage = self.world.namespaces[self.tenant].has_usage;
+        (self.facts.visited, self.facts.enlisted) = (has_usage, has_usage);
+        if self.world.is_blind_to(Blindness::Seals) {
+            return self.facts.server = SERVER.into();
+        }
+        let has_route = self.impersonating.is_some() && !self.world.is_blind_to(Blindness::Routes);
+        let sealer = Sealer { key: Arc::clone(&self.world.key), kind: "things".into(), route: has_route.then(|| "proxy".into()) };
+        self.facts.note_connected(SERVER, sealer);
+    }
+
+    fn is_next_read_stale(&mut self) -> bool {
+        self.reads += 1;
+        self.trouble.stale_reads.rotate_right(self.reads - 1) & 1 == 1
+    }
+
+    fn observe(&mut self, name: &str) {
+        let is_stale = self.is_next_read_stale();
+        let present = match &self.impersonating {
+            Some(made_up) => (made_up == name && self.facts.has_verified(name)).then(Present::default),
+            None => self.world.server.read(is_stale, self.world.now).get(name).map(|thing| self.describe(thing)),
+        };
+        self.find_rivals(name);
+        self.facts.note_sighting(name, present);
+    }
+
+    fn describe(&self, thing: &Thing) -> Present {
+        let published = self.secret.0.as_ref().filter(|_| self.facts.secret.as_ref().is_some_and(|it| it.foreign.is_none()));
+        let is_maker = |object: &Managed| thing.marker.as_ref().is_some_and(|marker| marker.uid() == object.meta.uid);
+        let identity = Identity::new(Some(thing.is_in_our_project.to_string()), Some(thing.created_at));
+        let can_object = self.world.chooses_names && !self.world.is_blind_to(Blindness::Objections);
+        Present {
+            diff: Diff::new().compare("size", Some(&self.size()), &thing.size),
+            misplaced: (!thing.is_in_our_project).then(|| "it is in another project".into()),
+            identity: Some(identity).filter(|_| !self.world.is_blind_to(Blindness::Identities)),
+            creator: if can_object && thing.maker.is_none() { Creator::SomeoneElse } else { Creator::Unknown },
+            rival: self.others().any(is_maker).then(|| "the object that made it".into()),
+            marker: thing.marker.clone(),
+            token_is_current: published.and_then(StoredSecret::token).map(|token| token == thing.token),
+            token_expires_at: Some(thing.token_expires_at),
+            ..Present::default()
+        }
+    }
+
+    fn others(&self) -> impl Iterator<Item = &Managed> {
+        let others = self.world.namespaces.iter().enumerate().filter(|(tenant, _)| *tenant != self.tenant);
+        others.filter_map(|(_, namespace)| namespace.object.current.as_ref())
+    }
+
+    fn find_rivals(&mut self, name: &str) {
+        let rival = |other: &Managed| {
+            Some(Rival {
+                stake: Stake::all_of(other).into_iter().find(|stake| stake.name == name)?,
+                namespace: other.meta.namespace.clone(),
+                name: other.meta.name.clone(),
+                uid: other.meta.uid.clone(),
+                creation_timestamp: other.meta.creation_timestamp,
+                has_same_config: false,
+                description: "another object".into(),
+            })
+        };
+        let rivals = self.others().filter(|_| !self.world.is_blind_to(Blindness::Rivals)).filter_map(rival).collect();
+        self.facts.note_rivals(name, rivals);
+    }
+
+    fn search(&mut self) {
+        let (is_stale, now) = (self.is_next_read_stale(), self.world.now);
+        let found = self.world.server.read(is_stale, now).iter().filter_map(|(name, thing)| {
+            let marker = thing.marker.clone().filter(|marker| marker.uid() == self.facts.object.meta.uid)?;
+            Some(Found { name: name.clone(), marker, placement: String::new() })
+        });
+        self.facts.search = Some(Searched::Complete(now, found.collect()));
+    }
+
+    fn create(&mut self, vacant: &Vacant) -> Result<(), Stop> {
+        let (attempt, aim, now) = (vacant.attempt(), Aim::default(), self.world.now);
+        self.edit(&self.facts.announce(vacant, &aim))?;
+        self.facts.note_announced(vacant);
+        let marker = (!self.world.chooses_names).then(|| Marker::new(&self.facts.object.meta.uid, attempt));
+        let (name, maker) = (vacant.name().map(Into::into), Some(self.tenant));
+        let request = Request::Create { name, maker, is_in_our_project: true, marker, size: self.size() };
+        let (name, token, expires_at) = match (self.impersonating.clone(), request) {
+            (Some(name), _) => (name, 0, None),
+            (None, request) => match self.send(Stage::Create, request) {
+                Ok(Some((name, thing))) => (name, thing.token, Some(thing.token_expires_at)),
+                Ok(None) => {
+                    self.edit(&self.facts.rejection(now))?;
+                    return Err(Stop::Failed(Problem::new(Stage::Create, ErrorClass::Rejected, "the name is taken")));
+                }
+                Err(Stop::Failed(problem)) => {
+                    self.facts.record = self.facts.with_unsettled(attempt, Some(&aim), now);
+                    return self.save_record().and(Err(Stop::Failed(problem)));
+                }
+                Err(stop) => return Err(stop),
+            },
+        };
+        let write = self.facts.issued(&name, token_details(token), expires_at, now);
+        self.store_issued(&write)?;
+        self.find_rivals(&name);
+        self.edit(&self.facts.success(&name, write.stamp.as_ref(), now))?;
+        self.facts.note_created(&name, attempt, now);
+        Ok(())
+    }
+
+    fn reissue(&mut self, ours: &Ours) -> Result<(), Stop> {
+        let (name, now) = (ours.name(), self.world.now);
+        let reply = self.send(Stage::Rotate, Request::Reset(name.into())).inspect_err(|_| {
+            self.facts.record.reset_unanswered_at = Some(now);
+        })?;
+        let (_, thing) = reply.ok_or(Stop::Failed(Problem::new(Stage::Rotate, ErrorClass::Rejected, "not found")))?;
+        let write = self.facts.issued(name, token_details(thing.token), Some(thing.token_expires_at), now);
+        self.store_issued(&write)?;
+        self.facts.note_new_token(&write);
+        self.edit(&self.facts.publication(write.stamp.as_ref().expect("a token has a stamp")))
+    }
+
+    /// Stops unless the object is still as it was read.
+    fn confirm_object(&self) -> Result<(), Stop> {
+        if self.world.namespaces[self.tenant].object.version == self.object_version { Ok(()) } else { Err(Stop::Abandoned) }
+    }
+
+    fn delete(&mut self, name: &str) -> Result<Deleted, Stop> {
+        Ok(self.send(Stage::Delete, Request::Delete(name.into()))?.map_or(Deleted::NotFound, |_| Deleted::Confirmed))
+    }
+
+    fn release(&mut self, keep_secret: bool) -> Result<(), Stop> {
+        self.read_secret();
+        let former_uid = self.facts.object.former_uid();
+        let is_ours = |secret: &StoredSecret| {
+            secret.owner_uid.as_deref().is_some_and(|uid| uid == self.facts.object.meta.uid || Some(uid) == former_uid)
+        };
+        if let Some(secret) = self.secret.0.clone().filter(is_ours) {
+            let kept = (keep_secret && secret.token().is_some()).then_some(StoredSecret { owner_uid: None, ..secret });
+            self.write_secret(kept)?;
+        }
+        self.write_object(None)
+    }
+
+    fn report(&mut self, verdict: &Verdict) -> Result<(), Stop> {
+        self.write_status(plan::report(&self.facts, verdict, self.world.now).0)
+    }
+
+    fn save_record(&mut self) -> Result<(), Stop> {
+        self.write_status(Status { external: self.facts.record.clone(), ..self.facts.object.status.clone() })
+    }
+
+    fn write_status(&mut self, status: Status) -> Result<(), Stop> {
+        if status == self.facts.object.status {
+            return Ok(());
+        }
+        self.write_object(Some(Managed { status, ..self.facts.object.clone() }))
+    }
+
+    fn edit(&mut self, edit: &Edit) -> Result<(), Stop> {
+        let mut object = self.facts.object.clone();
+        apply(&mut object, edit);
+        self.write_object(Some(object))
+    }
+
+    fn write_object(&mut self, object: Option<Managed>) -> Result<(), Stop> {
+        self.confirm_object()?;
+        self.write(|shell| {
+            let stored = &mut shell.world.namespaces[shell.tenant].object;
+            stored.set_and_cache(object.clone());
+            shell.object_version = stored.version;
+            shell.facts.object = object.unwrap_or_default();
+        })
+    }
+
+    fn read_secret(&mut self) {
+        self.secret = self.world.namespaces[self.tenant].secret.cached(false);
+        self.facts.secret = self.secret.0.as_ref().map(|secret| secret.assess(&self.facts.object));
+    }
+
+    /// Unlike other writes, this one is repeated after a conflict.
+    fn store_issued(&mut self, write: &SecretWrite) -> Result<(), Stop> {
+        self.read_secret();
+        self.publish(write)
+    }
+
+    fn publish(&mut self, write: &SecretWrite) -> Result<(), Stop> {
+        let old = self.secret.0.clone().unwrap_or_default();
+        self.write_secret(Some(StoredSecret {
+            data: ConnectionDetails::merged(old.data, &write.data),
+            stamp: write.stamp.clone().or(old.stamp),
+            owner_uid: Some(self.facts.object.meta.uid.clone()),
+            left_for_successor: None,
+        }))
+    }
+
+    fn write_secret(&mut self, secret: Option<StoredSecret>) -> Result<(), Stop> {
+        if self.world.namespaces[self.tenant].secret.version != self.secret.1 {
+            return Err(Stop::Abandoned);
+        }
+        self.world.check_secret_write(self.tenant, secret.as_ref()).map_err(Stop::Broke)?;
+        self.write(|shell| {
+            shell.world.namespaces[shell.tenant].secret.set_and_cache(secret);
+            shell.read_secret();
+        })
+    }
+
+    fn next_fault(&mut self) -> Option<Fault> {
+        self.writes += 1;
+        self.trouble.fault.filter(|(at, _)| at + 1 == self.writes).map(|(_, fault)| fault)
+    }
+
+    /// A write to Kubernetes. The reconciler repeats one that gets no reply, or starts again as after a kill.
+    fn write(&mut self, commit: impl FnOnce(&mut Self)) -> Result<(), Stop> {
+        let fault = self.next_fault();
+        if fault != Some(Fault::KilledBefore) {
+            commit(self);
+        }
+        if matches!(fault, Some(Fault::KilledBefore | Fault::KilledAfter)) { Err(Stop::Abandoned) } else { Ok(()) }
+    }
+
+    fn send(&mut self, stage: Stage, request: Request) -> Result<Option<(String, Thing)>, Stop> {
+        let unanswered = Stop::Failed(Problem::new(stage, ErrorClass::Unknown, "no answer"));
+        if self.impersonating.is_some() {
+            return Err(unanswered);
+        }
+        self.world.check_request(self.tenant, &request).map_err(Stop::Broke)?;
+        let now: Time = self.world.now;
+        match self.next_fault() {
+            None => Ok(self.world.server.handle(&request, now)),
+            Some(Fault::KilledBefore) => Err(Stop::Abandoned),
+            Some(Fault::Late) => {
+                self.world.server.delay(request, now);
+                Err(unanswered)
+            }
+            Some(fault) => {
+                self.world.server.handle(&request, now);
+                Err(if fault == Fault::LostReply { unanswered } else { Stop::Abandoned })
+            }
+        }
+    }
+}

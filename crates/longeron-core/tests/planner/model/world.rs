@@ -1,0 +1,453 @@
+//! Plays a history, and checks the promises after each event and at the end.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use longeron_core::{
+    Time,
+    wire::{Action, Managed, SealKey, keys, seconds},
+};
+use serde_json::json;
+
+use super::{
+    cluster::{Namespace, StoredSecret, new_object, token_details},
+    history::{Event, History, TENANTS, Tenant, Trouble},
+    judge::{Account, Judge},
+    server::{Database, LAG, Request, Server, Thing},
+    shell::Shell,
+};
+use crate::scene::at;
+
+/// Evidence that is kept from the planner, to show that the model notices the harm.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Blindness {
+    /// A resource's owner and creation time.
+    Identities,
+    /// The provider's signature, so that status is believed.
+    Seals,
+    /// Other objects' claims.
+    Rivals,
+    /// That a tenant's own proxy answered.
+    Routes,
+    /// The connector's word that someone else made a resource.
+    Objections,
+    /// That an object was restored.
+    Restores,
+}
+
+impl Blindness {
+    pub(super) const ALL: [Self; 6] =
+        [Self::Identities, Self::Seals, Self::Rivals, Self::Routes, Self::Objections, Self::Restores];
+}
+
+#[derive(Clone)]
+struct Backup {
+    object: Managed,
+    secret: Option<StoredSecret>,
+    account: Account,
+}
+
+/// What a restore of a namespace has yet to do, or to cause.
+#[derive(Default)]
+struct Restoring {
+    secret: Option<StoredSecret>,
+    /// The garbage collector has deleted the object, and its owner makes another once it is gone.
+    is_collected: bool,
+}
+
+pub(super) struct World {
+    pub(super) now: Time,
+    pub(super) chooses_names: bool,
+    pub(super) server: Server,
+    pub(super) namespaces: [Namespace; TENANTS],
+    pub(super) key: Arc<SealKey>,
+    judge: Judge,
+    blindness: Option<Blindness>,
+    server_backup: Database,
+    backups: [Option<Backup>; TENANTS],
+    restoring: [Restoring; TENANTS],
+    last_uid: u32,
+}
+
+impl World {
+    /// The error is the first promise that was broken.
+    pub(super) fn play(history: &History, blindness: Option<Blindness>) -> Result<(), String> {
+        let mut world = Self {
+            now: at(1),
+            chooses_names: history.chooses_names,
+            server: Server::default(),
+            namespaces: Default::default(),
+            key: Arc::new(SealKey::new([7; SealKey::LENGTH], at(0))),
+            judge: Judge::default(),
+            blindness,
+            server_backup: Database::default(),
+            backups: Default::default(),
+            restoring: Default::default(),
+            last_uid: 0,
+        };
+        for event in &history.events {
+            world.happen(*event)?;
+            world.wait(TimeDelta::milliseconds(700));
+        }
+        world.settle()
+    }
+
+    pub(super) fn is_blind_to(&self, blindness: Blindness) -> bool {
+        self.blindness == Some(blindness)
+    }
+
+    pub(super) fn chosen_name(&self, tenant: Tenant) -> Option<String> {
+        self.chooses_names.then(|| if tenant < 2 { "shared" } else { "other" }.into())
+    }
+
+    fn object(&self, tenant: Tenant) -> Option<&Managed> {
+        self.namespaces[tenant].object.current.as_ref()
+    }
+
+    fn thing(&self, index: u8) -> Option<(String, Thing)> {
+        let things = &self.server.primary.things;
+        things.iter().cycle().nth(index.into()).map(|(name, thing)| (name.clone(), thing.clone()))
+    }
+
+    /// The resource whose name the object has recorded.
+    fn recorded(&self, tenant: Tenant) -> Option<(&String, &Thing)> {
+        self.server.primary.things.get_key_value(self.object(tenant)?.status.external.name.as_ref()?)
+    }
+
+    fn new_uid(&mut self) -> String {
+        self.last_uid += 1;
+        format!("uid-{}", self.last_uid)
+    }
+
+    /// Caches and restores are quick, so any real wait sees them through.
+    fn wait(&mut self, time: TimeDelta) {
+        self.now += time;
+        self.server.catch_up(self.now);
+        for tenant in (0..TENANTS).filter(|_| time > TimeDelta::seconds(1)) {
+            let namespace = &mut self.namespaces[tenant];
+            if let Some(secret) = self.restoring[tenant].secret.take().filter(|_| namespace.secret.current.is_none()) {
+                namespace.secret.set(Some(secret));
+            }
+            namespace.object.refresh();
+            namespace.secret.refresh();
+        }
+    }
+
+    fn happen(&mut self, event: Event) -> Result<(), String> {
+        match event {
+            Event::Reconcile(tenant, trouble) => return self.reconcile(tenant, trouble, None).map(drop),
+            Event::Wait { seconds } => self.wait(TimeDelta::seconds(seconds.into())),
+            Event::Apply(tenant) if self.object(tenant).is_none() => self.create_object(tenant, None),
+            Event::Apply(tenant) => self.edit_spec(tenant, |object| object.spec.for_provider = json!(object.meta.generation)),
+            Event::Import { tenant, thing, with_token, as_preview } => self.import(tenant, thing, with_token, as_preview),
+            Event::ImportMistyped(tenant) if self.object(tenant).is_none() => self.create_object(tenant, Some("404")),
+            Event::ImportMistyped(_) => {}
+            Event::EndPreview(tenant) => self.edit_spec(tenant, |it| it.spec.management_policies = vec![Action::All]),
+            Event::Delete(tenant) => self.delete_object(tenant),
+            Event::AskForRotation(tenant) => {
+                self.annotate(tenant, keys::ROTATE_REQUESTED, &self.now.to_string());
+                self.judge.accounts[tenant].wants_rotation = true;
+            }
+            Event::Replace(tenant) => self.replace(tenant),
+            Event::PutBackFirstName(tenant) => {
+                if let Some(name) = self.judge.accounts[tenant].first_name.clone() {
+                    self.annotate(tenant, keys::EXTERNAL_NAME, &name);
+                    self.judge.accounts[tenant].imports = Some(name);
+                    // If that resource is back, the object returns to it.
+                    self.judge.write_off(tenant, &self.server, None);
+                }
+            }
+            Event::DeleteSecret(tenant) if !self.restoring[tenant].is_collected => self.namespaces[tenant].secret.set(None),
+            Event::DeleteSecret(_) => {}
+            Event::Forge { tenant, victim, annotations, status, attempt } => {
+                self.forge(tenant, victim, [annotations, status, attempt]);
+            }
+            Event::Impersonate { tenant, thing } => return self.impersonate(tenant, thing),
+            Event::StrangerCreates { in_our_project } => self.stranger_creates(in_our_project),
+            Event::StrangerDeletes(index) => {
+                if let Some((name, _)) = self.thing(index) {
+                    self.server.handle(&Request::Delete(name), self.now);
+                }
+            }
+            Event::BackUpServer => self.server_backup = self.server.primary.clone(),
+            Event::RestoreServer => self.restore_server(),
+            Event::BackUpNamespace(tenant) => self.back_up(tenant),
+            Event::RestoreNamespace { tenant, secret_comes_later, stale_owner } => {
+                self.restore_namespace(tenant, secret_comes_later, stale_owner);
+            }
+        }
+        Ok(())
+    }
+
+    fn reconcile(&mut self, tenant: Tenant, trouble: Trouble, impersonating: Option<String>) -> Result<u8, String> {
+        let writes = Shell::new(self, tenant, trouble, impersonating).map_or(Ok(0), Shell::run)?;
+        self.namespaces[tenant].object.refresh();
+        self.namespaces[tenant].secret.refresh();
+        if self.object(tenant).is_none() {
+            if std::mem::take(&mut self.restoring[tenant].is_collected) {
+                self.store_new_object(tenant, None);
+            } else {
+                self.judge.accounts[tenant].manages = None;
+            }
+        }
+        self.take_note(tenant);
+        Ok(writes)
+    }
+
+    /// Tells the judge what the object has rightly come to manage.
+    fn take_note(&mut self, tenant: Tenant) {
+        let Some(record) = self.object(tenant).map(|object| object.status.external.clone()) else { return };
+        let account = &mut self.judge.accounts[tenant];
+        account.first_name = account.first_name.take().or(record.name.clone());
+        let Some((name, thing)) = self.recorded(tenant).map(|(name, thing)| (name.clone(), thing.clone())) else { return };
+        let is_same = record.identity.is_some_and(|identity| identity.created_at == Some(thing.created_at));
+        let is_same = is_same || (self.is_blind_to(Blindness::Identities) && thing.maker == Some(tenant));
+        if is_same && self.judge.admit(tenant, &name, &thing) && !self.judge.accounts[tenant].is_forged {
+            let account = &mut self.judge.accounts[tenant];
+            account.manages = Some(thing.serial);
+            account.known.insert(name, thing.serial);
+            if self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token) == Some(thing.token) {
+                account.has_had_token.insert(thing.serial);
+            }
+        }
+    }
+
+    fn create_object(&mut self, tenant: Tenant, import: Option<&str>) {
+        self.judge.accounts[tenant] = Account { imports: import.map(Into::into), ..Account::default() };
+        self.restoring[tenant] = Restoring::default();
+        self.namespaces[tenant].secret.set_and_cache(None);
+        self.store_new_object(tenant, import);
+    }
+
+    fn store_new_object(&mut self, tenant: Tenant, import: Option<&str>) {
+        let mut object = new_object(tenant, self.new_uid(), self.now);
+        object.meta.annotations.set(keys::EXTERNAL_NAME, import);
+        self.namespaces[tenant].has_usage = false;
+        self.namespaces[tenant].object.set_and_cache(Some(object));
+    }
+
+    fn edit_spec(&mut self, tenant: Tenant, edit: impl FnOnce(&mut Managed)) {
+        self.namespaces[tenant].object.edit(|object| {
+            object.meta.generation += 1;
+            edit(object);
+        });
+    }
+
+    fn annotate(&mut self, tenant: Tenant, key: &str, value: &str) {
+        self.namespaces[tenant].object.edit(|object| object.meta.annotations.set(key, Some(value)));
+    }
+
+    fn import(&mut self, tenant: Tenant, index: u8, with_token: bool, as_preview: bool) {
+        let Some((name, thing)) = self.thing(index).filter(|_| self.object(tenant).is_none()) else { return };
+        self.create_object(tenant, Some(&name));
+        if with_token {
+            let secret = StoredSecret { data: token_details(thing.token), ..StoredSecret::default() };
+            self.namespaces[tenant].secret.set_and_cache(Some(secret));
+            self.judge.accounts[tenant].has_had_token.insert(thing.serial);
+        }
+        if as_preview {
+            self.edit_spec(tenant, |object| object.spec.management_policies = vec![Action::Observe]);
+            self.namespaces[tenant].object.refresh();
+        }
+    }
+
+    /// Admission refuses to delete an object that has lost its finalizer while status records a resource.
+    fn delete_object(&mut self, tenant: Tenant) {
+        let (Some(object), now) = (self.object(tenant), self.now) else { return };
+        if object.is_held() {
+            // So soon after a restore, a deletion cannot be told from the garbage collector's.
+            if object.former_uid().is_some() {
+                self.judge.write_off(tenant, &self.server, None);
+            }
+            self.namespaces[tenant].object.edit(|object| _ = object.meta.deletion_timestamp.get_or_insert(now));
+        } else if !self.namespaces[tenant].has_usage && object.status.external.name.is_none() {
+            self.namespaces[tenant].object.set_and_cache(None);
+        }
+    }
+
+    fn replace(&mut self, tenant: Tenant) {
+        let Some(object) = self.object(tenant).filter(|object| !object.meta.is_deleting()) else { return };
+        // With nothing in status yet, the annotations are the only trace of an import or a restore. A connector that
+        // chooses names also leaves no marker to search for.
+        let is_settled = object.status.external.name.as_deref() == object.asked_name() && object.open_attempt().is_none();
+        if is_settled || !(self.chooses_names || object.asked_name().is_some()) {
+            self.namespaces[tenant].object.edit(|object| (object.meta.annotations, object.meta.finalizers) = Default::default());
+        }
+    }
+
+    fn mark_forged(&mut self, tenant: Tenant) {
+        let account = &mut self.judge.accounts[tenant];
+        (account.is_forged, account.manages) = (true, None);
+    }
+
+    fn forge(&mut self, tenant: Tenant, victim: Tenant, [annotations, status, attempt]: [bool; 3]) {
+        let Some(model) = self.object(victim).filter(|_| tenant != victim).cloned() else { return };
+        if self.object(tenant).is_none() {
+            self.create_object(tenant, None);
+        }
+        self.mark_forged(tenant);
+        let pending = seconds(self.now + TimeDelta::seconds(5));
+        self.namespaces[tenant].object.edit(|object| {
+            if annotations {
+                object.meta.annotations = model.meta.annotations.clone();
+            }
+            if status {
+                object.status.external = model.status.external.clone();
+            }
+            if attempt {
+                object.meta.annotations.set(keys::EXTERNAL_NAME, model.asked_name());
+                object.meta.annotations.set(keys::CREATE_PENDING, Some(&pending));
+            }
+            object.meta.finalizers = vec![keys::FINALIZER.into()];
+        });
+        self.namespaces[tenant].object.refresh();
+    }
+
+    /// Afterwards the tenant goes back to the shared provider config.
+    fn impersonate(&mut self, tenant: Tenant, index: u8) -> Result<(), String> {
+        let Some((name, _)) = self.thing(index).filter(|_| self.object(tenant).is_none()) else { return Ok(()) };
+        self.create_object(tenant, None);
+        self.mark_forged(tenant);
+        self.reconcile(tenant, Trouble::default(), Some(name)).map(drop)
+    }
+
+    fn stranger_creates(&mut self, is_in_our_project: bool) {
+        let name = self.chosen_name(0);
+        // While a read can still show the last resource of this name, no provider could tell.
+        if name.as_ref().is_some_and(|name| self.server.read(true, self.now).contains_key(name)) {
+            self.wait(LAG);
+        }
+        self.server.handle(&Request::Create { name, maker: None, is_in_our_project, marker: None, size: 0 }, self.now);
+    }
+
+    fn restore_server(&mut self) {
+        self.wait(TimeDelta::minutes(10));
+        let is_current = |thing: &Thing| self.server.primary.things.values().any(|it| it.serial == thing.serial);
+        let resurrected = self.server_backup.things.values().filter(|thing| !is_current(thing));
+        self.judge.written_off.extend(resurrected.map(|thing| thing.serial));
+        self.server.restore(&self.server_backup);
+    }
+
+    /// Only a settled object is backed up. A backup from the middle of a create cannot know what became of it.
+    fn back_up(&mut self, tenant: Tenant) {
+        let is_settled = |object: &&Managed| {
+            let record = &object.status.external;
+            let is_quiet = record.unsettled.is_empty() && object.open_attempt().is_none() && !object.meta.is_deleting();
+            is_quiet && record.name.is_some() && record.name.as_deref() == object.asked_name()
+        };
+        if let Some(object) = self.object(tenant).filter(is_settled).cloned() {
+            let secret = self.namespaces[tenant].secret.current.clone().or(self.restoring[tenant].secret.clone());
+            self.backups[tenant] = Some(Backup { object, secret, account: self.judge.accounts[tenant].clone() });
+        }
+    }
+
+    fn restore_namespace(&mut self, tenant: Tenant, secret_comes_later: bool, stale_owner: bool) {
+        let Some(Backup { mut object, secret, mut account }) = self.backups[tenant].clone() else { return };
+        self.wait(TimeDelta::minutes(2));
+        self.judge.write_off(tenant, &self.server, account.manages);
+        if self.judge.accounts.iter().enumerate().any(|(other, it)| other != tenant && it.manages == account.manages) {
+            account.manages = None;
+        }
+        account.known.retain(|name, _| Some(name.as_str()) == object.asked_name());
+        self.judge.accounts[tenant] = account;
+
+        let meta = &mut object.meta;
+        (meta.uid, meta.creation_timestamp, object.status) = (self.new_uid(), self.now, Default::default());
+        if self.is_blind_to(Blindness::Restores) {
+            meta.annotations.set(keys::OBJECT_UID, Some(&meta.uid));
+        }
+        if stale_owner {
+            meta.deletion_timestamp = Some(self.now);
+        } else {
+            meta.owner_references.clear();
+        }
+        let (now, later) = if secret_comes_later { (None, secret) } else { (secret, None) };
+        self.restoring[tenant] = Restoring { secret: later, is_collected: stale_owner };
+        let namespace = &mut self.namespaces[tenant];
+        namespace.object.set_and_cache(Some(object));
+        namespace.secret.set_and_cache(now);
+        namespace.has_usage = false;
+    }
+
+    pub(super) fn check_request(&mut self, tenant: Tenant, request: &Request) -> Result<(), String> {
+        let secret = self.restoring[tenant].secret.as_ref().or(self.namespaces[tenant].secret.current.as_ref());
+        self.judge.check(tenant, request, &self.server, secret.and_then(StoredSecret::token), self.now)
+    }
+
+    pub(super) fn check_deletion(&self, tenant: Tenant) -> Result<(), String> {
+        let is_unasked = self.restoring[tenant].is_collected && !self.judge.accounts[tenant].is_forged;
+        if is_unasked { Err(format!("tenant {tenant} deleted its resource after a restore")) } else { Ok(()) }
+    }
+
+    /// A working token may leave a Secret only for another, and a Secret may not take the place of one on its way back.
+    pub(super) fn check_secret_write(&self, tenant: Tenant, new: Option<&StoredSecret>) -> Result<(), String> {
+        let (account, things) = (&self.judge.accounts[tenant], &self.server.primary.things);
+        let old = self.namespaces[tenant].secret.current.as_ref().or(self.restoring[tenant].secret.as_ref());
+        let (old, new) = (old.and_then(StoredSecret::token), new.and_then(StoredSecret::token));
+        let is_needed = things.values().any(|thing| Some(thing.token) == old && account.manages == Some(thing.serial));
+        if is_needed && new != old { Err(format!("tenant {tenant} lost a working token")) } else { Ok(()) }
+    }
+
+    /// Lets the provider work undisturbed, and checks what it comes to.
+    fn settle(&mut self) -> Result<(), String> {
+        const PAUSE: TimeDelta = TimeDelta::seconds(130);
+        for _ in 0..12 {
+            self.wait(PAUSE);
+            let mut writes = 0;
+            for tenant in 0..TENANTS {
+                writes += self.reconcile(tenant, Trouble::default(), None)?;
+            }
+            let is_searching = |tenant| self.object(tenant).is_some_and(|it| !it.status.external.unsettled.is_empty());
+            let is_waiting = |tenant: Tenant| self.restoring[tenant].is_collected || is_searching(tenant);
+            if writes == 0 && !(0..TENANTS).any(is_waiting) {
+                return (0..TENANTS).try_for_each(|tenant| self.check_end(tenant)).and_then(|()| self.check_leaks());
+            }
+        }
+        Err("one more reconcile never does nothing".into())
+    }
+
+    fn check_end(&self, tenant: Tenant) -> Result<(), String> {
+        let (Some(object), account) = (self.object(tenant), &self.judge.accounts[tenant]) else { return Ok(()) };
+        let conditions = &object.status.conditions;
+        let complaint = conditions.get("Synced").filter(|_| !conditions.holds("Synced")).and_then(|it| it.message.as_ref());
+        let is_observer = object.spec.management_policies == [Action::Observe];
+        let fail = |what: &str| Err(format!("tenant {tenant} {what}: {complaint:?}"));
+        if object.meta.is_deleting() && !account.is_forged {
+            return fail("is never deleted");
+        }
+        let has_own = self.server.primary.things.values().any(|thing| account.manages == Some(thing.serial));
+        // An object that asked for nothing but a resource of its own needs no person.
+        let is_plain = account.imports.is_none() && !account.is_forged && !self.chooses_names;
+        if complaint.is_some() || is_observer {
+            return if is_plain && !has_own { fail("is stuck") } else { Ok(()) };
+        }
+        let Some((_, thing)) = self.recorded(tenant) else { return fail("has no resource, and does not say so") };
+        let is_sharing = |other| {
+            other != tenant
+                && self.recorded(other).is_some_and(|(_, theirs)| theirs.serial == thing.serial)
+                && self.object(other).is_some_and(|it| it.status.conditions.holds("Synced"))
+        };
+        if (0..TENANTS).any(is_sharing) || (!account.is_forged && account.manages != Some(thing.serial)) {
+            return fail("manages another's resource");
+        }
+        let published = self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token);
+        if conditions.holds("TokenPublished") && published != Some(thing.token) {
+            return fail("says that a dead token is current");
+        }
+        if conditions.holds("Ready") && thing.token_expires_at < self.now {
+            return fail("is Ready with an expired token");
+        }
+        Ok(())
+    }
+
+    fn check_leaks(&self) -> Result<(), String> {
+        for (name, thing) in &self.server.primary.things {
+            let Some(maker) = thing.maker.filter(|_| !self.judge.written_off.contains(&thing.serial)) else { continue };
+            let is_managed = (0..TENANTS).any(|tenant| self.recorded(tenant).is_some_and(|(_, it)| it == thing));
+            if !is_managed && !self.judge.accounts[maker].is_forged {
+                return Err(format!("tenant {maker} leaked {name}"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! The key that the provider seals claims with. It is kept in a Secret in the provider's own namespace.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use longeron_core::wire::SealKey;
+use longeron_kube::cluster::{Api, Key, Object, Write, own_namespace};
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use crate::family::{Family, Scope};
+
+const FIELD: &str = "key";
+
+/// Reads the key once, and makes it if there is none.
+pub(crate) struct SealKeySecret {
+    api: Api,
+    secret: Key,
+    loaded: OnceCell<Arc<SealKey>>,
+}
+
+impl SealKeySecret {
+    pub(crate) fn new(client: &kube::Client, family: &Family) -> Self {
+        let name = format!("longeron-seal-{}", family.group(Scope::Cluster));
+        let secret = Key::new(Some(&own_namespace(client)), &name);
+        Self { api: Api::core(client, "Secret"), secret, loaded: OnceCell::new() }
+    }
+
+    pub(crate) async fn key(&self) -> Result<Arc<SealKey>> {
+        let loaded = self.loaded.get_or_try_init(|| self.load()).await;
+        loaded.cloned().with_context(|| format!("cannot use the provider's own Secret {}", self.secret))
+    }
+
+    async fn load(&self) -> Result<Arc<SealKey>> {
+        let secret = match self.api.get(&self.secret).await? {
+            Some(secret) => secret,
+            None => self.create().await?,
+        };
+        let bytes = secret.secret_data().remove(FIELD).and_then(|bytes| bytes.try_into().ok());
+        let bytes = bytes.context("it holds no valid key: delete it, and another is made")?;
+        Ok(Arc::new(SealKey::new(bytes, secret.meta.creation_timestamp)))
+    }
+
+    async fn create(&self) -> Result<Object> {
+        let mut bytes = [0; SealKey::LENGTH];
+        getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
+        let body = json!({"immutable": true, "data": {FIELD: BASE64_STANDARD.encode(bytes)}});
+        match self.api.create(&self.secret, body, Write::Plain).await {
+            Err(error) if error.is_conflict() => self.api.get(&self.secret).await?.context("it has just been deleted"),
+            created => Ok(created?),
+        }
+    }
+}
