@@ -106,8 +106,8 @@ pub use async_trait::async_trait;
 pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};
 pub use longeron_core::plan::Deleted;
 pub use longeron_core::{
-    Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector, Identity, KeySelector,
-    ManagedKind, Marker, Reference, Source, Time, TokenSpec,
+    Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector,
+    Identity, KeySelector, ManagedKind, Marker, Reference, Source, Time, TokenSpec,
 };
 pub use options::Options;
 pub use provider::Provider;

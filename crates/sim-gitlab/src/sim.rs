@@ -9,7 +9,9 @@ use crate::server::Server;
 use crate::state::State;
 use crate::throttle::Throttle;
 use crate::world::TokenKind;
-use crate::{Backup, Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Role, Runner, Scope};
+use crate::{
+    Backup, Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Role, Runner, Scope,
+};
 
 /// A running simulator. Clones share it, and it stops when the last one is dropped.
 ///

@@ -265,6 +265,38 @@ spec:
                     description: When the server confirmed that this object had deleted it.
                     format: date-time
                     type: string
+                  former:
+                    description: The first and the latest few that this object managed before it.
+                    items:
+                      description: An external resource that this object has managed.
+                      properties:
+                        createdAt:
+                          description: When it was made, by the server's clock.
+                          format: date-time
+                          type: string
+                        name:
+                          description: Its external name.
+                          type: string
+                        owner:
+                          description: What it belongs to on the server.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  identity:
+                    description: >-
+                      What the server fixed when it made it. This tells it from a later one with the
+                      same name.
+                    properties:
+                      createdAt:
+                        description: When it was made, by the server's clock.
+                        format: date-time
+                        type: string
+                      owner:
+                        description: What it belongs to on the server.
+                        type: string
+                    type: object
                   name:
                     description: >-
                       Its external name, once this object has created it or passed the checks to
@@ -273,6 +305,11 @@ spec:
                   resetUnansweredAt:
                     description: When a token reset got no answer, for as long as it may still take effect.
                     format: date-time
+                    type: string
+                  seal:
+                    description: >-
+                      The provider's signature on this object's claim to it. A record without one is
+                      checked as an import is.
                     type: string
                   server:
                     description: The server that holds it.

@@ -116,7 +116,13 @@ impl Found {
         let token_expires_at = self.token_expires_at.map(|time| skew.to_local(time));
         Some(Snapshot {
             runner,
-            insight: Insight { token_excerpt: self.short_sha, token_expires_at, created_at: None, owner: None, may_update: None },
+            insight: Insight {
+                token_excerpt: self.short_sha,
+                token_expires_at,
+                created_at: None,
+                owner: None,
+                may_update: None,
+            },
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{ErrorClass, Facts, Phase, Sighting, Stage, after, refuse, wait};
+use super::{ErrorClass, Facts, Phase, Present, Sighting, Stage, after, refuse, wait};
 use crate::{Time, wire::keys};
 
 impl Facts {
@@ -21,9 +21,13 @@ impl Facts {
         }
     }
 
-    /// What it means that the server shows another resource under the ID `name`.
-    pub(super) fn weigh_reuse(&self, name: &str) -> Sighting {
-        self.creation_lag(name).map_or(Sighting::Reused, Sighting::Lagging)
+    /// What it means that the server shows another resource under `name`. Only an ID can be replaced with a new one.
+    pub(super) fn weigh_successor(&self, name: &str, present: Present) -> Sighting {
+        match self.creation_lag(name) {
+            Some(until) => Sighting::Lagging(until),
+            None if self.traits.chosen_name.is_none() => Sighting::Reused,
+            None => Sighting::Present(present.into()),
+        }
     }
 
     /// What it means that the server says `name` is either gone or hidden.

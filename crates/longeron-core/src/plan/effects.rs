@@ -47,13 +47,13 @@ impl Facts {
         }
     }
 
-    /// The annotations which say, without proving it, that the open attempt made `name`.
-    pub(super) fn claim(&self, name: &str, now: Time) -> Edit {
+    /// The annotations which say, without proving it, that the open attempt had made `name` by this time.
+    pub(super) fn claim(&self, name: &str, at: Time) -> Edit {
         if self.object.meta.is_deleting() { Edit::default() } else { Edit::holding() }
             .set(keys::EXTERNAL_NAME, name.to_owned())
             .set(keys::CREATED, name.to_owned())
             .set(keys::SERVER, self.server.clone())
-            .set(keys::CREATE_SUCCEEDED, seconds(self.object.outcome_time(now)))
+            .set(keys::CREATE_SUCCEEDED, seconds(self.object.outcome_time(at)))
             .set(keys::TOKEN_PUBLISHED, None)
     }
 
@@ -144,9 +144,7 @@ impl Facts {
     pub fn note_sighting(&mut self, name: &str, present: Option<Present>) {
         let sighting = match present {
             None => self.weigh_absence(name),
-            Some(present) if self.traits.chosen_name.is_none() && self.is_successor(name, &present) => {
-                self.weigh_reuse(name)
-            }
+            Some(present) if self.is_successor(name, &present) => self.weigh_successor(name, present),
             Some(present) => Sighting::Present(present.into()),
         };
         self.sightings.insert(name.into(), sighting);

@@ -74,7 +74,7 @@ impl Vacant {
             _ => return Err(facts.objection_to(name).unwrap_or_else(|| format!("{name} was not looked up"))),
         }
         // A new ID takes nothing from another object, even if that object has since been given the old one.
-        if (is_chosen || !facts.has_verified(name))
+        if (is_chosen || !(facts.has_verified(name) || facts.is_reused(name)))
             && let Some(rival) = facts.rival(name, None)
         {
             return Err(format!("{name} is already managed by {rival}, and only that object may create it again"));

@@ -109,7 +109,7 @@ pub struct Secret {
     pub claimed: bool,
     /// Whether this object is its controlling owner.
     pub owned: bool,
-    /// The external name that an earlier object of this name left for this one.
+    /// The annotations, as JSON, that an earlier object of this name left for this one.
     pub inheritance: Option<String>,
 }
 
@@ -295,6 +295,11 @@ impl Facts {
         self.secret.as_ref()?.foreign.as_deref()
     }
 
+    /// What the Secret says of its token, if this object published that.
+    pub(super) fn own_secrets_stamp(&self) -> Option<&Stamp> {
+        self.secret.as_ref().filter(|secret| secret.claimed)?.stamp.as_ref()
+    }
+
     /// Whether this object created `name`. The annotation alone is a claim, not proof.
     pub(super) fn has_created(&self, name: &str) -> bool {
         self.object.meta.annotation(keys::CREATED) == Some(name)
@@ -307,11 +312,12 @@ impl Facts {
         // Another provider's annotations do not say what its create made.
         let created_elsewhere =
             object.meta.annotation(keys::CREATE_SUCCEEDED).is_some() && object.meta.annotation(keys::SERVER).is_none();
-        self.has_verified(name)
-            || self.has_created(name)
+        let says_so = self.has_created(name)
             || stored.name.as_deref() == Some(name)
             || object.annotated_seal().is_some_and(|seal| seal.name == name)
-            || created_elsewhere
+            || created_elsewhere;
+        // A copy of another object's manifest says so too.
+        self.has_verified(name) || (says_so && self.record.refused.as_deref() != Some(name))
     }
 
     pub(super) fn is_our_marker(&self, marker: &Marker) -> bool {

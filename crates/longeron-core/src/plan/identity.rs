@@ -50,7 +50,8 @@ impl Facts {
         if let Some(rival) = self.rival(name, Some(present)) {
             return Some(format!("{name} is already managed by {rival}"));
         }
-        let is_reserved = self.object.annotated_seal().is_some_and(|it| it.kind == SealKind::Reserved && it.name == name);
+        let is_reserved =
+            self.object.annotated_seal().is_some_and(|it| it.kind == SealKind::Reserved && it.name == name);
         (is_reserved && !self.has_verified(name)).then(|| {
             format!(
                 "{name} exists, but someone else took the name while this object was trying to create it. Use another \
@@ -154,23 +155,20 @@ fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
 /// An object with no external name may still have an external resource. A chosen name is stored only once it is
 /// known to be free or the object's own, since a stored name asks for an import.
 fn find_name(facts: &Facts) -> Phase {
-    let store = |name: &str| edit(facts, Edit::default().set(keys::EXTERNAL_NAME, name.to_owned()));
-    if let Some(name) = published_name(facts).filter(|_| facts.object.open_attempt().is_none()) {
-        return store(name);
+    // The object's own Secret is the last trace if both annotations and status were lost.
+    if let Some(stamp) =
+        facts.own_secrets_stamp().filter(|_| !facts.object.is_held() && facts.object.open_attempt().is_none())
+    {
+        return edit(facts, facts.claim(&stamp.name, stamp.issued_at));
     }
     let Some(name) = facts.traits.chosen_name.as_deref() else { return Continue(()) };
     match facts.sightings.get(name) {
         None => Break(Step::Observe(name.into())),
-        Some(Sighting::Present(present)) if facts.is_made_here(name, present) => store(name),
+        Some(Sighting::Present(present)) if facts.is_made_here(name, present) => {
+            edit(facts, Edit::default().set(keys::EXTERNAL_NAME, name.to_owned()))
+        }
         Some(_) => Continue(()),
     }
-}
-
-/// The name on this object's own Secret: the last trace if both annotations and status were lost.
-fn published_name(facts: &Facts) -> Option<&str> {
-    let secret = facts.secret.as_ref().filter(|_| !facts.object.is_held())?;
-    let stamp = secret.stamp.as_ref().filter(|_| secret.claimed);
-    secret.inheritance.as_deref().or(stamp.map(|stamp| stamp.name.as_str()))
 }
 
 fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
@@ -182,9 +180,7 @@ fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
     };
     if record.name.is_some() {
         record.seal = record.seal.or_else(|| facts.new_seal(SealKind::Managed, name, facts.began));
-        // A read that lags may show the last thing that had a chosen name.
-        let may_be_former = facts.traits.chosen_name.is_some() && facts.has_created(name) && facts.creation_lag(name).is_some();
-        if let Some(seen) = present.identity.as_ref().filter(|_| !may_be_former) {
+        if let Some(seen) = present.identity.as_ref().filter(|_| !facts.may_be_predecessor(name, present)) {
             record.identity = Some(record.identity.unwrap_or_default().updated(seen));
         }
     }

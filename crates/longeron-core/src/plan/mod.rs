@@ -53,6 +53,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     deletion::without_connecting(facts)?;
     identity::restore(facts)?;
     prepare(facts)?;
+    restoration::inherit(facts)?;
     identity::check_server(facts)?;
     identity::observe(facts)?;
     deletion::save_proof(facts)?;

@@ -106,9 +106,12 @@ impl Facts {
         if self.recorded_server().is_some_and(|recorded| recorded != server) {
             return;
         }
-        let recorded = self.record.seal.as_deref().and_then(Seal::parse).filter(|seal| {
-            seal.kind == SealKind::Managed && self.has_verified(&seal.name) && self.is_own(seal)
-        });
+        let recorded = self
+            .record
+            .seal
+            .as_deref()
+            .and_then(Seal::parse)
+            .filter(|seal| seal.kind == SealKind::Managed && self.has_verified(&seal.name) && self.is_own(seal));
         let is_newer = |seal: &Seal| recorded.as_ref().is_none_or(|recorded| recorded.since < seal.since);
         let annotated = self.object.annotated_seal().filter(|seal| is_newer(seal) && self.is_own(seal));
         match annotated.filter(|_| self.object.asked_name().is_some() && self.may().manages()) {

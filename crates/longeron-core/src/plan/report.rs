@@ -176,7 +176,10 @@ fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
         _ => {
             let at = seconds(facts.unpublished_expiry(now).filter(|at| *at <= now)?);
             let fix = "allow Update, name a connection Secret and set the annotation";
-            return Some(("TokenExpired", format!("the token expired at {at}. To replace it, {fix} {}", keys::ROTATE_REQUESTED)));
+            return Some((
+                "TokenExpired",
+                format!("the token expired at {at}. To replace it, {fix} {}", keys::ROTATE_REQUESTED),
+            ));
         }
     };
     let obstacle = match facts.may().update {
@@ -236,8 +239,9 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
 
 fn describe_state(facts: &Facts, status: &mut Status, now: Time) {
     status.at_provider = facts.state.clone().filter(|_| !facts.is_vacant() || facts.record.unseen);
+    let is_refused = facts.name().is_some_and(|name| facts.objection_to(name).is_some());
     let stamp = match facts.token(now) {
-        Token::Held { stamp, .. } => Some(stamp),
+        Token::Held { stamp, .. } if !is_refused => Some(stamp),
         Token::Unwanted | Token::Unpublished if token_is_known(facts) => None,
         Token::Moot if facts.traits.token.is_some() => None,
         _ => return keep_dates(&facts.object.status, status),

@@ -2,15 +2,34 @@
 //!
 //! Its connection Secret may come back before it or after it, and its owner references may be stale.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow::{Break, Continue},
+};
 
 use chrono::TimeDelta;
+use serde_json::json;
 
-use super::{CLOCK_MARGIN, Facts, Phase, Step, confirm_secret, once, token::Token, wait};
+use super::{
+    CLOCK_MARGIN, Edit, ErrorClass, Facts, Phase, Stage, Step, confirm_secret, edit, once, refuse, token::Token, wait,
+};
 use crate::{Time, wire::keys};
 
 /// How long after an object the rest of its backup may arrive, and the garbage collector may act on its stale owner.
 const RESTORE_TIME: TimeDelta = TimeDelta::minutes(5);
+
+/// The annotations that pass from an object that the garbage collector deleted to the next of its name.
+const INHERITED: [&str; 9] = [
+    keys::EXTERNAL_NAME,
+    keys::SERVER,
+    keys::SEAL,
+    keys::CREATED,
+    keys::CREATE_SUCCEEDED,
+    keys::IMPORTED,
+    keys::TOKEN_PUBLISHED,
+    keys::IRREPLACEABLE,
+    keys::OBJECT_UID,
+];
 
 impl Facts {
     /// Whether an annotation with this date must have been written on an earlier object.
@@ -79,13 +98,29 @@ impl Facts {
 pub(super) fn outlast_collection(facts: &Facts) -> Phase {
     let meta = &facts.object.meta;
     let is_soon = meta.deletion_timestamp.is_some_and(|at| at < meta.creation_timestamp + RESTORE_TIME);
-    let Some(name) = facts.object.asked_name().filter(|_| is_soon && facts.has_owner_from_backup()) else {
+    if !(is_soon && facts.has_owner_from_backup() && facts.object.asked_name().is_some()) {
         return Continue(());
-    };
+    }
     confirm_secret(facts)?;
     if facts.awaits_secret_until().is_some() {
         return wait("waiting for the connection Secret to be restored");
     }
-    once(facts, Step::HandOver(name.into()))?;
+    let annotations: BTreeMap<_, _> = INHERITED.iter().filter_map(|key| Some((key, meta.annotation(key)?))).collect();
+    once(facts, Step::HandOver(json!(annotations).to_string()))?;
     Break(Step::Release { keep_secret: true })
+}
+
+/// Takes up what [`outlast_collection`] left. Like all annotations, these are claims that must still be checked.
+pub(super) fn inherit(facts: &Facts) -> Phase {
+    let secret = facts.secret.as_ref().filter(|_| !facts.object.is_held());
+    let Some(left) = secret.and_then(|secret| secret.inheritance.as_deref()) else { return Continue(()) };
+    let Ok(mut left) = serde_json::from_str::<BTreeMap<String, String>>(left) else {
+        let why = format!("the annotation {} on the connection Secret is not valid: remove it", keys::LEFT_FOR);
+        return refuse(Stage::Initialize, ErrorClass::Rejected, why);
+    };
+    // The owner may name another, and then this is no successor.
+    if facts.object.asked_name().is_some_and(|asked| left.get(keys::EXTERNAL_NAME).is_none_or(|name| name != asked)) {
+        return Continue(());
+    }
+    edit(facts, INHERITED.iter().fold(Edit::holding(), |edit, key| edit.set(key, left.remove(*key))))
 }

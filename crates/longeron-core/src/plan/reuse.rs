@@ -34,6 +34,14 @@ impl Facts {
         }
     }
 
+    /// Whether a read that lags may be showing the last resource that had this chosen name, in place of our new one.
+    pub(super) fn may_be_predecessor(&self, name: &str, present: &Present) -> bool {
+        let created_at = present.identity.as_ref().and_then(|seen| seen.created_at);
+        let times = created_at.zip(self.object.meta.time(keys::CREATE_PENDING));
+        let is_new = times.is_some_and(|(created, attempt)| created - attempt >= present.server_clock_ahead);
+        self.traits.chosen_name.is_some() && self.has_created(name) && self.creation_lag(name).is_some() && !is_new
+    }
+
     /// Whether there is a creation time to compare, and this look at the resource did not get as far as showing one.
     pub(super) fn is_identity_unchecked(&self, name: &str, present: &Present) -> bool {
         present.identity.is_none()
@@ -51,7 +59,9 @@ impl Facts {
 
     /// Whether something stronger than its identity shows that it is the same resource.
     fn is_vouched_for(&self, name: &str, present: &Present) -> bool {
-        self.is_made_here(name, present) || present.token_is_current == Some(true)
+        let stamp = self.secret.as_ref().and_then(|secret| secret.stamp.as_ref());
+        let has_our_token = present.token_is_current == Some(true) && stamp.is_some_and(|stamp| stamp.name == name);
+        has_our_token || self.is_made_here(name, present)
     }
 
     fn expected_identity(&self, name: &str) -> Option<Identity> {

@@ -38,14 +38,15 @@ pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
 /// The Secret or the thing in play may already show what the open attempt made, with no search.
 fn recognise(facts: &Facts, attempt: Time) -> Phase {
     if let Some((name, present)) = facts.name().zip(facts.present()) {
-        let made = Made::by_marker(facts, name, present, attempt).or_else(|| Made::by_name(facts, name, present, attempt));
+        let made =
+            Made::by_marker(facts, name, present, attempt).or_else(|| Made::by_name(facts, name, present, attempt));
         return made.map_or(Continue(()), |made| Break(Step::Adopt(made)));
     }
     confirm_secret(facts)?;
-    match facts.secret.as_ref().filter(|secret| secret.claimed).and_then(|secret| secret.stamp.as_ref()) {
+    match facts.own_secrets_stamp() {
         // Tenants can write Secrets, so this only says where to look. What is there must still prove to be ours.
         Some(stamp) if stamp.attempt == Some(attempt) && facts.object.asked_name() != Some(&stamp.name) => {
-            edit(facts, facts.claim(&stamp.name, facts.began))
+            edit(facts, facts.claim(&stamp.name, stamp.issued_at))
         }
         _ => Continue(()),
     }

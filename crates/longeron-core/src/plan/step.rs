@@ -47,7 +47,7 @@ pub enum Step {
     Update(Ours),
     /// Delete the external resource.
     Delete(Ours),
-    /// Note on the connection Secret that the next object of this name is to take over this external resource.
+    /// Store these annotations, given as JSON, on the connection Secret for the next object of this name.
     HandOver(String),
     /// Delete the connection Secret, or let go of it, then drop the finalizer.
     Release {

@@ -16,6 +16,9 @@ use crate::{
 pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.objection_to(name) {
+        if !facts.has_verified(name) && facts.rival(name, Some(present)).is_some() {
+            remember(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
+        }
         return refuse(Stage::Observe, ErrorClass::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
     }
     // The finalizer comes before any change outside.

@@ -51,5 +51,5 @@ pub const RESOLVED: &str = "longeron.dev/resolved-";
 pub const PUBLISHER: &str = "longeron.dev/published-by";
 /// On a connection Secret: the UID of its managed resource, which may have no owner reference.
 pub const OWNER: &str = "longeron.dev/owner-uid";
-/// On a connection Secret, `<plural>.<group>/<name> <external name>`: what the next object of that name takes over.
+/// On a connection Secret, `<plural>.<group>/<name> <JSON>`: annotations for the next object of that name.
 pub const LEFT_FOR: &str = "longeron.dev/left-for";

@@ -23,6 +23,8 @@ pub struct Record {
     /// The first and the latest few that this object managed before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Known>,
+    /// An external name that this object was refused, because another object managed it.
+    pub refused: Option<String>,
     /// When this object created it. Absent if it was imported.
     pub created_at: Option<Time>,
     /// Set from its creation until it is first seen.
@@ -79,6 +81,7 @@ impl Record {
             server: self.server.clone(),
             name: name.map(Into::into),
             former: self.former.iter().filter(|known| Some(known.name.as_str()) != name).cloned().collect(),
+            refused: self.refused.clone().filter(|_| name.is_none()),
             unsettled: self.unsettled.clone(),
             ..Self::default()
         }

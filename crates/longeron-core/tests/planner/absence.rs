@@ -1,7 +1,7 @@
 //! When a thing that the server does not show counts as gone.
 
 use longeron_core::{
-    plan::{Deleted},
+    plan::Deleted,
     wire::{keys, seconds},
 };
 

@@ -1,6 +1,6 @@
 use longeron_core::{
     Diff,
-    plan::{Reissue},
+    plan::Reissue,
     wire::{Action, DeletionPolicy, Policies},
 };
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Edit, Facts, Found, Present, Problem, Reissue, Searched, Secret, Stage, Step, Traits, Verdict, Waits,
+        self, Deleted, Edit, Facts, Found, Present, Problem, Reissue, Searched, Secret, Stage, Step, Traits, Verdict,
+        Waits,
     },
     wire::{Action, Aim, Managed, SecretRef, keys},
 };

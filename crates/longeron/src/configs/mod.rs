@@ -120,7 +120,8 @@ impl Configs {
         let connected = guarded(self.shared.options.call_timeout, self.connect.connect(config.spec_text(), &inputs));
         let Connection { client, server, route } =
             connected.await.map_err(|error| format!("{key}: {}", describe(&error, inputs.secrets())))?;
-        let route = route.filter(|_| key.kind == ConfigKind::Namespaced && !self.shared.options.trust_namespaced_configs);
+        let route =
+            route.filter(|_| key.kind == ConfigKind::Namespaced && !self.shared.options.trust_namespaced_configs);
         Ok(slot.session.insert(Arc::new(Session { client, server, route, inputs, config: key.clone() })).clone())
     }
 

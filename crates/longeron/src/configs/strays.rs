@@ -20,7 +20,12 @@ pub(super) struct Strays {
 
 impl Strays {
     /// A cache of the objects of `kind` that have `label`.
-    pub(super) fn watch_inputs(self: &Arc<Self>, client: &kube::Client, kind: &'static str, label: String) -> Arc<Store> {
+    pub(super) fn watch_inputs(
+        self: &Arc<Self>,
+        client: &kube::Client,
+        kind: &'static str,
+        label: String,
+    ) -> Arc<Store> {
         let strays = self.clone();
         Store::new(Api::core(client, kind), Filter::HasLabel(label), move |change| {
             if change.new.is_some_and(|new| change.old.is_none_or(|old| old.meta.uid != new.meta.uid)) {

@@ -215,7 +215,7 @@ impl<'a> Pass<'a> {
             Step::LateInitialize(values) => self.amend(json!({"spec": {"forProvider": values}}), Write::Plain).await?,
             Step::Update(ours) => self.update(ours).await?,
             Step::Delete(ours) => self.delete(ours).await?,
-            Step::HandOver(name) => self.hand_over(name).await?,
+            Step::HandOver(annotations) => self.hand_over(annotations).await?,
         }
         Ok(None)
     }

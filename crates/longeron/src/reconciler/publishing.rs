@@ -150,10 +150,12 @@ impl Pass<'_> {
         secret.meta.owner_references.iter().filter(is_other).cloned().collect()
     }
 
-    /// Leaves the Secret, and with it the external resource `name`, to the next object of this name.
-    pub(super) async fn hand_over(&mut self, name: &str) -> Acted {
-        if let Some(key) = self.secret_key().filter(|_| self.facts.secret.as_ref().is_none_or(|it| it.foreign.is_none())) {
-            let left_for = heir(&self.controller.store.api.resource, &self.object.meta) + name;
+    /// Leaves the Secret, and with it the external resource, to the next object of this name.
+    pub(super) async fn hand_over(&mut self, annotations: &str) -> Acted {
+        if let Some(key) =
+            self.secret_key().filter(|_| self.facts.secret.as_ref().is_none_or(|it| it.foreign.is_none()))
+        {
+            let left_for = heir(&self.controller.store.api.resource, &self.object.meta) + annotations;
             let mut body = self.secret_body(&SecretWrite { data: ConnectionDetails::new(), stamp: None, owned: false });
             body["metadata"]["labels"] = json!({keys::PUBLISHER: null});
             body["metadata"]["annotations"] = json!({keys::OWNER: null, keys::LEFT_FOR: left_for});
@@ -167,6 +169,7 @@ impl Pass<'_> {
                 Ok(()) => {}
             }
         }
+        let name = self.name();
         let message = format!(
             "{name} was not deleted. This object had just been restored with its old owner reference, so the garbage \
              collector may have deleted it, and not a person"

@@ -77,7 +77,9 @@ impl Secrets {
         let left_for = meta.annotation(keys::LEFT_FOR).and_then(|value| value.strip_prefix(&heir(kind, &owner.meta)));
         let foreign = match meta.controller().filter(|controller| !is_predecessor(controller, kind, &owner.meta)) {
             Some(other) if !owned => Some(format!("is controlled by {} {}", other.kind, other.name)),
-            None if !named && left_for.is_none() => self.objection(secret, stamp.as_ref(), owner),
+            None if !named && (left_for.is_none() || owner.asked_name().is_some()) => {
+                self.objection(secret, stamp.as_ref(), owner)
+            }
             _ => None,
         };
         let fix = "name another in spec.writeConnectionSecretToRef, or delete it";

@@ -57,7 +57,11 @@ impl<T: Clone> Versioned<T> {
 
     /// What the cache holds, and its version.
     pub(super) fn cached(&self, is_stale: bool) -> (Option<T>, u32) {
-        if is_stale { (self.previous.clone(), self.version.wrapping_sub(1)) } else { (self.current.clone(), self.version) }
+        if is_stale {
+            (self.previous.clone(), self.version.wrapping_sub(1))
+        } else {
+            (self.current.clone(), self.version)
+        }
     }
 
     /// The cache has caught up.
@@ -76,7 +80,7 @@ impl StoredSecret {
         let claimed = self.owner_uid.as_ref() == Some(&object.meta.uid);
         let names = [object.asked_name(), object.status.external.name.as_deref()];
         let is_orphans = self.stamp.as_ref().is_some_and(|stamp| !names.contains(&Some(&stamp.name)));
-        let is_foreign = is_orphans && !claimed && self.left_for_successor.is_none();
+        let is_foreign = is_orphans && !claimed && (self.left_for_successor.is_none() || object.asked_name().is_some());
         Secret {
             data: self.data.clone(),
             stamp: self.stamp.clone(),

@@ -20,10 +20,17 @@ pub(super) struct History {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Event {
     Reconcile(Tenant, Trouble),
-    Wait { seconds: u16 },
+    Wait {
+        seconds: u16,
+    },
     /// A new object. If the tenant has one, its spec is edited.
     Apply(Tenant),
-    Import { tenant: Tenant, thing: u8, with_token: bool, as_preview: bool },
+    Import {
+        tenant: Tenant,
+        thing: u8,
+        with_token: bool,
+        as_preview: bool,
+    },
     ImportMistyped(Tenant),
     EndPreview(Tenant),
     Delete(Tenant),
@@ -34,16 +41,31 @@ pub(super) enum Event {
     PutBackFirstName(Tenant),
     DeleteSecret(Tenant),
     /// A tenant copies parts of another's object onto its own.
-    Forge { tenant: Tenant, victim: Tenant, annotations: bool, status: bool, attempt: bool },
+    Forge {
+        tenant: Tenant,
+        victim: Tenant,
+        annotations: bool,
+        status: bool,
+        attempt: bool,
+    },
     /// A tenant's own proxy answers as the server, and says that a create made this resource.
-    Impersonate { tenant: Tenant, thing: u8 },
-    StrangerCreates { in_our_project: bool },
+    Impersonate {
+        tenant: Tenant,
+        thing: u8,
+    },
+    StrangerCreates {
+        in_our_project: bool,
+    },
     StrangerDeletes(u8),
     BackUpServer,
     RestoreServer,
     BackUpNamespace(Tenant),
     /// Without a stale owner, this is what Velero does.
-    RestoreNamespace { tenant: Tenant, secret_comes_later: bool, stale_owner: bool },
+    RestoreNamespace {
+        tenant: Tenant,
+        secret_comes_later: bool,
+        stale_owner: bool,
+    },
 }
 
 /// What goes wrong in one reconcile.

@@ -83,8 +83,16 @@ impl Server {
             Request::Create { name, maker, is_in_our_project, marker, size } => {
                 database.last_id += 1;
                 let name = name.unwrap_or_else(|| database.last_id.to_string());
-                let thing =
-                    Thing { serial, maker, is_in_our_project, created_at: now, marker, token: serial, token_expires_at, size };
+                let thing = Thing {
+                    serial,
+                    maker,
+                    is_in_our_project,
+                    created_at: now,
+                    marker,
+                    token: serial,
+                    token_expires_at,
+                    size,
+                };
                 database.things.insert(name.clone(), thing);
                 name
             }

@@ -45,7 +45,12 @@ pub(super) struct Shell<'a> {
 
 impl<'a> Shell<'a> {
     /// `None` if the cache has no object.
-    pub(super) fn new(world: &'a mut World, tenant: Tenant, trouble: Trouble, impersonating: Option<String>) -> Option<Self> {
+    pub(super) fn new(
+        world: &'a mut World,
+        tenant: Tenant,
+        trouble: Trouble,
+        impersonating: Option<String>,
+    ) -> Option<Self> {
         let namespace = &world.namespaces[tenant];
         let (object, object_version) = namespace.object.cached(trouble.stale_cache);
         let (object, secret) = (object?, namespace.secret.cached(trouble.stale_cache));
@@ -110,7 +115,9 @@ impl<'a> Shell<'a> {
             Step::Create(vacant) => self.create(vacant)?,
             Step::Reissue(ours, _) => self.reissue(ours)?,
             Step::Publish(write) => self.publish(write)?,
-            Step::Unmark => _ = self.send(Stage::Create, Request::Unmark(self.facts.name().unwrap_or_default().into()))?,
+            Step::Unmark => {
+                _ = self.send(Stage::Create, Request::Unmark(self.facts.name().unwrap_or_default().into()))?
+            }
             Step::Update(ours) => {
                 self.send(Stage::Update, Request::Resize(ours.name().into(), self.size()))?;
                 self.facts.forget_sighting();
@@ -122,7 +129,11 @@ impl<'a> Shell<'a> {
             }
             Step::HandOver(name) => {
                 let secret = self.secret.0.clone().unwrap_or_default();
-                self.write_secret(Some(StoredSecret { owner_uid: None, left_for_successor: Some(name.clone()), ..secret }))?;
+                self.write_secret(Some(StoredSecret {
+                    owner_uid: None,
+                    left_for_successor: Some(name.clone()),
+                    ..secret
+                }))?;
             }
             Step::Release { keep_secret } => self.release(*keep_secret)?,
         }
@@ -140,7 +151,11 @@ impl<'a> Shell<'a> {
             return self.facts.server = SERVER.into();
         }
         let has_route = self.impersonating.is_some() && !self.world.is_blind_to(Blindness::Routes);
-        let sealer = Sealer { key: Arc::clone(&self.world.key), kind: "things".into(), route: has_route.then(|| "proxy".into()) };
+        let sealer = Sealer {
+            key: Arc::clone(&self.world.key),
+            kind: "things".into(),
+            route: has_route.then(|| "proxy".into()),
+        };
         self.facts.note_connected(SERVER, sealer);
     }
 
@@ -160,7 +175,8 @@ impl<'a> Shell<'a> {
     }
 
     fn describe(&self, thing: &Thing) -> Present {
-        let published = self.secret.0.as_ref().filter(|_| self.facts.secret.as_ref().is_some_and(|it| it.foreign.is_none()));
+        let published =
+            self.secret.0.as_ref().filter(|_| self.facts.secret.as_ref().is_some_and(|it| it.foreign.is_none()));
         let is_maker = |object: &Managed| thing.marker.as_ref().is_some_and(|marker| marker.uid() == object.meta.uid);
         let identity = Identity::new(Some(thing.is_in_our_project.to_string()), Some(thing.created_at));
         let can_object = self.world.chooses_names && !self.world.is_blind_to(Blindness::Objections);
@@ -251,7 +267,11 @@ impl<'a> Shell<'a> {
 
     /// Stops unless the object is still as it was read.
     fn confirm_object(&self) -> Result<(), Stop> {
-        if self.world.namespaces[self.tenant].object.version == self.object_version { Ok(()) } else { Err(Stop::Abandoned) }
+        if self.world.namespaces[self.tenant].object.version == self.object_version {
+            Ok(())
+        } else {
+            Err(Stop::Abandoned)
+        }
     }
 
     fn delete(&mut self, name: &str) -> Result<Deleted, Stop> {

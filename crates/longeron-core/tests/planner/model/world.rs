@@ -138,8 +138,12 @@ impl World {
             Event::Reconcile(tenant, trouble) => return self.reconcile(tenant, trouble, None).map(drop),
             Event::Wait { seconds } => self.wait(TimeDelta::seconds(seconds.into())),
             Event::Apply(tenant) if self.object(tenant).is_none() => self.create_object(tenant, None),
-            Event::Apply(tenant) => self.edit_spec(tenant, |object| object.spec.for_provider = json!(object.meta.generation)),
-            Event::Import { tenant, thing, with_token, as_preview } => self.import(tenant, thing, with_token, as_preview),
+            Event::Apply(tenant) => {
+                self.edit_spec(tenant, |object| object.spec.for_provider = json!(object.meta.generation))
+            }
+            Event::Import { tenant, thing, with_token, as_preview } => {
+                self.import(tenant, thing, with_token, as_preview)
+            }
             Event::ImportMistyped(tenant) if self.object(tenant).is_none() => self.create_object(tenant, Some("404")),
             Event::ImportMistyped(_) => {}
             Event::EndPreview(tenant) => self.edit_spec(tenant, |it| it.spec.management_policies = vec![Action::All]),
@@ -157,7 +161,9 @@ impl World {
                     self.judge.write_off(tenant, &self.server, None);
                 }
             }
-            Event::DeleteSecret(tenant) if !self.restoring[tenant].is_collected => self.namespaces[tenant].secret.set(None),
+            Event::DeleteSecret(tenant) if !self.restoring[tenant].is_collected => {
+                self.namespaces[tenant].secret.set(None)
+            }
             Event::DeleteSecret(_) => {}
             Event::Forge { tenant, victim, annotations, status, attempt } => {
                 self.forge(tenant, victim, [annotations, status, attempt]);
@@ -185,10 +191,11 @@ impl World {
         self.namespaces[tenant].secret.refresh();
         if self.object(tenant).is_none() {
             if std::mem::take(&mut self.restoring[tenant].is_collected) {
+                // Until the successor has had a pass, no object manages the resource, and another may import it.
                 self.store_new_object(tenant, None);
-            } else {
-                self.judge.accounts[tenant].manages = None;
+                return self.reconcile(tenant, Trouble::default(), None);
             }
+            self.judge.accounts[tenant].manages = None;
         }
         self.take_note(tenant);
         Ok(writes)
@@ -197,9 +204,15 @@ impl World {
     /// Tells the judge what the object has rightly come to manage.
     fn take_note(&mut self, tenant: Tenant) {
         let Some(record) = self.object(tenant).map(|object| object.status.external.clone()) else { return };
+        let sealed = self.object(tenant).and_then(Managed::annotated_seal);
+        if let Some((name, thing)) = sealed.and_then(|seal| self.server.primary.things.get_key_value(&seal.name)) {
+            self.judge.admit(tenant, name, thing);
+        }
         let account = &mut self.judge.accounts[tenant];
         account.first_name = account.first_name.take().or(record.name.clone());
-        let Some((name, thing)) = self.recorded(tenant).map(|(name, thing)| (name.clone(), thing.clone())) else { return };
+        let Some((name, thing)) = self.recorded(tenant).map(|(name, thing)| (name.clone(), thing.clone())) else {
+            return;
+        };
         let is_same = record.identity.is_some_and(|identity| identity.created_at == Some(thing.created_at));
         let is_same = is_same || (self.is_blind_to(Blindness::Identities) && thing.maker == Some(tenant));
         if is_same && self.judge.admit(tenant, &name, &thing) && !self.judge.accounts[tenant].is_forged {
@@ -213,6 +226,9 @@ impl World {
     }
 
     fn create_object(&mut self, tenant: Tenant, import: Option<&str>) {
+        if self.judge.accounts[tenant].is_forged {
+            self.judge.write_off(tenant, &self.server, None);
+        }
         self.judge.accounts[tenant] = Account { imports: import.map(Into::into), ..Account::default() };
         self.restoring[tenant] = Restoring::default();
         self.namespaces[tenant].secret.set_and_cache(None);
@@ -269,9 +285,12 @@ impl World {
         let Some(object) = self.object(tenant).filter(|object| !object.meta.is_deleting()) else { return };
         // With nothing in status yet, the annotations are the only trace of an import or a restore. A connector that
         // chooses names also leaves no marker to search for.
-        let is_settled = object.status.external.name.as_deref() == object.asked_name() && object.open_attempt().is_none();
+        let is_settled =
+            object.status.external.name.as_deref() == object.asked_name() && object.open_attempt().is_none();
         if is_settled || !(self.chooses_names || object.asked_name().is_some()) {
-            self.namespaces[tenant].object.edit(|object| (object.meta.annotations, object.meta.finalizers) = Default::default());
+            self.namespaces[tenant]
+                .object
+                .edit(|object| (object.meta.annotations, object.meta.finalizers) = Default::default());
         }
     }
 
@@ -409,7 +428,8 @@ impl World {
     fn check_end(&self, tenant: Tenant) -> Result<(), String> {
         let (Some(object), account) = (self.object(tenant), &self.judge.accounts[tenant]) else { return Ok(()) };
         let conditions = &object.status.conditions;
-        let complaint = conditions.get("Synced").filter(|_| !conditions.holds("Synced")).and_then(|it| it.message.as_ref());
+        let complaint =
+            conditions.get("Synced").filter(|_| !conditions.holds("Synced")).and_then(|it| it.message.as_ref());
         let is_observer = object.spec.management_policies == [Action::Observe];
         let fail = |what: &str| Err(format!("tenant {tenant} {what}: {complaint:?}"));
         if object.meta.is_deleting() && !account.is_forged {
