@@ -8,6 +8,7 @@ mod lifecycle;
 mod objects;
 mod outages;
 mod pool;
+mod restores;
 mod stack;
 mod team;
 mod tenancy;
