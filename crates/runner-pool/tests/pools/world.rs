@@ -352,7 +352,8 @@ impl World {
     async fn lose(&mut self, loss: Loss, tool: Tool, order: u8) -> Result<()> {
         let is_recorded = self.cluster.get(&claim()).is_some_and(|claim| {
             let recorded = serde_json::from_str(text(&claim["metadata"]["annotations"][RESOURCE_REFS]));
-            claim["status"]["runnerId"].is_u64() && recorded.is_ok_and(|it: Vec<Value>| it == self.saved_children())
+            let lists_children = recorded.is_ok_and(|it: Vec<Value>| it == self.saved_children());
+            claim["spec"]["resourceRef"].is_object() && (lists_children || loss != Loss::Composite)
         });
         // docs/claims.md gives these limits: a backup must show a pool that is not being made, replaced or deleted.
         if self.is_recovering || self.licence.runner || !is_recorded || self.cluster.get(&intruder()).is_some() {
