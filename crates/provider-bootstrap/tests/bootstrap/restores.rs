@@ -51,6 +51,28 @@ async fn a_waiting_token_keeps_its_value_and_is_refreshed_and_revoked() -> Resul
 }
 
 #[tokio::test]
+async fn a_used_token_stays_gone_even_if_its_object_is_restored_first() -> Result<()> {
+    let token = Token::apply("used", "remote", json!({})).await?;
+    let value = token.working().await?;
+    token.certify(&value, "used").await?;
+    token.add_node("used").await?;
+    let backup = back_up(&token).await?;
+    token.stage.home.lose(backup.objects()).await?;
+    token.remove_secret(&value).await?;
+    token.collect_request("used").await?;
+
+    let (secret, object) = backup.partition(|it| it["kind"] == "Secret");
+    restore(&token, &object, Restore::Velero).await?;
+    token.reconcile().await?;
+    assert!(token.expiry(&value).await.is_err(), "a token was minted");
+    restore(&token, &secret, Restore::Velero).await?;
+    check_healthy(&token, &value).await?;
+    token.consumed(true).await?;
+    assert!(token.expiry(&value).await.is_err(), "it was revived");
+    token.finish(&[&value]).await
+}
+
+#[tokio::test]
 async fn a_pool_catches_up_with_the_rotations_since_its_backup_and_keeps_its_count() -> Result<()> {
     let token = Token::apply("behind", "remote", json!({"mode": "Pool"})).await?;
     let mut values = vec![token.working().await?];

@@ -4,7 +4,7 @@
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::{Backup, Restore, consistently, eventually, that};
+use longeron_testkit::{Backup, Process, Restore, consistently, eventually, that};
 use serde_json::{Value, json};
 use sim_github::JobState;
 
@@ -12,6 +12,7 @@ use super::support::{AUTOSCALED, DEPLOYMENT, Fleet, GitHub, GitLab, LONG, QUIET,
 use crate::{
     objects::items,
     stack::{POOLS, Stack},
+    team::Team,
 };
 
 /// What is restored, and in which order.
@@ -188,4 +189,33 @@ async fn a_credential_that_is_restored_without_its_fleet_is_not_held() -> Result
     site.stack.cluster.lose(credential.objects()).await?;
     credential.restore(&site.stack.cluster, Restore::Velero).await?;
     site.stack.delete(&secret(&site.namespace, "github", json!({}))).await
+}
+
+#[tokio::test]
+async fn fleets_that_are_restored_while_the_controller_is_stopped_carry_on() -> Result<()> {
+    let stack = &Stack::without_controllers().await?;
+    let process = Process::spawn(stack.composites.command())?;
+    let (gitlab, github) = (GitLab::of(stack, Team::new(stack).await?)?, GitHub::within(stack).await?);
+    let deleted = GitHub::within(stack).await?;
+    stack.apply(&gitlab.runner("Project", "build")).await?;
+    let fleets = [
+        (gitlab.fleet(DEPLOYMENT, json!({})).await?, Restore::Apply),
+        (github.fleet(DEPLOYMENT, json!({})).await?, Restore::Apply),
+        (deleted.fleet(DEPLOYMENT, json!({})).await?, Restore::Velero),
+    ];
+    let backups = try_join_all(fleets.iter().map(|(fleet, _)| outgrown_backup(fleet, "replicas"))).await?;
+    let id = github.only_set()?.id;
+    process.kill()?;
+    for ((fleet, how), backup) in fleets.iter().zip(backups) {
+        lose(fleet).await?;
+        restore(stack, backup, (*how, Order::ChildrenFirst)).await?;
+    }
+    // Status named the session, so GitHub has to let it lapse.
+    github.sim.end_session(id);
+    stack.remove(&fleets[2].0.object).await?;
+    stack.remove(&secret(&deleted.namespace, "github", json!({}))).await?;
+
+    let _process = Process::spawn(stack.composites.command())?;
+    tokio::try_join!(check_gitlab(&gitlab, &fleets[0].0), check_github(&github, &fleets[1].0, id), fleets[2].0.gone())?;
+    deleted.check_empty()
 }
