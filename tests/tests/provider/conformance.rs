@@ -104,12 +104,19 @@ async fn conforms(kind: Kind, stories: Option<&[Story]>, documented: usize) -> R
     let report = suite.run(async || GitLab::start(kind).await).await?;
     println!("{kind:?}\n{report}");
     ensure!(report.fault_points >= documented, "only {} fault points were checked", report.fault_points);
+    let restores = if stories.is_none_or(|it| it.contains(&Story::Restore)) { 10 } else { 0 };
+    ensure!(report.restores == restores, "{} ways to restore were checked", report.restores);
     Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_namespaced_project_runner_survives_every_fault() -> Result<()> {
     conforms(Kind::PROJECT, None, 205).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cluster_scoped_group_runner_survives_a_restore() -> Result<()> {
+    conforms(Kind { owner: Owner::Group, namespaced: false }, Some(&[Story::Restore]), 0).await
 }
 
 // The scopes share all but the create and the search for it.

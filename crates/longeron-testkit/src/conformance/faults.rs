@@ -66,7 +66,7 @@ impl Faults {
         open: impl AsyncFn() -> Result<Lane>,
         start: impl AsyncFn(Arc<Lane>, T) -> Result<S>,
     ) -> Result<Report<T>> {
-        let setting = Setting { upstreams: Upstreams::default(), beat: self.beat, patience: self.patience };
+        let setting = self.setting();
         let first = Arc::new(open().await?);
         let mut recordings = Vec::new();
         for &story in stories {
@@ -89,11 +89,16 @@ impl Faults {
         }))
         .await?;
         let writes = recordings.iter().map(|(story, it)| (*story, it.writes.iter().map(ToString::to_string).collect()));
-        let mut report = Report { writes: writes.collect(), fault_points: 0, other_runs: 0, missed: Vec::new() };
+        let mut report =
+            Report { writes: writes.collect(), fault_points: 0, other_runs: 0, restores: 0, missed: Vec::new() };
         for (story, trial, came) in finished.into_iter().flatten() {
             report.count(story, &trial, came);
         }
         Ok(report)
+    }
+
+    pub(super) fn setting(&self) -> Setting {
+        Setting { upstreams: Upstreams::default(), beat: self.beat, patience: self.patience }
     }
 
     /// A race can add a write to one clean run, which no rerun would then have. So a second run has to agree, or
@@ -136,6 +141,8 @@ pub struct Report<T = Story> {
     pub fault_points: usize,
     /// Runs with troubled watches or two of each controller.
     pub other_runs: usize,
+    /// Runs of [`Story::Restore`].
+    pub restores: usize,
     /// Faults that could not be tried, since [writes vary](Faults::writes_vary). They are not in `fault_points`.
     pub missed: Vec<(T, String)>,
 }
@@ -157,6 +164,9 @@ impl<T: fmt::Debug> fmt::Display for Report<T> {
         }
         for (story, fault) in &self.missed {
             writeln!(f, "{story:?}: not tried, since the write did not come: {fault}")?;
+        }
+        if self.restores > 0 {
+            writeln!(f, "Restore: {} ways passed", self.restores)?;
         }
         write!(f, "{} fault points and {} other runs passed", self.fault_points, self.other_runs)
     }

@@ -13,6 +13,8 @@
 //! throughout. Every run must end as the clean one did, with one external thing and details that work. No secret may
 //! show in logs, Events or the object, and the provider must then stop writing.
 //!
+//! [`Story::Restore`] has no faults. It backs the objects up, loses them and restores them, in ten ways.
+//!
 //! [`Suite`] has these stories for a managed resource. For any other controller, write a [`Scenario`] and run it
 //! with [`Faults`], which is the engine under the suite.
 //!

@@ -55,16 +55,16 @@ pub(super) async fn rerun(
     run.conclude(came).await
 }
 
-struct Run<S> {
-    scenario: S,
-    stage: Stage,
+pub(super) struct Run<S> {
+    pub(super) scenario: S,
+    pub(super) stage: Stage,
     cast: Cast,
     beat: Duration,
     _external: Option<Proxy>,
 }
 
 impl<S: Scenario> Run<S> {
-    async fn new(scenario: S, setting: &Setting, trial: Option<&Trial>) -> Result<Self> {
+    pub(super) async fn new(scenario: S, setting: &Setting, trial: Option<&Trial>) -> Result<Self> {
         let troubles_watches = matches!(trial, Some(Trial::Watches(_)));
         let external = match scenario.external()? {
             Some(service) => Some((Socket::bind().await?, service)),
@@ -84,7 +84,18 @@ impl<S: Scenario> Run<S> {
         self.cast.start(writer, self.scenario.controllers(&self.stage))
     }
 
-    async fn prepare(&mut self, copies: usize) -> Result<()> {
+    /// Kills every controller.
+    pub(super) fn stop_all(&self) -> Result<()> {
+        self.cast.writers().try_for_each(|writer| self.cast.kill(writer))
+    }
+
+    /// Starts every controller, and waits until it is at work.
+    pub(super) async fn start_all(&self) -> Result<()> {
+        self.cast.writers().try_for_each(|writer| self.start(writer))?;
+        self.cast.await_at_work().await
+    }
+
+    pub(super) async fn prepare(&mut self, copies: usize) -> Result<()> {
         for writer in self.cast.writers() {
             (0..copies).try_for_each(|_| self.start(writer))?;
         }
@@ -142,7 +153,7 @@ impl<S: Scenario> Run<S> {
     }
 
     /// Waits for the story's end and the controllers' silence, checks that secrets were kept, and returns the shape.
-    async fn settle(&self, clean: Option<&Value>) -> Result<Value> {
+    pub(super) async fn settle(&self, clean: Option<&Value>) -> Result<Value> {
         let ending = async || {
             let shape = self.scenario.ending().await?;
             ensure!(clean.is_none_or(|clean| *clean == shape), "it ended as\n{shape}\nand not as\n{}", json!(clean));
@@ -160,8 +171,8 @@ impl<S: Scenario> Run<S> {
     }
 
     /// Clears the lane for the next run, or explains this one's failure.
-    async fn conclude<T>(&self, result: Result<T>) -> Result<T> {
-        self.cast.writers().try_for_each(|writer| self.cast.kill(writer))?;
+    pub(super) async fn conclude<T>(&self, result: Result<T>) -> Result<T> {
+        self.stop_all()?;
         let value = result.map_err(|error| {
             let writes: Vec<_> = self.stage.tap.writes().iter().take(60).map(ToString::to_string).collect();
             anyhow!("{error:#}\nwrites: {}\n{}", writes.join(", "), self.cast.tails())

@@ -12,6 +12,8 @@ use crate::{
 
 /// The provider's `--poll` in most runs.
 pub(super) const POLL: Duration = Duration::from_millis(250);
+/// The provider's `--creation-grace`.
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 /// The provider's `--search-window`, which a late write must land well within.
 const WINDOW: Duration = HOLD.saturating_mul(3);
 
@@ -19,6 +21,8 @@ pub(super) struct Lane<'a> {
     suite: &'a Suite,
     pub(super) cluster: &'static Cluster,
     pub(super) domain: String,
+    /// The API version and kind of each of the provider's kinds of usage.
+    pub(super) usages: Vec<(String, String)>,
     identity: Identity,
 }
 
@@ -30,12 +34,22 @@ impl<'a> Lane<'a> {
         ensure!(output.status.success(), "cannot print the CRDs: {}", String::from_utf8_lossy(&output.stderr));
         let crds: Vec<_> = serde_saphyr::from_multiple(str::from_utf8(&output.stdout)?)?;
         cluster.install_crds(&crds).await?;
-        Ok(Self { suite, cluster, domain, identity: cluster.provider_identity(&name, &crds).await? })
+        let usages = crds.iter().map(|crd| &crd.spec).filter(|spec| spec.names.kind.ends_with("ProviderConfigUsage"));
+        let usages = usages
+            .filter_map(|it| Some((format!("{}/{}", it.group, it.versions.first()?.name), it.names.kind.clone())));
+        Ok(Self {
+            suite,
+            cluster,
+            domain,
+            usages: usages.collect(),
+            identity: cluster.provider_identity(&name, &crds).await?,
+        })
     }
 
     pub(super) fn provider(&self, poll: Duration) -> Controller<'_> {
         let mut command = (self.suite.command)();
-        command.args(["--debug", "--metrics-bind-address=0", "--retry=50ms", "--creation-grace=1s"]);
+        command.args(["--debug", "--metrics-bind-address=0", "--retry=50ms"]);
+        command.arg(format!("--creation-grace={}ms", GRACE.as_millis()));
         command.arg(format!("--api-domain={}", self.domain)).arg(format!("--poll={}ms", poll.as_millis()));
         command.arg(format!("--search-window={}ms", WINDOW.as_millis()));
         Controller::new("provider", &self.identity, command)

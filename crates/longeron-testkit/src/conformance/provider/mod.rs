@@ -2,9 +2,15 @@
 
 mod lane;
 mod outcome;
+mod restore;
 mod scenario;
 
-use std::{collections::BTreeMap, process::Command, time::Duration};
+use std::{
+    collections::BTreeMap,
+    process::Command,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -73,6 +79,11 @@ pub enum Story {
     Recreate,
     /// It is deleted.
     Delete,
+    /// It is backed up with its Secret and its [prerequisites](Service::prerequisites), lost, restored and deleted.
+    ///
+    /// The restore is done as by Velero and as by `kubectl apply`, in several orders, with the provider running and
+    /// stopped. The object must carry on with the same external thing and the same connection details.
+    Restore,
 }
 
 /// The suite for one provider binary.
@@ -90,7 +101,7 @@ impl Suite {
         Self { command: Box::new(command), stories, faults: Faults::new(POLL) }
     }
 
-    /// Runs only these stories.
+    /// Runs only these stories. [`Story::Delete`] brings [`Story::Restore`] with it, which ends in a deletion.
     pub fn stories(self, stories: &[Story]) -> Self {
         Self { stories: stories.into(), ..self }
     }
@@ -106,7 +117,19 @@ impl Suite {
     ///
     /// At the first run that fails, with its fault, what was wrong, its writes and the end of the provider's log.
     pub async fn run<S: Service>(&self, start: impl AsyncFn() -> Result<S>) -> Result<Report> {
-        let tell = async |lane, story| Telling::new(lane, start().await?, story).await;
-        self.faults.run(&self.stories, LANES, async || Lane::open(self).await, tell).await
+        let lanes = Mutex::new(Vec::new());
+        let open = async || {
+            let lane = Arc::new(Lane::open(self).await?);
+            lanes.lock().unwrap_or_else(PoisonError::into_inner).push(lane.clone());
+            Ok(lane)
+        };
+        let tell = async |lane: Arc<Arc<_>>, story| Telling::new(Arc::clone(&lane), start().await?, story).await;
+        let faulted: Vec<_> = self.stories.iter().copied().filter(|story| *story != Story::Restore).collect();
+        let mut report = self.faults.run(&faulted, LANES, open, tell).await?;
+        if self.stories.iter().any(|story| matches!(story, Story::Delete | Story::Restore)) {
+            let lanes = lanes.into_inner().unwrap_or_else(PoisonError::into_inner);
+            report.restores = restore::run(lanes, &start, &self.faults.setting()).await?;
+        }
+        Ok(report)
     }
 }

@@ -47,15 +47,17 @@ impl Outcome {
 
     /// Fails unless the story did its work, and did it on the thing that was there before.
     pub(super) fn check_effect(&self, story: Story, before: &Self) -> Result<()> {
-        let name =
-            |it: &Self| Some(it.resource.as_ref()?["metadata"]["annotations"]["crossplane.io/external-name"].clone());
         match story {
             Story::Update => ensure!(self.things != before.things, "the edit changed nothing outside"),
             Story::Rotate => ensure!(self.details()? != before.details()?, "the connection details are the old ones"),
             _ => return Ok(()),
         }
-        ensure!(name(self) == name(before), "the external thing was replaced");
+        ensure!(self.external_name() == before.external_name(), "the external thing was replaced");
         Ok(())
+    }
+
+    pub(super) fn external_name(&self) -> Option<&Value> {
+        Some(&self.resource.as_ref()?["metadata"]["annotations"]["crossplane.io/external-name"])
     }
 
     pub(super) fn details(&self) -> Result<BTreeMap<String, Vec<u8>>> {

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -21,10 +21,10 @@ use crate::{
 };
 
 pub(super) struct Telling<'a, S> {
-    lane: Arc<Lane<'a>>,
-    service: S,
+    pub(super) lane: Arc<Lane<'a>>,
+    pub(super) service: S,
     story: Story,
-    site: Site,
+    pub(super) site: Site,
     /// How things stood when the story began, if it changes what was there.
     before: Option<Outcome>,
 }
@@ -36,7 +36,7 @@ impl<'a, S: Service> Telling<'a, S> {
         Ok(Self { lane, service, story, site, before: None })
     }
 
-    async fn tell(&self, story: Story) -> Result<()> {
+    pub(super) async fn tell(&self, story: Story) -> Result<()> {
         let (cluster, resource) = (self.lane.cluster, self.service.resource(&self.site));
         let Address { api_version, kind, namespace, name } = Address::of(&resource)?;
         let patch = async |patch| cluster.patch(api_version, kind, Some(namespace), name, patch).await.map(drop);
@@ -48,6 +48,7 @@ impl<'a, S: Service> Telling<'a, S> {
             }
             Story::Recreate => self.service.delete_things().await,
             Story::Delete => cluster.remove(api_version, kind, Some(namespace), name).await,
+            Story::Restore => bail!("a restore is not run with faults"),
         }
     }
 
@@ -65,7 +66,7 @@ impl<'a, S: Service> Telling<'a, S> {
     }
 
     /// Fails until `story` has ended.
-    async fn ended(&self, story: Story) -> Result<Outcome> {
+    pub(super) async fn ended(&self, story: Story) -> Result<Outcome> {
         // Most looks come too early, and the object alone shows that.
         let resource = self.get(&self.service.resource(&self.site)).await?;
         check_resource(resource.as_ref(), story)?;
@@ -77,7 +78,7 @@ impl<'a, S: Service> Telling<'a, S> {
         Ok(outcome)
     }
 
-    async fn get(&self, manifest: &Value) -> Result<Option<Value>> {
+    pub(super) async fn get(&self, manifest: &Value) -> Result<Option<Value>> {
         let Address { api_version, kind, namespace, name } = Address::of(manifest)?;
         self.lane.cluster.get(api_version, kind, Some(namespace), name).await
     }
@@ -97,7 +98,7 @@ impl<'a, S: Service> Telling<'a, S> {
         })
     }
 
-    async fn outcome(&self) -> Result<Outcome> {
+    pub(super) async fn outcome(&self) -> Result<Outcome> {
         self.outcome_with(self.get(&self.service.resource(&self.site)).await?).await
     }
 }
