@@ -134,7 +134,11 @@ impl<'a> Shell<'a, '_> {
             }
             // It has no references, token or connection Secret, and its labels cannot be changed.
             Step::Resolve | Step::Enlist | Step::ReadSecret | Step::Reissue(..) | Step::Publish(_) | Step::Unmark => {}
-            Step::LateInitialize(_) | Step::HandOver(_) | Step::Release { .. } | Step::Finish(_) => {}
+            Step::LateInitialize(_)
+            | Step::HandOver(_)
+            | Step::TakeOver(_)
+            | Step::Release { .. }
+            | Step::Finish(_) => {}
         }
         Ok(())
     }

@@ -61,6 +61,8 @@ pub enum Creator {
     /// The resource shows that this object made it, for example by holding the object's UID.
     ThisObject,
     /// The resource shows that this object did not make it. A user can still import it.
+    ///
+    /// Another UID does not show that, because a restore gives the object a new one.
     SomeoneElse,
 }
 

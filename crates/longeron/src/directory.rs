@@ -3,17 +3,17 @@
 use std::{
     collections::{HashMap, HashSet},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use longeron_core::{
     Time,
-    plan::{Rival, Stake},
+    plan::{Predecessor, Rival, Stake},
     wire::{Managed, Meta, parse_time},
 };
 use longeron_kube::{
-    cluster::Key,
+    cluster::{Key, Store},
     queue::{Due, Queue},
 };
 use parking_lot::Mutex;
@@ -47,6 +47,9 @@ pub(crate) struct Entry {
     creation_timestamp: Time,
     /// The UID of the object that it was restored from.
     former_uid: Option<String>,
+    /// Set if it was restored with owner references that may be stale.
+    role: Option<Box<str>>,
+    is_deleting: bool,
     pub(crate) health: Health,
 }
 
@@ -80,6 +83,8 @@ impl Entry {
             stakes: Stake::all_of(object).into(),
             creation_timestamp: meta.creation_timestamp,
             former_uid: object.former_uid().map(Into::into),
+            role: (object.is_held() && object.has_owners_from_backup()).then(|| role(kind, object)),
+            is_deleting: meta.is_deleting(),
             health,
         }
     }
@@ -97,7 +102,13 @@ impl Entry {
     }
 }
 
+/// What an object shares with the one that replaces it, across kinds and namespaces.
+fn role(kind: &Kind, object: &Managed) -> Box<str> {
+    format!("{}/{}/{}", kind.name, object.meta.namespace.as_deref().unwrap_or_default(), object.role()).into()
+}
+
 pub(crate) struct Directory {
+    stores: Mutex<Vec<(Arc<Kind>, Weak<Store>)>>,
     index: Mutex<Index>,
     locks: Mutex<HashSet<String>>,
     pub(crate) config_queue: Arc<Queue<ConfigKey>>,
@@ -113,6 +124,8 @@ struct Index {
     stakes: Uids<(usize, String)>,
     /// UIDs by the UID of the object that they were restored from.
     restored: Uids<String>,
+    /// UIDs by role, for those that the garbage collector may be about to delete.
+    roles: Uids<Box<str>>,
 }
 
 /// The UIDs of the objects that have each key.
@@ -139,6 +152,7 @@ impl<K: Eq + Hash> Uids<K> {
 impl Directory {
     pub(crate) fn new(options: &Options) -> Arc<Self> {
         Arc::new(Self {
+            stores: Mutex::default(),
             index: Mutex::default(),
             locks: Mutex::default(),
             config_queue: Queue::new(options.max_reconcile_rate),
@@ -162,12 +176,34 @@ impl Directory {
         if let Some(old) = old {
             old.staked().for_each(|staked| index.stakes.remove(staked, uid));
             old.former_uid.into_iter().for_each(|former| index.restored.remove(former, uid));
+            old.role.into_iter().for_each(|role| index.roles.remove(role, uid));
         }
         if let Some(new) = new {
             new.staked().for_each(|staked| index.stakes.insert(staked, uid));
             new.former_uid.iter().for_each(|former| index.restored.insert(former.clone(), uid));
+            new.role.iter().for_each(|role| index.roles.insert(role.clone(), uid));
             index.by_uid.insert(uid.into(), new);
         }
+    }
+
+    /// `store` feeds the entries of `kind`.
+    pub(crate) fn register(&self, kind: &Arc<Kind>, store: &Arc<Store>) {
+        self.stores.lock().push((kind.clone(), Arc::downgrade(store)));
+    }
+
+    /// The name of a kind, with the same connector as `kind`, whose objects are not all known.
+    pub(crate) fn unlisted_scope(&self, kind: &Kind) -> Option<String> {
+        let is_unlisted = |store: &Weak<Store>| store.upgrade().is_some_and(|store| !store.is_complete());
+        let stores = self.stores.lock();
+        let unlisted = stores.iter().find(|(other, store)| other.connector == kind.connector && is_unlisted(store));
+        unlisted.map(|(other, _)| other.name.clone())
+    }
+
+    /// The restored object that `object` was made to replace, if it still exists.
+    pub(crate) fn predecessor(&self, kind: &Kind, object: &Managed) -> Option<Predecessor> {
+        let index = self.index.lock();
+        let uid = index.roles.get(&role(kind, object)).iter().find(|uid| **uid != object.meta.uid)?;
+        index.by_uid.get(uid).map(|it| Predecessor::Restored { at: it.creation_timestamp, is_deleting: it.is_deleting })
     }
 
     /// The kind and name of the live object with this UID.

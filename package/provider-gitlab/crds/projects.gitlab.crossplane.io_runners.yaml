@@ -421,6 +421,11 @@ spec:
                       Its external name, once this object has created it or passed the checks to
                       import it.
                     type: string
+                  refused:
+                    description: >-
+                      An external name that this object was refused, because another object managed
+                      it.
+                    type: string
                   resetUnansweredAt:
                     description: When a token reset got no answer, for as long as it may still take effect.
                     format: date-time

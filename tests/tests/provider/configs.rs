@@ -140,7 +140,7 @@ async fn two_domains_share_a_credential_and_each_keeps_to_its_own() -> Result<()
 
     let theirs = first.runner("build").create().await?;
     let ours = second.runner("build").apply().await?;
-    ours.condition("Synced", "False", "is controlled by Runner build").await?;
+    ours.condition("Synced", "False", "belongs to an object of the provider for gitlab.crossplane.io").await?;
     let ours = ours.publishing_to("beside").create().await?;
     let domains = [&*first.provider.domain, &*second.provider.domain];
     held_by(&first, &first.namespace, &domains).await?;

@@ -176,7 +176,7 @@ async fn nothing_is_created_for_a_secret_that_is_someone_elses() -> Result<()> {
         Err(_) => rivals[1].id().await.map(|_| (&rivals[1], &rivals[0])),
     })
     .await?;
-    loser.condition("Synced", "False", "is controlled by Runner").await?;
+    loser.condition("Synced", "False", "belongs to runner.projects").await?;
     loser.delete().await?;
     assert_eq!((winner.resets().await?, world.requests_to(CREATE).len()), (0, 1));
     Ok(())

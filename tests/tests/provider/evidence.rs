@@ -76,11 +76,15 @@ async fn a_restored_gitlab_that_gives_our_ids_to_others_loses_none_of_theirs() -
 
 #[tokio::test]
 async fn a_runner_whose_creation_time_cannot_be_read_for_now_is_not_deleted() -> Result<()> {
-    let world = world_on("17.1").await?;
-    let runner = world.runner("build").create().await?;
+    let (world, refusing) = (world_on("17.1").await?, world_on("17.1").await?);
+    let (runner, kept) = (world.runner("build").create().await?, refusing.runner("build").create().await?);
     world.gitlab.inject(Fault::on("POST", "/api/graphql").reply(502, ""));
-    runner.remove().await?;
-    runner.condition("Synced", "False", "did not say when").await?;
+    refusing.gitlab.set_graphql(false);
+    for runner in [&runner, &kept] {
+        runner.remove().await?;
+        runner.condition("Synced", "False", "did not say when").await?;
+    }
+    assert_eq!(refusing.gitlab.runner_count(), 1);
     world.gitlab.clear_faults();
     runner.gone().await?;
     that(world.gitlab.runner_count() == 0)
@@ -145,7 +149,9 @@ async fn previewing_an_import_changes_nothing_about_its_token() -> Result<()> {
         let metadata = json!({"name": name, "namespace": world.namespace});
         let data = json!({"token": BASE64_STANDARD.encode(&theirs.token)});
         let type_ = "connection.crossplane.io/v1alpha1";
-        world.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_, "data": data})).await?;
+        world
+            .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_, "data": data}))
+            .await?;
         let runner = world.runner(&name).importing(theirs.id).allowing(policies).create().await?;
         runner.reconcile().await?;
         let runner = runner.allowing(&["*"]).create().await?;

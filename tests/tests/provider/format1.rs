@@ -81,6 +81,9 @@ impl Upgrade {
                     |type_| items(&status["conditions"]).iter().any(|it| it["type"] == type_ && it["status"] == "True");
                 let is_current = status["observedGeneration"] == now["metadata"]["generation"];
                 ensure!(is_current && is_true("Ready") && is_true("Synced"), "its status is {status}");
+                let is_managed = object["kind"] == "Runner" && object["status"]["external"]["name"].is_string();
+                let has_gained = ["identity", "seal"].iter().all(|field| !status["external"][field].is_null());
+                ensure!(!is_managed || has_gained, "it has gained no identity or seal: {status}");
                 Ok(())
             })
             .await?;

@@ -93,7 +93,7 @@ async fn a_runner_of_another_type_or_owner_is_not_imported_whatever_the_annotati
             "longeron.dev/created": id.to_string(),
             "longeron.dev/token-published": format!("2020-01-01T00:00:00Z {id}"),
             "longeron.dev/rotate-requested-at": "now",
-            "crossplane.io/external-create-succeeded": "2020-01-01T00:00:00Z",
+            "crossplane.io/external-create-succeeded": chrono::Utc::now(),
         });
         let metadata = json!({"annotations": claims, "finalizers": ["finalizer.managedresource.crossplane.io"]});
         let runner = world.runner(&format!("r{id}")).importing(id).with(json!({"metadata": metadata}));

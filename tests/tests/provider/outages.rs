@@ -1,12 +1,18 @@
-//! Only GitLab's own "runner not found" means that a runner is gone.
+//! GitLab or the API server fails, hangs or is away.
 
-use std::time::Duration;
+use std::{ffi::OsStr, fs, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use longeron_testkit::{eventually, that};
+use longeron_testkit::{Cluster, eventually, that};
 use longeron_tests::World;
-use sim_gitlab::Fault;
+use sim_gitlab::{ADMIN_ID, Fault, Scope};
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
 
 const REPLIES: [(u16, &str); 7] = [
     (401, r#"{"message":"401 Unauthorized"}"#),
@@ -122,4 +128,61 @@ async fn a_reset_that_lands_late_leaves_a_working_token_with_no_graphql_and_no_p
     runner.annotate("longeron.dev/rotate-requested-at", Some("now")).await?;
     eventually("the late reset has landed", async || that(runner.in_gitlab().await?.resets >= 2)).await?;
     runner.working_token().await.map(drop)
+}
+
+/// A relay before the API server, which closes every connection while it is away.
+struct Relay {
+    kubeconfig: tempfile::NamedTempFile,
+    is_away: watch::Sender<bool>,
+    _server: JoinSet<()>,
+}
+
+impl Relay {
+    async fn before(cluster: &Cluster, kubeconfig: &OsStr) -> Result<Self> {
+        let (listener, is_away) = (TcpListener::bind("127.0.0.1:0").await?, watch::Sender::new(false));
+        let upstream = cluster.url().trim_start_matches("https://").trim_end_matches('/').to_owned();
+        let relayed = tempfile::NamedTempFile::new()?;
+        fs::write(&relayed, fs::read_to_string(kubeconfig)?.replace(&upstream, &listener.local_addr()?.to_string()))?;
+        let away = is_away.subscribe();
+        let server = async move {
+            let mut connections = JoinSet::new();
+            while let Ok((mut client, _)) = listener.accept().await {
+                let (upstream, mut away) = (upstream.clone(), away.clone());
+                connections.spawn(async move {
+                    let relay =
+                        async { copy_bidirectional(&mut client, &mut TcpStream::connect(upstream).await?).await };
+                    tokio::select! { biased; _ = away.wait_for(|away| *away) => {}, _ = relay => {} }
+                });
+            }
+        };
+        Ok(Self { kubeconfig: relayed, is_away, _server: JoinSet::from_iter([server]) })
+    }
+}
+
+#[tokio::test]
+async fn a_new_runner_is_stored_however_long_the_api_server_is_away_and_even_once_the_lease_is_lost() -> Result<()> {
+    try_join_all([&[][..], &["--leader-election", "--lease-duration=9s"]].map(async |flags| {
+        let world = World::private().await?;
+        world.set_credential(&world.gitlab.add_token(ADMIN_ID, &[Scope::CreateRunner, Scope::ManageRunner])).await?;
+        let mut command = world.provider.command(flags)?;
+        let direct = command.get_envs().find(|(name, _)| *name == "KUBECONFIG").and_then(|(_, path)| path);
+        let relay = Relay::before(world.cluster, direct.context("no kubeconfig")?).await?;
+        command.env("KUBECONFIG", relay.kubeconfig.path()).env("POD_NAMESPACE", &world.namespace);
+        let process = world.provider.spawn(command)?;
+        world.gitlab.inject(Fault::on("POST", "/api/v4/user/runners").delay(Duration::from_secs(2)));
+        let runner = world.runner("build").apply().await?;
+        eventually("the create is sent", async || that(!world.requests_to("/user/runners").is_empty())).await?;
+
+        relay.is_away.send_replace(true);
+        tokio::time::sleep(Duration::from_secs(37)).await;
+        relay.is_away.send_replace(false);
+        if !flags.is_empty() {
+            eventually("it stops for its lease", async || that(!process.is_running())).await?;
+            world.provider.start(&[])?;
+        }
+        runner.ready().await?;
+        that((runner.resets().await?, world.gitlab.runner_count()) == (0, 1))
+    }))
+    .await
+    .map(drop)
 }

@@ -146,7 +146,9 @@ async fn an_orphan_keeps_its_secret_and_a_later_import_takes_it_over() -> Result
         let second = second.importing(id).create().await?;
         second.condition("TokenPublished", "True", "Current").await?;
         assert_eq!((second.working_token().await?, second.resets().await?), (token, 0));
-        assert_eq!(owners(&second).await?[0]["uid"], second.get().await?["metadata"]["uid"]);
+        let marked_for =
+            &second.secret().await?.context("no Secret")?["metadata"]["annotations"]["longeron.dev/owner-uid"];
+        assert_eq!(*marked_for, second.get().await?["metadata"]["uid"]);
         second.delete().await?;
         that(second.secret().await?.is_none())
     }))

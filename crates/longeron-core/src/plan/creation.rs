@@ -15,6 +15,10 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     if !facts.may().create {
         let why = "the external resource does not exist, and spec.managementPolicies does not allow Create: \
                    set the annotation crossplane.io/external-name to one that exists, or allow Create";
+        let chosen = facts.traits.chosen_name.as_deref().filter(|name| facts.name().is_none() && !facts.is_gone(name));
+        let why = chosen.map_or(why.into(), |name| {
+            format!("{name} exists: to observe it, set the annotation crossplane.io/external-name to {name}")
+        });
         return refuse(Stage::Observe, ErrorClass::Rejected, why);
     }
     let vacant = match Vacant::prove(facts, now) {

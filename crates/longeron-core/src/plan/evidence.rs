@@ -44,7 +44,10 @@ impl Ours {
             return Err(format!("this object does not manage {name}"));
         }
         if facts.is_identity_unchecked(name, present) {
-            return Err(format!("the server did not say when {name} was created, so it may not be the same one"));
+            return Err(format!(
+                "the server did not say when {name} was created, so it may not be the same one: if this lasts, check \
+                 that the credential can still read as much as it could"
+            ));
         }
         Ok(Self { name: name.into() })
     }

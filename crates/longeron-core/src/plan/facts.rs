@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use chrono::TimeDelta;
 use serde_json::Value;
 
-use super::{Problem, Rival, Sealer, Stage, Step, Verb};
+use super::{Predecessor, Problem, Rival, Sealer, Stage, Step, Verb};
 use crate::{
     ConnectionDetails, Creator, Diff, Identity, Marker, Time, TokenSpec,
     wire::{Managed, Policies, Record, Stamp, keys},
@@ -36,6 +36,8 @@ pub struct Facts {
     pub secret: Option<Secret>,
     /// Secrets that this object published under other names.
     pub former_secrets: Vec<Secret>,
+    /// The restored object that this one replaces.
+    pub predecessor: Option<Predecessor>,
     /// What was seen under each external name.
     pub sightings: BTreeMap<String, Sighting>,
     /// Other objects that claim the external names that were observed.
@@ -109,8 +111,6 @@ pub struct Secret {
     pub claimed: bool,
     /// Whether this object is its controlling owner.
     pub owned: bool,
-    /// The annotations, as JSON, that an earlier object of this name left for this one.
-    pub inheritance: Option<String>,
 }
 
 /// What observing found.
@@ -221,6 +221,7 @@ impl Facts {
             visited: false,
             secret: None,
             former_secrets: Vec::new(),
+            predecessor: None,
             sightings,
             rivals: Vec::new(),
             search: None,
@@ -275,11 +276,12 @@ impl Facts {
         self.record.unseen || self.present().is_some_and(|it| it.unavailable.is_some())
     }
 
-    /// Whether the object has no past, no external name and no Secret, so that no other object bears on it.
+    /// Whether the object has no past, owner, external name or Secret, so that no other object bears on it.
     pub fn stands_alone(&self) -> bool {
         let has_past = self.visited || self.object.is_held() || self.record != Record::default();
         let has_name = self.name().is_some() || self.traits.chosen_name.is_some();
-        !has_past && !has_name && self.secret.is_none() && !self.object.meta.is_deleting()
+        let meta = &self.object.meta;
+        !has_past && !has_name && self.secret.is_none() && meta.owner_references.is_empty() && !meta.is_deleting()
     }
 
     pub(super) fn has_failed(&self, stage: Stage) -> Option<&Problem> {

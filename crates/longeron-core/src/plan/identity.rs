@@ -44,11 +44,16 @@ impl Facts {
                  this object, which leaves it alone, and create another"
             ));
         }
-        if let Some(why) = present.misplaced.as_ref().filter(|_| !self.has_verified(name)) {
+        if let Some(why) =
+            present.misplaced.as_ref().filter(|_| !self.has_verified(name) || self.lacks_identity(name, present))
+        {
             return Some(why.clone());
         }
         if let Some(rival) = self.rival(name, Some(present)) {
             return Some(format!("{name} is already managed by {rival}"));
+        }
+        if !self.has_verified(name) && self.awaits_manager() {
+            return Some(format!("another object managed {name} when this one was backed up, and may yet be restored"));
         }
         let is_reserved =
             self.object.annotated_seal().is_some_and(|it| it.kind == SealKind::Reserved && it.name == name);

@@ -31,13 +31,14 @@ pub use facts::{Deleted, Facts, Found, Present, Searched, Secret, Sighting, Trai
 pub use ownership::{Rival, Sealer, Stake};
 pub use rehearsal::{Rehearsal, rehearse};
 pub use report::{Notice, report};
+pub use restoration::Predecessor;
 pub use schedule::{Pace, Wake, backoff, wake};
 pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verb, Verdict};
 
 use crate::{ErrorClass, Time, wire::keys};
 
 /// How far this machine's clock may be from another's, where the difference is not measured.
-const CLOCK_MARGIN: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
+pub(crate) const CLOCK_MARGIN: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
 
 /// A phase either names the next step or lets the following phase decide.
 type Phase = ControlFlow<Step>;
@@ -52,8 +53,8 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     restoration::outlast_collection(facts)?;
     deletion::without_connecting(facts)?;
     identity::restore(facts)?;
-    prepare(facts)?;
     restoration::inherit(facts)?;
+    prepare(facts)?;
     identity::check_server(facts)?;
     identity::observe(facts)?;
     deletion::save_proof(facts)?;

@@ -2,23 +2,22 @@
 //!
 //! Its connection Secret may come back before it or after it, and its owner references may be stale.
 
-use std::{
-    collections::BTreeMap,
-    ops::ControlFlow::{Break, Continue},
-};
+use std::ops::ControlFlow::{Break, Continue};
 
 use chrono::TimeDelta;
-use serde_json::json;
 
 use super::{
-    CLOCK_MARGIN, Edit, ErrorClass, Facts, Phase, Stage, Step, confirm_secret, edit, once, refuse, token::Token, wait,
+    Edit, ErrorClass, Facts, Phase, Sighting, Stage, Step, confirm_secret, edit, once, refuse, token::Token, wait,
 };
-use crate::{Time, wire::keys};
+use crate::{
+    Time,
+    wire::{Handover, keys},
+};
 
 /// How long after an object the rest of its backup may arrive, and the garbage collector may act on its stale owner.
 const RESTORE_TIME: TimeDelta = TimeDelta::minutes(5);
 
-/// The annotations that pass from an object that the garbage collector deleted to the next of its name.
+/// The annotations that pass from an object that the garbage collector deleted to the one that replaces it.
 const INHERITED: [&str; 9] = [
     keys::EXTERNAL_NAME,
     keys::SERVER,
@@ -31,10 +30,26 @@ const INHERITED: [&str; 9] = [
     keys::OBJECT_UID,
 ];
 
+/// An earlier object with the same [role](crate::wire::Managed::role), which came back with stale owner references.
+#[derive(Clone, Debug)]
+pub enum Predecessor {
+    /// It still exists.
+    Restored {
+        /// When it was restored.
+        at: Time,
+        /// Whether it is being deleted.
+        is_deleting: bool,
+    },
+    /// It is gone, and left this.
+    Gone(Handover),
+    /// It is gone, and what it left does not decode, for this reason.
+    Unreadable(String),
+}
+
 impl Facts {
     /// Whether an annotation with this date must have been written on an earlier object.
     pub(super) fn predates_object(&self, at: Time) -> bool {
-        self.object.former_uid().is_some() || self.object.meta.creation_timestamp - at > CLOCK_MARGIN
+        self.object.former_uid().is_some() || self.object.is_created_after(at)
     }
 
     /// Until when a missing Secret may yet be restored. Making one sooner would keep the real one out.
@@ -43,13 +58,14 @@ impl Facts {
         let is_precious = [keys::TOKEN_PUBLISHED, keys::IRREPLACEABLE].iter().any(|key| meta.annotation(key).is_some());
         let is_missing = is_precious && self.wants_secret() && self.secret.is_none();
         let until = meta.creation_timestamp + RESTORE_TIME;
-        (is_missing && self.began < until && self.is_restored()).then_some(until)
+        (is_missing && self.began < until && self.object.is_restored()).then_some(until)
     }
 
     /// The request for a new token that was answered last. One that came with a backup was answered before it.
     pub(super) fn handled_rotation(&self) -> Option<&str> {
         let status = &self.object.status;
-        let restored = self.rotation_request().filter(|_| status.observed_generation.is_none() && self.is_restored());
+        let restored =
+            self.rotation_request().filter(|_| status.observed_generation.is_none() && self.object.is_restored());
         status.last_handled_rotate_at.as_deref().or(restored)
     }
 
@@ -66,7 +82,7 @@ impl Facts {
         };
         let lacks_token = matches!(self.token(now), Token::Unpublished);
         if self.began < meta.creation_timestamp + RESTORE_TIME
-            && (lacks_token || self.has_owner_from_backup() || self.awaits_secret_until().is_some())
+            && (lacks_token || self.object.has_owners_from_backup() || self.awaits_secret_until().is_some())
         {
             return meta.annotation(keys::OBJECT_UID).map(Into::into);
         }
@@ -74,53 +90,63 @@ impl Facts {
     }
 
     fn uids(&self, uid: &str) -> String {
-        self.object.meta.controller().map_or_else(|| uid.into(), |controller| format!("{uid} {}", controller.uid))
+        self.object.meta.owner_references.iter().fold(uid.into(), |uids, owner| format!("{uids} {}", owner.uid))
     }
 
-    fn is_restored(&self) -> bool {
-        match self.object.meta.annotation(keys::OBJECT_UID) {
-            Some(_) => self.object.former_uid().is_some(),
-            None => self.object.dated(keys::TOKEN_PUBLISHED).is_some_and(|(at, _)| self.predates_object(at)),
-        }
-    }
-
-    /// Whether its controller reference came with the backup, and so may name an owner that no longer exists.
-    fn has_owner_from_backup(&self) -> bool {
+    /// Whether another object managed the external resource at the time of the backup, and may yet be restored.
+    pub(super) fn awaits_manager(&self) -> bool {
         let meta = &self.object.meta;
-        let Some(controller) = meta.controller() else { return false };
-        let is_unchanged = |uids: &str| uids.split(' ').nth(1) == Some(&controller.uid);
-        self.is_restored() && meta.annotation(keys::OBJECT_UID).is_none_or(is_unchanged)
+        let was_refused = meta.annotation(keys::REFUSED).is_some_and(|uid| uid != meta.uid);
+        was_refused && self.may().manages() && self.began < meta.creation_timestamp + RESTORE_TIME
+    }
+
+    /// The value that [`keys::REFUSED`] should have. It keeps a refusal through a restore, which drops status.
+    pub(super) fn refusal_annotation(&self) -> Option<String> {
+        let (meta, asked) = (&self.object.meta, self.object.asked_name().filter(|asked| !self.has_verified(asked))?);
+        match self.sightings.get(asked) {
+            Some(Sighting::Present(present)) if self.rival(asked, Some(present)).is_some() => Some(meta.uid.clone()),
+            _ => meta.annotation(keys::REFUSED).filter(|_| self.awaits_manager()).map(Into::into),
+        }
     }
 }
 
-/// The garbage collector deletes a restored object whose owner reference is stale, and the restored owner then makes
-/// another of the same name. Nobody asked for the external resource to go, so it is left for that one.
+/// The garbage collector deletes a restored object whose owner references are stale, and the restored owner then makes
+/// another in its place. Nobody asked for the external resource to go, so it is left for that one.
 pub(super) fn outlast_collection(facts: &Facts) -> Phase {
-    let meta = &facts.object.meta;
+    let (object, meta) = (&facts.object, &facts.object.meta);
     let is_soon = meta.deletion_timestamp.is_some_and(|at| at < meta.creation_timestamp + RESTORE_TIME);
-    if !(is_soon && facts.has_owner_from_backup() && facts.object.asked_name().is_some()) {
+    if !(is_soon && object.has_owners_from_backup() && object.asked_name().is_some()) {
         return Continue(());
     }
     confirm_secret(facts)?;
     if facts.awaits_secret_until().is_some() {
         return wait("waiting for the connection Secret to be restored");
     }
-    let annotations: BTreeMap<_, _> = INHERITED.iter().filter_map(|key| Some((key, meta.annotation(key)?))).collect();
-    once(facts, Step::HandOver(json!(annotations).to_string()))?;
+    let annotations = INHERITED.iter().filter_map(|key| Some(((*key).into(), meta.annotation(key)?.into()))).collect();
+    let secret = object.spec.write_connection_secret_to_ref.clone().filter(|_| facts.foreign_secret().is_none());
+    once(facts, Step::HandOver(Handover { annotations, connection_secret: secret }))?;
     Break(Step::Release { keep_secret: true })
 }
 
 /// Takes up what [`outlast_collection`] left. Like all annotations, these are claims that must still be checked.
 pub(super) fn inherit(facts: &Facts) -> Phase {
-    let secret = facts.secret.as_ref().filter(|_| !facts.object.is_held());
-    let Some(left) = secret.and_then(|secret| secret.inheritance.as_deref()) else { return Continue(()) };
-    let Ok(mut left) = serde_json::from_str::<BTreeMap<String, String>>(left) else {
-        let why = format!("the annotation {} on the connection Secret is not valid: remove it", keys::LEFT_FOR);
-        return refuse(Stage::Initialize, ErrorClass::Rejected, why);
-    };
-    // The owner may name another, and then this is no successor.
-    if facts.object.asked_name().is_some_and(|asked| left.get(keys::EXTERNAL_NAME).is_none_or(|name| name != asked)) {
-        return Continue(());
+    let (object, is_new) = (&facts.object, !facts.has_stake());
+    match &facts.predecessor {
+        _ if object.meta.is_deleting() => Continue(()),
+        Some(Predecessor::Restored { at, is_deleting })
+            if is_new && (*is_deleting || facts.began < *at + RESTORE_TIME) =>
+        {
+            wait("waiting for the garbage collector to delete the restored object that this one replaces")
+        }
+        Some(Predecessor::Unreadable(why)) if is_new => refuse(Stage::Initialize, ErrorClass::Rejected, why),
+        // An object that already has another external resource is no successor.
+        Some(Predecessor::Gone(left)) if is_new || object.asked_name() == left.external_name() => {
+            if !object.is_held() {
+                let copy = |edit: Edit, key: &&'static str| edit.set(key, left.annotations.get(*key).cloned());
+                edit(facts, INHERITED.iter().fold(Edit::holding(), copy))?;
+            }
+            once(facts, Step::TakeOver(left.clone()))
+        }
+        _ => Continue(()),
     }
-    edit(facts, INHERITED.iter().fold(Edit::holding(), |edit, key| edit.set(key, left.remove(*key))))
 }

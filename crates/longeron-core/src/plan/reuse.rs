@@ -42,11 +42,18 @@ impl Facts {
         self.traits.chosen_name.is_some() && self.has_created(name) && self.creation_lag(name).is_some() && !is_new
     }
 
-    /// Whether there is a creation time to compare, and this look at the resource did not get as far as showing one.
+    /// Whether there is a creation time on record, and this look at the resource did not show one to compare.
     pub(super) fn is_identity_unchecked(&self, name: &str, present: &Present) -> bool {
-        present.identity.is_none()
+        present.identity.as_ref().is_none_or(|seen| seen.created_at.is_none())
             && !self.is_vouched_for(name, present)
             && self.expected_identity(name).is_some_and(|expected| expected.created_at.is_some())
+    }
+
+    /// Whether a restore has left the object with only the name to recognise its external resource by.
+    pub(super) fn lacks_identity(&self, name: &str, present: &Present) -> bool {
+        self.object.former_uid().is_some()
+            && self.expected_identity(name).is_none()
+            && !self.is_vouched_for(name, present)
     }
 
     /// Whether the resource itself shows that this object made it.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Made, Ours, Surplus, Vacant};
 use crate::{
     ConnectionDetails, ErrorClass, Time,
-    wire::{Meta, Record, Stamp, keys},
+    wire::{Handover, Meta, Record, Stamp, keys},
 };
 
 /// One thing for the shell to do.
@@ -47,8 +47,10 @@ pub enum Step {
     Update(Ours),
     /// Delete the external resource.
     Delete(Ours),
-    /// Store these annotations, given as JSON, on the connection Secret for the next object of this name.
-    HandOver(String),
+    /// Store this for the object that replaces this one.
+    HandOver(Handover),
+    /// Make the predecessor's connection Secret this object's, and delete what the predecessor stored.
+    TakeOver(Handover),
     /// Delete the connection Secret, or let go of it, then drop the finalizer.
     Release {
         /// Whether the external resource, and so its Secret, lives on.
@@ -81,6 +83,7 @@ pub enum Verb {
     Update,
     Delete,
     HandOver,
+    TakeOver,
     Release,
     Finish,
 }
@@ -108,6 +111,7 @@ impl Step {
             Self::Update(_) => Verb::Update,
             Self::Delete(_) => Verb::Delete,
             Self::HandOver(_) => Verb::HandOver,
+            Self::TakeOver(_) => Verb::TakeOver,
             Self::Release { .. } => Verb::Release,
             Self::Finish(_) => Verb::Finish,
         }

@@ -17,6 +17,7 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.objection_to(name) {
         if !facts.has_verified(name) && facts.rival(name, Some(present)).is_some() {
+            edit(facts, Edit::default().set(keys::REFUSED, facts.refusal_annotation()))?;
             remember(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
         }
         return refuse(Stage::Observe, ErrorClass::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
@@ -91,6 +92,7 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     let mut change = Edit::holding()
         .set(keys::SERVER, facts.server.clone())
         .set(keys::SEAL, facts.record.seal.clone())
+        .set(keys::REFUSED, facts.refusal_annotation())
         .set(keys::OBJECT_UID, facts.uid_annotation(now));
     if let Some(imported) = facts.import_annotation(name) {
         change = change.set(keys::IMPORTED, imported);

@@ -36,8 +36,12 @@ pub const CREATED: &str = "longeron.dev/created";
 pub const SEAL: &str = "longeron.dev/seal";
 /// The external name and the identity of what this object imported, as JSON.
 pub const IMPORTED: &str = "longeron.dev/imported";
-/// `<UID>[ <UID of its controller>]`: the object that these annotations were written on. A restored one has another UID.
+/// `<UID>[ <UIDs of its owners>]`: the object that these annotations were written on. A restored one has another UID.
 pub const OBJECT_UID: &str = "longeron.dev/object-uid";
+/// The UID of this object, while it asks for an external resource that another object manages.
+pub const REFUSED: &str = "longeron.dev/refused-uid";
+/// The name that a Composition gives to a composed resource.
+pub const COMPOSITION_RESOURCE_NAME: &str = "crossplane.io/composition-resource-name";
 /// `true` once the connection Secret holds details that the server does not show again.
 pub const IRREPLACEABLE: &str = "longeron.dev/irreplaceable-details";
 /// The external name that status held when the connector last reported a new one.
@@ -51,5 +55,3 @@ pub const RESOLVED: &str = "longeron.dev/resolved-";
 pub const PUBLISHER: &str = "longeron.dev/published-by";
 /// On a connection Secret: the UID of its managed resource, which may have no owner reference.
 pub const OWNER: &str = "longeron.dev/owner-uid";
-/// On a connection Secret, `<plural>.<group>/<name> <JSON>`: annotations for the next object of that name.
-pub const LEFT_FOR: &str = "longeron.dev/left-for";

@@ -47,7 +47,7 @@ pub struct ConfigRef {
 }
 
 /// Names a connection Secret. Namespaced resources give no namespace.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
 #[expect(missing_docs, reason = "described in the CRD")]
 pub struct SecretRef {
     pub namespace: Option<String>,
@@ -125,6 +125,36 @@ impl Managed {
     /// The UID of the object that this one was restored or copied from.
     pub fn former_uid(&self) -> Option<&str> {
         self.meta.annotation(keys::OBJECT_UID)?.split(' ').next().filter(|uid| *uid != self.meta.uid)
+    }
+
+    /// Whether the object is a restored one whose owner references came with the backup, and so may be stale.
+    pub fn has_owners_from_backup(&self) -> bool {
+        let owners = &self.meta.owner_references;
+        let is_unchanged = |uids: &str| owners.iter().all(|owner| uids.split(' ').any(|uid| uid == owner.uid));
+        !owners.is_empty() && self.is_restored() && self.meta.annotation(keys::OBJECT_UID).is_none_or(is_unchanged)
+    }
+
+    /// Whether the object's annotations were written on an earlier object.
+    pub fn is_restored(&self) -> bool {
+        match self.meta.annotation(keys::OBJECT_UID) {
+            Some(_) => self.former_uid().is_some(),
+            None => self.dated(keys::TOKEN_PUBLISHED).is_some_and(|(at, _)| self.is_created_after(at)),
+        }
+    }
+
+    /// Whether the object was created after `at`, allowing for the difference between two clocks.
+    pub(crate) fn is_created_after(&self, at: Time) -> bool {
+        self.meta.creation_timestamp - at > crate::plan::CLOCK_MARGIN
+    }
+
+    /// What the object shares with one of its kind and namespace that is made to replace it.
+    ///
+    /// Crossplane derives a composed resource's name from its composite's UID, so the name changes with a restore.
+    pub fn role(&self) -> String {
+        match self.meta.controller().zip(self.meta.annotation(keys::COMPOSITION_RESOURCE_NAME)) {
+            Some((composite, resource)) => format!("{}/{}/{resource}", composite.kind, composite.name),
+            None => self.meta.name.clone(),
+        }
     }
 
     /// The create that began and has no recorded outcome.

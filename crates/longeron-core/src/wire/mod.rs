@@ -1,6 +1,7 @@
 //! What is stored in Kubernetes: Crossplane's common fields, and the record that Longeron keeps beside them.
 
 mod condition;
+mod handover;
 pub mod keys;
 mod managed;
 mod meta;
@@ -12,6 +13,7 @@ mod stamp;
 
 use chrono::SecondsFormat;
 pub use condition::{Condition, Conditions};
+pub use handover::Handover;
 pub use managed::{Aim, ConfigRef, Managed, SecretRef, Spec, Status};
 pub use meta::{Meta, OwnerRef};
 pub use pairs::Pairs;

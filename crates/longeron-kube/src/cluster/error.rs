@@ -75,6 +75,11 @@ impl ApiError {
         self.code == Some(403)
     }
 
+    /// Whether a create was refused because its namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.is_forbidden() && self.message.ends_with("because it is being terminated")
+    }
+
     /// Whether the object has changed since it was read, or already exists.
     pub fn is_conflict(&self) -> bool {
         self.code == Some(409)

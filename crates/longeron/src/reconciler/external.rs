@@ -53,6 +53,15 @@ impl Pass<'_> {
             Err(Fault::Problem(problem)) => return self.facts.note_failed_look(name, problem).map_err(Fault::Problem),
             observed => observed?,
         };
+        if importing
+            && present.is_some()
+            && self.facts.may().manages()
+            && let Some(kind) = controller.shared.directory.unlisted_scope(&controller.kind)
+        {
+            let why = format!("cannot tell whether another object manages {name}, because {kind} cannot be listed");
+            let problem = Problem::new(Stage::Observe, ErrorClass::Rejected, why);
+            return self.facts.note_failed_look(name, problem).map_err(Fault::Problem);
+        }
         self.is_new = false;
         self.note_sighting(name, present);
         Ok(())

@@ -1,6 +1,7 @@
 //! The shell around the planner: one controller per served kind, and the passes that it runs.
 
 mod external;
+mod handover;
 mod issuing;
 mod object;
 mod pass;
@@ -67,6 +68,7 @@ impl Controller {
         let (directory, changed, reader) = (shared.directory.clone(), kind.clone(), connector.clone());
         let api = Api::new(&shared.client, resource);
         let store = Store::new(api, Filter::All, move |change| on_change(&directory, &changed, &*reader, change));
+        shared.directory.register(&kind, &store);
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
         Arc::new(Self {
             shared,

@@ -111,6 +111,7 @@ impl<'a> Pass<'a> {
             is_early,
             locks: Vec::new(),
         };
+        pass.facts.predecessor = pass.find_predecessor();
         pass.load_secrets();
         pass
     }
@@ -215,7 +216,8 @@ impl<'a> Pass<'a> {
             Step::LateInitialize(values) => self.amend(json!({"spec": {"forProvider": values}}), Write::Plain).await?,
             Step::Update(ours) => self.update(ours).await?,
             Step::Delete(ours) => self.delete(ours).await?,
-            Step::HandOver(annotations) => self.hand_over(annotations).await?,
+            Step::HandOver(handover) => self.hand_over(handover).await?,
+            Step::TakeOver(handover) => self.take_over(handover).await?,
         }
         Ok(None)
     }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_core::{
-    ConnectionDetails,
-    plan::{Notice, Secret, SecretWrite, Stage},
-    wire::{OwnerRef, keys},
+    plan::{Secret, SecretWrite, Stage},
+    wire::{OwnerRef, SecretRef, keys},
 };
 use longeron_kube::cluster::{ApiError, Key, Object, Write, merge};
 use serde_json::{Map, Value, json};
@@ -14,15 +13,19 @@ use serde_json::{Map, Value, json};
 use super::{
     issuing::Persistence,
     pass::{Acted, Fault, Pass},
-    secrets::{heir, is_predecessor},
+    secrets::is_predecessor,
 };
 use crate::configs::controller_ref;
 
 impl Pass<'_> {
     pub(super) fn secret_key(&self) -> Option<Key> {
-        let (meta, wanted) = (&self.facts.object.meta, self.facts.object.spec.write_connection_secret_to_ref.as_ref()?);
-        let namespace = meta.namespace.as_deref().or(wanted.namespace.as_deref());
-        Some(Key::new(Some(namespace.unwrap_or_default()), &wanted.name))
+        Some(self.key_of(self.facts.object.spec.write_connection_secret_to_ref.as_ref()?))
+    }
+
+    /// A namespaced object reaches only the Secrets of its own namespace.
+    pub(super) fn key_of(&self, secret: &SecretRef) -> Key {
+        let namespace = self.facts.object.meta.namespace.as_deref().or(secret.namespace.as_deref());
+        Key::new(Some(namespace.unwrap_or_default()), &secret.name)
     }
 
     fn former_secrets(&self) -> Vec<Arc<Object>> {
@@ -38,7 +41,7 @@ impl Pass<'_> {
         self.facts.former_secrets = former.filter(|secret| secret.foreign.is_none()).collect();
     }
 
-    fn assess(&self, secret: &Object) -> Secret {
+    pub(super) fn assess(&self, secret: &Object) -> Secret {
         self.controller.secrets.assess(secret, &self.controller.store.api.resource, &self.facts.object)
     }
 
@@ -109,11 +112,7 @@ impl Pass<'_> {
     }
 
     async fn write_secret(&mut self, key: &Key, write: &SecretWrite, how: Write) -> Result<(), ApiError> {
-        self.send_secret(key, self.secret_body(write), how).await
-    }
-
-    async fn send_secret(&mut self, key: &Key, mut body: Value, how: Write) -> Result<(), ApiError> {
-        let store = &self.controller.secrets.store;
+        let (store, mut body) = (&self.controller.secrets.store, self.secret_body(write));
         let written = match &self.secret {
             Some(secret) => store.api.patch(secret, body, how).await?,
             None => {
@@ -132,7 +131,7 @@ impl Pass<'_> {
         let mut owners = self.secret.as_ref().map(|secret| self.other_owners(secret)).unwrap_or_default();
         owners.extend(write.owned.then(|| controller_ref(&self.controller.store.api.resource, meta)));
         let stamp = write.stamp.iter().flat_map(|stamp| stamp.annotations());
-        let annotations = stamp.chain([(keys::OWNER, Some(meta.uid.clone())), (keys::LEFT_FOR, None)]);
+        let annotations = stamp.chain([(keys::OWNER, Some(meta.uid.clone()))]);
         let data = write.data.iter().map(|(key, value)| (key.into(), BASE64_STANDARD.encode(value).into()));
         json!({
             "metadata": {
@@ -148,34 +147,6 @@ impl Pass<'_> {
         let (kind, meta) = (&self.controller.store.api.resource, &self.object.meta);
         let is_other = |owner: &&OwnerRef| owner.uid != meta.uid && !is_predecessor(owner, kind, meta);
         secret.meta.owner_references.iter().filter(is_other).cloned().collect()
-    }
-
-    /// Leaves the Secret, and with it the external resource, to the next object of this name.
-    pub(super) async fn hand_over(&mut self, annotations: &str) -> Acted {
-        if let Some(key) =
-            self.secret_key().filter(|_| self.facts.secret.as_ref().is_none_or(|it| it.foreign.is_none()))
-        {
-            let left_for = heir(&self.controller.store.api.resource, &self.object.meta) + annotations;
-            let mut body = self.secret_body(&SecretWrite { data: ConnectionDetails::new(), stamp: None, owned: false });
-            body["metadata"]["labels"] = json!({keys::PUBLISHER: null});
-            body["metadata"]["annotations"] = json!({keys::OWNER: null, keys::LEFT_FOR: left_for});
-            match self.send_secret(&key, body, Write::Plain).await {
-                // A namespace that is being deleted takes no new Secret, and will have no next object either.
-                Err(error) if error.is_forbidden() && self.secret.is_none() => {}
-                Err(error) => {
-                    _ = self.reread_secret(&key).await;
-                    return Err(Fault::of_write(Stage::Unpublish, error));
-                }
-                Ok(()) => {}
-            }
-        }
-        let name = self.name();
-        let message = format!(
-            "{name} was not deleted. This object had just been restored with its old owner reference, so the garbage \
-             collector may have deleted it, and not a person"
-        );
-        self.notices.push(Notice::warning("OrphanedExternalResource", message));
-        Ok(())
     }
 
     /// Deletes this object's Secrets, or with `keep` lets go of those that hold what cannot be read again.

@@ -74,12 +74,9 @@ impl Secrets {
         let (meta, uid) = (&secret.meta, owner.meta.uid.as_str());
         let (stamp, named) = (Stamp::read(meta), meta.annotation(keys::OWNER) == Some(uid));
         let owned = meta.controller().is_some_and(|controller| controller.uid == uid);
-        let left_for = meta.annotation(keys::LEFT_FOR).and_then(|value| value.strip_prefix(&heir(kind, &owner.meta)));
         let foreign = match meta.controller().filter(|controller| !is_predecessor(controller, kind, &owner.meta)) {
             Some(other) if !owned => Some(format!("is controlled by {} {}", other.kind, other.name)),
-            None if !named && (left_for.is_none() || owner.asked_name().is_some()) => {
-                self.objection(secret, stamp.as_ref(), owner)
-            }
+            None if !named => self.objection(secret, stamp.as_ref(), owner),
             _ => None,
         };
         let fix = "name another in spec.writeConnectionSecretToRef, or delete it";
@@ -89,7 +86,6 @@ impl Secrets {
             claimed: named && self.is_labelled(secret),
             stamp,
             owned,
-            inheritance: left_for.map(Into::into),
         }
     }
 
@@ -100,6 +96,8 @@ impl Secrets {
             Some(format!("already exists, and is not of the type {}", keys::SECRET_TYPE))
         } else if secret.immutable == Some(true) {
             Some("is immutable".into())
+        } else if let Some(other) = secret.meta.labels.get(keys::PUBLISHER).filter(|it| **it != self.publisher) {
+            Some(format!("belongs to an object of the provider for {other}"))
         } else if let Some(other) =
             secret.meta.annotation(keys::OWNER).and_then(|uid| self.directory.describe(uid, &owner.meta))
         {
@@ -115,9 +113,4 @@ impl Secrets {
 pub(super) fn is_predecessor(reference: &OwnerRef, kind: &ApiResource, owner: &Meta) -> bool {
     let is_of_kind = reference.kind == kind.kind && reference.api_version.split('/').next() == Some(&kind.group);
     is_of_kind && reference.name == owner.name && reference.uid != owner.uid
-}
-
-/// How [`keys::LEFT_FOR`] begins on a Secret that is left for the next object like `owner`.
-pub(super) fn heir(kind: &ApiResource, owner: &Meta) -> String {
-    format!("{}.{}/{} ", kind.plural, kind.group, owner.name)
 }

@@ -3,7 +3,7 @@
 use longeron_core::{
     ConnectionDetails, Time,
     plan::Secret,
-    wire::{Managed, Meta, OwnerRef, SecretRef, Spec, Stamp},
+    wire::{Handover, Managed, Meta, OwnerRef, SecretRef, Spec, Stamp},
 };
 use serde_json::json;
 
@@ -17,7 +17,6 @@ pub(super) struct StoredSecret {
     pub(super) data: ConnectionDetails,
     pub(super) stamp: Option<Stamp>,
     pub(super) owner_uid: Option<String>,
-    pub(super) left_for_successor: Option<String>,
 }
 
 /// A value, with a version that guards writes, and the version before it for a cache that lags.
@@ -32,6 +31,7 @@ pub(super) struct Versioned<T> {
 pub(super) struct Namespace {
     pub(super) object: Versioned<Managed>,
     pub(super) secret: Versioned<StoredSecret>,
+    pub(super) handover: Option<Handover>,
     /// Whether the object has a provider config usage.
     pub(super) has_usage: bool,
 }
@@ -80,14 +80,13 @@ impl StoredSecret {
         let claimed = self.owner_uid.as_ref() == Some(&object.meta.uid);
         let names = [object.asked_name(), object.status.external.name.as_deref()];
         let is_orphans = self.stamp.as_ref().is_some_and(|stamp| !names.contains(&Some(&stamp.name)));
-        let is_foreign = is_orphans && !claimed && (self.left_for_successor.is_none() || object.asked_name().is_some());
+        let is_foreign = is_orphans && !claimed;
         Secret {
             data: self.data.clone(),
             stamp: self.stamp.clone(),
             foreign: is_foreign.then(|| "the Secret holds the only copy of another token".into()),
             claimed,
             owned: false,
-            inheritance: self.left_for_successor.clone(),
         }
     }
 }

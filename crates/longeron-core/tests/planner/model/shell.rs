@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use longeron_core::{
     ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Edit, Facts, Found, Ours, Present, Problem, Rival, Sealer, Searched, SecretWrite, Stage, Stake,
-        Step, Traits, Vacant, Verdict, Waits,
+        self, Deleted, Edit, Facts, Found, Ours, Predecessor, Present, Problem, Rival, Sealer, Searched, SecretWrite,
+        Stage, Stake, Step, Traits, Vacant, Verdict, Waits,
     },
-    wire::{Aim, Managed, Status},
+    wire::{Aim, Handover, Managed, Status},
 };
 
 use super::{
@@ -57,6 +57,7 @@ impl<'a> Shell<'a> {
         let token = TokenSpec::new(TOKEN).mirrored("issued-at", "expires-at");
         let traits = Traits { token: Some(token), chosen_name: world.chosen_name(tenant), ..Traits::default() };
         let mut facts = Facts::new(object, traits, true, WAITS, world.now);
+        facts.predecessor = namespace.handover.clone().map(Predecessor::Gone);
         // Only Secrets with the provider's label are cached.
         let secret = (secret.0.filter(|secret| secret.owner_uid.is_some()), secret.1);
         facts.secret = secret.0.as_ref().map(|secret| secret.assess(&facts.object));
@@ -127,13 +128,17 @@ impl<'a> Shell<'a> {
                 let answer = self.delete(ours.name())?;
                 self.facts.note_deleted(ours.name(), answer, now);
             }
-            Step::HandOver(name) => {
-                let secret = self.secret.0.clone().unwrap_or_default();
-                self.write_secret(Some(StoredSecret {
-                    owner_uid: None,
-                    left_for_successor: Some(name.clone()),
-                    ..secret
-                }))?;
+            Step::HandOver(left) => self.write_handover(Some(left.clone()))?,
+            Step::TakeOver(_) => {
+                self.read_secret();
+                let is_free = self.facts.secret.as_ref().is_some_and(|it| it.foreign.is_none() && !it.claimed);
+                if let Some(secret) = self.secret.0.clone().filter(|_| is_free) {
+                    self.write_secret(Some(StoredSecret {
+                        owner_uid: Some(self.facts.object.meta.uid.clone()),
+                        ..secret
+                    }))?;
+                }
+                self.write_handover(None)?;
             }
             Step::Release { keep_secret } => self.release(*keep_secret)?,
         }
@@ -339,7 +344,6 @@ impl<'a> Shell<'a> {
             data: ConnectionDetails::merged(old.data, &write.data),
             stamp: write.stamp.clone().or(old.stamp),
             owner_uid: Some(self.facts.object.meta.uid.clone()),
-            left_for_successor: None,
         }))
     }
 
@@ -352,6 +356,10 @@ impl<'a> Shell<'a> {
             shell.world.namespaces[shell.tenant].secret.set_and_cache(secret);
             shell.read_secret();
         })
+    }
+
+    fn write_handover(&mut self, handover: Option<Handover>) -> Result<(), Stop> {
+        self.write(|shell| shell.world.namespaces[shell.tenant].handover = handover)
     }
 
     fn next_fault(&mut self) -> Option<Fault> {

@@ -232,6 +232,7 @@ impl World {
         self.judge.accounts[tenant] = Account { imports: import.map(Into::into), ..Account::default() };
         self.restoring[tenant] = Restoring::default();
         self.namespaces[tenant].secret.set_and_cache(None);
+        self.namespaces[tenant].handover = None;
         self.store_new_object(tenant, import);
     }
 
@@ -385,7 +386,7 @@ impl World {
         let namespace = &mut self.namespaces[tenant];
         namespace.object.set_and_cache(Some(object));
         namespace.secret.set_and_cache(now);
-        namespace.has_usage = false;
+        (namespace.handover, namespace.has_usage) = (None, false);
     }
 
     pub(super) fn check_request(&mut self, tenant: Tenant, request: &Request) -> Result<(), String> {
