@@ -32,10 +32,17 @@ impl Facts {
 
     /// What it means that the server says `name` is either gone or hidden.
     pub(super) fn weigh_hidden(&self, name: &str, why: String) -> Sighting {
-        if self.object.meta.annotation(keys::CONFIRM_GONE).map(str::trim) == Some(name) {
+        let is_confirmed = self.object.meta.annotation(keys::CONFIRM_GONE).map(str::trim) == Some(name);
+        if is_confirmed || self.record.deleted() == Some(name) {
             return self.weigh_absence(name);
         }
         self.creation_lag(name).map_or(Sighting::Hidden(why), Sighting::Lagging)
+    }
+
+    /// Until when a read may still show `name`, which vanished and has just been replaced.
+    pub(super) fn deletion_lag(&self, name: &str) -> Option<Time> {
+        let current = self.record.name.as_deref().filter(|current| *current != name)?;
+        self.creation_lag(current).filter(|_| self.record.former.iter().any(|known| known.name == name))
     }
 
     /// Until when a read may miss `name` because it is new. That holds even if an earlier read saw it, since the next

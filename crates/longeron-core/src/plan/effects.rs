@@ -145,7 +145,9 @@ impl Facts {
         let sighting = match present {
             None => self.weigh_absence(name),
             Some(present) if self.is_successor(name, &present) => self.weigh_successor(name, present),
-            Some(present) => Sighting::Present(present.into()),
+            Some(present) => {
+                self.deletion_lag(name).map_or_else(|| Sighting::Present(present.into()), Sighting::Lagging)
+            }
         };
         self.sightings.insert(name.into(), sighting);
         // Nothing is shown of a thing that fails the import checks.

@@ -117,7 +117,7 @@ impl Made {
     pub(super) fn by_name(facts: &Facts, name: &str, present: &Present, attempt: Time) -> Option<Self> {
         facts.traits.chosen_name.as_ref()?;
         let was_free = match facts.seal_on(name) {
-            Some(seal) if seal.kind == SealKind::Reserved => true,
+            Some(seal) if seal.kind == SealKind::Reserved || facts.record.deleted() == Some(name) => true,
             _ => facts.predates_seals() && facts.has_verified(name) && facts.object.open_attempt() == Some(attempt),
         };
         let is_disputed = present.creator == Creator::SomeoneElse

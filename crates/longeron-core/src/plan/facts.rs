@@ -202,7 +202,9 @@ pub struct Found {
 impl Facts {
     /// The facts at the start of a pass.
     pub fn new(object: Managed, traits: Traits, policies_enabled: bool, waits: Waits, began: Time) -> Self {
-        let deleted = object.status.external.deleted().filter(|_| object.meta.is_deleting());
+        // A create that lands late would bring a chosen name back.
+        let may_return = traits.chosen_name.is_some() && !object.status.external.unsettled.is_empty();
+        let deleted = object.status.external.deleted().filter(|_| object.meta.is_deleting() && !may_return);
         let sightings = deleted.map(|name| (name.to_owned(), Sighting::Absent)).into_iter().collect();
         Self {
             policies: Policies::resolve(

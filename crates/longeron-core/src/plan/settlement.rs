@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use chrono::{SubsecRound, TimeDelta};
 
 use super::{
-    Edit, ErrorClass, Facts, Found, Made, Phase, Query, Searched, Stage, Step, Surplus, Verb, Verdict, after,
+    Edit, ErrorClass, Facts, Found, Made, Phase, Present, Query, Searched, Stage, Step, Surplus, Verb, Verdict, after,
     confirm_secret, edit, once, refuse, remember, wait,
 };
 use crate::{
@@ -52,10 +52,13 @@ fn recognise(facts: &Facts, attempt: Time) -> Phase {
     }
 }
 
-/// A create under a chosen name may land after its attempt was closed.
+/// A create under a chosen name may land after its attempt was closed, even after a later one was made and deleted.
 fn recognise_late_arrival(facts: &Facts) -> Phase {
     let attempt = facts.record.unsettled.iter().rfind(|it| !it.presumed).map(|it| it.attempt);
-    let unclaimed = facts.name().zip(facts.present()).filter(|(name, _)| !facts.has_created(name));
+    let is_unclaimed = |(name, present): &(&str, &Present)| {
+        !facts.has_created(name) || (facts.record.deleted() == Some(name) && facts.is_successor(name, present))
+    };
+    let unclaimed = facts.name().zip(facts.present()).filter(is_unclaimed);
     let made = unclaimed.zip(attempt).and_then(|((name, present), at)| Made::by_name(facts, name, present, at));
     made.map_or(Continue(()), |made| Break(Step::Adopt(made)))
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Time,
-    wire::{Record, keys},
+    wire::{Record, keys, seconds},
 };
 
 pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
@@ -103,9 +103,17 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     if facts.has_created(name) {
         change = change.set(keys::CREATED, name.to_owned());
     }
+    // `kubectl replace` drops this time. A restored object needs it to tell its resource from a later one with that ID.
+    let lacks_time = facts.object.meta.time(keys::CREATE_SUCCEEDED).is_none() && facts.object.open_attempt().is_none();
+    if let Some(at) = facts.record.created_at.filter(|_| lacks_time) {
+        change = change.set(keys::CREATE_SUCCEEDED, seconds(at));
+    }
     let mut issued_at = facts.last_published(name);
     let mut in_doubt = facts.record.reset_unanswered_at.is_some_and(|at| now < super::after(at, facts.waits.window));
-    if let Token::Held { stamp, .. } = facts.token(now) {
+    // A token that was only observed is not the object's to replace later.
+    if let Token::Held { stamp, .. } = facts.token(now)
+        && (facts.may().manages() || issued_at.is_some())
+    {
         issued_at = Some(stamp.issued_at);
         change = facts.with_token(change, &stamp);
         in_doubt |= facts.doubt(&stamp).is_some() && facts.cannot_check();

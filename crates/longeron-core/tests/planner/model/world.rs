@@ -345,6 +345,12 @@ impl World {
         let is_current = |thing: &Thing| self.server.primary.things.values().any(|it| it.serial == thing.serial);
         let resurrected = self.server_backup.things.values().filter(|thing| !is_current(thing));
         self.judge.written_off.extend(resurrected.map(|thing| thing.serial));
+        // An object that has deleted its resource need not notice that it is back.
+        for tenant in 0..TENANTS {
+            if self.object(tenant).is_some_and(|object| object.status.external.deleted().is_some()) {
+                self.judge.accounts[tenant].manages = None;
+            }
+        }
         self.server.restore(&self.server_backup);
     }
 
