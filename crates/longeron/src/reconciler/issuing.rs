@@ -182,6 +182,7 @@ impl Pass<'_> {
         let (controller, session, name) = (self.controller, self.session()?, ours.name());
         let key = self.facts.traits.token.map(|token| token.key).unwrap_or_default();
         let rehearsal = self.facts.issued(name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
+        self.confirm().await?;
         self.rehearse(&rehearsal).await?;
         self.committed = true;
         for _ in 0..MAX_RESETS {

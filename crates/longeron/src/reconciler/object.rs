@@ -61,6 +61,11 @@ impl Pass<'_> {
         self.try_edit(edit).await.map_err(fault)
     }
 
+    /// Starts the reconcile again unless the API server still has the object as it was read.
+    pub(super) async fn confirm(&self) -> Acted {
+        self.controller.store.confirm(&self.object).await.map_err(fault)
+    }
+
     /// A patch to the spec.
     pub(super) async fn amend(&mut self, patch: Value, how: Write) -> Acted {
         self.patch(patch, how).await.map_err(fault)

@@ -72,6 +72,10 @@ impl Pass<'_> {
     }
 
     pub(super) async fn publish(&mut self, write: &SecretWrite) -> Acted {
+        // A Secret made for an object that has vanished with it would keep the restored Secret out.
+        if self.secret.is_none() && !self.committed {
+            self.confirm().await?;
+        }
         self.write_once(write, Write::Plain).await
     }
 

@@ -259,6 +259,7 @@ impl<'a> Shell<'a> {
     }
 
     fn reissue(&mut self, ours: &Ours) -> Result<(), Stop> {
+        self.confirm_object()?;
         let (name, now) = (ours.name(), self.world.now);
         let reply = self.send(Stage::Rotate, Request::Reset(name.into())).inspect_err(|_| {
             self.facts.record.reset_unanswered_at = Some(now);
