@@ -146,7 +146,9 @@ impl Scene {
                 Step::Search(_) => facts.search = Some(self.search(now)),
                 Step::Observe(name) => match self.things.iter().find(|(known, _)| known == name) {
                     None if self.hides => {
-                        facts.note_failed_look(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404")).unwrap();
+                        facts
+                            .note_failed_look(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404"))
+                            .expect("a hidden resource is an observation");
                     }
                     thing => facts.note_sighting(name, thing.map(|it| it.1.clone())),
                 },
