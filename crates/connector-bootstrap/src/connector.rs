@@ -84,8 +84,14 @@ impl Connector for BootstrapTokens {
     async fn create(&self, target: &Target, object: &Object, _: &Marker) -> Result<Created<BootstrapToken>> {
         let (settings, id) = (Settings::parse(&object.parameters)?, &object.external_name);
         target.joins(settings.spec, &State::default(), None).await.map_err(|why| ErrorClass::Rejected.wrap(why))?;
-        // The token can be read back, so the observation that follows publishes it.
-        mint(target, &Owner::new(&object.uid, &object.name), &settings, id).await.map(|()| Created::new(id))
+        let (value, issued_at) = mint(target, &Owner::new(&object.uid, &object.name), &settings, id).await?;
+        // The observation that follows reports this error, and can read the token back.
+        let Ok(cluster) = target.discovery().await else { return Ok(Created::new(id)) };
+        // With the record published now, that observation leaves it out, and the Secret is irreplaceable from the start.
+        let mut state = State::default();
+        (state.token_id, state.issued_at) = (id.clone(), Some(issued_at));
+        let details = cluster.with(TOKEN, value.expose_secret()).with(JOINS, Record::text_of(&state)?);
+        Ok(Created::new(id).with_details(details))
     }
 
     /// Looks again, since a node may have joined meanwhile.
@@ -97,6 +103,7 @@ impl Connector for BootstrapTokens {
         for token in look.immortal_predecessors() {
             target.patch(token, token::expiry_patch(plan::fresh_expiry(&settings, now, now))).await?;
         }
+        let mut updated = Updated::default();
         match (plan::next(&settings, look.facts, now), look.current()) {
             (Action::None, _) | (Action::Limit(_), None) => {}
             (Action::Limit(at), Some(token)) => target.patch(token, token::expiry_patch(at)).await?,
@@ -109,14 +116,17 @@ impl Connector for BootstrapTokens {
                 }
             }
             (Action::Rotate, _) => {
-                mint(target, owner, &settings, &token::next_id(&owner.uid, &look.state.token_id)).await?;
+                let (value, _) =
+                    mint(target, owner, &settings, &token::next_id(&owner.uid, &look.state.token_id)).await?;
+                // A reconcile publishes what it observes only once, and this one may have done so already.
+                updated.details = ConnectionDetails::new().with(TOKEN, value.expose_secret());
                 // Kubernetes removes them only if its token cleaner is on.
                 for token in look.predecessors().filter(|it| matches!(it.expiry(), Expiry::At(at) if at < now)) {
                     target.delete(token).await?;
                 }
             }
         }
-        Ok(Updated::default())
+        Ok(updated)
     }
 
     async fn delete(&self, target: &Target, object: &Object) -> Result<()> {
@@ -127,11 +137,12 @@ impl Connector for BootstrapTokens {
     }
 }
 
-async fn mint(target: &Target, owner: &Owner, settings: &Settings<'_>, id: &str) -> Result<()> {
+/// Returns the whole token, and when it was issued.
+async fn mint(target: &Target, owner: &Owner, settings: &Settings<'_>, id: &str) -> Result<(SecretString, Time)> {
     let (secret, now) = (token::random_secret()?, Utc::now());
-    let issued_at = now.trunc_subsecs(0);
+    let (value, issued_at) = (format!("{id}.{}", secret.expose_secret()).into(), now.trunc_subsecs(0));
     let wanted = Wanted { id, owner, secret, issued_at, expires_at: plan::fresh_expiry(settings, issued_at, now) };
-    target.create(&wanted, settings.spec).await
+    target.create(&wanted, settings.spec).await.map(|()| (value, issued_at))
 }
 
 /// The value that has been handed out, if any copy of it is left.

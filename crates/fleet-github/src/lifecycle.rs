@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use chrono::Utc;
 use fleet::Fleet;
 use longeron_core::{
-    Diff, ErrorClass, Marker, Time,
+    Diff, ErrorClass, Identity, Marker, Time,
     plan::{
         self, Deleted, Edit, Facts, Found, Present, Problem, Query, Searched, Stage, Step, Traits, Vacant, Verdict,
         Waits,
@@ -78,10 +78,11 @@ fn as_managed(fleet: &Fleet<'_>) -> Result<Managed> {
     Ok(Managed { meta, status, ..Managed::default() })
 }
 
-fn marker_of(set: &ScaleSet) -> Option<Marker> {
+/// The UID of the fleet that created `set`, and the time of its attempt.
+fn marker_of(set: &ScaleSet) -> Option<(&str, Time)> {
     set.labels().find_map(|label| {
         let (uid, attempt) = label.strip_prefix(MARKER)?.rsplit_once('-')?;
-        Some(Marker::new(uid, Time::from_timestamp(attempt.parse().ok()?, 0)?))
+        Some((uid, Time::from_timestamp(attempt.parse().ok()?, 0)?))
     })
 }
 
@@ -165,32 +166,58 @@ impl<'a> Shell<'a, '_> {
             .parse()
             .ok()
             .with_context(|| format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME));
-        let set = match async { anyhow::Ok(self.client()?.set(id?).await?) }.await {
-            Ok(set) => set,
+        let look = async {
+            let set = self.client()?.set(id?).await?;
+            anyhow::Ok((set.as_ref().map(|set| self.present(set)).transpose()?, set))
+        };
+        let (present, set) = match look.await {
+            Ok(seen) => seen,
             Err(error) => return self.facts.note_failed_look(name, problem(&Step::Connect, &error)).map_err(|_| error),
         };
-        self.facts.note_sighting(name, set.as_ref().map(|set| self.present(set)));
+        self.facts.note_sighting(name, present);
         self.seen.extend(set);
         Ok(())
     }
 
-    fn present(&self, set: &ScaleSet) -> Present {
-        let (id, marker, Wanted { name, group, .. }) = (set.id.to_string(), marker_of(set), self.wanted);
+    fn present(&self, set: &ScaleSet) -> Result<Present> {
+        let (id, Wanted { name, group, .. }) = (set.id.to_string(), self.wanted);
         let is_in_group = match group {
             Some(group) => {
                 set.runner_group_name.as_ref().is_some_and(|actual| actual.to_lowercase() == group.to_lowercase())
             }
             None => set.runner_group_id == DEFAULT_GROUP,
         };
-        let diff = Diff::new().compare("name", Some(name), &set.name).compare("group", Some(&true), &is_in_group);
-        let maker = marker.as_ref().map(Marker::uid);
-        if self.facts.has_verified(&id) || maker == Some(&self.fleet.meta().uid) {
-            return Present { diff, marker, ..Present::default() };
+        let present = Present {
+            diff: Diff::new().compare("name", Some(name), &set.name).compare("group", Some(&true), &is_in_group),
+            identity: set.created_at().map(|at| Identity::new(None, Some(at))),
+            marker: self.own_marker(set)?,
+            ..Present::default()
+        };
+        if self.facts.has_verified(&id) || present.marker.is_some() {
+            return Ok(present);
         }
         // An ID may have been copied from another manifest, or from another server.
         let misplaced = (set.name != *name)
             .then(|| format!("the scale set {id} is not named {name}: set spec.github.runnerScaleSetName to its name"));
-        let rival = self.fleet.others().into_iter().find(|other| {
+        Ok(Present { misplaced, rival: self.rival(set)?, ..present })
+    }
+
+    /// The marker of `set`, under the fleet's present UID, if the fleet created it.
+    ///
+    /// A tenant can write the UID from before a restore, so that one counts only if no other fleet has the scale set.
+    fn own_marker(&self, set: &ScaleSet) -> Result<Option<Marker>> {
+        let (Some((maker, attempt)), uid) = (marker_of(set), &self.fleet.meta().uid) else { return Ok(None) };
+        let is_own = maker == uid
+            || (maker == self.fleet.first_uid()
+                && (self.facts.has_verified(&set.id.to_string()) || self.rival(set)?.is_none()));
+        Ok(is_own.then(|| Marker::new(uid, attempt)))
+    }
+
+    /// Describes another fleet that created or records `set`.
+    fn rival(&self, set: &ScaleSet) -> Result<Option<String>> {
+        let (id, maker) = (set.id.to_string(), marker_of(set).map(|(uid, _)| uid));
+        let why = || format!("cannot tell whether another fleet has the scale set {id}");
+        let rival = self.fleet.others().with_context(why)?.into_iter().find(|other| {
             // A status that does not decode may record this scale set.
             let Ok(FleetStatus { external, .. }) = other.status() else { return true };
             let record = external.unwrap_or_default();
@@ -198,15 +225,10 @@ impl<'a> Shell<'a, '_> {
                 || (record.name.as_ref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
         });
         // A name in another namespace is not this tenant's to know.
-        let is_beside = |namespace: &Option<String>| *namespace == self.fleet.meta().namespace;
-        let rival = rival.map(|it| {
-            if is_beside(&it.meta.namespace) {
-                format!("the fleet {}", it.meta.name)
-            } else {
-                "a fleet in another namespace".into()
-            }
-        });
-        Present { diff, misplaced, rival, ..Present::default() }
+        Ok(rival.map(|it| match it.meta.namespace == self.fleet.meta().namespace {
+            true => format!("the fleet {}", it.meta.name),
+            false => "a fleet in another namespace".into(),
+        }))
     }
 
     async fn find_group(&self, name: Option<&str>) -> Result<Option<u64>> {
@@ -228,14 +250,18 @@ impl<'a> Shell<'a, '_> {
     async fn search(&mut self, queries: &[Query]) -> Result<()> {
         let (began, mut found) = (Utc::now(), Vec::new());
         for Query { placement, .. } in queries {
-            let Ok((group, name)) = serde_json::from_str::<(Option<String>, String)>(placement) else { continue };
+            let Ok((group, name)) = serde_json::from_str::<(Option<String>, String)>(placement) else {
+                let why = format!("the annotation {} does not name a runner group and a scale set", keys::ATTEMPT);
+                self.facts.search = Some(Searched::Impossible(why));
+                return Ok(());
+            };
             let Some(group) = self.find_group(group.as_deref()).await? else { continue };
             let Some(set) = self.client()?.find_set(group, &name).await? else { continue };
-            match marker_of(&set) {
-                Some(marker) if marker.uid() == self.fleet.meta().uid => {
+            match self.own_marker(&set)? {
+                Some(marker) => {
                     found.push(Found { name: set.id.to_string(), marker, placement: placement.clone() });
                 }
-                None if self.facts.name() != Some(&set.id.to_string()) => {
+                None if marker_of(&set).is_none() && self.facts.name() != Some(&set.id.to_string()) => {
                     let why = format!(
                         "the scale set {} has the name {name} but no marker, as on a server that drops labels",
                         set.id
@@ -243,7 +269,7 @@ impl<'a> Shell<'a, '_> {
                     self.facts.search = Some(Searched::Impossible(why));
                     return Ok(());
                 }
-                _ => {}
+                None => {}
             }
         }
         self.facts.search = Some(Searched::Complete(began, found));
@@ -261,7 +287,7 @@ impl<'a> Shell<'a, '_> {
         let (client, group, Wanted { name, labels, .. }) = (self.client()?, self.wanted_group().await?, self.wanted);
         if let Some(set) = client.find_set(group, name).await? {
             let (id, key) = (set.id.to_string(), keys::EXTERNAL_NAME);
-            if marker_of(&set).is_some_and(|marker| marker.uid() == self.fleet.meta().uid) {
+            if self.own_marker(&set)?.is_some() {
                 return self.adopt(&id, attempt).await;
             }
             bail!(

@@ -204,6 +204,10 @@ impl Pool for ScaleSetPool {
         })
     }
 
+    fn is_vacant(&self) -> bool {
+        self.set.is_none()
+    }
+
     fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
         let Connection { client, version, .. } = self.connection()?.clone();
         let leftover = fleet.status.listener.as_ref().and_then(|it| it.session_id.clone());
@@ -225,8 +229,12 @@ impl Pool for ScaleSetPool {
     }
 
     async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
-        let Some(set) = self.set().ok().filter(|_| fleet.is_restored()) else { return Ok(BTreeSet::new()) };
-        let runners = self.connection()?.client.runners_in(set.id).await?;
+        // A fleet that is deleted before its first reconcile has not looked its scale set up. Only its own seats count.
+        let saved =
+            || fleet.meta().annotation(keys::EXTERNAL_NAME)?.parse().ok().filter(|_| fleet.meta().is_deleting());
+        let set = self.set().ok().map(|set| set.id).or_else(saved);
+        let Some(set) = set.filter(|_| fleet.is_restored()) else { return Ok(BTreeSet::new()) };
+        let runners = self.connection()?.client.runners_in(set).await?;
         Ok(runners.into_iter().map(|runner| runner.name).filter(|name| fleet.could_be_seat(name)).collect())
     }
 

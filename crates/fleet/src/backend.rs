@@ -39,6 +39,11 @@ pub trait Pool: Send + Sync {
     /// The latest that are known, even after a failure. There must be some once [`ensure`](Self::ensure) has succeeded.
     fn keys(&self) -> Option<Keys>;
 
+    /// Whether the CI server has said that what the listener serves is gone. Its ID may be someone else's by now.
+    fn is_vacant(&self) -> bool {
+        false
+    }
+
     /// Whether a pod is available only once a [`Census`] lists it.
     fn lists_agents(&self) -> bool {
         false

@@ -17,7 +17,7 @@ use longeron_kube::cluster::{Live, Object};
 
 use crate::{Release, keys, lineage::Lineage};
 
-/// How long restored children wait for their fleet. Velero restores custom resources after everything else.
+/// The least that restored children wait for their fleet. Velero restores custom resources after everything else.
 pub(crate) const RESTORE_WINDOW: TimeDelta = TimeDelta::minutes(10);
 
 /// A child that has been shown to be its fleet's.
@@ -79,16 +79,18 @@ pub(crate) enum Stray {
 
 impl Stray {
     /// `fleet` is a live read of the fleet that the child names. `outlived` has the UIDs of the children that are known
-    /// to have existed together with their fleet, and so are not part of a restore.
+    /// to have existed together with their fleet, and so are not part of a restore. `window` is `--restore-window`.
     pub(crate) fn judge(
         child: &Arc<Object>,
         kind: &str,
         fleet: &Live,
         outlived: &HashSet<String>,
         now: Time,
+        window: TimeDelta,
     ) -> Result<Self> {
         let (meta, delete) = (&child.meta, Self::Delete(Deletable(child.clone())));
-        let restored_by = meta.creation_timestamp + RESTORE_WINDOW;
+        let restored_by =
+            meta.creation_timestamp.checked_add_signed(window.max(RESTORE_WINDOW)).unwrap_or(Time::MAX_UTC);
         Ok(match fleet {
             Live::Found(fleet) if fleet.meta.has_finalizer(keys::FINALIZER) => {
                 if Lineage::of(kind, fleet)?.owns(child) { Self::Keep } else { delete }
@@ -100,5 +102,23 @@ impl Stray {
             _ if outlived.contains(&meta.uid) || meta.is_deleting() || restored_by <= now => delete,
             _ => Self::Wait(restored_by),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restored_child_waits_for_the_longer_of_the_two_windows() {
+        let child = Arc::new(Object::default());
+        let mut given_up = Object::default();
+        given_up.meta.deletion_timestamp = Some(child.meta.creation_timestamp);
+        let (fleet, at) = (Live::Found(given_up.into()), |it| child.meta.creation_timestamp + TimeDelta::minutes(it));
+        for (window, now, waits_until) in [(5, 9, Some(10)), (5, 10, None), (30, 10, Some(30)), (30, 30, None)] {
+            let stray = Stray::judge(&child, "Kind", &fleet, &HashSet::new(), at(now), TimeDelta::minutes(window));
+            let until = if let Stray::Wait(until) = stray.unwrap() { Some(until) } else { None };
+            assert_eq!(until, waits_until.map(at), "a window of {window} minutes, after {now}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
 use longeron_core::{Time, plan::Notice, wire::Meta};
 use longeron_kube::{
@@ -99,10 +99,13 @@ impl Fleet<'_> {
         Ok(self.object.status()?)
     }
 
-    /// Every other fleet, of either kind.
-    pub fn others(&self) -> Vec<Arc<Object>> {
+    /// Every other fleet, of either kind. It fails while a kind has not been listed.
+    pub fn others(&self) -> Result<Vec<Arc<Object>>> {
+        if let Some(store) = self.fleets.shared.fleet_stores().find(|store| !store.is_complete()) {
+            bail!("the API server has not listed the {} objects yet", store.api.resource.kind);
+        }
         let all = self.fleets.shared.fleet_stores().flat_map(|store| store.all());
-        all.filter(|other| other.meta.uid != self.meta().uid).collect()
+        Ok(all.filter(|other| other.meta.uid != self.meta().uid).collect())
     }
 
     /// Records an Event.

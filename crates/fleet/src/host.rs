@@ -32,6 +32,9 @@ pub(crate) trait Host: Send + Sync {
     /// The first delay after a failure.
     fn retry(&self) -> Duration;
 
+    /// How long a restore from a backup may take.
+    fn restore_window(&self) -> Duration;
+
     /// Records an Event.
     async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice);
 
@@ -63,6 +66,10 @@ impl Host for Context {
 
     fn retry(&self) -> Duration {
         Context::retry(self)
+    }
+
+    fn restore_window(&self) -> Duration {
+        Context::restore_window(self)
     }
 
     async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice) {

@@ -24,6 +24,8 @@ pub(crate) const ORIGINAL_UID: &str = "longeron.dev/original-uid";
 /// On a claim: the entries of its typed XR's `spec.resourceRefs` that are in the claim's namespace, as JSON. A backup of
 /// the namespace lacks the XR, so an XR that is made again has this annotation until it has saved them.
 pub(crate) const RESOURCE_REFS: &str = "longeron.dev/resource-refs";
+/// On a typed XR and its claim: the external name that was last imported, so that no new child asks for it again.
+pub(crate) const IMPORTED_NAME: &str = "longeron.dev/imported-external-name";
 /// Label on an XR.
 pub(crate) const CLAIM_NAME: &str = "crossplane.io/claim-name";
 /// Label on an XR.
@@ -37,6 +39,8 @@ pub(crate) const COMPOSED_BY: &str = "longeron.dev/composed-by";
 pub(crate) const ROLE: &str = "crossplane.io/composition-resource-name";
 /// On a child: the external name that its composite last asked for.
 pub(crate) const REQUESTED_NAME: &str = "longeron.dev/requested-external-name";
+/// On a child that is a fleet of runners: what a managed resource has in `longeron.dev/object-uid`.
+pub(crate) const CONTROLLED_AS: &str = "longeron.dev/controlled-as";
 
 /// On a claim's CRD: the offer that keeps it.
 pub(crate) const OFFER: &str = "longeron.dev/offer";

@@ -58,6 +58,11 @@ impl Window {
         Some(Restoring { left, message })
     }
 
+    /// The patch that gives its UID to an object from an earlier version, once it is too old to be part of a restore.
+    pub(crate) fn missing_uid(self, object: &Meta) -> Option<Value> {
+        (object.annotation(keys::ORIGINAL_UID).is_none() && self.left_for(object).is_none()).then(|| end(object))
+    }
+
     /// Whether the garbage collector may have deleted `object` because a restore left it with stale owner references.
     pub(crate) fn may_be_collected(self, object: &Meta, finalizer: &str) -> bool {
         let is_early = object.deletion_timestamp.is_some_and(|at| age(object, at) < self.length);
@@ -73,6 +78,11 @@ fn age(object: &Meta, at: Time) -> Duration {
 /// Whether `object` was ever restored. So may be one with the finalizer and no annotation, as earlier versions left it.
 pub(crate) fn is_restored(object: &Meta, finalizer: &str) -> bool {
     object.annotation(keys::ORIGINAL_UID).map_or(object.has_finalizer(finalizer), |uid| uid != object.uid)
+}
+
+/// The patch after which `object` no longer counts as restored.
+pub(crate) fn end(object: &Meta) -> Value {
+    json!({"metadata": {"annotations": {keys::ORIGINAL_UID: object.uid}}})
 }
 
 /// The patch that adds `finalizer`. With the first one goes the UID, by which a restored copy is known.
@@ -105,6 +115,17 @@ mod tests {
             let now = object.creation_timestamp + chrono::TimeDelta::seconds(seconds);
             let restoring = Window { now, length: Duration::from_secs(300) }.restoring("Db", &object, "ours");
             assert_eq!(restoring.map(|it| it.left.as_secs()), left, "{object:?}");
+        }
+    }
+
+    #[test]
+    fn an_object_from_an_earlier_version_gains_its_uid_once_the_window_has_closed() {
+        for (original, seconds, gains) in [(None, 300, true), (None, 10, false), (Some("earlier"), 300, false)] {
+            let annotations = original.map(|uid| (keys::ORIGINAL_UID, uid)).into_iter().collect();
+            let object = Meta { uid: "own".into(), annotations, ..Meta::default() };
+            let now = object.creation_timestamp + chrono::TimeDelta::seconds(seconds);
+            let patch = Window { now, length: Duration::from_secs(300) }.missing_uid(&object);
+            assert_eq!(patch, gains.then(|| json!({"metadata": {"annotations": {keys::ORIGINAL_UID: "own"}}})));
         }
     }
 }

@@ -82,13 +82,18 @@ impl Composite for RunnerPools {
             runner = runner.with_annotation(ROTATE_REQUESTED, request);
         }
         let import = pool.annotations.get(EXTERNAL_NAME).filter(|id| !id.is_empty());
-        if let Some(id) = import {
+        let (current, fleet) = (children.get(&role), children.get(FLEET));
+        // A later Runner is not asked for the ID again: that runner may have been deleted, or replaced by another.
+        let was_asked = current.is_some_and(|runner| runner.requested_name.is_some());
+        if let Some(id) = import.filter(|id| was_asked || pool.imported_name() != Some(id)) {
             runner = runner.with_external_name(id);
         }
-        let (current, fleet) = (children.get(&role), children.get(FLEET));
         let mut desired = report(current, pool.spec.replicas.map(|_| fleet));
         if let Some(id) = import {
             desired = desired.with_condition("Imported", why_not_imported(id, current));
+            if current.is_some_and(|runner| is_import_over(id, runner)) {
+                desired = desired.with_imported_name(id);
+            }
         }
         let is_working = current.is_some_and(works);
         if let Some(replicas) = pool.spec.replicas {
@@ -114,6 +119,12 @@ impl Composite for RunnerPools {
 
 fn works(runner: &Observed) -> bool {
     runner.connection_details.as_ref().is_some_and(|details| details.get("token").is_some())
+}
+
+/// Whether `runner` was asked to import this ID, and now manages that runner or one that it made itself.
+fn is_import_over(id: &str, runner: &Observed) -> bool {
+    let managed = runner.status["atProvider"]["id"].as_i64().map(|it| it.to_string());
+    runner.requested_name.as_deref() == Some(id) && managed.is_some() && managed == runner.external_name
 }
 
 /// Why `runner` is not the one with this ID, or has no token for it.

@@ -86,6 +86,7 @@ fn show(world: &World, set: &ScaleSet) -> Value {
         "runnerGroupId": set.group,
         "runnerGroupName": world.groups.get(set.group as usize - 1),
         "labels": set.labels.iter().map(|name| json!({"type": "System", "name": name})).collect::<Value>(),
+        "createdOn": set.created_on.to_rfc3339(),
         "runnerSetting": {"disableUpdate": true},
         "statistics": world.statistics(set.id),
     })

@@ -107,6 +107,16 @@ impl Sim {
         self.edit(|world| world.sets.remove(&id));
     }
 
+    /// Drops a scale set and gives its ID to a new one of this name, as a server may after a restore from a backup.
+    pub fn reuse_set_id(&self, id: u64, name: &str) {
+        self.edit(|world| {
+            let Some(old) = world.sets.remove(&id) else { return };
+            let new = world.add_set(&old.scope, 1, name, vec![name.into()]);
+            let new = world.sets.remove(&new).map(|set| (id, ScaleSet { id, ..set }));
+            world.sets.extend(new);
+        });
+    }
+
     /// Ends a scale set's session.
     pub fn end_session(&self, set: u64) {
         self.edit(|world| _ = world.sets.entry(set).and_modify(|set| set.session = None));

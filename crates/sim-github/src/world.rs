@@ -30,8 +30,10 @@ pub struct Settings {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ScaleSet {
-    /// Never reused.
+    /// Reused only by [`Sim::reuse_set_id`](crate::Sim::reuse_set_id).
     pub id: u64,
+    /// When it was created.
+    pub created_on: DateTime<Utc>,
     /// Whose it is, such as `orgs/acme`.
     pub scope: String,
     /// Unique within its group.
@@ -189,7 +191,17 @@ impl World {
         let (id, scope, name) = (self.next_id(), scope.into(), name.into());
         self.sets.insert(
             id,
-            ScaleSet { id, scope, name, group, labels, session: None, items: VecDeque::new(), delivered: None },
+            ScaleSet {
+                id,
+                created_on: Utc::now(),
+                scope,
+                name,
+                group,
+                labels,
+                session: None,
+                items: VecDeque::new(),
+                delivered: None,
+            },
         );
         id
     }

@@ -91,3 +91,24 @@ async fn a_restored_claim_that_is_collected_for_a_stale_owner_leaves_its_composi
     })
     .await
 }
+
+#[tokio::test]
+async fn a_restored_claim_that_is_deleted_waits_for_its_composite_and_deletes_it() -> Result<()> {
+    let check = |policy: &'static str| {
+        shapes(&[Shape::V2], async move |world| {
+            let composite = world.bind(json!({"spec": {"compositeDeletePolicy": policy}})).await?;
+            let backup = lose(&world, &[&world.claim, &composite]).await?;
+            restore(&world, &backup[0], Restore::Velero).await?;
+            world.claim.remove().await?;
+            world.claim.condition("Synced", "False", "which must delete").await?;
+            restore(&world, &backup[1], Restore::Velero).await?;
+            if policy == "Foreground" {
+                composite.until("it is being deleted", |it| it["metadata"]["deletionTimestamp"].is_string()).await?;
+                composite.set_finalizers(&[]).await?;
+            }
+            world.claim.goes().await?;
+            world.has_only(&[]).await
+        })
+    };
+    tokio::try_join!(check("Background"), check("Foreground")).map(drop)
+}

@@ -1,5 +1,6 @@
 //! Runner groups, scale sets, and the runners in them.
 
+use longeron_core::{Time, wire::parse_time};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -17,6 +18,7 @@ pub(crate) struct ScaleSet {
     pub(crate) runner_group_id: u64,
     pub(crate) runner_group_name: Option<String>,
     labels: Option<Vec<Named>>,
+    created_on: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -37,6 +39,11 @@ pub(crate) struct Runner {
 }
 
 impl ScaleSet {
+    /// `None` if GitHub does not say. A time that is not set comes as the year 1.
+    pub(crate) fn created_at(&self) -> Option<Time> {
+        parse_time(self.created_on.as_deref()?).filter(|at| *at > Time::UNIX_EPOCH)
+    }
+
     pub(crate) fn labels(&self) -> impl Iterator<Item = &str> {
         self.labels.iter().flatten().map(|label| label.name.as_str())
     }

@@ -63,6 +63,10 @@ impl Host for InMemory {
         Duration::from_secs(1)
     }
 
+    fn restore_window(&self) -> Duration {
+        Duration::from_secs(300)
+    }
+
     async fn record(&self, _: &ApiResource, _: &Meta, _: &Notice) {}
 
     async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()> {

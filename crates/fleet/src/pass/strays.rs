@@ -7,7 +7,13 @@ use longeron_core::Time;
 use longeron_kube::cluster::{Key, Object};
 
 use super::identity::is_handover;
-use crate::{controller::Fleets, evidence::Stray, keys, lineage::Lineage, member::first_uid_of};
+use crate::{
+    controller::{Fleets, span},
+    evidence::Stray,
+    keys,
+    lineage::Lineage,
+    member::first_uid_of,
+};
 
 /// `fleet` is the cached fleet of this name. Returns when to look again, if some children may be part of a restore.
 pub(super) async fn remove(fleets: &Fleets, key: &Key, fleet: Option<&Lineage>) -> Result<Option<Time>> {
@@ -18,11 +24,11 @@ pub(super) async fn remove(fleets: &Fleets, key: &Key, fleet: Option<&Lineage>) 
     }
     let mut outlived = fleets.last_children.lock().get(key).cloned().unwrap_or_default();
     outlived.extend(never_restored(fleets, key));
-    let mut again_at = Vec::new();
+    let (host, mut again_at) = (&fleets.shared.host, Vec::new());
     for children in fleets.children() {
         for stray in children.of(key).into_iter().filter(is_stray) {
             let live = fleets.store.lookup(key).await?;
-            match Stray::judge(&stray, fleets.kind_name(), &live, &outlived, fleets.shared.host.now())? {
+            match Stray::judge(&stray, fleets.kind_name(), &live, &outlived, host.now(), span(host.restore_window()))? {
                 Stray::Keep => {}
                 Stray::Wait(until) => again_at.push(until),
                 Stray::Delete(stray) => children.discard(&stray).await?,

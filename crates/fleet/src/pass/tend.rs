@@ -96,7 +96,8 @@ async fn listen(fleet: &mut Fleet<'_>, memory: &mut Memory, is_prepared: bool) -
         Err(error) => (None, Some(format!("{error:#}"))),
     };
     let is_wrong = |it: &mut Listening| is_prepared && wanted.as_ref().is_none_or(|wanted| !it.stands_for(&**wanted));
-    if let Some(listening) = memory.listening.take_if(|it| fleet.meta().is_deleting() || is_wrong(it)) {
+    let has_ended = fleet.meta().is_deleting() || memory.pool.is_vacant();
+    if let Some(listening) = memory.listening.take_if(|it| has_ended || is_wrong(it)) {
         listening.stop().await;
     }
     if let Some(listener) = wanted.filter(|_| memory.listening.is_none()) {

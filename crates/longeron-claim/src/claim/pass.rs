@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     keys,
-    reference::ObjectRef,
+    reference::{ChildRef, ObjectRef},
     restore::{self, Window},
     secret::{self, Secrets},
     status::{holds, is_paused},
@@ -134,8 +134,7 @@ impl Pass<'_> {
                 let key = Key::new(None, &name.context("the composite resource would be refused")?);
                 // Even a claim that was copied from another, or restored, now has nothing to wait for or to take back.
                 let uid = &self.claim.meta.uid;
-                let annotations =
-                    json!({keys::GENERATED_NAME: key.name, keys::ORIGINAL_UID: uid, keys::RESOURCE_REFS: null});
+                let annotations = json!({keys::GENERATED_NAME: key.name, keys::ORIGINAL_UID: uid, keys::RESOURCE_REFS: null, keys::IMPORTED_NAME: null});
                 self.point_at(&key, annotations).await?;
                 self.create(&key).await?
             }
@@ -253,7 +252,8 @@ impl Pass<'_> {
         let is_ready = holds(&status, "Ready");
         self.progress = Progress::Bound { status, is_deleting: xr.meta.is_deleting(), secret: Secret::Unknown };
         // An XR is confirmed only by a claim that is seen to name it after it exists. Any later deletion then finds it.
-        let reflected = match content_of(&xr).and_then(|xr| propagate::up(&self.binder.shape, &self.claim, &xr)) {
+        let (shape, window) = (&self.binder.shape, Window::of(&self.binder.context));
+        let reflected = match content_of(&xr).and_then(|xr| propagate::up(shape, &self.claim, &xr, window)) {
             Ok(Some(patch)) => self.patch(patch).await,
             Ok(None) if evidence::is_unconfirmed(&xr) => Ok(self.binder.claims.confirm(&self.claim).await?),
             other => other.map(drop),
@@ -305,10 +305,22 @@ impl Pass<'_> {
             return self.remove_finalizer().await;
         }
         let named = binding::named(&binder.shape, &self.claim).ok().flatten();
-        let bound = binder.live_for(&self.claim.key(), named).await.context("cannot read the composite resource")?;
+        let bound = binder.live_for(&self.claim.key(), named.clone()).await;
+        let bound = bound.context("cannot read the composite resource")?;
+        let is_restored = restore::is_restored(&self.claim.meta, keys::CLAIM_FINALIZER);
         if !bound.is_empty() {
             // A newer claim of the same name may be the one that they name.
             binder.claims.confirm(&self.claim).await?;
+            if is_restored {
+                // Otherwise the XR, once it has gone, would seem not to have been restored yet. Only a claim that counts
+                // as restored can recognise a restored Secret, so that goes first.
+                self.withdraw_secret().await?;
+                self.patch(restore::end(&self.claim.meta)).await?;
+            }
+        } else if let Some(missing) = named.filter(|xr| is_restored && binder.composites.get(xr).is_none())
+            && self.awaits_restore_of(&missing).await
+        {
+            return Ok(());
         }
         let foreground = binding::deletes_in_foreground(&self.claim)?;
         for xr in bound.iter().map(Bound::xr).filter(|xr| !xr.meta.is_deleting()) {
@@ -320,11 +332,33 @@ impl Pass<'_> {
         if foreground && !bound.is_empty() {
             return Ok(());
         }
-        self.secrets
-            .withdraw(&self.claim, keys::CLAIM_FINALIZER)
-            .await
-            .context("cannot delete the connection Secret")?;
+        self.withdraw_secret().await?;
         self.remove_finalizer().await
+    }
+
+    async fn withdraw_secret(&self) -> Result<()> {
+        self.secrets.withdraw(&self.claim, keys::CLAIM_FINALIZER).await.context("cannot delete the connection Secret")
+    }
+
+    /// Whether a deleted claim still waits for its restored XR, which alone can delete its children. Once it no longer
+    /// does, an Event names the children.
+    async fn awaits_restore_of(&mut self, xr: &Key) -> bool {
+        let (Binder { context, shape, .. }, meta) = (self.binder, &self.claim.meta);
+        let name = |ChildRef { object, .. }: &ChildRef| format!("the {} {}", object.kind, object.name);
+        let left = match ChildRef::in_annotation(meta, meta.namespace.as_deref()) {
+            Ok(children) if children.is_empty() => "what it made".into(),
+            Ok(children) => children.iter().map(name).collect::<Vec<_>>().join(" and "),
+            Err(error) => format!("what it made ({error})"),
+        };
+        let (kind, window) = (&shape.composite.kind, Window::of(context));
+        let Some(restoring) = window.restoring(&shape.claim.kind, meta, keys::CLAIM_FINALIZER) else {
+            let message = format!("The {kind} {xr} was not restored, so delete {left} yourself");
+            context.recorder.record(&shape.claim, meta, &Notice::warning("OrphanedResources", message)).await;
+            return false;
+        };
+        self.refusal = Some(format!("waiting for the {kind} {xr}, which must delete {left}: {}", restoring.message));
+        self.next = Next::After(restoring.left);
+        true
     }
 
     async fn record(&self, reason: &'static str, deed: &str, xr: &Object) {

@@ -20,7 +20,8 @@ use super::{SELECTION, SPEC_MACHINERY, Shape};
 use crate::{
     keys,
     reference::{ChildRef, ObjectRef},
-    restore, secret,
+    restore::{self, Window},
+    secret,
 };
 
 /// Labels and annotations that steer a controller of the XR, and so are not a claim's to set.
@@ -183,7 +184,7 @@ fn external_name(content: &Value) -> Option<&str> {
 }
 
 /// The patch to a claim that is bound to `xr`: our finalizer, and what the XR has decided.
-pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Result<Option<Value>> {
+pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value, window: Window) -> Result<Option<Value>> {
     let (meta, spec) = (&claim.meta, decode_spec(claim)?);
     let (selection, outline) = (shape.selection(&xr["spec"]), applied::outline_of(xr));
     let was_removed = |field: &str| !shape.selection(&outline["spec"])[field].is_null();
@@ -203,9 +204,14 @@ pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value) -> Result<Option<Val
     let claim_sets_name = shape.is_typed()
         && (meta.annotation(EXTERNAL_NAME).is_some() || !outline["metadata"]["annotations"][EXTERNAL_NAME].is_null());
     let name = external_name(xr).filter(|name| !claim_sets_name && meta.annotation(EXTERNAL_NAME) != Some(name));
+    // It passes down again like any other annotation, and so reaches an XR that is made again.
+    let imported = xr["metadata"]["annotations"][keys::IMPORTED_NAME].as_str();
+    let imported = imported.filter(|name| meta.annotation(keys::IMPORTED_NAME) != Some(name));
     Ok(combine(fields.map(Some).chain([
         (!meta.has_finalizer(keys::CLAIM_FINALIZER)).then(|| restore::add_finalizer(meta, keys::CLAIM_FINALIZER)),
+        window.missing_uid(meta),
         record_children(shape, meta, xr)?,
+        imported.map(|name| annotation(keys::IMPORTED_NAME, Some(name))),
         name.map(|name| annotation(EXTERNAL_NAME, Some(name))),
         meta.annotations.get(keys::GENERATED_NAME).map(|_| annotation(keys::GENERATED_NAME, None)),
     ])))

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::status;
+use crate::{keys, status};
 
 /// A cluster-scoped kind that stands for other objects, its children.
 pub trait Composite: Send + Sync + 'static {
@@ -67,6 +67,11 @@ impl<S> Xr<S> {
     pub fn new(name: impl Into<String>, spec: S) -> Self {
         Self { name: name.into(), annotations: BTreeMap::new(), claim_namespace: None, spec }
     }
+
+    /// What was last given to [`Desired::with_imported_name`].
+    pub fn imported_name(&self) -> Option<&str> {
+        self.annotations.get(keys::IMPORTED_NAME).map(String::as_str)
+    }
 }
 
 /// The children that exist and are not being deleted, by role.
@@ -80,6 +85,8 @@ pub struct Observed {
     pub name: String,
     /// Its annotation `crossplane.io/external-name`. Unlike its status, this survives a restore from a backup.
     pub external_name: Option<String>,
+    /// What it was last given with [`Child::with_external_name`].
+    pub requested_name: Option<String>,
     /// Its status.
     pub status: Value,
     /// The data of the Secret in its `spec.writeConnectionSecretToRef`, if it has published one.
@@ -148,13 +155,14 @@ pub struct Desired<S> {
     pub(super) ready: bool,
     pub(super) details: Option<ConnectionDetails>,
     pub(super) conditions: BTreeMap<&'static str, Option<String>>,
+    pub(super) imported_name: Option<String>,
 }
 
 impl<S> Desired<S> {
     /// No children, and not ready.
     pub fn new(status: S) -> Self {
         let (children, conditions) = Default::default();
-        Self { status, children, kept: Vec::new(), ready: false, details: None, conditions }
+        Self { status, children, kept: Vec::new(), ready: false, details: None, conditions, imported_name: None }
     }
 
     /// Adds a child. Its role identifies it: another role, kind or namespace replaces it.
@@ -167,6 +175,12 @@ impl<S> Desired<S> {
     pub fn keeping(mut self, role: impl Into<String>) -> Self {
         self.kept.push(role.into());
         self
+    }
+
+    /// Records that the import of this external name is over, for [`Xr::imported_name`]. The claim keeps a copy, so the
+    /// record survives a restore. A child that is made again should not ask for that name, whose resource may be gone.
+    pub fn with_imported_name(self, name: impl Into<String>) -> Self {
+        Self { imported_name: Some(name.into()), ..self }
     }
 
     /// Says whether the XR is ready.

@@ -2,10 +2,13 @@
 //!
 //! Each such action takes one of these types, and only the checks here make one.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kube::core::ApiResource;
-use longeron_core::wire::{Meta, OwnerRef};
+use longeron_core::wire::{
+    Meta, OwnerRef,
+    keys::{OBJECT_UID, TOKEN_PUBLISHED},
+};
 use longeron_kube::cluster::{Gone, Live, Object};
 
 use crate::{
@@ -76,6 +79,43 @@ impl Owned {
         let others = self.0.meta.owner_references.iter().filter(is_other).cloned();
         (!controls(parent.meta, &self.0)).then(|| others.chain([controller(parent.kind, parent.meta)]).collect())
     }
+
+    /// The annotations to change so that the child's deletion is not taken for the garbage collector's.
+    ///
+    /// A provider spares the external resource of a restored child that still has the owner from its backup. It cannot
+    /// tell that the XR outlived the loss of the namespace, so that this owner is not stale.
+    pub(super) fn owner_confirmation(&self, parent: Parent, stage: Stage) -> BTreeMap<&'static str, Option<String>> {
+        let (meta, owner) = (&self.0.meta, parent.meta.uid.as_str());
+        let former_uid = |key| {
+            let (uid, owners) = meta.annotation(key)?.split_once(' ')?;
+            (uid != meta.uid && owners.split(' ').any(|it| it == owner)).then_some(uid)
+        };
+        let own = || format!("{} {owner}", meta.uid);
+        // Earlier versions wrote no UID, and a provider then tells a restore by the date of the token.
+        let lacks_uid = meta.annotation(OBJECT_UID).is_none() && meta.annotation(TOKEN_PUBLISHED).is_some();
+        let uids = match stage {
+            Stage::Recovering => None,
+            Stage::Recovered => former_uid(OBJECT_UID).map(|_| own()),
+            // Its provider may still need the former UID to recognise the connection Secret.
+            Stage::Unwanted => former_uid(OBJECT_UID).map(Into::into).or_else(|| lacks_uid.then(own)),
+        };
+        let changes = [
+            uids.map(|it| (OBJECT_UID, Some(it))),
+            former_uid(keys::CONTROLLED_AS).map(|_| (keys::CONTROLLED_AS, None)),
+        ];
+        changes.into_iter().flatten().filter(|_| controls(parent.meta, &self.0)).collect()
+    }
+}
+
+/// How far a child that may have been restored has come.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stage {
+    /// Its provider may still be waiting for its connection Secret.
+    Recovering,
+    /// It is `Synced`, and has any connection Secret back.
+    Recovered,
+    /// It is about to be deleted.
+    Unwanted,
 }
 
 /// What a live read showed of the XR's claim.

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     Child, Composer, Composite, Observed, Xr,
-    evidence::{ClaimState, Owned, Settled, Unwanted},
+    evidence::{ClaimState, Owned, Settled, Stage, Unwanted},
     plan::{self, Assignment, Candidate, Decision, Plan, State, Step},
     report::{self, Composed, Progress},
     survey::{Machinery, Survey},
@@ -74,7 +74,15 @@ impl<C: Composite> Pass<'_, C> {
         for candidate in &mut candidates {
             self.adopt(candidate).await?;
             if let Some(child) = candidate.active() {
-                candidate.observed = Some(self.observe(child).await?);
+                let observed = self.observe(child).await?;
+                let has_secret = observed.connection_details.is_some() || secret::place(child)?.is_none();
+                let is_recovered = has_secret && observed.trouble("Synced").is_none();
+                candidate.observed = Some(observed);
+                // Now, since a foreground deletion of the XR reaches the child before `remove` does.
+                if let State::Present(child) = &mut candidate.state {
+                    let stage = if is_recovered { Stage::Recovered } else { Stage::Recovering };
+                    *child = self.confirm_owner(&candidate.reference, child, stage).await?;
+                }
             }
         }
         let desired = plan::compose(&candidates, |children| composer.composite.compose(&xr, children))?;
@@ -91,7 +99,7 @@ impl<C: Composite> Pass<'_, C> {
             };
         self.next = plan.postponed.as_ref().map_or(Next::Sync, |doubt| Next::After(doubt.wait));
         // An edit that a child refuses must not keep a new secret from the XR.
-        let arranged = self.arrange(plan).await;
+        let arranged = self.arrange(plan, desired.imported_name.as_deref()).await;
         if arranged.as_ref().is_err_and(is_stale) {
             return arranged;
         }
@@ -121,6 +129,7 @@ impl<C: Composite> Pass<'_, C> {
         Ok(Observed {
             name: child.meta.name.clone(),
             external_name: child.meta.annotation(EXTERNAL_NAME).map(Into::into),
+            requested_name: child.meta.annotation(keys::REQUESTED_NAME).map(Into::into),
             status: child.status().with_context(|| format!("cannot read {}", child.meta.name))?,
             connection_details: self.secrets.details_of(child).await?,
         })
@@ -147,8 +156,26 @@ impl<C: Composite> Pass<'_, C> {
         Ok(Owned::by_reference(self.composer.parent(&self.xr), reference, &patched).ok_or_else(ApiError::stale)?)
     }
 
+    async fn confirm_owner(&self, reference: &ChildRef, child: &Owned, stage: Stage) -> Result<Owned> {
+        let parent = self.composer.parent(&self.xr);
+        let annotations = child.owner_confirmation(parent, stage);
+        if annotations.is_empty() {
+            return Ok(child.clone());
+        }
+        // To an old copy of an XR that has been lost, a stale controller looks current.
+        self.composer.store.confirm(&self.xr).await?;
+        let (place, patch) = (&reference.object, json!({"metadata": {"annotations": annotations}}));
+        let patched = self.composer.family(place)?.store.patch(child.object(), patch, Write::Plain).await;
+        let patched = patched.with_context(|| format!("cannot annotate the {} {}", place.kind, place.key()))?;
+        Ok(Owned::by_uid(parent, &patched).ok_or_else(ApiError::stale)?)
+    }
+
     /// Names the new children, saves the names, and only then creates, updates and deletes.
-    async fn arrange(&mut self, Plan { steps, deletions, retained, .. }: Plan<'_>) -> Result<()> {
+    async fn arrange(
+        &mut self,
+        Plan { steps, deletions, retained, .. }: Plan<'_>,
+        imported: Option<&str>,
+    ) -> Result<()> {
         let mut references = Vec::new();
         for (role, child, step) in &steps {
             references.push(match step {
@@ -156,7 +183,7 @@ impl<C: Composite> Pass<'_, C> {
                 Step::Create(reference, _) | Step::Update(reference, _) => (*reference).clone(),
             });
         }
-        let saved = self.save([retained, references.clone()].concat()).await?;
+        let saved = self.save([retained, references.clone()].concat(), imported).await?;
         let creates = steps.iter().any(|(.., step)| !matches!(step, Step::Update(..)));
         if !saved && (creates || deletions.iter().any(|(_, it)| !it.child().object().meta.is_deleting())) {
             self.composer.store.confirm(&self.xr).await?;
@@ -185,16 +212,25 @@ impl<C: Composite> Pass<'_, C> {
         Ok(ChildRef { object: ObjectRef::new(kind, &Key::new(namespace, &name)), role: role.into() })
     }
 
-    /// Saves the references, the finalizer and the Secret's place. Returns whether that took a write.
-    async fn save(&mut self, references: Vec<ChildRef>) -> Result<bool> {
+    /// Saves the references, the finalizer, the Secret's place and any import. Returns whether that took a write.
+    async fn save(&mut self, references: Vec<ChildRef>, imported: Option<&str>) -> Result<bool> {
         let (meta, has_place) = (&self.xr.meta, secret::place(&self.xr)?.is_some());
         let is_saved = references == Machinery::of(&self.xr)?.resource_refs;
-        if has_place && is_saved && meta.has_finalizer(keys::COMPOSITE_FINALIZER) {
+        let imported = imported.filter(|name| meta.annotation(keys::IMPORTED_NAME) != Some(name));
+        let first_uid = Window::of(&self.composer.context).missing_uid(meta);
+        let is_annotated = imported.is_none() && first_uid.is_none();
+        if has_place && is_saved && is_annotated && meta.has_finalizer(keys::COMPOSITE_FINALIZER) {
             return Ok(false);
         }
         let mut patch = restore::add_finalizer(meta, keys::COMPOSITE_FINALIZER);
         patch["metadata"]["annotations"][keys::RESOURCE_REFS] = Value::Null;
         patch["spec"]["resourceRefs"] = json!(references);
+        if let Some(name) = imported {
+            patch["metadata"]["annotations"][keys::IMPORTED_NAME] = json!(name);
+        }
+        if let Some(first_uid) = first_uid {
+            merge::extend(&mut patch, first_uid);
+        }
         if !has_place {
             patch["spec"]["writeConnectionSecretToRef"] =
                 json!({"namespace": self.composer.secret_namespace, "name": meta.uid});
@@ -230,6 +266,7 @@ impl<C: Composite> Pass<'_, C> {
             Some(owners) => self.set_owners(reference, child, owners).await?,
             None => child.clone(),
         };
+        let child = self.confirm_owner(reference, &child, Stage::Unwanted).await?;
         let deleted = self.composer.family(place)?.store.api.delete(child.object()).await;
         deleted.with_context(|| format!("cannot delete the {} {}", place.kind, place.key()))?;
         self.record("Deleted", place).await;

@@ -27,6 +27,9 @@ async fn a_pool_imports_the_runner_that_it_names_and_resets_its_token_only_when_
     let runner = pool.ready().await?.in_gitlab;
     assert_eq!((runner.id, runner.resets, runner.description.as_deref()), (existing.id, 1, Some("imported")));
     stack.condition(&pool.claim, "Imported", "True", "").await?;
+
+    stack.remove(&pool.ready().await?.runner).await?;
+    pool.ready_and("a new Runner has made a new runner", |it| it.in_gitlab.id != existing.id).await?;
     pool.finish().await
 }
 

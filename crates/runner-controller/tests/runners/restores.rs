@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::{Backup, Process, Restore, eventually};
+use longeron_testkit::{Backup, Process, Restore, eventually, that};
 use serde_json::{Value, json};
-use sim_gitlab::PROJECT_ID;
+use sim_gitlab::{Owner, PROJECT_ID};
 
 use crate::{
     objects::{check_condition, name},
@@ -46,7 +46,11 @@ impl<'a> Run<'a> {
     async fn back_up(stack: &'a Stack, case: Case) -> Result<Self> {
         let pool = Pool::new(stack, &Team::new(stack).await?, "build");
         pool.apply(json!({"projectId": PROJECT_ID})).await?;
-        let before = pool.ready().await?;
+        Self::of(pool, case).await
+    }
+
+    async fn of(pool: Pool<'a>, case: Case) -> Result<Self> {
+        let (stack, before) = (pool.stack, pool.ready().await?);
         let objects = [&before.claim, &before.composite, &before.runner].map(Value::clone);
         let backup = Backup::of(&stack.cluster, objects.into_iter().chain(pool.secrets().await?)).await?;
         Ok(Self { case, pool, before, backup })
@@ -92,6 +96,15 @@ impl<'a> Run<'a> {
             pool.check_ready().await
         })
         .await?;
+        let is_reset =
+            |it: &&Value| it["reason"] == "RotatedToken" && it["involvedObject"]["name"] == name(&after.runner);
+        let events = pool.events().await?;
+        if let Some(event) = events.iter().rfind(is_reset).filter(|_| after.in_gitlab.resets != before.in_gitlab.resets)
+        {
+            let is_lost = event["involvedObject"]["uid"] == before.runner["metadata"]["uid"];
+            let runner = if is_lost { "lost" } else { "restored" };
+            bail!("after {case:?}, the token was reset for the {runner} Runner: {}", event["message"]);
+        }
         let state = |it: &Ready| json!([name(&it.composite), name(&it.runner), it.in_gitlab.id, it.in_gitlab.resets]);
         ensure!(state(&after) == state(before), "after {case:?}, {} became {}", state(before), state(&after));
         let mut writes = pool.team.gitlab.requests();
@@ -133,4 +146,41 @@ async fn a_pool_carries_on_after_a_restore_while_the_controllers_were_stopped() 
     try_join_all(runs.iter().map(Run::lose_and_restore)).await?;
     let _running = start(&stack)?;
     try_join_all(runs.into_iter().map(Run::check)).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_pool_whose_imported_runner_was_replaced_keeps_the_replacement() -> Result<()> {
+    let stack = Stack::idle().await?;
+    let _running = start(&stack)?;
+    let case = async |loss| {
+        let mut pool = Pool::new(&stack, &Team::new(&stack).await?, "build");
+        let imported = pool.team.gitlab.add_runner(Some(Owner::Project(PROJECT_ID))).id;
+        pool.claim["metadata"]["annotations"] =
+            json!({"crossplane.io/external-name": imported.to_string(), "longeron.dev/rotate-requested-at": "now"});
+        pool.apply(json!({"projectId": PROJECT_ID})).await?;
+        let runner = pool.ready().await?.runner;
+        ensure!(pool.team.gitlab.delete_runner(imported));
+        stack.annotate(&runner, "crossplane.io/reconcile-requested-at", Some("now")).await?;
+        pool.ready_and("it has another runner", |it| it.in_gitlab.id != imported).await?;
+        let run = Run::of(pool, Case { loss, how: Restore::Apply, is_reversed: false }).await?;
+        run.lose_and_restore().await?;
+        run.check().await
+    };
+    tokio::try_join!(case(Loss::Everything), case(Loss::Composite)).map(drop)
+}
+
+#[tokio::test]
+async fn a_pool_that_is_deleted_before_its_provider_has_seen_the_restore_leaves_nothing() -> Result<()> {
+    let stack = Stack::idle().await?;
+    let (provider, _running) = (stack.provider.spawn()?, [stack.claims.spawn()?, stack.composites.spawn()?]);
+    let run = Run::back_up(&stack, Case { loss: Loss::Namespace, how: Restore::Apply, is_reversed: false }).await?;
+    provider.kill()?;
+    run.lose_and_restore().await?;
+    stack.remove(&run.pool.claim).await?;
+    eventually("the Runner is being deleted", async || {
+        that(stack.get(&run.before.runner).await?["metadata"]["deletionTimestamp"].is_string())
+    })
+    .await?;
+    let _provider = stack.provider.spawn()?;
+    eventually("nothing is left of the pool", async || run.pool.check_gone().await).await
 }

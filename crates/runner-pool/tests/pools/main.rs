@@ -16,7 +16,10 @@ use std::env;
 use anyhow::{Context, Result, anyhow};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
-use crate::{history::Step, world::World};
+use crate::{
+    history::{Edit, Loss, Step, Tool},
+    world::World,
+};
 
 const HISTORIES: u32 = 60;
 
@@ -48,4 +51,11 @@ fn no_history_destroys_leaks_or_strands_anything() -> Result<()> {
         TestError::Fail(why, history) => anyhow!("{why}\nshortest history: {history:?}"),
         TestError::Abort(why) => anyhow!("{why}"),
     })
+}
+
+#[test]
+fn a_pool_that_is_deleted_just_after_its_namespace_was_restored_leaves_nothing() -> Result<()> {
+    let lose = Step::Lose(Loss::Namespace, Tool::Apply, 0);
+    play(&[Step::Settle, lose, Step::Edit(Edit::Claim)])?;
+    play(&[Step::Settle, Step::ToggleProvider, lose, Step::Edit(Edit::Claim), Step::Wait(8)])
 }

@@ -3,15 +3,21 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use longeron_core::wire::keys::{EXTERNAL_NAME, FINALIZER, OWNER, SECRET_TYPE};
+use longeron_core::{
+    Time,
+    wire::{
+        keys::{EXTERNAL_NAME, FINALIZER, OBJECT_UID, OWNER, SECRET_TYPE},
+        parse_time,
+    },
+};
 use serde_json::{Value, json};
 
 use crate::cluster::{CLAIMS, COMPOSITES, Cluster, FLEETS, PARTS, Place, RUNNERS, SECRETS, is_deleting, items, text};
 
 /// The project that does not exist.
 pub(crate) const TYPO: u64 = 404;
-/// On a Runner: its UID when it got its runner.
-const FIRST_UID: &str = "model/first-uid";
+/// How many seconds after a restore a provider takes a deletion for the garbage collector's.
+const COLLECTED_WITHIN: i64 = 300;
 
 fn is_stale(cluster: &Cluster, namespace: &str, owner: &Value) -> bool {
     let (kind, namespace) = if owner["kind"] == CLAIMS.1 { (CLAIMS, namespace) } else { (COMPOSITES, "") };
@@ -60,6 +66,20 @@ pub(crate) fn token(id: u64) -> String {
     BASE64_STANDARD.encode(format!("token-{id}"))
 }
 
+/// Whether a Runner was restored a moment before `at`, and still has the controller from its backup.
+///
+/// Like the real provider, this does not know whether that controller exists.
+fn may_be_collected(meta: &Value, at: Option<Time>) -> bool {
+    let age = at.zip(parse_time(text(&meta["creationTimestamp"]))).map(|(at, created)| (at - created).num_seconds());
+    let saved = text(&meta["annotations"][OBJECT_UID]).split_once(' ');
+    age.is_some_and(|age| age < COLLECTED_WITHIN)
+        && saved.is_some_and(|(uid, owner)| meta["uid"] != uid && controller(meta) == Some(owner))
+}
+
+fn controller(meta: &Value) -> Option<&str> {
+    items(&meta["ownerReferences"]).iter().find(|it| it["controller"] == true)?["uid"].as_str()
+}
+
 impl Provider {
     pub(crate) fn run(&mut self, cluster: &mut Cluster) {
         for (place, runner) in cluster.list(&[RUNNERS]) {
@@ -74,9 +94,7 @@ impl Provider {
         let secret = Place::new(SECRETS, &place.namespace, text(&runner["spec"]["writeConnectionSecretToRef"]["name"]));
         let named = text(&meta["annotations"][EXTERNAL_NAME]).parse::<u64>().ok();
         if is_deleting(runner) {
-            let is_stale = |it: &Value| it["controller"] == true && is_stale(cluster, "", it);
-            let is_collected =
-                meta["annotations"][FIRST_UID] != *uid && items(&meta["ownerReferences"]).iter().any(is_stale);
+            let is_collected = may_be_collected(meta, parse_time(text(&meta["deletionTimestamp"])));
             if let Some(id) = named.filter(|_| !is_collected) {
                 self.runners.remove(&id);
                 _ = cluster.delete(&secret, &Value::Null);
@@ -101,8 +119,12 @@ impl Provider {
             }
         };
         if named.is_none() {
-            let annotations = json!({EXTERNAL_NAME: id.to_string(), FIRST_UID: uid});
+            let annotations = json!({EXTERNAL_NAME: id.to_string()});
             _ = cluster.patch(place, &json!({"metadata": {"annotations": annotations, "finalizers": [FINALIZER]}}));
+        }
+        if !may_be_collected(meta, Some(cluster.clock.now())) {
+            let uids: Vec<_> = [text(uid)].into_iter().chain(controller(meta)).collect();
+            _ = cluster.patch(place, &json!({"metadata": {"annotations": {OBJECT_UID: uids.join(" ")}}}));
         }
         _ = cluster.patch(&secret, &json!({"metadata": {"annotations": {OWNER: uid}}}));
         let status = json!({"atProvider": {"id": id}, "conditions": holding(["Ready", "Synced"])});

@@ -83,6 +83,8 @@ pub(crate) struct World {
     restore_ends: Option<Instant>,
     /// Whether there has been a loss since all was last done.
     is_recovering: bool,
+    /// What was lost last.
+    last_loss: Option<Loss>,
     /// How much of the cluster's log the neighbours have acted on.
     seen: usize,
 }
@@ -104,6 +106,7 @@ impl World {
             backup: VecDeque::new(),
             restore_ends: None,
             is_recovering: false,
+            last_loss: None,
             seen: 0,
         };
         let name = |kind: Kind| json!({"metadata": {"name": format!("{}.{}", kind.2, kind.group())}});
@@ -301,8 +304,13 @@ impl World {
 
     async fn edit(&mut self, edit: Edit) -> Result<()> {
         let is_mild = matches!(edit, Edit::Tags | Edit::Replicas);
-        // A restore must end before its objects are deleted or replaced. A rival would take a deleted composite's name.
-        if !is_mild && (self.is_recovering || self.cluster.get(&intruder()).is_some()) {
+        // A claim whose composite outlived the loss can be deleted as soon as the last object is back.
+        let is_prompt = edit == Edit::Claim && self.last_loss == Some(Loss::Namespace);
+        while is_prompt && !self.backup.is_empty() {
+            self.restore_one();
+        }
+        // Otherwise the restore window must close first. A rival would take a deleted composite's name.
+        if !is_mild && ((self.is_recovering && !is_prompt) || self.cluster.get(&intruder()).is_some()) {
             self.settle().await?;
         }
         let Some(current) = self.cluster.get(&claim()) else {
@@ -381,7 +389,7 @@ impl World {
             }
         }
         fastrand::Rng::with_seed(order.into()).shuffle(&mut backup);
-        (self.backup, self.is_recovering) = (backup.into(), true);
+        (self.backup, self.is_recovering, self.last_loss) = (backup.into(), true, Some(loss));
         self.wait(DOWNTIME).await
     }
 

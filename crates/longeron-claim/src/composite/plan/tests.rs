@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use longeron_core::Time;
+use longeron_core::{Time, wire::keys::OBJECT_UID};
 use longeron_kube::cluster::{Key, Live};
 
 use super::*;
 use crate::{
-    composite::evidence::{ClaimState, Parent},
+    composite::evidence::{ClaimState, Parent, Stage},
     reference::ObjectRef,
     testing::{gone, object},
 };
@@ -148,4 +148,22 @@ fn nothing_is_taken_from_a_child_in_the_wrong_namespace() {
     let candidates = [present("a", "elsewhere", "forged")];
     let desired = compose(&candidates, |seen| Ok(Desired::new(seen.len()).with_child("a", jar("ns"))));
     assert_eq!(desired.unwrap().status, 0);
+}
+
+#[test]
+fn a_restored_child_is_told_that_its_owner_is_not_stale() {
+    for (key, uids, stage, expected) in [
+        (OBJECT_UID, "former new", Stage::Recovering, json!({})),
+        (OBJECT_UID, "former new", Stage::Recovered, json!({OBJECT_UID: "child new"})),
+        (OBJECT_UID, "former new", Stage::Unwanted, json!({OBJECT_UID: "former"})),
+        (OBJECT_UID, "former old", Stage::Unwanted, json!({})),
+        (OBJECT_UID, "child new", Stage::Unwanted, json!({})),
+        (keys::CONTROLLED_AS, "former new", Stage::Recovering, json!({keys::CONTROLLED_AS: null})),
+        (keys::CONTROLLED_AS, "child new", Stage::Unwanted, json!({})),
+    ] {
+        let metadata = json!({"uid": "child", "ownerReferences": [owner("x", "new")], "annotations": {key: uids}});
+        let child = object(json!({"metadata": metadata})).into();
+        let changes = with_parent("new", |it| Owned::by_uid(it, &child).unwrap().owner_confirmation(it, stage));
+        assert_eq!(json!(changes), expected, "{key}: {uids}, {stage:?}");
+    }
 }

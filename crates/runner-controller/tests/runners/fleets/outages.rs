@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use longeron_testkit::{Process, consistently, that};
+use longeron_testkit::{Process, consistently, eventually, that};
 use serde_json::json;
 
 use super::support::{AUTOSCALED, DEPLOYMENT, GitHub, GitLab, LONG, names, secret};
-use crate::{stack::Stack, team::Team};
+use crate::{
+    stack::{POOLS, Stack},
+    team::Team,
+};
 
 const FLEETS: [&str; 2] = ["runnerdeployments.runners.longeron.dev", "autoscalingrunnersets.runners.longeron.dev"];
 const RUNNERS: [&str; 1] = ["runners.projects.gitlab.m.crossplane.io"];
@@ -55,4 +58,26 @@ async fn nothing_changes_while_a_kind_is_not_served() -> Result<()> {
     serve(stack, &FLEETS, true).await?;
     fixed.running(1).await.and(elastic.running(1).await)?;
     that(state().await? == before)
+}
+
+#[tokio::test]
+async fn no_scale_set_is_imported_until_both_kinds_of_fleet_have_been_listed() -> Result<()> {
+    let stack = &Stack::without_controllers().await?;
+    let process = Process::spawn(stack.composites.command())?;
+    let site = GitHub::within(stack).await?;
+    site.fleet(AUTOSCALED, json!({})).await?.running(0).await?;
+    let id = site.only_set()?.id;
+    process.kill()?;
+    let second = site.named("second", DEPLOYMENT, json!({"github": {"runnerScaleSetName": "ci"}})).await?;
+    stack.annotate(&second.object, "crossplane.io/external-name", Some(&id.to_string())).await?;
+    serve(stack, &FLEETS[1..], false).await?;
+    eventually("the kind is not served", async || that(stack.cluster.list(POOLS, AUTOSCALED, None).await.is_err()))
+        .await?;
+
+    let _process = Process::spawn(stack.composites.command())?;
+    second.pending("has not listed the AutoscalingRunnerSet objects").await?;
+    serve(stack, &FLEETS[1..], true).await?;
+    second.pending("already managed by the fleet ci").await?;
+    second.delete().await?;
+    that(site.only_set()?.id == id)
 }

@@ -180,6 +180,20 @@ async fn a_fleet_that_is_collected_for_its_stale_owner_leaves_everything_to_its_
 }
 
 #[tokio::test]
+async fn a_fleet_that_was_backed_up_before_its_create_was_answered_finds_its_scale_set() -> Result<()> {
+    let site = GitHub::start().await?;
+    let fleet = site.fleet(DEPLOYMENT, json!({})).await?;
+    let (mut object, id) = (fleet.running(1).await?, site.only_set()?.id);
+    let first_uid = object["metadata"]["annotations"]["longeron.dev/first-uid"].take();
+    object["metadata"]["annotations"] = json!({"longeron.dev/first-uid": first_uid});
+    let credential = site.stack.get(&secret(&site.namespace, "github", json!({}))).await?;
+    let backup = Backup::of(&site.stack.cluster, [credential, object]).await?;
+    lose(&fleet).await?;
+    restore(site.stack, backup, (Restore::Velero, Order::NoChildren)).await?;
+    check_github(&site, &fleet, id).await
+}
+
+#[tokio::test]
 async fn a_credential_that_is_restored_without_its_fleet_is_not_held() -> Result<()> {
     let site = GitHub::start().await?;
     let fleet = site.fleet(AUTOSCALED, json!({})).await?;

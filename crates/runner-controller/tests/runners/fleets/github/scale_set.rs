@@ -6,7 +6,7 @@ use serde_json::json;
 use sim_github::JobState;
 
 use crate::{
-    fleets::support::{AUTOSCALED, DEPLOYMENT, GitHub, LONG, QUIET, SHORT, names, secret, until},
+    fleets::support::{AUTOSCALED, DEPLOYMENT, Fleet, GitHub, LONG, QUIET, SHORT, names, secret, until},
     objects::items,
 };
 
@@ -253,4 +253,45 @@ async fn jobs_of_a_former_scale_set_keep_their_pods_and_do_not_take_the_new_one_
     until("a new one has a listener", || site.session().is_some()).await?;
     site.start_job(SHORT).await?;
     that(site.count(JobState::Canceled) == 0)
+}
+
+#[tokio::test]
+async fn a_scale_set_that_is_given_the_same_id_is_left_alone() -> Result<()> {
+    let case = async |their_name: &str| {
+        let site = GitHub::start().await?;
+        site.sim.configure(|it| it.poll_for = SHORT);
+        let fleet = site.fleet(AUTOSCALED, json!({})).await?;
+        fleet.running(0).await?;
+        let id = site.only_set()?.id;
+        site.sim.reuse_set_id(id, their_name);
+        match their_name {
+            "ci" => fleet.says("Synced", "False", "this fleet did not create").await?,
+            _ => {
+                until("the fleet has another", || site.sim.sets().get(1).is_some_and(|it| it.session.is_some())).await?
+            }
+        }
+        let is_unused = || site.sim.sets().first().is_some_and(|it| it.session.is_none());
+        until("theirs has no listener", is_unused).await?;
+        consistently(QUIET / 2, "theirs gets no listener", async || that(is_unused())).await?;
+        fleet.delete().await?;
+        that(site.only_set()?.id == id && site.only_set()?.name == their_name)
+    };
+    tokio::try_join!(case("theirs"), case("ci")).map(drop)
+}
+
+#[tokio::test]
+async fn a_create_whose_place_is_unreadable_is_not_taken_to_have_failed() -> Result<()> {
+    let site = GitHub::start().await?;
+    let mut fleet = Fleet::new(site.stack, &site.namespace, AUTOSCALED, "ci");
+    let at = "2025-01-01T00:00:00Z";
+    fleet.object["metadata"]["annotations"] =
+        json!({"crossplane.io/external-create-pending": at, "longeron.dev/create-attempt": format!("{at} garbled")});
+    let github = json!({"configUrl": format!("{}/acme", site.sim.url()), "credentialsSecretRef": {"name": "github"}});
+    fleet.apply(json!({"github": github})).await?;
+    fleet.pending("cannot determine creation result").await?;
+    site.check_empty()?;
+    site.stack.annotate(&fleet.object, "crossplane.io/external-create-pending", None).await?;
+    fleet.running(0).await?;
+    fleet.delete().await?;
+    site.check_empty()
 }
