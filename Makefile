@@ -12,7 +12,7 @@ PACKAGES := $(PROVIDERS) provider-gitlab-runners
 # What tests run in pods, in place of the CI servers' agents.
 STAND_INS := stand-in-agent
 # The crates that others build on.
-PUBLISHED := claims-api-types $(notdir $(wildcard crates/longeron*))
+PUBLISHED := claims-api-types $(notdir $(wildcard crates/framework/longeron*))
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 TAG ?= v$(VERSION)

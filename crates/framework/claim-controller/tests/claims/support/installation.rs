@@ -13,8 +13,8 @@ use tokio::sync::OnceCell;
 use super::{Kinds, Shape};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_claim-controller");
-const CLUSTER_RULES: &str = include_str!("../../../../../package/chart/roles/claim-controller.yaml");
-const NAMESPACE_RULES: &str = include_str!("../../../../../package/chart/roles/claim-controller-namespace.yaml");
+const CLUSTER_RULES: &str = include_str!("../../../../../../package/chart/roles/claim-controller.yaml");
+const NAMESPACE_RULES: &str = include_str!("../../../../../../package/chart/roles/claim-controller-namespace.yaml");
 
 /// The namespace of the composites' connection Secrets.
 pub(crate) const SECRETS: &str = "composites";

@@ -20,7 +20,7 @@ spec:
 
 /// The text of these files of the chart's rules, as one YAML list.
 macro_rules! roles {
-    ($($name:literal),+) => { concat!($(include_str!(concat!("../../../package/chart/roles/", $name, ".yaml"))),+) };
+    ($($name:literal),+) => { concat!($(include_str!(concat!("../../../../package/chart/roles/", $name, ".yaml"))),+) };
 }
 
 /// Installs and starts the controllers whose binaries are beside `provider`.

@@ -31,11 +31,11 @@ impl Stage {
         home.install_crds(&crds).await?;
         let identity = home.provider_identity("longeron-bootstrap", &crds).await?;
         let joins: Vec<Value> =
-            serde_saphyr::from_multiple(include_str!("../../../../package/rbac/bootstrap-joins.yaml"))?;
+            serde_saphyr::from_multiple(include_str!("../../../../../package/rbac/bootstrap-joins.yaml"))?;
         for object in joins.iter().filter(|it| it["kind"] != "DeploymentRuntimeConfig") {
             home.apply(&object.to_string()).await?;
         }
-        remote.apply(include_str!("../../../../package/rbac/bootstrap-target.yaml")).await?;
+        remote.apply(include_str!("../../../../../package/rbac/bootstrap-target.yaml")).await?;
         // So that a test's tokens can ask for certificates, as under kubeadm.
         for cluster in [home, &remote] {
             let arguments =

@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn only_the_port_of_the_examples_changes() {
-        let examples = Examples::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples")).unwrap();
+        let examples = Examples::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../examples")).unwrap();
         assert!(!examples.manifests.is_empty());
         for manifest in &examples.manifests {
             let moved = manifest.yaml_for("http://127.0.0.1:40000").unwrap();

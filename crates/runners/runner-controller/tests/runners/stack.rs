@@ -132,7 +132,7 @@ fn crds(name: &str) -> Result<Vec<CustomResourceDefinition>> {
 }
 
 fn rules(role: &str) -> Result<Vec<PolicyRule>> {
-    let path = format!("{}/../../package/chart/roles/{role}.yaml", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/../../../package/chart/roles/{role}.yaml", env!("CARGO_MANIFEST_DIR"));
     let yaml = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
     Ok(serde_saphyr::from_str(&yaml.replace("GITLAB_API_DOMAIN", "crossplane.io"))?)
 }
