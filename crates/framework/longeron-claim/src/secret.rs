@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails, Time,
-    plan::Notice,
+    plan::Event,
     wire::{Meta, SecretRef, keys as managed, seconds},
 };
 use longeron_kube::{
@@ -102,8 +102,8 @@ impl<'a> Secrets<'a> {
             None => api.create(&slot.key, body, Write::Plain).await,
         };
         slot.current = Some(written.with_context(|| format!("cannot write the Secret {}", slot.key))?);
-        let notice = Notice::normal("PropagateConnectionSecret", format!("Wrote the Secret {}", slot.key.name));
-        self.context.recorder.record(self.kind, owner, &notice).await;
+        let event = Event::normal("PropagateConnectionSecret", format!("Wrote the Secret {}", slot.key.name));
+        self.context.recorder.record(self.kind, owner, &event).await;
         Ok(())
     }
 

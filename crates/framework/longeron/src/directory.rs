@@ -9,7 +9,7 @@ use std::{
 
 use longeron_core::{
     Time,
-    plan::{Predecessor, Rival, Stake},
+    plan::{ExternalNameClaim, OtherOwner, Predecessor},
     wire::{Managed, Meta, parse_time},
 };
 use longeron_kube::{
@@ -43,7 +43,7 @@ pub(crate) struct Entry {
     config: Option<ConfigKey>,
     /// A hash of its placement, which is all it takes to keep neighbours in one batch.
     placement: u64,
-    stakes: Box<[Stake]>,
+    stakes: Box<[ExternalNameClaim]>,
     creation_timestamp: Time,
     /// The UID of the object that it was restored from.
     former_uid: Option<String>,
@@ -65,10 +65,10 @@ pub(crate) struct Health {
 impl Entry {
     pub(crate) fn new(kind: &Arc<Kind>, object: &Managed, placement: &str) -> Self {
         let (meta, status) = (&object.meta, &object.status);
-        let released = meta.is_deleting() && !object.is_held();
+        let released = meta.is_deleting() && !object.has_finalizer();
         let health = Health {
-            ready: status.conditions.holds("Ready"),
-            synced: status.conditions.holds("Synced"),
+            ready: status.conditions.is_true("Ready"),
+            synced: status.conditions.is_true("Synced"),
             paused: status.conditions.get("Synced").is_some_and(|synced| synced.reason == "ReconcilePaused"),
             token_renew_at: status.token_renew_at.as_deref().and_then(parse_time),
             token_expires_at: status.token_expires_at(),
@@ -80,10 +80,10 @@ impl Entry {
             key: Key::of(meta),
             config,
             placement,
-            stakes: Stake::all_of(object).into(),
+            stakes: ExternalNameClaim::all_of(object).into(),
             creation_timestamp: meta.creation_timestamp,
             former_uid: object.former_uid().map(Into::into),
-            role: (object.is_held() && object.has_owners_from_backup()).then(|| role(kind, object)),
+            role: (object.has_finalizer() && object.has_owners_from_backup()).then(|| role(kind, object)),
             is_deleting: meta.is_deleting(),
             health,
         }
@@ -212,12 +212,12 @@ impl Directory {
     }
 
     /// The other objects that claim the external name `name`.
-    pub(crate) fn rivals(&self, kind: &Kind, object: &Managed, name: &str) -> Vec<Rival> {
+    pub(crate) fn other_owners(&self, kind: &Kind, object: &Managed, name: &str) -> Vec<OtherOwner> {
         let (index, meta) = (self.index.lock(), &object.meta);
         let others = index.stakes.get(&(kind.connector, name.into())).iter().filter(|uid| **uid != meta.uid);
-        let rival = |uid: &String| {
+        let other_owner = |uid: &String| {
             let other = index.by_uid.get(uid)?;
-            Some(Rival {
+            Some(OtherOwner {
                 namespace: other.key.namespace.as_deref().map(Into::into),
                 name: other.key.name.to_string(),
                 uid: uid.clone(),
@@ -227,7 +227,7 @@ impl Directory {
                 description: other.describe(meta),
             })
         };
-        others.filter_map(rival).collect()
+        others.filter_map(other_owner).collect()
     }
 
     pub(crate) fn config_of(&self, uid: &str) -> Option<ConfigKey> {

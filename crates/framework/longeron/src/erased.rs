@@ -173,7 +173,7 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         identity: observed.identity,
         server_clock_ahead: TimeDelta::zero(),
         creator: observed.creator,
-        rival: None,
+        other_owner: None,
         marker: observed.marker,
         token_is_current: observed.token_is_current,
         token_expires_at: observed.token_expires_at,

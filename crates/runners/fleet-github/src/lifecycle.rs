@@ -12,7 +12,7 @@ use longeron_core::{
         self, Deleted, Edit, Facts, Found, Present, Problem, Query, Searched, Stage, Step, Traits, Vacant, Verdict,
         Waits,
     },
-    wire::{Aim, Managed, Record, Status, keys},
+    wire::{CreateTarget, Managed, Record, Status, keys},
 };
 use longeron_kube::{manager::is_stale, text::describe};
 use runners_api_types::status::FleetStatus;
@@ -60,7 +60,7 @@ pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wa
         Err(error) => return Ending { set: None, is_vacant: false, waiting: Err(error) },
     };
     let mut facts = Facts::new(managed, traits, true, waits, Utc::now());
-    facts.enlisted = true;
+    facts.is_usage_tracked = true;
     let mut shell = Shell { fleet, client, wanted, facts, seen: Vec::new() };
     let waiting = shell.steps().await;
     let Shell { fleet, facts, seen, .. } = shell;
@@ -134,7 +134,12 @@ impl<'a> Shell<'a, '_> {
                 self.facts.note_deleted(ours.name(), Deleted::Requested, Utc::now());
             }
             // It has no references, token or connection Secret, and its labels cannot be changed.
-            Step::Resolve | Step::Enlist | Step::ReadSecret | Step::Reissue(..) | Step::Publish(_) | Step::Unmark => {}
+            Step::Resolve
+            | Step::TrackUsage
+            | Step::ReadSecret
+            | Step::Reissue(..)
+            | Step::Publish(_)
+            | Step::Unmark => {}
             Step::LateInitialize(_)
             | Step::HandOver(_)
             | Step::TakeOver(_)
@@ -174,7 +179,7 @@ impl<'a> Shell<'a, '_> {
             Ok(seen) => seen,
             Err(error) => return self.facts.note_failed_look(name, problem(&Step::Connect, &error)).map_err(|_| error),
         };
-        self.facts.note_sighting(name, present);
+        self.facts.note_observation(name, present);
         self.seen.extend(set);
         Ok(())
     }
@@ -199,7 +204,7 @@ impl<'a> Shell<'a, '_> {
         // An ID may have been copied from another manifest, or from another server.
         let misplaced = (set.name != *name)
             .then(|| format!("the scale set {id} is not named {name}: set spec.github.runnerScaleSetName to its name"));
-        Ok(Present { misplaced, rival: self.rival(set)?, ..present })
+        Ok(Present { misplaced, other_owner: self.other_owner(set)?, ..present })
     }
 
     /// The marker of `set`, under the fleet's present UID, if the fleet created it.
@@ -209,15 +214,15 @@ impl<'a> Shell<'a, '_> {
         let (Some((maker, attempt)), uid) = (marker_of(set), &self.fleet.meta().uid) else { return Ok(None) };
         let is_own = maker == uid
             || (maker == self.fleet.first_uid()
-                && (self.facts.has_verified(&set.id.to_string()) || self.rival(set)?.is_none()));
+                && (self.facts.has_verified(&set.id.to_string()) || self.other_owner(set)?.is_none()));
         Ok(is_own.then(|| Marker::new(uid, attempt)))
     }
 
     /// Describes another fleet that created or records `set`.
-    fn rival(&self, set: &ScaleSet) -> Result<Option<String>> {
+    fn other_owner(&self, set: &ScaleSet) -> Result<Option<String>> {
         let (id, maker) = (set.id.to_string(), marker_of(set).map(|(uid, _)| uid));
         let why = || format!("cannot tell whether another fleet has the scale set {id}");
-        let rival = self.fleet.others().with_context(why)?.into_iter().find(|other| {
+        let other_owner = self.fleet.others().with_context(why)?.into_iter().find(|other| {
             // A status that does not decode may record this scale set.
             let Ok(FleetStatus { external, .. }) = other.status() else { return true };
             let record = external.unwrap_or_default();
@@ -225,7 +230,7 @@ impl<'a> Shell<'a, '_> {
                 || (record.name.as_ref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
         });
         // A name in another namespace is not this tenant's to know.
-        Ok(rival.map(|it| match it.meta.namespace == self.fleet.meta().namespace {
+        Ok(other_owner.map(|it| match it.meta.namespace == self.fleet.meta().namespace {
             true => format!("the fleet {}", it.meta.name),
             false => "a fleet in another namespace".into(),
         }))
@@ -295,7 +300,7 @@ impl<'a> Shell<'a, '_> {
                  spec.github.runnerScaleSetName or, to take it over, set the annotation {key} to {id}"
             );
         }
-        let aim = Aim { placement: self.facts.traits.placement.clone(), server_time: None };
+        let aim = CreateTarget { placement: self.facts.traits.placement.clone(), server_time: None };
         self.edit(&self.facts.announce(vacant, &aim)).await?;
         let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
         let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
@@ -322,7 +327,7 @@ impl<'a> Shell<'a, '_> {
             changes["runnerGroupId"] = json!(self.wanted_group().await?);
         }
         self.client()?.update_set(id, &changes).await?;
-        self.facts.forget_sighting();
+        self.facts.forget_observation();
         self.fleet.notify("UpdatedScaleSet", format!("Updated the scale set {id}: {changes}")).await;
         Ok(())
     }

@@ -61,7 +61,7 @@ pub(crate) async fn runner(
 async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result<Registration> {
     let Status { at_provider, conditions, external, .. } = runner.status().context("the Runner cannot be read")?;
     ensure!(!runner.meta.is_deleting(), "it is being deleted");
-    if !conditions.holds("Ready") {
+    if !conditions.is_true("Ready") {
         let why = ["Synced", "Ready"]
             .iter()
             .find_map(|it| conditions.get(it).filter(|it| it.status != "True")?.message.clone());

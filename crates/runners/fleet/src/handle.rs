@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
-use longeron_core::{Time, plan::Notice, wire::Meta};
+use longeron_core::{Time, plan::Event, wire::Meta};
 use longeron_kube::{
     cluster::{Api, Key, Object, Write, merge},
     manager::is_stale,
@@ -110,7 +110,7 @@ impl Fleet<'_> {
 
     /// Records an Event.
     pub async fn notify(&self, reason: &'static str, message: String) {
-        self.host().record(self.resource(), self.meta(), &Notice::normal(reason, message)).await;
+        self.host().record(self.resource(), self.meta(), &Event::normal(reason, message)).await;
     }
 
     /// Shows an error that does not end the pass, and has the pass tried again.

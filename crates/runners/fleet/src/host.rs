@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use chrono::Utc;
 use kube::core::ApiResource;
-use longeron_core::{Time, plan::Notice, wire::Meta};
+use longeron_core::{Time, plan::Event, wire::Meta};
 use longeron_kube::{
     cluster::{Key, Object, Store, Tripwires},
     manager::Context,
@@ -36,7 +36,7 @@ pub(crate) trait Host: Send + Sync {
     fn restore_window(&self) -> Duration;
 
     /// Records an Event.
-    async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice);
+    async fn record(&self, kind: &ApiResource, about: &Meta, event: &Event);
 
     /// Writes a fleet's status if it is new, and an Event if `Synced` has new trouble to tell.
     async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()>;
@@ -72,8 +72,8 @@ impl Host for Context {
         Context::restore_window(self)
     }
 
-    async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice) {
-        self.recorder.record(kind, about, notice).await;
+    async fn record(&self, kind: &ApiResource, about: &Meta, event: &Event) {
+        self.recorder.record(kind, about, event).await;
     }
 
     async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()> {

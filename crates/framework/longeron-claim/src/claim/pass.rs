@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use longeron_core::plan::Notice;
+use longeron_core::plan::Event;
 use longeron_kube::{
     cluster::{ApiError, Key, Object, Write, applied, merge},
     manager::{Next, is_stale},
@@ -300,8 +300,8 @@ impl Pass<'_> {
         if Window::of(&binder.context).may_be_collected(&self.claim.meta, keys::CLAIM_FINALIZER) {
             let message = "Kept the composite resource: this claim was restored with owner references that may be stale. \
                            A new claim of this name gets it back";
-            let notice = Notice::warning("KeepCompositeResource", message);
-            binder.context.recorder.record(&binder.shape.claim, &self.claim.meta, &notice).await;
+            let event = Event::warning("KeepCompositeResource", message);
+            binder.context.recorder.record(&binder.shape.claim, &self.claim.meta, &event).await;
             return self.remove_finalizer().await;
         }
         let named = binding::named(&binder.shape, &self.claim).ok().flatten();
@@ -353,7 +353,7 @@ impl Pass<'_> {
         let (kind, window) = (&shape.composite.kind, Window::of(context));
         let Some(restoring) = window.restoring(&shape.claim.kind, meta, keys::CLAIM_FINALIZER) else {
             let message = format!("The {kind} {xr} was not restored, so delete {left} yourself");
-            context.recorder.record(&shape.claim, meta, &Notice::warning("OrphanedResources", message)).await;
+            context.recorder.record(&shape.claim, meta, &Event::warning("OrphanedResources", message)).await;
             return false;
         };
         self.refusal = Some(format!("waiting for the {kind} {xr}, which must delete {left}: {}", restoring.message));
@@ -363,7 +363,7 @@ impl Pass<'_> {
 
     async fn record(&self, reason: &'static str, deed: &str, xr: &Object) {
         let Binder { context, shape, .. } = self.binder;
-        let notice = Notice::normal(reason, format!("{deed} the {} {}", shape.composite.kind, xr.meta.name));
-        context.recorder.record(&shape.claim, &self.claim.meta, &notice).await;
+        let event = Event::normal(reason, format!("{deed} the {} {}", shape.composite.kind, xr.meta.name));
+        context.recorder.record(&shape.claim, &self.claim.meta, &event).await;
     }
 }

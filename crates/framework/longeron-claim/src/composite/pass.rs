@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use longeron_core::{
-    plan::Notice,
+    plan::Event,
     wire::{Meta, OwnerRef, keys::EXTERNAL_NAME},
 };
 use longeron_kube::{
@@ -296,7 +296,7 @@ impl<C: Composite> Pass<'_, C> {
     }
 
     async fn record(&self, deed: &str, child: &ObjectRef) {
-        let notice = Notice::normal("ComposeResources", format!("{deed} the {} {}", child.kind, child.key()));
-        self.composer.context.recorder.record(&self.composer.store.api.resource, &self.xr.meta, &notice).await;
+        let event = Event::normal("ComposeResources", format!("{deed} the {} {}", child.kind, child.key()));
+        self.composer.context.recorder.record(&self.composer.store.api.resource, &self.xr.meta, &event).await;
     }
 }

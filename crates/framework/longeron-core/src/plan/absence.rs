@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{ErrorClass, Facts, Phase, Present, Sighting, Stage, after, refuse, wait};
+use super::{ErrorClass, Facts, Observation, Phase, Present, Stage, after, refuse, wait};
 use crate::{Time, wire::keys};
 
 impl Facts {
@@ -14,29 +14,29 @@ impl Facts {
     }
 
     /// What it means that the server says there is no `name`.
-    pub(super) fn weigh_absence(&self, name: &str) -> Sighting {
+    pub(super) fn weigh_absence(&self, name: &str) -> Observation {
         match self.creation_lag(name) {
-            Some(until) if self.delete_accepted.as_deref() != Some(name) => Sighting::Lagging(until),
-            _ => Sighting::Absent,
+            Some(until) if self.delete_accepted.as_deref() != Some(name) => Observation::Lagging(until),
+            _ => Observation::Absent,
         }
     }
 
     /// What it means that the server shows another resource under `name`. Only an ID can be replaced with a new one.
-    pub(super) fn weigh_successor(&self, name: &str, present: Present) -> Sighting {
+    pub(super) fn weigh_successor(&self, name: &str, present: Present) -> Observation {
         match self.creation_lag(name) {
-            Some(until) => Sighting::Lagging(until),
-            None if self.traits.chosen_name.is_none() => Sighting::Reused,
-            None => Sighting::Present(present.into()),
+            Some(until) => Observation::Lagging(until),
+            None if self.traits.chosen_name.is_none() => Observation::Reused,
+            None => Observation::Present(present.into()),
         }
     }
 
     /// What it means that the server says `name` is either gone or hidden.
-    pub(super) fn weigh_hidden(&self, name: &str, why: String) -> Sighting {
+    pub(super) fn weigh_hidden(&self, name: &str, why: String) -> Observation {
         let is_confirmed = self.object.meta.annotation(keys::CONFIRM_GONE).map(str::trim) == Some(name);
         if is_confirmed || self.record.deleted() == Some(name) {
             return self.weigh_absence(name);
         }
-        self.creation_lag(name).map_or(Sighting::Hidden(why), Sighting::Lagging)
+        self.creation_lag(name).map_or(Observation::Hidden(why), Observation::Lagging)
     }
 
     /// Until when a read may still show `name`, which vanished and has just been replaced.
@@ -67,9 +67,9 @@ pub(super) fn require_evidence(facts: &Facts) -> Phase {
     {
         return wait(format!("waiting for {new} to become visible"));
     }
-    match facts.sightings.get(name) {
-        Some(Sighting::Lagging(_)) => wait(format!("waiting for {name} to become visible")),
-        Some(Sighting::Hidden(why)) if facts.has_verified(name) || facts.has_created(name) => {
+    match facts.observations.get(name) {
+        Some(Observation::Lagging(_)) => wait(format!("waiting for {name} to become visible")),
+        Some(Observation::Hidden(why)) if facts.has_verified(name) || facts.has_created(name) => {
             let effect = if facts.object.meta.is_deleting() { "finish this deletion" } else { "have another made" };
             let message = format!(
                 "cannot tell whether {name} still exists: {why}. If {name} exists, restore the credential's access. If \
@@ -78,7 +78,7 @@ pub(super) fn require_evidence(facts: &Facts) -> Phase {
             );
             refuse(Stage::Observe, ErrorClass::Rejected, message)
         }
-        Some(Sighting::Hidden(why)) => refuse(Stage::Observe, ErrorClass::Rejected, why),
+        Some(Observation::Hidden(why)) => refuse(Stage::Observe, ErrorClass::Rejected, why),
         _ => Continue(()),
     }
 }

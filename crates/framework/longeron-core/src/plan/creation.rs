@@ -37,8 +37,8 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     if let Some(why) = facts.foreign_secret() {
         return refuse(Stage::Publish, ErrorClass::Rejected, why);
     }
-    if !facts.enlisted {
-        once(facts, Step::Enlist)?;
+    if !facts.is_usage_tracked {
+        once(facts, Step::TrackUsage)?;
     }
     // The one search so far may have lagged, so the search goes on after the create and removes a duplicate.
     if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(Searched::Complete(..)))) {

@@ -10,7 +10,7 @@ pub(super) fn without_connecting(facts: &Facts) -> Phase {
     if !facts.object.meta.is_deleting() {
         return Continue(());
     }
-    if !facts.may().delete || !facts.has_stake() {
+    if !facts.may().delete || !facts.may_have_resource() {
         return Break(Step::Release { keep_secret: !facts.may().delete });
     }
     Continue(())

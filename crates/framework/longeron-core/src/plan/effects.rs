@@ -2,17 +2,17 @@
 
 use chrono::SubsecRound;
 
-use super::{Deleted, Edit, Facts, Present, Problem, Searched, Secret, SecretWrite, Sighting, Vacant};
+use super::{Deleted, Edit, Facts, Observation, Present, Problem, Searched, Secret, SecretWrite, Vacant};
 use crate::{
     ConnectionDetails, ErrorClass, Time,
-    wire::{Aim, Record, SealKind, Stamp, Unsettled, digest, keys, seconds},
+    wire::{CreateTarget, Record, SealKind, Stamp, UnconfirmedCreate, digest, keys, seconds},
 };
 
 impl Facts {
     /// The one write that comes before a create.
-    pub fn announce(&self, vacant: &Vacant, aim: &Aim) -> Edit {
+    pub fn announce(&self, vacant: &Vacant, aim: &CreateTarget) -> Edit {
         let attempt = vacant.attempt();
-        let edit = Edit::holding()
+        let edit = Edit::add_finalizer()
             .set(keys::CREATE_PENDING, seconds(attempt))
             .set(keys::ATTEMPT, aim.annotation(attempt))
             .set(keys::SERVER, self.server.clone())
@@ -49,7 +49,7 @@ impl Facts {
 
     /// The annotations which say, without proving it, that the open attempt had made `name` by this time.
     pub(super) fn claim(&self, name: &str, at: Time) -> Edit {
-        if self.object.meta.is_deleting() { Edit::default() } else { Edit::holding() }
+        if self.object.meta.is_deleting() { Edit::default() } else { Edit::add_finalizer() }
             .set(keys::EXTERNAL_NAME, name.to_owned())
             .set(keys::CREATED, name.to_owned())
             .set(keys::SERVER, self.server.clone())
@@ -93,15 +93,15 @@ impl Facts {
             Record { created_at: Some(now.trunc_subsecs(0)), unseen: true, seal, ..self.record.succeeded_by(name) };
         self.record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
         self.record.unsettled.retain(|it| it.attempt != attempt);
-        self.sightings.remove(name);
+        self.observations.remove(name);
         self.state = None;
     }
 
     /// The record with `attempt` among those that are searched for.
-    pub fn with_unsettled(&self, attempt: Time, aim: Option<&Aim>, now: Time) -> Record {
+    pub fn with_unsettled(&self, attempt: Time, aim: Option<&CreateTarget>, now: Time) -> Record {
         let mut record = self.record.clone();
         if !record.unsettled.iter().any(|it| it.attempt == attempt) {
-            record.unsettled.push(Unsettled {
+            record.unsettled.push(UnconfirmedCreate {
                 attempt,
                 since: now.trunc_subsecs(3),
                 server_time: aim.and_then(|aim| aim.server_time),
@@ -127,10 +127,10 @@ impl Facts {
 
     /// The server answered the request to delete `name`.
     pub fn note_deleted(&mut self, name: &str, answer: Deleted, now: Time) {
-        self.sightings.remove(name);
+        self.observations.remove(name);
         match answer {
             Deleted::Confirmed => {
-                self.sightings.insert(name.into(), Sighting::Absent);
+                self.observations.insert(name.into(), Observation::Absent);
                 if self.has_verified(name) {
                     self.record.deleted_at = Some(now.trunc_subsecs(0));
                 }
@@ -141,15 +141,15 @@ impl Facts {
     }
 
     /// What was observed under `name`. `None` if the server says that there is no such thing.
-    pub fn note_sighting(&mut self, name: &str, present: Option<Present>) {
-        let sighting = match present {
+    pub fn note_observation(&mut self, name: &str, present: Option<Present>) {
+        let observation = match present {
             None => self.weigh_absence(name),
             Some(present) if self.is_successor(name, &present) => self.weigh_successor(name, present),
             Some(present) => {
-                self.deletion_lag(name).map_or_else(|| Sighting::Present(present.into()), Sighting::Lagging)
+                self.deletion_lag(name).map_or_else(|| Observation::Present(present.into()), Observation::Lagging)
             }
         };
-        self.sightings.insert(name.into(), sighting);
+        self.observations.insert(name.into(), observation);
         // Nothing is shown of a thing that fails the import checks.
         if self.name() == Some(name) && self.objection_to(name).is_none() {
             self.state = self.present().and_then(|present| present.state.clone()).or(self.state.take());
@@ -159,13 +159,13 @@ impl Facts {
     /// Looking at `name` failed. If the object has another resource to look after, the pass goes on with that one.
     pub fn note_failed_look(&mut self, name: &str, mut problem: Problem) -> Result<(), Problem> {
         if problem.class == ErrorClass::Hidden {
-            self.sightings.insert(name.into(), self.weigh_hidden(name, problem.message));
+            self.observations.insert(name.into(), self.weigh_hidden(name, problem.message));
             return Ok(());
         }
         let Some(own) = self.record.name.as_ref().filter(|own| *own != name && !self.object.meta.is_deleting()) else {
             return Err(problem);
         };
-        self.sightings.insert(name.into(), Sighting::Unreadable(problem.message.clone()));
+        self.observations.insert(name.into(), Observation::Unreadable(problem.message.clone()));
         let key = keys::EXTERNAL_NAME;
         problem.message = format!("cannot import {key}: {}. This object still manages {own}", problem.message);
         self.problems.push(problem);
@@ -175,16 +175,16 @@ impl Facts {
     /// A token reached the Secret, so what was observed about the one before it no longer applies.
     pub fn note_new_token(&mut self, write: &SecretWrite) {
         let name = write.stamp.as_ref().map(|stamp| &stamp.name);
-        if let Some(Sighting::Present(present)) = name.and_then(|name| self.sightings.get_mut(name)) {
+        if let Some(Observation::Present(present)) = name.and_then(|name| self.observations.get_mut(name)) {
             (present.token_is_current, present.token_expires_at) = (None, None);
             present.details = std::mem::take(&mut present.details).merged(&write.data);
         }
     }
 
     /// The external resource was changed, so it must be observed again.
-    pub fn forget_sighting(&mut self) {
+    pub fn forget_observation(&mut self) {
         if let Some(name) = self.name().map(str::to_owned) {
-            self.sightings.remove(&name);
+            self.observations.remove(&name);
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The fields of these types are private to this module, so its checks are the only way to such a step.
 
-use super::{Facts, Found, Present, Sighting};
+use super::{Facts, Found, Observation, Present};
 use crate::{
     Creator, Time,
     wire::{SealKind, keys},
@@ -66,9 +66,9 @@ impl Vacant {
             return Ok(Self { attempt, name: None });
         };
         let key = keys::EXTERNAL_NAME;
-        match facts.sightings.get(name) {
-            Some(Sighting::Absent | Sighting::Reused) => {}
-            Some(Sighting::Present(_)) => {
+        match facts.observations.get(name) {
+            Some(Observation::Absent | Observation::Reused) => {}
+            Some(Observation::Present(_)) => {
                 return Err(format!(
                     "{name} already exists, and this object did not create it: use another name or, to import it, set \
                      the annotation {key} to {name}"
@@ -78,9 +78,11 @@ impl Vacant {
         }
         // A new ID takes nothing from another object, even if that object has since been given the old one.
         if (is_chosen || !(facts.has_verified(name) || facts.is_reused(name)))
-            && let Some(rival) = facts.rival(name, None)
+            && let Some(other_owner) = facts.other_owner(name, None)
         {
-            return Err(format!("{name} is already managed by {rival}, and only that object may create it again"));
+            return Err(format!(
+                "{name} is already managed by {other_owner}, and only that object may create it again"
+            ));
         }
         if !is_chosen && !facts.has_managed(name) {
             return Err(format!(
@@ -123,7 +125,7 @@ impl Made {
         let is_disputed = present.creator == Creator::SomeoneElse
             || present.misplaced.is_some()
             || present.marker.is_some()
-            || facts.rival(name, Some(present)).is_some();
+            || facts.other_owner(name, Some(present)).is_some();
         (facts.is_made_here(name, present) || (was_free && !is_disputed)).then(|| Self { name: name.into(), attempt })
     }
 

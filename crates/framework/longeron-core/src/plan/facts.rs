@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use chrono::TimeDelta;
 use serde_json::Value;
 
-use super::{Predecessor, Problem, Rival, Sealer, Stage, Step, Verb};
+use super::{OtherOwner, Predecessor, Problem, Sealer, Stage, Step, Verb};
 use crate::{
     ConnectionDetails, Creator, Diff, Identity, Marker, Time, TokenSpec,
     wire::{Managed, Policies, Record, Stamp, keys},
@@ -29,9 +29,9 @@ pub struct Facts {
     /// The server that the provider config points at, once connected. Empty if the connector names none.
     pub server: String,
     /// Whether the provider config has recorded this user and is held for it.
-    pub enlisted: bool,
+    pub is_usage_tracked: bool,
     /// Whether an earlier pass got as far as enlisting.
-    pub visited: bool,
+    pub had_usage: bool,
     /// The connection Secret, if it exists.
     pub secret: Option<Secret>,
     /// Secrets that this object published under other names.
@@ -39,9 +39,9 @@ pub struct Facts {
     /// The restored object that this one replaces.
     pub predecessor: Option<Predecessor>,
     /// What was seen under each external name.
-    pub sightings: BTreeMap<String, Sighting>,
+    pub observations: BTreeMap<String, Observation>,
     /// Other objects that claim the external names that were observed.
-    pub(super) rivals: Vec<Rival>,
+    pub(super) other_owners: Vec<OtherOwner>,
     /// The result of searching by marker.
     pub search: Option<Searched>,
     /// What has gone wrong in this pass.
@@ -115,7 +115,7 @@ pub struct Secret {
 
 /// What observing found.
 #[derive(Clone, Debug)]
-pub enum Sighting {
+pub enum Observation {
     /// The server says that there is no such thing, and that can be believed.
     Absent,
     /// The server has given the ID to another resource, so the one that was meant is gone.
@@ -166,7 +166,7 @@ pub struct Present {
     /// Who made it.
     pub creator: Creator,
     /// Another object that the resource itself shows to be its manager.
-    pub rival: Option<String>,
+    pub other_owner: Option<String>,
     /// The marker that it still carries.
     pub marker: Option<Marker>,
     /// Whether the published token is the current one, if the connector can tell.
@@ -205,7 +205,7 @@ impl Facts {
         // A create that lands late would bring a chosen name back.
         let may_return = traits.chosen_name.is_some() && !object.status.external.unsettled.is_empty();
         let deleted = object.status.external.deleted().filter(|_| object.meta.is_deleting() && !may_return);
-        let sightings = deleted.map(|name| (name.to_owned(), Sighting::Absent)).into_iter().collect();
+        let observations = deleted.map(|name| (name.to_owned(), Observation::Absent)).into_iter().collect();
         Self {
             policies: Policies::resolve(
                 &object.spec.management_policies,
@@ -219,13 +219,13 @@ impl Facts {
             waits,
             began,
             server: String::new(),
-            enlisted: false,
-            visited: false,
+            is_usage_tracked: false,
+            had_usage: false,
             secret: None,
             former_secrets: Vec::new(),
             predecessor: None,
-            sightings,
-            rivals: Vec::new(),
+            observations,
+            other_owners: Vec::new(),
             search: None,
             problems: Vec::new(),
             delete_accepted: None,
@@ -251,8 +251,8 @@ impl Facts {
 
     /// The external resource in play, if it was seen to exist.
     pub fn present(&self) -> Option<&Present> {
-        match self.sightings.get(self.name()?)? {
-            Sighting::Present(present) => Some(present),
+        match self.observations.get(self.name()?)? {
+            Observation::Present(present) => Some(present),
             _ => None,
         }
     }
@@ -264,7 +264,7 @@ impl Facts {
 
     /// The latest state of the external resource `name`.
     pub fn state_of(&self, name: &str) -> Option<&Value> {
-        if let Some(Sighting::Present(present)) = self.sightings.get(name) {
+        if let Some(Observation::Present(present)) = self.observations.get(name) {
             return present.state.as_ref();
         }
         let stored = self.record.name.as_deref().or(self.object.asked_name());
@@ -280,7 +280,7 @@ impl Facts {
 
     /// Whether the object has no past, owner, external name or Secret, so that no other object bears on it.
     pub fn stands_alone(&self) -> bool {
-        let has_past = self.visited || self.object.is_held() || self.record != Record::default();
+        let has_past = self.had_usage || self.object.has_finalizer() || self.record != Record::default();
         let has_name = self.name().is_some() || self.traits.chosen_name.is_some();
         let meta = &self.object.meta;
         !has_past && !has_name && self.secret.is_none() && meta.owner_references.is_empty() && !meta.is_deleting()

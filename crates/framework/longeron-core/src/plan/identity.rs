@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Edit, ErrorClass, Facts, Phase, Present, Sighting, Stage, Step, edit, refuse, remember};
+use super::{Edit, ErrorClass, Facts, Observation, Phase, Present, Stage, Step, edit, refuse, remember};
 use crate::wire::{Record, Seal, SealKind, keys, seconds};
 
 impl Facts {
@@ -25,12 +25,12 @@ impl Facts {
 
     /// Why `name`, which was observed, cannot be taken on.
     pub(super) fn objection_to(&self, name: &str) -> Option<String> {
-        match self.sightings.get(name)? {
-            Sighting::Absent => Some(format!("{name} does not exist")),
-            Sighting::Reused => Some(format!("the {name} that this object managed is gone, and another has its ID")),
-            Sighting::Lagging(_) => Some(format!("{name} is not visible yet")),
-            Sighting::Hidden(why) | Sighting::Unreadable(why) => Some(why.clone()),
-            Sighting::Present(present) => self.objection(name, present),
+        match self.observations.get(name)? {
+            Observation::Absent => Some(format!("{name} does not exist")),
+            Observation::Reused => Some(format!("the {name} that this object managed is gone, and another has its ID")),
+            Observation::Lagging(_) => Some(format!("{name} is not visible yet")),
+            Observation::Hidden(why) | Observation::Unreadable(why) => Some(why.clone()),
+            Observation::Present(present) => self.objection(name, present),
         }
     }
 
@@ -49,8 +49,8 @@ impl Facts {
         {
             return Some(why.clone());
         }
-        if let Some(rival) = self.rival(name, Some(present)) {
-            return Some(format!("{name} is already managed by {rival}"));
+        if let Some(other_owner) = self.other_owner(name, Some(present)) {
+            return Some(format!("{name} is already managed by {other_owner}"));
         }
         if !self.has_verified(name) && self.awaits_manager() {
             return Some(format!("another object managed {name} when this one was backed up, and may yet be restored"));
@@ -68,7 +68,7 @@ impl Facts {
 
     /// Whether the external resource that was known as `name` is surely gone.
     pub fn is_gone(&self, name: &str) -> bool {
-        matches!(self.sightings.get(name), Some(Sighting::Absent | Sighting::Reused))
+        matches!(self.observations.get(name), Some(Observation::Absent | Observation::Reused))
     }
 
     /// Whether there is surely no external resource under the name in play.
@@ -82,7 +82,7 @@ impl Facts {
     }
 
     /// Whether an external resource may exist because of this object.
-    pub(super) fn has_stake(&self) -> bool {
+    pub(super) fn may_have_resource(&self) -> bool {
         self.name().is_some() || self.object.open_attempt().is_some() || !self.record.unsettled.is_empty()
     }
 }
@@ -93,18 +93,18 @@ pub(super) fn restore(facts: &Facts) -> Phase {
     if object.meta.is_deleting() || (record.name.is_none() && record.unsettled.iter().all(|it| it.presumed)) {
         return Continue(());
     }
-    let mut change = Edit::holding();
+    let mut change = Edit::add_finalizer();
     if object.asked_name().is_none() {
         change = change.set(keys::EXTERNAL_NAME, record.name.clone());
     }
-    let seal = record.seal.as_deref().filter(|_| !object.is_held()).and_then(Seal::parse);
+    let seal = record.seal.as_deref().filter(|_| !object.has_finalizer()).and_then(Seal::parse);
     if let Some(reservation) = seal.filter(|seal| seal.kind == SealKind::Reserved) {
         let name = object.asked_name().unwrap_or(&reservation.name).to_owned();
         change = change.set(keys::EXTERNAL_NAME, name).set(keys::SEAL, reservation.to_string());
     }
     // A person who has checked by hand removes the pending annotation alone; a replace takes the finalizer too.
     if let Some(last) = record.unsettled.iter().rfind(|it| !it.presumed)
-        && !object.is_held()
+        && !object.has_finalizer()
         && object.meta.time(keys::CREATE_PENDING).is_none()
     {
         change = change.set(keys::CREATE_PENDING, seconds(last.attempt));
@@ -118,7 +118,7 @@ pub(super) fn check_server(facts: &Facts) -> Phase {
     let known = facts.recorded_server();
     let confirmed = meta.annotation(keys::CONFIRM_SERVER).is_some_and(|url| url.trim_end_matches('/') == server);
     match known {
-        Some(known) if known != server && facts.has_stake() && !confirmed => refuse(
+        Some(known) if known != server && facts.may_have_resource() && !confirmed => refuse(
             Stage::Connect,
             ErrorClass::Invalid,
             format!(
@@ -137,7 +137,7 @@ pub(super) fn check_server(facts: &Facts) -> Phase {
 
 pub(super) fn observe(facts: &Facts) -> Phase {
     let Some(name) = facts.name() else { return find_name(facts) };
-    if !facts.sightings.contains_key(name) {
+    if !facts.observations.contains_key(name) {
         return Break(Step::Observe(name.into()));
     }
     let Some(present) = facts.present().filter(|present| facts.objection(name, present).is_none()) else {
@@ -145,7 +145,9 @@ pub(super) fn observe(facts: &Facts) -> Phase {
     };
     remember(facts, verified(facts, name, present))?;
     match present.renamed_to.as_deref().filter(|new| *new != name && facts.may().manages()) {
-        Some(new) if !facts.object.meta.is_deleting() && !facts.sightings.contains_key(new) => rename(facts, name, new),
+        Some(new) if !facts.object.meta.is_deleting() && !facts.observations.contains_key(new) => {
+            rename(facts, name, new)
+        }
         _ => Continue(()),
     }
 }
@@ -162,14 +164,14 @@ fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
 fn find_name(facts: &Facts) -> Phase {
     // The object's own Secret is the last trace if both annotations and status were lost.
     if let Some(stamp) =
-        facts.own_secrets_stamp().filter(|_| !facts.object.is_held() && facts.object.open_attempt().is_none())
+        facts.own_secrets_stamp().filter(|_| !facts.object.has_finalizer() && facts.object.open_attempt().is_none())
     {
         return edit(facts, facts.claim(&stamp.name, stamp.issued_at));
     }
     let Some(name) = facts.traits.chosen_name.as_deref() else { return Continue(()) };
-    match facts.sightings.get(name) {
+    match facts.observations.get(name) {
         None => Break(Step::Observe(name.into())),
-        Some(Sighting::Present(present)) if facts.is_made_here(name, present) => {
+        Some(Observation::Present(present)) if facts.is_made_here(name, present) => {
             edit(facts, Edit::default().set(keys::EXTERNAL_NAME, name.to_owned()))
         }
         Some(_) => Continue(()),

@@ -1,7 +1,7 @@
 //! Decides what a pass does next.
 //!
 //! The shell calls [`next`], performs the [`Step`], adds what it learned to the [`Facts`] and asks again, until it is
-//! told to finish. Then `report` gives the status and [`wake`] the time of the next pass. A pass may be cut off
+//! told to finish. Then `report` gives the status and [`requeue`] the time of the next pass. A pass may be cut off
 //! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
 //!
 //! A step that cannot be undone carries its evidence: [`Ours`], [`Vacant`], [`Made`] or [`Surplus`].
@@ -9,12 +9,12 @@
 mod absence;
 mod creation;
 mod deletion;
+mod dry_run;
 mod effects;
 mod evidence;
 mod facts;
 mod identity;
 mod ownership;
-mod rehearsal;
 mod report;
 mod restoration;
 mod reuse;
@@ -26,13 +26,13 @@ mod upkeep;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+pub use dry_run::{DryRun, dry_run};
 pub use evidence::{Made, Ours, Surplus, Vacant};
-pub use facts::{Deleted, Facts, Found, Present, Searched, Secret, Sighting, Traits, Waits};
-pub use ownership::{Rival, Sealer, Stake};
-pub use rehearsal::{Rehearsal, rehearse};
-pub use report::{Notice, report};
+pub use facts::{Deleted, Facts, Found, Observation, Present, Searched, Secret, Traits, Waits};
+pub use ownership::{ExternalNameClaim, OtherOwner, Sealer};
+pub use report::{Event, report};
 pub use restoration::Predecessor;
-pub use schedule::{Pace, Wake, backoff, wake};
+pub use schedule::{Intervals, Requeue, backoff, requeue};
 pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verb, Verdict};
 
 use crate::{ErrorClass, Time, wire::keys};
@@ -71,7 +71,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
 
 fn admit(facts: &Facts) -> Phase {
     let meta = &facts.object.meta;
-    if meta.is_deleting() && !facts.object.is_held() {
+    if meta.is_deleting() && !facts.object.has_finalizer() {
         return Break(Step::Finish(Verdict::Gone));
     }
     if meta.annotation(keys::PAUSED) == Some("true") {

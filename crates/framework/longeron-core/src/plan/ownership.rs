@@ -25,7 +25,7 @@ pub struct Sealer {
 
 /// What an object claims of one external name. None of it has been checked.
 #[derive(Clone, Debug)]
-pub struct Stake {
+pub struct ExternalNameClaim {
     /// The external name.
     pub name: String,
     seal: Option<Seal>,
@@ -39,13 +39,13 @@ pub struct Stake {
 /// Another object with a stake in an external name.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "Kubernetes' own fields")]
-pub struct Rival {
+pub struct OtherOwner {
     pub namespace: Option<String>,
     pub name: String,
     pub uid: String,
     pub creation_timestamp: Time,
     /// What it claims.
-    pub stake: Stake,
+    pub stake: ExternalNameClaim,
     /// Whether it names the same provider config.
     pub has_same_config: bool,
     /// How a message may refer to it.
@@ -64,18 +64,18 @@ enum Standing {
     Sealed(Time),
 }
 
-impl Stake {
+impl ExternalNameClaim {
     /// Everything that `object` claims.
     pub fn all_of(object: &Managed) -> Vec<Self> {
         let (spec, record) = (&object.spec, &object.status.external);
-        if object.meta.is_deleting() && !object.is_held() {
+        if object.meta.is_deleting() && !object.has_finalizer() {
             return Vec::new();
         }
         // Pausing an object, or mistyping its policies, does not give its resource away. An observer gives it up in
         // its next pass, and until then could still turn back into a manager with no checks.
         let policies = Policies::resolve(&spec.management_policies, spec.deletion_policy, true);
         let is_observer = policies.is_ok_and(|may| may.observe && !may.manages());
-        let asked = object.asked_name().filter(|_| object.is_held() && !is_observer && record.name.is_none());
+        let asked = object.asked_name().filter(|_| object.has_finalizer() && !is_observer && record.name.is_none());
         let seals = [object.annotated_seal(), record.seal.as_deref().and_then(Seal::parse)];
         let mut names: Vec<_> = seals.iter().flatten().map(|seal| seal.name.as_str()).collect();
         names.extend(record.name.as_deref().or(asked));
@@ -123,9 +123,9 @@ impl Facts {
     }
 
     /// These other objects claim `name`.
-    pub fn note_rivals(&mut self, name: &str, rivals: Vec<Rival>) {
-        self.rivals.retain(|rival| rival.stake.name != name);
-        self.rivals.extend(rivals);
+    pub fn note_other_owners(&mut self, name: &str, other_owners: Vec<OtherOwner>) {
+        self.other_owners.retain(|other_owner| other_owner.stake.name != name);
+        self.other_owners.extend(other_owners);
     }
 
     /// Brings the record up to a seal that only the annotation has, as after a crash or a restore.
@@ -160,27 +160,29 @@ impl Facts {
         let sealer = self.sealer.as_ref()?;
         let own = [self.record.seal.as_deref(), self.object.meta.annotation(keys::SEAL)];
         let own = own.into_iter().flatten().filter_map(Seal::parse).filter(|seal| self.is_own(seal));
-        let others = self.rivals_for(name).filter_map(|rival| Some(self.seal_of(rival)?.since));
+        let others = self.other_owners_of(name).filter_map(|other_owner| Some(self.seal_of(other_owner)?.since));
         let latest = own.map(|seal| seal.since).chain(others).max();
         let since = latest.map_or(now, |latest| now.max(latest + TimeDelta::milliseconds(1)));
         Some(sealer.key.seal(self.holder(sealer), kind, name, sealer.route.as_deref(), since).to_string())
     }
 
     /// Another object with a better claim to `name`. `present` is what exists under that name.
-    pub(super) fn rival<'a>(&'a self, name: &str, present: Option<&'a Present>) -> Option<&'a str> {
+    pub(super) fn other_owner<'a>(&'a self, name: &str, present: Option<&'a Present>) -> Option<&'a str> {
         if !self.may().manages() {
             return None;
         }
-        let named = present.and_then(|present| present.rival.as_deref()).filter(|_| !self.has_verified(name));
-        named.or_else(|| Some(&self.rivals_for(name).find(|rival| self.yields_to(rival, present))?.description))
+        let named = present.and_then(|present| present.other_owner.as_deref()).filter(|_| !self.has_verified(name));
+        named.or_else(|| {
+            Some(&self.other_owners_of(name).find(|other_owner| self.yields_to(other_owner, present))?.description)
+        })
     }
 
-    fn rivals_for(&self, name: &str) -> impl Iterator<Item = &Rival> {
-        self.rivals.iter().filter(move |rival| rival.stake.name == name)
+    fn other_owners_of(&self, name: &str) -> impl Iterator<Item = &OtherOwner> {
+        self.other_owners.iter().filter(move |other_owner| other_owner.stake.name == name)
     }
 
-    fn yields_to(&self, rival: &Rival, present: Option<&Present>) -> bool {
-        let (meta, stake, seal) = (&self.object.meta, &rival.stake, self.seal_of(rival));
+    fn yields_to(&self, other_owner: &OtherOwner, present: Option<&Present>) -> bool {
+        let (meta, stake, seal) = (&self.object.meta, &other_owner.stake, self.seal_of(other_owner));
         let own = match self.seal_on(&stake.name) {
             Some(seal) => Standing::Sealed(seal.since),
             None if self.has_verified(&stake.name) => Standing::Recorded,
@@ -190,7 +192,7 @@ impl Facts {
         if self.traits.chosen_name.is_none() && seen.is_some_and(|seen| seen.contradicts(&stake.identity)) {
             return false;
         }
-        let is_old = self.sealer.as_ref().is_none_or(|sealer| sealer.key.is_newer_than(rival.creation_timestamp));
+        let is_old = self.sealer.as_ref().is_none_or(|sealer| sealer.key.is_newer_than(other_owner.creation_timestamp));
         let theirs = match seal {
             // Its create is over, so what now exists is not its own.
             Some(seal) if seal.kind == SealKind::Reserved && present.is_some() && !stake.is_creating => return false,
@@ -202,20 +204,21 @@ impl Facts {
             Some(seal) => Standing::Sealed(seal.since),
             None if is_old && stake.recorded_on.as_ref() == Some(&self.server) => Standing::Recorded,
             // Its server is known only if the config is the same, which also keeps a forged claim to its own tenant.
-            None if rival.has_same_config && stake.recorded_on.as_ref().is_none_or(|it| *it == self.server) => {
+            None if other_owner.has_same_config && stake.recorded_on.as_ref().is_none_or(|it| *it == self.server) => {
                 Standing::Unproven
             }
             None => return false,
         };
         // Between equals, one that is not yet at work gives way, and otherwise the younger.
-        (theirs, true, Reverse((rival.creation_timestamp, &rival.uid)))
-            > (own, self.object.is_held(), Reverse((meta.creation_timestamp, &meta.uid)))
+        (theirs, true, Reverse((other_owner.creation_timestamp, &other_owner.uid)))
+            > (own, self.object.has_finalizer(), Reverse((meta.creation_timestamp, &meta.uid)))
     }
 
-    fn seal_of<'a>(&self, rival: &'a Rival) -> Option<&'a Seal> {
+    fn seal_of<'a>(&self, other_owner: &'a OtherOwner) -> Option<&'a Seal> {
         let sealer = self.sealer.as_ref()?;
-        let holder = Holder { namespace: rival.namespace.as_deref(), name: &rival.name, ..self.holder(sealer) };
-        rival.stake.seal.as_ref().filter(|seal| sealer.key.has_signed(holder, seal))
+        let holder =
+            Holder { namespace: other_owner.namespace.as_deref(), name: &other_owner.name, ..self.holder(sealer) };
+        other_owner.stake.seal.as_ref().filter(|seal| sealer.key.has_signed(holder, seal))
     }
 
     fn is_own(&self, seal: &Seal) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Facts, Problem, Reissue, Searched, Sighting, Stage, Verb, Verdict, token::Token};
+use super::{Facts, Observation, Problem, Reissue, Searched, Stage, Verb, Verdict, token::Token};
 use crate::{
     RenewalRule, Time,
     wire::{Condition, Stamp, Status, keys, seconds},
@@ -15,7 +15,7 @@ const TOKEN: &str = "TokenPublished";
 
 /// An Event to record.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Event {
     /// Whether its type is `Warning`.
     pub warning: bool,
     /// Its reason.
@@ -24,7 +24,7 @@ pub struct Notice {
     pub message: String,
 }
 
-impl Notice {
+impl Event {
     /// A `Normal` Event.
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
         Self { warning: false, reason, message: message.into() }
@@ -47,20 +47,20 @@ impl Facts {
 }
 
 /// The status after a pass, and Events for what is new in it. A pass that changes nothing yields none.
-pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notice>) {
+pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Event>) {
     let (meta, old) = (&facts.object.meta, &facts.object.status);
     let mut status =
         Status { external: facts.record.clone(), observed_generation: Some(meta.generation), ..old.clone() };
     status.last_handled_rotate_at = facts.handled_rotation().map(Into::into);
-    let mut notices = Vec::new();
-    for (condition, notice) in conditions(facts, verdict, now) {
+    let mut events = Vec::new();
+    for (condition, event) in conditions(facts, verdict, now) {
         let known = old.conditions.get(&condition.type_);
         let new = known.is_none_or(|known| known.reason != condition.reason || known.message != condition.message);
-        notices.extend(notice.filter(|_| new));
+        events.extend(event.filter(|_| new));
         status.conditions.set(condition, meta.generation, now);
     }
     if matches!(verdict, Verdict::Paused(_)) {
-        return (status, notices);
+        return (status, events);
     }
     // A failed look leaves the last comparison standing, but not one with something that is gone, nor an ended pause.
     if facts.is_vacant() || status.conditions.get(UP_TO_DATE).is_some_and(|it| it.reason == "ReconcilePaused") {
@@ -70,43 +70,43 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Notic
     if let Some(request) = meta.annotation(keys::RECONCILE_REQUESTED)
         && status.last_handled_reconcile_at.replace(request.into()).as_deref() != Some(request)
     {
-        notices.push(Notice::normal("ReconcileRequestHandled", format!("Handled the request {request}")));
+        events.push(Event::normal("ReconcileRequestHandled", format!("Handled the request {request}")));
     }
     if let Some(Searched::Impossible(why)) = &facts.search
         && facts.record.unsettled.is_empty()
     {
         let message = format!("An earlier create may have left something behind, and that cannot be checked: {why}");
-        notices.push(Notice::warning("CannotSearchForExternalResource", message));
+        events.push(Event::warning("CannotSearchForExternalResource", message));
     }
     if let Some((before, name)) = old.external.name.as_ref().zip(facts.record.name.as_ref())
         && before != name
         && !facts.has_created(name)
     {
         let message = format!("Now managing {name}, as the external name asks; {before} was left as it is");
-        notices.push(Notice::warning("SwitchedExternalResource", message));
+        events.push(Event::warning("SwitchedExternalResource", message));
     }
     if let Some(name) = old.external.name.as_ref().filter(|name| facts.is_reused(name) && !facts.has_verified(name)) {
         let message = format!("The server has given the ID {name} to another resource, which was left as it is");
-        notices.push(Notice::warning("ExternalNameReused", message));
+        events.push(Event::warning("ExternalNameReused", message));
     }
-    (status, notices)
+    (status, events)
 }
 
 /// A condition, and the Event to record when it first appears.
-type Finding = (Condition, Option<Notice>);
+type Finding = (Condition, Option<Event>);
 
 fn conditions(facts: &Facts, verdict: &Verdict, now: Time) -> Vec<Finding> {
     if let Verdict::Paused(why) = verdict {
-        let notice = Notice::normal("ReconciliationPaused", format!("Paused, because {why}"));
+        let event = Event::normal("ReconciliationPaused", format!("Paused, because {why}"));
         return vec![
-            (Condition::new(SYNCED, false, "ReconcilePaused").because(*why), Some(notice)),
+            (Condition::new(SYNCED, false, "ReconcilePaused").because(*why), Some(event)),
             (Condition::new(UP_TO_DATE, None, "ReconcilePaused"), None),
         ];
     }
     let synced = match facts.problem(verdict) {
         Some(problem) => (
             Condition::new(SYNCED, false, "ReconcileError").because(problem.to_string()),
-            Some(Notice::warning(problem.stage.describe().0, problem.to_string())),
+            Some(Event::warning(problem.stage.describe().0, problem.to_string())),
         ),
         None => (Condition::new(SYNCED, true, "ReconcileSuccess"), None),
     };
@@ -118,7 +118,7 @@ fn conditions(facts: &Facts, verdict: &Verdict, now: Time) -> Vec<Finding> {
 fn ready(facts: &Facts, verdict: &Verdict, now: Time) -> Option<Finding> {
     let not = |reason| Condition::new(READY, false, reason);
     let under_way = |reason| match verdict {
-        Verdict::Waiting(why) => (not(reason).because(why), Some(Notice::normal("PendingExternalResource", why))),
+        Verdict::Waiting(why) => (not(reason).because(why), Some(Event::normal("PendingExternalResource", why))),
         _ => (not(reason), None),
     };
     if facts.object.meta.is_deleting() {
@@ -128,7 +128,7 @@ fn ready(facts: &Facts, verdict: &Verdict, now: Time) -> Option<Finding> {
         return Some(if facts.may().create { under_way("Creating") } else { (not("Unavailable"), None) });
     }
     let name = facts.name()?;
-    let condition = if matches!(facts.sightings.get(name), Some(Sighting::Lagging(_))) {
+    let condition = if matches!(facts.observations.get(name), Some(Observation::Lagging(_))) {
         return None;
     } else if let Some(why) = facts.objection_to(name) {
         not("Unavailable").because(why)
@@ -197,7 +197,7 @@ pub(super) fn is_token_reported(facts: &Facts, now: Time) -> bool {
 
 fn token(facts: &Facts, now: Time) -> Option<Finding> {
     let warn = |holds, reason, why: String| {
-        Some((Condition::new(TOKEN, holds, reason).because(&why), Some(Notice::warning(reason, why))))
+        Some((Condition::new(TOKEN, holds, reason).because(&why), Some(Event::warning(reason, why))))
     };
     let none = |why: String| Some((Condition::new(TOKEN, false, "NotPublished").because(why), None));
     if facts.object.meta.is_deleting() {

@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use chrono::TimeDelta;
 
 use super::{
-    Edit, ErrorClass, Facts, Phase, Sighting, Stage, Step, confirm_secret, edit, once, refuse, token::Token, wait,
+    Edit, ErrorClass, Facts, Observation, Phase, Stage, Step, confirm_secret, edit, once, refuse, token::Token, wait,
 };
 use crate::{
     Time,
@@ -103,8 +103,10 @@ impl Facts {
     /// The value that [`keys::REFUSED`] should have. It keeps a refusal through a restore, which drops status.
     pub(super) fn refusal_annotation(&self) -> Option<String> {
         let (meta, asked) = (&self.object.meta, self.object.asked_name().filter(|asked| !self.has_verified(asked))?);
-        match self.sightings.get(asked) {
-            Some(Sighting::Present(present)) if self.rival(asked, Some(present)).is_some() => Some(meta.uid.clone()),
+        match self.observations.get(asked) {
+            Some(Observation::Present(present)) if self.other_owner(asked, Some(present)).is_some() => {
+                Some(meta.uid.clone())
+            }
             _ => meta.annotation(keys::REFUSED).filter(|_| self.awaits_manager()).map(Into::into),
         }
     }
@@ -130,7 +132,7 @@ pub(super) fn outlast_collection(facts: &Facts) -> Phase {
 
 /// Takes up what [`outlast_collection`] left. Like all annotations, these are claims that must still be checked.
 pub(super) fn inherit(facts: &Facts) -> Phase {
-    let (object, is_new) = (&facts.object, !facts.has_stake());
+    let (object, is_new) = (&facts.object, !facts.may_have_resource());
     match &facts.predecessor {
         _ if object.meta.is_deleting() => Continue(()),
         Some(Predecessor::Restored { at, is_deleting })
@@ -141,9 +143,9 @@ pub(super) fn inherit(facts: &Facts) -> Phase {
         Some(Predecessor::Unreadable(why)) if is_new => refuse(Stage::Initialize, ErrorClass::Rejected, why),
         // An object that already has another external resource is no successor.
         Some(Predecessor::Gone(left)) if is_new || object.asked_name() == left.external_name() => {
-            if !object.is_held() {
+            if !object.has_finalizer() {
                 let copy = |edit: Edit, key: &&'static str| edit.set(key, left.annotations.get(*key).cloned());
-                edit(facts, INHERITED.iter().fold(Edit::holding(), copy))?;
+                edit(facts, INHERITED.iter().fold(Edit::add_finalizer(), copy))?;
             }
             once(facts, Step::TakeOver(left.clone()))
         }

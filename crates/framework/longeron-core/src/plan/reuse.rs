@@ -1,6 +1,6 @@
 //! Tells the external resource that an object manages from a later one that has the same name.
 
-use super::{CLOCK_MARGIN, Facts, Present, Sighting};
+use super::{CLOCK_MARGIN, Facts, Observation, Present};
 use crate::{
     Creator, Identity,
     wire::{Known, keys},
@@ -9,7 +9,7 @@ use crate::{
 impl Facts {
     /// Whether `name` was seen to have passed to another resource.
     pub(super) fn is_reused(&self, name: &str) -> bool {
-        matches!(self.sightings.get(name), Some(Sighting::Reused))
+        matches!(self.observations.get(name), Some(Observation::Reused))
     }
 
     /// Whether `present` cannot be the resource that this object has known as `name`.

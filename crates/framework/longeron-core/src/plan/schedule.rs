@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ErrorClass, Facts, Reissue, Sighting, Verdict, after, report::is_token_reported, token::Token};
+use super::{ErrorClass, Facts, Observation, Reissue, Verdict, after, report::is_token_reported, token::Token};
 use crate::Time;
 
 /// However near the expiry, a failing renewal is not retried faster than this.
@@ -10,7 +10,7 @@ const FASTEST_RETRY: Duration = Duration::from_millis(200);
 
 /// The delays that apply to one object now, with any jitter already in them.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Intervals {
     /// Until the next routine look.
     pub poll: Duration,
     /// Until the next try, should this pass have failed.
@@ -21,7 +21,7 @@ pub struct Pace {
 
 /// The next pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Wake {
+pub struct Requeue {
     /// When.
     pub at: Time,
     /// Whether it has a deadline to meet, and so goes ahead of routine polls.
@@ -34,11 +34,11 @@ pub fn backoff(first: Duration, failures: u32) -> Duration {
 }
 
 /// When the next pass is due, unless something changes first.
-pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
-    let routine = |wait| Wake { at: after(now, wait), urgent: false };
+pub fn requeue(facts: &Facts, verdict: &Verdict, pace: Intervals, now: Time) -> Requeue {
+    let routine = |wait| Requeue { at: after(now, wait), urgent: false };
     let mut wake = match (verdict, facts.problem(verdict).map(|problem| problem.class)) {
         (Verdict::Paused(_) | Verdict::Gone, _) => return routine(pace.sync),
-        (_, Some(ErrorClass::Throttled(until))) => Wake { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
+        (_, Some(ErrorClass::Throttled(until))) => Requeue { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
         (_, Some(ErrorClass::Invalid)) if facts.present().is_none() => routine(pace.sync),
         (_, Some(ErrorClass::Rejected | ErrorClass::Unknown | ErrorClass::Hidden)) | (Verdict::Waiting(_), _) => {
             routine(pace.retry)
@@ -56,7 +56,7 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
     let deadlines = [end_of_lag(facts), token_deadline(facts, now), expiry, facts.awaits_secret_until()];
     for at in [search, asked, missed].into_iter().chain(deadlines).flatten() {
         if at < wake.at {
-            wake = Wake { at, urgent: true };
+            wake = Requeue { at, urgent: true };
         }
     }
     wake
@@ -64,9 +64,9 @@ pub fn wake(facts: &Facts, verdict: &Verdict, pace: Pace, now: Time) -> Wake {
 
 /// When a read that could not be believed, of a missing resource or of a changed token, can be repeated and believed.
 fn end_of_lag(facts: &Facts) -> Option<Time> {
-    match facts.sightings.get(facts.name()?)? {
-        Sighting::Lagging(until) => Some(*until),
-        Sighting::Present(present) if present.token_is_current == Some(false) => facts.token_lag(),
+    match facts.observations.get(facts.name()?)? {
+        Observation::Lagging(until) => Some(*until),
+        Observation::Present(present) if present.token_is_current == Some(false) => facts.token_lag(),
         _ => None,
     }
 }

@@ -10,13 +10,13 @@ use super::{
 };
 use crate::{
     Time,
-    wire::{Record, Unsettled, keys, seconds},
+    wire::{Record, UnconfirmedCreate, keys, seconds},
 };
 
 pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
     if let Some(attempt) = facts.object.open_attempt() {
         recognise(facts, attempt)?;
-        remember(facts, facts.with_unsettled(attempt, facts.object.aim_of(attempt).as_ref(), now))?;
+        remember(facts, facts.with_unsettled(attempt, facts.object.target_of(attempt).as_ref(), now))?;
     }
     recognise_late_arrival(facts)?;
     let queries = queries(facts);
@@ -82,9 +82,12 @@ fn queries(facts: &Facts) -> Vec<Query> {
 
 /// The create that may have been sent, if an earlier pass got as far as one and the object now shows no trace of it.
 /// That is what `kubectl replace` leaves during a create.
-pub(super) fn presumed_attempt(facts: &Facts) -> Option<Unsettled> {
-    let lost_trace = facts.visited && !facts.object.is_held() && !facts.has_stake() && facts.traits.invalid.is_none();
-    lost_trace.then(|| Unsettled {
+pub(super) fn presumed_attempt(facts: &Facts) -> Option<UnconfirmedCreate> {
+    let lost_trace = facts.had_usage
+        && !facts.object.has_finalizer()
+        && !facts.may_have_resource()
+        && facts.traits.invalid.is_none();
+    lost_trace.then(|| UnconfirmedCreate {
         // The object's creation time is by the API server's clock, which may be far from ours.
         attempt: facts.object.meta.creation_timestamp - TimeDelta::days(1),
         server_time: None,
@@ -98,7 +101,7 @@ fn conclude(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
     if facts.is_vacant()
         && !facts.object.meta.is_deleting()
         && let Some(heir) = found.iter().find(|it| it.placement == facts.traits.placement)
-        && !facts.sightings.contains_key(&heir.name)
+        && !facts.observations.contains_key(&heir.name)
         && let Some(made) = Made::by_search(facts, heir)
     {
         save_unsettled(facts)?;

@@ -16,7 +16,7 @@ pub enum Step {
     /// Get a client from the provider config.
     Connect,
     /// Record the use of the provider config, and hold it and what it needs.
-    Enlist,
+    TrackUsage,
     /// Read the connection Secret from the API server, not the cache.
     ReadSecret,
     /// Look at the external resource of this name.
@@ -66,7 +66,7 @@ pub enum Step {
 pub enum Verb {
     Resolve,
     Connect,
-    Enlist,
+    TrackUsage,
     ReadSecret,
     Observe,
     Search,
@@ -94,7 +94,7 @@ impl Step {
         match self {
             Self::Resolve => Verb::Resolve,
             Self::Connect => Verb::Connect,
-            Self::Enlist => Verb::Enlist,
+            Self::TrackUsage => Verb::TrackUsage,
             Self::ReadSecret => Verb::ReadSecret,
             Self::Observe(_) => Verb::Observe,
             Self::Search(_) => Verb::Search,
@@ -120,7 +120,7 @@ impl Step {
     /// Whether the pass goes on if this step fails. A refused update must not hold up a due token, nor the reverse.
     pub fn is_optional(&self) -> bool {
         use Verb::*;
-        matches!(self.verb(), Resolve | Enlist | Search | Discard | Reissue | Publish | Unmark | Update)
+        matches!(self.verb(), Resolve | TrackUsage | Search | Discard | Reissue | Publish | Unmark | Update)
     }
 }
 
@@ -196,7 +196,7 @@ pub struct Edit {
 
 impl Edit {
     /// An edit that makes sure of the finalizer.
-    pub fn holding() -> Self {
+    pub fn add_finalizer() -> Self {
         Self { finalizer: Some(true), ..Self::default() }
     }
 

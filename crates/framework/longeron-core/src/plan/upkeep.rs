@@ -16,14 +16,14 @@ use crate::{
 pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.objection_to(name) {
-        if !facts.has_verified(name) && facts.rival(name, Some(present)).is_some() {
+        if !facts.has_verified(name) && facts.other_owner(name, Some(present)).is_some() {
             edit(facts, Edit::default().set(keys::REFUSED, facts.refusal_annotation()))?;
             remember(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
         }
         return refuse(Stage::Observe, ErrorClass::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
     }
     // The finalizer comes before any change outside.
-    if !facts.object.is_held() {
+    if !facts.object.has_finalizer() {
         annotate(facts, name, present, now)?;
     }
     if facts.foreign_secret().is_none() {
@@ -31,8 +31,8 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
         publish(facts, present, now)?;
     }
     annotate(facts, name, present, now)?;
-    if !facts.enlisted {
-        once(facts, Step::Enlist)?;
+    if !facts.is_usage_tracked {
+        once(facts, Step::TrackUsage)?;
     }
     if present.marker.is_some() && (facts.may().create || facts.may().update) {
         once(facts, Step::Unmark)?;
@@ -89,7 +89,7 @@ fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
 
 /// Keeps annotations and status saying the same, so that either can be rebuilt from the other.
 fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
-    let mut change = Edit::holding()
+    let mut change = Edit::add_finalizer()
         .set(keys::SERVER, facts.server.clone())
         .set(keys::SEAL, facts.record.seal.clone())
         .set(keys::REFUSED, facts.refusal_annotation())

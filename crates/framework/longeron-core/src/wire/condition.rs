@@ -68,7 +68,7 @@ impl Conditions {
     }
 
     /// Whether the condition of this type is `True`.
-    pub fn holds(&self, type_: &str) -> bool {
+    pub fn is_true(&self, type_: &str) -> bool {
         self.get(type_).is_some_and(|condition| condition.status == "True")
     }
 

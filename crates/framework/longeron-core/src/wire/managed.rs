@@ -91,14 +91,14 @@ impl Status {
 
 /// Where a create was sent, and when by the server's clock. A search for its result starts from these.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Aim {
+pub struct CreateTarget {
     /// The connector's placement.
     pub placement: String,
     /// What the server's clock showed, if the connector knew.
     pub server_time: Option<Time>,
 }
 
-impl Aim {
+impl CreateTarget {
     /// The value of [`keys::ATTEMPT`] for the create that begins at `attempt`.
     pub fn annotation(&self, attempt: Time) -> String {
         let server_time = self.server_time.map(|time| format!("@{}", seconds(time))).unwrap_or_default();
@@ -113,7 +113,7 @@ impl Managed {
     }
 
     /// Whether the reconciler's finalizer is present.
-    pub fn is_held(&self) -> bool {
+    pub fn has_finalizer(&self) -> bool {
         self.meta.has_finalizer(keys::FINALIZER)
     }
 
@@ -175,12 +175,12 @@ impl Managed {
     }
 
     /// What was noted about the create that began at `attempt`, if a Longeron provider made it.
-    pub fn aim_of(&self, attempt: Time) -> Option<Aim> {
+    pub fn target_of(&self, attempt: Time) -> Option<CreateTarget> {
         let value = self.meta.annotation(keys::ATTEMPT)?;
         let (times, placement) = value.split_once(' ').unwrap_or((value, ""));
         let (time, server_time) = times.split_once('@').unwrap_or((times, ""));
         (parse_time(time)? == attempt)
-            .then(|| Aim { placement: placement.into(), server_time: parse_time(server_time) })
+            .then(|| CreateTarget { placement: placement.into(), server_time: parse_time(server_time) })
     }
 
     /// An annotation of the form `<time> <text>`.

@@ -14,11 +14,11 @@ mod stamp;
 use chrono::SecondsFormat;
 pub use condition::{Condition, Conditions};
 pub use handover::Handover;
-pub use managed::{Aim, ConfigRef, Managed, SecretRef, Spec, Status};
+pub use managed::{ConfigRef, CreateTarget, Managed, SecretRef, Spec, Status};
 pub use meta::{Meta, OwnerRef};
 pub use pairs::Pairs;
 pub use policy::{Action, DeletionPolicy, Policies};
-pub use record::{Known, Record, Unsettled};
+pub use record::{Known, Record, UnconfirmedCreate};
 pub use seal::{Holder, Seal, SealKey, SealKind};
 pub use stamp::{Stamp, digest};
 

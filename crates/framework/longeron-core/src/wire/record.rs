@@ -38,7 +38,7 @@ pub struct Record {
     pub reset_unanswered_at: Option<Time>,
     /// Creates whose outcome is unknown, and which are still being searched for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unsettled: Vec<Unsettled>,
+    pub unsettled: Vec<UnconfirmedCreate>,
 }
 
 /// An external resource that this object has managed.
@@ -54,7 +54,7 @@ pub struct Known {
 /// A create that may or may not have happened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Unsettled {
+pub struct UnconfirmedCreate {
     /// When it began.
     pub attempt: Time,
     /// When it began by the server's clock, if that was known.

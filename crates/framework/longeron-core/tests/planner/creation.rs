@@ -65,7 +65,7 @@ fn annotations_and_status_each_restore_the_other() {
     wiped.object.status = Default::default();
     for mut scene in [replaced, wiped] {
         assert_eq!(scene.next(2), Next::Finish(Verdict::Idle));
-        assert!(scene.object.is_held() && scene.object.asked_name() == Some("1"));
+        assert!(scene.object.has_finalizer() && scene.object.asked_name() == Some("1"));
         assert_eq!(scene.object.status.external, settled.object.status.external);
     }
 }
@@ -77,5 +77,5 @@ fn a_copy_of_a_manifest_does_not_reset_the_originals_token() {
     for pass in 0..2 {
         assert_eq!(copy.next(3600 + pass), Next::Finish(Verdict::Idle));
     }
-    assert!(!copy.object.status.conditions.holds("TokenPublished"));
+    assert!(!copy.object.status.conditions.is_true("TokenPublished"));
 }

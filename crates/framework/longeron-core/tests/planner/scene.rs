@@ -8,7 +8,7 @@ use longeron_core::{
         self, Deleted, Edit, Facts, Found, Present, Problem, Reissue, Searched, Secret, Stage, Step, Traits, Verdict,
         Waits,
     },
-    wire::{Action, Aim, Managed, SecretRef, keys},
+    wire::{Action, CreateTarget, Managed, SecretRef, keys},
 };
 
 pub(crate) const UID: &str = "uid";
@@ -82,8 +82,9 @@ impl Scene {
     pub(crate) fn interrupted() -> Self {
         let mut scene = Self::new();
         let Step::Create(vacant) = scene.step(0) else { panic!("a new object is not created") };
-        let announcement =
-            scene.facts(0).announce(&vacant, &Aim { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) });
+        let announcement = scene
+            .facts(0)
+            .announce(&vacant, &CreateTarget { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) });
         apply(&mut scene.object, &announcement);
         scene
     }
@@ -139,7 +140,7 @@ impl Scene {
             let step = plan::next(&facts, now);
             facts.trying(&step);
             match &step {
-                Step::Resolve | Step::Connect | Step::Enlist | Step::ReadSecret | Step::Publish(_) => {}
+                Step::Resolve | Step::Connect | Step::TrackUsage | Step::ReadSecret | Step::Publish(_) => {}
                 Step::Remember(record) => facts.record = record.clone(),
                 Step::Save => facts.object.status.external = facts.record.clone(),
                 Step::Edit(edit) => apply(&mut facts.object, edit),
@@ -150,7 +151,7 @@ impl Scene {
                             .note_failed_look(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404"))
                             .expect("a hidden resource is an observation");
                     }
-                    thing => facts.note_sighting(name, thing.map(|it| it.1.clone())),
+                    thing => facts.note_observation(name, thing.map(|it| it.1.clone())),
                 },
                 Step::Delete(ours) if let Some(answer) = self.answers_delete => {
                     self.things.retain(|(known, _)| *known != ours.name());
@@ -171,7 +172,7 @@ impl Scene {
     /// The facts of a pass that has seen `1` and done nothing else.
     pub(crate) fn observed(&self) -> Facts {
         let mut facts = self.facts(0);
-        facts.note_sighting("1", Some(Present::default()));
+        facts.note_observation("1", Some(Present::default()));
         facts
     }
 

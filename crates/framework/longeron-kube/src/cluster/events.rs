@@ -3,7 +3,7 @@
 use chrono::Utc;
 use kube::core::ApiResource;
 use longeron_core::{
-    plan::Notice,
+    plan::Event,
     wire::{Meta, keys, seconds},
 };
 use serde_json::json;
@@ -28,11 +28,11 @@ impl Recorder {
     }
 
     /// An Event that cannot be stored, as in a terminating namespace, is still logged.
-    pub async fn record(&self, kind: &ApiResource, about: &Meta, notice: &Notice) {
-        let (object, reason) = (Key::of(about), notice.reason);
-        match notice.warning {
-            true => warn!(group = kind.group, kind = kind.kind, %object, reason, "{}", notice.message),
-            false => info!(group = kind.group, kind = kind.kind, %object, reason, "{}", notice.message),
+    pub async fn record(&self, kind: &ApiResource, about: &Meta, event: &Event) {
+        let (object, reason) = (Key::of(about), event.reason);
+        match event.warning {
+            true => warn!(group = kind.group, kind = kind.kind, %object, reason, "{}", event.message),
+            false => info!(group = kind.group, kind = kind.kind, %object, reason, "{}", event.message),
         }
         let stem = about.name[..about.name.floor_char_boundary(MAX_NAME)].trim_end_matches(['.', '-']);
         let name = format!("{stem}.{:x}{:04x}", Utc::now().timestamp_micros(), fastrand::u16(..));
@@ -47,9 +47,9 @@ impl Recorder {
                 "name": about.name,
                 "uid": about.uid,
             },
-            "type": if notice.warning { "Warning" } else { "Normal" },
+            "type": if event.warning { "Warning" } else { "Normal" },
             "reason": reason,
-            "message": clip(&notice.message, MAX_MESSAGE),
+            "message": clip(&event.message, MAX_MESSAGE),
             "source": {"component": self.component},
             "reportingComponent": self.component,
             "firstTimestamp": now,

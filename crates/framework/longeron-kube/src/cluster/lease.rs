@@ -16,7 +16,7 @@ use super::{Api, ApiError, Key, Object, Write, own_namespace, resource};
 pub struct Mandate(Arc<Mutex<Option<Instant>>>);
 
 impl Mandate {
-    /// Checked before each step, so that a process that was frozen does not act before it notices its loss.
+    /// Checked before each step, so that a process that was frozen does not act before it events its loss.
     pub fn is_valid(&self) -> bool {
         self.0.lock().is_none_or(|until| Instant::now() < until)
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::FutureExt;
 use longeron_core::{
     Time,
-    plan::{Notice, backoff},
+    plan::{Event, backoff},
     wire::Conditions,
 };
 use prometheus_client::metrics::{counter::Counter, family::Family};
@@ -125,7 +125,7 @@ impl Context {
             conditions.get(watched).filter(|it| it.status == "False")?.message.clone()
         };
         if let Some(message) = trouble(status).filter(|new| trouble(&old).as_ref() != Some(new)) {
-            self.recorder.record(&store.api.resource, &object.meta, &Notice::warning("CannotReconcile", message)).await;
+            self.recorder.record(&store.api.resource, &object.meta, &Event::warning("CannotReconcile", message)).await;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::Utc;
 use longeron_core::{
     Time,
-    plan::{Notice, backoff},
+    plan::{Event, backoff},
     wire::{Condition, Conditions},
 };
 use longeron_kube::{
@@ -174,7 +174,7 @@ impl Configs {
         let warning = new.credential_expires_at.and_then(|at| expiry::warning(at, Utc::now()));
         let known = old.conditions.get(expiry::EXPIRING).and_then(|known| known.message.as_ref());
         let news = warning.as_ref().and_then(|it| it.message.clone()).filter(|message| Some(message) != known);
-        let mut notices = Vec::from_iter(news.map(|message| Notice::warning(expiry::EXPIRING, message)));
+        let mut events = Vec::from_iter(news.map(|message| Event::warning(expiry::EXPIRING, message)));
         match warning {
             Some(warning) => new.conditions.set(warning, config.meta.generation, Utc::now()),
             None => new.conditions.retain(|type_| type_ != expiry::EXPIRING),
@@ -187,11 +187,11 @@ impl Configs {
         if let Some(patch) = merge::diff(&old, &new) {
             store.patch(config, json!({"status": patch}), Write::Status).await?;
         }
-        if new.conditions.holds("Terminating") && !old.conditions.holds("Terminating") {
-            notices.push(Notice::warning("UsageAccounting", why));
+        if new.conditions.is_true("Terminating") && !old.conditions.is_true("Terminating") {
+            events.push(Event::warning("UsageAccounting", why));
         }
-        for notice in &notices {
-            self.shared.recorder.record(&store.api.resource, &config.meta, notice).await;
+        for event in &events {
+            self.shared.recorder.record(&store.api.resource, &config.meta, event).await;
         }
         Ok(())
     }

@@ -24,13 +24,13 @@ impl Configs {
     }
 
     /// Whether [`enlist`](Self::enlist) has nothing to do.
-    pub(crate) async fn is_enlisted(&self, session: &Session, user: &Meta) -> bool {
+    pub(crate) async fn is_usage_tracked(&self, session: &Session, user: &Meta) -> bool {
         let usage = self.usages[&session.config.kind.users()].get(&usage_key(user));
         usage.is_some_and(|usage| refers_to(&usage, &session.config)) && self.holds_all(session).await
     }
 
     /// Holds the config for `user`, and records the use.
-    pub(crate) async fn enlist(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
+    pub(crate) async fn track_usage(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
         let config = &session.config;
         if !self.holds_all(session).await {
             self.hold(config).await.context("cannot add a finalizer to what the provider config needs")?;

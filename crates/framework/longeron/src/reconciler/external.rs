@@ -3,7 +3,7 @@
 use chrono::Utc;
 use longeron_core::{
     ErrorClass,
-    plan::{Deleted, Found, Made, Notice, Ours, Present, Problem, Query, Searched, SecretWrite, Stage, Surplus},
+    plan::{Deleted, Event, Found, Made, Ours, Present, Problem, Query, Searched, SecretWrite, Stage, Surplus},
 };
 use longeron_kube::text::describe;
 
@@ -63,28 +63,29 @@ impl Pass<'_> {
             return self.facts.note_failed_look(name, problem).map_err(Fault::Problem);
         }
         self.is_new = false;
-        self.note_sighting(name, present);
+        self.note_observation(name, present);
         Ok(())
     }
 
     /// Notes what the connector saw under `name`, and which other objects claim that name.
-    pub(super) fn note_sighting(&mut self, name: &str, mut present: Option<Present>) {
+    pub(super) fn note_observation(&mut self, name: &str, mut present: Option<Present>) {
         let (controller, object) = (self.controller, &self.facts.object);
         let directory = &controller.shared.directory;
         if let Some(present) = &mut present {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            present.rival = maker.and_then(|uid| directory.describe(uid, &object.meta));
+            present.other_owner = maker.and_then(|uid| directory.describe(uid, &object.meta));
             if let Some(time) = self.session.as_ref().and_then(|it| controller.connector.server_time(&it.client)) {
                 present.server_clock_ahead = time - Utc::now();
             }
         }
-        self.find_rivals(name);
-        self.facts.note_sighting(name, present);
+        self.find_other_owners(name);
+        self.facts.note_observation(name, present);
     }
 
-    pub(super) fn find_rivals(&mut self, name: &str) {
-        let rivals = self.controller.shared.directory.rivals(&self.controller.kind, &self.facts.object, name);
-        self.facts.note_rivals(name, rivals);
+    pub(super) fn find_other_owners(&mut self, name: &str) {
+        let other_owners =
+            self.controller.shared.directory.other_owners(&self.controller.kind, &self.facts.object, name);
+        self.facts.note_other_owners(name, other_owners);
     }
 
     pub(super) async fn search(&mut self, queries: &[Query]) -> Acted {
@@ -115,11 +116,11 @@ impl Pass<'_> {
 
     pub(super) async fn adopt(&mut self, made: &Made) -> Acted {
         let name = made.name();
-        self.find_rivals(name);
+        self.find_other_owners(name);
         self.edit(&self.facts.success(name, None, Utc::now())).await?;
         self.facts.note_created(name, made.attempt(), Utc::now());
         let message = format!("Found {name}, which an interrupted create had made");
-        self.notices.push(Notice::normal("RecoveredExternalResource", message));
+        self.events.push(Event::normal("RecoveredExternalResource", message));
         Ok(())
     }
 
@@ -129,7 +130,7 @@ impl Pass<'_> {
         self.facts.note_discarded(name, answer);
         if answer != Deleted::NotFound {
             let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
-            self.notices.push(Notice::normal("DeletedExternalResource", message));
+            self.events.push(Event::normal("DeletedExternalResource", message));
         }
         Ok(())
     }
@@ -138,7 +139,7 @@ impl Pass<'_> {
         let name = ours.name();
         let answer = self.remove(name).await?;
         self.facts.note_deleted(name, answer, Utc::now());
-        self.notices.push(Notice::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
+        self.events.push(Event::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
         Ok(())
     }
 
@@ -154,7 +155,7 @@ impl Pass<'_> {
         self.call(Stage::Create, self.controller.connector.unmark(&session.client, self.subject(&name))).await?;
         // The marker may have displaced a setting, which is now back.
         if self.facts.present().is_some_and(|present| !present.diff.is_empty()) {
-            self.facts.forget_sighting();
+            self.facts.forget_observation();
         }
         Ok(())
     }
@@ -165,11 +166,11 @@ impl Pass<'_> {
         self.committed = true;
         let update = controller.connector.update(&session.client, self.subject(name), &diff);
         let updated = self.call(Stage::Update, update).await?;
-        self.notices.push(Notice::normal("UpdatedExternalResource", format!("Updated {name}: {diff}")));
+        self.events.push(Event::normal("UpdatedExternalResource", format!("Updated {name}: {diff}")));
         if let Some(settled_at) = self.turn.settled_at {
             controller.shared.metrics.measure(&controller.kind, Span::Drift, settled_at.elapsed());
         }
-        self.facts.forget_sighting();
+        self.facts.forget_observation();
         self.facts.state = updated.state.or(self.facts.state.take());
         let write: SecretWrite = self.facts.issued(name, updated.details, None, Utc::now());
         self.store_issued(&write).await.map(drop)

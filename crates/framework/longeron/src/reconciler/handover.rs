@@ -3,7 +3,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_core::{
-    plan::{Notice, Predecessor, Stage},
+    plan::{Event, Predecessor, Stage},
     wire::{Handover, digest, keys},
 };
 use longeron_kube::cluster::{ApiError, Key, Write, own_namespace};
@@ -46,7 +46,7 @@ impl Pass<'_> {
             "{name} was not deleted. This object had just been restored with its old owner references, so the garbage \
              collector may have deleted it, and not a person. The Secret {key} keeps it for the object that replaces this one"
         );
-        self.notices.push(Notice::warning("OrphanedExternalResource", message));
+        self.events.push(Event::warning("OrphanedExternalResource", message));
         Ok(())
     }
 

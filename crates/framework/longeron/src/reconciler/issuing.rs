@@ -5,8 +5,8 @@ use std::time::Duration;
 use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
-    plan::{Deleted, Edit, Facts, Notice, Ours, Reissue, Stage, Vacant, backoff},
-    wire::Aim,
+    plan::{Deleted, Edit, Event, Facts, Ours, Reissue, Stage, Vacant, backoff},
+    wire::CreateTarget,
 };
 use longeron_kube::cluster::ApiError;
 use tokio::time::Instant;
@@ -76,7 +76,7 @@ impl Pass<'_> {
         let attempt = vacant.attempt();
         let (session, placement) = (self.session()?, self.facts.traits.placement.clone());
         let server_time = self.controller.connector.server_time(&session.client).map(|time| time.trunc_subsecs(0));
-        let aim = Aim { placement, server_time };
+        let aim = CreateTarget { placement, server_time };
         // A Secret that reads as absent may be in a namespace that is absent too, unless that is the object's own.
         if self.secret.is_none() && self.object.meta.namespace.is_none() {
             self.rehearse(&self.facts.issued("", ConnectionDetails::new(), None, Utc::now())).await?;
@@ -99,14 +99,20 @@ impl Pass<'_> {
         }
     }
 
-    async fn record_creation(&mut self, created: Outcome, attempt: Time, before: Option<&str>, aim: &Aim) -> Acted {
+    async fn record_creation(
+        &mut self,
+        created: Outcome,
+        attempt: Time,
+        before: Option<&str>,
+        aim: &CreateTarget,
+    ) -> Acted {
         let name = &created.name;
-        self.notices.push(Notice::normal("CreatedExternalResource", format!("Created {name}")));
+        self.events.push(Event::normal("CreatedExternalResource", format!("Created {name}")));
         let write = self.facts.issued(name, created.details, created.token_expires_at, Utc::now());
         let stored = self.store_issued(&write).await;
         let stamp = write.stamp.as_ref().filter(|_| matches!(stored, Ok(true)));
 
-        self.find_rivals(name);
+        self.find_other_owners(name);
         let superseded = |facts: &Facts| facts.is_superseded(attempt, before);
         let recorded =
             self.insist(|facts| (!superseded(facts)).then(|| facts.success(name, stamp, Utc::now()))).await?;
@@ -127,7 +133,7 @@ impl Pass<'_> {
         (self.facts.state, self.is_new) = (created.state, true);
         // The next steps make up for a token that was not stored. Other details are lost, which must be said.
         if let Err(Fault::Problem(problem)) = stored {
-            self.notices.push(Notice::warning(problem.stage.describe().0, problem.to_string()));
+            self.events.push(Event::warning(problem.stage.describe().0, problem.to_string()));
         }
         Ok(())
     }
@@ -165,7 +171,7 @@ impl Pass<'_> {
     }
 
     /// Puts the attempt on the list of those to search for, in status, since its annotations may already be gone.
-    async fn leave_to_search(&mut self, attempt: Time, aim: &Aim) -> Acted {
+    async fn leave_to_search(&mut self, attempt: Time, aim: &CreateTarget) -> Acted {
         let mut persistence = Persistence::new(self.controller.shared.options.retry);
         loop {
             self.facts.record = self.facts.with_unsettled(attempt, Some(aim), Utc::now());
@@ -200,9 +206,9 @@ impl Pass<'_> {
             if self.store_issued(&write).await? {
                 let (label, reason) = why.describe();
                 controller.shared.metrics.count_rotation(&controller.kind, label);
-                let notice =
-                    if matches!(why, Reissue::Lost | Reissue::Revoked) { Notice::warning } else { Notice::normal };
-                self.notices.push(notice("RotatedToken", format!("Published a new token, because {reason}")));
+                let event =
+                    if matches!(why, Reissue::Lost | Reissue::Revoked) { Event::warning } else { Event::normal };
+                self.events.push(event("RotatedToken", format!("Published a new token, because {reason}")));
                 self.facts.note_new_token(&write);
                 return self.edit(&self.facts.publication(stamp)).await;
             }
@@ -235,6 +241,6 @@ impl Pass<'_> {
             Ok(_) => return false,
             Err(_) => {}
         }
-        self.facts.object.is_held() || !self.object.meta.is_deleting()
+        self.facts.object.has_finalizer() || !self.object.meta.is_deleting()
     }
 }

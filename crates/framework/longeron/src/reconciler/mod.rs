@@ -98,7 +98,7 @@ impl Controller {
 
     async fn take(self: Arc<Self>, turn: Turn<Key>) {
         let (queue, key) = (&self.kind.queue, &turn.key);
-        let mut seen = pass::Seen { object: self.store.get(key), secret: None, notices: Vec::new() };
+        let mut seen = pass::Seen { object: self.store.get(key), secret: None, events: Vec::new() };
         let done = queue.run(&turn, self.pass(&turn, &mut seen)).await;
 
         // From here on a change wakes the object by itself. Those that came during the pass are made up for now.
@@ -109,8 +109,8 @@ impl Controller {
             queue.nudge(key, Due::now(true));
         }
         let Some(about) = &seen.object else { return };
-        for notice in &seen.notices {
-            self.shared.recorder.record(&self.store.api.resource, &about.meta, notice).await;
+        for event in &seen.events {
+            self.shared.recorder.record(&self.store.api.resource, &about.meta, event).await;
         }
     }
 
@@ -163,7 +163,7 @@ fn is_news(old: Option<&Object>, new: &Object, is_failing: impl FnOnce() -> bool
 
 /// Whether this object goes ahead of those that are only due for a look.
 fn needs_attention(Managed { meta, status, .. }: &Managed) -> bool {
-    !status.conditions.holds("Ready")
+    !status.conditions.is_true("Ready")
         || status.observed_generation != Some(meta.generation)
         || status.token_renew_at.as_deref().and_then(parse_time).is_some_and(|at| at <= Utc::now())
 }

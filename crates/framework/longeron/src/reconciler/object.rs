@@ -80,11 +80,11 @@ impl Pass<'_> {
     }
 
     pub(super) async fn report(&mut self, verdict: &Verdict) -> Acted {
-        let (status, notices) = plan::report(&self.facts, verdict, Utc::now());
+        let (status, events) = plan::report(&self.facts, verdict, Utc::now());
         let was_new = self.facts.object.status.conditions.get("Ready").is_none_or(|ready| ready.reason == "Creating");
         self.write_status(&status).await.map_err(fault)?;
-        self.notices.extend(notices);
-        if was_new && status.conditions.holds("Ready") {
+        self.events.extend(events);
+        if was_new && status.conditions.is_true("Ready") {
             self.measure(Span::FirstReadiness, self.facts.object.meta.creation_timestamp);
         }
         Ok(())

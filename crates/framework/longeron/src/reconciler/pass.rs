@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 use longeron_core::{
     ErrorClass, Time,
-    plan::{self, Facts, Notice, Pace, Problem, Sealer, Stage, Step, Verdict, Waits, backoff},
+    plan::{self, Event, Facts, Intervals, Problem, Sealer, Stage, Step, Verdict, Waits, backoff},
     wire::{Meta, SealKey, keys},
 };
 use longeron_kube::{
@@ -35,7 +35,7 @@ pub(super) struct Seen {
     pub(super) object: Option<Arc<Object>>,
     pub(super) secret: Option<(Key, Option<u64>)>,
     /// Events, which are recorded once the worker is free.
-    pub(super) notices: Vec<Notice>,
+    pub(super) events: Vec<Event>,
 }
 
 /// Why a step did not finish.
@@ -69,7 +69,7 @@ pub(super) struct Pass<'a> {
     pub(super) object: Arc<Object>,
     pub(super) secret: Option<Arc<Object>>,
     pub(super) session: Option<Arc<Session>>,
-    pub(super) notices: Vec<Notice>,
+    pub(super) events: Vec<Event>,
     /// Whether the external resource was created in this pass and not yet observed.
     pub(super) is_new: bool,
     /// Whether the pass has begun to change things outside, and so runs to its end even if the provider is stopping.
@@ -87,7 +87,7 @@ pub(super) async fn run(controller: &Controller, turn: &Turn<Key>, seen: &mut Se
     shared.metrics.count_pass(&controller.kind, result);
     pass.locks.clear();
     seen.secret = pass.secret_key().map(|key| (key, controller.secrets.version(pass.secret.as_deref())));
-    (seen.object, seen.notices) = (Some(pass.object), pass.notices);
+    (seen.object, seen.events) = (Some(pass.object), pass.events);
     done
 }
 
@@ -105,7 +105,7 @@ impl<'a> Pass<'a> {
             object,
             secret: None,
             session: None,
-            notices: Vec::new(),
+            events: Vec::new(),
             is_new: false,
             committed: false,
             is_early,
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
             Err(Fault::Early) => return ("requeue", self.controller.waiting.admit(self.turn)),
             Err(Fault::Race) => return ("requeue", self.start_again().await),
             Err(Fault::Problem(problem)) => {
-                self.notices.push(Notice::warning(problem.stage.describe().0, problem.to_string()));
+                self.events.push(Event::warning(problem.stage.describe().0, problem.to_string()));
                 self.facts.problems.push(problem);
                 Verdict::Idle
             }
@@ -149,8 +149,8 @@ impl<'a> Pass<'a> {
         let poll = poll_interval(&self.facts.object.meta).unwrap_or(options.poll);
         // Never longer than asked, so that the interval is a promise.
         let poll = poll.mul_f64(1.0 - fastrand::f64() / 10.0);
-        let pace = Pace { poll, retry: backoff(options.retry, self.turn.failures), sync: options.sync };
-        let wake = plan::wake(&self.facts, verdict, pace, now);
+        let pace = Intervals { poll, retry: backoff(options.retry, self.turn.failures), sync: options.sync };
+        let wake = plan::requeue(&self.facts, verdict, pace, now);
         let wait = (wake.at - now).to_std().unwrap_or_default();
         let is_poll = *verdict == Verdict::Idle && self.facts.problems.is_empty() && !self.facts.is_unready();
         if is_poll && !wake.urgent { Due::batched(wait) } else { Due::after(wait, wake.urgent) }
@@ -199,7 +199,7 @@ impl<'a> Pass<'a> {
             Step::Release { keep_secret } => return self.release(*keep_secret).await.map(|()| Some(Verdict::Gone)),
             Step::Resolve => self.resolve().await?,
             Step::Connect => self.connect().await?,
-            Step::Enlist => self.enlist().await?,
+            Step::TrackUsage => self.track_usage().await?,
             Step::ReadSecret => self.read_secret().await?,
             Step::Observe(name) => self.observe(name).await?,
             Step::Search(queries) => self.search(queries).await?,
@@ -237,21 +237,22 @@ impl<'a> Pass<'a> {
 
     pub(super) async fn join(&mut self, session: Arc<Session>, key: Arc<SealKey>) {
         let (configs, meta) = (&self.controller.configs, &self.facts.object.meta);
-        self.facts.visited = configs.has_usage(&session, meta);
-        self.facts.enlisted = configs.is_enlisted(&session, meta).await;
+        self.facts.had_usage = configs.has_usage(&session, meta);
+        self.facts.is_usage_tracked = configs.is_usage_tracked(&session, meta).await;
         let sealer = Sealer { key, kind: self.controller.kind.sealed_as.clone(), route: session.route.clone() };
         self.facts.note_connected(&session.server, sealer);
         self.session = Some(session);
     }
 
-    async fn enlist(&mut self) -> Acted {
+    async fn track_usage(&mut self) -> Acted {
         let (controller, session) = (self.controller, self.session()?);
-        let enlisted = controller.configs.enlist(&session, &controller.store.api.resource, &self.facts.object.meta);
-        enlisted.await.map_err(|error| match error.downcast_ref::<ApiError>() {
+        let is_usage_tracked =
+            controller.configs.track_usage(&session, &controller.store.api.resource, &self.facts.object.meta);
+        is_usage_tracked.await.map_err(|error| match error.downcast_ref::<ApiError>() {
             Some(error) if error.is_conflict() => Fault::Race,
             _ => Fault::new(Stage::Connect, describe(&error, [])),
         })?;
-        self.facts.enlisted = true;
+        self.facts.is_usage_tracked = true;
         Ok(())
     }
 

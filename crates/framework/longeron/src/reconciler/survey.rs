@@ -7,7 +7,7 @@ use std::{collections::HashMap, ops::RangeInclusive, panic::AssertUnwindSafe, pi
 
 use chrono::Utc;
 use futures::{FutureExt, StreamExt, stream};
-use longeron_core::plan::{self, Present, Rehearsal, Verdict};
+use longeron_core::plan::{self, DryRun, Present, Verdict};
 use longeron_kube::{
     cluster::Key,
     queue::{Answer, Poll, STALL, Turn},
@@ -95,17 +95,17 @@ impl Controller {
             return None;
         }
         pass.join(session.clone(), self.shared.seal_key.key().await.ok()?).await;
-        match plan::rehearse(&mut pass.facts, Utc::now()) {
-            Rehearsal::Observe(name) => Some((pass, name)),
-            Rehearsal::Idle | Rehearsal::Acts => None,
+        match plan::dry_run(&mut pass.facts, Utc::now()) {
+            DryRun::Observe(name) => Some((pass, name)),
+            DryRun::Idle | DryRun::Acts => None,
         }
     }
 }
 
 impl Pass<'_> {
     fn judge(mut self, name: &str, present: Present) -> Answer {
-        self.note_sighting(name, Some(present));
-        if plan::rehearse(&mut self.facts, Utc::now()) != Rehearsal::Idle {
+        self.note_observation(name, Some(present));
+        if plan::dry_run(&mut self.facts, Utc::now()) != DryRun::Idle {
             return Answer::Changed;
         }
         self.controller.shared.metrics.count_pass(&self.controller.kind, "success");

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use kube::core::ApiResource;
-use longeron_core::{Time, plan::Notice, wire::Meta};
+use longeron_core::{Time, plan::Event, wire::Meta};
 use longeron_kube::{
     cluster::{Api, Key, Object, Store, Tripwires, Write, merge},
     manager::Reconciler,
@@ -67,7 +67,7 @@ impl Host for InMemory {
         Duration::from_secs(300)
     }
 
-    async fn record(&self, _: &ApiResource, _: &Meta, _: &Notice) {}
+    async fn record(&self, _: &ApiResource, _: &Meta, _: &Event) {}
 
     async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()> {
         if let Some(patch) = merge::diff(&fleet.status()?, status) {

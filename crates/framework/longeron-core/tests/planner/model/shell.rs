@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use longeron_core::{
     ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Edit, Facts, Found, Ours, Predecessor, Present, Problem, Rival, Sealer, Searched, SecretWrite,
-        Stage, Stake, Step, Traits, Vacant, Verdict, Waits,
+        self, Deleted, Edit, ExternalNameClaim, Facts, Found, OtherOwner, Ours, Predecessor, Present, Problem, Sealer,
+        Searched, SecretWrite, Stage, Step, Traits, Vacant, Verdict, Waits,
     },
-    wire::{Aim, Handover, Managed, Status},
+    wire::{CreateTarget, Handover, Managed, Status},
 };
 
 use super::{
@@ -97,7 +97,9 @@ impl<'a> Shell<'a> {
         match step {
             Step::Resolve | Step::LateInitialize(_) | Step::Finish(_) => {}
             Step::Connect => self.connect(),
-            Step::Enlist => (self.world.namespaces[self.tenant].has_usage, self.facts.enlisted) = (true, true),
+            Step::TrackUsage => {
+                (self.world.namespaces[self.tenant].has_usage, self.facts.is_usage_tracked) = (true, true)
+            }
             Step::ReadSecret => self.read_secret(),
             Step::Observe(name) => self.observe(name),
             Step::Search(_) => self.search(),
@@ -105,7 +107,7 @@ impl<'a> Shell<'a> {
             Step::Save => self.save_record()?,
             Step::Edit(edit) => self.edit(edit)?,
             Step::Adopt(made) => {
-                self.find_rivals(made.name());
+                self.find_other_owners(made.name());
                 self.edit(&self.facts.success(made.name(), None, now))?;
                 self.facts.note_created(made.name(), made.attempt(), now);
             }
@@ -121,7 +123,7 @@ impl<'a> Shell<'a> {
             }
             Step::Update(ours) => {
                 self.send(Stage::Update, Request::Resize(ours.name().into(), self.size()))?;
-                self.facts.forget_sighting();
+                self.facts.forget_observation();
             }
             Step::Delete(ours) => {
                 self.world.check_deletion(self.tenant).map_err(Stop::Broke)?;
@@ -151,7 +153,7 @@ impl<'a> Shell<'a> {
 
     fn connect(&mut self) {
         let has_usage = self.world.namespaces[self.tenant].has_usage;
-        (self.facts.visited, self.facts.enlisted) = (has_usage, has_usage);
+        (self.facts.had_usage, self.facts.is_usage_tracked) = (has_usage, has_usage);
         if self.world.is_blind_to(Blindness::Seals) {
             return self.facts.server = SERVER.into();
         }
@@ -175,8 +177,8 @@ impl<'a> Shell<'a> {
             Some(made_up) => (made_up == name && self.facts.has_verified(name)).then(Present::default),
             None => self.world.server.read(is_stale, self.world.now).get(name).map(|thing| self.describe(thing)),
         };
-        self.find_rivals(name);
-        self.facts.note_sighting(name, present);
+        self.find_other_owners(name);
+        self.facts.note_observation(name, present);
     }
 
     fn describe(&self, thing: &Thing) -> Present {
@@ -190,7 +192,7 @@ impl<'a> Shell<'a> {
             misplaced: (!thing.is_in_our_project).then(|| "it is in another project".into()),
             identity: Some(identity).filter(|_| !self.world.is_blind_to(Blindness::Identities)),
             creator: if can_object && thing.maker.is_none() { Creator::SomeoneElse } else { Creator::Unknown },
-            rival: self.others().any(is_maker).then(|| "the object that made it".into()),
+            other_owner: self.others().any(is_maker).then(|| "the object that made it".into()),
             marker: thing.marker.clone(),
             token_is_current: published.and_then(StoredSecret::token).map(|token| token == thing.token),
             token_expires_at: Some(thing.token_expires_at),
@@ -203,10 +205,10 @@ impl<'a> Shell<'a> {
         others.filter_map(|(_, namespace)| namespace.object.current.as_ref())
     }
 
-    fn find_rivals(&mut self, name: &str) {
-        let rival = |other: &Managed| {
-            Some(Rival {
-                stake: Stake::all_of(other).into_iter().find(|stake| stake.name == name)?,
+    fn find_other_owners(&mut self, name: &str) {
+        let other_owner = |other: &Managed| {
+            Some(OtherOwner {
+                stake: ExternalNameClaim::all_of(other).into_iter().find(|stake| stake.name == name)?,
                 namespace: other.meta.namespace.clone(),
                 name: other.meta.name.clone(),
                 uid: other.meta.uid.clone(),
@@ -215,8 +217,9 @@ impl<'a> Shell<'a> {
                 description: "another object".into(),
             })
         };
-        let rivals = self.others().filter(|_| !self.world.is_blind_to(Blindness::Rivals)).filter_map(rival).collect();
-        self.facts.note_rivals(name, rivals);
+        let other_owners =
+            self.others().filter(|_| !self.world.is_blind_to(Blindness::Rivals)).filter_map(other_owner).collect();
+        self.facts.note_other_owners(name, other_owners);
     }
 
     fn search(&mut self) {
@@ -229,7 +232,7 @@ impl<'a> Shell<'a> {
     }
 
     fn create(&mut self, vacant: &Vacant) -> Result<(), Stop> {
-        let (attempt, aim, now) = (vacant.attempt(), Aim::default(), self.world.now);
+        let (attempt, aim, now) = (vacant.attempt(), CreateTarget::default(), self.world.now);
         self.edit(&self.facts.announce(vacant, &aim))?;
         self.facts.note_announced(vacant);
         let marker = (!self.world.chooses_names).then(|| Marker::new(&self.facts.object.meta.uid, attempt));
@@ -252,7 +255,7 @@ impl<'a> Shell<'a> {
         };
         let write = self.facts.issued(&name, token_details(token), expires_at, now);
         self.store_issued(&write)?;
-        self.find_rivals(&name);
+        self.find_other_owners(&name);
         self.edit(&self.facts.success(&name, write.stamp.as_ref(), now))?;
         self.facts.note_created(&name, attempt, now);
         Ok(())

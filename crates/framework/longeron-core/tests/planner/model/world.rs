@@ -18,7 +18,7 @@ use super::{
 };
 use crate::scene::at;
 
-/// Evidence that is kept from the planner, to show that the model notices the harm.
+/// Evidence that is kept from the planner, to show that the model events the harm.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Blindness {
     /// A resource's owner and creation time.
@@ -271,7 +271,7 @@ impl World {
     /// Admission refuses to delete an object that has lost its finalizer while status records a resource.
     fn delete_object(&mut self, tenant: Tenant) {
         let (Some(object), now) = (self.object(tenant), self.now) else { return };
-        if object.is_held() {
+        if object.has_finalizer() {
             // So soon after a restore, a deletion cannot be told from the garbage collector's.
             if object.former_uid().is_some() {
                 self.judge.write_off(tenant, &self.server, None);
@@ -436,7 +436,7 @@ impl World {
         let (Some(object), account) = (self.object(tenant), &self.judge.accounts[tenant]) else { return Ok(()) };
         let conditions = &object.status.conditions;
         let complaint =
-            conditions.get("Synced").filter(|_| !conditions.holds("Synced")).and_then(|it| it.message.as_ref());
+            conditions.get("Synced").filter(|_| !conditions.is_true("Synced")).and_then(|it| it.message.as_ref());
         let is_observer = object.spec.management_policies == [Action::Observe];
         let fail = |what: &str| Err(format!("tenant {tenant} {what}: {complaint:?}"));
         if object.meta.is_deleting() && !account.is_forged {
@@ -452,16 +452,16 @@ impl World {
         let is_sharing = |other| {
             other != tenant
                 && self.recorded(other).is_some_and(|(_, theirs)| theirs.serial == thing.serial)
-                && self.object(other).is_some_and(|it| it.status.conditions.holds("Synced"))
+                && self.object(other).is_some_and(|it| it.status.conditions.is_true("Synced"))
         };
         if (0..TENANTS).any(is_sharing) || (!account.is_forged && account.manages != Some(thing.serial)) {
             return fail("manages another's resource");
         }
         let published = self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token);
-        if conditions.holds("TokenPublished") && published != Some(thing.token) {
+        if conditions.is_true("TokenPublished") && published != Some(thing.token) {
             return fail("says that a dead token is current");
         }
-        if conditions.holds("Ready") && thing.token_expires_at < self.now {
+        if conditions.is_true("Ready") && thing.token_expires_at < self.now {
             return fail("is Ready with an expired token");
         }
         Ok(())

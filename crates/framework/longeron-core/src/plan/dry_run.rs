@@ -5,8 +5,8 @@ use crate::Time;
 
 /// How far a pass gets before it has to do something.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Rehearsal {
-    /// It needs a look at this external resource. Note the sighting, and rehearse again.
+pub enum DryRun {
+    /// It needs a look at this external resource. Note the observation, and dry_run again.
     Observe(String),
     /// It would end well, having written nothing.
     Idle,
@@ -15,23 +15,19 @@ pub enum Rehearsal {
 }
 
 /// Follows the plan for an object whose references stand, and whose provider config is already in the facts.
-pub fn rehearse(facts: &mut Facts, now: Time) -> Rehearsal {
+pub fn dry_run(facts: &mut Facts, now: Time) -> DryRun {
     // More than the steps that need no I/O can come to.
     for _ in 0..8 {
         match next(facts, now) {
             step @ (Step::Resolve | Step::Connect) => facts.trying(&step),
             Step::Remember(record) => facts.record = record,
-            Step::Observe(name) => return Rehearsal::Observe(name),
+            Step::Observe(name) => return DryRun::Observe(name),
             Step::Finish(Verdict::Idle) if !facts.is_unready() => {
-                let (status, notices) = report(facts, &Verdict::Idle, now);
-                return if status == facts.object.status && notices.is_empty() {
-                    Rehearsal::Idle
-                } else {
-                    Rehearsal::Acts
-                };
+                let (status, events) = report(facts, &Verdict::Idle, now);
+                return if status == facts.object.status && events.is_empty() { DryRun::Idle } else { DryRun::Acts };
             }
             _ => break,
         }
     }
-    Rehearsal::Acts
+    DryRun::Acts
 }
