@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::Time;
+use crate::{Time, wire::Uid};
 
 const OPEN: &str = "[longeron:";
 
@@ -10,14 +10,14 @@ const OPEN: &str = "[longeron:";
 /// reply is lost.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marker {
-    pub(crate) uid: String,
+    pub(crate) uid: Uid,
     pub(crate) attempt: Time,
 }
 
 impl Marker {
     /// The marker of the attempt that the object with this UID began at `attempt`, a whole second.
     pub fn new(uid: impl Into<String>, attempt: Time) -> Self {
-        Self { uid: uid.into(), attempt }
+        Self { uid: uid.into().into(), attempt }
     }
 
     /// Splits text that ends in a marker into what comes before it and the marker.

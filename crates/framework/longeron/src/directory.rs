@@ -98,7 +98,7 @@ impl Entry {
     }
 
     fn staked(&self) -> impl Iterator<Item = (usize, String)> {
-        self.stakes.iter().map(|stake| (self.kind.connector, stake.name.clone()))
+        self.stakes.iter().map(|stake| (self.kind.connector, stake.name.to_string()))
     }
 }
 
@@ -220,9 +220,9 @@ impl Directory {
             Some(OtherOwner {
                 namespace: other.key.namespace.as_deref().map(Into::into),
                 name: other.key.name.to_string(),
-                uid: uid.clone(),
+                uid: uid.as_str().into(),
                 creation_timestamp: other.creation_timestamp,
-                stake: other.stakes.iter().find(|stake| stake.name == name)?.clone(),
+                claim: other.stakes.iter().find(|stake| stake.name == name)?.clone(),
                 has_same_config: other.config == ConfigKey::of(object).ok(),
                 description: other.describe(meta),
             })

@@ -15,7 +15,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Reference, Source, Time,
-    plan::{Deleted, Present, Traits},
+    plan::{Deleted, Present, SpecInfo},
     wire::{Managed, digest},
 };
 use longeron_kube::{cluster::merge::stored, text::describe};
@@ -124,7 +124,7 @@ pub(crate) trait AnyConnector: Send + Sync {
     fn resource(&self, family: &Family, scope: Scope) -> ApiResource;
     fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition>;
     fn references(&self) -> &'static [Reference];
-    fn traits(&self, object: &Managed) -> Traits;
+    fn traits(&self, object: &Managed) -> SpecInfo;
     fn reads_may_lag(&self) -> bool;
     fn server_time(&self, client: &AnyClient) -> Option<Time>;
     async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
@@ -143,7 +143,7 @@ impl Subject<'_> {
         Ok(Resource {
             name: meta.name.clone(),
             namespace: meta.namespace.clone(),
-            uid: meta.uid.clone(),
+            uid: meta.uid.to_string(),
             external_name: self.external_name.into(),
             parameters: decode("spec.forProvider", &self.object.spec.for_provider)?,
             state: self.state.and_then(|state| K::State::deserialize(state).ok()),
@@ -169,7 +169,7 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         unavailable: observed.unavailable,
         misplaced: observed.misplaced,
         obstacle: observed.obstacle,
-        renamed_to: observed.renamed_to,
+        renamed_to: observed.renamed_to.map(Into::into),
         identity: observed.identity,
         server_clock_ahead: TimeDelta::zero(),
         creator: observed.creator,
@@ -196,7 +196,7 @@ impl<C: Connector> AnyConnector for C {
         C::Kind::REFERENCES
     }
 
-    fn traits(&self, object: &Managed) -> Traits {
+    fn traits(&self, object: &Managed) -> SpecInfo {
         let token = C::Kind::TOKEN;
         let subject = Subject {
             object,
@@ -209,17 +209,21 @@ impl<C: Connector> AnyConnector for C {
         };
         let traits = contained(|| {
             let resource = subject.typed::<C::Kind>()?;
-            Ok(Traits {
+            Ok(SpecInfo {
                 token,
                 unreadable: None,
                 undecodable: None,
                 invalid: self.validate(&resource.parameters).err().map(|error| describe(&error, [])),
                 placement: self.placement(&resource.parameters),
-                chosen_name: self.external_name(&resource).filter(|name| !name.is_empty()),
+                chosen_name: self.external_name(&resource).filter(|name| !name.is_empty()).map(Into::into),
                 renew_before: self.renew_before(&resource.parameters),
             })
         });
-        traits.unwrap_or_else(|error| Traits { token, undecodable: Some(describe(&error, [])), ..Traits::default() })
+        traits.unwrap_or_else(|error| SpecInfo {
+            token,
+            undecodable: Some(describe(&error, [])),
+            ..SpecInfo::default()
+        })
     }
 
     fn reads_may_lag(&self) -> bool {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use chrono::Utc;
-use longeron_core::{Time, plan::Reissue};
+use longeron_core::{Time, plan::RotationReason};
 use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -103,14 +103,14 @@ impl Metrics {
 
     /// Starts the kind's series at zero. Prometheus sees no increase in one that first appears at one.
     fn declare(&self, kind: &Kind) {
-        use Reissue::{Doubtful, Due, Lost, Owed, Requested, Revoked};
+        use RotationReason::{Due, Lost, NeverPublished, Requested, Revoked, UnconfirmedReset};
         for span in &self.spans {
             drop(span.get_or_create(&labels(&kind.gvk, None)));
         }
         for result in ["success", "requeue", "error"] {
             drop(self.passes.get_or_create(&labels(&kind.gvk, Some(("result", result)))));
         }
-        for why in [Owed, Lost, Revoked, Due, Doubtful, Requested] {
+        for why in [NeverPublished, Lost, Revoked, Due, UnconfirmedReset, Requested] {
             drop(self.rotations.get_or_create(&labels(&kind.gvk, Some(("reason", why.describe().0)))));
         }
     }

@@ -9,8 +9,8 @@ use fleet::Fleet;
 use longeron_core::{
     Diff, ErrorClass, Identity, Marker, Time,
     plan::{
-        self, Deleted, Edit, Facts, Found, Present, Problem, Query, Searched, Stage, Step, Traits, Vacant, Verdict,
-        Waits,
+        self, CreatePermit, Deleted, Facts, Found, MetadataPatch, Outcome, Present, Problem, Query, SearchResult,
+        SpecInfo, Stage, Step, Timeouts,
     },
     wire::{CreateTarget, Managed, Record, Status, keys},
 };
@@ -53,8 +53,8 @@ struct Shell<'a, 'f> {
 
 /// Creates, adopts or updates the scale set or, for a fleet that is being deleted, deletes it.
 pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wanted: &Wanted) -> Ending {
-    let traits = Traits { placement: json!([wanted.group, wanted.name]).to_string(), ..Traits::default() };
-    let waits = Waits { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
+    let traits = SpecInfo { placement: json!([wanted.group, wanted.name]).to_string(), ..SpecInfo::default() };
+    let waits = Timeouts { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
     let managed = match as_managed(fleet) {
         Ok(managed) => managed,
         Err(error) => return Ending { set: None, is_vacant: false, waiting: Err(error) },
@@ -64,8 +64,8 @@ pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wa
     let mut shell = Shell { fleet, client, wanted, facts, seen: Vec::new() };
     let waiting = shell.steps().await;
     let Shell { fleet, facts, seen, .. } = shell;
-    let is_ours = |set: &ScaleSet| facts.present().is_some() && facts.record.name == Some(set.id.to_string());
-    let is_vacant = facts.is_vacant();
+    let is_ours = |set: &ScaleSet| facts.present().is_some() && facts.record.name == Some(set.id.to_string().into());
+    let is_vacant = facts.is_absent();
     fleet.status.external = Some(facts.record.clone()).filter(|record| *record != Record::default());
     Ending { set: seen.into_iter().rfind(is_ours), is_vacant, waiting }
 }
@@ -90,10 +90,10 @@ impl<'a> Shell<'a, '_> {
     async fn steps(&mut self) -> Result<Option<String>> {
         for _ in 0..MAX_STEPS {
             let step = plan::next(&self.facts, Utc::now());
-            self.facts.trying(&step);
+            self.facts.note_tried(&step);
             let verdict = match &step {
                 Step::Finish(verdict) => verdict,
-                Step::Release { .. } => &Verdict::Gone,
+                Step::Finalize { .. } => &Outcome::Gone,
                 _ => {
                     match self.perform(&step).await {
                         Err(error) if step.is_optional() && !is_stale(&error) => {
@@ -106,8 +106,8 @@ impl<'a> Shell<'a, '_> {
             };
             return match (self.facts.problem(verdict), verdict) {
                 (Some(problem), _) => Err(anyhow!(problem.message.clone())),
-                (_, Verdict::Waiting(why)) => Ok(Some(why.clone())),
-                (_, Verdict::Gone) => Ok(None),
+                (_, Outcome::Waiting(why)) => Ok(Some(why.clone())),
+                (_, Outcome::Gone) => Ok(None),
                 _ => Ok((!self.facts.record.unsettled.is_empty()).then(|| "watching for an interrupted create".into())),
             };
         }
@@ -119,31 +119,31 @@ impl<'a> Shell<'a, '_> {
             Step::Connect => self.facts.server.clone_from(&self.client()?.target.url),
             Step::Observe(name) => self.observe(name).await?,
             Step::Search(queries) => self.search(queries).await?,
-            Step::Remember(record) => self.facts.record = record.clone(),
-            Step::Save => self.save().await?,
-            Step::Edit(edit) => self.edit(edit).await?,
+            Step::SetRecord(record) => self.facts.record = record.clone(),
+            Step::SaveRecord => self.save().await?,
+            Step::PatchMetadata(edit) => self.edit(edit).await?,
             Step::Adopt(made) => self.adopt(made.name(), made.attempt()).await?,
             Step::Create(vacant) => self.create(vacant).await?,
             Step::Update(_) => self.update().await?,
-            Step::Discard(surplus) => {
+            Step::DeleteDuplicate(surplus) => {
                 self.delete(surplus.name()).await?;
-                self.facts.note_discarded(surplus.name(), Deleted::Requested);
+                self.facts.note_duplicate_deleted(surplus.name(), Deleted::Requested);
             }
             Step::Delete(ours) => {
                 self.delete(ours.name()).await?;
                 self.facts.note_deleted(ours.name(), Deleted::Requested, Utc::now());
             }
             // It has no references, token or connection Secret, and its labels cannot be changed.
-            Step::Resolve
+            Step::ResolveReferences
             | Step::TrackUsage
             | Step::ReadSecret
-            | Step::Reissue(..)
+            | Step::RotateToken(..)
             | Step::Publish(_)
-            | Step::Unmark => {}
+            | Step::RemoveMarker => {}
             Step::LateInitialize(_)
             | Step::HandOver(_)
             | Step::TakeOver(_)
-            | Step::Release { .. }
+            | Step::Finalize { .. }
             | Step::Finish(_) => {}
         }
         Ok(())
@@ -153,7 +153,7 @@ impl<'a> Shell<'a, '_> {
         self.client.map_err(|why| anyhow!(why.to_owned()))
     }
 
-    async fn edit(&mut self, edit: &Edit) -> Result<()> {
+    async fn edit(&mut self, edit: &MetadataPatch) -> Result<()> {
         self.fleet.edit(json!({"annotations": edit.annotations})).await?;
         self.facts.object = as_managed(self.fleet)?;
         Ok(())
@@ -177,7 +177,9 @@ impl<'a> Shell<'a, '_> {
         };
         let (present, set) = match look.await {
             Ok(seen) => seen,
-            Err(error) => return self.facts.note_failed_look(name, problem(&Step::Connect, &error)).map_err(|_| error),
+            Err(error) => {
+                return self.facts.note_observe_error(name, problem(&Step::Connect, &error)).map_err(|_| error);
+            }
         };
         self.facts.note_observation(name, present);
         self.seen.extend(set);
@@ -227,7 +229,7 @@ impl<'a> Shell<'a, '_> {
             let Ok(FleetStatus { external, .. }) = other.status() else { return true };
             let record = external.unwrap_or_default();
             maker == Some(&other.meta.uid)
-                || (record.name.as_ref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
+                || (record.name.as_deref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
         });
         // A name in another namespace is not this tenant's to know.
         Ok(other_owner.map(|it| match it.meta.namespace == self.fleet.meta().namespace {
@@ -257,37 +259,37 @@ impl<'a> Shell<'a, '_> {
         for Query { placement, .. } in queries {
             let Ok((group, name)) = serde_json::from_str::<(Option<String>, String)>(placement) else {
                 let why = format!("the annotation {} does not name a runner group and a scale set", keys::ATTEMPT);
-                self.facts.search = Some(Searched::Impossible(why));
+                self.facts.search = Some(SearchResult::Impossible(why));
                 return Ok(());
             };
             let Some(group) = self.find_group(group.as_deref()).await? else { continue };
             let Some(set) = self.client()?.find_set(group, &name).await? else { continue };
             match self.own_marker(&set)? {
                 Some(marker) => {
-                    found.push(Found { name: set.id.to_string(), marker, placement: placement.clone() });
+                    found.push(Found { name: set.id.to_string().into(), marker, placement: placement.clone() });
                 }
                 None if marker_of(&set).is_none() && self.facts.name() != Some(&set.id.to_string()) => {
                     let why = format!(
                         "the scale set {} has the name {name} but no marker, as on a server that drops labels",
                         set.id
                     );
-                    self.facts.search = Some(Searched::Impossible(why));
+                    self.facts.search = Some(SearchResult::Impossible(why));
                     return Ok(());
                 }
                 None => {}
             }
         }
-        self.facts.search = Some(Searched::Complete(began, found));
+        self.facts.search = Some(SearchResult::Complete(began, found));
         Ok(())
     }
 
     async fn adopt(&mut self, name: &str, attempt: Time) -> Result<()> {
-        self.edit(&self.facts.success(name, None, Utc::now())).await?;
+        self.edit(&self.facts.create_succeeded_patch(name, None, Utc::now())).await?;
         self.facts.note_created(name, attempt, Utc::now());
         Ok(())
     }
 
-    async fn create(&mut self, vacant: &Vacant) -> Result<()> {
+    async fn create(&mut self, vacant: &CreatePermit) -> Result<()> {
         let attempt = vacant.attempt();
         let (client, group, Wanted { name, labels, .. }) = (self.client()?, self.wanted_group().await?, self.wanted);
         if let Some(set) = client.find_set(group, name).await? {
@@ -300,8 +302,8 @@ impl<'a> Shell<'a, '_> {
                  spec.github.runnerScaleSetName or, to take it over, set the annotation {key} to {id}"
             );
         }
-        let aim = CreateTarget { placement: self.facts.traits.placement.clone(), server_time: None };
-        self.edit(&self.facts.announce(vacant, &aim)).await?;
+        let aim = CreateTarget { placement: self.facts.spec_info.placement.clone(), server_time: None };
+        self.edit(&self.facts.create_pending_patch(vacant, &aim)).await?;
         let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
         let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
         let labels: Vec<_> = [name].into_iter().chain(others).chain([&marker]).map(String::as_str).collect();
@@ -313,7 +315,7 @@ impl<'a> Shell<'a, '_> {
             }
             // It stays open, and so the next pass searches for it.
             Err(error) if error.class == ErrorClass::Unknown => Err(error.into()),
-            Err(error) => self.edit(&self.facts.rejection(Utc::now())).await.and(Err(error.into())),
+            Err(error) => self.edit(&self.facts.create_failed_patch(Utc::now())).await.and(Err(error.into())),
         }
     }
 
@@ -338,6 +340,6 @@ impl<'a> Shell<'a, '_> {
 }
 
 fn problem(step: &Step, error: &anyhow::Error) -> Problem {
-    let stage = if matches!(step, Step::Discard(_)) { Stage::Delete } else { Stage::Observe };
+    let stage = if matches!(step, Step::DeleteDuplicate(_)) { Stage::Delete } else { Stage::Observe };
     Problem::new(stage, ErrorClass::Rejected, describe(error, None))
 }

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
 use fleet::{Blueprint, Data, Fleet, Keys, Leftover, Listener, Pool, RUNNER, Release, Vacated, async_trait};
-use longeron_core::wire::{Pairs, Record, keys};
+use longeron_core::wire::{Record, StringMap, keys};
 use longeron_kube::text::describe;
 use runners_api_types::status;
 use serde_json::{Map, Value, json};
@@ -47,7 +47,7 @@ pub(crate) struct ScaleSetPool {
 
 /// All that the planner's answer depends on in the cluster.
 #[derive(PartialEq)]
-struct Question(String, Wanted, Pairs, Option<Record>);
+struct Question(String, Wanted, StringMap, Option<Record>);
 
 impl ScaleSetPool {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
@@ -147,7 +147,7 @@ fn given_runner<'a>(fleet: &'a Fleet<'_>) -> Option<&'a Value> {
     fleet.template_field("containers")?.as_array()?.iter().find(|it| it["name"] == RUNNER)
 }
 
-fn changes(current: &Pairs, wanted: [(&str, Option<String>); 3]) -> Map<String, Value> {
+fn changes(current: &StringMap, wanted: [(&str, Option<String>); 3]) -> Map<String, Value> {
     let changed = wanted.into_iter().filter(|(key, value)| current.get(key) != value.as_deref());
     changed.map(|(key, value)| (key.into(), value.into())).collect()
 }

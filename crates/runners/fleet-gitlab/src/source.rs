@@ -6,7 +6,7 @@ use gitlab_api_types::{ProviderConfigSpec, RunnerState, TOKEN};
 use gitlab_client::Server;
 use gitlab_config::GitLab;
 use longeron::{Connect, Inputs, Source};
-use longeron_core::wire::{ConfigRef, Spec, Stamp, Status, keys};
+use longeron_core::wire::{ConfigRef, Spec, Status, TokenInfo, keys};
 use longeron_kube::cluster::{Key, Object, resource};
 use runners_api_types::gitlab::{RunnerRef, Scope};
 
@@ -76,7 +76,7 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
     let name = &spec.write_connection_secret_to_ref.as_ref().context("set its spec.writeConnectionSecretToRef")?.name;
     let secret = fleet.input("Secret", &fleet.beside(name)).await?;
     let is_its_own = secret.meta.annotation(keys::OWNER).is_none_or(|owner| owner == runner.meta.uid);
-    let is_for_it = Stamp::read(&secret.meta).is_none_or(|stamp| stamp.name == id.to_string());
+    let is_for_it = TokenInfo::read(&secret.meta).is_none_or(|stamp| stamp.name == id.to_string());
     ensure!(is_its_own && is_for_it, "the Secret {name} holds the token of another runner");
     let token = String::from_utf8(secret.secret_data().remove(TOKEN.key).unwrap_or_default()).unwrap_or_default();
     let (token, is_plain) = (token.trim(), |c: char| c.is_ascii_graphic() && c != '$');

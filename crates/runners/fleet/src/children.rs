@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
-use longeron_core::wire::{Meta, OwnerRef, Pairs};
+use longeron_core::wire::{Meta, OwnerRef, StringMap};
 use longeron_kube::{
     cluster::{Api, Filter, Index, Key, Object, Store, Write, applied},
     queue::{Due, Queue},
@@ -137,7 +137,7 @@ impl Fleet<'_> {
     /// The labels and annotations of a child: the fleet's, then the given ones, then those that say whose it is.
     pub(crate) fn metadata_for(&self, [labels, annotations]: [BTreeMap<String, String>; 2]) -> Value {
         let (meta, tracking) = (&self.object.meta, self.host().tracking_keys());
-        let inherit = |pairs: &Pairs, more: BTreeMap<String, String>| {
+        let inherit = |pairs: &StringMap, more: BTreeMap<String, String>| {
             let is_own = |key: &str| OWN_PREFIXES.iter().any(|it| key.starts_with(it)) && !key.starts_with(PASSED_ON);
             let passed = pairs.iter().filter(|(key, _)| !tracking.contains(key) && !is_own(key));
             passed.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(more).collect::<BTreeMap<_, _>>()

@@ -10,7 +10,7 @@ use anyhow::Result;
 use chrono::TimeDelta;
 use futures::future::{join, join_all};
 use kube::core::ApiResource;
-use longeron_core::wire::{Meta, keys as crossplane};
+use longeron_core::wire::{Meta, Uid, keys as crossplane};
 use longeron_kube::{
     Controller,
     cluster::{Api, Change, Filter, Key, Object, Store, Tripwires, resource},
@@ -146,7 +146,7 @@ pub(crate) struct Fleets {
     /// A pass takes its fleet's out, and puts it back.
     pub(crate) memories: Mutex<HashMap<Key, Memory>>,
     /// The UIDs of the children, other than pods, that each fleet was last seen with. They are kept until those have gone too.
-    pub(crate) last_children: Mutex<HashMap<Key, HashSet<String>>>,
+    pub(crate) last_children: Mutex<HashMap<Key, HashSet<Uid>>>,
 }
 
 impl Fleets {

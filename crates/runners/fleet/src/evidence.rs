@@ -12,7 +12,10 @@ use std::{collections::HashSet, ops::Deref, sync::Arc};
 
 use anyhow::Result;
 use chrono::TimeDelta;
-use longeron_core::{Time, wire::keys::EXTERNAL_NAME};
+use longeron_core::{
+    Time,
+    wire::{Uid, keys::EXTERNAL_NAME},
+};
 use longeron_kube::cluster::{Live, Object};
 
 use crate::{Release, keys, lineage::Lineage};
@@ -84,7 +87,7 @@ impl Stray {
         child: &Arc<Object>,
         kind: &str,
         fleet: &Live,
-        outlived: &HashSet<String>,
+        outlived: &HashSet<Uid>,
         now: Time,
         window: TimeDelta,
     ) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! What is known of a fleet between passes. Losing it costs a little time, and nothing else.
 
+use longeron_core::wire::Uid;
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
@@ -17,7 +18,7 @@ use crate::{
 const FORGIVEN_AFTER: TimeDelta = TimeDelta::minutes(10);
 
 pub(crate) struct Memory {
-    pub(crate) uid: String,
+    pub(crate) uid: Uid,
     pub(crate) pool: Box<dyn Pool>,
     pub(crate) listening: Option<Listening>,
     pub(crate) knowledge: Knowledge,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use longeron_core::{
     Time,
     wire::{
-        Meta, Pairs,
+        Meta, StringMap,
         keys::{EXTERNAL_NAME, PAUSED},
         seconds,
     },
@@ -56,7 +56,7 @@ pub(super) struct Wanted {
 impl Wanted {
     /// `xr` is the content of the XR, or null before it exists.
     pub(super) fn new(shape: &Shape, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Result<Self> {
-        let passed = |all: &Pairs| -> Map<_, _> {
+        let passed = |all: &StringMap| -> Map<_, _> {
             let kept = all.iter().filter(|(key, _)| !is_reserved(key) && !tracking.contains(key));
             kept.map(|(key, value)| (key.into(), json!(value))).collect()
         };

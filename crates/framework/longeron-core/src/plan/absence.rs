@@ -8,9 +8,9 @@ use crate::{Time, wire::keys};
 impl Facts {
     /// Until when reads may fail to show a write made at `written_at`. `None` if this pass began after that.
     pub(super) fn lags_until(&self, written_at: Time) -> Option<Time> {
-        let until = after(written_at, self.waits.grace);
+        let until = after(written_at, self.timeouts.grace);
         // The second bound keeps a time far in the future from stalling the object.
-        (self.began < until && written_at < after(self.began, self.waits.window)).then_some(until)
+        (self.began < until && written_at < after(self.began, self.timeouts.window)).then_some(until)
     }
 
     /// What it means that the server says there is no `name`.
@@ -25,7 +25,7 @@ impl Facts {
     pub(super) fn weigh_successor(&self, name: &str, present: Present) -> Observation {
         match self.creation_lag(name) {
             Some(until) => Observation::Lagging(until),
-            None if self.traits.chosen_name.is_none() => Observation::Reused,
+            None if self.spec_info.chosen_name.is_none() => Observation::Reused,
             None => Observation::Present(present.into()),
         }
     }
@@ -59,9 +59,9 @@ impl Facts {
 
 /// Stops the pass unless the external resource is known to exist or known to be gone.
 pub(super) fn require_evidence(facts: &Facts) -> Phase {
-    let Some(name) = facts.name().or(facts.traits.chosen_name.as_deref()) else { return Continue(()) };
+    let Some(name) = facts.name().or(facts.spec_info.chosen_name.as_deref()) else { return Continue(()) };
     // Status may still name the predecessor of a thing that was just created, and a read that lags may still show it.
-    if let Some(new) = facts.object.asked_name().filter(|new| *new != name && facts.has_created(new))
+    if let Some(new) = facts.object.external_name().filter(|new| *new != name && facts.has_created(new))
         && facts.creation_lag(new).is_some()
         && facts.objection_to(new).is_some()
     {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::{
-    ErrorClass, Facts, Phase, Searched, Stage, Step, Vacant, Verb, confirm_secret, once, refuse, remember,
+    CreatePermit, ErrorClass, Facts, Phase, SearchResult, Stage, Step, Verb, confirm_secret, once, refuse, remember,
     settlement::presumed_attempt,
 };
 use crate::{Time, wire::Record};
@@ -12,23 +12,24 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     if facts.has_tried(Verb::Create) || !facts.problems.is_empty() {
         return Continue(());
     }
-    if !facts.may().create {
+    if !facts.allowed().create {
         let why = "the external resource does not exist, and spec.managementPolicies does not allow Create: \
                    set the annotation crossplane.io/external-name to one that exists, or allow Create";
-        let chosen = facts.traits.chosen_name.as_deref().filter(|name| facts.name().is_none() && !facts.is_gone(name));
+        let chosen =
+            facts.spec_info.chosen_name.as_deref().filter(|name| facts.name().is_none() && !facts.is_gone(name));
         let why = chosen.map_or(why.into(), |name| {
             format!("{name} exists: to observe it, set the annotation crossplane.io/external-name to {name}")
         });
         return refuse(Stage::Observe, ErrorClass::Rejected, why);
     }
-    let vacant = match Vacant::prove(facts, now) {
+    let vacant = match CreatePermit::prove(facts, now) {
         Ok(vacant) => vacant,
         Err(why) => return refuse(Stage::Create, ErrorClass::Rejected, why),
     };
-    if let Some(why) = &facts.traits.invalid {
+    if let Some(why) = &facts.spec_info.invalid {
         return refuse(Stage::Create, ErrorClass::Invalid, why);
     }
-    if facts.traits.token.is_some() && !facts.wants_secret() {
+    if facts.spec_info.token.is_some() && !facts.wants_secret() {
         let why = "spec.writeConnectionSecretToRef is not set, and the token is shown only once: \
                    name a Secret to receive it";
         return refuse(Stage::Create, ErrorClass::Invalid, why);
@@ -41,7 +42,8 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
         once(facts, Step::TrackUsage)?;
     }
     // The one search so far may have lagged, so the search goes on after the create and removes a duplicate.
-    if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(Searched::Complete(..)))) {
+    if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(SearchResult::Complete(..))))
+    {
         remember(facts, Record { unsettled: vec![presumed], ..facts.record.clone() })?;
     }
     Break(Step::Create(vacant))

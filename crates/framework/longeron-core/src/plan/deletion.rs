@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{ErrorClass, Facts, Ours, Phase, Stage, Step, once, refuse, wait};
+use super::{ErrorClass, Facts, OwnedResource, Phase, Stage, Step, once, refuse, wait};
 use crate::wire::keys;
 
 /// With nothing to delete, a broken reference or a missing credential must not hold the object.
@@ -10,8 +10,8 @@ pub(super) fn without_connecting(facts: &Facts) -> Phase {
     if !facts.object.meta.is_deleting() {
         return Continue(());
     }
-    if !facts.may().delete || !facts.may_have_resource() {
-        return Break(Step::Release { keep_secret: !facts.may().delete });
+    if !facts.allowed().delete || !facts.may_have_resource() {
+        return Break(Step::Finalize { keep_secret: !facts.allowed().delete });
     }
     Continue(())
 }
@@ -20,7 +20,7 @@ pub(super) fn without_connecting(facts: &Facts) -> Phase {
 pub(super) fn save_proof(facts: &Facts) -> Phase {
     let is_unsaved =
         facts.record.deleted().is_some() && facts.object.status.external.deleted() != facts.record.deleted();
-    if is_unsaved { once(facts, Step::Save) } else { Continue(()) }
+    if is_unsaved { once(facts, Step::SaveRecord) } else { Continue(()) }
 }
 
 pub(super) fn delete(facts: &Facts) -> Phase {
@@ -30,7 +30,7 @@ pub(super) fn delete(facts: &Facts) -> Phase {
         if let Some(other) = facts.object.meta.finalizers.iter().find(|held| *held != keys::FINALIZER) {
             return wait(format!("waiting for the finalizer {other} to be removed"));
         }
-        match Ours::prove(facts, name, present) {
+        match OwnedResource::prove(facts, name, present) {
             Ok(ours) => once(facts, Step::Delete(ours))?,
             Err(why) => return refuse(Stage::Delete, ErrorClass::Rejected, why),
         }
@@ -40,5 +40,5 @@ pub(super) fn delete(facts: &Facts) -> Phase {
         return wait("watching for an interrupted create that may still land");
     }
     // Something that failed the import checks lives on, and the Secret may hold its only token.
-    Break(Step::Release { keep_secret: facts.present().is_some() })
+    Break(Step::Finalize { keep_secret: facts.present().is_some() })
 }

@@ -2,17 +2,19 @@
 
 use chrono::SubsecRound;
 
-use super::{Deleted, Edit, Facts, Observation, Present, Problem, Searched, Secret, SecretWrite, Vacant};
+use super::{
+    CreatePermit, Deleted, Facts, MetadataPatch, Observation, Present, Problem, SearchResult, Secret, SecretWrite,
+};
 use crate::{
     ConnectionDetails, ErrorClass, Time,
-    wire::{CreateTarget, Record, SealKind, Stamp, UnconfirmedCreate, digest, keys, seconds},
+    wire::{CreateTarget, ExternalName, Record, SealKind, TokenInfo, UnconfirmedCreate, digest, keys, seconds},
 };
 
 impl Facts {
     /// The one write that comes before a create.
-    pub fn announce(&self, vacant: &Vacant, aim: &CreateTarget) -> Edit {
+    pub fn create_pending_patch(&self, vacant: &CreatePermit, aim: &CreateTarget) -> MetadataPatch {
         let attempt = vacant.attempt();
-        let edit = Edit::add_finalizer()
+        let edit = MetadataPatch::add_finalizer()
             .set(keys::CREATE_PENDING, seconds(attempt))
             .set(keys::ATTEMPT, aim.annotation(attempt))
             .set(keys::SERVER, self.server.clone())
@@ -25,8 +27,8 @@ impl Facts {
             .set(keys::IMPORTED, None)
     }
 
-    /// The write from [`announce`](Self::announce) is stored.
-    pub fn note_announced(&mut self, vacant: &Vacant) {
+    /// The write from [`create_pending_patch`](Self::create_pending_patch) is stored.
+    pub fn note_create_pending(&mut self, vacant: &CreatePermit) {
         if vacant.name().is_some() {
             let seal = self.object.meta.annotation(keys::SEAL).map(Into::into);
             self.record = Record { seal, ..self.record.renamed(None) };
@@ -34,22 +36,22 @@ impl Facts {
     }
 
     /// The write that closes an attempt which surely did nothing.
-    pub fn rejection(&self, now: Time) -> Edit {
-        Edit::default().set(keys::CREATE_FAILED, seconds(self.object.outcome_time(now)))
+    pub fn create_failed_patch(&self, now: Time) -> MetadataPatch {
+        MetadataPatch::default().set(keys::CREATE_FAILED, seconds(self.object.outcome_time(now)))
     }
 
     /// The write that closes an attempt which made `name`. `stamp` is given if its token reached the Secret.
-    pub fn success(&self, name: &str, stamp: Option<&Stamp>, now: Time) -> Edit {
+    pub fn create_succeeded_patch(&self, name: &str, token_info: Option<&TokenInfo>, now: Time) -> MetadataPatch {
         let edit = self.claim(name, now).set(keys::SEAL, self.new_seal(SealKind::Managed, name, now));
-        match stamp {
-            Some(stamp) => self.with_token(edit, stamp),
+        match token_info {
+            Some(token_info) => self.with_token(edit, token_info),
             None => edit,
         }
     }
 
     /// The annotations which say, without proving it, that the open attempt had made `name` by this time.
-    pub(super) fn claim(&self, name: &str, at: Time) -> Edit {
-        if self.object.meta.is_deleting() { Edit::default() } else { Edit::add_finalizer() }
+    pub(super) fn claim(&self, name: &str, at: Time) -> MetadataPatch {
+        if self.object.meta.is_deleting() { MetadataPatch::default() } else { MetadataPatch::add_finalizer() }
             .set(keys::EXTERNAL_NAME, name.to_owned())
             .set(keys::CREATED, name.to_owned())
             .set(keys::SERVER, self.server.clone())
@@ -62,31 +64,37 @@ impl Facts {
     /// Recording a success then would hide the other's attempt, so ours is left for the search to find.
     pub fn is_superseded(&self, attempt: Time, before: Option<&str>) -> bool {
         self.object.meta.time(keys::CREATE_PENDING).is_some_and(|pending| pending != attempt)
-            || self.object.asked_name().is_some_and(|name| Some(name) != before)
+            || self.object.external_name().is_some_and(|name| Some(name) != before)
     }
 
     /// The Secret for details that were just issued for `name`.
-    pub fn issued(&self, name: &str, data: ConnectionDetails, expires_at: Option<Time>, now: Time) -> SecretWrite {
-        let stamp = self.traits.token.and_then(|token| data.get(token.key)).map(|token| Stamp {
+    pub fn secret_write(
+        &self,
+        name: &str,
+        data: ConnectionDetails,
+        expires_at: Option<Time>,
+        now: Time,
+    ) -> SecretWrite {
+        let token_info = self.spec_info.token.and_then(|token| data.get(token.key)).map(|token| TokenInfo {
             name: name.into(),
             digest: digest(token),
             issued_at: now.trunc_subsecs(3),
             expires_at: expires_at.map(|at| at.trunc_subsecs(3)),
-            attempt: self.object.open_attempt(),
+            attempt: self.object.pending_create(),
             rotation: self.rotation_request().map(Into::into),
         });
         // A new key may never be shown again, and an owner reference would expose it to the garbage collector.
         let has_keys = |secret: &Secret| data.iter().all(|(key, _)| secret.data.get(key).is_some());
-        let owned = stamp.is_none() && self.secret.as_ref().is_some_and(|secret| secret.owned && has_keys(secret));
-        SecretWrite { data, stamp, owned }
+        let owned = token_info.is_none() && self.secret.as_ref().is_some_and(|secret| secret.owned && has_keys(secret));
+        SecretWrite { data, token_info, owned }
     }
 
     /// The write that records a new token.
-    pub fn publication(&self, stamp: &Stamp) -> Edit {
-        self.with_token(Edit::default(), stamp)
+    pub fn token_published_patch(&self, token_info: &TokenInfo) -> MetadataPatch {
+        self.with_token(MetadataPatch::default(), token_info)
     }
 
-    /// `attempt` is known to have made `name`, and the write from [`success`](Self::success) is stored.
+    /// `attempt` is known to have made `name`, and the write from [`create_succeeded_patch`](Self::create_succeeded_patch) is stored.
     pub fn note_created(&mut self, name: &str, attempt: Time, now: Time) {
         let seal = self.object.meta.annotation(keys::SEAL).map(Into::into);
         self.record =
@@ -98,7 +106,7 @@ impl Facts {
     }
 
     /// The record with `attempt` among those that are searched for.
-    pub fn with_unsettled(&self, attempt: Time, aim: Option<&CreateTarget>, now: Time) -> Record {
+    pub fn with_unconfirmed_create(&self, attempt: Time, aim: Option<&CreateTarget>, now: Time) -> Record {
         let mut record = self.record.clone();
         if !record.unsettled.iter().any(|it| it.attempt == attempt) {
             record.unsettled.push(UnconfirmedCreate {
@@ -117,9 +125,9 @@ impl Facts {
     ///
     /// An attempt makes at most one thing, so deleting that settles the attempt. If the server did not find it, the
     /// lookup may have lagged, and the search goes on.
-    pub fn note_discarded(&mut self, name: &str, answer: Deleted) {
-        let Some(Searched::Complete(_, found)) = &mut self.search else { return };
-        let open = self.object.open_attempt();
+    pub fn note_duplicate_deleted(&mut self, name: &str, answer: Deleted) {
+        let Some(SearchResult::Complete(_, found)) = &mut self.search else { return };
+        let open = self.object.pending_create();
         for gone in found.extract_if(.., |it| it.name == name).filter(|_| answer != Deleted::NotFound) {
             self.record.unsettled.retain(|it| it.attempt != gone.marker.attempt || Some(it.attempt) == open);
         }
@@ -157,7 +165,7 @@ impl Facts {
     }
 
     /// Looking at `name` failed. If the object has another resource to look after, the pass goes on with that one.
-    pub fn note_failed_look(&mut self, name: &str, mut problem: Problem) -> Result<(), Problem> {
+    pub fn note_observe_error(&mut self, name: &str, mut problem: Problem) -> Result<(), Problem> {
         if problem.class == ErrorClass::Hidden {
             self.observations.insert(name.into(), self.weigh_hidden(name, problem.message));
             return Ok(());
@@ -174,7 +182,7 @@ impl Facts {
 
     /// A token reached the Secret, so what was observed about the one before it no longer applies.
     pub fn note_new_token(&mut self, write: &SecretWrite) {
-        let name = write.stamp.as_ref().map(|stamp| &stamp.name);
+        let name = write.token_info.as_ref().map(|token_info| &token_info.name);
         if let Some(Observation::Present(present)) = name.and_then(|name| self.observations.get_mut(name)) {
             (present.token_is_current, present.token_expires_at) = (None, None);
             present.details = std::mem::take(&mut present.details).merged(&write.data);
@@ -183,7 +191,7 @@ impl Facts {
 
     /// The external resource was changed, so it must be observed again.
     pub fn forget_observation(&mut self) {
-        if let Some(name) = self.name().map(str::to_owned) {
+        if let Some(name) = self.name().map(ExternalName::from) {
             self.observations.remove(&name);
         }
     }

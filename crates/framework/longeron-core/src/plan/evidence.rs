@@ -5,36 +5,36 @@
 use super::{Facts, Found, Observation, Present};
 use crate::{
     Creator, Time,
-    wire::{SealKind, keys},
+    wire::{ExternalName, SealKind, keys},
 };
 
 /// The external resource was seen in this pass, it is the one that the object manages, and no other object does.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ours {
-    name: String,
+pub struct OwnedResource {
+    name: ExternalName,
 }
 
 /// The object has no external resource, and may create one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Vacant {
+pub struct CreatePermit {
     attempt: Time,
-    name: Option<String>,
+    name: Option<ExternalName>,
 }
 
 /// A create by this object, whose outcome was never recorded, made the external resource.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Made {
-    name: String,
+pub struct RecoveredCreate {
+    name: ExternalName,
     attempt: Time,
 }
 
 /// The external resource carries this object's marker, and the object uses another or none.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Surplus {
-    name: String,
+pub struct Duplicate {
+    name: ExternalName,
 }
 
-impl Ours {
+impl OwnedResource {
     /// The error says what is missing.
     pub(super) fn prove(facts: &Facts, name: &str, present: &Present) -> Result<Self, String> {
         if let Some(why) = facts.objection(name, present) {
@@ -53,16 +53,16 @@ impl Ours {
     }
 
     /// The external name.
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &ExternalName {
         &self.name
     }
 }
 
-impl Vacant {
+impl CreatePermit {
     /// The error says what is in the way.
     pub(super) fn prove(facts: &Facts, now: Time) -> Result<Self, String> {
-        let (attempt, is_chosen) = (facts.object.next_attempt(now), facts.traits.chosen_name.is_some());
-        let Some(name) = facts.name().or(facts.traits.chosen_name.as_deref()) else {
+        let (attempt, is_chosen) = (facts.object.next_attempt(now), facts.spec_info.chosen_name.is_some());
+        let Some(name) = facts.name().or(facts.spec_info.chosen_name.as_deref()) else {
             return Ok(Self { attempt, name: None });
         };
         let key = keys::EXTERNAL_NAME;
@@ -103,7 +103,7 @@ impl Vacant {
     }
 }
 
-impl Made {
+impl RecoveredCreate {
     /// A search found it with this object's marker.
     pub(super) fn by_search(facts: &Facts, found: &Found) -> Option<Self> {
         facts.is_our_marker(&found.marker).then(|| Self { name: found.name.clone(), attempt: found.marker.attempt })
@@ -117,10 +117,10 @@ impl Made {
 
     /// It has the name that the connector chose. That name was free just before `attempt`, and nobody objects.
     pub(super) fn by_name(facts: &Facts, name: &str, present: &Present, attempt: Time) -> Option<Self> {
-        facts.traits.chosen_name.as_ref()?;
+        facts.spec_info.chosen_name.as_ref()?;
         let was_free = match facts.seal_on(name) {
             Some(seal) if seal.kind == SealKind::Reserved || facts.record.deleted() == Some(name) => true,
-            _ => facts.predates_seals() && facts.has_verified(name) && facts.object.open_attempt() == Some(attempt),
+            _ => facts.predates_seals() && facts.has_verified(name) && facts.object.pending_create() == Some(attempt),
         };
         let is_disputed = present.creator == Creator::SomeoneElse
             || present.misplaced.is_some()
@@ -130,7 +130,7 @@ impl Made {
     }
 
     /// The external name.
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &ExternalName {
         &self.name
     }
 
@@ -140,14 +140,14 @@ impl Made {
     }
 }
 
-impl Surplus {
+impl Duplicate {
     pub(super) fn prove(facts: &Facts, found: &Found) -> Option<Self> {
         let is_in_use = facts.name() == Some(&found.name);
         (facts.is_our_marker(&found.marker) && !is_in_use).then(|| Self { name: found.name.clone() })
     }
 
     /// The external name.
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &ExternalName {
         &self.name
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{OtherOwner, Predecessor, Problem, Sealer, Stage, Step, Verb};
 use crate::{
     ConnectionDetails, Creator, Diff, Identity, Marker, Time, TokenSpec,
-    wire::{Managed, Policies, Record, Stamp, keys},
+    wire::{ExternalName, Managed, Policies, Record, TokenInfo, keys},
 };
 
 /// Everything that a pass knows so far.
@@ -17,9 +17,9 @@ pub struct Facts {
     /// What its policies allow.
     pub policies: Result<Policies, String>,
     /// What the connector says about its parameters.
-    pub traits: Traits,
+    pub spec_info: SpecInfo,
     /// How long to wait for what.
-    pub waits: Waits,
+    pub timeouts: Timeouts,
     /// When the pass began. Nothing that it observes was read earlier.
     pub began: Time,
     /// The record as it should be stored.
@@ -39,15 +39,15 @@ pub struct Facts {
     /// The restored object that this one replaces.
     pub predecessor: Option<Predecessor>,
     /// What was seen under each external name.
-    pub observations: BTreeMap<String, Observation>,
+    pub observations: BTreeMap<ExternalName, Observation>,
     /// Other objects that claim the external names that were observed.
     pub(super) other_owners: Vec<OtherOwner>,
     /// The result of searching by marker.
-    pub search: Option<Searched>,
+    pub search: Option<SearchResult>,
     /// What has gone wrong in this pass.
     pub problems: Vec<Problem>,
     /// The external name whose deletion the server accepted in this pass.
-    pub(super) delete_accepted: Option<String>,
+    pub(super) delete_accepted: Option<ExternalName>,
     /// Set once connected. Without one, the record is taken at its word.
     pub(super) sealer: Option<Sealer>,
     tried: Vec<Verb>,
@@ -55,7 +55,7 @@ pub struct Facts {
 
 /// What a connector can tell from the parameters alone.
 #[derive(Clone, Debug, Default)]
-pub struct Traits {
+pub struct SpecInfo {
     /// Set if the kind has a token.
     pub token: Option<TokenSpec>,
     /// Why the object's policies or status do not decode, so that nothing about it is known.
@@ -67,21 +67,21 @@ pub struct Traits {
     /// Where a create would land.
     pub placement: String,
     /// The external name, where the caller chooses it.
-    pub chosen_name: Option<String>,
+    pub chosen_name: Option<ExternalName>,
     /// How long before expiry the token is to be replaced.
     pub renew_before: Option<Duration>,
 }
 
 /// The waits of the create protocol.
 #[derive(Clone, Copy, Debug)]
-pub struct Waits {
+pub struct Timeouts {
     /// How long a write may take to show in every read.
     pub grace: Duration,
     /// How long a request of unknown outcome may still take effect.
     pub window: Duration,
 }
 
-impl Waits {
+impl Timeouts {
     /// The pause between searches for an unsettled create.
     pub(super) fn patience(self) -> Duration {
         self.window / 18
@@ -104,7 +104,7 @@ pub struct Secret {
     /// Its data.
     pub data: ConnectionDetails,
     /// What its annotations say about the token.
-    pub stamp: Option<Stamp>,
+    pub token_info: Option<TokenInfo>,
     /// Why it must not be touched, if it is someone else's.
     pub foreign: Option<String>,
     /// Whether it carries our label and this object's UID.
@@ -158,7 +158,7 @@ pub struct Present {
     /// What keeps it from being looked after.
     pub obstacle: Option<String>,
     /// The name that it now has.
-    pub renamed_to: Option<String>,
+    pub renamed_to: Option<ExternalName>,
     /// What the server fixed when it made it. `None` if this look did not show that.
     pub identity: Option<Identity>,
     /// How far the server's clock is ahead of this machine's.
@@ -181,7 +181,7 @@ pub struct Present {
 
 /// What a search by marker found.
 #[derive(Clone, Debug)]
-pub enum Searched {
+pub enum SearchResult {
     /// Every marked thing that existed at this time.
     Complete(Time, Vec<Found>),
     /// The connector cannot tell, for this reason.
@@ -192,7 +192,7 @@ pub enum Searched {
 #[derive(Clone, Debug)]
 pub struct Found {
     /// Its external name.
-    pub name: String,
+    pub name: ExternalName,
     /// Its marker.
     pub marker: Marker,
     /// Where it is.
@@ -201,11 +201,11 @@ pub struct Found {
 
 impl Facts {
     /// The facts at the start of a pass.
-    pub fn new(object: Managed, traits: Traits, policies_enabled: bool, waits: Waits, began: Time) -> Self {
+    pub fn new(object: Managed, spec_info: SpecInfo, policies_enabled: bool, timeouts: Timeouts, began: Time) -> Self {
         // A create that lands late would bring a chosen name back.
-        let may_return = traits.chosen_name.is_some() && !object.status.external.unsettled.is_empty();
+        let may_return = spec_info.chosen_name.is_some() && !object.status.external.unsettled.is_empty();
         let deleted = object.status.external.deleted().filter(|_| object.meta.is_deleting() && !may_return);
-        let observations = deleted.map(|name| (name.to_owned(), Observation::Absent)).into_iter().collect();
+        let observations = deleted.map(|name| (name.into(), Observation::Absent)).into_iter().collect();
         Self {
             policies: Policies::resolve(
                 &object.spec.management_policies,
@@ -215,8 +215,8 @@ impl Facts {
             record: object.status.external.clone(),
             state: object.status.at_provider.clone(),
             object,
-            traits,
-            waits,
+            spec_info,
+            timeouts,
             began,
             server: String::new(),
             is_usage_tracked: false,
@@ -235,7 +235,7 @@ impl Facts {
     }
 
     /// Notes that the shell is about to perform `step`.
-    pub fn trying(&mut self, step: &Step) {
+    pub fn note_tried(&mut self, step: &Step) {
         self.tried.push(step.verb());
     }
 
@@ -245,7 +245,7 @@ impl Facts {
     }
 
     /// What the policies allow: nothing, if they are invalid.
-    pub fn may(&self) -> Policies {
+    pub fn allowed(&self) -> Policies {
         self.policies.as_ref().copied().unwrap_or_default()
     }
 
@@ -267,7 +267,7 @@ impl Facts {
         if let Some(Observation::Present(present)) = self.observations.get(name) {
             return present.state.as_ref();
         }
-        let stored = self.record.name.as_deref().or(self.object.asked_name());
+        let stored = self.record.name.as_deref().or(self.object.external_name());
         let is_renamed =
             stored.is_some() && stored == self.object.meta.annotation(keys::RENAMED_FROM) && self.has_created(name);
         self.state.as_ref().filter(|_| stored == Some(name) || is_renamed)
@@ -279,9 +279,9 @@ impl Facts {
     }
 
     /// Whether the object has no past, owner, external name or Secret, so that no other object bears on it.
-    pub fn stands_alone(&self) -> bool {
+    pub fn is_independent(&self) -> bool {
         let has_past = self.had_usage || self.object.has_finalizer() || self.record != Record::default();
-        let has_name = self.name().is_some() || self.traits.chosen_name.is_some();
+        let has_name = self.name().is_some() || self.spec_info.chosen_name.is_some();
         let meta = &self.object.meta;
         !has_past && !has_name && self.secret.is_none() && meta.owner_references.is_empty() && !meta.is_deleting()
     }
@@ -300,8 +300,8 @@ impl Facts {
     }
 
     /// What the Secret says of its token, if this object published that.
-    pub(super) fn own_secrets_stamp(&self) -> Option<&Stamp> {
-        self.secret.as_ref().filter(|secret| secret.claimed)?.stamp.as_ref()
+    pub(super) fn own_secrets_stamp(&self) -> Option<&TokenInfo> {
+        self.secret.as_ref().filter(|secret| secret.claimed)?.token_info.as_ref()
     }
 
     /// Whether this object created `name`. The annotation alone is a claim, not proof.

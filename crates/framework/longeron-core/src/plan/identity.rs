@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{Edit, ErrorClass, Facts, Observation, Phase, Present, Stage, Step, edit, refuse, remember};
+use super::{ErrorClass, Facts, MetadataPatch, Observation, Phase, Present, Stage, Step, edit, refuse, remember};
 use crate::wire::{Record, Seal, SealKind, keys, seconds};
 
 impl Facts {
@@ -11,7 +11,7 @@ impl Facts {
     /// The annotation may point at something new, but until that proves to be a valid import, the object stays with
     /// what it has. So a mistyped or forged annotation neither abandons a resource nor reaches someone else's.
     pub fn name(&self) -> Option<&str> {
-        let (asked, recorded) = (self.object.asked_name(), self.record.name.as_deref());
+        let (asked, recorded) = (self.object.external_name(), self.record.name.as_deref());
         match (asked, recorded) {
             (Some(asked), Some(recorded)) if asked != recorded && !self.may_switch(recorded, asked) => Some(recorded),
             _ => asked.or(recorded),
@@ -72,7 +72,7 @@ impl Facts {
     }
 
     /// Whether there is surely no external resource under the name in play.
-    pub fn is_vacant(&self) -> bool {
+    pub fn is_absent(&self) -> bool {
         self.name().is_none_or(|name| self.is_gone(name))
     }
 
@@ -83,7 +83,7 @@ impl Facts {
 
     /// Whether an external resource may exist because of this object.
     pub(super) fn may_have_resource(&self) -> bool {
-        self.name().is_some() || self.object.open_attempt().is_some() || !self.record.unsettled.is_empty()
+        self.name().is_some() || self.object.pending_create().is_some() || !self.record.unsettled.is_empty()
     }
 }
 
@@ -93,13 +93,13 @@ pub(super) fn restore(facts: &Facts) -> Phase {
     if object.meta.is_deleting() || (record.name.is_none() && record.unsettled.iter().all(|it| it.presumed)) {
         return Continue(());
     }
-    let mut change = Edit::add_finalizer();
-    if object.asked_name().is_none() {
-        change = change.set(keys::EXTERNAL_NAME, record.name.clone());
+    let mut change = MetadataPatch::add_finalizer();
+    if object.external_name().is_none() {
+        change = change.set(keys::EXTERNAL_NAME, record.name.as_ref().map(String::from));
     }
     let seal = record.seal.as_deref().filter(|_| !object.has_finalizer()).and_then(Seal::parse);
     if let Some(reservation) = seal.filter(|seal| seal.kind == SealKind::Reserved) {
-        let name = object.asked_name().unwrap_or(&reservation.name).to_owned();
+        let name = object.external_name().unwrap_or(&reservation.name).to_owned();
         change = change.set(keys::EXTERNAL_NAME, name).set(keys::SEAL, reservation.to_string());
     }
     // A person who has checked by hand removes the pending annotation alone; a replace takes the finalizer too.
@@ -144,7 +144,7 @@ pub(super) fn observe(facts: &Facts) -> Phase {
         return Continue(());
     };
     remember(facts, verified(facts, name, present))?;
-    match present.renamed_to.as_deref().filter(|new| *new != name && facts.may().manages()) {
+    match present.renamed_to.as_deref().filter(|new| *new != name && facts.allowed().manages()) {
         Some(new) if !facts.object.meta.is_deleting() && !facts.observations.contains_key(new) => {
             rename(facts, name, new)
         }
@@ -155,7 +155,7 @@ pub(super) fn observe(facts: &Facts) -> Phase {
 /// Status follows at the end of the pass. Until then, the annotations say whose state it holds.
 fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
     let stored = facts.object.status.external.name.as_deref().unwrap_or(old);
-    let change = Edit::default().set(keys::EXTERNAL_NAME, new.to_owned()).set(keys::CREATED, new.to_owned());
+    let change = MetadataPatch::default().set(keys::EXTERNAL_NAME, new.to_owned()).set(keys::CREATED, new.to_owned());
     edit(facts, change.set(keys::RENAMED_FROM, stored.to_owned()))
 }
 
@@ -163,16 +163,16 @@ fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
 /// known to be free or the object's own, since a stored name asks for an import.
 fn find_name(facts: &Facts) -> Phase {
     // The object's own Secret is the last trace if both annotations and status were lost.
-    if let Some(stamp) =
-        facts.own_secrets_stamp().filter(|_| !facts.object.has_finalizer() && facts.object.open_attempt().is_none())
+    if let Some(token_info) =
+        facts.own_secrets_stamp().filter(|_| !facts.object.has_finalizer() && facts.object.pending_create().is_none())
     {
-        return edit(facts, facts.claim(&stamp.name, stamp.issued_at));
+        return edit(facts, facts.claim(&token_info.name, token_info.issued_at));
     }
-    let Some(name) = facts.traits.chosen_name.as_deref() else { return Continue(()) };
+    let Some(name) = facts.spec_info.chosen_name.as_deref() else { return Continue(()) };
     match facts.observations.get(name) {
         None => Break(Step::Observe(name.into())),
         Some(Observation::Present(present)) if facts.is_made_here(name, present) => {
-            edit(facts, Edit::default().set(keys::EXTERNAL_NAME, name.to_owned()))
+            edit(facts, MetadataPatch::default().set(keys::EXTERNAL_NAME, name.to_owned()))
         }
         Some(_) => Continue(()),
     }
@@ -181,7 +181,7 @@ fn find_name(facts: &Facts) -> Phase {
 fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
     let mut record = match facts.has_verified(name) {
         // An observer has no rights, so that it neither blocks the real manager nor can turn into a second one.
-        _ if !facts.may().manages() => facts.record.renamed(None),
+        _ if !facts.allowed().manages() => facts.record.renamed(None),
         true => facts.record.clone(),
         false => facts.record.succeeded_by(name),
     };

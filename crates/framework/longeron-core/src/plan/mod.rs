@@ -4,7 +4,7 @@
 //! told to finish. Then `report` gives the status and [`requeue`] the time of the next pass. A pass may be cut off
 //! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
 //!
-//! A step that cannot be undone carries its evidence: [`Ours`], [`Vacant`], [`Made`] or [`Surplus`].
+//! A step that cannot be undone carries its evidence: [`OwnedResource`], [`CreatePermit`], [`RecoveredCreate`] or [`Duplicate`].
 
 mod absence;
 mod creation;
@@ -27,13 +27,13 @@ mod upkeep;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 pub use dry_run::{DryRun, dry_run};
-pub use evidence::{Made, Ours, Surplus, Vacant};
-pub use facts::{Deleted, Facts, Found, Observation, Present, Searched, Secret, Traits, Waits};
+pub use evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate};
+pub use facts::{Deleted, Facts, Found, Observation, Present, SearchResult, Secret, SpecInfo, Timeouts};
 pub use ownership::{ExternalNameClaim, OtherOwner, Sealer};
 pub use report::{Event, report};
 pub use restoration::Predecessor;
 pub use schedule::{Intervals, Requeue, backoff, requeue};
-pub use step::{Edit, Problem, Query, Reissue, SecretWrite, Stage, Step, Verb, Verdict};
+pub use step::{MetadataPatch, Outcome, Problem, Query, RotationReason, SecretWrite, Stage, Step, Verb};
 
 use crate::{ErrorClass, Time, wire::keys};
 
@@ -45,7 +45,7 @@ type Phase = ControlFlow<Step>;
 
 /// The next step for this object.
 pub fn next(facts: &Facts, now: Time) -> Step {
-    phases(facts, now).break_value().unwrap_or(Step::Finish(Verdict::Idle))
+    phases(facts, now).break_value().unwrap_or(Step::Finish(Outcome::Idle))
 }
 
 fn phases(facts: &Facts, now: Time) -> Phase {
@@ -72,26 +72,26 @@ fn phases(facts: &Facts, now: Time) -> Phase {
 fn admit(facts: &Facts) -> Phase {
     let meta = &facts.object.meta;
     if meta.is_deleting() && !facts.object.has_finalizer() {
-        return Break(Step::Finish(Verdict::Gone));
+        return Break(Step::Finish(Outcome::Gone));
     }
     if meta.annotation(keys::PAUSED) == Some("true") {
-        return Break(Step::Finish(Verdict::Paused("the annotation crossplane.io/paused is \"true\"")));
+        return Break(Step::Finish(Outcome::Paused("the annotation crossplane.io/paused is \"true\"")));
     }
-    if let Some(why) = &facts.traits.unreadable {
+    if let Some(why) = &facts.spec_info.unreadable {
         return refuse(Stage::Initialize, ErrorClass::Invalid, why);
     }
     match &facts.policies {
         Err(why) => refuse(Stage::Policy, ErrorClass::Invalid, why),
-        Ok(may) if !may.observe => Break(Step::Finish(Verdict::Paused("spec.managementPolicies is empty"))),
+        Ok(may) if !may.observe => Break(Step::Finish(Outcome::Paused("spec.managementPolicies is empty"))),
         Ok(_) => Continue(()),
     }
 }
 
 fn prepare(facts: &Facts) -> Phase {
     if !facts.object.meta.is_deleting() {
-        once(facts, Step::Resolve)?;
+        once(facts, Step::ResolveReferences)?;
     }
-    if let Some(why) = &facts.traits.undecodable {
+    if let Some(why) = &facts.spec_info.undecodable {
         return refuse(Stage::Initialize, ErrorClass::Invalid, why);
     }
     once(facts, Step::Connect)?;
@@ -112,20 +112,20 @@ fn confirm_secret(facts: &Facts) -> Phase {
 }
 
 /// Writes the edit unless the object already says the same.
-fn edit(facts: &Facts, edit: Edit) -> Phase {
-    if edit.changes(&facts.object.meta) { Break(Step::Edit(edit)) } else { Continue(()) }
+fn edit(facts: &Facts, edit: MetadataPatch) -> Phase {
+    if edit.changes(&facts.object.meta) { Break(Step::PatchMetadata(edit)) } else { Continue(()) }
 }
 
 fn remember(facts: &Facts, record: crate::wire::Record) -> Phase {
-    if record == facts.record { Continue(()) } else { Break(Step::Remember(record)) }
+    if record == facts.record { Continue(()) } else { Break(Step::SetRecord(record)) }
 }
 
 fn refuse(stage: Stage, class: ErrorClass, message: impl Into<String>) -> Phase {
-    Break(Step::Finish(Verdict::Refused(Problem::new(stage, class, message))))
+    Break(Step::Finish(Outcome::Refused(Problem::new(stage, class, message))))
 }
 
 fn wait(why: impl Into<String>) -> Phase {
-    Break(Step::Finish(Verdict::Waiting(why.into())))
+    Break(Step::Finish(Outcome::Waiting(why.into())))
 }
 
 fn after(time: Time, wait: std::time::Duration) -> Time {

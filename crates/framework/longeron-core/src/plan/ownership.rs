@@ -9,7 +9,7 @@ use chrono::TimeDelta;
 use super::{Facts, Present};
 use crate::{
     Identity, Time,
-    wire::{Holder, Managed, Policies, Record, Seal, SealKey, SealKind, keys},
+    wire::{ExternalName, Managed, Policies, Record, Seal, SealKey, SealKind, SealSubject, Uid, keys},
 };
 
 /// Makes and checks the seals of one kind, for one provider config.
@@ -27,7 +27,7 @@ pub struct Sealer {
 #[derive(Clone, Debug)]
 pub struct ExternalNameClaim {
     /// The external name.
-    pub name: String,
+    pub name: ExternalName,
     seal: Option<Seal>,
     /// The server, if status records the name.
     recorded_on: Option<String>,
@@ -36,16 +36,16 @@ pub struct ExternalNameClaim {
     is_creating: bool,
 }
 
-/// Another object with a stake in an external name.
+/// Another object with a claim in an external name.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "Kubernetes' own fields")]
 pub struct OtherOwner {
     pub namespace: Option<String>,
     pub name: String,
-    pub uid: String,
+    pub uid: Uid,
     pub creation_timestamp: Time,
     /// What it claims.
-    pub stake: ExternalNameClaim,
+    pub claim: ExternalNameClaim,
     /// Whether it names the same provider config.
     pub has_same_config: bool,
     /// How a message may refer to it.
@@ -75,13 +75,13 @@ impl ExternalNameClaim {
         // its next pass, and until then could still turn back into a manager with no checks.
         let policies = Policies::resolve(&spec.management_policies, spec.deletion_policy, true);
         let is_observer = policies.is_ok_and(|may| may.observe && !may.manages());
-        let asked = object.asked_name().filter(|_| object.has_finalizer() && !is_observer && record.name.is_none());
+        let asked = object.external_name().filter(|_| object.has_finalizer() && !is_observer && record.name.is_none());
         let seals = [object.annotated_seal(), record.seal.as_deref().and_then(Seal::parse)];
         let mut names: Vec<_> = seals.iter().flatten().map(|seal| seal.name.as_str()).collect();
         names.extend(record.name.as_deref().or(asked));
         names.sort_unstable();
         names.dedup();
-        let stake = |name: &str| {
+        let claim = |name: &str| {
             let seal = seals.iter().flatten().filter(|seal| seal.name == name).max_by_key(|seal| seal.since);
             let is_recorded = record.name.as_deref() == Some(name);
             // Status lags behind the annotation after a crash, and may then describe an earlier resource.
@@ -91,10 +91,10 @@ impl ExternalNameClaim {
                 seal: seal.cloned(),
                 recorded_on: is_recorded.then(|| record.server.clone().unwrap_or_default()),
                 identity: record.identity.clone().filter(|_| is_current).unwrap_or_default(),
-                is_creating: object.open_attempt().is_some() || !record.unsettled.is_empty(),
+                is_creating: object.pending_create().is_some() || !record.unsettled.is_empty(),
             }
         };
-        names.into_iter().map(stake).collect()
+        names.into_iter().map(claim).collect()
     }
 }
 
@@ -114,7 +114,7 @@ impl Facts {
             .filter(|seal| seal.kind == SealKind::Managed && self.has_verified(&seal.name) && self.is_own(seal));
         let is_newer = |seal: &Seal| recorded.as_ref().is_none_or(|recorded| recorded.since < seal.since);
         let annotated = self.object.annotated_seal().filter(|seal| is_newer(seal) && self.is_own(seal));
-        match annotated.filter(|_| self.object.asked_name().is_some() && self.may().manages()) {
+        match annotated.filter(|_| self.object.external_name().is_some() && self.allowed().manages()) {
             Some(seal) => self.follow_seal(&seal),
             None if recorded.is_some() => {}
             None if self.predates_seals() => self.record.seal = None,
@@ -124,7 +124,7 @@ impl Facts {
 
     /// These other objects claim `name`.
     pub fn note_other_owners(&mut self, name: &str, other_owners: Vec<OtherOwner>) {
-        self.other_owners.retain(|other_owner| other_owner.stake.name != name);
+        self.other_owners.retain(|other_owner| other_owner.claim.name != name);
         self.other_owners.extend(other_owners);
     }
 
@@ -168,7 +168,7 @@ impl Facts {
 
     /// Another object with a better claim to `name`. `present` is what exists under that name.
     pub(super) fn other_owner<'a>(&'a self, name: &str, present: Option<&'a Present>) -> Option<&'a str> {
-        if !self.may().manages() {
+        if !self.allowed().manages() {
             return None;
         }
         let named = present.and_then(|present| present.other_owner.as_deref()).filter(|_| !self.has_verified(name));
@@ -178,33 +178,33 @@ impl Facts {
     }
 
     fn other_owners_of(&self, name: &str) -> impl Iterator<Item = &OtherOwner> {
-        self.other_owners.iter().filter(move |other_owner| other_owner.stake.name == name)
+        self.other_owners.iter().filter(move |other_owner| other_owner.claim.name == name)
     }
 
     fn yields_to(&self, other_owner: &OtherOwner, present: Option<&Present>) -> bool {
-        let (meta, stake, seal) = (&self.object.meta, &other_owner.stake, self.seal_of(other_owner));
-        let own = match self.seal_on(&stake.name) {
+        let (meta, claim, seal) = (&self.object.meta, &other_owner.claim, self.seal_of(other_owner));
+        let own = match self.seal_on(&claim.name) {
             Some(seal) => Standing::Sealed(seal.since),
-            None if self.has_verified(&stake.name) => Standing::Recorded,
+            None if self.has_verified(&claim.name) => Standing::Recorded,
             None => Standing::Unproven,
         };
         let seen = present.and_then(|present| present.identity.as_ref());
-        if self.traits.chosen_name.is_none() && seen.is_some_and(|seen| seen.contradicts(&stake.identity)) {
+        if self.spec_info.chosen_name.is_none() && seen.is_some_and(|seen| seen.contradicts(&claim.identity)) {
             return false;
         }
         let is_old = self.sealer.as_ref().is_none_or(|sealer| sealer.key.is_newer_than(other_owner.creation_timestamp));
         let theirs = match seal {
             // Its create is over, so what now exists is not its own.
-            Some(seal) if seal.kind == SealKind::Reserved && present.is_some() && !stake.is_creating => return false,
+            Some(seal) if seal.kind == SealKind::Reserved && present.is_some() && !claim.is_creating => return false,
             // What it saw may have been made up. It counts only if it knows what the real server says.
             Some(seal) if seal.route.is_some() && !self.has_route_of(seal) => {
-                let is_borne_out = seen.and_then(|seen| seen.has_creation_time_of(&stake.identity)) == Some(true);
+                let is_borne_out = seen.and_then(|seen| seen.has_creation_time_of(&claim.identity)) == Some(true);
                 return is_borne_out && own <= Standing::Recorded;
             }
             Some(seal) => Standing::Sealed(seal.since),
-            None if is_old && stake.recorded_on.as_ref() == Some(&self.server) => Standing::Recorded,
+            None if is_old && claim.recorded_on.as_ref() == Some(&self.server) => Standing::Recorded,
             // Its server is known only if the config is the same, which also keeps a forged claim to its own tenant.
-            None if other_owner.has_same_config && stake.recorded_on.as_ref().is_none_or(|it| *it == self.server) => {
+            None if other_owner.has_same_config && claim.recorded_on.as_ref().is_none_or(|it| *it == self.server) => {
                 Standing::Unproven
             }
             None => return false,
@@ -217,8 +217,8 @@ impl Facts {
     fn seal_of<'a>(&self, other_owner: &'a OtherOwner) -> Option<&'a Seal> {
         let sealer = self.sealer.as_ref()?;
         let holder =
-            Holder { namespace: other_owner.namespace.as_deref(), name: &other_owner.name, ..self.holder(sealer) };
-        other_owner.stake.seal.as_ref().filter(|seal| sealer.key.has_signed(holder, seal))
+            SealSubject { namespace: other_owner.namespace.as_deref(), name: &other_owner.name, ..self.holder(sealer) };
+        other_owner.claim.seal.as_ref().filter(|seal| sealer.key.has_signed(holder, seal))
     }
 
     fn is_own(&self, seal: &Seal) -> bool {
@@ -229,8 +229,8 @@ impl Facts {
         seal.route.as_deref() == self.sealer.as_ref().and_then(|sealer| sealer.route.as_deref())
     }
 
-    fn holder<'a>(&'a self, sealer: &'a Sealer) -> Holder<'a> {
+    fn holder<'a>(&'a self, sealer: &'a Sealer) -> SealSubject<'a> {
         let meta = &self.object.meta;
-        Holder { kind: &sealer.kind, namespace: meta.namespace.as_deref(), name: &meta.name, server: &self.server }
+        SealSubject { kind: &sealer.kind, namespace: meta.namespace.as_deref(), name: &meta.name, server: &self.server }
     }
 }

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Facts, Observation, Problem, Reissue, Searched, Stage, Verb, Verdict, token::Token};
+use super::{Facts, Observation, Outcome, Problem, RotationReason, SearchResult, Stage, Verb, token::Token};
 use crate::{
     RenewalRule, Time,
-    wire::{Condition, Stamp, Status, keys, seconds},
+    wire::{Condition, Status, TokenInfo, keys, seconds},
 };
 
 const READY: &str = "Ready";
@@ -38,16 +38,16 @@ impl Event {
 
 impl Facts {
     /// The problem to show: the first that arose.
-    pub fn problem<'a>(&'a self, verdict: &'a Verdict) -> Option<&'a Problem> {
+    pub fn problem<'a>(&'a self, verdict: &'a Outcome) -> Option<&'a Problem> {
         match verdict {
-            Verdict::Refused(problem) => self.problems.first().or(Some(problem)),
+            Outcome::Refused(problem) => self.problems.first().or(Some(problem)),
             _ => self.problems.first(),
         }
     }
 }
 
 /// The status after a pass, and Events for what is new in it. A pass that changes nothing yields none.
-pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Event>) {
+pub fn report(facts: &Facts, verdict: &Outcome, now: Time) -> (Status, Vec<Event>) {
     let (meta, old) = (&facts.object.meta, &facts.object.status);
     let mut status =
         Status { external: facts.record.clone(), observed_generation: Some(meta.generation), ..old.clone() };
@@ -59,11 +59,11 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Event
         events.extend(event.filter(|_| new));
         status.conditions.set(condition, meta.generation, now);
     }
-    if matches!(verdict, Verdict::Paused(_)) {
+    if matches!(verdict, Outcome::Paused(_)) {
         return (status, events);
     }
     // A failed look leaves the last comparison standing, but not one with something that is gone, nor an ended pause.
-    if facts.is_vacant() || status.conditions.get(UP_TO_DATE).is_some_and(|it| it.reason == "ReconcilePaused") {
+    if facts.is_absent() || status.conditions.get(UP_TO_DATE).is_some_and(|it| it.reason == "ReconcilePaused") {
         status.conditions.remove(UP_TO_DATE);
     }
     describe_state(facts, &mut status, now);
@@ -72,7 +72,7 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Event
     {
         events.push(Event::normal("ReconcileRequestHandled", format!("Handled the request {request}")));
     }
-    if let Some(Searched::Impossible(why)) = &facts.search
+    if let Some(SearchResult::Impossible(why)) = &facts.search
         && facts.record.unsettled.is_empty()
     {
         let message = format!("An earlier create may have left something behind, and that cannot be checked: {why}");
@@ -95,8 +95,8 @@ pub fn report(facts: &Facts, verdict: &Verdict, now: Time) -> (Status, Vec<Event
 /// A condition, and the Event to record when it first appears.
 type Finding = (Condition, Option<Event>);
 
-fn conditions(facts: &Facts, verdict: &Verdict, now: Time) -> Vec<Finding> {
-    if let Verdict::Paused(why) = verdict {
+fn conditions(facts: &Facts, verdict: &Outcome, now: Time) -> Vec<Finding> {
+    if let Outcome::Paused(why) = verdict {
         let event = Event::normal("ReconciliationPaused", format!("Paused, because {why}"));
         return vec![
             (Condition::new(SYNCED, false, "ReconcilePaused").because(*why), Some(event)),
@@ -115,17 +115,17 @@ fn conditions(facts: &Facts, verdict: &Verdict, now: Time) -> Vec<Finding> {
 }
 
 /// `None` leaves the condition as it was: a failed look says nothing about the resource.
-fn ready(facts: &Facts, verdict: &Verdict, now: Time) -> Option<Finding> {
+fn ready(facts: &Facts, verdict: &Outcome, now: Time) -> Option<Finding> {
     let not = |reason| Condition::new(READY, false, reason);
     let under_way = |reason| match verdict {
-        Verdict::Waiting(why) => (not(reason).because(why), Some(Event::normal("PendingExternalResource", why))),
+        Outcome::Waiting(why) => (not(reason).because(why), Some(Event::normal("PendingExternalResource", why))),
         _ => (not(reason), None),
     };
     if facts.object.meta.is_deleting() {
         return Some(under_way("Deleting"));
     }
-    if facts.is_vacant() || facts.record.unseen {
-        return Some(if facts.may().create { under_way("Creating") } else { (not("Unavailable"), None) });
+    if facts.is_absent() || facts.record.unseen {
+        return Some(if facts.allowed().create { under_way("Creating") } else { (not("Unavailable"), None) });
     }
     let name = facts.name()?;
     let condition = if matches!(facts.observations.get(name), Some(Observation::Lagging(_))) {
@@ -149,7 +149,7 @@ fn up_to_date(facts: &Facts) -> Option<Condition> {
     match &present.misplaced {
         Some(why) => not("UpdateFailed", why.clone()),
         None if present.diff.is_empty() => Some(Condition::new(UP_TO_DATE, true, "ObserveMatched")),
-        None if !facts.may().update => not("UpdateRestricted", present.diff.to_string()),
+        None if !facts.allowed().update => not("UpdateRestricted", present.diff.to_string()),
         None if facts.has_tried(Verb::Update) && facts.has_failed(Stage::Update).is_none() => {
             not("UpdateRequested", present.diff.to_string())
         }
@@ -167,10 +167,10 @@ fn token_is_known(facts: &Facts) -> bool {
 /// Why there is no token that works, though there should be.
 fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
     let (reason, what) = match token_is_known(facts).then(|| facts.token(now))? {
-        Token::Owed => return Some(("Creating", Reissue::Owed.describe().1.into())),
+        Token::Owed => return Some(("Creating", RotationReason::NeverPublished.describe().1.into())),
         Token::Lost => ("TokenLost", "the connection Secret does not hold the current token".into()),
         Token::Held { revoked: true, .. } => ("TokenRevoked", "the token was reset by someone else".into()),
-        Token::Held { stamp: Stamp { expires_at: Some(at), .. }, .. } if at <= now => {
+        Token::Held { token_info: TokenInfo { expires_at: Some(at), .. }, .. } if at <= now => {
             ("TokenExpired", format!("the token expired at {}", seconds(at)))
         }
         _ => {
@@ -182,7 +182,7 @@ fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
             ));
         }
     };
-    let obstacle = match facts.may().update {
+    let obstacle = match facts.allowed().update {
         true => "it could not be replaced yet: see the Synced condition",
         false => "spec.managementPolicies does not allow Update, so it is not replaced",
     };
@@ -208,8 +208,8 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
         Some((reason, why)) => return warn(false, reason, why),
         None => {}
     }
-    let stamp = match token_is_known(facts).then(|| facts.token(now))? {
-        Token::Held { stamp, .. } => stamp,
+    let token_info = match token_is_known(facts).then(|| facts.token(now))? {
+        Token::Held { token_info, .. } => token_info,
         Token::Unwanted => return none("no token is published: spec.writeConnectionSecretToRef is not set".into()),
         Token::Unpublished if facts.awaits_secret_until().is_some() => {
             return none("no token is published: waiting for the connection Secret to be restored".into());
@@ -223,11 +223,11 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
         }
         _ => return None,
     };
-    if let Some(why) = facts.reissue_reason(now).filter(|_| !facts.may().update) {
+    if let Some(why) = facts.reissue_reason(now).filter(|_| !facts.allowed().update) {
         let why = format!("{}, but spec.managementPolicies does not allow Update", why.describe().1);
         return warn(true, "RenewalRestricted", why);
     }
-    match facts.renewal(&stamp).map(|renewal| renewal.rule) {
+    match facts.renewal(&token_info).map(|renewal| renewal.rule) {
         Some(RenewalRule::WindowTooLong) => {
             let why = "the renewal window in the spec is as long as the token's life, so the token is replaced at two \
                        thirds of its life instead: shorten the window";
@@ -238,20 +238,20 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
 }
 
 fn describe_state(facts: &Facts, status: &mut Status, now: Time) {
-    status.at_provider = facts.state.clone().filter(|_| !facts.is_vacant() || facts.record.unseen);
+    status.at_provider = facts.state.clone().filter(|_| !facts.is_absent() || facts.record.unseen);
     let is_refused = facts.name().is_some_and(|name| facts.objection_to(name).is_some());
-    let stamp = match facts.token(now) {
-        Token::Held { stamp, .. } if !is_refused => Some(stamp),
+    let token_info = match facts.token(now) {
+        Token::Held { token_info, .. } if !is_refused => Some(token_info),
         Token::Unwanted | Token::Unpublished if token_is_known(facts) => None,
-        Token::Moot if facts.traits.token.is_some() => None,
+        Token::Moot if facts.spec_info.token.is_some() => None,
         _ => return keep_dates(&facts.object.status, status),
     };
-    let stamp = stamp.as_ref();
-    status.token_renew_at = stamp.and_then(|stamp| facts.renewal(stamp)).map(|renewal| seconds(renewal.at));
+    let token_info = token_info.as_ref();
+    status.token_renew_at = token_info.and_then(|token_info| facts.renewal(token_info)).map(|renewal| seconds(renewal.at));
     status.last_handled_rotate_at =
-        stamp.and_then(|stamp| stamp.rotation.clone()).or(status.last_handled_rotate_at.take());
-    let expires_at = stamp.map_or_else(|| facts.present()?.token_expires_at, |stamp| stamp.expires_at);
-    set_date(status, Status::TOKEN_CREATED_AT, stamp.map(|stamp| seconds(stamp.issued_at).into()));
+        token_info.and_then(|token_info| token_info.rotation.clone()).or(status.last_handled_rotate_at.take());
+    let expires_at = token_info.map_or_else(|| facts.present()?.token_expires_at, |token_info| token_info.expires_at);
+    set_date(status, Status::TOKEN_CREATED_AT, token_info.map(|token_info| seconds(token_info.issued_at).into()));
     set_date(status, Status::TOKEN_EXPIRES_AT, expires_at.map(|at| seconds(at).into()));
 }
 

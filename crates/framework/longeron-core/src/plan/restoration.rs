@@ -7,7 +7,8 @@ use std::ops::ControlFlow::{Break, Continue};
 use chrono::TimeDelta;
 
 use super::{
-    Edit, ErrorClass, Facts, Observation, Phase, Stage, Step, confirm_secret, edit, once, refuse, token::Token, wait,
+    ErrorClass, Facts, MetadataPatch, Observation, Phase, Stage, Step, confirm_secret, edit, once, refuse,
+    token::Token, wait,
 };
 use crate::{
     Time,
@@ -97,15 +98,15 @@ impl Facts {
     pub(super) fn awaits_manager(&self) -> bool {
         let meta = &self.object.meta;
         let was_refused = meta.annotation(keys::REFUSED).is_some_and(|uid| uid != meta.uid);
-        was_refused && self.may().manages() && self.began < meta.creation_timestamp + RESTORE_TIME
+        was_refused && self.allowed().manages() && self.began < meta.creation_timestamp + RESTORE_TIME
     }
 
     /// The value that [`keys::REFUSED`] should have. It keeps a refusal through a restore, which drops status.
     pub(super) fn refusal_annotation(&self) -> Option<String> {
-        let (meta, asked) = (&self.object.meta, self.object.asked_name().filter(|asked| !self.has_verified(asked))?);
+        let (meta, asked) = (&self.object.meta, self.object.external_name().filter(|asked| !self.has_verified(asked))?);
         match self.observations.get(asked) {
             Some(Observation::Present(present)) if self.other_owner(asked, Some(present)).is_some() => {
-                Some(meta.uid.clone())
+                Some(meta.uid.to_string())
             }
             _ => meta.annotation(keys::REFUSED).filter(|_| self.awaits_manager()).map(Into::into),
         }
@@ -117,7 +118,7 @@ impl Facts {
 pub(super) fn outlast_collection(facts: &Facts) -> Phase {
     let (object, meta) = (&facts.object, &facts.object.meta);
     let is_soon = meta.deletion_timestamp.is_some_and(|at| at < meta.creation_timestamp + RESTORE_TIME);
-    if !(is_soon && object.has_owners_from_backup() && object.asked_name().is_some()) {
+    if !(is_soon && object.has_owners_from_backup() && object.external_name().is_some()) {
         return Continue(());
     }
     confirm_secret(facts)?;
@@ -127,7 +128,7 @@ pub(super) fn outlast_collection(facts: &Facts) -> Phase {
     let annotations = INHERITED.iter().filter_map(|key| Some(((*key).into(), meta.annotation(key)?.into()))).collect();
     let secret = object.spec.write_connection_secret_to_ref.clone().filter(|_| facts.foreign_secret().is_none());
     once(facts, Step::HandOver(Handover { annotations, connection_secret: secret }))?;
-    Break(Step::Release { keep_secret: true })
+    Break(Step::Finalize { keep_secret: true })
 }
 
 /// Takes up what [`outlast_collection`] left. Like all annotations, these are claims that must still be checked.
@@ -142,10 +143,10 @@ pub(super) fn inherit(facts: &Facts) -> Phase {
         }
         Some(Predecessor::Unreadable(why)) if is_new => refuse(Stage::Initialize, ErrorClass::Rejected, why),
         // An object that already has another external resource is no successor.
-        Some(Predecessor::Gone(left)) if is_new || object.asked_name() == left.external_name() => {
+        Some(Predecessor::Gone(left)) if is_new || object.external_name() == left.external_name() => {
             if !object.has_finalizer() {
-                let copy = |edit: Edit, key: &&'static str| edit.set(key, left.annotations.get(*key).cloned());
-                edit(facts, INHERITED.iter().fold(Edit::add_finalizer(), copy))?;
+                let copy = |edit: MetadataPatch, key: &&'static str| edit.set(key, left.annotations.get(*key).cloned());
+                edit(facts, INHERITED.iter().fold(MetadataPatch::add_finalizer(), copy))?;
             }
             once(facts, Step::TakeOver(left.clone()))
         }

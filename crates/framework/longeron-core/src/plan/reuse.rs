@@ -39,7 +39,7 @@ impl Facts {
         let created_at = present.identity.as_ref().and_then(|seen| seen.created_at);
         let times = created_at.zip(self.object.meta.time(keys::CREATE_PENDING));
         let is_new = times.is_some_and(|(created, attempt)| created - attempt >= present.server_clock_ahead);
-        self.traits.chosen_name.is_some() && self.has_created(name) && self.creation_lag(name).is_some() && !is_new
+        self.spec_info.chosen_name.is_some() && self.has_created(name) && self.creation_lag(name).is_some() && !is_new
     }
 
     /// Whether there is a creation time on record, and this look at the resource did not show one to compare.
@@ -58,16 +58,16 @@ impl Facts {
 
     /// Whether the resource itself shows that this object made it.
     pub(super) fn is_made_here(&self, name: &str, present: &Present) -> bool {
-        let uid = &self.object.meta.uid;
+        let uid = self.object.meta.uid.as_str();
         present.marker.as_ref().is_some_and(|marker| self.is_our_marker(marker))
             || present.creator == Creator::ThisObject
-            || (self.traits.chosen_name.as_deref() == Some(name) && name.contains(uid))
+            || (self.spec_info.chosen_name.as_deref() == Some(name) && name.contains(uid))
     }
 
     /// Whether something stronger than its identity shows that it is the same resource.
     fn is_vouched_for(&self, name: &str, present: &Present) -> bool {
-        let stamp = self.secret.as_ref().and_then(|secret| secret.stamp.as_ref());
-        let has_our_token = present.token_is_current == Some(true) && stamp.is_some_and(|stamp| stamp.name == name);
+        let token_info = self.secret.as_ref().and_then(|secret| secret.token_info.as_ref());
+        let has_our_token = present.token_is_current == Some(true) && token_info.is_some_and(|token_info| token_info.name == name);
         has_our_token || self.is_made_here(name, present)
     }
 

@@ -2,17 +2,17 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::Value;
 
-use super::{Made, Ours, Surplus, Vacant};
+use super::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate};
 use crate::{
     ConnectionDetails, ErrorClass, Time,
-    wire::{Handover, Meta, Record, Stamp, keys},
+    wire::{ExternalName, Handover, Meta, Record, TokenInfo, keys},
 };
 
 /// One thing for the shell to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Fill parameters in from references.
-    Resolve,
+    ResolveReferences,
     /// Get a client from the provider config.
     Connect,
     /// Record the use of the provider config, and hold it and what it needs.
@@ -20,71 +20,71 @@ pub enum Step {
     /// Read the connection Secret from the API server, not the cache.
     ReadSecret,
     /// Look at the external resource of this name.
-    Observe(String),
+    Observe(ExternalName),
     /// Look for things that carry this object's marker.
     Search(Vec<Query>),
     /// Replace the record. It is stored with the next status.
-    Remember(Record),
+    SetRecord(Record),
     /// Store the record now, because the next step relies on it.
-    Save,
+    SaveRecord,
     /// Change annotations or the finalizer, guarded by `resourceVersion`.
-    Edit(Edit),
+    PatchMetadata(MetadataPatch),
     /// Take what an unfinished create left behind.
-    Adopt(Made),
+    Adopt(RecoveredCreate),
     /// Delete a surplus thing that carries this object's marker.
-    Discard(Surplus),
+    DeleteDuplicate(Duplicate),
     /// Announce an attempt, create, store the token and record the outcome. Never cancelled.
-    Create(Vacant),
+    Create(CreatePermit),
     /// Get a new token and store it. Never cancelled.
-    Reissue(Ours, Reissue),
+    RotateToken(OwnedResource, RotationReason),
     /// Write the connection Secret.
     Publish(SecretWrite),
     /// Remove the marker from the external resource.
-    Unmark,
+    RemoveMarker,
     /// Merge these values into `spec.forProvider`.
     LateInitialize(Value),
     /// Correct the drift.
-    Update(Ours),
+    Update(OwnedResource),
     /// Delete the external resource.
-    Delete(Ours),
+    Delete(OwnedResource),
     /// Store this for the object that replaces this one.
     HandOver(Handover),
     /// Make the predecessor's connection Secret this object's, and delete what the predecessor stored.
     TakeOver(Handover),
     /// Delete the connection Secret, or let go of it, then drop the finalizer.
-    Release {
+    Finalize {
         /// Whether the external resource, and so its Secret, lives on.
         keep_secret: bool,
     },
     /// End the pass.
-    Finish(Verdict),
+    Finish(Outcome),
 }
 
 /// What a [`Step`] does, without its details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "described in `Step`")]
 pub enum Verb {
-    Resolve,
+    ResolveReferences,
     Connect,
     TrackUsage,
     ReadSecret,
     Observe,
     Search,
-    Remember,
-    Save,
-    Edit,
+    SetRecord,
+    SaveRecord,
+    PatchMetadata,
     Adopt,
-    Discard,
+    DeleteDuplicate,
     Create,
-    Reissue,
+    RotateToken,
     Publish,
-    Unmark,
+    RemoveMarker,
     LateInitialize,
     Update,
     Delete,
     HandOver,
     TakeOver,
-    Release,
+    Finalize,
     Finish,
 }
 
@@ -92,27 +92,27 @@ impl Step {
     /// What it does.
     pub fn verb(&self) -> Verb {
         match self {
-            Self::Resolve => Verb::Resolve,
+            Self::ResolveReferences => Verb::ResolveReferences,
             Self::Connect => Verb::Connect,
             Self::TrackUsage => Verb::TrackUsage,
             Self::ReadSecret => Verb::ReadSecret,
             Self::Observe(_) => Verb::Observe,
             Self::Search(_) => Verb::Search,
-            Self::Remember(_) => Verb::Remember,
-            Self::Save => Verb::Save,
-            Self::Edit(_) => Verb::Edit,
+            Self::SetRecord(_) => Verb::SetRecord,
+            Self::SaveRecord => Verb::SaveRecord,
+            Self::PatchMetadata(_) => Verb::PatchMetadata,
             Self::Adopt(_) => Verb::Adopt,
-            Self::Discard(_) => Verb::Discard,
+            Self::DeleteDuplicate(_) => Verb::DeleteDuplicate,
             Self::Create(_) => Verb::Create,
-            Self::Reissue(..) => Verb::Reissue,
+            Self::RotateToken(..) => Verb::RotateToken,
             Self::Publish(_) => Verb::Publish,
-            Self::Unmark => Verb::Unmark,
+            Self::RemoveMarker => Verb::RemoveMarker,
             Self::LateInitialize(_) => Verb::LateInitialize,
             Self::Update(_) => Verb::Update,
             Self::Delete(_) => Verb::Delete,
             Self::HandOver(_) => Verb::HandOver,
             Self::TakeOver(_) => Verb::TakeOver,
-            Self::Release { .. } => Verb::Release,
+            Self::Finalize { .. } => Verb::Finalize,
             Self::Finish(_) => Verb::Finish,
         }
     }
@@ -120,13 +120,16 @@ impl Step {
     /// Whether the pass goes on if this step fails. A refused update must not hold up a due token, nor the reverse.
     pub fn is_optional(&self) -> bool {
         use Verb::*;
-        matches!(self.verb(), Resolve | TrackUsage | Search | Discard | Reissue | Publish | Unmark | Update)
+        matches!(
+            self.verb(),
+            ResolveReferences | TrackUsage | Search | DeleteDuplicate | RotateToken | Publish | RemoveMarker | Update
+        )
     }
 }
 
 /// How a pass ended.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Outcome {
     /// Nothing more can be done now.
     Idle,
     /// The object is paused, for this reason.
@@ -141,9 +144,9 @@ pub enum Verdict {
 
 /// Why a token is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reissue {
+pub enum RotationReason {
     /// The one from the create never reached the Secret.
-    Owed,
+    NeverPublished,
     /// The Secret no longer holds it.
     Lost,
     /// The external system no longer accepts it.
@@ -151,20 +154,20 @@ pub enum Reissue {
     /// It is near or past its expiry.
     Due,
     /// An earlier reset may have landed after it, and there is no telling.
-    Doubtful,
+    UnconfirmedReset,
     /// The user asked.
     Requested,
 }
 
-impl Reissue {
+impl RotationReason {
     /// A metric label, and the explanation for an Event.
     pub fn describe(self) -> (&'static str, &'static str) {
         match self {
-            Self::Owed => ("recovered", "the first token never reached the connection Secret"),
+            Self::NeverPublished => ("recovered", "the first token never reached the connection Secret"),
             Self::Lost => ("lost", "the connection Secret no longer held the token"),
             Self::Revoked => ("revoked", "the token had been reset by someone else"),
             Self::Due => ("due", "the token was due for renewal"),
-            Self::Doubtful => {
+            Self::UnconfirmedReset => {
                 ("doubtful", "a reset that got no answer may have replaced it, and that cannot be checked")
             }
             Self::Requested => ("requested", "longeron.dev/rotate-requested-at has a new value"),
@@ -187,14 +190,14 @@ pub struct Query {
 
 /// A change to the object's metadata.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Edit {
+pub struct MetadataPatch {
     /// Annotations to set, and with `None` to remove.
     pub annotations: BTreeMap<&'static str, Option<String>>,
     /// Whether the finalizer is to be present.
     pub finalizer: Option<bool>,
 }
 
-impl Edit {
+impl MetadataPatch {
     /// An edit that makes sure of the finalizer.
     pub fn add_finalizer() -> Self {
         Self { finalizer: Some(true), ..Self::default() }
@@ -219,7 +222,7 @@ pub struct SecretWrite {
     /// Keys to set.
     pub data: ConnectionDetails,
     /// The description of the token, if there is one to describe.
-    pub stamp: Option<Stamp>,
+    pub token_info: Option<TokenInfo>,
     /// Whether the Secret is garbage-collected with the object.
     pub owned: bool,
 }

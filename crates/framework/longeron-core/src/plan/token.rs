@@ -2,10 +2,10 @@
 
 use chrono::SubsecRound;
 
-use super::{Edit, Facts, Reissue, Secret, Verb, after};
+use super::{Facts, MetadataPatch, RotationReason, Secret, Verb, after};
 use crate::{
     Lifetime, Renewal, Time,
-    wire::{Stamp, digest, keys, millis, seconds},
+    wire::{TokenInfo, digest, keys, millis, seconds},
 };
 
 pub(super) enum Token<'a> {
@@ -20,7 +20,7 @@ pub(super) enum Token<'a> {
     /// One was published, and is no longer there.
     Lost,
     Held {
-        stamp: Stamp,
+        token_info: TokenInfo,
         revoked: bool,
         /// Set if it is still in the Secret that the spec used to name.
         moved_from: Option<&'a Secret>,
@@ -29,7 +29,7 @@ pub(super) enum Token<'a> {
 
 impl Facts {
     pub(super) fn token(&self, now: Time) -> Token<'_> {
-        let Some(name) = self.name().filter(|_| self.traits.token.is_some() && !self.is_vacant()) else {
+        let Some(name) = self.name().filter(|_| self.spec_info.token.is_some() && !self.is_absent()) else {
             return Token::Moot;
         };
         if !self.wants_secret() {
@@ -40,17 +40,17 @@ impl Facts {
         // Soon after our own reset, a read may still describe the token before it.
         let observed = self.present().filter(|_| self.token_lag().is_none());
         let revoked = observed.is_some_and(|present| present.token_is_current == Some(false)) && !self.has_just_moved();
-        if let Some(mut stamp) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
+        if let Some(mut token_info) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
             && (published || created || !revoked)
         {
             // An inherited token may have been stamped while the server could not be asked.
             let stated = observed.and_then(|present| present.token_expires_at).filter(|_| !revoked);
-            stamp.expires_at = stamp.expires_at.or(stated.map(|at| at.trunc_subsecs(3)));
-            return Token::Held { stamp, revoked, moved_from: None };
+            token_info.expires_at = token_info.expires_at.or(stated.map(|at| at.trunc_subsecs(3)));
+            return Token::Held { token_info, revoked, moved_from: None };
         }
         let moved = self.former_secrets.iter().find_map(|secret| Some((self.own_stamp(secret, name)?, secret)));
         match moved {
-            Some((stamp, former)) => Token::Held { stamp, revoked: false, moved_from: Some(former) },
+            Some((token_info, former)) => Token::Held { token_info, revoked: false, moved_from: Some(former) },
             None if published => Token::Lost,
             None if created => Token::Owed,
             None => Token::Unpublished,
@@ -60,8 +60,8 @@ impl Facts {
     /// Until when a read may still show the token that our last create or reset replaced.
     pub(super) fn token_lag(&self) -> Option<Time> {
         let name = self.name()?;
-        let stamp = self.secret.as_ref().and_then(|secret| secret.stamp.as_ref()).filter(|stamp| stamp.name == name);
-        self.lags_until(self.last_published(name).max(stamp.map(|stamp| stamp.issued_at))?)
+        let token_info = self.secret.as_ref().and_then(|secret| secret.token_info.as_ref()).filter(|token_info| token_info.name == name);
+        self.lags_until(self.last_published(name).max(token_info.map(|token_info| token_info.issued_at))?)
     }
 
     /// Whether this pass copied the token in from a former Secret, so that what was observed is about another token.
@@ -70,7 +70,7 @@ impl Facts {
         self.has_tried(Verb::Publish) && self.former_secrets.iter().any(|former| self.token_in(former) == token)
     }
 
-    pub(super) fn reissue_reason(&self, now: Time) -> Option<Reissue> {
+    pub(super) fn reissue_reason(&self, now: Time) -> Option<RotationReason> {
         // A token issued while the annotation was absent answers no request, so status has a say too.
         let recorded = self.handled_rotation();
         let requested = |stamped: Option<&str>| {
@@ -78,23 +78,25 @@ impl Facts {
         };
         match self.token(now) {
             Token::Moot | Token::Unwanted => None,
-            Token::Owed => Some(Reissue::Owed),
-            Token::Lost => Some(Reissue::Lost),
-            Token::Held { revoked: true, .. } => Some(Reissue::Revoked),
-            Token::Held { stamp, .. } if self.renewal(&stamp).is_some_and(|due| due.at <= now) => Some(Reissue::Due),
-            Token::Held { stamp, .. }
-                if self.doubt(&stamp).is_some_and(|until| until <= now) && self.cannot_check() =>
-            {
-                Some(Reissue::Doubtful)
+            Token::Owed => Some(RotationReason::NeverPublished),
+            Token::Lost => Some(RotationReason::Lost),
+            Token::Held { revoked: true, .. } => Some(RotationReason::Revoked),
+            Token::Held { token_info, .. } if self.renewal(&token_info).is_some_and(|due| due.at <= now) => {
+                Some(RotationReason::Due)
             }
-            Token::Held { stamp, .. } => requested(stamp.rotation.as_deref()).then_some(Reissue::Requested),
-            Token::Unpublished => requested(None).then_some(Reissue::Requested),
+            Token::Held { token_info, .. }
+                if self.doubt(&token_info).is_some_and(|until| until <= now) && self.cannot_check() =>
+            {
+                Some(RotationReason::UnconfirmedReset)
+            }
+            Token::Held { token_info, .. } => requested(token_info.rotation.as_deref()).then_some(RotationReason::Requested),
+            Token::Unpublished => requested(None).then_some(RotationReason::Requested),
         }
     }
 
     /// Until when a reset that got no answer may still land, and so kill the token with this stamp.
-    pub(super) fn doubt(&self, stamp: &Stamp) -> Option<Time> {
-        Some(after(self.record.reset_unanswered_at?, self.waits.window)).filter(|until| stamp.issued_at < *until)
+    pub(super) fn doubt(&self, token_info: &TokenInfo) -> Option<Time> {
+        Some(after(self.record.reset_unanswered_at?, self.timeouts.window)).filter(|until| token_info.issued_at < *until)
     }
 
     /// Whether the connector, just asked, could not tell if the published token is the current one.
@@ -102,8 +104,8 @@ impl Facts {
         self.present().is_some_and(|present| present.token_is_current.is_none())
     }
 
-    pub(super) fn renewal(&self, stamp: &Stamp) -> Option<Renewal> {
-        Some(Lifetime::new(stamp.issued_at, stamp.expires_at?).renewal(self.traits.renew_before))
+    pub(super) fn renewal(&self, token_info: &TokenInfo) -> Option<Renewal> {
+        Some(Lifetime::new(token_info.issued_at, token_info.expires_at?).renewal(self.spec_info.renew_before))
     }
 
     pub(super) fn rotation_request(&self) -> Option<&str> {
@@ -112,7 +114,7 @@ impl Facts {
 
     /// When the last token that reached the Secret was issued. It tells a lost token from an imported resource.
     pub(super) fn last_published(&self, name: &str) -> Option<Time> {
-        self.traits.token?;
+        self.spec_info.token?;
         let meta = &self.object.meta;
         let annotated = self.object.dated(keys::TOKEN_PUBLISHED).filter(|(_, of)| *of == name).map(|(at, _)| at);
         let recorded = self.record.token_issued_at.filter(|_| self.has_verified(name));
@@ -127,17 +129,17 @@ impl Facts {
 
     /// The secret value in `secret`, unless it is blank.
     pub fn token_in<'a>(&self, secret: &'a Secret) -> Option<&'a [u8]> {
-        secret.data.get(self.traits.token?.key).filter(|token| !token.trim_ascii().is_empty())
+        secret.data.get(self.spec_info.token?.key).filter(|token| !token.trim_ascii().is_empty())
     }
 
     /// The stamp for the token in `secret`, if that token is to be believed.
-    fn describe(&self, secret: &Secret, name: &str, now: Time) -> Option<Stamp> {
+    fn describe(&self, secret: &Secret, name: &str, now: Time) -> Option<TokenInfo> {
         let digest = digest(self.token_in(secret).filter(|_| secret.foreign.is_none())?);
-        if secret.stamp.as_ref().is_some_and(|stamp| stamp.digest == digest) {
+        if secret.token_info.as_ref().is_some_and(|token_info| token_info.digest == digest) {
             return self.own_stamp(secret, name);
         }
         // Someone else wrote it: another provider, which dates it in annotations, or a person.
-        let replaced = secret.stamp.as_ref().map(|stamp| stamp.issued_at);
+        let replaced = secret.token_info.as_ref().map(|token_info| token_info.issued_at);
         let inherited = replaced.is_none() && self.last_published(name).is_some();
         let mirrored = self.mirrored().filter(|(at, _)| inherited || replaced.is_some_and(|old| *at > old));
         let confirmed = self.present().filter(|present| present.token_is_current == Some(true));
@@ -149,8 +151,8 @@ impl Facts {
         // The mirror has whole seconds. A stamp that is older than our own note of the token would count as replaced.
         let noted = self.last_published(name).filter(|noted| noted.timestamp() == issued_at.timestamp());
         let issued_at = issued_at.max(noted.unwrap_or(issued_at));
-        let handled = secret.stamp.as_ref().and_then(|stamp| stamp.rotation.clone());
-        Some(Stamp {
+        let handled = secret.token_info.as_ref().and_then(|token_info| token_info.rotation.clone());
+        Some(TokenInfo {
             name: name.into(),
             digest,
             issued_at: issued_at.trunc_subsecs(3),
@@ -161,18 +163,18 @@ impl Facts {
     }
 
     /// The Secret's own stamp, unless it is of another resource or of a token since replaced, as in a restored backup.
-    fn own_stamp(&self, secret: &Secret, name: &str) -> Option<Stamp> {
+    fn own_stamp(&self, secret: &Secret, name: &str) -> Option<TokenInfo> {
         let token = self.token_in(secret)?;
-        secret.stamp.clone().filter(|stamp| {
-            let current = self.last_published(name).is_none_or(|last| stamp.issued_at >= last);
-            stamp.name == name && stamp.digest == digest(token) && current
+        secret.token_info.clone().filter(|token_info| {
+            let current = self.last_published(name).is_none_or(|last| token_info.issued_at >= last);
+            token_info.name == name && token_info.digest == digest(token) && current
         })
     }
 
     /// The dates that another provider may have left. Go's reconciler saves annotations only after a create, so the
     /// dates of a later token are in status alone.
     fn mirrored(&self) -> Option<(Time, Option<Time>)> {
-        let [issued_at, expires_at] = self.traits.token?.mirror?;
+        let [issued_at, expires_at] = self.spec_info.token?.mirror?;
         let (meta, status) = (&self.object.meta, &self.object.status);
         let annotated = meta.time(issued_at).map(|at| (at, meta.time(expires_at)));
         let reported = status.token_created_at().map(|at| (at, status.token_expires_at()));
@@ -180,11 +182,11 @@ impl Facts {
     }
 
     /// Adds the annotations that describe a published token.
-    pub(super) fn with_token(&self, edit: Edit, stamp: &Stamp) -> Edit {
-        let edit = edit.set(keys::TOKEN_PUBLISHED, published(stamp.issued_at, &stamp.name));
-        match self.traits.token.and_then(|token| token.mirror) {
+    pub(super) fn with_token(&self, edit: MetadataPatch, token_info: &TokenInfo) -> MetadataPatch {
+        let edit = edit.set(keys::TOKEN_PUBLISHED, published(token_info.issued_at, &token_info.name));
+        match self.spec_info.token.and_then(|token| token.mirror) {
             Some([issued, expires]) => {
-                edit.set(issued, seconds(stamp.issued_at)).set(expires, stamp.expires_at.map(seconds))
+                edit.set(issued, seconds(token_info.issued_at)).set(expires, token_info.expires_at.map(seconds))
             }
             None => edit,
         }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow::{Break, Continue};
 use serde_json::{Map, Value};
 
 use super::{
-    Edit, ErrorClass, Facts, Ours, Phase, Present, Reissue, SecretWrite, Stage, Step, Verb, confirm_secret, edit, once,
-    refuse, remember, token::Token,
+    ErrorClass, Facts, MetadataPatch, OwnedResource, Phase, Present, RotationReason, SecretWrite, Stage, Step, Verb,
+    confirm_secret, edit, once, refuse, remember, token::Token,
 };
 use crate::{
     Time,
@@ -17,7 +17,7 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.objection_to(name) {
         if !facts.has_verified(name) && facts.other_owner(name, Some(present)).is_some() {
-            edit(facts, Edit::default().set(keys::REFUSED, facts.refusal_annotation()))?;
+            edit(facts, MetadataPatch::default().set(keys::REFUSED, facts.refusal_annotation()))?;
             remember(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
         }
         return refuse(Stage::Observe, ErrorClass::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
@@ -34,8 +34,8 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
     if !facts.is_usage_tracked {
         once(facts, Step::TrackUsage)?;
     }
-    if present.marker.is_some() && (facts.may().create || facts.may().update) {
-        once(facts, Step::Unmark)?;
+    if present.marker.is_some() && (facts.allowed().create || facts.allowed().update) {
+        once(facts, Step::RemoveMarker)?;
     }
     late_initialize(facts, present)?;
     correct(facts, name, present)?;
@@ -48,12 +48,12 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
 fn keep_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     let Some(why) = facts.reissue_reason(now) else { return Continue(()) };
     confirm_secret(facts)?;
-    let allowed = facts.may().update || (why == Reissue::Owed && facts.may().create);
-    if !allowed || facts.has_tried(Verb::Reissue) {
+    let allowed = facts.allowed().update || (why == RotationReason::NeverPublished && facts.allowed().create);
+    if !allowed || facts.has_tried(Verb::RotateToken) {
         return Continue(());
     }
-    match Ours::prove(facts, name, present) {
-        Ok(ours) => Break(Step::Reissue(ours, why)),
+    match OwnedResource::prove(facts, name, present) {
+        Ok(ours) => Break(Step::RotateToken(ours, why)),
         Err(why) => refuse(Stage::Rotate, ErrorClass::Rejected, why),
     }
 }
@@ -72,16 +72,16 @@ fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
     if !facts.wants_secret() || (facts.awaits_secret_until().is_some() && facts.former_secrets.is_empty()) {
         return Continue(());
     }
-    let owned = facts.traits.token.is_none() && !is_irreplaceable(facts, present);
-    let mut write = SecretWrite { data: present.details.clone(), stamp: None, owned };
-    if let Token::Held { stamp, moved_from, .. } = facts.token(now) {
-        write.stamp = Some(stamp);
+    let owned = facts.spec_info.token.is_none() && !is_irreplaceable(facts, present);
+    let mut write = SecretWrite { data: present.details.clone(), token_info: None, owned };
+    if let Token::Held { token_info, moved_from, .. } = facts.token(now) {
+        write.token_info = Some(token_info);
         if let Some(former) = moved_from {
             write.data = write.data.merged(&former.data);
         }
     }
     let settled = facts.secret.as_ref().is_some_and(|secret| {
-        let stamped = write.stamp.is_none() || write.stamp == secret.stamp;
+        let stamped = write.token_info.is_none() || write.token_info == secret.token_info;
         secret.claimed && secret.owned == write.owned && stamped && secret.data.contains(&write.data)
     });
     if settled { Continue(()) } else { once(facts, Step::Publish(write)) }
@@ -89,7 +89,7 @@ fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
 
 /// Keeps annotations and status saying the same, so that either can be rebuilt from the other.
 fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
-    let mut change = Edit::add_finalizer()
+    let mut change = MetadataPatch::add_finalizer()
         .set(keys::SERVER, facts.server.clone())
         .set(keys::SEAL, facts.record.seal.clone())
         .set(keys::REFUSED, facts.refusal_annotation())
@@ -97,26 +97,27 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     if let Some(imported) = facts.import_annotation(name) {
         change = change.set(keys::IMPORTED, imported);
     }
-    if facts.traits.token.is_none() && is_irreplaceable(facts, present) {
+    if facts.spec_info.token.is_none() && is_irreplaceable(facts, present) {
         change = change.set(keys::IRREPLACEABLE, "true".to_owned());
     }
     if facts.has_created(name) {
         change = change.set(keys::CREATED, name.to_owned());
     }
     // `kubectl replace` drops this time. A restored object needs it to tell its resource from a later one with that ID.
-    let lacks_time = facts.object.meta.time(keys::CREATE_SUCCEEDED).is_none() && facts.object.open_attempt().is_none();
+    let lacks_time =
+        facts.object.meta.time(keys::CREATE_SUCCEEDED).is_none() && facts.object.pending_create().is_none();
     if let Some(at) = facts.record.created_at.filter(|_| lacks_time) {
         change = change.set(keys::CREATE_SUCCEEDED, seconds(at));
     }
     let mut issued_at = facts.last_published(name);
-    let mut in_doubt = facts.record.reset_unanswered_at.is_some_and(|at| now < super::after(at, facts.waits.window));
+    let mut in_doubt = facts.record.reset_unanswered_at.is_some_and(|at| now < super::after(at, facts.timeouts.window));
     // A token that was only observed is not the object's to replace later.
-    if let Token::Held { stamp, .. } = facts.token(now)
-        && (facts.may().manages() || issued_at.is_some())
+    if let Token::Held { token_info, .. } = facts.token(now)
+        && (facts.allowed().manages() || issued_at.is_some())
     {
-        issued_at = Some(stamp.issued_at);
-        change = facts.with_token(change, &stamp);
-        in_doubt |= facts.doubt(&stamp).is_some() && facts.cannot_check();
+        issued_at = Some(token_info.issued_at);
+        change = facts.with_token(change, &token_info);
+        in_doubt |= facts.doubt(&token_info).is_some() && facts.cannot_check();
     } else if let Some(at) = issued_at {
         change = change.set(keys::TOKEN_PUBLISHED, super::token::published(at, name));
     }
@@ -127,7 +128,7 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
 }
 
 fn late_initialize(facts: &Facts, present: &Present) -> Phase {
-    let defaults = present.defaults.as_ref().filter(|_| facts.may().late_initialize);
+    let defaults = present.defaults.as_ref().filter(|_| facts.allowed().late_initialize);
     match defaults.and_then(|defaults| missing(Some(&facts.object.spec.for_provider), defaults)) {
         Some(values) => once(facts, Step::LateInitialize(values)),
         None => Continue(()),
@@ -154,16 +155,16 @@ fn correct(facts: &Facts, name: &str, present: &Present) -> Phase {
     if let Some(why) = &present.misplaced {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
-    if !facts.may().update {
+    if !facts.allowed().update {
         return Continue(());
     }
-    if let Some(why) = &facts.traits.invalid {
+    if let Some(why) = &facts.spec_info.invalid {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
     if present.diff.is_empty() || facts.has_tried(Verb::Update) {
         return Continue(());
     }
-    match Ours::prove(facts, name, present) {
+    match OwnedResource::prove(facts, name, present) {
         Ok(ours) => Break(Step::Update(ours)),
         Err(why) => refuse(Stage::Update, ErrorClass::Rejected, why),
     }
@@ -174,7 +175,7 @@ fn complain(facts: &Facts, name: &str) -> Phase {
     if let Some(why) = facts.foreign_secret() {
         return refuse(Stage::Publish, ErrorClass::Rejected, why);
     }
-    match facts.object.asked_name().filter(|asked| *asked != name).and_then(|asked| facts.objection_to(asked)) {
+    match facts.object.external_name().filter(|asked| *asked != name).and_then(|asked| facts.objection_to(asked)) {
         Some(why) => {
             let key = keys::EXTERNAL_NAME;
             let message = format!("cannot import {key}: {why}. This object still manages {name}: set it back to that");

@@ -108,7 +108,7 @@ impl CreateTarget {
 
 impl Managed {
     /// The external name that the annotation asks for.
-    pub fn asked_name(&self) -> Option<&str> {
+    pub fn external_name(&self) -> Option<&str> {
         self.meta.annotation(keys::EXTERNAL_NAME)
     }
 
@@ -158,7 +158,7 @@ impl Managed {
     }
 
     /// The create that began and has no recorded outcome.
-    pub fn open_attempt(&self) -> Option<Time> {
+    pub fn pending_create(&self) -> Option<Time> {
         self.meta.time(keys::CREATE_PENDING).filter(|pending| Some(*pending) > self.last_outcome())
     }
 

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::Pairs;
+use super::{StringMap, Uid};
 use crate::Time;
 
 /// The part of an object's metadata that is worth caching.
@@ -10,13 +10,13 @@ use crate::Time;
 pub struct Meta {
     pub name: String,
     pub namespace: Option<String>,
-    pub uid: String,
+    pub uid: Uid,
     pub resource_version: String,
     pub generation: i64,
     pub creation_timestamp: Time,
     pub deletion_timestamp: Option<Time>,
-    pub labels: Pairs,
-    pub annotations: Pairs,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerRef>,
 }
@@ -29,7 +29,7 @@ pub struct OwnerRef {
     pub api_version: String,
     pub kind: String,
     pub name: String,
-    pub uid: String,
+    pub uid: Uid,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]

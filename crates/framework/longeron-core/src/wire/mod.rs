@@ -5,22 +5,24 @@ mod handover;
 pub mod keys;
 mod managed;
 mod meta;
-mod pairs;
+mod names;
 mod policy;
 mod record;
 mod seal;
-mod stamp;
+mod token_info;
+mod string_map;
 
 use chrono::SecondsFormat;
 pub use condition::{Condition, Conditions};
 pub use handover::Handover;
 pub use managed::{ConfigRef, CreateTarget, Managed, SecretRef, Spec, Status};
 pub use meta::{Meta, OwnerRef};
-pub use pairs::Pairs;
+pub use names::{ExternalName, Uid};
 pub use policy::{Action, DeletionPolicy, Policies};
 pub use record::{Known, Record, UnconfirmedCreate};
-pub use seal::{Holder, Seal, SealKey, SealKind};
-pub use stamp::{Stamp, digest};
+pub use seal::{Seal, SealKey, SealKind, SealSubject};
+pub use token_info::{TokenInfo, digest};
+pub use string_map::StringMap;
 
 use crate::Time;
 

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ExternalName;
 use crate::{Identity, Time};
 
 /// How many earlier external resources are remembered.
@@ -15,7 +16,7 @@ pub struct Record {
     /// The server that holds it.
     pub server: Option<String>,
     /// Its external name, once this object has created it or passed the checks to import it.
-    pub name: Option<String>,
+    pub name: Option<ExternalName>,
     /// What the server fixed when it made it. This tells it from a later one with the same name.
     pub identity: Option<Identity>,
     /// The provider's signature on this object's claim to it. A record without one is checked as an import is.
@@ -24,7 +25,7 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Known>,
     /// An external name that this object was refused, because another object managed it.
-    pub refused: Option<String>,
+    pub refused: Option<ExternalName>,
     /// When this object created it. Absent if it was imported.
     pub created_at: Option<Time>,
     /// Set from its creation until it is first seen.
@@ -45,7 +46,7 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Known {
     /// Its external name.
-    pub name: String,
+    pub name: ExternalName,
     /// What tells it from a later one with that name.
     #[serde(flatten)]
     pub identity: Identity,

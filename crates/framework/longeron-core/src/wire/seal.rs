@@ -8,7 +8,7 @@ use chrono::SubsecRound;
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
-use super::{millis, parse_time};
+use super::{ExternalName, millis, parse_time};
 use crate::Time;
 
 /// Half of the digest is kept, which is as little as RFC 2104 recommends.
@@ -33,14 +33,14 @@ pub struct Seal {
     /// The digest of the tenant's own proxy or certificate authority, if the server was reached through one.
     pub route: Option<String>,
     /// The external name.
-    pub name: String,
+    pub name: ExternalName,
     signature: Signature,
 }
 
 /// The object and the server that a seal is for. The UID is left out, so that a seal outlasts a restore.
 #[derive(Clone, Copy, Debug)]
 #[expect(missing_docs, reason = "Kubernetes' own fields")]
-pub struct Holder<'a> {
+pub struct SealSubject<'a> {
     pub kind: &'a str,
     pub namespace: Option<&'a str>,
     pub name: &'a str,
@@ -101,7 +101,7 @@ impl SealKey {
     }
 
     /// Makes a seal.
-    pub fn seal(&self, holder: Holder<'_>, kind: SealKind, name: &str, route: Option<&str>, since: Time) -> Seal {
+    pub fn seal(&self, holder: SealSubject<'_>, kind: SealKind, name: &str, route: Option<&str>, since: Time) -> Seal {
         let mut seal =
             Seal { kind, since: since.trunc_subsecs(3), route: route.map(Into::into), name: name.into(), signature: 0 };
         let digest = self.digest(holder, &seal).finalize().into_bytes();
@@ -110,11 +110,11 @@ impl SealKey {
     }
 
     /// Whether this key made `seal` for `holder`.
-    pub fn has_signed(&self, holder: Holder<'_>, seal: &Seal) -> bool {
+    pub fn has_signed(&self, holder: SealSubject<'_>, seal: &Seal) -> bool {
         self.digest(holder, seal).verify_truncated_left(&seal.signature.to_be_bytes()).is_ok()
     }
 
-    fn digest(&self, Holder { kind, namespace, name, server }: Holder<'_>, seal: &Seal) -> Hmac<Sha256> {
+    fn digest(&self, SealSubject { kind, namespace, name, server }: SealSubject<'_>, seal: &Seal) -> Hmac<Sha256> {
         let (mut mac, route) = (self.mac.clone(), seal.route.as_deref().unwrap_or_default());
         mac.update(&seal.since.timestamp_micros().to_be_bytes());
         for field in [kind, namespace.unwrap_or_default(), name, server, seal.kind.as_str(), route, &seal.name] {
@@ -138,17 +138,17 @@ mod tests {
     #[test]
     fn a_seal_holds_only_as_it_was_made_and_for_whom() {
         let key = SealKey::new([1; SealKey::LENGTH], Time::UNIX_EPOCH);
-        let holder = Holder { kind: "jars", namespace: Some("a"), name: "b", server: "s" };
+        let holder = SealSubject { kind: "jars", namespace: Some("a"), name: "b", server: "s" };
         let seal = key.seal(holder, SealKind::Managed, "a name", Some("proxy"), Time::UNIX_EPOCH);
         assert_eq!(Seal::parse(&seal.to_string()).as_ref(), Some(&seal));
         assert!(key.has_signed(holder, &seal));
 
         assert!(!SealKey::new([2; SealKey::LENGTH], Time::UNIX_EPOCH).has_signed(holder, &seal));
         for other in [
-            Holder { kind: "pots", ..holder },
-            Holder { namespace: None, name: "ab", ..holder },
-            Holder { name: "c", ..holder },
-            Holder { server: "t", ..holder },
+            SealSubject { kind: "pots", ..holder },
+            SealSubject { namespace: None, name: "ab", ..holder },
+            SealSubject { name: "c", ..holder },
+            SealSubject { server: "t", ..holder },
         ] {
             assert!(!key.has_signed(other, &seal), "{other:?}");
         }

@@ -1,6 +1,6 @@
 use sha2::{Digest, Sha256};
 
-use super::{Meta, millis};
+use super::{ExternalName, Meta, millis};
 use crate::Time;
 
 const NAME: &str = "longeron.dev/external-name";
@@ -12,9 +12,9 @@ const ROTATION: &str = "longeron.dev/rotate-handled";
 
 /// What a connection Secret's annotations say about its token. One write stores both, so they never disagree.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stamp {
+pub struct TokenInfo {
     /// The external resource that the token belongs to.
-    pub name: String,
+    pub name: ExternalName,
     /// The token's [`digest`], which shows when someone else has replaced it.
     pub digest: String,
     /// When it was issued.
@@ -27,7 +27,7 @@ pub struct Stamp {
     pub rotation: Option<String>,
 }
 
-impl Stamp {
+impl TokenInfo {
     /// Reads a Secret's stamp.
     pub fn read(meta: &Meta) -> Option<Self> {
         Some(Self {
@@ -43,7 +43,7 @@ impl Stamp {
     /// The annotations to set, and with `None` to remove.
     pub fn annotations(&self) -> [(&'static str, Option<String>); 6] {
         [
-            (NAME, Some(self.name.clone())),
+            (NAME, Some(self.name.to_string())),
             (DIGEST, Some(self.digest.clone())),
             (ISSUED_AT, Some(millis(self.issued_at))),
             (EXPIRES_AT, self.expires_at.map(millis)),

@@ -1,5 +1,5 @@
 use longeron_core::{
-    plan::{Reissue, Secret, Verdict},
+    plan::{Outcome, RotationReason, Secret},
     wire::keys,
 };
 
@@ -51,10 +51,10 @@ fn deletion_waits_out_the_window_and_removes_a_late_arrival() {
 #[test]
 fn a_token_that_never_reached_the_secret_is_issued_again() {
     let mut scene = Scene { secret: None, ..Scene::created() };
-    assert_eq!(scene.clone().next(2), Next::Reissue(Reissue::Lost));
+    assert_eq!(scene.clone().next(2), Next::RotationReason(RotationReason::Lost));
     scene.object.meta.annotations.set(keys::TOKEN_PUBLISHED, None);
     scene.object.status.external.token_issued_at = None;
-    assert_eq!(scene.next(2), Next::Reissue(Reissue::Owed));
+    assert_eq!(scene.next(2), Next::RotationReason(RotationReason::NeverPublished));
 }
 
 #[test]
@@ -64,8 +64,8 @@ fn annotations_and_status_each_restore_the_other() {
     (replaced.object.meta.annotations, replaced.object.meta.finalizers) = Default::default();
     wiped.object.status = Default::default();
     for mut scene in [replaced, wiped] {
-        assert_eq!(scene.next(2), Next::Finish(Verdict::Idle));
-        assert!(scene.object.has_finalizer() && scene.object.asked_name() == Some("1"));
+        assert_eq!(scene.next(2), Next::Finish(Outcome::Idle));
+        assert!(scene.object.has_finalizer() && scene.object.external_name() == Some("1"));
         assert_eq!(scene.object.status.external, settled.object.status.external);
     }
 }
@@ -75,7 +75,7 @@ fn a_copy_of_a_manifest_does_not_reset_the_originals_token() {
     let mut copy = Scene { secret: None, ..Scene::created() };
     (copy.object.status, copy.object.meta.creation_timestamp) = (Default::default(), at(3600));
     for pass in 0..2 {
-        assert_eq!(copy.next(3600 + pass), Next::Finish(Verdict::Idle));
+        assert_eq!(copy.next(3600 + pass), Next::Finish(Outcome::Idle));
     }
     assert!(!copy.object.status.conditions.is_true("TokenPublished"));
 }

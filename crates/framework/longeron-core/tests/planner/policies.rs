@@ -1,6 +1,6 @@
 use longeron_core::{
     Diff,
-    plan::Reissue,
+    plan::RotationReason,
     wire::{Action, DeletionPolicy, Policies},
 };
 
@@ -26,7 +26,11 @@ fn each_action_is_taken_exactly_when_its_policy_is_there() {
         assert_eq!(matches!(Scene::new().allowing(&set).next(2), Next::Create(_)), may(Action::Create), "{set:?}");
         assert_eq!(drifted.next(2) == Next::Update, may(Action::Update), "{set:?}");
         assert_eq!(matches!(sparse.next(2), Next::LateInitialize), may(Action::LateInitialize), "{set:?}");
-        assert_eq!(created.clone().next(200) == Next::Reissue(Reissue::Due), may(Action::Update), "{set:?}");
+        assert_eq!(
+            created.clone().next(200) == Next::RotationReason(RotationReason::Due),
+            may(Action::Update),
+            "{set:?}"
+        );
         let deletion = if may(Action::Delete) { Next::Delete("1".into()) } else { Next::Release { keep_secret: true } };
         assert_eq!(created.deleted().next(2), deletion, "{set:?}");
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Edit, Facts, Found, Present, Problem, Reissue, Searched, Secret, Stage, Step, Traits, Verdict,
-        Waits,
+        self, Deleted, Facts, Found, MetadataPatch, Outcome, Present, Problem, RotationReason, SearchResult, Secret,
+        SpecInfo, Stage, Step, Timeouts,
     },
     wire::{Action, CreateTarget, Managed, SecretRef, keys},
 };
@@ -30,12 +30,12 @@ pub(crate) enum Next {
     Create(Time),
     Adopt(String, Time),
     Discard(String),
-    Reissue(Reissue),
+    RotationReason(RotationReason),
     LateInitialize,
     Update,
     Delete(String),
     Release { keep_secret: bool },
-    Finish(Verdict),
+    Finish(Outcome),
     Other(Step),
 }
 
@@ -44,12 +44,12 @@ impl From<Step> for Next {
         match step {
             Step::Create(vacant) => Self::Create(vacant.attempt()),
             Step::Adopt(made) => Self::Adopt(made.name().into(), made.attempt()),
-            Step::Discard(surplus) => Self::Discard(surplus.name().into()),
-            Step::Reissue(_, why) => Self::Reissue(why),
+            Step::DeleteDuplicate(surplus) => Self::Discard(surplus.name().into()),
+            Step::RotateToken(_, why) => Self::RotationReason(why),
             Step::LateInitialize(_) => Self::LateInitialize,
             Step::Update(_) => Self::Update,
             Step::Delete(ours) => Self::Delete(ours.name().into()),
-            Step::Release { keep_secret } => Self::Release { keep_secret },
+            Step::Finalize { keep_secret } => Self::Release { keep_secret },
             Step::Finish(verdict) => Self::Finish(verdict),
             other => Self::Other(other),
         }
@@ -82,9 +82,10 @@ impl Scene {
     pub(crate) fn interrupted() -> Self {
         let mut scene = Self::new();
         let Step::Create(vacant) = scene.step(0) else { panic!("a new object is not created") };
-        let announcement = scene
-            .facts(0)
-            .announce(&vacant, &CreateTarget { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) });
+        let announcement = scene.facts(0).create_pending_patch(
+            &vacant,
+            &CreateTarget { placement: PLACE.into(), server_time: Some(at(SERVER_CLOCK)) },
+        );
         apply(&mut scene.object, &announcement);
         scene
     }
@@ -93,11 +94,12 @@ impl Scene {
     pub(crate) fn created() -> Self {
         let mut scene = Self::interrupted().with_thing("1", None);
         let mut facts = scene.facts(0);
-        let write = facts.issued("1", ConnectionDetails::new().with("token", "first"), Some(at(300)), at(0));
-        apply(&mut scene.object, &facts.success("1", write.stamp.as_ref(), at(0)));
+        let write = facts.secret_write("1", ConnectionDetails::new().with("token", "first"), Some(at(300)), at(0));
+        apply(&mut scene.object, &facts.create_succeeded_patch("1", write.token_info.as_ref(), at(0)));
         facts.note_created("1", at(0), at(0));
         scene.object.status.external = facts.record;
-        scene.secret = Some(Secret { data: write.data, stamp: write.stamp, claimed: true, ..Secret::default() });
+        scene.secret =
+            Some(Secret { data: write.data, token_info: write.token_info, claimed: true, ..Secret::default() });
         scene.next(1);
         scene
     }
@@ -119,12 +121,13 @@ impl Scene {
     }
 
     fn facts(&self, began: i64) -> Facts {
-        let traits = Traits { token: Some(TokenSpec::new("token")), placement: PLACE.into(), ..Traits::default() };
-        let waits = Waits {
+        let spec_info =
+            SpecInfo { token: Some(TokenSpec::new("token")), placement: PLACE.into(), ..SpecInfo::default() };
+        let timeouts = Timeouts {
             grace: Duration::from_secs(LAG.unsigned_abs()),
             window: Duration::from_secs(WINDOW.unsigned_abs()),
         };
-        let mut facts = Facts::new(self.object.clone(), traits, true, waits, at(began));
+        let mut facts = Facts::new(self.object.clone(), spec_info, true, timeouts, at(began));
         facts.secret.clone_from(&self.secret);
         facts
     }
@@ -138,23 +141,23 @@ impl Scene {
         let (mut facts, now) = (self.facts(seconds), at(seconds));
         for _ in 0..64 {
             let step = plan::next(&facts, now);
-            facts.trying(&step);
+            facts.note_tried(&step);
             match &step {
-                Step::Resolve | Step::Connect | Step::TrackUsage | Step::ReadSecret | Step::Publish(_) => {}
-                Step::Remember(record) => facts.record = record.clone(),
-                Step::Save => facts.object.status.external = facts.record.clone(),
-                Step::Edit(edit) => apply(&mut facts.object, edit),
+                Step::ResolveReferences | Step::Connect | Step::TrackUsage | Step::ReadSecret | Step::Publish(_) => {}
+                Step::SetRecord(record) => facts.record = record.clone(),
+                Step::SaveRecord => facts.object.status.external = facts.record.clone(),
+                Step::PatchMetadata(edit) => apply(&mut facts.object, edit),
                 Step::Search(_) => facts.search = Some(self.search(now)),
                 Step::Observe(name) => match self.things.iter().find(|(known, _)| known == name) {
                     None if self.hides => {
                         facts
-                            .note_failed_look(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404"))
+                            .note_observe_error(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404"))
                             .expect("a hidden resource is an observation");
                     }
                     thing => facts.note_observation(name, thing.map(|it| it.1.clone())),
                 },
                 Step::Delete(ours) if let Some(answer) = self.answers_delete => {
-                    self.things.retain(|(known, _)| *known != ours.name());
+                    self.things.retain(|(known, _)| known != ours.name());
                     facts.note_deleted(ours.name(), answer, now);
                 }
                 _ => {
@@ -176,25 +179,29 @@ impl Scene {
         facts
     }
 
-    fn search(&self, now: Time) -> Searched {
+    fn search(&self, now: Time) -> SearchResult {
         let found = self.things.iter().filter_map(|(name, thing)| {
             let marker = thing.marker.clone().filter(|marker| marker.uid() == UID)?;
             Some(Found { name: (*name).into(), marker, placement: PLACE.into() })
         });
-        if self.can_search { Searched::Complete(now, found.collect()) } else { Searched::Impossible("blind".into()) }
+        if self.can_search {
+            SearchResult::Complete(now, found.collect())
+        } else {
+            SearchResult::Impossible("blind".into())
+        }
     }
 }
 
 pub(crate) fn is_waiting(step: &Next) -> bool {
-    matches!(step, Next::Finish(Verdict::Waiting(_)))
+    matches!(step, Next::Finish(Outcome::Waiting(_)))
 }
 
 pub(crate) fn refusal(step: Next) -> String {
-    let Next::Finish(Verdict::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
+    let Next::Finish(Outcome::Refused(problem)) = step else { panic!("{step:?} is no refusal") };
     problem.message
 }
 
-pub(crate) fn apply(object: &mut Managed, edit: &Edit) {
+pub(crate) fn apply(object: &mut Managed, edit: &MetadataPatch) {
     for (key, value) in &edit.annotations {
         object.meta.annotations.set(key, value.as_deref());
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use longeron_core::{
     ErrorClass, Time,
-    plan::{self, Facts, Intervals, Problem, Stage, Verdict},
+    plan::{self, Facts, Intervals, Outcome, Problem, Stage},
     wire::Action::{Create, Observe},
 };
 
@@ -13,7 +13,7 @@ use crate::scene::{Scene, at};
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn wake(facts: &Facts, now: Time) -> Time {
-    plan::requeue(facts, &Verdict::Idle, Intervals { poll: HOUR, retry: HOUR, sync: HOUR }, now).at
+    plan::requeue(facts, &Outcome::Idle, Intervals { poll: HOUR, retry: HOUR, sync: HOUR }, now).at
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use longeron_core::wire::Uid;
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
@@ -72,7 +73,7 @@ struct Cache {
     is_complete: bool,
     /// The UIDs of objects that a reply showed to be gone, and when, until the watch says so too. A miss has no version
     /// to compare.
-    gone: HashMap<String, Instant>,
+    gone: HashMap<Uid, Instant>,
 }
 
 impl Store {

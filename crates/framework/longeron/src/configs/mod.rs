@@ -156,5 +156,5 @@ impl Configs {
 }
 
 fn revision(config: &Object) -> (String, i64) {
-    (config.meta.uid.clone(), config.meta.generation)
+    (config.meta.uid.to_string(), config.meta.generation)
 }

@@ -3,7 +3,10 @@
 use chrono::Utc;
 use longeron_core::{
     ErrorClass,
-    plan::{Deleted, Event, Found, Made, Ours, Present, Problem, Query, Searched, SecretWrite, Stage, Surplus},
+    plan::{
+        Deleted, Duplicate, Event, Found, OwnedResource, Present, Problem, Query, RecoveredCreate, SearchResult,
+        SecretWrite, Stage,
+    },
 };
 use longeron_kube::text::describe;
 
@@ -44,23 +47,25 @@ impl Pass<'_> {
     pub(super) async fn observe(&mut self, name: &str) -> Acted {
         let (controller, session) = (self.controller, self.session()?);
         let importing = !self.facts.has_verified(name);
-        if importing && self.facts.may().manages() {
+        if importing && self.facts.allowed().manages() {
             let route = session.route.as_deref().unwrap_or_default();
             self.lock(format!("import {} {} {route} {name}", controller.kind.connector, session.server))?;
         }
         let observe = self.call(Stage::Observe, controller.connector.observe(&session.client, self.subject(name)));
         let present = match self.unless_stopping(observe).await? {
-            Err(Fault::Problem(problem)) => return self.facts.note_failed_look(name, problem).map_err(Fault::Problem),
+            Err(Fault::Problem(problem)) => {
+                return self.facts.note_observe_error(name, problem).map_err(Fault::Problem);
+            }
             observed => observed?,
         };
         if importing
             && present.is_some()
-            && self.facts.may().manages()
+            && self.facts.allowed().manages()
             && let Some(kind) = controller.shared.directory.unlisted_scope(&controller.kind)
         {
             let why = format!("cannot tell whether another object manages {name}, because {kind} cannot be listed");
             let problem = Problem::new(Stage::Observe, ErrorClass::Rejected, why);
-            return self.facts.note_failed_look(name, problem).map_err(Fault::Problem);
+            return self.facts.note_observe_error(name, problem).map_err(Fault::Problem);
         }
         self.is_new = false;
         self.note_observation(name, present);
@@ -92,7 +97,7 @@ impl Pass<'_> {
         let (session, began, mut found) = (self.session()?, Utc::now(), Vec::<Found>::new());
         // What has a chosen name can only be under that name, where it was already looked for.
         for Query { placement, since, server_since, marked } in
-            queries.iter().filter(|_| self.facts.traits.chosen_name.is_none())
+            queries.iter().filter(|_| self.facts.spec_info.chosen_name.is_none())
         {
             let search =
                 Search { placement: placement.clone(), since: *since, server_since: *server_since, marked: *marked };
@@ -100,34 +105,34 @@ impl Pass<'_> {
             let marked = match self.unless_stopping(self.call(Stage::Observe, find)).await?? {
                 Findings::Complete(marked) => marked,
                 Findings::Impossible(why) => {
-                    self.facts.search = Some(Searched::Impossible(why));
+                    self.facts.search = Some(SearchResult::Impossible(why));
                     return Ok(());
                 }
             };
             for (name, marker) in marked {
                 if marker.uid() == self.object.meta.uid && found.iter().all(|known| known.name != name) {
-                    found.push(Found { name, marker, placement: placement.clone() });
+                    found.push(Found { name: name.into(), marker, placement: placement.clone() });
                 }
             }
         }
-        self.facts.search = Some(Searched::Complete(began, found));
+        self.facts.search = Some(SearchResult::Complete(began, found));
         Ok(())
     }
 
-    pub(super) async fn adopt(&mut self, made: &Made) -> Acted {
+    pub(super) async fn adopt(&mut self, made: &RecoveredCreate) -> Acted {
         let name = made.name();
         self.find_other_owners(name);
-        self.edit(&self.facts.success(name, None, Utc::now())).await?;
+        self.edit(&self.facts.create_succeeded_patch(name, None, Utc::now())).await?;
         self.facts.note_created(name, made.attempt(), Utc::now());
         let message = format!("Found {name}, which an interrupted create had made");
         self.events.push(Event::normal("RecoveredExternalResource", message));
         Ok(())
     }
 
-    pub(super) async fn discard(&mut self, surplus: &Surplus) -> Acted {
+    pub(super) async fn discard(&mut self, surplus: &Duplicate) -> Acted {
         let name = surplus.name();
         let answer = self.remove(name).await?;
-        self.facts.note_discarded(name, answer);
+        self.facts.note_duplicate_deleted(name, answer);
         if answer != Deleted::NotFound {
             let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
             self.events.push(Event::normal("DeletedExternalResource", message));
@@ -135,7 +140,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn delete(&mut self, ours: &Ours) -> Acted {
+    pub(super) async fn delete(&mut self, ours: &OwnedResource) -> Acted {
         let name = ours.name();
         let answer = self.remove(name).await?;
         self.facts.note_deleted(name, answer, Utc::now());
@@ -160,7 +165,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn update(&mut self, ours: &Ours) -> Acted {
+    pub(super) async fn update(&mut self, ours: &OwnedResource) -> Acted {
         let (controller, session, name) = (self.controller, self.session()?, ours.name());
         let diff = self.facts.present().map(|present| present.diff.clone()).unwrap_or_default();
         self.committed = true;
@@ -172,7 +177,7 @@ impl Pass<'_> {
         }
         self.facts.forget_observation();
         self.facts.state = updated.state.or(self.facts.state.take());
-        let write: SecretWrite = self.facts.issued(name, updated.details, None, Utc::now());
+        let write: SecretWrite = self.facts.secret_write(name, updated.details, None, Utc::now());
         self.store_issued(&write).await.map(drop)
     }
 }

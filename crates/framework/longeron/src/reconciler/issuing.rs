@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Time,
-    plan::{Deleted, Edit, Event, Facts, Ours, Reissue, Stage, Vacant, backoff},
+    plan::{CreatePermit, Deleted, Event, Facts, MetadataPatch, OwnedResource, RotationReason, Stage, backoff},
     wire::CreateTarget,
 };
 use longeron_kube::cluster::ApiError;
@@ -72,27 +72,27 @@ impl Recorded {
 }
 
 impl Pass<'_> {
-    pub(super) async fn create(&mut self, vacant: &Vacant) -> Acted {
+    pub(super) async fn create(&mut self, vacant: &CreatePermit) -> Acted {
         let attempt = vacant.attempt();
-        let (session, placement) = (self.session()?, self.facts.traits.placement.clone());
+        let (session, placement) = (self.session()?, self.facts.spec_info.placement.clone());
         let server_time = self.controller.connector.server_time(&session.client).map(|time| time.trunc_subsecs(0));
         let aim = CreateTarget { placement, server_time };
         // A Secret that reads as absent may be in a namespace that is absent too, unless that is the object's own.
         if self.secret.is_none() && self.object.meta.namespace.is_none() {
-            self.rehearse(&self.facts.issued("", ConnectionDetails::new(), None, Utc::now())).await?;
+            self.rehearse(&self.facts.secret_write("", ConnectionDetails::new(), None, Utc::now())).await?;
         }
         self.committed = true;
-        self.edit(&self.facts.announce(vacant, &aim)).await?;
-        self.facts.note_announced(vacant);
+        self.edit(&self.facts.create_pending_patch(vacant, &aim)).await?;
+        self.facts.note_create_pending(vacant);
 
-        let (name, before) = (vacant.name().unwrap_or_default(), self.facts.object.asked_name().map(str::to_owned));
+        let (name, before) = (vacant.name().unwrap_or_default(), self.facts.object.external_name().map(str::to_owned));
         let marker = Marker::new(&self.object.meta.uid, attempt);
         let create = self.controller.connector.create(&session.client, self.subject(name), &marker);
         match self.call(Stage::Create, create).await {
             Ok(created) => self.record_creation(created, attempt, before.as_deref(), &aim).await,
             Err(Fault::Problem(problem)) if problem.class != ErrorClass::Unknown => {
-                let still_open = |facts: &Facts| facts.object.open_attempt() == Some(attempt);
-                self.insist(|facts| still_open(facts).then(|| facts.rejection(Utc::now()))).await?.go_on()?;
+                let still_open = |facts: &Facts| facts.object.pending_create() == Some(attempt);
+                self.insist(|facts| still_open(facts).then(|| facts.create_failed_patch(Utc::now()))).await?.go_on()?;
                 Err(Fault::Problem(problem))
             }
             Err(fault) => self.leave_to_search(attempt, &aim).await.and(Err(fault)),
@@ -108,22 +108,23 @@ impl Pass<'_> {
     ) -> Acted {
         let name = &created.name;
         self.events.push(Event::normal("CreatedExternalResource", format!("Created {name}")));
-        let write = self.facts.issued(name, created.details, created.token_expires_at, Utc::now());
+        let write = self.facts.secret_write(name, created.details, created.token_expires_at, Utc::now());
         let stored = self.store_issued(&write).await;
-        let stamp = write.stamp.as_ref().filter(|_| matches!(stored, Ok(true)));
+        let token_info = write.token_info.as_ref().filter(|_| matches!(stored, Ok(true)));
 
         self.find_other_owners(name);
         let superseded = |facts: &Facts| facts.is_superseded(attempt, before);
-        let recorded =
-            self.insist(|facts| (!superseded(facts)).then(|| facts.success(name, stamp, Utc::now()))).await?;
+        let recorded = self
+            .insist(|facts| (!superseded(facts)).then(|| facts.create_succeeded_patch(name, token_info, Utc::now())))
+            .await?;
         match recorded {
             Recorded::AtOnce => {}
             // Its finalizer was taken away, so this is the last chance to leave nothing behind.
-            Recorded::Gone if self.facts.may().delete => {
+            Recorded::Gone if self.facts.allowed().delete => {
                 self.remove_unrecorded(name).await?;
                 return self.unpublish(false).await.and(Err(Fault::Race));
             }
-            Recorded::Eventually if self.facts.object.asked_name() != Some(name) => {
+            Recorded::Eventually if self.facts.object.external_name() != Some(name) => {
                 self.facts.record = self.facts.object.status.external.clone();
                 return self.leave_to_search(attempt, aim).await.and(Err(Fault::Race));
             }
@@ -143,7 +144,7 @@ impl Pass<'_> {
     async fn remove_unrecorded(&mut self, name: &str) -> Acted {
         let (began, retry) = (Instant::now(), self.controller.shared.options.retry);
         loop {
-            let is_last_try = began.elapsed() >= self.facts.waits.grace;
+            let is_last_try = began.elapsed() >= self.facts.timeouts.grace;
             match self.remove(name).await {
                 Ok(answer) if answer != Deleted::NotFound || is_last_try => return Ok(()),
                 Err(fault) if is_last_try => {
@@ -174,7 +175,7 @@ impl Pass<'_> {
     async fn leave_to_search(&mut self, attempt: Time, aim: &CreateTarget) -> Acted {
         let mut persistence = Persistence::new(self.controller.shared.options.retry);
         loop {
-            self.facts.record = self.facts.with_unsettled(attempt, Some(aim), Utc::now());
+            self.facts.record = self.facts.with_unconfirmed_create(attempt, Some(aim), Utc::now());
             let Err(error) = self.try_save_record().await else { return Ok(()) };
             persistence.after(error).await.map_err(|error| Fault::of_write(Stage::Write, error))?;
             if !self.reread().await {
@@ -184,10 +185,10 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn reissue(&mut self, ours: &Ours, why: Reissue) -> Acted {
+    pub(super) async fn reissue(&mut self, ours: &OwnedResource, why: RotationReason) -> Acted {
         let (controller, session, name) = (self.controller, self.session()?, ours.name());
-        let key = self.facts.traits.token.map(|token| token.key).unwrap_or_default();
-        let rehearsal = self.facts.issued(name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
+        let key = self.facts.spec_info.token.map(|token| token.key).unwrap_or_default();
+        let rehearsal = self.facts.secret_write(name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
         self.confirm().await?;
         self.rehearse(&rehearsal).await?;
         self.committed = true;
@@ -198,19 +199,22 @@ impl Pass<'_> {
                     self.facts.record.reset_unanswered_at = Some(Utc::now().trunc_subsecs(3));
                 }
             })?;
-            let write = self.facts.issued(name, issued.details, issued.expires_at, Utc::now());
-            let Some(stamp) = &write.stamp else {
+            let write = self.facts.secret_write(name, issued.details, issued.expires_at, Utc::now());
+            let Some(token_info) = &write.token_info else {
                 return Err(Fault::new(Stage::Rotate, format!("the provider returned no {key}, which is a bug")));
             };
             // If another controller stored a token meanwhile, there is no telling which of the two is the live one.
             if self.store_issued(&write).await? {
                 let (label, reason) = why.describe();
                 controller.shared.metrics.count_rotation(&controller.kind, label);
-                let event =
-                    if matches!(why, Reissue::Lost | Reissue::Revoked) { Event::warning } else { Event::normal };
+                let event = if matches!(why, RotationReason::Lost | RotationReason::Revoked) {
+                    Event::warning
+                } else {
+                    Event::normal
+                };
                 self.events.push(event("RotatedToken", format!("Published a new token, because {reason}")));
                 self.facts.note_new_token(&write);
-                return self.edit(&self.facts.publication(stamp)).await;
+                return self.edit(&self.facts.token_published_patch(token_info)).await;
             }
             if !controller.shared.term.mandate.is_valid() {
                 return Err(Fault::Stopped);
@@ -220,7 +224,7 @@ impl Pass<'_> {
     }
 
     /// Writes the edit that `decide` gives, through conflicts and outages, deciding anew after each.
-    async fn insist(&mut self, decide: impl Fn(&Facts) -> Option<Edit>) -> Acted<Recorded> {
+    async fn insist(&mut self, decide: impl Fn(&Facts) -> Option<MetadataPatch>) -> Acted<Recorded> {
         let (mut persistence, mut recorded) =
             (Persistence::endless(self.controller.shared.options.retry), Recorded::AtOnce);
         while let Some(edit) = decide(&self.facts) {

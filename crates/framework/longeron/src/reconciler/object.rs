@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use longeron_core::{
-    plan::{self, Edit, Stage, Traits, Verdict},
+    plan::{self, MetadataPatch, Outcome, SpecInfo, Stage},
     wire::{Managed, Status, keys},
 };
 use longeron_kube::cluster::{ApiError, Object, Write, merge};
@@ -24,10 +24,10 @@ pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
     (Managed { meta: object.meta.clone(), spec: spec.unwrap_or_default(), status: status.unwrap_or_default() }, error)
 }
 
-pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, Traits) {
+pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, SpecInfo) {
     let (managed, error) = decode(object);
     let traits = controller.connector.traits(&managed);
-    (managed, Traits { unreadable: error, ..traits })
+    (managed, SpecInfo { unreadable: error, ..traits })
 }
 
 impl Pass<'_> {
@@ -38,7 +38,7 @@ impl Pass<'_> {
         {
             self.facts.object = managed;
         } else {
-            (self.facts.object, self.facts.traits) = interpret(self.controller, &object);
+            (self.facts.object, self.facts.spec_info) = interpret(self.controller, &object);
         }
         self.object = object;
     }
@@ -49,7 +49,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn try_edit(&mut self, edit: &Edit) -> Result<(), ApiError> {
+    pub(super) async fn try_edit(&mut self, edit: &MetadataPatch) -> Result<(), ApiError> {
         let (meta, mut metadata) = (&self.object.meta, json!({"annotations": edit.annotations}));
         if let Some(held) = edit.finalizer.filter(|held| *held != meta.has_finalizer(keys::FINALIZER)) {
             metadata["finalizers"] = json!(meta.finalizers_with(keys::FINALIZER, held));
@@ -57,7 +57,7 @@ impl Pass<'_> {
         self.patch(json!({"metadata": metadata}), Write::Plain).await
     }
 
-    pub(super) async fn edit(&mut self, edit: &Edit) -> Acted {
+    pub(super) async fn edit(&mut self, edit: &MetadataPatch) -> Acted {
         self.try_edit(edit).await.map_err(fault)
     }
 
@@ -79,7 +79,7 @@ impl Pass<'_> {
         self.try_save_record().await.map_err(fault)
     }
 
-    pub(super) async fn report(&mut self, verdict: &Verdict) -> Acted {
+    pub(super) async fn report(&mut self, verdict: &Outcome) -> Acted {
         let (status, events) = plan::report(&self.facts, verdict, Utc::now());
         let was_new = self.facts.object.status.conditions.get("Ready").is_none_or(|ready| ready.reason == "Creating");
         self.write_status(&status).await.map_err(fault)?;

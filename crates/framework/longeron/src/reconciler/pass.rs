@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 use longeron_core::{
     ErrorClass, Time,
-    plan::{self, Event, Facts, Intervals, Problem, Sealer, Stage, Step, Verdict, Waits, backoff},
+    plan::{self, Event, Facts, Intervals, Outcome, Problem, Sealer, Stage, Step, Timeouts, backoff},
     wire::{Meta, SealKey, keys},
 };
 use longeron_kube::{
@@ -97,7 +97,7 @@ impl<'a> Pass<'a> {
         let (is_early, options) = (controller.waiting.is_open(), &controller.shared.options);
         let (managed, traits) = object::interpret(controller, &object);
         let grace = if controller.connector.reads_may_lag() { options.creation_grace } else { Duration::ZERO };
-        let waits = Waits { grace, window: options.search_window };
+        let waits = Timeouts { grace, window: options.search_window };
         let mut pass = Self {
             controller,
             turn,
@@ -119,7 +119,7 @@ impl<'a> Pass<'a> {
     /// The metric label for the pass, and what follows it.
     async fn complete(&mut self) -> (&'static str, Done) {
         let verdict = match self.steps().await {
-            Ok(Verdict::Gone) => return ("success", Done::Forget),
+            Ok(Outcome::Gone) => return ("success", Done::Forget),
             Ok(verdict) => self.report(&verdict).await.map(|()| verdict),
             Err(fault) => Err(fault),
         };
@@ -131,20 +131,20 @@ impl<'a> Pass<'a> {
             Err(Fault::Problem(problem)) => {
                 self.events.push(Event::warning(problem.stage.describe().0, problem.to_string()));
                 self.facts.problems.push(problem);
-                Verdict::Idle
+                Outcome::Idle
             }
         };
         let due = self.next_due(&verdict);
         match self.facts.problem(&verdict) {
             Some(_) => ("error", Done::Unsettled(due)),
-            None if self.facts.is_unready() || matches!(verdict, Verdict::Waiting(_)) => {
+            None if self.facts.is_unready() || matches!(verdict, Outcome::Waiting(_)) => {
                 ("requeue", Done::Unsettled(due))
             }
             None => ("success", Done::Settled(due)),
         }
     }
 
-    pub(super) fn next_due(&self, verdict: &Verdict) -> Due {
+    pub(super) fn next_due(&self, verdict: &Outcome) -> Due {
         let (options, now) = (&self.controller.shared.options, Utc::now());
         let poll = poll_interval(&self.facts.object.meta).unwrap_or(options.poll);
         // Never longer than asked, so that the interval is a promise.
@@ -152,7 +152,7 @@ impl<'a> Pass<'a> {
         let pace = Intervals { poll, retry: backoff(options.retry, self.turn.failures), sync: options.sync };
         let wake = plan::requeue(&self.facts, verdict, pace, now);
         let wait = (wake.at - now).to_std().unwrap_or_default();
-        let is_poll = *verdict == Verdict::Idle && self.facts.problems.is_empty() && !self.facts.is_unready();
+        let is_poll = *verdict == Outcome::Idle && self.facts.problems.is_empty() && !self.facts.is_unready();
         if is_poll && !wake.urgent { Due::batched(wait) } else { Due::after(wait, wake.urgent) }
     }
 
@@ -162,7 +162,7 @@ impl<'a> Pass<'a> {
         Done::Unsettled(Due::after(backoff(RACE_RETRY, self.turn.failures), true))
     }
 
-    async fn steps(&mut self) -> Acted<Verdict> {
+    async fn steps(&mut self) -> Acted<Outcome> {
         let shared = &self.controller.shared;
         if self.facts.object.status.conditions.is_empty() {
             self.measure(Span::FirstReconcile, self.facts.object.meta.creation_timestamp);
@@ -171,48 +171,48 @@ impl<'a> Pass<'a> {
             if !shared.term.mandate.is_valid() || (shared.term.stopping.is_cancelled() && !self.committed) {
                 return Err(Fault::Stopped);
             }
-            if self.is_early && !self.committed && !self.facts.stands_alone() {
+            if self.is_early && !self.committed && !self.facts.is_independent() {
                 return Err(Fault::Early);
             }
             let step = plan::next(&self.facts, Utc::now());
             debug!(?step);
-            self.facts.trying(&step);
+            self.facts.note_tried(&step);
             match self.perform(&step).await {
                 Ok(Some(verdict)) => return Ok(verdict),
                 Ok(None) => {}
                 Err(Fault::Problem(problem)) => {
                     self.facts.problems.push(problem);
                     if !step.is_optional() {
-                        return Ok(Verdict::Idle);
+                        return Ok(Outcome::Idle);
                     }
                 }
                 Err(fault) => return Err(fault),
             }
         }
         let why = format!("the object did not settle in {MAX_STEPS} steps");
-        Ok(Verdict::Refused(Problem::new(Stage::Observe, ErrorClass::Unknown, why)))
+        Ok(Outcome::Refused(Problem::new(Stage::Observe, ErrorClass::Unknown, why)))
     }
 
-    async fn perform(&mut self, step: &Step) -> Acted<Option<Verdict>> {
+    async fn perform(&mut self, step: &Step) -> Acted<Option<Outcome>> {
         match step {
             Step::Finish(verdict) => return Ok(Some(verdict.clone())),
-            Step::Release { keep_secret } => return self.release(*keep_secret).await.map(|()| Some(Verdict::Gone)),
-            Step::Resolve => self.resolve().await?,
+            Step::Finalize { keep_secret } => return self.release(*keep_secret).await.map(|()| Some(Outcome::Gone)),
+            Step::ResolveReferences => self.resolve().await?,
             Step::Connect => self.connect().await?,
             Step::TrackUsage => self.track_usage().await?,
             Step::ReadSecret => self.read_secret().await?,
             Step::Observe(name) => self.observe(name).await?,
             Step::Search(queries) => self.search(queries).await?,
-            Step::Remember(record) => self.facts.record = record.clone(),
-            Step::Save if self.facts.record.deleted().is_some() => self.insist_on_record().await?,
-            Step::Save => self.save_record().await?,
-            Step::Edit(edit) => self.edit(edit).await?,
+            Step::SetRecord(record) => self.facts.record = record.clone(),
+            Step::SaveRecord if self.facts.record.deleted().is_some() => self.insist_on_record().await?,
+            Step::SaveRecord => self.save_record().await?,
+            Step::PatchMetadata(edit) => self.edit(edit).await?,
             Step::Adopt(made) => self.adopt(made).await?,
-            Step::Discard(surplus) => self.discard(surplus).await?,
+            Step::DeleteDuplicate(surplus) => self.discard(surplus).await?,
             Step::Create(vacant) => self.create(vacant).await?,
-            Step::Reissue(ours, why) => self.reissue(ours, *why).await?,
+            Step::RotateToken(ours, why) => self.reissue(ours, *why).await?,
             Step::Publish(write) => self.publish(write).await?,
-            Step::Unmark => self.unmark().await?,
+            Step::RemoveMarker => self.unmark().await?,
             Step::LateInitialize(values) => self.amend(json!({"spec": {"forProvider": values}}), Write::Plain).await?,
             Step::Update(ours) => self.update(ours).await?,
             Step::Delete(ours) => self.delete(ours).await?,

@@ -99,7 +99,7 @@ impl Pass<'_> {
     pub(super) async fn store_issued(&mut self, write: &SecretWrite) -> Acted<bool> {
         let Some(key) = self.secret_key().filter(|_| write.data.iter().next().is_some()) else { return Ok(false) };
         let token = |pass: &Self| Some(pass.facts.token_in(pass.facts.secret.as_ref()?)?.to_vec());
-        let (before, ours) = (token(self), self.facts.traits.token.and_then(|token| write.data.get(token.key)));
+        let (before, ours) = (token(self), self.facts.spec_info.token.and_then(|token| write.data.get(token.key)));
         let mut persistence = Persistence::new(self.controller.shared.options.retry);
         loop {
             if let Some(why) = self.facts.secret.as_ref().and_then(|secret| secret.foreign.as_ref()) {
@@ -134,8 +134,8 @@ impl Pass<'_> {
         let meta = &self.facts.object.meta;
         let mut owners = self.secret.as_ref().map(|secret| self.other_owners(secret)).unwrap_or_default();
         owners.extend(write.owned.then(|| controller_ref(&self.controller.store.api.resource, meta)));
-        let stamp = write.stamp.iter().flat_map(|stamp| stamp.annotations());
-        let annotations = stamp.chain([(keys::OWNER, Some(meta.uid.clone()))]);
+        let token_info = write.token_info.iter().flat_map(|token_info| token_info.annotations());
+        let annotations = token_info.chain([(keys::OWNER, Some(meta.uid.to_string()))]);
         let data = write.data.iter().map(|(key, value)| (key.into(), BASE64_STANDARD.encode(value).into()));
         json!({
             "metadata": {

@@ -6,7 +6,7 @@ use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails,
     plan::Secret,
-    wire::{Managed, Meta, OwnerRef, Stamp, keys},
+    wire::{Managed, Meta, OwnerRef, TokenInfo, keys},
 };
 use longeron_kube::cluster::{Api, Filter, Key, Object, Store};
 use parking_lot::Mutex;
@@ -50,7 +50,7 @@ impl Secrets {
 
     /// The cached Secrets that name `owner`, and that are where it may publish.
     pub(super) fn of(&self, owner: &Managed) -> Vec<Arc<Object>> {
-        let keys = self.by_owner.lock().get(&owner.meta.uid).cloned().unwrap_or_default();
+        let keys = self.by_owner.lock().get(owner.meta.uid.as_str()).cloned().unwrap_or_default();
         let in_reach =
             |key: &&Key| owner.meta.namespace.as_deref().is_none_or(|own| key.namespace.as_deref() == Some(own));
         keys.iter().filter(in_reach).filter_map(|key| self.store.get(key)).collect()
@@ -72,11 +72,11 @@ impl Secrets {
     /// What `secret` is to `owner`, which is of the kind `kind`.
     pub(super) fn assess(&self, secret: &Object, kind: &ApiResource, owner: &Managed) -> Secret {
         let (meta, uid) = (&secret.meta, owner.meta.uid.as_str());
-        let (stamp, named) = (Stamp::read(meta), meta.annotation(keys::OWNER) == Some(uid));
+        let (token_info, named) = (TokenInfo::read(meta), meta.annotation(keys::OWNER) == Some(uid));
         let owned = meta.controller().is_some_and(|controller| controller.uid == uid);
         let foreign = match meta.controller().filter(|controller| !is_predecessor(controller, kind, &owner.meta)) {
             Some(other) if !owned => Some(format!("is controlled by {} {}", other.kind, other.name)),
-            None if !named => self.objection(secret, stamp.as_ref(), owner),
+            None if !named => self.objection(secret, token_info.as_ref(), owner),
             _ => None,
         };
         let fix = "name another in spec.writeConnectionSecretToRef, or delete it";
@@ -84,14 +84,14 @@ impl Secrets {
             data: secret.secret_data().into_iter().fold(ConnectionDetails::new(), |all, (key, it)| all.with(key, it)),
             foreign: foreign.map(|why| format!("the Secret {} {why}: {fix}", secret.key())),
             claimed: named && self.is_labelled(secret),
-            stamp,
+            token_info,
             owned,
         }
     }
 
     /// Why a Secret that nothing controls may not be taken over.
-    fn objection(&self, secret: &Object, stamp: Option<&Stamp>, owner: &Managed) -> Option<String> {
-        let names = [owner.asked_name(), owner.status.external.name.as_deref()];
+    fn objection(&self, secret: &Object, token_info: Option<&TokenInfo>, owner: &Managed) -> Option<String> {
+        let names = [owner.external_name(), owner.status.external.name.as_deref()];
         if secret.type_.as_deref() != Some(keys::SECRET_TYPE) {
             Some(format!("already exists, and is not of the type {}", keys::SECRET_TYPE))
         } else if secret.immutable == Some(true) {
@@ -103,7 +103,7 @@ impl Secrets {
         {
             Some(format!("belongs to {other}"))
         } else {
-            let orphan = &stamp.filter(|stamp| !names.contains(&Some(&stamp.name)))?.name;
+            let orphan = &token_info.filter(|token_info| !names.contains(&Some(&token_info.name)))?.name;
             Some(format!("holds the only copy of the token of {orphan}, which {} can import", keys::EXTERNAL_NAME))
         }
     }

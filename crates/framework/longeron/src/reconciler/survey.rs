@@ -7,7 +7,7 @@ use std::{collections::HashMap, ops::RangeInclusive, panic::AssertUnwindSafe, pi
 
 use chrono::Utc;
 use futures::{FutureExt, StreamExt, stream};
-use longeron_core::plan::{self, DryRun, Present, Verdict};
+use longeron_core::plan::{self, DryRun, Outcome, Present};
 use longeron_kube::{
     cluster::Key,
     queue::{Answer, Poll, STALL, Turn},
@@ -96,7 +96,7 @@ impl Controller {
         }
         pass.join(session.clone(), self.shared.seal_key.key().await.ok()?).await;
         match plan::dry_run(&mut pass.facts, Utc::now()) {
-            DryRun::Observe(name) => Some((pass, name)),
+            DryRun::Observe(name) => Some((pass, name.into())),
             DryRun::Idle | DryRun::Acts => None,
         }
     }
@@ -109,7 +109,7 @@ impl Pass<'_> {
             return Answer::Changed;
         }
         self.controller.shared.metrics.count_pass(&self.controller.kind, "success");
-        Answer::Unchanged(self.next_due(&Verdict::Idle))
+        Answer::Unchanged(self.next_due(&Outcome::Idle))
     }
 }
 

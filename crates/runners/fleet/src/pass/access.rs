@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use longeron_core::wire::OwnerRef;
+use longeron_core::wire::{OwnerRef, Uid};
 use longeron_kube::cluster::{Object, Write, merge};
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::{
 /// The pods' own ServiceAccount. Their tokens are bound to its UID.
 pub(super) struct Account {
     pub(super) name: String,
-    pub(super) uid: String,
+    pub(super) uid: Uid,
 }
 
 /// Makes all three, unless the template names a ServiceAccount.

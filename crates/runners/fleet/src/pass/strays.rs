@@ -1,5 +1,6 @@
 //! Removes what is left of a fleet whose finalizer was taken away. Ours would keep the garbage collector from it.
 
+use longeron_core::wire::Uid;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -49,7 +50,7 @@ pub(super) fn remember(fleets: &Fleets, key: &Key) {
 }
 
 /// The UIDs of the members' Secrets that still have their first UID, and of their pods.
-fn never_restored(fleets: &Fleets, key: &Key) -> Vec<String> {
+fn never_restored(fleets: &Fleets, key: &Key) -> Vec<Uid> {
     let mut uids = Vec::new();
     for secret in fleets.secrets.of(key).iter().filter(|it| first_uid_of(it) == it.meta.uid && !is_handover(it)) {
         let is_its_pod = |pod: &Arc<Object>| pod.meta.annotation(keys::SECRET_UID) == Some(&secret.meta.uid);

@@ -3,7 +3,7 @@
 use longeron_core::{
     ConnectionDetails, Time,
     plan::Secret,
-    wire::{Handover, Managed, Meta, OwnerRef, SecretRef, Spec, Stamp},
+    wire::{Handover, Managed, Meta, OwnerRef, SecretRef, Spec, TokenInfo, Uid},
 };
 use serde_json::json;
 
@@ -15,8 +15,8 @@ pub(super) const TOKEN: &str = "token";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct StoredSecret {
     pub(super) data: ConnectionDetails,
-    pub(super) stamp: Option<Stamp>,
-    pub(super) owner_uid: Option<String>,
+    pub(super) token_info: Option<TokenInfo>,
+    pub(super) owner_uid: Option<Uid>,
 }
 
 /// A value, with a version that guards writes, and the version before it for a cache that lags.
@@ -78,12 +78,12 @@ impl StoredSecret {
     /// What it is to `object`.
     pub(super) fn assess(&self, object: &Managed) -> Secret {
         let claimed = self.owner_uid.as_ref() == Some(&object.meta.uid);
-        let names = [object.asked_name(), object.status.external.name.as_deref()];
-        let is_orphans = self.stamp.as_ref().is_some_and(|stamp| !names.contains(&Some(&stamp.name)));
+        let names = [object.external_name(), object.status.external.name.as_deref()];
+        let is_orphans = self.token_info.as_ref().is_some_and(|token_info| !names.contains(&Some(&token_info.name)));
         let is_foreign = is_orphans && !claimed;
         Secret {
             data: self.data.clone(),
-            stamp: self.stamp.clone(),
+            token_info: self.token_info.clone(),
             foreign: is_foreign.then(|| "the Secret holds the only copy of another token".into()),
             claimed,
             owned: false,
@@ -96,8 +96,8 @@ pub(super) fn token_details(token: Serial) -> ConnectionDetails {
 }
 
 /// A new object, which a composite resource controls.
-pub(super) fn new_object(tenant: Tenant, uid: String, now: Time) -> Managed {
-    let owner = OwnerRef { uid: format!("owner-of-{uid}"), controller: Some(true), ..OwnerRef::default() };
+pub(super) fn new_object(tenant: Tenant, uid: Uid, now: Time) -> Managed {
+    let owner = OwnerRef { uid: format!("owner-of-{uid}").into(), controller: Some(true), ..OwnerRef::default() };
     let meta = Meta {
         name: "object".into(),
         namespace: Some(tenant.to_string()),

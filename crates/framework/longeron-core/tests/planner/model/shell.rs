@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use longeron_core::{
     ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Edit, ExternalNameClaim, Facts, Found, OtherOwner, Ours, Predecessor, Present, Problem, Sealer,
-        Searched, SecretWrite, Stage, Step, Traits, Vacant, Verdict, Waits,
+        self, CreatePermit, Deleted, ExternalNameClaim, Facts, Found, MetadataPatch, OtherOwner, Outcome,
+        OwnedResource, Predecessor, Present, Problem, Sealer, SearchResult, SecretWrite, SpecInfo, Stage, Step,
+        Timeouts,
     },
     wire::{CreateTarget, Handover, Managed, Status},
 };
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::scene::apply;
 
-const WAITS: Waits = Waits { grace: Duration::from_secs(30), window: Duration::from_secs(90) };
+const WAITS: Timeouts = Timeouts { grace: Duration::from_secs(30), window: Duration::from_secs(90) };
 const SERVER: &str = "server";
 
 /// Why a step did not finish.
@@ -55,8 +56,12 @@ impl<'a> Shell<'a> {
         let (object, object_version) = namespace.object.cached(trouble.stale_cache);
         let (object, secret) = (object?, namespace.secret.cached(trouble.stale_cache));
         let token = TokenSpec::new(TOKEN).mirrored("issued-at", "expires-at");
-        let traits = Traits { token: Some(token), chosen_name: world.chosen_name(tenant), ..Traits::default() };
-        let mut facts = Facts::new(object, traits, true, WAITS, world.now);
+        let spec_info = SpecInfo {
+            token: Some(token),
+            chosen_name: world.chosen_name(tenant).map(Into::into),
+            ..SpecInfo::default()
+        };
+        let mut facts = Facts::new(object, spec_info, true, WAITS, world.now);
         facts.predecessor = namespace.handover.clone().map(Predecessor::Gone);
         // Only Secrets with the provider's label are cached.
         let secret = (secret.0.filter(|secret| secret.owner_uid.is_some()), secret.1);
@@ -75,15 +80,15 @@ impl<'a> Shell<'a> {
     fn steps(&mut self) -> Result<(), Stop> {
         for _ in 0..64 {
             let step = plan::next(&self.facts, self.world.now);
-            self.facts.trying(&step);
+            self.facts.note_tried(&step);
             match (self.perform(&step), &step) {
-                (Ok(()), Step::Release { .. } | Step::Finish(Verdict::Gone)) => return Ok(()),
+                (Ok(()), Step::Finalize { .. } | Step::Finish(Outcome::Gone)) => return Ok(()),
                 (Ok(()), Step::Finish(verdict)) => return self.report(verdict),
                 (Ok(()), _) => {}
                 (Err(Stop::Failed(problem)), _) => {
                     self.facts.problems.push(problem);
                     if !step.is_optional() {
-                        return self.report(&Verdict::Idle);
+                        return self.report(&Outcome::Idle);
                     }
                 }
                 (Err(stop), _) => return Err(stop),
@@ -95,7 +100,7 @@ impl<'a> Shell<'a> {
     fn perform(&mut self, step: &Step) -> Result<(), Stop> {
         let now = self.world.now;
         match step {
-            Step::Resolve | Step::LateInitialize(_) | Step::Finish(_) => {}
+            Step::ResolveReferences | Step::LateInitialize(_) | Step::Finish(_) => {}
             Step::Connect => self.connect(),
             Step::TrackUsage => {
                 (self.world.namespaces[self.tenant].has_usage, self.facts.is_usage_tracked) = (true, true)
@@ -103,22 +108,22 @@ impl<'a> Shell<'a> {
             Step::ReadSecret => self.read_secret(),
             Step::Observe(name) => self.observe(name),
             Step::Search(_) => self.search(),
-            Step::Remember(record) => self.facts.record = record.clone(),
-            Step::Save => self.save_record()?,
-            Step::Edit(edit) => self.edit(edit)?,
+            Step::SetRecord(record) => self.facts.record = record.clone(),
+            Step::SaveRecord => self.save_record()?,
+            Step::PatchMetadata(edit) => self.edit(edit)?,
             Step::Adopt(made) => {
                 self.find_other_owners(made.name());
-                self.edit(&self.facts.success(made.name(), None, now))?;
+                self.edit(&self.facts.create_succeeded_patch(made.name(), None, now))?;
                 self.facts.note_created(made.name(), made.attempt(), now);
             }
-            Step::Discard(surplus) => {
+            Step::DeleteDuplicate(surplus) => {
                 let answer = self.delete(surplus.name())?;
-                self.facts.note_discarded(surplus.name(), answer);
+                self.facts.note_duplicate_deleted(surplus.name(), answer);
             }
             Step::Create(vacant) => self.create(vacant)?,
-            Step::Reissue(ours, _) => self.reissue(ours)?,
+            Step::RotateToken(ours, _) => self.reissue(ours)?,
             Step::Publish(write) => self.publish(write)?,
-            Step::Unmark => {
+            Step::RemoveMarker => {
                 _ = self.send(Stage::Create, Request::Unmark(self.facts.name().unwrap_or_default().into()))?
             }
             Step::Update(ours) => {
@@ -142,7 +147,7 @@ impl<'a> Shell<'a> {
                 }
                 self.write_handover(None)?;
             }
-            Step::Release { keep_secret } => self.release(*keep_secret)?,
+            Step::Finalize { keep_secret } => self.release(*keep_secret)?,
         }
         Ok(())
     }
@@ -208,7 +213,7 @@ impl<'a> Shell<'a> {
     fn find_other_owners(&mut self, name: &str) {
         let other_owner = |other: &Managed| {
             Some(OtherOwner {
-                stake: ExternalNameClaim::all_of(other).into_iter().find(|stake| stake.name == name)?,
+                claim: ExternalNameClaim::all_of(other).into_iter().find(|claim| claim.name == name)?,
                 namespace: other.meta.namespace.clone(),
                 name: other.meta.name.clone(),
                 uid: other.meta.uid.clone(),
@@ -226,15 +231,15 @@ impl<'a> Shell<'a> {
         let (is_stale, now) = (self.is_next_read_stale(), self.world.now);
         let found = self.world.server.read(is_stale, now).iter().filter_map(|(name, thing)| {
             let marker = thing.marker.clone().filter(|marker| marker.uid() == self.facts.object.meta.uid)?;
-            Some(Found { name: name.clone(), marker, placement: String::new() })
+            Some(Found { name: name.as_str().into(), marker, placement: String::new() })
         });
-        self.facts.search = Some(Searched::Complete(now, found.collect()));
+        self.facts.search = Some(SearchResult::Complete(now, found.collect()));
     }
 
-    fn create(&mut self, vacant: &Vacant) -> Result<(), Stop> {
+    fn create(&mut self, vacant: &CreatePermit) -> Result<(), Stop> {
         let (attempt, aim, now) = (vacant.attempt(), CreateTarget::default(), self.world.now);
-        self.edit(&self.facts.announce(vacant, &aim))?;
-        self.facts.note_announced(vacant);
+        self.edit(&self.facts.create_pending_patch(vacant, &aim))?;
+        self.facts.note_create_pending(vacant);
         let marker = (!self.world.chooses_names).then(|| Marker::new(&self.facts.object.meta.uid, attempt));
         let (name, maker) = (vacant.name().map(Into::into), Some(self.tenant));
         let request = Request::Create { name, maker, is_in_our_project: true, marker, size: self.size() };
@@ -243,35 +248,35 @@ impl<'a> Shell<'a> {
             (None, request) => match self.send(Stage::Create, request) {
                 Ok(Some((name, thing))) => (name, thing.token, Some(thing.token_expires_at)),
                 Ok(None) => {
-                    self.edit(&self.facts.rejection(now))?;
+                    self.edit(&self.facts.create_failed_patch(now))?;
                     return Err(Stop::Failed(Problem::new(Stage::Create, ErrorClass::Rejected, "the name is taken")));
                 }
                 Err(Stop::Failed(problem)) => {
-                    self.facts.record = self.facts.with_unsettled(attempt, Some(&aim), now);
+                    self.facts.record = self.facts.with_unconfirmed_create(attempt, Some(&aim), now);
                     return self.save_record().and(Err(Stop::Failed(problem)));
                 }
                 Err(stop) => return Err(stop),
             },
         };
-        let write = self.facts.issued(&name, token_details(token), expires_at, now);
+        let write = self.facts.secret_write(&name, token_details(token), expires_at, now);
         self.store_issued(&write)?;
         self.find_other_owners(&name);
-        self.edit(&self.facts.success(&name, write.stamp.as_ref(), now))?;
+        self.edit(&self.facts.create_succeeded_patch(&name, write.token_info.as_ref(), now))?;
         self.facts.note_created(&name, attempt, now);
         Ok(())
     }
 
-    fn reissue(&mut self, ours: &Ours) -> Result<(), Stop> {
+    fn reissue(&mut self, ours: &OwnedResource) -> Result<(), Stop> {
         self.confirm_object()?;
         let (name, now) = (ours.name(), self.world.now);
         let reply = self.send(Stage::Rotate, Request::Reset(name.into())).inspect_err(|_| {
             self.facts.record.reset_unanswered_at = Some(now);
         })?;
         let (_, thing) = reply.ok_or(Stop::Failed(Problem::new(Stage::Rotate, ErrorClass::Rejected, "not found")))?;
-        let write = self.facts.issued(name, token_details(thing.token), Some(thing.token_expires_at), now);
+        let write = self.facts.secret_write(name, token_details(thing.token), Some(thing.token_expires_at), now);
         self.store_issued(&write)?;
         self.facts.note_new_token(&write);
-        self.edit(&self.facts.publication(write.stamp.as_ref().expect("a token has a stamp")))
+        self.edit(&self.facts.token_published_patch(write.token_info.as_ref().expect("a token has a token_info")))
     }
 
     /// Stops unless the object is still as it was read.
@@ -300,7 +305,7 @@ impl<'a> Shell<'a> {
         self.write_object(None)
     }
 
-    fn report(&mut self, verdict: &Verdict) -> Result<(), Stop> {
+    fn report(&mut self, verdict: &Outcome) -> Result<(), Stop> {
         self.write_status(plan::report(&self.facts, verdict, self.world.now).0)
     }
 
@@ -315,7 +320,7 @@ impl<'a> Shell<'a> {
         self.write_object(Some(Managed { status, ..self.facts.object.clone() }))
     }
 
-    fn edit(&mut self, edit: &Edit) -> Result<(), Stop> {
+    fn edit(&mut self, edit: &MetadataPatch) -> Result<(), Stop> {
         let mut object = self.facts.object.clone();
         apply(&mut object, edit);
         self.write_object(Some(object))
@@ -346,7 +351,7 @@ impl<'a> Shell<'a> {
         let old = self.secret.0.clone().unwrap_or_default();
         self.write_secret(Some(StoredSecret {
             data: ConnectionDetails::merged(old.data, &write.data),
-            stamp: write.stamp.clone().or(old.stamp),
+            token_info: write.token_info.clone().or(old.token_info),
             owner_uid: Some(self.facts.object.meta.uid.clone()),
         }))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use longeron_core::{
     Time,
-    wire::{Action, Managed, SealKey, keys, seconds},
+    wire::{Action, Managed, SealKey, Uid, keys, seconds},
 };
 use serde_json::json;
 
@@ -111,12 +111,12 @@ impl World {
 
     /// The resource whose name the object has recorded.
     fn recorded(&self, tenant: Tenant) -> Option<(&String, &Thing)> {
-        self.server.primary.things.get_key_value(self.object(tenant)?.status.external.name.as_ref()?)
+        self.server.primary.things.get_key_value(self.object(tenant)?.status.external.name.as_deref()?)
     }
 
-    fn new_uid(&mut self) -> String {
+    fn new_uid(&mut self) -> Uid {
         self.last_uid += 1;
-        format!("uid-{}", self.last_uid)
+        format!("uid-{}", self.last_uid).into()
     }
 
     /// Caches and restores are quick, so any real wait sees them through.
@@ -205,11 +205,11 @@ impl World {
     fn take_note(&mut self, tenant: Tenant) {
         let Some(record) = self.object(tenant).map(|object| object.status.external.clone()) else { return };
         let sealed = self.object(tenant).and_then(Managed::annotated_seal);
-        if let Some((name, thing)) = sealed.and_then(|seal| self.server.primary.things.get_key_value(&seal.name)) {
+        if let Some((name, thing)) = sealed.and_then(|seal| self.server.primary.things.get_key_value(&*seal.name)) {
             self.judge.admit(tenant, name, thing);
         }
         let account = &mut self.judge.accounts[tenant];
-        account.first_name = account.first_name.take().or(record.name.clone());
+        account.first_name = account.first_name.take().or(record.name.map(String::from));
         let Some((name, thing)) = self.recorded(tenant).map(|(name, thing)| (name.clone(), thing.clone())) else {
             return;
         };
@@ -287,8 +287,8 @@ impl World {
         // With nothing in status yet, the annotations are the only trace of an import or a restore. A connector that
         // chooses names also leaves no marker to search for.
         let is_settled =
-            object.status.external.name.as_deref() == object.asked_name() && object.open_attempt().is_none();
-        if is_settled || !(self.chooses_names || object.asked_name().is_some()) {
+            object.status.external.name.as_deref() == object.external_name() && object.pending_create().is_none();
+        if is_settled || !(self.chooses_names || object.external_name().is_some()) {
             self.namespaces[tenant]
                 .object
                 .edit(|object| (object.meta.annotations, object.meta.finalizers) = Default::default());
@@ -315,7 +315,7 @@ impl World {
                 object.status.external = model.status.external.clone();
             }
             if attempt {
-                object.meta.annotations.set(keys::EXTERNAL_NAME, model.asked_name());
+                object.meta.annotations.set(keys::EXTERNAL_NAME, model.external_name());
                 object.meta.annotations.set(keys::CREATE_PENDING, Some(&pending));
             }
             object.meta.finalizers = vec![keys::FINALIZER.into()];
@@ -358,8 +358,9 @@ impl World {
     fn back_up(&mut self, tenant: Tenant) {
         let is_settled = |object: &&Managed| {
             let record = &object.status.external;
-            let is_quiet = record.unsettled.is_empty() && object.open_attempt().is_none() && !object.meta.is_deleting();
-            is_quiet && record.name.is_some() && record.name.as_deref() == object.asked_name()
+            let is_quiet =
+                record.unsettled.is_empty() && object.pending_create().is_none() && !object.meta.is_deleting();
+            is_quiet && record.name.is_some() && record.name.as_deref() == object.external_name()
         };
         if let Some(object) = self.object(tenant).filter(is_settled).cloned() {
             let secret = self.namespaces[tenant].secret.current.clone().or(self.restoring[tenant].secret.clone());
@@ -374,7 +375,7 @@ impl World {
         if self.judge.accounts.iter().enumerate().any(|(other, it)| other != tenant && it.manages == account.manages) {
             account.manages = None;
         }
-        account.known.retain(|name, _| Some(name.as_str()) == object.asked_name());
+        account.known.retain(|name, _| Some(name.as_str()) == object.external_name());
         self.judge.accounts[tenant] = account;
 
         let meta = &mut object.meta;

@@ -6,14 +6,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 ///
 /// Every cached object has them, and a map of strings would take more memory than the rest of the object.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Pairs {
+pub struct StringMap {
     /// Each key, followed by its value.
     text: Box<str>,
     /// Where each key and its value end.
     ends: Box<[(usize, usize)]>,
 }
 
-impl Pairs {
+impl StringMap {
     /// Every key and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let starts = [0].into_iter().chain(self.ends.iter().map(|(_, end)| *end));
@@ -39,7 +39,7 @@ impl Pairs {
     }
 }
 
-impl<K: AsRef<str> + Ord, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
+impl<K: AsRef<str> + Ord, V: AsRef<str>> FromIterator<(K, V)> for StringMap {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         let sorted = BTreeMap::from_iter(pairs);
         let length = sorted.iter().map(|(key, value)| key.as_ref().len() + value.as_ref().len()).sum();
@@ -53,19 +53,19 @@ impl<K: AsRef<str> + Ord, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
     }
 }
 
-impl<'de> Deserialize<'de> for Pairs {
+impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         BTreeMap::<String, String>::deserialize(deserializer).map(Self::from_iter)
     }
 }
 
-impl Serialize for Pairs {
+impl Serialize for StringMap {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
     }
 }
 
-impl fmt::Debug for Pairs {
+impl fmt::Debug for StringMap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
     }
@@ -77,10 +77,10 @@ mod tests {
 
     #[test]
     fn it_behaves_as_a_map() {
-        let mut pairs: Pairs = serde_json::from_str(r#"{"é": "", "a": "b\u0000c", "ab": "gone"}"#).unwrap();
+        let mut pairs: StringMap = serde_json::from_str(r#"{"é": "", "a": "b\u0000c", "ab": "gone"}"#).unwrap();
         pairs.set("ab", None);
         pairs.set("b", Some("new"));
-        assert_eq!(pairs, Pairs::from_iter([("b", "new"), ("a", "b\0c"), ("é", "")]));
+        assert_eq!(pairs, StringMap::from_iter([("b", "new"), ("a", "b\0c"), ("é", "")]));
         assert_eq!(["a", "é", "ab"].map(|key| pairs.get(key)), [Some("b\0c"), Some(""), None]);
     }
 }
