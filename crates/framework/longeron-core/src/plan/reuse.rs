@@ -67,7 +67,8 @@ impl Facts {
     /// Whether something stronger than its identity shows that it is the same resource.
     fn is_vouched_for(&self, name: &str, present: &Present) -> bool {
         let token_info = self.secret.as_ref().and_then(|secret| secret.token_info.as_ref());
-        let has_our_token = present.token_is_current == Some(true) && token_info.is_some_and(|token_info| token_info.name == name);
+        let has_our_token =
+            present.token_is_current == Some(true) && token_info.is_some_and(|token_info| token_info.name == name);
         has_our_token || self.is_made_here(name, present)
     }
 

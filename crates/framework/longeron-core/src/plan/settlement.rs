@@ -45,7 +45,9 @@ fn recognise(facts: &Facts, attempt: Time) -> Phase {
     confirm_secret(facts)?;
     match facts.own_secrets_stamp() {
         // Tenants can write Secrets, so this only says where to look. What is there must still prove to be ours.
-        Some(token_info) if token_info.attempt == Some(attempt) && facts.object.external_name() != Some(&token_info.name) => {
+        Some(token_info)
+            if token_info.attempt == Some(attempt) && facts.object.external_name() != Some(&token_info.name) =>
+        {
             edit(facts, facts.claim(&token_info.name, token_info.issued_at))
         }
         _ => Continue(()),

@@ -60,7 +60,11 @@ impl Facts {
     /// Until when a read may still show the token that our last create or reset replaced.
     pub(super) fn token_lag(&self) -> Option<Time> {
         let name = self.name()?;
-        let token_info = self.secret.as_ref().and_then(|secret| secret.token_info.as_ref()).filter(|token_info| token_info.name == name);
+        let token_info = self
+            .secret
+            .as_ref()
+            .and_then(|secret| secret.token_info.as_ref())
+            .filter(|token_info| token_info.name == name);
         self.lags_until(self.last_published(name).max(token_info.map(|token_info| token_info.issued_at))?)
     }
 
@@ -89,14 +93,17 @@ impl Facts {
             {
                 Some(RotationReason::UnconfirmedReset)
             }
-            Token::Held { token_info, .. } => requested(token_info.rotation.as_deref()).then_some(RotationReason::Requested),
+            Token::Held { token_info, .. } => {
+                requested(token_info.rotation.as_deref()).then_some(RotationReason::Requested)
+            }
             Token::Unpublished => requested(None).then_some(RotationReason::Requested),
         }
     }
 
     /// Until when a reset that got no answer may still land, and so kill the token with this stamp.
     pub(super) fn doubt(&self, token_info: &TokenInfo) -> Option<Time> {
-        Some(after(self.record.reset_unanswered_at?, self.timeouts.window)).filter(|until| token_info.issued_at < *until)
+        Some(after(self.record.reset_unanswered_at?, self.timeouts.window))
+            .filter(|until| token_info.issued_at < *until)
     }
 
     /// Whether the connector, just asked, could not tell if the published token is the current one.

@@ -9,8 +9,8 @@ mod names;
 mod policy;
 mod record;
 mod seal;
-mod token_info;
 mod string_map;
+mod token_info;
 
 use chrono::SecondsFormat;
 pub use condition::{Condition, Conditions};
@@ -21,8 +21,8 @@ pub use names::{ExternalName, Uid};
 pub use policy::{Action, DeletionPolicy, Policies};
 pub use record::{Known, Record, UnconfirmedCreate};
 pub use seal::{Seal, SealKey, SealKind, SealSubject};
-pub use token_info::{TokenInfo, digest};
 pub use string_map::StringMap;
+pub use token_info::{TokenInfo, digest};
 
 use crate::Time;
 

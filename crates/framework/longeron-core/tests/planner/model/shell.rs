@@ -276,7 +276,7 @@ impl<'a> Shell<'a> {
         let write = self.facts.secret_write(name, token_details(thing.token), Some(thing.token_expires_at), now);
         self.store_issued(&write)?;
         self.facts.note_new_token(&write);
-        self.edit(&self.facts.token_published_patch(write.token_info.as_ref().expect("a token has a token_info")))
+        self.edit(&self.facts.token_published_patch(write.token_info.as_ref().expect("a token is described")))
     }
 
     /// Stops unless the object is still as it was read.
