@@ -10,7 +10,7 @@ use longeron_testkit::{ApiRequest, Cluster, Identity, Process};
 use tokio::sync::OnceCell;
 
 /// Waits that are short enough for tests. Later flags override them.
-const QUICK: [&str; 6] = [
+const SHORT_WAITS: [&str; 6] = [
     "--metrics-bind-address=0",
     "--poll=1s",
     "--retry=50ms",
@@ -59,7 +59,7 @@ impl Installation {
         SHARED.get_or_try_init(start).await.cloned()
     }
 
-    /// One with a domain of its own and no process yet. To save time it has only the namespaced project runner.
+    /// An installation with a domain of its own and no process yet. It has only the namespaced project runner.
     pub async fn private() -> Result<Arc<Self>> {
         let installation = Self::without_crds().await?;
         let needed =
@@ -69,12 +69,12 @@ impl Installation {
         Ok(installation)
     }
 
-    /// One with a domain of its own, no process, and its CRDs not yet installed.
+    /// An installation with a domain of its own, no process, and its CRDs not yet installed.
     pub async fn without_crds() -> Result<Arc<Self>> {
         Self::uninstalled(format!("t{:08x}.test", fastrand::u32(..))).await
     }
 
-    /// One under this domain, with no process, and its CRDs not yet installed.
+    /// An installation under this domain, with no process, and its CRDs not yet installed.
     pub async fn uninstalled(domain: String) -> Result<Arc<Self>> {
         let cluster = Cluster::shared().await?;
         let crds = crds_of(&provider_binary()?, &domain)?;
@@ -85,7 +85,7 @@ impl Installation {
     /// The command that runs the provider, with `flags` of the form `--name=value` or `--name`.
     pub fn command(&self, flags: &[&str]) -> Result<Command> {
         let name = |flag: &str| flag.split('=').next().map(str::to_owned);
-        let defaults = QUICK.iter().filter(|default| flags.iter().all(|flag| name(flag) != name(default)));
+        let defaults = SHORT_WAITS.iter().filter(|default| flags.iter().all(|flag| name(flag) != name(default)));
         let mut command = Command::new(provider_binary()?);
         command.args(["--api-domain", &self.domain]).args(defaults).args(flags);
         command.env("KUBECONFIG", self.identity.kubeconfig()).env("NO_PROXY", "127.0.0.1,localhost");
@@ -105,8 +105,8 @@ impl Installation {
     }
 
     /// Gives its processes Crossplane's role for all of its CRDs but these.
-    pub async fn grant_all_but(&self, barred: &[CustomResourceDefinition]) -> Result<()> {
-        let granted: Vec<_> = self.crds.iter().filter(|crd| !barred.contains(crd)).cloned().collect();
+    pub async fn grant_all_but(&self, excluded: &[CustomResourceDefinition]) -> Result<()> {
+        let granted: Vec<_> = self.crds.iter().filter(|crd| !excluded.contains(crd)).cloned().collect();
         self.cluster.provider_identity(&self.domain.replace('.', "-"), &granted).await.map(drop)
     }
 

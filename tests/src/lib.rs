@@ -1,5 +1,6 @@
 //! What the tests of the binaries share: a real API server, the provider under Crossplane's role, and a simulated GitLab.
 
+mod conditions;
 mod installation;
 mod runner;
 mod world;

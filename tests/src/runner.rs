@@ -6,7 +6,10 @@ use longeron_testkit::{eventually, that};
 use serde_json::{Value, json};
 use sim_gitlab::{GROUP_ID, PROJECT_ID};
 
-use crate::World;
+use crate::{
+    conditions::{check_condition, mentions},
+    world::World,
+};
 
 /// Whom a runner belongs to in GitLab.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +48,20 @@ pub struct Runner<'a> {
     name: String,
 }
 
+impl World {
+    /// A namespaced project runner that is not applied yet.
+    pub fn runner(&self, name: &str) -> Runner<'_> {
+        self.runner_of(Kind::PROJECT, name)
+    }
+
+    /// A runner that is not applied yet. Its connection Secret is `name`, in the world's namespace.
+    pub fn runner_of(&self, kind: Kind, name: &str) -> Runner<'_> {
+        Runner::new(self, kind, name)
+    }
+}
+
 impl<'a> Runner<'a> {
-    pub(crate) fn new(world: &'a World, kind: Kind, secret: &str) -> Self {
+    fn new(world: &'a World, kind: Kind, secret: &str) -> Self {
         let (prefix, parameters) = match kind.owner {
             Owner::Project => ("projects", json!({"projectId": PROJECT_ID})),
             Owner::Group => ("groups", json!({"groupId": GROUP_ID})),
@@ -119,7 +134,7 @@ impl<'a> Runner<'a> {
     /// Runs `kubectl replace` with the manifest, which drops the provider's annotations and finalizer.
     pub async fn replace(&self) -> Result<()> {
         let arguments = ["replace", "--validate=false", "-f", "-"];
-        eventually("no other write comes between", async || self.world.kubectl(&arguments, &self.manifest).await).await
+        eventually("the replace meets no conflict", async || self.world.kubectl(&arguments, &self.manifest).await).await
     }
 
     /// The stored object, if there is one.
@@ -169,11 +184,11 @@ impl<'a> Runner<'a> {
         self.gone().await
     }
 
-    /// Waits until `Ready` and `Synced` hold for the current generation, and returns the object.
+    /// Waits until `Ready` and `Synced` are true for the current generation, and returns the object.
     pub async fn ready(&self) -> Result<Value> {
         eventually("the runner is Ready and Synced", async || {
             let object = self.get().await?;
-            ["Ready", "Synced"].iter().try_for_each(|type_| check(&object, type_, "True", ""))?;
+            ["Ready", "Synced"].iter().try_for_each(|type_| check_condition(&object, type_, "True", ""))?;
             Ok(object)
         })
         .await
@@ -182,7 +197,7 @@ impl<'a> Runner<'a> {
     /// Waits until a condition has this status for the current generation, with `text` in its reason or message.
     pub async fn condition(&self, type_: &str, status: &str, text: &str) -> Result<()> {
         let what = format!("{type_} is {status}, saying {text:?}");
-        eventually(&what, async || check(&self.get().await?, type_, status, text)).await
+        eventually(&what, async || check_condition(&self.get().await?, type_, status, text)).await
     }
 
     /// The ID in its external name.
@@ -231,12 +246,12 @@ impl<'a> Runner<'a> {
         Ok(self.in_gitlab().await?.resets)
     }
 
-    /// Waits for the end of a pass that began after this call.
+    /// Waits for the end of a reconcile that began after this call.
     pub async fn reconcile(&self) -> Result<()> {
         let request = fastrand::u64(..).to_string();
         self.annotate("crossplane.io/reconcile-requested-at", Some(&request)).await?;
         let handled = async || that(self.get().await?["status"]["lastHandledReconcileAt"] == request);
-        eventually("the request for a pass is handled", handled).await
+        eventually("the reconcile request is handled", handled).await
     }
 
     /// The Events about the object.
@@ -253,25 +268,11 @@ impl<'a> Runner<'a> {
     pub async fn event(&self, reason: &str, text: &str) -> Result<Value> {
         eventually(&format!("an Event {reason} says {text:?}"), async || {
             let events = self.events().await?;
-            let found = events.iter().find(|it| it["reason"] == reason && says(it, text));
+            let found = events.iter().find(|it| it["reason"] == reason && mentions(it, text));
             found.cloned().with_context(|| json!(events.iter().map(|it| &it["message"]).collect::<Vec<_>>()))
         })
         .await
     }
-}
-
-fn says(finding: &Value, text: &str) -> bool {
-    ["reason", "message"].iter().any(|field| finding[field].as_str().is_some_and(|it| it.contains(text)))
-}
-
-pub(crate) fn check(object: &Value, type_: &str, status: &str, text: &str) -> Result<()> {
-    let conditions = &object["status"]["conditions"];
-    let holds = conditions.as_array().into_iter().flatten().any(|it| {
-        let current = it["observedGeneration"] == object["metadata"]["generation"];
-        it["type"] == type_ && it["status"] == status && current && says(it, text)
-    });
-    ensure!(holds, "the conditions are {conditions}");
-    Ok(())
 }
 
 fn merge(target: &mut Value, patch: Value) {

@@ -5,7 +5,7 @@ use longeron_testkit::{Cluster, eventually};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, Config, LoggedRequest, Profile, Sim};
 
-use crate::{Installation, Kind, Runner, runner::check};
+use crate::{conditions::check_condition, installation::Installation};
 
 /// One test's own namespace and GitLab, with provider configs that join them.
 ///
@@ -27,7 +27,7 @@ impl World {
         Self::with(Installation::shared().await?, Config::default()).await
     }
 
-    /// A world served by the shared provider for each kind of GitLab. Replicas lag as far as that provider allows for.
+    /// One world on the shared provider for each GitLab profile. Replicas lag by a second, within its creation grace.
     pub async fn of_each_profile() -> Result<Vec<Self>> {
         let mut worlds = Vec::new();
         for profile in Profile::each() {
@@ -96,11 +96,11 @@ impl World {
         self.cluster.get(api_version, kind, text("/metadata/namespace"), name).await
     }
 
-    /// Like [`Runner::condition`], for any object. Returns the object.
+    /// Like [`Runner::condition`](crate::Runner::condition), for any object. Returns the object.
     pub async fn condition(&self, manifest: &Value, type_: &str, status: &str, text: &str) -> Result<Value> {
         eventually(&format!("{type_} of the {} is {status}, saying {text:?}", manifest["kind"]), async || {
             let object = self.find(manifest).await?.context("it does not exist")?;
-            check(&object, type_, status, text).map(|()| object)
+            check_condition(&object, type_, status, text).map(|()| object)
         })
         .await
     }
@@ -136,16 +136,6 @@ impl World {
         self.gitlab.runners().iter().map(|runner| runner.id).collect()
     }
 
-    /// A namespaced project runner that is not applied yet.
-    pub fn runner(&self, name: &str) -> Runner<'_> {
-        self.runner_of(Kind::PROJECT, name)
-    }
-
-    /// A runner that is not applied yet. Its connection Secret is `name`, in the world's namespace.
-    pub fn runner_of(&self, kind: Kind, name: &str) -> Runner<'_> {
-        Runner::new(self, kind, name)
-    }
-
     /// The method and path of each request to GitLab that could have changed something.
     pub fn gitlab_writes(&self) -> Vec<String> {
         let writes = self.gitlab.requests().into_iter().filter(|it| it.method != "GET" && !it.path.contains("graphql"));
@@ -154,11 +144,10 @@ impl World {
 }
 
 impl Drop for World {
-    /// The shared provider would otherwise go on calling this GitLab's port, which the next test's may be given.
+    /// Removes the credential, so that the shared provider stops calling this port. Another test's GitLab may get it.
     fn drop(&mut self) {
         if self.provider.domain == "crossplane.io" {
             let mut kubectl = self.cluster.kubectl();
-            // With no credential, nothing is sent.
             kubectl.args(["-n", &self.namespace, "patch", "secret", &self.namespace, "-p", r#"{"data":null}"#]);
             _ = kubectl.output();
         }

@@ -110,7 +110,7 @@ impl Service for Shortener {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_link_survives_every_fault() -> Result<()> {
+async fn a_link_passes_the_conformance_suite() -> Result<()> {
     let suite = Suite::new(|| Command::new(env!("CARGO_BIN_EXE_provider-links")));
     let suite = suite.stories(&[Story::Create, Story::Update, Story::Recreate, Story::Delete]);
     println!("{}", suite.run(Shortener::start).await?);

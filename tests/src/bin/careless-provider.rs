@@ -14,7 +14,7 @@ type Kind = <ProjectRunners as Connector>::Kind;
 
 struct Careless {
     flaw: String,
-    sound: ProjectRunners,
+    inner: ProjectRunners,
 }
 
 #[async_trait]
@@ -23,25 +23,25 @@ impl Connector for Careless {
     type Client = Client;
 
     async fn observe(&self, client: &Client, resource: &Resource<Kind>) -> Result<Option<Observed<Kind>>> {
-        let Some(mut observed) = self.sound.observe(client, resource).await? else { return Ok(None) };
+        let Some(mut observed) = self.inner.observe(client, resource).await? else { return Ok(None) };
         match self.flaw.as_str() {
-            // Vouches for the published token without asking.
-            "trusting" => observed.token_is_current = Some(true),
+            // Reports the published token as current without asking GitLab.
+            "unchecked-token" => observed.token_is_current = Some(true),
             // Compares in a way that no update can satisfy.
-            "restless" => observed.diff = Diff::new().compare("tagList", Some("a,b"), "b,a"),
+            "endless-diff" => observed.diff = Diff::new().compare("tagList", Some("a,b"), "b,a"),
             // Compares nothing.
-            "lazy" => observed.diff = Diff::new(),
+            "no-diff" => observed.diff = Diff::new(),
             _ => {}
         }
         Ok(Some(observed))
     }
 
     async fn create(&self, client: &Client, resource: &Resource<Kind>, marker: &Marker) -> Result<Created<Kind>> {
-        let created = self.sound.create(client, resource, marker).await;
+        let created = self.inner.create(client, resource, marker).await;
         match (self.flaw.as_str(), created) {
             // Takes every error to mean that nothing happened.
-            ("hasty", Err(error)) => Err(ErrorClass::Rejected.wrap(error)),
-            ("chatty", Ok(created)) => {
+            ("errors-as-rejections", Err(error)) => Err(ErrorClass::Rejected.wrap(error)),
+            ("logs-token", Ok(created)) => {
                 eprintln!("got {}", String::from_utf8_lossy(created.details.get("token").unwrap_or_default()));
                 Ok(created)
             }
@@ -50,31 +50,31 @@ impl Connector for Careless {
     }
 
     async fn update(&self, client: &Client, resource: &Resource<Kind>, diff: &Diff) -> Result<Updated<Kind>> {
-        self.sound.update(client, resource, diff).await
+        self.inner.update(client, resource, diff).await
     }
 
     async fn delete(&self, client: &Client, resource: &Resource<Kind>) -> Result<()> {
-        self.sound.delete(client, resource).await
+        self.inner.delete(client, resource).await
     }
 
     fn placement(&self, parameters: &<Kind as ManagedKind>::Parameters) -> String {
-        self.sound.placement(parameters)
+        self.inner.placement(parameters)
     }
 
     async fn find(&self, client: &Client, resource: &Resource<Kind>, search: &Search) -> Result<Findings> {
-        self.sound.find(client, resource, search).await
+        self.inner.find(client, resource, search).await
     }
 
     async fn unmark(&self, client: &Client, resource: &Resource<Kind>) -> Result<()> {
-        self.sound.unmark(client, resource).await
+        self.inner.unmark(client, resource).await
     }
 
     async fn reissue(&self, client: &Client, resource: &Resource<Kind>) -> Result<Issued> {
-        self.sound.reissue(client, resource).await
+        self.inner.reissue(client, resource).await
     }
 }
 
 fn main() -> ExitCode {
-    let careless = Careless { flaw: std::env::var("FLAW").unwrap_or_default(), sound: ProjectRunners::default() };
+    let careless = Careless { flaw: std::env::var("FLAW").unwrap_or_default(), inner: ProjectRunners::default() };
     Provider::new("gitlab", "crossplane.io", GitLab::default()).serve(careless).main()
 }

@@ -166,8 +166,8 @@ async fn deletion_waits_for_the_controllers(platform: &Platform, gitlab: &Sim, g
     // The same holds in the other order.
     let programs = platform.start(&[])?;
     for object in &objects {
-        let is_held = async || that(!items(&platform.get(object).await?["metadata"]["finalizers"]).is_empty());
-        eventually(&format!("{} has its finalizer back", title(object)), is_held).await?;
+        let has_finalizer = async || that(!items(&platform.get(object).await?["metadata"]["finalizers"]).is_empty());
+        eventually(&format!("{} has its finalizer back", title(object)), has_finalizer).await?;
     }
     for object in objects.iter().filter(|it| it["spec"]["forProvider"].is_object()) {
         let is_annotated =
@@ -241,7 +241,7 @@ async fn objects_can_still_be_given_up(platform: &Platform, gitlab: &Sim, github
         that(platform.find(object).await?.is_none())?;
     }
 
-    // A claim that is refused its composite resource has no finalizer, and nothing to lose.
+    // A claim whose composite resource was refused has no finalizer, and nothing to lose.
     unbound["spec"]["resourceRef"] = json!({"apiVersion": RUNNERS, "kind": "XRunnerPool", "name": name(&composite)});
     let programs = platform.start(&[])?;
     platform.apply(&unbound).await?;

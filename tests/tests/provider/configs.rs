@@ -14,7 +14,7 @@ fn secret(world: &World, name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": ADMIN_TOKEN}})
 }
 
-/// Waits until the stored object has this value, where null stands for none.
+/// Waits until the stored object has this value. Null means that the field is absent.
 async fn has(world: &World, manifest: &Value, pointer: &str, expected: Value) -> Result<()> {
     eventually(&format!("{pointer} of the {} is {expected}", manifest["kind"]), async || {
         let object = world.find(manifest).await?.context("it does not exist")?;
@@ -25,10 +25,11 @@ async fn has(world: &World, manifest: &Value, pointer: &str, expected: Value) ->
     .await
 }
 
-/// Waits until exactly the providers of these domains hold the Secret.
-async fn held_by(world: &World, name: &str, domains: &[&str]) -> Result<()> {
-    let holds: Vec<_> = domains.iter().map(|domain| format!("longeron.dev/in-use-gitlab.{domain}")).collect();
-    has(world, &secret(world, name), "/metadata/finalizers", json!((!holds.is_empty()).then_some(holds))).await
+/// Waits until the Secret has the finalizers of exactly these domains.
+async fn await_finalizers(world: &World, name: &str, domains: &[&str]) -> Result<()> {
+    let finalizers: Vec<_> = domains.iter().map(|domain| format!("longeron.dev/in-use-gitlab.{domain}")).collect();
+    has(world, &secret(world, name), "/metadata/finalizers", json!((!finalizers.is_empty()).then_some(finalizers)))
+        .await
 }
 
 async fn gone(world: &World, manifest: &Value) -> Result<()> {
@@ -75,7 +76,7 @@ async fn every_kind_of_config_counts_its_users_and_outlives_them() -> Result<()>
     }))
     .await?;
     assert_eq!(world.gitlab.runner_count(), 0);
-    held_by(world, name, &[]).await
+    await_finalizers(world, name, &[]).await
 }
 
 #[tokio::test]
@@ -96,14 +97,14 @@ async fn a_runner_that_changes_its_config_takes_its_usage_along() -> Result<()> 
 }
 
 #[tokio::test]
-async fn a_credential_is_held_exactly_while_it_is_in_use() -> Result<()> {
+async fn a_credential_has_a_finalizer_exactly_while_it_is_in_use() -> Result<()> {
     let world = World::private().await?;
     let (us, mut config) = ([&*world.provider.domain], world.config(true));
     let process = world.provider.start(&["--poll=1h"])?;
     world.condition(&config, "Ready", "True", "").await?;
-    held_by(&world, &world.namespace, &[]).await?;
+    await_finalizers(&world, &world.namespace, &[]).await?;
     let runner = world.runner("build").create().await?;
-    held_by(&world, &world.namespace, &us).await?;
+    await_finalizers(&world, &world.namespace, &us).await?;
 
     let mut move_to = async |name: &str| {
         world.apply(&secret(&world, name)).await?;
@@ -111,16 +112,16 @@ async fn a_credential_is_held_exactly_while_it_is_in_use() -> Result<()> {
         world.apply(&config).await
     };
     move_to("second").await?;
-    held_by(&world, "second", &us).await?;
-    held_by(&world, &world.namespace, &[]).await?;
+    await_finalizers(&world, "second", &us).await?;
+    await_finalizers(&world, &world.namespace, &[]).await?;
     has(&world, &secret(&world, &world.namespace), "/metadata/labels", Value::Null).await?;
 
     // The next process is told nothing of the second Secret, and must find it by itself.
     process.kill()?;
     move_to("third").await?;
     world.provider.start(&["--poll=1h"])?;
-    held_by(&world, "third", &us).await?;
-    held_by(&world, "second", &[]).await?;
+    await_finalizers(&world, "third", &us).await?;
+    await_finalizers(&world, "second", &[]).await?;
 
     world.remove_secret("third").await?;
     world.condition(&config, "Ready", "True", "third is being deleted, and is kept").await?;
@@ -143,12 +144,12 @@ async fn two_domains_share_a_credential_and_each_keeps_to_its_own() -> Result<()
     ours.condition("Synced", "False", "belongs to an object of the provider for gitlab.crossplane.io").await?;
     let ours = ours.publishing_to("beside").create().await?;
     let domains = [&*first.provider.domain, &*second.provider.domain];
-    held_by(&first, &first.namespace, &domains).await?;
+    await_finalizers(&first, &first.namespace, &domains).await?;
     assert_eq!((theirs.resets().await?, ours.resets().await?), (0, 0));
 
     first.remove_secret(&first.namespace).await?;
     theirs.delete().await?;
-    held_by(&first, &first.namespace, &domains[1..]).await?;
+    await_finalizers(&first, &first.namespace, &domains[1..]).await?;
     ours.delete().await?;
     assert_eq!((first.gitlab.runner_count(), second.gitlab.runner_count()), (0, 0));
     gone(&first, &secret(&first, &first.namespace)).await

@@ -3,15 +3,19 @@
 use std::{collections::BTreeMap, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use longeron::async_trait;
 use longeron_testkit::conformance::{External, Service, Site, Story, Suite};
 use longeron_tests::{Kind, Owner, provider_binary};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, GROUP_ID, PROJECT_ID, Sim};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
-/// A suite keeps a small machine busy by itself.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+/// Makes full runs take turns, since each keeps a small machine busy. Sampled runs mostly wait, so they overlap.
+async fn lock_machine() -> Option<MutexGuard<'static, ()>> {
+    static MACHINE: Mutex<()> = Mutex::const_new(());
+    if std::env::var_os("LONGERON_FAULT_SAMPLE").is_some() { None } else { Some(MACHINE.lock().await) }
+}
 
 struct GitLab(Sim, Kind);
 
@@ -98,14 +102,15 @@ impl Service for GitLab {
 
 /// `documented` is the number of fault points that `docs/guarantees.md` claims.
 async fn conforms(kind: Kind, stories: Option<&[Story]>, documented: usize) -> Result<()> {
-    let (_turn, binary) = (ONE_AT_A_TIME.lock().await, provider_binary()?);
+    let (_guard, binary) = (lock_machine().await, provider_binary()?);
     let suite = Suite::new(move || Command::new(&binary));
     let suite = if let Some(stories) = stories { suite.stories(stories) } else { suite };
     let report = suite.run(async || GitLab::start(kind).await).await?;
     println!("{kind:?}\n{report}");
-    ensure!(report.fault_points >= documented, "only {} fault points were checked", report.fault_points);
-    let restores = if stories.is_none_or(|it| it.contains(&Story::Restore)) { 10 } else { 0 };
-    ensure!(report.restores == restores, "{} ways to restore were checked", report.restores);
+    report.expect_fault_points(documented)?;
+    let total = if stories.is_none_or(|it| it.contains(&Story::Restore)) { 10 } else { 0 };
+    let expected = if report.seed.is_some() { total.min(2) } else { total };
+    ensure!((report.restores, report.total_restores) == (expected, total), "the wrong number of restores ran");
     Ok(())
 }
 
@@ -119,7 +124,7 @@ async fn a_cluster_scoped_group_runner_survives_a_restore() -> Result<()> {
     conforms(Kind { owner: Owner::Group, namespaced: false }, Some(&[Story::Restore]), 0).await
 }
 
-// The scopes share all but the create and the search for it.
+// Project, group and instance runners differ only in the create call and in the search for a lost create.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_create_of_a_cluster_scoped_group_runner_survives_every_fault() -> Result<()> {
     conforms(Kind { owner: Owner::Group, namespaced: false }, Some(&[Story::Create]), 68).await
@@ -132,23 +137,33 @@ async fn the_create_of_an_instance_runner_survives_every_fault() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn careless_connectors_are_caught() -> Result<()> {
-    let _turn = ONE_AT_A_TIME.lock().await;
-    for (flaw, story, fault, finding) in [
-        ("hasty", Story::Create, "POST /api/v4/user/runners", "there are 2 external things"),
-        ("trusting", Story::Rotate, "reset_authentication_token lands late", "GitLab does not accept the token"),
-        ("lazy", Story::Update, "with no fault", "the edit changed nothing outside"),
-        ("chatty", Story::Create, "with no fault", "a secret shows in the provider's log"),
-        ("restless", Story::Create, "with no fault", "the provider keeps writing"),
-    ] {
+    let _guard = lock_machine().await;
+    let cases = [
+        ("errors-as-rejections", Story::Create, Some("POST /api/v4/user/runners"), "there are 2 external resources"),
+        (
+            "unchecked-token",
+            Story::Rotate,
+            Some("reset_authentication_token lands late"),
+            "GitLab does not accept the token",
+        ),
+        ("no-diff", Story::Update, None, "the edit changed nothing outside"),
+        ("logs-token", Story::Create, None, "a secret shows in the provider's log"),
+        ("endless-diff", Story::Create, None, "the provider keeps writing"),
+    ];
+    let checks = cases.map(async |(flaw, story, fault, finding)| {
         let suite = Suite::new(move || {
             let mut command = Command::new(env!("CARGO_BIN_EXE_careless-provider"));
             command.env("FLAW", flaw);
             command
         });
-        let suite = suite.stories(&[story]).patience(Duration::from_secs(15));
-        let verdict = suite.run(async || GitLab::start(Kind::PROJECT).await).await;
-        let verdict = verdict.err().with_context(|| format!("the {flaw} connector passed"))?;
-        ensure!(verdict.to_string().contains(fault) && format!("{verdict:#}").contains(finding), "{flaw}: {verdict:#}");
-    }
-    Ok(())
+        let suite = suite.stories(&[story]).timeout(Duration::from_secs(15));
+        // Naming the fault makes it run whatever a sample would have chosen.
+        let suite = if let Some(fault) = fault { suite.only(fault) } else { suite };
+        let result = suite.run(async || GitLab::start(Kind::PROJECT).await).await;
+        let error = result.err().with_context(|| format!("the {flaw} connector passed"))?;
+        let fails_there = error.to_string().contains(fault.unwrap_or("with no fault"));
+        ensure!(fails_there && format!("{error:#}").contains(finding), "{flaw}: {error:#}");
+        Ok(())
+    });
+    try_join_all(checks).await.map(drop)
 }

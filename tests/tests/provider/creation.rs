@@ -26,8 +26,8 @@ async fn interrupted<'a>(world: &'a World, runner: Runner<'a>, fault: Fault) -> 
     Ok(runner)
 }
 
-/// Waits until nothing is searched for any more, then checks that there is one runner, which works and has no marker.
-async fn ends_well(world: &World, runner: &Runner<'_>) -> Result<()> {
+/// Waits until the search for a lost create is over, then checks for exactly one working runner with no marker.
+async fn check_recovered(world: &World, runner: &Runner<'_>) -> Result<()> {
     runner.resets().await?;
     eventually("every create is settled", async || {
         let object = runner.get().await?;
@@ -47,7 +47,7 @@ async fn a_create_whose_reply_is_lost_is_adopted_in_every_scope() -> Result<()> 
     try_join_all(Kind::all().zip(faults.iter().cycle()).map(async |(kind, fault)| {
         let world = World::new().await?;
         let runner = interrupted(&world, world.runner_of(kind, "build"), fault.clone()).await?;
-        ends_well(&world, &runner).await?;
+        check_recovered(&world, &runner).await?;
         runner.event("RecoveredExternalResource", "").await?;
         assert_eq!((world.requests_to(CREATE).len(), runner.resets().await?), (1, 1), "{kind:?}");
         anyhow::Ok(())
@@ -71,7 +71,11 @@ async fn a_kill_in_mid_create_leaks_nothing_whatever_happens_before_the_restart(
     replaced.replace().await?;
     deleted.remove().await?;
     first.provider.start(&[])?;
-    try_join!(ends_well(&first, &committed), ends_well(&second, &replaced), ends_well(&fourth, &unsent))?;
+    try_join!(
+        check_recovered(&first, &committed),
+        check_recovered(&second, &replaced),
+        check_recovered(&fourth, &unsent)
+    )?;
     deleted.gone().await?;
     assert_eq!((third.gitlab.runner_count(), deleted.secret().await?), (0, None));
     assert_eq!([&first, &second, &third, &fourth].map(|world| world.requests_to(CREATE).len()), [1, 1, 1, 2]);
@@ -84,8 +88,8 @@ async fn a_create_that_lands_late_is_found_and_a_deletion_in_mid_create_leaves_n
     let kept = async {
         let world = World::new().await?;
         let runner = interrupted(&world, world.runner("build"), next_create().commit_late(LATE, 504)).await?;
-        ends_well(&world, &runner).await?;
-        // Under load the first search may come after the landing, and then there is no second create.
+        check_recovered(&world, &runner).await?;
+        // Under load the first search may come after the late create has landed, and then there is no second create.
         assert_eq!(deletes(&world), world.requests_to(CREATE).len() - 1);
         anyhow::Ok(())
     };
@@ -111,7 +115,7 @@ async fn a_credential_that_cannot_list_stops_until_a_person_has_checked() -> Res
         for text in ["cannot determine creation result", "read_api", "maintenance note", PENDING] {
             runner.condition("Synced", "False", text).await?;
         }
-        // Dropping the annotations by accident is not a person's word.
+        // Losing the annotations by accident does not count as a person's confirmation.
         runner.replace().await?;
         runner.reconcile().await?;
         runner.condition("Synced", "False", "cannot determine creation result").await?;
@@ -121,7 +125,7 @@ async fn a_credential_that_cannot_list_stops_until_a_person_has_checked() -> Res
             runner.annotate("crossplane.io/external-name", Some(&id.to_string())).await?;
         }
         runner.annotate(PENDING, None).await?;
-        ends_well(&world, &runner).await
+        check_recovered(&world, &runner).await
     }))
     .await
     .map(drop)
@@ -140,7 +144,7 @@ async fn kubectl_replace_makes_no_second_runner() -> Result<()> {
             }
             runner.replace().await?;
             runner.reconcile().await?;
-            ends_well(&world, &runner).await?;
+            check_recovered(&world, &runner).await?;
             assert_eq!((world.requests_to(CREATE).len(), runner.resets().await?), (1, 0));
         }
         runner.delete().await?;
@@ -150,7 +154,7 @@ async fn kubectl_replace_makes_no_second_runner() -> Result<()> {
         let world = World::new().await?;
         let runner = interrupted(&world, world.runner("build"), fault).await?;
         runner.replace().await?;
-        ends_well(&world, &runner).await
+        check_recovered(&world, &runner).await
     });
     try_join!(settled, try_join_all(in_mid_create)).map(drop)
 }
@@ -170,10 +174,10 @@ async fn nothing_is_created_for_a_secret_that_is_someone_elses() -> Result<()> {
 
     // The create is slow, so that the second object looks while the Secret is still absent.
     world.gitlab.inject(next_create().delay(Duration::from_secs(1)));
-    let rivals = try_join_all(["a", "b"].map(|name| world.runner(name).publishing_to("shared").apply())).await?;
-    let (winner, loser) = eventually("one of them has a runner", async || match rivals[0].id().await {
-        Ok(_) => Ok((&rivals[0], &rivals[1])),
-        Err(_) => rivals[1].id().await.map(|_| (&rivals[1], &rivals[0])),
+    let contenders = try_join_all(["a", "b"].map(|name| world.runner(name).publishing_to("shared").apply())).await?;
+    let (winner, loser) = eventually("one of them has a runner", async || match contenders[0].id().await {
+        Ok(_) => Ok((&contenders[0], &contenders[1])),
+        Err(_) => contenders[1].id().await.map(|_| (&contenders[1], &contenders[0])),
     })
     .await?;
     loser.condition("Synced", "False", "belongs to runner.projects").await?;
@@ -206,6 +210,6 @@ async fn a_replace_during_a_create_that_lands_late_leaks_nothing() -> Result<()>
     let runner = interrupted(&world, world.runner("build"), next_create().commit_late(LATE, 504)).await?;
     world.gitlab.set_latency(Duration::ZERO);
     runner.replace().await?;
-    ends_well(&world, &runner).await?;
+    check_recovered(&world, &runner).await?;
     longeron_testkit::consistently(LATE * 2, "no more land", async || that(world.gitlab.runner_count() == 1)).await
 }

@@ -91,7 +91,7 @@ async fn a_runner_whose_creation_time_cannot_be_read_for_now_is_not_deleted() ->
 }
 
 #[tokio::test]
-async fn a_copy_of_another_objects_status_and_annotations_gets_no_hold_on_its_runner() -> Result<()> {
+async fn a_copy_of_another_objects_status_and_annotations_cannot_manage_its_runner() -> Result<()> {
     let world = World::new().await?;
     let (other, owner) = (neighbour(&world, &world.gitlab).await?, world.runner("build").create().await?);
     let (original, before) = (owner.get().await?, owner.in_gitlab().await?);

@@ -21,7 +21,7 @@ struct Upgrade {
     platform: Platform,
     gitlab: sim_gitlab::Sim,
     github: sim_github::Sim,
-    /// As they were stored.
+    /// The objects as that commit stored them.
     objects: Vec<Value>,
 }
 
@@ -154,7 +154,7 @@ impl Upgrade {
                 self.platform.remove(object).await?;
             }
             eventually("the deleted objects are gone", async || {
-                // The kubelet's part.
+                // The test does what the kubelet would.
                 let mut pods = self.platform.cluster.list("v1", "Pod", Some("team")).await?;
                 pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_string());
                 self.platform.cluster.lose(&pods).await?;
@@ -195,7 +195,7 @@ impl Upgrade {
 
 fn check_unchanged(old: &Value, new: &Value) -> Result<()> {
     let mut fields = vec!["/spec", "/metadata/annotations/crossplane.io~1external-name", "/status/external/name"];
-    // That Secret also says where the cluster is, and this cluster is another.
+    // That Secret also has the cluster's address, which differs from the recorded one.
     fields.push(if name(old) == "join" { "/data/token" } else { "/data" });
     for field in fields {
         let is_kept = old.pointer(field).is_none_or(|value| new.pointer(field) == Some(value));

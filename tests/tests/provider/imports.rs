@@ -126,9 +126,9 @@ async fn only_one_object_manages_a_runner() -> Result<()> {
     assert_eq!((world.runner_ids(), owner.resets().await?), (vec![id], 0));
 
     let free = world.gitlab.add_runner(OURS).id;
-    let rivals = try_join_all(["a", "b"].map(|name| world.runner(name).importing(free).apply())).await?;
+    let contenders = try_join_all(["a", "b"].map(|name| world.runner(name).importing(free).apply())).await?;
     let statuses = eventually("both were looked at", async || {
-        let objects = try_join_all(rivals.iter().map(|rival| rival.get())).await?;
+        let objects = try_join_all(contenders.iter().map(|it| it.get())).await?;
         that(objects.iter().all(|object| object["status"]["conditions"].is_array()))?;
         Ok(objects.iter().map(|object| object["status"].to_string()).collect::<Vec<_>>())
     })
@@ -153,7 +153,7 @@ async fn a_config_that_points_at_another_server_is_refused_until_the_user_confir
     moved.reconcile().await?;
     deleted.remove().await?;
     deleted.condition("Synced", "False", "the provider config now points at").await?;
-    // The config's own health check is all that the other server hears.
+    // The other server gets no request but the config's health check.
     let is_check = |path: &str| ["/api/v4/user", "/api/v4/personal_access_tokens/self"].contains(&path);
     assert!(other.requests().iter().all(|request| is_check(&request.path)), "{:?}", other.requests());
     assert_eq!(other.runners(), namesakes);
@@ -170,8 +170,8 @@ async fn a_config_that_points_at_another_server_is_refused_until_the_user_confir
 async fn an_unproven_claim_to_the_same_id_elsewhere_blocks_nothing() -> Result<()> {
     let (elsewhere, world) = (World::new().await?, World::new().await?);
     let id = world.gitlab.add_runner(Some(sim_gitlab::Owner::Project(sim_gitlab::PROJECT_ID))).id;
-    let held = json!({"metadata": {"finalizers": ["finalizer.managedresource.crossplane.io"]}});
-    let claim = elsewhere.runner("old").importing(id).with(held).allowing(&[]).apply().await?;
+    let with_finalizer = json!({"metadata": {"finalizers": ["finalizer.managedresource.crossplane.io"]}});
+    let claim = elsewhere.runner("old").importing(id).with(with_finalizer).allowing(&[]).apply().await?;
     claim.condition("Synced", "False", "ReconcilePaused").await?;
     world.runner("new").importing(id).create().await.map(drop)
 }

@@ -87,7 +87,7 @@ async fn with_a_fine_grained_token_only_our_own_confirmed_delete_releases_the_ob
     let world = World::with(Installation::private().await?, config("fine-grained")?).await?;
     let process = world.provider.start(&[])?;
     let (ours, theirs) = (world.runner("ours").create().await?, world.runner("theirs").create().await?);
-    // The provider cannot release an object whose Secret it may not delete.
+    // The provider cannot remove the finalizer of an object whose Secret it may not delete.
     forbid_deleting_secrets(&world).await?;
     ours.remove().await?;
     ours.condition("Synced", "False", "cannot unpublish").await?;
@@ -103,7 +103,7 @@ async fn with_a_fine_grained_token_only_our_own_confirmed_delete_releases_the_ob
 }
 
 #[tokio::test]
-async fn the_runner_of_a_deleted_project_or_group_is_explained_and_can_be_let_go() -> Result<()> {
+async fn the_runner_of_a_deleted_project_or_group_is_explained_and_its_object_can_be_deleted() -> Result<()> {
     let cases = [("17.1", true), ("18.3", true), ("18.3", false), ("newest", false), ("fine-grained", true)];
     try_join_all(cases.map(async |(profile, of_project)| {
         let world = world_of(profile).await?;

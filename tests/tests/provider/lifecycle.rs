@@ -18,10 +18,10 @@ async fn on_each_gitlab(test: impl AsyncFn(&World) -> Result<()>) -> Result<()> 
 
 #[tokio::test]
 async fn every_kind_is_created_corrected_rotated_and_deleted_on_each_gitlab() -> Result<()> {
-    on_each_gitlab(every_kind_lives_and_dies).await
+    on_each_gitlab(run_lifecycle_of_every_kind).await
 }
 
-async fn every_kind_lives_and_dies(world: &World) -> Result<()> {
+async fn run_lifecycle_of_every_kind(world: &World) -> Result<()> {
     try_join_all(Kind::all().enumerate().map(async |(index, kind)| {
         let parameters = json!({"description": "build", "tagList": ["b", "a"], "maintenanceNote": "ours"});
         let runner = world.runner_of(kind, &format!("r{index}")).with_parameters(parameters).create().await?;

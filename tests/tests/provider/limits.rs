@@ -1,4 +1,4 @@
-//! Being a good client: GitLab's limits, the user's cap, and errors that never read the same.
+//! Rate limits: GitLab's own, the cap that the user sets, and backoff when an error's text keeps changing.
 
 use std::time::Duration;
 
@@ -78,7 +78,7 @@ async fn the_cap_holds_until_it_is_lifted_and_a_create_that_it_stops_is_not_sear
     for runner in &runners {
         runner.condition("Synced", "False", "maxRequestsPerMinute").await?;
     }
-    // Arrivals can lag behind sends, so less than the whole minute is judged.
+    // Requests can arrive later than they were sent, so this checks less than the whole minute.
     let requests = world.gitlab.requests();
     assert!(requests.windows(9).all(|run| run[8].at - run[0].at > TimeDelta::seconds(45)), "{requests:?}");
 
@@ -106,7 +106,7 @@ async fn polls_that_use_up_the_cap_do_not_stop_a_renewal() -> Result<()> {
 #[tokio::test]
 async fn error_text_that_keeps_changing_causes_no_hot_loop() -> Result<()> {
     let world = World::new().await?;
-    // Or polls would never come to the read that fails.
+    // Otherwise polls would never reach the read that fails.
     world.gitlab.set_graphql(false);
     let runner = world.runner("build").create().await?;
     let path = format!("/api/v4/runners/{}", runner.id().await?);

@@ -7,6 +7,7 @@ use std::sync::{
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::future::try_join_all;
 use longeron_tests::{Installation, World};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
@@ -91,7 +92,8 @@ impl Proxy {
 
 #[tokio::test]
 async fn a_private_authority_is_trusted_only_when_the_config_says_so() -> Result<()> {
-    for (kind, field) in [("Secret", "secretKeyRef"), ("ConfigMap", "configMapKeyRef")] {
+    let cases = [("Secret", "secretKeyRef"), ("ConfigMap", "configMapKeyRef")];
+    let checks = cases.map(async |(kind, field)| {
         let (world, authority) = with_tls(Installation::shared().await?).await?;
         let runner = world.runner("build").apply().await?;
         runner.condition("Synced", "False", "invalid peer certificate").await?;
@@ -101,8 +103,9 @@ async fn a_private_authority_is_trusted_only_when_the_config_says_so() -> Result
 
         store(&world, kind, "ca", &authority).await?;
         runner.working_token().await?;
-    }
-    Ok(())
+        anyhow::Ok(())
+    });
+    try_join_all(checks).await.map(drop)
 }
 
 #[tokio::test]
@@ -151,7 +154,8 @@ async fn a_system_with_no_roots_serves_plain_http_and_a_private_authority_and_st
 #[tokio::test]
 async fn a_configs_proxy_gets_its_login_which_is_never_shown() -> Result<()> {
     let secure = with_tls(Installation::shared().await?).await?.0;
-    for (world, refusal) in [(secure, "proxy authorization required"), (World::new().await?, "answered with 407")] {
+    let cases = [(secure, "proxy authorization required"), (World::new().await?, "answered with 407")];
+    let checks = cases.map(async |(world, refusal)| {
         let address = Proxy::start(&world, LOGIN).await?.address;
         let using = async |proxy| configure(&world, json!({"insecureSkipVerify": true, "proxy": proxy})).await;
         using(json!({"url": format!("http://me:hunter2@{address}")})).await?;
@@ -164,13 +168,15 @@ async fn a_configs_proxy_gets_its_login_which_is_never_shown() -> Result<()> {
         store(&world, "Secret", "proxy", &format!("{LOGIN}\n")).await?;
         let shown = json!([runner.ready().await?, runner.events().await?, world.provider.log()]);
         assert!(!shown.to_string().contains("hunter2"));
-    }
-    Ok(())
+        anyhow::Ok(())
+    });
+    try_join_all(checks).await.map(drop)
 }
 
 #[tokio::test]
 async fn a_configs_exceptions_bypass_its_proxy() -> Result<()> {
-    for exception in ["127.0.0.0/8", "*", "a.test, 127.0.0.1:PORT"] {
+    let cases = ["127.0.0.0/8", "*", "a.test, 127.0.0.1:PORT"];
+    let checks = cases.map(async |exception| {
         let world = World::new().await?;
         let exception = exception.replace("PORT", world.gitlab.url().rsplit(':').next().unwrap_or_default());
         let proxy = Proxy::start(&world, LOGIN).await?;
@@ -178,8 +184,9 @@ async fn a_configs_exceptions_bypass_its_proxy() -> Result<()> {
         configure(&world, json!({"proxy": spec})).await?;
         world.runner("build").create().await?;
         assert!(!proxy.was_used());
-    }
-    Ok(())
+        anyhow::Ok(())
+    });
+    try_join_all(checks).await.map(drop)
 }
 
 #[tokio::test]

@@ -129,8 +129,8 @@ async fn it_is_alive_at_every_address_but_ready_only_once_it_may_list_its_kinds(
 
     let second = world.provider.start(&[&format!("--metrics-bind-address=:{port}")])?;
     eventually("a process whose port is taken exits", async || that(!second.is_running())).await?;
-    let last_words: Value = serde_json::from_str(&second.output())?;
-    that(!second.wait().await?.success() && last_words.to_string().contains("--metrics-bind-address"))
+    let last_output: Value = serde_json::from_str(&second.output())?;
+    that(!second.wait().await?.success() && last_output.to_string().contains("--metrics-bind-address"))
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! GitLab or the API server fails, hangs or is away.
+//! GitLab or the API server fails, hangs or is unreachable.
 
 use std::{ffi::OsStr, fs, time::Duration};
 
@@ -85,7 +85,7 @@ async fn a_create_that_keeps_failing_backs_off() -> Result<()> {
     let creates = || world.gitlab.requests().into_iter().filter(|it| it.path.ends_with("user/runners")).map(|it| it.at);
     eventually("seven creates were sent", async || that(creates().count() >= 7)).await?;
     let times: Vec<_> = creates().collect();
-    // Without backoff they come every 222 ms, the pace of the search. Load can only lengthen the pause.
+    // Without backoff, creates would come every 222 ms, the search's interval. Load can only lengthen the pause.
     assert!((times[6] - times[5]).num_milliseconds() >= 1500, "{times:?}");
     Ok(())
 }
@@ -93,14 +93,14 @@ async fn a_create_that_keeps_failing_backs_off() -> Result<()> {
 #[tokio::test]
 async fn one_tenants_hanging_server_does_not_hold_up_another() -> Result<()> {
     let stuck = World::private().await?;
-    let sound = World::with(stuck.provider.clone(), Default::default()).await?;
+    let healthy = World::with(stuck.provider.clone(), Default::default()).await?;
     stuck.gitlab.inject(Fault::on("*", "*").hang());
     for index in 0..30 {
         stuck.runner(&format!("r{index}")).apply().await?;
     }
     stuck.provider.start(&["--max-reconcile-rate=2", "--call-timeout=1m"])?;
-    // Were the two workers kept, each pair of calls would hold them for 20 s, and this would run out of patience.
-    sound.runner("build").create().await.map(drop)
+    // If hanging calls kept the two workers busy, each pair would take 20 s, and this wait would time out.
+    healthy.runner("build").create().await.map(drop)
 }
 
 #[tokio::test]
@@ -130,37 +130,37 @@ async fn a_reset_that_lands_late_leaves_a_working_token_with_no_graphql_and_no_p
     runner.working_token().await.map(drop)
 }
 
-/// A relay before the API server, which closes every connection while it is away.
+/// A TCP relay to the API server, which closes every connection during an outage.
 struct Relay {
     kubeconfig: tempfile::NamedTempFile,
-    is_away: watch::Sender<bool>,
+    is_down: watch::Sender<bool>,
     _server: JoinSet<()>,
 }
 
 impl Relay {
     async fn before(cluster: &Cluster, kubeconfig: &OsStr) -> Result<Self> {
-        let (listener, is_away) = (TcpListener::bind("127.0.0.1:0").await?, watch::Sender::new(false));
+        let (listener, is_down) = (TcpListener::bind("127.0.0.1:0").await?, watch::Sender::new(false));
         let upstream = cluster.url().trim_start_matches("https://").trim_end_matches('/').to_owned();
         let relayed = tempfile::NamedTempFile::new()?;
         fs::write(&relayed, fs::read_to_string(kubeconfig)?.replace(&upstream, &listener.local_addr()?.to_string()))?;
-        let away = is_away.subscribe();
+        let down = is_down.subscribe();
         let server = async move {
             let mut connections = JoinSet::new();
             while let Ok((mut client, _)) = listener.accept().await {
-                let (upstream, mut away) = (upstream.clone(), away.clone());
+                let (upstream, mut down) = (upstream.clone(), down.clone());
                 connections.spawn(async move {
                     let relay =
                         async { copy_bidirectional(&mut client, &mut TcpStream::connect(upstream).await?).await };
-                    tokio::select! { biased; _ = away.wait_for(|away| *away) => {}, _ = relay => {} }
+                    tokio::select! { biased; _ = down.wait_for(|down| *down) => {}, _ = relay => {} }
                 });
             }
         };
-        Ok(Self { kubeconfig: relayed, is_away, _server: JoinSet::from_iter([server]) })
+        Ok(Self { kubeconfig: relayed, is_down, _server: JoinSet::from_iter([server]) })
     }
 }
 
 #[tokio::test]
-async fn a_new_runner_is_stored_however_long_the_api_server_is_away_and_even_once_the_lease_is_lost() -> Result<()> {
+async fn a_new_runner_is_stored_however_long_the_api_server_is_down_and_even_once_the_lease_is_lost() -> Result<()> {
     try_join_all([&[][..], &["--leader-election", "--lease-duration=9s"]].map(async |flags| {
         let world = World::private().await?;
         world.set_credential(&world.gitlab.add_token(ADMIN_ID, &[Scope::CreateRunner, Scope::ManageRunner])).await?;
@@ -173,9 +173,9 @@ async fn a_new_runner_is_stored_however_long_the_api_server_is_away_and_even_onc
         let runner = world.runner("build").apply().await?;
         eventually("the create is sent", async || that(!world.requests_to("/user/runners").is_empty())).await?;
 
-        relay.is_away.send_replace(true);
+        relay.is_down.send_replace(true);
         tokio::time::sleep(Duration::from_secs(37)).await;
-        relay.is_away.send_replace(false);
+        relay.is_down.send_replace(false);
         if !flags.is_empty() {
             eventually("it stops for its lease", async || that(!process.is_running())).await?;
             world.provider.start(&[])?;

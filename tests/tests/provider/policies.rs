@@ -134,7 +134,7 @@ async fn an_orphan_keeps_its_secret_and_a_later_import_takes_it_over() -> Result
         let first = world.runner_of(kind, name).create().await?;
         let (id, token) = (first.id().await?, first.working_token().await?);
         let first = first.with(json!({"spec": orphaning})).create().await?;
-        // Before the deletion, since one in the foreground collects what is owned ahead of any finalizer.
+        // This must be true before the deletion: a foreground deletion collects dependents before any finalizer runs.
         assert_eq!(owners(&first).await?, json!(null));
         first.delete().await?;
         assert_eq!(owners(&first).await?, json!(null));
@@ -169,7 +169,7 @@ async fn a_pause_stops_everything_deletion_too() -> Result<()> {
     let before = world.requests_to(&path).len();
     drift(&world, &runner).await?;
     runner.remove().await?;
-    // Deletion raises the generation, so this is the word of a later pass.
+    // Deletion raises the generation, so this condition comes from a later reconcile.
     runner.condition("Synced", "False", "ReconcilePaused").await?;
     assert_eq!(world.requests_to(&path).len(), before);
 
@@ -180,7 +180,7 @@ async fn a_pause_stops_everything_deletion_too() -> Result<()> {
 }
 
 #[tokio::test]
-async fn annotations_ask_for_one_pass_or_for_another_interval() -> Result<()> {
+async fn annotations_ask_for_one_reconcile_or_for_another_interval() -> Result<()> {
     let world = World::private().await?;
     world.provider.start(&["--poll=1h"])?;
     let parameters = json!({"description": "build"});
@@ -205,7 +205,7 @@ async fn annotations_ask_for_one_pass_or_for_another_interval() -> Result<()> {
 #[tokio::test]
 async fn an_object_that_created_nothing_deletes_at_once() -> Result<()> {
     let world = World::new().await?;
-    // GitLab refuses its create, by which time it has the finalizer.
+    // GitLab refuses this object's create. The object already has its finalizer by then.
     let refused = world.runner("refused").with_parameters(json!({"projectId": 404})).apply().await?;
     refused.condition("Synced", "False", "create failed").await?;
     world.patch_secret(&world.namespace, json!({"data": null})).await?;

@@ -37,7 +37,7 @@ async fn idle_polls_share_requests_and_leave_kubernetes_alone_with_graphql_or_wi
     await_polls(&world, 2).await?;
     let about_runners = || {
         let requests = world.provider.requests()?.into_iter();
-        // The kinds that this installation lacks are looked for now and then.
+        // The provider checks now and then for the CRDs that this installation lacks.
         anyhow::Ok(requests.filter(|it| it.is_write() || it.verb == "get").count())
     };
     let before = about_runners()?;
@@ -92,17 +92,17 @@ async fn a_new_runner_does_not_wait_for_the_caches_but_an_import_does() -> Resul
     let first = world.provider.start(&[])?;
     let taken = world.runner("taken").create().await?.id().await?;
     first.kill()?;
-    // A kind that is installed and may not be listed holds the caches up for good.
-    let mut barred = world.provider.crds.iter().filter(|crd| crd.spec.group.starts_with("groups.gitlab.m."));
-    let barred = barred.next().cloned().into_iter().collect::<Vec<_>>();
-    world.cluster.install_crds(&barred).await?;
-    world.provider.grant_all_but(&barred).await?;
+    // The caches never sync while a kind is installed that the provider may not list.
+    let mut excluded = world.provider.crds.iter().filter(|crd| crd.spec.group.starts_with("groups.gitlab.m."));
+    let excluded = excluded.next().cloned().into_iter().collect::<Vec<_>>();
+    world.cluster.install_crds(&excluded).await?;
+    world.provider.grant_all_but(&excluded).await?;
 
-    let rival = world.runner("rival").importing(taken).apply().await?;
+    let other_owner = world.runner("rival").importing(taken).apply().await?;
     world.provider.start(&[])?;
     world.runner("new").create().await?;
-    assert_eq!(rival.get().await?["status"]["conditions"], json!(null));
+    assert_eq!(other_owner.get().await?["status"]["conditions"], json!(null));
 
     world.provider.grant_all_but(&[]).await?;
-    rival.condition("Synced", "False", "already managed by").await
+    other_owner.condition("Synced", "False", "already managed by").await
 }

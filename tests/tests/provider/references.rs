@@ -42,7 +42,7 @@ async fn grant(world: &World, kind: Kind) -> Result<()> {
     world.apply(&binding).await
 }
 
-/// A `Project` or `Group`, labelled as the world's.
+/// A `Project` or `Group`, with a label that marks it as this world's.
 fn target(world: &World, kind: Kind, name: &str, id: Option<u64>) -> Value {
     let (target_kind, _, group) = upstream(kind);
     let mut metadata = json!({"name": format!("{}-{name}", world.namespace), "labels": {"world": world.namespace}});
@@ -70,7 +70,7 @@ async fn world_with_projects() -> Result<World> {
     Ok(world)
 }
 
-/// A ref waits for its target, and a selector keeps to those that share its controller.
+/// A ref waits for its target, and a selector matches only targets with the same controller owner.
 async fn resolves(world: &World, kind: Kind) -> Result<()> {
     let name = format!("{}-{}", upstream(kind).1, kind.namespaced);
     let (field, id) = match kind.owner {

@@ -1,4 +1,4 @@
-//! An expiring token is replaced on schedule, and its dates are told truly.
+//! An expiring token is replaced on schedule, and its dates are reported correctly.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ struct Dates {
 }
 
 impl Dates {
-    /// Fails unless the annotations say the same.
+    /// Fails unless the annotations have the same dates.
     fn of(object: &Value) -> Result<Self> {
         let time =
             |value: &Value| anyhow::Ok(DateTime::parse_from_rfc3339(value.as_str().context("no date")?)?.to_utc());
@@ -42,7 +42,7 @@ impl Dates {
         Ok(dates)
     }
 
-    /// Waits until they describe the token that GitLab now has, whose life is `life`.
+    /// Waits until the dates describe GitLab's current token, whose lifetime is `life`.
     async fn current(runner: &Runner<'_>, life: Duration) -> Result<Self> {
         eventually("the dates are those of the current token", async || {
             let dates = Self::of(&runner.get().await?)?;
@@ -105,7 +105,7 @@ async fn every_scope_rotates_on_the_same_runner_without_waiting_for_a_poll() -> 
         assert_eq!(details["runner-token"], details["token"]);
         assert_eq!(world.runner_ids(), [first.id]);
         let issues = [vec![first.created_at], reset_times(&world, &runner).await?].concat();
-        // Load can only lengthen a token's use.
+        // Load can only make a rotation later.
         assert!(issues.windows(2).all(|pair| (pair[1] - pair[0]).num_milliseconds() >= 1990), "{issues:?}");
         anyhow::Ok(())
     }))
@@ -164,7 +164,7 @@ async fn a_secret_with_no_dates_is_dated_by_upstreams_annotations() -> Result<()
     young.reconcile().await?;
     assert_eq!((young.resets().await?, old.resets().await?), (0, 1));
 
-    // The old one's successor never expires, so nothing may say that it does.
+    // The token that replaces the old one never expires, so no expiry may be shown.
     for runner in [old, world.runner("new").create().await?] {
         let object = runner.get().await?;
         let (annotations, status) = (&object["metadata"]["annotations"], &object["status"]);
@@ -215,7 +215,7 @@ async fn a_failed_reset_is_retried_and_only_expiry_makes_the_runner_unready() ->
     };
     let before_expiry = async {
         let world = failing().await?;
-        // It is due by its window alone: two thirds of its life are still a day away.
+        // Only the renewal window makes this token due: it reaches two thirds of its lifetime a day later.
         let runner = inherited(&world, "build", Utc::now() - 5 * DAY, Utc::now() + 4 * DAY).await?;
         let runner = runner.with_parameters(json!({"tokenRenewBeforeDays": 5})).apply().await?;
         eventually("it is tried again", async || that(reset_times(&world, &runner).await?.len() >= 4)).await?;

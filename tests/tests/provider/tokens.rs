@@ -9,7 +9,7 @@ use sim_gitlab::{ADMIN_ID, Fault, Scope};
 
 const ROTATE: &str = "longeron.dev/rotate-requested-at";
 
-/// Asks for a rotation, and returns the number of resets once a further pass has had the chance to repeat it.
+/// Asks for a rotation, and returns the number of resets after one more reconcile, which must not repeat it.
 async fn request(runner: &Runner<'_>, value: &str) -> Result<u32> {
     runner.annotate(ROTATE, Some(value)).await?;
     runner.reconcile().await?;

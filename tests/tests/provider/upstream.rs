@@ -20,7 +20,7 @@ struct Sample {
     owner: sim_gitlab::Owner,
 }
 
-/// Still with its first token.
+/// A runner that still has its first token.
 const FRESH: Sample = Sample {
     yaml: include_str!("../../samples/upstream/fresh-namespaced-project.yaml"),
     name: "fresh-namespaced-project",
@@ -54,12 +54,12 @@ impl Stored {
         shift(&mut objects, by);
         let [mut config, runner, mut secret, usage]: [Value; 4] = serde_json::from_value(objects)?;
         config["spec"]["baseURL"] = json!(world.gitlab.url());
-        // It is no API group, though it looks like one.
+        // This name looks like an API group, but it is not one.
         secret["type"] = json!("connection.crossplane.io/v1alpha1");
         Ok(Self { config, runner, secret, usage })
     }
 
-    /// Gives it a runner in GitLab, as upstream's create did.
+    /// Adds the object's runner to GitLab, as upstream's create did.
     fn with_runner(mut self, sample: &Sample, world: &World) -> Result<(Self, sim_gitlab::Runner)> {
         let theirs = world.gitlab.add_runner(Some(sample.owner));
         let expires = time(&self.runner["status"]["atProvider"]["tokenExpiresAt"])?;
@@ -73,7 +73,7 @@ impl Stored {
         Ok((self, theirs))
     }
 
-    /// Winds it back to just after upstream announced its create.
+    /// Resets the object to its state just after upstream marked the create as pending.
     fn interrupted(mut self) -> Self {
         let annotations = &mut self.runner["metadata"]["annotations"];
         *annotations = json!({PENDING: annotations[PENDING]});

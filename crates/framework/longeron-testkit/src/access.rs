@@ -47,7 +47,7 @@ impl Access {
         Client::try_from(config).context("cannot build a Kubernetes client")
     }
 
-    /// Refers to no other file, so that it can be copied or put in a Secret.
+    /// A kubeconfig that refers to no other file, so that it can be copied or put in a Secret.
     pub(crate) fn kubeconfig(&self) -> Result<String> {
         let authority = BASE64_STANDARD.encode(self.authority.pem());
         let kubeconfig = json!({

@@ -26,7 +26,7 @@ pub(crate) struct Admin {
     client: Client,
     handle: Handle,
     runtime: Option<Runtime>,
-    /// By API version and kind.
+    /// The discovery cache, by API version and kind.
     resources: Mutex<HashMap<(String, String), Resource>>,
 }
 
@@ -125,7 +125,7 @@ impl Admin {
         }
     }
 
-    /// Looks a kind up afresh.
+    /// Looks a kind up in the API server's discovery, and caches the result.
     pub(crate) async fn discover(&self, api_version: &str, kind: &str) -> Result<Resource> {
         let root = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
         let unknown = || format!("the API server has no kind {kind} in {api_version}; is its CRD installed?");
@@ -139,7 +139,7 @@ impl Admin {
         Ok(resource)
     }
 
-    /// The outer error means that there was no answer, and the inner one that the answer was no.
+    /// The outer error means that the API server did not answer, and the inner one that it refused the request.
     async fn exchange(&self, request: Request) -> Result<Result<String, Box<Status>>> {
         let client = self.client.clone();
         let task = self.handle.spawn(async move { timeout(REQUEST_DEADLINE, client.request_text(request)).await });

@@ -1,11 +1,9 @@
-//! What the API server saw a provider do.
+//! Reads a controller's requests from the API server's audit log.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-
-use crate::{Cluster, Identity};
 
 /// The log's name in the cluster's directory.
 pub(crate) const LOG: &str = "audit.log";
@@ -47,25 +45,21 @@ impl ApiRequest {
     }
 }
 
-impl Cluster {
-    /// Every request that `identity` has made, in the order they were answered.
-    ///
-    /// A request may be logged a moment after its reply, so look for one with [`eventually`](crate::eventually).
-    pub fn requests(&self, identity: &Identity) -> Result<Vec<ApiRequest>> {
-        let log = fs::read(self.dir.path().join(LOG)).context("cannot read the audit log")?;
-        let mut requests = Vec::new();
-        // The last line may still be being written.
-        for line in String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| line.ends_with('\n')) {
-            // Searching is much cheaper than parsing, and a shared cluster's log is mostly about others.
-            if line.contains(identity.username()) {
-                let event: Event = serde_json::from_str(line).context("cannot parse the audit log")?;
-                if event.user.username == identity.username() {
-                    requests.push(event.into_request());
-                }
+/// Reads the requests of `username` from the audit log in the cluster's `directory`.
+pub(crate) fn read_requests(directory: &Path, username: &str) -> Result<Vec<ApiRequest>> {
+    let log = fs::read(directory.join(LOG)).context("cannot read the audit log")?;
+    let mut requests = Vec::new();
+    // The last line may still be being written.
+    for line in String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+        // Searching is much cheaper than parsing, and most of a shared cluster's log is about other users.
+        if line.contains(username) {
+            let event: Event = serde_json::from_str(line).context("cannot parse the audit log")?;
+            if event.user.username == username {
+                requests.push(event.into_request());
             }
         }
-        Ok(requests)
     }
+    Ok(requests)
 }
 
 #[derive(Deserialize)]

@@ -151,7 +151,7 @@ fn as_velero_restores(mut object: Value) -> Value {
 
 fn as_kubectl_applies(mut object: Value) -> Value {
     const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-    // `kubectl get` hides them.
+    // `kubectl get` leaves managed fields out.
     remove(&mut object["metadata"], &["managedFields"]);
     remove(&mut object["metadata"]["annotations"], &[LAST_APPLIED]);
     object["metadata"]["annotations"][LAST_APPLIED] = format!("{object}\n").into();

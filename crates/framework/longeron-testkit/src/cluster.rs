@@ -1,4 +1,4 @@
-//! A throwaway cluster, and the ways into it.
+//! A throwaway cluster, and clients for it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -58,7 +58,7 @@ impl Cluster {
     /// Returns the one cluster that all tests in this process share, starting it on first use.
     ///
     /// Keep tests apart with [`namespace`](Self::namespace), and with distinct names for cluster-scoped objects. It does
-    /// not check permission for owner references, since its CRDs come at any time.
+    /// not check permission for owner references, since tests install CRDs in it at any time.
     pub async fn shared() -> Result<&'static Self> {
         static SHARED: OnceCell<Cluster> = OnceCell::const_new();
         SHARED.get_or_try_init(|| Self::start_with(&[])).await

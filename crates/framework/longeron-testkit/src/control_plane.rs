@@ -63,7 +63,7 @@ impl ControlPlane {
         flags: &[&str],
     ) -> Result<Self> {
         let etcd = dir.spawn(etcd(assets, dir, ports))?;
-        // Started any sooner, the API server would fail to connect and back off for longer than this takes.
+        // Wait for etcd first. Otherwise the API server fails to connect, and backs off for longer than this wait.
         await_ready(&[&etcd], etcd_listens(ports)).await?;
         let api_server = dir.spawn(api_server(assets, dir, ports, flags))?;
         await_ready(&[&etcd, &api_server], api_server_serves(admin)).await?;

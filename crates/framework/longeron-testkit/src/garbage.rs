@@ -1,4 +1,4 @@
-//! Plays the part of the garbage collector, which the cluster lacks.
+//! Imitates the garbage collector, which the cluster lacks.
 
 use anyhow::{Context, Result};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
@@ -11,7 +11,7 @@ use crate::objects::Address;
 impl Cluster {
     /// Does what the garbage collector would to the objects that now have the kinds and names of `objects`.
     ///
-    /// An owner is gone if nothing has its name, or if what has its name has another UID. An object whose owners are
+    /// An owner is gone if no object has its name, or that object has another UID. An object whose owners are
     /// all gone is deleted, and one that has another owner loses the stale references. This repeats until it deletes
     /// nothing more, without waiting for finalizers. Returns what it deleted.
     pub async fn collect_garbage(&self, objects: &[Value]) -> Result<Vec<Value>> {

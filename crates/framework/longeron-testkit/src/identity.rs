@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::Cluster;
 use crate::access::Access;
+use crate::audit::{self, ApiRequest};
 use crate::poll::Wait;
 
 const NAMESPACE: &str = "crossplane-system";
@@ -18,7 +19,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 /// Longer than any cluster is left running.
 const TOKEN_SECONDS: u32 = 365 * 24 * 60 * 60;
 
-/// Someone for a controller to run as, valid while the cluster lives.
+/// A service account for a controller to run as, valid while the cluster lives.
 ///
 /// Made by [`Cluster::identity`] or [`Cluster::provider_identity`].
 #[derive(Clone)]
@@ -69,11 +70,11 @@ impl Cluster {
     ) -> Result<Identity> {
         let role = format!("longeron-testkit:{name}");
         let everywhere = grant("ClusterRole", json!({"name": role}), cluster_rules, name, name);
-        let at_home = grant("Role", json!({"name": role, "namespace": name}), own_namespace_rules, name, name);
-        for object in [account(name, name), everywhere, at_home].concat() {
+        let in_namespace = grant("Role", json!({"name": role, "namespace": name}), own_namespace_rules, name, name);
+        for object in [account(name, name), everywhere, in_namespace].concat() {
             self.apply_object(&object).await?;
         }
-        let identity = self.log_in(name, name).await?;
+        let identity = self.issue_token(name, name).await?;
         self.await_granted(&identity, None, cluster_rules).await?;
         self.await_granted(&identity, Some(name), own_namespace_rules).await?;
         Ok(identity)
@@ -88,12 +89,19 @@ impl Cluster {
         for object in provider_account(NAMESPACE, name, crds) {
             self.apply_object(&object).await?;
         }
-        let identity = self.log_in(NAMESPACE, name).await?;
+        let identity = self.issue_token(NAMESPACE, name).await?;
         self.await_granted(&identity, None, &provider_rules(crds)).await?;
         Ok(identity)
     }
 
-    async fn log_in(&self, namespace: &str, name: &str) -> Result<Identity> {
+    /// Every request that `identity` has made, in the order they were answered.
+    ///
+    /// A request may be logged a moment after its reply, so look for one with [`eventually`](crate::eventually).
+    pub fn requests(&self, identity: &Identity) -> Result<Vec<ApiRequest>> {
+        audit::read_requests(self.dir.path(), identity.username())
+    }
+
+    async fn issue_token(&self, namespace: &str, name: &str) -> Result<Identity> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
         let reply = self.admin.post(&path, &json!({"spec": {"expirationSeconds": TOKEN_SECONDS}})).await?;
         let token = reply["status"]["token"].as_str().context("the API server issued no token")?;
@@ -111,7 +119,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Asks on the user's behalf, so that the audit log holds only what the controller itself does.
+    /// Sends a SubjectAccessReview as the administrator, so that the audit log holds only the controller's requests.
     async fn check_granted(&self, identity: &Identity, namespace: Option<&str>, rules: &[PolicyRule]) -> Result<()> {
         for rule in rules.iter().filter(|rule| rule.resources.is_some()).map(|rule| json!(rule)) {
             let sample = json!({

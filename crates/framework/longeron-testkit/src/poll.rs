@@ -6,13 +6,13 @@ use anyhow::{Result, anyhow, bail};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 const INTERVAL: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Calls `check` about every 100 ms until it succeeds, and returns its value.
 ///
 /// After 60 seconds it fails with `what` and the last error.
 pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    eventually_within(PATIENCE, what, check).await
+    eventually_within(DEFAULT_TIMEOUT, what, check).await
 }
 
 /// Like [`eventually`], with a time limit of your choice. A check still running at the limit is cancelled.
@@ -32,7 +32,7 @@ pub async fn consistently<T>(period: Duration, what: &str, mut check: impl Async
     let start = Instant::now();
     loop {
         let elapsed = start.elapsed();
-        match timeout(PATIENCE, check()).await.unwrap_or_else(|_| Err(anyhow!("the check never finished"))) {
+        match timeout(DEFAULT_TIMEOUT, check()).await.unwrap_or_else(|_| Err(anyhow!("the check never finished"))) {
             Ok(value) if elapsed >= period => return Ok(value),
             Ok(_) => sleep(INTERVAL).await,
             Err(error) => bail!("stopped holding after {elapsed:.1?}: {what}\nerror: {error:#}"),
@@ -49,7 +49,7 @@ pub fn that(condition: bool) -> Result<()> {
 /// One wait for a condition.
 ///
 /// This crate's own waits use it directly: the compiler cannot prove that a future holding a borrowing async closure
-/// is `Send`, so going through [`eventually`] would stop callers from spawning ours.
+/// is `Send`, so going through [`eventually`] would stop callers from spawning this crate's futures.
 pub(crate) struct Wait {
     what: String,
     limit: Duration,
@@ -59,7 +59,7 @@ pub(crate) struct Wait {
 
 impl Wait {
     pub(crate) fn until(what: &str) -> Self {
-        Self::within(PATIENCE, what)
+        Self::within(DEFAULT_TIMEOUT, what)
     }
 
     fn within(limit: Duration, what: &str) -> Self {

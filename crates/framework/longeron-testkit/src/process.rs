@@ -37,7 +37,7 @@ impl Process {
         Self::spawn_before(command, None)
     }
 
-    /// Starts part of a cluster, whose log would only bury the reason for a test's panic.
+    /// Starts etcd or the API server. Its log is not printed on a panic, since it would bury the test's own message.
     pub(crate) fn spawn_server(command: Command, directory: &Watchdog) -> Result<Self> {
         let mut process = Self::spawn_before(command, Some(directory))?;
         process.print_on_panic = false;
@@ -48,7 +48,7 @@ impl Process {
         let name = command.get_program().display().to_string();
         // Unlike a pipe, a nameless file needs no reader and never makes the program wait.
         let log = tempfile::tempfile().context("cannot create a file for output")?;
-        // The watchdog comes first and the program joins its group, so there is no unguarded moment.
+        // The watchdog starts first and the program joins its group, so the program never runs without a watchdog.
         let watchdog = Watchdog::spawn("kill -s KILL 0", command.get_program(), before)?;
         let child = command
             .stdin(Stdio::null())

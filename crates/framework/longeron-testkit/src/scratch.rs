@@ -12,7 +12,7 @@ use crate::Process;
 use crate::watchdog::Watchdog;
 
 pub(crate) struct Scratch {
-    // Dropped first, so that the watchdog stands guard until the directory is gone.
+    // Dropped first, so that the watchdog runs until the directory is gone.
     dir: TempDir,
     watchdog: Watchdog,
 }

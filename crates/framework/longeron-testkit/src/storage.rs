@@ -22,7 +22,7 @@ impl Cluster {
         }
         self.transact(&deletions).await?;
         for object in objects {
-            // A controller may have made another by now.
+            // This compares UIDs, since a controller may already have recreated the object.
             ensure!(!self.has(object).await?, "a {} is not stored where it was expected", object["kind"]);
         }
         Ok(())
@@ -30,7 +30,7 @@ impl Cluster {
 
     /// Stores `objects` exactly as they are, with their UIDs, creation times and status, as a snapshot of etcd would.
     ///
-    /// Use it to load what an earlier release stored. Nothing is validated, and what has the same name is overwritten.
+    /// Use it to load what an earlier release stored. Nothing is validated, and existing objects are overwritten.
     pub async fn load(&self, objects: &[Value]) -> Result<()> {
         let mut puts = Vec::new();
         for object in objects {
@@ -46,7 +46,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// In base64, as etcd's JSON API wants it.
+    /// The object's key, in base64 as etcd's JSON API requires.
     async fn storage_key(&self, object: &Value) -> Result<String> {
         let Address { api_version, kind, namespace, name } = Address::of(object)?;
         Ok(BASE64_STANDARD.encode(self.admin.resource(api_version, kind).await?.storage_key(namespace, name)))

@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 #[derive(Debug)]
 pub(crate) struct Watchdog {
     shell: Child,
-    lifeline: PipeWriter,
+    pipe: PipeWriter,
 }
 
 impl Watchdog {
@@ -24,8 +24,8 @@ impl Watchdog {
     ///
     /// If `before` is given, that watchdog stays asleep until this one has finished.
     pub(crate) fn spawn(script: &str, subject: &OsStr, before: Option<&Self>) -> Result<Self> {
-        let (reader, lifeline) = io::pipe()?;
-        let held = before.map(|other| other.lifeline.try_clone()).transpose()?;
+        let (reader, pipe) = io::pipe()?;
+        let held = before.map(|other| other.pipe.try_clone()).transpose()?;
         let shell = Command::new("/bin/sh")
             .arg("-c")
             // A group with a stopped member is sent SIGHUP when it is orphaned, which is just when we are needed.
@@ -38,7 +38,7 @@ impl Watchdog {
             .process_group(0)
             .spawn()
             .context("cannot start /bin/sh as a watchdog")?;
-        Ok(Self { shell, lifeline })
+        Ok(Self { shell, pipe })
     }
 
     /// The ID of its process group, which cannot be reused until the watchdog is dropped.

@@ -33,7 +33,7 @@ async fn a_changed_credential_takes_effect_with_no_poll_and_no_retry() -> Result
     world.condition(&config, "Ready", "True", "Available").await?;
     runner.ready().await?;
 
-    // The same credential again is a change too.
+    // Writing the same credential again counts as a change too.
     world.patch_secret(&world.namespace, json!({"data": null})).await?;
     world.condition(&config, "Ready", "False", r#"cannot read key "token" of Secret"#).await?;
     runner.reconcile().await?;

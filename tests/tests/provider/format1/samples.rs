@@ -15,7 +15,7 @@ use tokio::{
 use crate::platform::items;
 
 const RECORDED_AT: &str = "2026-12-30T07:45:45Z";
-/// How every Unix time in the samples begins. Markers hold them.
+/// The first digits of every Unix time in the samples. Markers contain such times.
 const UNIX_TIME_PREFIX: &str = "179861";
 /// The API server that the bootstrap token was made in.
 const API_SERVER: &str = "https://127.0.0.1:35409";
@@ -107,7 +107,7 @@ impl Samples {
         self.shifted(lines).lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
     }
 
-    /// Moves every time in `recorded`. None changes its length.
+    /// Shifts every timestamp in `recorded`. Each keeps its length in characters.
     fn shifted(&self, recorded: &str) -> String {
         const FORMAT: &str = "%Y-%m-%dT%H:%M:%S";
         let mut moved = recorded.to_owned();

@@ -56,7 +56,7 @@ fn runner<'a>(world: &'a World, name: &str) -> Runner<'a> {
     world.runner(name).with(json!({"spec": {"providerConfigRef": {"kind": "ClusterProviderConfig"}}}))
 }
 
-/// A leader that has created one runner, and a standby that has watched it do another and done nothing.
+/// A leader that has created one runner, and a standby that stayed idle while the leader created another.
 async fn pair<'a>(world: &'a World, lease: &str) -> Result<(Candidate<'a>, Candidate<'a>)> {
     let leader = Candidate::start(world, "leader", lease).await?;
     runner(world, "first").create().await?;
@@ -66,9 +66,9 @@ async fn pair<'a>(world: &'a World, lease: &str) -> Result<(Candidate<'a>, Candi
     Ok((leader, standby))
 }
 
-async fn terminated_and_then_robbed() -> Result<()> {
+async fn terminated_and_then_lease_taken() -> Result<()> {
     let world = world().await?;
-    // Only a lease that is given back can pass on before the test ends.
+    // This lease outlasts the test, so the standby can lead only if the leader releases it.
     let (leader, standby) = pair(&world, "--lease-duration=1h").await?;
     that(leader.process.terminate().await?.success())?;
     runner(&world, "third").create().await?;
@@ -98,7 +98,7 @@ async fn frozen() -> Result<()> {
     leader.process.pause()?;
     runner(&world, "third").create().await?;
 
-    // With its successor gone, anything that is done now is the doing of the one that wakes.
+    // The new leader is gone, so any request from now on comes from the resumed process.
     standby.process.kill()?;
     let fourth = runner(&world, "fourth").apply().await?;
     let (object, writes) = (fourth.get().await?, world.gitlab_writes());
@@ -108,8 +108,8 @@ async fn frozen() -> Result<()> {
     Ok(())
 }
 
-/// Together, since most of the time goes on waiting for leases to run out.
+/// The cases run concurrently, since they mostly wait for leases to expire.
 #[tokio::test]
-async fn only_the_leader_acts_however_its_term_ends() -> Result<()> {
-    tokio::try_join!(terminated_and_then_robbed(), killed(), frozen()).map(drop)
+async fn only_the_leader_acts_however_it_loses_the_lease() -> Result<()> {
+    tokio::try_join!(terminated_and_then_lease_taken(), killed(), frozen()).map(drop)
 }

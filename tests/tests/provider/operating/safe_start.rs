@@ -9,8 +9,8 @@ use sim_gitlab::Config;
 
 use super::{SERVING, address, get};
 
-/// Waits for two seconds in which the provider asks the API server nothing. One that polls has none.
-async fn falls_silent(provider: &Installation) -> Result<()> {
+/// Waits for two seconds in which the provider sends no request to the API server. A provider that polls never does.
+async fn await_no_requests(provider: &Installation) -> Result<()> {
     eventually("the provider falls silent", async || {
         let before = provider.requests()?.len();
         consistently(Duration::from_secs(2), "it is silent", async || that(provider.requests()?.len() == before)).await
@@ -27,7 +27,7 @@ async fn each_kind_works_from_when_its_crd_appears_and_costs_nothing_before() ->
     };
     let process = provider.start(&[SERVING])?;
     get(address(&process).await?, "/readyz", 200).await?;
-    falls_silent(&provider).await?;
+    await_no_requests(&provider).await?;
 
     provider.cluster.install_crds(&[crds("gitlab.m"), crds("projects.gitlab.m")].concat()).await?;
     let world = World::with(provider.clone(), Config::default()).await?;
@@ -42,7 +42,7 @@ async fn each_kind_works_from_when_its_crd_appears_and_costs_nothing_before() ->
     world.cluster.delete(&crd.to_string()).await?;
     eventually("the CRD is gone", async || that(world.find(&crd).await?.is_none())).await?;
     assert_eq!(world.runner_ids(), [shared.id().await?]);
-    falls_silent(&provider).await?;
+    await_no_requests(&provider).await?;
 
     provider.cluster.install_crds(&crds("projects.gitlab.m")).await?;
     eventually("it takes objects again", async || world.runner("build").apply().await).await?.ready().await?;

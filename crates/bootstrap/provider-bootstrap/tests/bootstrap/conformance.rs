@@ -111,7 +111,7 @@ async fn a_token_survives_every_fault() -> Result<()> {
         };
         let report = Suite::new(|| Command::new(BINARY)).stories(stories).run(start).await?;
         println!("{mode}\n{report}");
-        ensure!(report.fault_points >= documented, "only {} fault points were checked", report.fault_points);
+        report.expect_fault_points(documented)?;
     }
     Ok(())
 }

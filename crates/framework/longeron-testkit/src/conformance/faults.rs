@@ -1,173 +1,205 @@
-//! Records each story, and shares its reruns out among lanes.
+//! Records each story, and reruns it with each disruption.
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
-use futures::future::try_join_all;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Scenario, Story,
-    cast::Upstreams,
-    run::{self, Recording, Setting},
-    trial::Trial,
+    disruption::{Disruption, Write},
+    environments::Environments,
+    processes::ClientCache,
+    report::Report,
+    run::{self, Recording, RunConfig},
+    sample::Sample,
+    scenario::Scenario,
 };
 
-/// Races between controllers can add or spare a write, so a run may miss its point.
-const TRIES: usize = 5;
+/// A race between controllers can add or remove a write, so a run may end without the write that it was to fault.
+const ATTEMPTS: usize = 5;
 
-/// Runs a [`Scenario`] with a fault at each of its writes.
+/// Runs a [`Scenario`] with a fault at each of its writes, or at a [sample](super#running-a-sample) of them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Faults {
-    beat: Duration,
-    patience: Duration,
+    poll_interval: Duration,
+    timeout: Duration,
     writes_vary: bool,
+    only: Option<String>,
 }
 
 impl Faults {
-    /// After a story's end the controllers must write nothing for three times `beat`.
+    /// After a story ends, the controllers must write nothing for three times `poll_interval`.
     ///
-    /// Make it their polling period, or several times their first backoff if they do not poll. A stalled or late write
-    /// is held for a second.
-    pub fn new(beat: Duration) -> Self {
-        Self { beat, patience: Duration::from_secs(60), writes_vary: false }
+    /// If they do not poll, pass several times their first backoff. A stalled or late write is delayed by a second.
+    pub fn new(poll_interval: Duration) -> Self {
+        Self { poll_interval, timeout: Duration::from_secs(60), writes_vary: false, only: None }
     }
 
-    /// How long a run may take to end well. The default is a minute.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    /// How long a run may take to reach its expected end. The default is a minute.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// For controllers whose number of writes depends on timing, as when they report on each other's progress.
     ///
-    /// A repeat of an earlier write that does not come in a rerun is then [reported](Report::missed), and is no
-    /// failure. The first write of each sort must still come.
+    /// If the clean run repeats a write and a rerun does not, the fault point is then [reported](Report::missed) and
+    /// the suite still passes. The first write of each sort must still happen.
     pub fn writes_vary(self) -> Self {
         Self { writes_vary: true, ..self }
     }
 
+    /// Runs exactly the disruptions whose description contains `text`, such as `POST /jars lands late`.
+    ///
+    /// A failure's message has that description. This overrides a sample. It is an error if nothing matches.
+    pub fn only(self, text: &str) -> Self {
+        Self { only: Some(text.into()), ..self }
+    }
+
     /// Runs `stories`, with a fresh scenario from `start` for each run.
     ///
-    /// A lane is whatever runs need in order not to see each other, such as an API group or a whole
-    /// [`Cluster`](crate::Cluster). Each has one run at a time. The first lane that `open` makes records the stories,
-    /// and the others are opened once that has gone well.
+    /// An environment is whatever keeps concurrent runs apart, such as an API group or a whole
+    /// [`Cluster`](crate::Cluster). Each has one run at a time. The first one that `open` makes records the stories.
+    /// More are opened after that if there are enough runs to share, up to `concurrency` in all.
     ///
     /// # Errors
     ///
     /// At the first run that fails, with its fault, what was wrong, its writes and the end of the controllers' logs.
-    pub async fn run<Lane, T: Copy + fmt::Debug, S: Scenario>(
+    pub async fn run<E, T: Copy + fmt::Debug, S: Scenario>(
         &self,
         stories: &[T],
-        lanes: usize,
-        open: impl AsyncFn() -> Result<Lane>,
-        start: impl AsyncFn(Arc<Lane>, T) -> Result<S>,
+        concurrency: usize,
+        open: impl AsyncFn() -> Result<E>,
+        start: impl AsyncFn(Arc<E>, T) -> Result<S>,
     ) -> Result<Report<T>> {
-        let setting = self.setting();
-        let first = Arc::new(open().await?);
+        let config = self.config()?;
+        self.run_in(&mut Environments::new(concurrency, open).await?, &config, stories, start).await
+    }
+
+    pub(super) fn config(&self) -> Result<RunConfig> {
+        let Self { poll_interval, timeout, .. } = *self;
+        Ok(RunConfig { clients: ClientCache::default(), poll_interval, timeout, sample: Sample::from_env()? })
+    }
+
+    pub(super) async fn run_in<E, T: Copy + fmt::Debug, S: Scenario>(
+        &self,
+        environments: &mut Environments<E, impl AsyncFn() -> Result<E>>,
+        config: &RunConfig,
+        stories: &[T],
+        start: impl AsyncFn(Arc<E>, T) -> Result<S>,
+    ) -> Result<Report<T>> {
         let mut recordings = Vec::new();
         for &story in stories {
-            let recording = self.record(async || start(first.clone(), story).await, &setting).await;
+            let recording = self.record(async || start(environments.first(), story).await, config).await;
             recordings.push((story, recording.with_context(|| format!("{story:?} fails with no fault"))?));
         }
-        let others = try_join_all((1..lanes).map(|_| open())).await?;
-        let trials = recordings
-            .iter()
-            .flat_map(|(story, clean)| Trial::all(&clean.writes).map(move |trial| (*story, clean, trial)));
-        let waiting = Mutex::new(trials);
-        let finished = try_join_all(others.into_iter().map(Arc::new).chain([first]).map(async |lane| {
-            let mut finished = Vec::new();
-            while let Some((story, clean, trial)) = waiting.lock().ok().and_then(|mut waiting| waiting.next()) {
-                let came = self.rerun(async || start(lane.clone(), story).await, &setting, clean, &trial).await;
-                let came = came.with_context(|| format!("{story:?} fails when {trial}"))?;
-                finished.push((story, trial, came));
-            }
-            anyhow::Ok(finished)
-        }))
-        .await?;
-        let writes = recordings.iter().map(|(story, it)| (*story, it.writes.iter().map(ToString::to_string).collect()));
-        let mut report =
-            Report { writes: writes.collect(), fault_points: 0, other_runs: 0, restores: 0, missed: Vec::new() };
-        for (story, trial, came) in finished.into_iter().flatten() {
-            report.count(story, &trial, came);
+        let mut jobs = Vec::new();
+        for (story, clean) in &recordings {
+            let selected = self.select(config.sample, &format!("{story:?}"), &clean.writes);
+            jobs.extend(selected.into_iter().map(|candidates| (*story, clean, candidates)));
         }
-        Ok(report)
+        if let Some(text) = &self.only {
+            ensure!(!jobs.is_empty(), "no fault matches {text:?}");
+        }
+        let results = environments.run_all(jobs, async |environment, (story, clean, candidates)| {
+            let mut results = Vec::new();
+            for disruption in candidates {
+                let ran =
+                    self.rerun(async || start(environment.clone(), story).await, config, clean, &disruption).await;
+                let ran = ran.with_context(|| format!("{story:?} fails when {disruption}"))?;
+                results.push((story, disruption, ran));
+                if ran {
+                    break;
+                }
+            }
+            Ok(results)
+        });
+        let (ran, missed): (Vec<_>, Vec<_>) = results.await?.into_iter().flatten().partition(|(.., ran)| *ran);
+        let fault_points = ran.iter().filter(|(_, disruption, _)| matches!(disruption, Disruption::Write(..))).count();
+        let describe = |writes: &[Write]| writes.iter().map(ToString::to_string).collect();
+        Ok(Report {
+            writes: recordings.iter().map(|(story, clean)| (*story, describe(&clean.writes))).collect(),
+            fault_points,
+            total_fault_points: recordings.iter().map(|(_, clean)| Disruption::fault_points(&clean.writes).len()).sum(),
+            other_runs: ran.len() - fault_points,
+            restores: 0,
+            total_restores: 0,
+            missed: missed.into_iter().map(|(story, disruption, _)| (story, disruption.to_string())).collect(),
+            seed: config.sample.map(|sample| sample.seed),
+        })
     }
 
-    pub(super) fn setting(&self) -> Setting {
-        Setting { upstreams: Upstreams::default(), beat: self.beat, patience: self.patience }
+    /// Returns one list of candidates for each rerun of a story. The rerun uses the first candidate that can be run.
+    fn select(&self, sample: Option<Sample>, story: &str, writes: &[Write]) -> Vec<Vec<Disruption>> {
+        let (points, others) = (Disruption::fault_points(writes), Disruption::others());
+        if let (Some(sample), None) = (sample, &self.only) {
+            return [sample.choose(story, points, sample.size), sample.choose(story, others, 1)].concat();
+        }
+        let is_wanted = |it: &Disruption| self.only.as_ref().is_none_or(|text| it.to_string().contains(text));
+        points.into_iter().chain(others).filter(is_wanted).map(|disruption| vec![disruption]).collect()
     }
 
-    /// A race can add a write to one clean run, which no rerun would then have. So a second run has to agree, or
-    /// else a third decides.
-    async fn record<S: Scenario>(&self, start: impl AsyncFn() -> Result<S>, setting: &Setting) -> Result<Recording> {
-        let first = run::record(start().await?, setting).await?;
-        if self.writes_vary || run::record(start().await?, setting).await?.writes.len() == first.writes.len() {
+    /// Whether a rerun may lack a write that the clean run repeated.
+    ///
+    /// A sampled run allows that, so that it needs to record each story only once.
+    fn allows_missing_repeats(&self, config: &RunConfig) -> bool {
+        self.writes_vary || config.sample.is_some()
+    }
+
+    /// Records a clean run.
+    ///
+    /// A race can add a write that no rerun would repeat. Where that would fail the suite, a second run must make the
+    /// same number of writes, or else a third run is used.
+    async fn record<S: Scenario>(&self, start: impl AsyncFn() -> Result<S>, config: &RunConfig) -> Result<Recording> {
+        let record = async || run::record(start().await?, config).await;
+        let first = record().await?;
+        if self.allows_missing_repeats(config) || record().await?.writes.len() == first.writes.len() {
             return Ok(first);
         }
-        run::record(start().await?, setting).await
+        record().await
     }
 
-    /// False if the trial's write did not come, and did not have to.
+    /// Returns false if the write to be faulted did not happen, and was allowed not to.
     async fn rerun<S: Scenario>(
         &self,
         start: impl AsyncFn() -> Result<S>,
-        setting: &Setting,
+        config: &RunConfig,
         clean: &Recording,
-        trial: &Trial,
+        disruption: &Disruption,
     ) -> Result<bool> {
-        for _ in 0..TRIES {
-            if run::rerun(start().await?, setting, clean, trial).await? {
+        let is_repeat = matches!(disruption, Disruption::Write(write, _) if write.index > 0);
+        for _ in 0..ATTEMPTS {
+            if run::rerun(start().await?, config, clean, disruption).await? {
                 return Ok(true);
             }
-            if self.writes_vary && matches!(trial, Trial::Fault(point, _) if point.index > 0) {
+            if is_repeat && self.allows_missing_repeats(config) {
                 return Ok(false);
             }
         }
-        bail!("that write never came in {TRIES} runs: the writes must be the same each time")
+        bail!("that write never came in {ATTEMPTS} runs: the writes must be the same each time")
     }
 }
 
-/// What a passing suite checked.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Report<T = Story> {
-    /// Each story, and the writes of its clean run.
-    pub writes: Vec<(T, Vec<String>)>,
-    /// Runs with a fault at one write.
-    pub fault_points: usize,
-    /// Runs with troubled watches or two of each controller.
-    pub other_runs: usize,
-    /// Runs of [`Story::Restore`].
-    pub restores: usize,
-    /// Faults that could not be tried, since [writes vary](Faults::writes_vary). They are not in `fault_points`.
-    pub missed: Vec<(T, String)>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conformance::disruption::{Server, Writer};
 
-impl<T> Report<T> {
-    fn count(&mut self, story: T, trial: &Trial, came: bool) {
-        match trial {
-            _ if !came => self.missed.push((story, trial.to_string())),
-            Trial::Fault(..) => self.fault_points += 1,
-            Trial::Watches(_) | Trial::Twins => self.other_runs += 1,
-        }
+    fn selected(faults: &Faults, sample: Option<Sample>) -> Vec<String> {
+        let writer = Writer { index: 0, name: "provider", is_only_controller: true };
+        let writes = [(Server::Kubernetes, "PATCH jars"), (Server::External, "POST /jars")]
+            .map(|(server, label)| Write { writer, server, label: label.into(), index: 0 });
+        faults.select(sample, "Create", &writes).iter().map(|candidates| candidates[0].to_string()).collect()
     }
-}
 
-impl<T: fmt::Debug> fmt::Display for Report<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (story, writes) in &self.writes {
-            writeln!(f, "{story:?}: {}", writes.join(", "))?;
-        }
-        for (story, fault) in &self.missed {
-            writeln!(f, "{story:?}: not tried, since the write did not come: {fault}")?;
-        }
-        if self.restores > 0 {
-            writeln!(f, "Restore: {} ways passed", self.restores)?;
-        }
-        write!(f, "{} fault points and {} other runs passed", self.fault_points, self.other_runs)
+    #[test]
+    fn a_sample_cuts_the_reruns_down_unless_some_are_asked_for_by_name() {
+        let (faults, sample) = (Faults::new(Duration::ZERO), Some(Sample { size: 3, seed: 1 }));
+        assert_eq!(selected(&faults, None).len(), 6 + 7 + 4);
+        assert_eq!(
+            selected(&faults, sample).iter().map(|it| it.contains("jars")).collect::<Vec<_>>(),
+            [true, true, true, false]
+        );
+        assert_eq!(selected(&faults.clone().only("POST /jars"), sample).len(), 7);
+        assert_eq!(selected(&faults.only("lands late"), None), ["POST /jars lands late"]);
     }
 }

@@ -1,7 +1,8 @@
 //! Checks that a provider, or any other controller, survives a fault at every write that it makes.
 //!
-//! A proxy stands before the API server, and another before the external service. The suite records the writes of a
-//! clean run of each [`Story`], then runs the story again for each write and each way for it to go wrong:
+//! One proxy sits in front of the API server, and another in front of the external service. The suite records the
+//! writes of a clean run of each [`Story`]. Then it runs the story again for each *fault point*, which is one write and
+//! one way for that write to go wrong:
 //!
 //! - it is refused;
 //! - it is committed, and the reply is lost;
@@ -10,8 +11,8 @@
 //! - if it goes to the external service, it is answered with 504 and lands later.
 //!
 //! Each story also runs with watch events delayed, with watches cut, with watches expired, and with two providers
-//! throughout. Every run must end as the clean one did, with one external thing and details that work. No secret may
-//! show in logs, Events or the object, and the provider must then stop writing.
+//! throughout. Every run must end as the clean one did, with one external resource and connection details that work.
+//! No secret may show in logs, Events or the object, and the provider must then stop writing.
 //!
 //! [`Story::Restore`] has no faults. It backs the objects up, loses them and restores them, in ten ways.
 //!
@@ -29,17 +30,33 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Running a sample
+//!
+//! A full run takes minutes. Two environment variables select a quicker one that still covers every story:
+//!
+//! - `LONGERON_FAULT_SAMPLE=N` runs each story's clean run, `N` of its fault points and one of its four other runs, and
+//!   two of the ten restores. `N` must be a positive number.
+//! - `LONGERON_SEED` is a whole number that decides which ones are chosen. The default is 1.
+//!
+//! The [`Report`] shows the seed, how many fault points exist, and how many ran.
 
-mod cast;
-mod dialect;
-mod discretion;
+mod disruption;
+mod environments;
 mod faults;
+mod processes;
+mod protocol;
 mod provider;
 mod proxy;
+mod report;
 mod run;
+mod sample;
 mod scenario;
-mod trial;
+mod secret_leaks;
+mod story;
 
-pub use faults::{Faults, Report};
-pub use provider::{Service, Site, Story, Suite};
-pub use scenario::{Controller, External, Scenario, Stage};
+pub use faults::Faults;
+pub use provider::{Service, Site, Suite};
+pub use report::Report;
+pub use scenario::{Controller, External, RunContext, Scenario};
+pub use story::Story;

@@ -1,4 +1,4 @@
-//! The fault proxy. It records writes, and hands a chosen one to the test to do with as it likes.
+//! The fault proxy. It records writes, and holds a chosen write back so that the run can inject a fault.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -21,94 +21,95 @@ use tokio::{
 };
 
 use super::{
-    dialect::Dialect,
-    trial::{Point, Side, Weather, Writer},
+    disruption::{Server, WatchFault, Write, Writer},
+    protocol::Protocol,
 };
 
-/// Longer than a whole pass takes, so that passes run on caches that predate their own writes.
+/// Longer than a reconcile takes, so that the next reconcile reads a cache that lacks the last one's writes.
 const WATCH_DELAY: Duration = Duration::from_millis(300);
 
 type Reply = Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
 
-/// What the proxies of a run share.
-pub(super) struct Tap {
+/// Records the writes that go through all proxies of a run, and knows which fault to inject.
+pub(super) struct Interceptor {
     state: Mutex<State>,
     /// Ends every open watch.
-    storm: broadcast::Sender<Weather>,
+    close_watches: broadcast::Sender<WatchFault>,
 }
 
 #[derive(Default)]
 struct State {
-    writes: Vec<Point>,
+    writes: Vec<Write>,
     last_write: Option<(Instant, Writer)>,
-    trap: Option<(Point, oneshot::Sender<Caught>)>,
-    weather: Option<Weather>,
+    intercepted: Option<(Write, oneshot::Sender<HeldWrite>)>,
+    watch_fault: Option<WatchFault>,
 }
 
-impl Tap {
+impl Interceptor {
     pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), storm: broadcast::Sender::new(1) })
+        Arc::new(Self { state: Mutex::default(), close_watches: broadcast::Sender::new(1) })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The writes since the last [`rewind`](Self::rewind), in order of arrival.
-    pub(super) fn writes(&self) -> Vec<Point> {
+    /// The writes since the last [`clear_writes`](Self::clear_writes), in order of arrival.
+    pub(super) fn writes(&self) -> Vec<Write> {
         self.state().writes.clone()
     }
 
-    pub(super) fn rewind(&self) {
+    pub(super) fn clear_writes(&self) {
         self.state().writes.clear();
     }
 
-    /// Who wrote last, if anyone has since `then`.
+    /// The controller that wrote last, if any has written since `then`.
     pub(super) fn writer_since(&self, then: Instant) -> Option<Writer> {
         self.state().last_write.filter(|(at, _)| *at >= then).map(|(_, writer)| writer)
     }
 
-    /// Catches the write at `point` when it comes.
-    pub(super) fn trap(&self, point: &Point) -> oneshot::Receiver<Caught> {
+    /// Arranges for `write` to be held back when it arrives, and sent to the returned channel.
+    pub(super) fn intercept(&self, write: &Write) -> oneshot::Receiver<HeldWrite> {
         let (sender, receiver) = oneshot::channel();
-        self.state().trap = Some((point.clone(), sender));
+        self.state().intercepted = Some((write.clone(), sender));
         receiver
     }
 
-    pub(super) fn set_weather(&self, weather: Weather) {
-        self.state().weather = Some(weather);
-        self.strike();
+    pub(super) fn set_watch_fault(&self, watch_fault: WatchFault) {
+        self.state().watch_fault = Some(watch_fault);
+        self.interrupt_watches();
     }
 
-    fn strike(&self) {
-        if let Some(weather @ (Weather::Cut | Weather::Expired)) = self.state().weather {
+    fn interrupt_watches(&self) {
+        if let Some(watch_fault @ (WatchFault::Cut | WatchFault::Expired)) = self.state().watch_fault {
             // With no watch open there is no receiver, and nothing to do.
-            _ = self.storm.send(weather);
+            _ = self.close_watches.send(watch_fault);
         }
     }
 
-    /// Records a write, and returns the trap that was set for it.
-    fn note(&self, writer: Writer, side: Side, label: String) -> Option<oneshot::Sender<Caught>> {
-        self.strike();
+    /// Records a write. If it is the one to intercept, returns the channel to send it to.
+    fn record(&self, writer: Writer, server: Server, label: String) -> Option<oneshot::Sender<HeldWrite>> {
+        self.interrupt_watches();
         let mut state = self.state();
-        let index = state.writes.iter().filter(|it| (it.writer, it.side, &it.label) == (writer, side, &label)).count();
-        let point = Point { writer, side, label, index };
-        let trap = state.trap.take_if(|(target, _)| *target == point);
-        state.writes.push(point);
+        let index =
+            state.writes.iter().filter(|it| (it.writer, it.server, &it.label) == (writer, server, &label)).count();
+        let write = Write { writer, server, label, index };
+        let intercepted = state.intercepted.take_if(|(target, _)| *target == write);
+        state.writes.push(write);
         state.last_write = Some((Instant::now(), writer));
-        trap.map(|(_, sender)| sender)
+        intercepted.map(|(_, sender)| sender)
     }
 }
 
-/// A write that has not been passed on. Dropping it closes the controller's connection.
-pub(super) struct Caught {
+/// A write that has not been forwarded. Dropping it closes the controller's connection.
+pub(super) struct HeldWrite {
     upstream: kube::Client,
     request: Request<Bytes>,
     reply: Option<oneshot::Sender<Reply>>,
 }
 
-impl Caught {
-    /// Passes it on, and returns the reply that the controller has yet to get.
+impl HeldWrite {
+    /// Forwards the write, and returns the server's reply without sending it to the controller.
     pub(super) async fn commit(&self) -> Result<Reply> {
         let (parts, body) = forward(&self.upstream, self.request.clone()).await?.into_parts();
         Ok(Response::from_parts(parts, whole(body.collect().await?.to_bytes())))
@@ -126,7 +127,7 @@ impl Caught {
     }
 }
 
-/// A proxy's address, which is known before its route is.
+/// A bound port. A scenario needs the proxy's URL before the proxy's [`Route`] can be built.
 pub(super) struct Socket {
     pub(super) url: String,
     listener: TcpListener,
@@ -140,11 +141,11 @@ pub(super) struct Proxy {
 #[derive(Clone)]
 pub(super) struct Route {
     pub(super) writer: Writer,
-    pub(super) side: Side,
-    /// Any HTTP server can stand behind a Kubernetes client, which adds its address and credentials.
+    pub(super) server: Server,
+    /// Adds the server's address and credentials. It works for any HTTP server, not only for Kubernetes.
     pub(super) upstream: kube::Client,
-    pub(super) dialect: Dialect,
-    pub(super) tap: Arc<Tap>,
+    pub(super) protocol: Protocol,
+    pub(super) interceptor: Arc<Interceptor>,
 }
 
 impl Socket {
@@ -174,39 +175,43 @@ impl Route {
         parts.headers.remove(header::HOST);
         let request = Request::from_parts(parts, body.collect().await?.to_bytes());
         let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
-        if let Some(label) = self.dialect.write_label(request.method().as_str(), path, query)
-            && let Some(trap) = self.tap.note(self.writer, self.side, label)
+        if let Some(label) = self.protocol.write_label(request.method().as_str(), path, query)
+            && let Some(intercepted) = self.interceptor.record(self.writer, self.server, label)
         {
             let (sender, reply) = oneshot::channel();
-            _ = trap.send(Caught { upstream: self.upstream, request, reply: Some(sender) });
+            _ = intercepted.send(HeldWrite { upstream: self.upstream, request, reply: Some(sender) });
             return reply.await.context("the reply is lost");
         }
-        let is_watch = self.dialect.is_watch(query);
+        let is_watch = self.protocol.is_watch(query);
         let reply = forward(&self.upstream, request).await?;
-        Ok(if is_watch { reply.map(|events| self.weathered(events)) } else { reply })
+        Ok(if is_watch { reply.map(|events| self.with_watch_fault(events)) } else { reply })
     }
 
-    fn weathered(&self, events: UnsyncBoxBody<Bytes, anyhow::Error>) -> UnsyncBoxBody<Bytes, anyhow::Error> {
-        let open = (events.into_data_stream(), self.tap.storm.subscribe(), self.tap.clone());
+    fn with_watch_fault(&self, events: UnsyncBoxBody<Bytes, anyhow::Error>) -> UnsyncBoxBody<Bytes, anyhow::Error> {
+        let open = (events.into_data_stream(), self.interceptor.close_watches.subscribe(), self.interceptor.clone());
         let chunks = stream::unfold(Some(open), async |open| {
-            let (mut events, mut storm, tap) = open?;
+            let (mut events, mut close_watches, interceptor) = open?;
             let chunk = tokio::select! {
                 biased;
-                weather = storm.recv() => return Some((last_words(weather.ok()), None)),
+                watch_fault = close_watches.recv() => return Some((end_of_watch(watch_fault.ok()), None)),
                 chunk = events.next() => chunk?,
             };
-            if tap.state().weather == Some(Weather::Delayed) {
+            if interceptor.state().watch_fault == Some(WatchFault::Delayed) {
                 sleep(WATCH_DELAY).await;
             }
-            Some((chunk, Some((events, storm, tap))))
+            Some((chunk, Some((events, close_watches, interceptor))))
         });
         StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data))).boxed_unsync()
     }
 }
 
-fn last_words(weather: Option<Weather>) -> Result<Bytes> {
+fn end_of_watch(watch_fault: Option<WatchFault>) -> Result<Bytes> {
     let expired = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}});
-    if weather == Some(Weather::Expired) { Ok(format!("{expired}\n").into()) } else { Err(anyhow!("the watch is cut")) }
+    if watch_fault == Some(WatchFault::Expired) {
+        Ok(format!("{expired}\n").into())
+    } else {
+        Err(anyhow!("the watch is cut"))
+    }
 }
 
 async fn forward(upstream: &kube::Client, request: Request<Bytes>) -> Result<Reply> {

@@ -8,143 +8,155 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    External, Scenario, Stage,
-    cast::{Cast, Upstreams},
-    discretion::check_discretion,
-    proxy::{Caught, Proxy, Route, Socket, Tap},
-    trial::{Point, Side, Trial, Way, Writer},
+    disruption::{Disruption, Server, Write, WriteFault, Writer},
+    processes::{ClientCache, Processes},
+    proxy::{HeldWrite, Interceptor, Proxy, Route, Socket},
+    sample::Sample,
+    scenario::{External, RunContext, Scenario},
+    secret_leaks::check_no_leak,
 };
 
-/// How long a stalled or late write is held: time enough to be overtaken.
-pub(super) const HOLD: Duration = Duration::from_secs(1);
+/// How long a stalled or late write is held back. It is long enough for another process to overtake the write.
+pub(super) const WRITE_DELAY: Duration = Duration::from_secs(1);
 
 /// What all runs share.
-pub(super) struct Setting {
-    pub(super) upstreams: Upstreams,
-    pub(super) beat: Duration,
-    pub(super) patience: Duration,
+pub(super) struct RunConfig {
+    pub(super) clients: ClientCache,
+    pub(super) poll_interval: Duration,
+    pub(super) timeout: Duration,
+    pub(super) sample: Option<Sample>,
 }
 
-/// A clean run.
+/// The writes and the end state of a clean run.
 pub(super) struct Recording {
-    pub(super) writes: Vec<Point>,
-    shape: Value,
+    pub(super) writes: Vec<Write>,
+    state: Value,
 }
 
-pub(super) async fn record(scenario: impl Scenario, setting: &Setting) -> Result<Recording> {
-    let mut run = Run::new(scenario, setting, None).await?;
+pub(super) async fn record(scenario: impl Scenario, config: &RunConfig) -> Result<Recording> {
+    let mut run = Run::new(scenario, config, None).await?;
     let recording = async {
         run.prepare(1).await?;
         run.scenario.begin().await?;
-        let shape = run.settle(None).await?;
-        Ok(Recording { writes: run.stage.tap.writes(), shape })
+        let state = run.await_end(None).await?;
+        Ok(Recording { writes: run.context.interceptor.writes(), state })
     }
     .await;
-    run.conclude(recording).await
+    run.finish(recording).await
 }
 
-/// False if the story ended without the write that was to go wrong.
+/// Returns false if the story ended without the write that was to be faulted.
 pub(super) async fn rerun(
     scenario: impl Scenario,
-    setting: &Setting,
+    config: &RunConfig,
     clean: &Recording,
-    trial: &Trial,
+    disruption: &Disruption,
 ) -> Result<bool> {
-    let mut run = Run::new(scenario, setting, Some(trial)).await?;
-    let came = run.undergo(&clean.shape, trial).await;
-    run.conclude(came).await
+    let mut run = Run::new(scenario, config, Some(disruption)).await?;
+    let injected = run.run_disrupted(&clean.state, disruption).await;
+    run.finish(injected).await
 }
 
 pub(super) struct Run<S> {
     pub(super) scenario: S,
-    pub(super) stage: Stage,
-    cast: Cast,
-    beat: Duration,
+    pub(super) context: RunContext,
+    processes: Processes,
+    poll_interval: Duration,
     _external: Option<Proxy>,
 }
 
 impl<S: Scenario> Run<S> {
-    pub(super) async fn new(scenario: S, setting: &Setting, trial: Option<&Trial>) -> Result<Self> {
-        let troubles_watches = matches!(trial, Some(Trial::Watches(_)));
+    pub(super) async fn new(scenario: S, config: &RunConfig, disruption: Option<&Disruption>) -> Result<Self> {
+        let has_watch_fault = matches!(disruption, Some(Disruption::Watches(_)));
         let external = match scenario.external()? {
             Some(service) => Some((Socket::bind().await?, service)),
             None => None,
         };
         let external_url = external.as_ref().map(|(socket, _)| socket.url.clone());
-        let stage = Stage { tap: Tap::new(), external_url, troubles_watches, patience: setting.patience };
-        let cast = Cast::new(&scenario.controllers(&stage), &setting.upstreams, &stage.tap).await?;
-        let (writer, tap) = (cast.first()?, stage.tap.clone());
-        let external = external.map(|(socket, External { upstream, dialect })| {
-            socket.serve(Route { writer, side: Side::External, upstream, dialect, tap })
+        let context =
+            RunContext { interceptor: Interceptor::new(), external_url, has_watch_fault, timeout: config.timeout };
+        let processes = Processes::new(&scenario.controllers(&context), &config.clients, &context.interceptor).await?;
+        let (writer, interceptor) = (processes.first()?, context.interceptor.clone());
+        let external = external.map(|(socket, External { upstream, protocol })| {
+            socket.serve(Route { writer, server: Server::External, upstream, protocol, interceptor })
         });
-        Ok(Self { scenario, stage, cast, beat: setting.beat, _external: external })
+        Ok(Self { scenario, context, processes, poll_interval: config.poll_interval, _external: external })
     }
 
     fn start(&self, writer: Writer) -> Result<()> {
-        self.cast.start(writer, self.scenario.controllers(&self.stage))
+        self.processes.start(writer, self.scenario.controllers(&self.context))
     }
 
     /// Kills every controller.
     pub(super) fn stop_all(&self) -> Result<()> {
-        self.cast.writers().try_for_each(|writer| self.cast.kill(writer))
+        self.processes.writers().try_for_each(|writer| self.processes.kill(writer))
     }
 
-    /// Starts every controller, and waits until it is at work.
+    /// Starts every controller, and waits until all are ready.
     pub(super) async fn start_all(&self) -> Result<()> {
-        self.cast.writers().try_for_each(|writer| self.start(writer))?;
-        self.cast.await_at_work().await
+        self.processes.writers().try_for_each(|writer| self.start(writer))?;
+        self.processes.await_ready().await
     }
 
-    pub(super) async fn prepare(&mut self, copies: usize) -> Result<()> {
-        for writer in self.cast.writers() {
-            (0..copies).try_for_each(|_| self.start(writer))?;
+    pub(super) async fn prepare(&mut self, replicas: usize) -> Result<()> {
+        for writer in self.processes.writers() {
+            (0..replicas).try_for_each(|_| self.start(writer))?;
         }
-        self.scenario.prepare(&self.stage).await?;
-        self.cast.await_at_work().await?;
-        self.stage.tap.rewind();
+        self.scenario.prepare(&self.context).await?;
+        self.processes.await_ready().await?;
+        self.context.interceptor.clear_writes();
         Ok(())
     }
 
-    async fn undergo(&mut self, clean: &Value, trial: &Trial) -> Result<bool> {
-        self.prepare(if matches!(trial, Trial::Twins) { 2 } else { 1 }).await?;
-        let tap = &self.stage.tap;
-        if let Trial::Watches(weather) = trial {
-            tap.set_weather(*weather);
+    async fn run_disrupted(&mut self, clean: &Value, disruption: &Disruption) -> Result<bool> {
+        self.prepare(if matches!(disruption, Disruption::TwoReplicas) { 2 } else { 1 }).await?;
+        let interceptor = &self.context.interceptor;
+        if let Disruption::Watches(watch_fault) = disruption {
+            interceptor.set_watch_fault(*watch_fault);
         }
-        let trap = if let Trial::Fault(point, way) = trial { Some((tap.trap(point), point, *way)) } else { None };
+        let intercepted = if let Disruption::Write(point, fault) = disruption {
+            Some((interceptor.intercept(point), point, *fault))
+        } else {
+            None
+        };
         self.scenario.begin().await?;
-        if let Some((trap, point, way)) = trap {
+        if let Some((intercepted, point, fault)) = intercepted {
             tokio::select! {
                 biased;
-                caught = trap => self.go_wrong(caught?, point, way).await?,
-                ended = self.settle(Some(clean)) => return ended.map(|_| false),
+                held = intercepted => self.inject(held?, point, fault).await?,
+                ended = self.await_end(Some(clean)) => return ended.map(|_| false),
             }
         }
-        self.settle(Some(clean)).await.map(|_| true)
+        self.await_end(Some(clean)).await.map(|_| true)
     }
 
-    async fn go_wrong(&self, mut write: Caught, point: &Point, way: Way) -> Result<()> {
-        let commits_first = matches!(way, Way::ReplyLost | Way::KilledAfter | Way::OvertakenAfter);
+    async fn inject(&self, mut write: HeldWrite, point: &Write, fault: WriteFault) -> Result<()> {
+        let commits_first =
+            matches!(fault, WriteFault::ReplyLost | WriteFault::KilledAfter | WriteFault::OvertakenAfter);
         let reply = if commits_first { Some(write.commit().await?) } else { None };
-        match way {
-            Way::Refused if point.side == Side::External => write.refuse(StatusCode::FORBIDDEN),
-            Way::Refused => write.refuse(StatusCode::SERVICE_UNAVAILABLE),
-            Way::ReplyLost => {}
-            Way::KilledBefore | Way::KilledAfter => {
-                self.cast.kill(point.writer)?;
+        match fault {
+            WriteFault::Refused if point.server == Server::External => write.refuse(StatusCode::FORBIDDEN),
+            WriteFault::Refused => write.refuse(StatusCode::SERVICE_UNAVAILABLE),
+            WriteFault::ReplyLost => {}
+            WriteFault::KilledBefore | WriteFault::KilledAfter => {
+                self.processes.kill(point.writer)?;
                 self.start(point.writer)?;
             }
-            Way::LandsLate => {
+            WriteFault::LandsLate => {
                 write.refuse(StatusCode::GATEWAY_TIMEOUT);
-                sleep(HOLD).await;
+                sleep(WRITE_DELAY).await;
                 write.commit().await?;
             }
-            Way::OvertakenBefore | Way::OvertakenAfter => {
+            WriteFault::OvertakenBefore | WriteFault::OvertakenAfter => {
                 self.start(point.writer)?;
-                // The clock starts once the second process is at work, however slowly it started.
-                self.cast.await_at_work().await?;
-                // It may or may not be able to finish alone.
-                _ = timeout(HOLD, self.stage.await_quiet(self.beat, async || self.scenario.ending().await)).await;
+                // The delay starts once the second process is ready, however slowly it started.
+                self.processes.await_ready().await?;
+                // The second process may be unable to finish the story while the write is held, which is no failure.
+                _ = timeout(
+                    WRITE_DELAY,
+                    self.context.await_quiet(self.poll_interval, async || self.scenario.end_state().await),
+                )
+                .await;
                 let reply = if let Some(reply) = reply { reply } else { write.commit().await? };
                 write.reply(reply);
             }
@@ -152,30 +164,30 @@ impl<S: Scenario> Run<S> {
         Ok(())
     }
 
-    /// Waits for the story's end and the controllers' silence, checks that secrets were kept, and returns the shape.
-    pub(super) async fn settle(&self, clean: Option<&Value>) -> Result<Value> {
-        let ending = async || {
-            let shape = self.scenario.ending().await?;
-            ensure!(clean.is_none_or(|clean| *clean == shape), "it ended as\n{shape}\nand not as\n{}", json!(clean));
-            Ok(shape)
+    /// Waits until the story ends and writes stop, checks that no secret leaked, and returns the end state.
+    pub(super) async fn await_end(&self, clean: Option<&Value>) -> Result<Value> {
+        let end_state = async || {
+            let state = self.scenario.end_state().await?;
+            ensure!(clean.is_none_or(|clean| *clean == state), "it ended as\n{state}\nand not as\n{}", json!(clean));
+            Ok(state)
         };
-        let shape = self.stage.await_quiet(self.beat * 3, ending).await?;
+        let state = self.context.await_quiet(self.poll_interval * 3, end_state).await?;
         let (shown, secrets) = (self.scenario.review().await?, self.scenario.secrets());
-        for writer in self.cast.writers() {
-            check_discretion(&format!("the {writer}'s log"), &self.cast.log(writer), &secrets)?;
+        for writer in self.processes.writers() {
+            check_no_leak(&format!("the {writer}'s log"), &self.processes.log(writer), &secrets)?;
         }
         for (place, text) in shown {
-            check_discretion(place, &text, &secrets)?;
+            check_no_leak(place, &text, &secrets)?;
         }
-        Ok(shape)
+        Ok(state)
     }
 
-    /// Clears the lane for the next run, or explains this one's failure.
-    pub(super) async fn conclude<T>(&self, result: Result<T>) -> Result<T> {
+    /// Cleans up after a run that passed, or adds the writes and logs to the error of one that failed.
+    pub(super) async fn finish<T>(&self, result: Result<T>) -> Result<T> {
         self.stop_all()?;
         let value = result.map_err(|error| {
-            let writes: Vec<_> = self.stage.tap.writes().iter().take(60).map(ToString::to_string).collect();
-            anyhow!("{error:#}\nwrites: {}\n{}", writes.join(", "), self.cast.tails())
+            let writes: Vec<_> = self.context.interceptor.writes().iter().take(60).map(ToString::to_string).collect();
+            anyhow!("{error:#}\nwrites: {}\n{}", writes.join(", "), self.processes.tails())
         })?;
         self.scenario.clean_up().await?;
         Ok(value)

@@ -1,7 +1,7 @@
 //! However a test process ends, it leaves no process and no file.
 //!
 //! A copy of this binary, the victim, starts things under a temporary directory of its own and then ends as told.
-//! Most victims are still waiting on a stand-in etcd when they do, which is guarded in the same way and costs nothing.
+//! Most victims end while they wait for a stand-in etcd, which has the same watchdog and is cheap to start.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -46,7 +46,7 @@ async fn victim() -> Result<()> {
         }
     }
 
-    // Paused and deaf to SIGHUP, so that nothing but the watchdog can end it.
+    // It is paused and ignores SIGHUP, so that nothing but the watchdog can end it.
     let mut command = shell(&format!("trap '' HUP; echo last words; {IDLE}"));
     command.arg(env::temp_dir());
     let provider = Process::spawn(command)?;

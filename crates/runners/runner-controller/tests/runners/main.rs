@@ -1,7 +1,7 @@
 //! Pools and fleets: a real API server, the real binaries, stand-in agents, and a simulated GitLab and GitHub.
 
 mod composing;
-mod faults;
+mod conformance;
 mod fleets;
 mod imports;
 mod lifecycle;

@@ -1,4 +1,4 @@
-//! How a run ended, in a form that two runs can be compared in.
+//! The state in which a run ended, and how to compare it with another run's.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::Story;
+use crate::conformance::story::Story;
 
-/// The value that [`Story::Rotate`] asks with.
+/// The value of the annotation with which [`Story::Rotate`] requests a rotation.
 pub(super) const ROTATION: &str = "conformance";
-/// Crossplane never clears it, so it rightly tells a run with a fault from one without.
+/// Left out of comparisons: Crossplane never clears this annotation, so it stays after a faulted create.
 const CREATE_FAILED: &str = "crossplane.io/external-create-failed";
 
 pub(super) struct Outcome {
@@ -28,31 +28,31 @@ pub(super) fn check_resource(resource: Option<&Value>, story: Story) -> Result<(
     }
     let resource = resource.context("the object does not exist")?;
     let status = &resource["status"];
-    let holds = |type_| conditions(resource).any(|it| it["type"] == type_ && it["status"] == "True");
+    let is_true = |type_| conditions(resource).any(|it| it["type"] == type_ && it["status"] == "True");
     let current = status["observedGeneration"] == resource["metadata"]["generation"];
     let rotated = story != Story::Rotate || status["lastHandledRotateAt"] == ROTATION;
     let settled = status["external"]["unsettled"].is_null();
-    ensure!(holds("Ready") && holds("Synced") && current && rotated && settled, "its status is {status}");
+    ensure!(is_true("Ready") && is_true("Synced") && current && rotated && settled, "its status is {status}");
     Ok(())
 }
 
 impl Outcome {
-    /// Fails unless there are as many external things as the story should leave, and no Secret after a deletion.
-    pub(super) fn check_surroundings(&self, story: Story) -> Result<()> {
+    /// Fails unless there are as many external resources as the story should leave, and no Secret after a deletion.
+    pub(super) fn check_external_state(&self, story: Story) -> Result<()> {
         let (expected, found) = (usize::from(story != Story::Delete), self.things.len());
-        ensure!(found == expected, "there are {found} external things, not {expected}");
+        ensure!(found == expected, "there are {found} external resources, not {expected}");
         ensure!(story != Story::Delete || self.secret.is_none(), "the connection Secret still exists");
         Ok(())
     }
 
-    /// Fails unless the story did its work, and did it on the thing that was there before.
+    /// Fails unless an update or a rotation took effect, on the same external resource as before.
     pub(super) fn check_effect(&self, story: Story, before: &Self) -> Result<()> {
         match story {
             Story::Update => ensure!(self.things != before.things, "the edit changed nothing outside"),
             Story::Rotate => ensure!(self.details()? != before.details()?, "the connection details are the old ones"),
             _ => return Ok(()),
         }
-        ensure!(self.external_name() == before.external_name(), "the external thing was replaced");
+        ensure!(self.external_name() == before.external_name(), "the external resource was replaced");
         Ok(())
     }
 

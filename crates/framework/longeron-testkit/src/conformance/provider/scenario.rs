@@ -10,34 +10,37 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    Service, Site, Story,
-    lane::{Lane, POLL},
+    installation::{Installation, POLL},
     outcome::{Outcome, ROTATION, check_resource},
+    service::{Service, Site},
 };
 use crate::{
-    conformance::{Controller, External, Scenario, Stage},
+    conformance::{
+        scenario::{Controller, External, RunContext, Scenario},
+        story::Story,
+    },
     eventually,
     objects::Address,
 };
 
-pub(super) struct Telling<'a, S> {
-    pub(super) lane: Arc<Lane<'a>>,
+pub(super) struct ResourceScenario<'a, S> {
+    pub(super) installation: Arc<Installation<'a>>,
     pub(super) service: S,
     story: Story,
     pub(super) site: Site,
-    /// How things stood when the story began, if it changes what was there.
+    /// The state before the story began. It is `None` for [`Story::Create`].
     before: Option<Outcome>,
 }
 
-impl<'a, S: Service> Telling<'a, S> {
-    pub(super) async fn new(lane: Arc<Lane<'a>>, service: S, story: Story) -> Result<Self> {
-        let namespace = lane.cluster.namespace("conformance").await?;
-        let site = Site { domain: lane.domain.clone(), namespace, url: String::new() };
-        Ok(Self { lane, service, story, site, before: None })
+impl<'a, S: Service> ResourceScenario<'a, S> {
+    pub(super) async fn new(installation: Arc<Installation<'a>>, service: S, story: Story) -> Result<Self> {
+        let namespace = installation.cluster.namespace("conformance").await?;
+        let site = Site { domain: installation.domain.clone(), namespace, url: String::new() };
+        Ok(Self { installation, service, story, site, before: None })
     }
 
-    pub(super) async fn tell(&self, story: Story) -> Result<()> {
-        let (cluster, resource) = (self.lane.cluster, self.service.resource(&self.site));
+    pub(super) async fn trigger(&self, story: Story) -> Result<()> {
+        let (cluster, resource) = (self.installation.cluster, self.service.resource(&self.site));
         let Address { api_version, kind, namespace, name } = Address::of(&resource)?;
         let patch = async |patch| cluster.patch(api_version, kind, Some(namespace), name, patch).await.map(drop);
         match story {
@@ -66,12 +69,12 @@ impl<'a, S: Service> Telling<'a, S> {
     }
 
     /// Fails until `story` has ended.
-    pub(super) async fn ended(&self, story: Story) -> Result<Outcome> {
-        // Most looks come too early, and the object alone shows that.
+    pub(super) async fn check_ended(&self, story: Story) -> Result<Outcome> {
+        // Most calls come before the end, and checking the object first saves the other reads.
         let resource = self.get(&self.service.resource(&self.site)).await?;
         check_resource(resource.as_ref(), story)?;
         let outcome = self.outcome_with(resource).await?;
-        outcome.check_surroundings(story)?;
+        outcome.check_external_state(story)?;
         if story != Story::Delete {
             self.service.verify(&outcome.details()?).await.context("the connection details do not work")?;
         }
@@ -80,7 +83,7 @@ impl<'a, S: Service> Telling<'a, S> {
 
     pub(super) async fn get(&self, manifest: &Value) -> Result<Option<Value>> {
         let Address { api_version, kind, namespace, name } = Address::of(manifest)?;
-        self.lane.cluster.get(api_version, kind, Some(namespace), name).await
+        self.installation.cluster.get(api_version, kind, Some(namespace), name).await
     }
 
     async fn outcome_with(&self, resource: Option<Value>) -> Result<Outcome> {
@@ -92,7 +95,7 @@ impl<'a, S: Service> Telling<'a, S> {
         }
         Ok(Outcome {
             resource,
-            secret: self.lane.cluster.get("v1", "Secret", Some(&self.site.namespace), secret).await?,
+            secret: self.installation.cluster.get("v1", "Secret", Some(&self.site.namespace), secret).await?,
             things: self.service.things().await?,
             prerequisites,
         })
@@ -103,30 +106,31 @@ impl<'a, S: Service> Telling<'a, S> {
     }
 }
 
-impl<S: Service> Scenario for Telling<'_, S> {
-    fn controllers(&self, stage: &Stage) -> Vec<Controller<'_>> {
-        // Only polls can find a deletion outside.
-        let polls = !stage.troubles_watches() || self.story == Story::Recreate;
-        vec![self.lane.provider(if polls { POLL } else { Duration::from_secs(3600) })]
+impl<S: Service> Scenario for ResourceScenario<'_, S> {
+    fn controllers(&self, context: &RunContext) -> Vec<Controller<'_>> {
+        // Only polling can notice that the external resource was deleted.
+        let polls = !context.has_watch_fault() || self.story == Story::Recreate;
+        vec![self.installation.provider(if polls { POLL } else { Duration::from_secs(3600) })]
     }
 
     fn external(&self) -> Result<Option<External>> {
         self.service.external().map(Some)
     }
 
-    async fn prepare(&mut self, stage: &Stage) -> Result<()> {
-        self.site.url = stage.external_url().context("the service has no proxy")?.into();
+    async fn prepare(&mut self, context: &RunContext) -> Result<()> {
+        self.site.url = context.external_url().context("the service has no proxy")?.into();
         for object in self.service.prerequisites(&self.site) {
-            self.lane.cluster.apply_object(&object).await?;
+            self.installation.cluster.apply_object(&object).await?;
         }
         self.await_configs(Value::Null).await?;
         if self.story != Story::Create {
-            self.tell(Story::Create).await?;
+            self.trigger(Story::Create).await?;
             self.await_configs(json!(1)).await?;
-            self.before = Some(stage.await_quiet(POLL, async || self.ended(Story::Create).await).await?);
+            self.before = Some(context.await_quiet(POLL, async || self.check_ended(Story::Create).await).await?);
         }
         if !matches!(self.story, Story::Create | Story::Delete) {
-            // Times in status are in whole seconds, so a write that changes only those would otherwise come by chance.
+            // Timestamps in status are in whole seconds. Wait for the next second, so that a write that changes only a
+            // timestamp happens in every run and not by chance.
             let last_write = SystemTime::now() - POLL;
             let into_second = Duration::from_nanos(last_write.duration_since(UNIX_EPOCH)?.subsec_nanos().into());
             sleep(Duration::from_secs(1).saturating_sub(into_second + POLL)).await;
@@ -135,11 +139,11 @@ impl<S: Service> Scenario for Telling<'_, S> {
     }
 
     async fn begin(&self) -> Result<()> {
-        self.tell(self.story).await
+        self.trigger(self.story).await
     }
 
-    async fn ending(&self) -> Result<Value> {
-        Ok(self.ended(self.story).await?.shape())
+    async fn end_state(&self) -> Result<Value> {
+        Ok(self.check_ended(self.story).await?.shape())
     }
 
     async fn review(&self) -> Result<Vec<(&'static str, String)>> {
@@ -147,7 +151,7 @@ impl<S: Service> Scenario for Telling<'_, S> {
         if let Some(before) = &self.before {
             outcome.check_effect(self.story, before)?;
         }
-        let events = self.lane.cluster.list("v1", "Event", Some(Address::of(&resource)?.namespace)).await?;
+        let events = self.installation.cluster.list("v1", "Event", Some(Address::of(&resource)?.namespace)).await?;
         let configs: Vec<_> = outcome.prerequisites.iter().flatten().map(|it| &it["status"]).collect();
         Ok(vec![
             ("an Event", json!(events).to_string()),
@@ -162,7 +166,8 @@ impl<S: Service> Scenario for Telling<'_, S> {
     async fn clean_up(&self) -> Result<()> {
         let Outcome { resource, secret, prerequisites, .. } = self.outcome().await?;
         for object in [resource, secret].into_iter().chain(prerequisites).flatten() {
-            let (cluster, Address { api_version, kind, namespace, name }) = (self.lane.cluster, Address::of(&object)?);
+            let (cluster, Address { api_version, kind, namespace, name }) =
+                (self.installation.cluster, Address::of(&object)?);
             if object["metadata"]["finalizers"].is_array() {
                 let release = json!({"metadata": {"finalizers": null}});
                 cluster.patch(api_version, kind, Some(namespace), name, release).await?;

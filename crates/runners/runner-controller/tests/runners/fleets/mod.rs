@@ -3,7 +3,7 @@
 //! "ARC n" above a test names the behaviours that it adapts, of the 40 in `behaviours.rs`.
 
 mod behaviours;
-mod faults;
+mod conformance;
 mod github;
 mod gitlab;
 mod operating;

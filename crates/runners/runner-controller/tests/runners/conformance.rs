@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
-use longeron_testkit::conformance::{Controller, Faults, Scenario, Stage};
+use anyhow::Result;
+use longeron_testkit::conformance::{Controller, Faults, RunContext, Scenario};
 use serde_json::{Value, json};
 use sim_gitlab::PROJECT_ID;
 
@@ -23,9 +23,9 @@ use crate::{
 
 /// The least that `docs/guarantees.md` claims.
 const FAULT_POINTS: usize = 150;
-const LANES: usize = 4;
+const CONCURRENCY: usize = 4;
 /// Three times the controllers' first backoff.
-const BEAT: Duration = Duration::from_millis(150);
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Story {
@@ -33,14 +33,14 @@ enum Story {
     Delete,
 }
 
-/// The controllers watch every namespace, so each lane has a cluster of its own.
-struct Lane {
+/// The controllers watch every namespace, so each environment has a cluster of its own.
+struct Environment {
     stack: Stack,
     team: Team,
     runs: AtomicUsize,
 }
 
-impl Lane {
+impl Environment {
     async fn open() -> Result<Self> {
         let stack = Stack::without_controllers().await?;
         Ok(Self { team: Team::new(&stack).await?, stack, runs: AtomicUsize::new(0) })
@@ -48,18 +48,18 @@ impl Lane {
 }
 
 struct Run {
-    lane: Arc<Lane>,
+    environment: Arc<Environment>,
     story: Story,
     prefix: String,
 }
 
 impl Run {
-    fn new(lane: Arc<Lane>, story: Story) -> Self {
-        Self { prefix: format!("run{}", lane.runs.fetch_add(1, Ordering::Relaxed)), lane, story }
+    fn new(environment: Arc<Environment>, story: Story) -> Self {
+        Self { prefix: format!("run{}", environment.runs.fetch_add(1, Ordering::Relaxed)), environment, story }
     }
 
     fn pool(&self) -> Pool<'_> {
-        Pool::new(&self.lane.stack, &self.lane.team, &self.prefix)
+        Pool::new(&self.environment.stack, &self.environment.team, &self.prefix)
     }
 
     async fn apply(&self) -> Result<()> {
@@ -68,15 +68,15 @@ impl Run {
 }
 
 impl Scenario for Run {
-    fn controllers(&self, _: &Stage) -> Vec<Controller<'_>> {
-        let Stack { claims, composites, .. } = &self.lane.stack;
+    fn controllers(&self, _: &RunContext) -> Vec<Controller<'_>> {
+        let Stack { claims, composites, .. } = &self.environment.stack;
         [claims, composites].map(|it| Controller::new(it.name, &it.identity, it.command())).into()
     }
 
-    async fn prepare(&mut self, stage: &Stage) -> Result<()> {
+    async fn prepare(&mut self, context: &RunContext) -> Result<()> {
         if self.story == Story::Delete {
             self.apply().await?;
-            stage.await_quiet(BEAT, async || self.pool().check_ready().await).await?;
+            context.await_quiet(POLL_INTERVAL, async || self.pool().check_ready().await).await?;
         }
         Ok(())
     }
@@ -84,11 +84,11 @@ impl Scenario for Run {
     async fn begin(&self) -> Result<()> {
         match self.story {
             Story::BindAndCompose => self.apply().await,
-            Story::Delete => self.lane.stack.remove(&self.pool().claim).await,
+            Story::Delete => self.environment.stack.remove(&self.pool().claim).await,
         }
     }
 
-    async fn ending(&self) -> Result<Value> {
+    async fn end_state(&self) -> Result<Value> {
         if self.story == Story::Delete {
             return self.pool().check_gone().await.map(|()| Value::Null);
         }
@@ -99,17 +99,17 @@ impl Scenario for Run {
 
     async fn review(&self) -> Result<Vec<(&'static str, String)>> {
         let pool = self.pool();
-        let objects = json!([self.lane.stack.find(&pool.claim).await?, pool.composites().await?]);
+        let objects = json!([self.environment.stack.find(&pool.claim).await?, pool.composites().await?]);
         let events = json!(pool.events().await?);
         Ok(vec![("an Event", events.to_string()), ("the claim or its composite", objects.to_string())])
     }
 
     fn secrets(&self) -> Vec<String> {
-        self.lane.team.gitlab.runners().into_iter().map(|it| it.token).chain(SECRETS.map(String::from)).collect()
+        self.environment.team.gitlab.runners().into_iter().map(|it| it.token).chain(SECRETS.map(String::from)).collect()
     }
 
     async fn clean_up(&self) -> Result<()> {
-        let (stack, pool) = (&self.lane.stack, self.pool());
+        let (stack, pool) = (&self.environment.stack, self.pool());
         // Every later run would have to read them again.
         for event in pool.events().await? {
             stack.remove(&event).await?;
@@ -143,9 +143,10 @@ fn shape(object: &Value) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pool_survives_every_fault_in_bind_compose_and_delete() -> Result<()> {
-    let (faults, stories) = (Faults::new(BEAT).writes_vary(), [Story::BindAndCompose, Story::Delete]);
-    let report = faults.run(&stories, LANES, Lane::open, async |lane, story| Ok(Run::new(lane, story))).await?;
+    let (faults, stories) = (Faults::new(POLL_INTERVAL).writes_vary(), [Story::BindAndCompose, Story::Delete]);
+    let report = faults
+        .run(&stories, CONCURRENCY, Environment::open, async |environment, story| Ok(Run::new(environment, story)))
+        .await?;
     println!("{report}");
-    ensure!(report.fault_points >= FAULT_POINTS, "only {} fault points were checked", report.fault_points);
-    Ok(())
+    report.expect_fault_points(FAULT_POINTS)
 }

@@ -1,17 +1,17 @@
 //! Tells writes from reads, and names a write so that it can be recognised in another run.
 
-/// What a server behind a proxy speaks.
+/// The kind of API that a proxy forwards to.
 #[derive(Clone, Copy)]
-pub(super) enum Dialect {
+pub(super) enum Protocol {
     Kubernetes,
     Http { is_write: fn(&str, &str) -> bool },
 }
 
-impl Dialect {
+impl Protocol {
     /// The method and what it acts on, with names and IDs left out; or `None` for a request that changes nothing.
     pub(super) fn write_label(self, method: &str, path: &str, query: &str) -> Option<String> {
         match self {
-            // An access review is a question, though it is posted.
+            // An access review is a POST, but it changes nothing.
             Self::Kubernetes if method == "GET" || path.starts_with("/apis/authorization.k8s.io/") => None,
             Self::Kubernetes => {
                 let dry_run = if query.contains("dryRun") { " (dry run)" } else { "" };
@@ -43,19 +43,19 @@ fn without_ids(path: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{Dialect::*, *};
+    use super::{Protocol::*, *};
 
-    const HTTP: Dialect = Http { is_write: |method, _| method != "GET" };
+    const HTTP: Protocol = Http { is_write: |method, _| method != "GET" };
 
     #[test]
     fn labels_leave_out_what_differs_between_runs() {
-        for (dialect, path, query, label) in [
+        for (protocol, path, query, label) in [
             (Kubernetes, "/api/v1/namespaces/a/secrets/b", "dryRun=All", "PATCH secrets (dry run)"),
             (Kubernetes, "/apis/g/v1/namespaces/a/jars/b/status", "", "PATCH jars/status"),
             (Kubernetes, "/apis/g/v1/jars", "", "PATCH jars"),
             (HTTP, "/api/v4/jars/7/lids/0f3a", "", "PATCH /api/v4/jars/*/lids/*"),
         ] {
-            assert_eq!(dialect.write_label("PATCH", path, query).as_deref(), Some(label));
+            assert_eq!(protocol.write_label("PATCH", path, query).as_deref(), Some(label));
         }
     }
 

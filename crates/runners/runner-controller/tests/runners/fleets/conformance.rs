@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::conformance::{Controller, External, Faults, Scenario, Stage};
+use longeron_testkit::conformance::{Controller, External, Faults, RunContext, Scenario};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, Owner, PROJECT_ID};
 
@@ -17,9 +17,9 @@ use crate::{
 
 /// The least that `docs/guarantees.md` claims.
 const FAULT_POINTS: usize = 250;
-const LANES: usize = 4;
+const CONCURRENCY: usize = 4;
 /// Three times the controller's first backoff.
-const BEAT: Duration = Duration::from_millis(150);
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Story {
@@ -35,14 +35,14 @@ enum Story {
     GitHubDelete,
 }
 
-/// The controller watches every namespace, so each lane has a cluster of its own.
-struct Lane {
+/// The controller watches every namespace, so each environment has a cluster of its own.
+struct Environment {
     stack: Stack,
     namespace: String,
     _kubelet: Kubelet,
 }
 
-impl Lane {
+impl Environment {
     async fn open() -> Result<Self> {
         let stack = Stack::idle().await?;
         let namespace = Team::new(&stack).await?.namespace;
@@ -52,7 +52,7 @@ impl Lane {
 }
 
 struct Run {
-    lane: Arc<Lane>,
+    environment: Arc<Environment>,
     story: Story,
     gitlab: sim_gitlab::Sim,
     github: sim_github::Sim,
@@ -61,9 +61,9 @@ struct Run {
 }
 
 impl Run {
-    async fn new(lane: Arc<Lane>, story: Story) -> Result<Self> {
+    async fn new(environment: Arc<Environment>, story: Story) -> Result<Self> {
         Ok(Self {
-            lane,
+            environment,
             story,
             gitlab: sim_gitlab::Sim::start().await?,
             github: sim_github::Sim::start().await?,
@@ -73,8 +73,8 @@ impl Run {
 
     fn fleet(&self) -> Fleet<'_> {
         Fleet::new(
-            &self.lane.stack,
-            &self.lane.namespace,
+            &self.environment.stack,
+            &self.environment.namespace,
             if self.story == Story::Rollout { DEPLOYMENT } else { AUTOSCALED },
             "ci",
         )
@@ -85,7 +85,7 @@ impl Run {
     }
 
     fn credential(&self) -> Value {
-        secret(&self.lane.namespace, "github", json!({"github_token": sim_github::TOKEN}))
+        secret(&self.environment.namespace, "github", json!({"github_token": sim_github::TOKEN}))
     }
 
     fn on_github(&self, spare: usize) -> Value {
@@ -97,8 +97,8 @@ impl Run {
 
     /// Writes what the provider would, since its own requests are not to go through the proxy.
     async fn register_in_gitlab(&self) -> Result<()> {
-        let (Lane { stack, namespace, .. }, runner) =
-            (&*self.lane, self.gitlab.add_runner(Some(Owner::Project(PROJECT_ID))));
+        let (Environment { stack, namespace, .. }, runner) =
+            (&*self.environment, self.gitlab.add_runner(Some(Owner::Project(PROJECT_ID))));
         let config = Team { namespace: namespace.clone(), gitlab: self.gitlab.clone() }.config("default");
         stack.patch(&config, json!({"spec": {"baseURL": self.url}})).await?;
         stack.apply(&secret(namespace, "build", json!({"token": runner.token}))).await?;
@@ -133,8 +133,8 @@ fn is_write(method: &str, path: &str) -> bool {
 }
 
 impl Scenario for Run {
-    fn controllers(&self, _: &Stage) -> Vec<Controller<'_>> {
-        let program = &self.lane.stack.composites;
+    fn controllers(&self, _: &RunContext) -> Vec<Controller<'_>> {
+        let program = &self.environment.stack.composites;
         let mut command = program.command();
         // A create that got no answer is searched for until 90 of these have passed.
         command.arg("--retry=20ms");
@@ -148,11 +148,11 @@ impl Scenario for Run {
             .map(Some)
     }
 
-    async fn prepare(&mut self, stage: &Stage) -> Result<()> {
-        self.url = stage.external_url().context("there is no proxy")?.into();
-        self.github.configure(|it| (it.public_url, it.session_lingers) = (self.url.clone(), BEAT * 2));
+    async fn prepare(&mut self, context: &RunContext) -> Result<()> {
+        self.url = context.external_url().context("there is no proxy")?.into();
+        self.github.configure(|it| (it.public_url, it.session_lingers) = (self.url.clone(), POLL_INTERVAL * 2));
         if self.is_on_github() {
-            self.lane.stack.apply(&self.credential()).await?;
+            self.environment.stack.apply(&self.credential()).await?;
         }
         let (spec, pods) = match self.story {
             Story::GitHubScaleUp => return Ok(()),
@@ -167,23 +167,23 @@ impl Scenario for Run {
             }
         };
         self.fleet().apply(spec).await?;
-        stage.await_quiet(BEAT, async || self.fleet().check_running(pods).await).await.map(drop)
+        context.await_quiet(POLL_INTERVAL, async || self.fleet().check_running(pods).await).await.map(drop)
     }
 
     async fn begin(&self) -> Result<()> {
         match self.story {
             Story::Rollout => self.fleet().edit(json!({"template": running_image("next")})).await,
             Story::GitLabScaleUp => Ok(_ = self.gitlab.add_job(PROJECT_ID, &[], LONG)),
-            Story::GitLabDelete => self.lane.stack.remove(&self.fleet().object).await,
+            Story::GitLabDelete => self.environment.stack.remove(&self.fleet().object).await,
             Story::GitHubScaleUp => self.fleet().apply(self.on_github(0)).await,
             Story::GitHubDelete => {
-                self.lane.stack.remove(&self.credential()).await?;
-                self.lane.stack.remove(&self.fleet().object).await
+                self.environment.stack.remove(&self.credential()).await?;
+                self.environment.stack.remove(&self.fleet().object).await
             }
         }
     }
 
-    async fn ending(&self) -> Result<Value> {
+    async fn end_state(&self) -> Result<Value> {
         let (fleet, sets) = (self.fleet(), self.github.sets());
         if let (Story::GitHubScaleUp, [set], []) = (self.story, &sets[..], &self.github.jobs()[..]) {
             self.github.add_job(set.id, LONG);
@@ -217,7 +217,7 @@ impl Scenario for Run {
 
     async fn review(&self) -> Result<Vec<(&'static str, String)>> {
         let fleet = self.fleet();
-        let objects = json!([self.lane.stack.find(&fleet.object).await?, fleet.pods().await?]);
+        let objects = json!([self.environment.stack.find(&fleet.object).await?, fleet.pods().await?]);
         Ok(vec![("an Event", json!(fleet.events().await?).to_string()), ("the fleet or a pod", objects.to_string())])
     }
 
@@ -231,7 +231,7 @@ impl Scenario for Run {
     }
 
     async fn clean_up(&self) -> Result<()> {
-        let (Lane { stack, namespace, .. }, fleet) = (&*self.lane, self.fleet());
+        let (Environment { stack, namespace, .. }, fleet) = (&*self.environment, self.fleet());
         let left =
             stack.find(&fleet.object).await?.into_iter().chain(fleet.children().await?).chain(fleet.events().await?);
         try_join_all(left.map(async |object| {
@@ -265,8 +265,8 @@ impl Scenario for Run {
 async fn a_fleet_survives_every_fault_in_rollout_scale_up_and_deletion() -> Result<()> {
     let stories =
         [Story::Rollout, Story::GitLabScaleUp, Story::GitLabDelete, Story::GitHubScaleUp, Story::GitHubDelete];
-    let report = Faults::new(BEAT).writes_vary().run(&stories, LANES, Lane::open, Run::new).await?;
+    let report =
+        Faults::new(POLL_INTERVAL).writes_vary().run(&stories, CONCURRENCY, Environment::open, Run::new).await?;
     println!("{report}");
-    ensure!(report.fault_points >= FAULT_POINTS, "only {} fault points were checked", report.fault_points);
-    Ok(())
+    report.expect_fault_points(FAULT_POINTS)
 }
