@@ -1,14 +1,14 @@
 //! The trusted certificates and the proxy of an HTTP client, which runner pods get too.
 
-mod bypass;
 mod diagnosis;
+mod no_proxy;
 mod proxy;
 mod roots;
 mod verifier;
 
 use anyhow::{Context, Result};
-pub use bypass::Bypass;
 pub use diagnosis::Diagnosis;
+pub use no_proxy::NoProxy;
 pub use proxy::Proxy;
 use reqwest::ClientBuilder;
 pub use roots::Roots;
@@ -30,10 +30,10 @@ pub fn client(builder: ClientBuilder, trust: Trust<'_>, proxy: Option<&Proxy>) -
         Trust::SystemAnd(roots) => builder.tls_backend_preconfigured(verifier::client_config(roots)?),
         Trust::Any => builder.tls_danger_accept_invalid_certs(true),
     };
-    let routes = match proxy {
-        Some(proxy) => proxy.routes(),
-        None => proxy::Routes::from_environment(|name| std::env::var(name).ok())?,
+    let proxies = match proxy {
+        Some(proxy) => proxy.proxies(),
+        None => proxy::Proxies::from_environment(|name| std::env::var(name).ok())?,
     };
-    let proxy = reqwest::Proxy::custom(move |url| routes.proxy_for(url).map(str::to_owned));
+    let proxy = reqwest::Proxy::custom(move |url| proxies.proxy_for(url).map(str::to_owned));
     builder.no_proxy().proxy(proxy).build().context("cannot set up the HTTP client")
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use url::{Url, form_urlencoded};
 
-use crate::bypass::{Bypass, is_domain};
+use crate::no_proxy::{NoProxy, is_domain};
 
 /// The login goes into a header and into pods' variables, both of which are limited.
 const MAX_LOGIN: usize = 4096;
@@ -15,7 +15,7 @@ const MAX_LOGIN: usize = 4096;
 pub struct Proxy {
     scheme: String,
     host_and_port: String,
-    bypass: Bypass,
+    bypass: NoProxy,
     /// The user name and the password, percent-encoded.
     login: Option<(String, String)>,
 }
@@ -36,7 +36,7 @@ impl Proxy {
         ensure!(url.path() == "/" && url.query().is_none() && url.fragment().is_none(), EXAMPLE);
         let (host, port) = url.host().zip(url.port_or_known_default()).context(EXAMPLE)?;
         let (scheme, host_and_port) = (url.scheme().into(), format!("{host}:{port}"));
-        Ok(Self { scheme, host_and_port, bypass: Bypass::parse(bypass)?, login: None })
+        Ok(Self { scheme, host_and_port, bypass: NoProxy::parse(bypass)?, login: None })
     }
 
     /// Signs in with `user:password`, of at most 4 KiB. The password may hold colons.
@@ -56,17 +56,17 @@ impl Proxy {
     }
 
     /// The hosts that are reached directly.
-    pub fn bypass(&self) -> &Bypass {
+    pub fn bypass(&self) -> &NoProxy {
         &self.bypass
     }
 
     /// The proxy to give to pods: none if every host bypasses it, since tools disagree on `*` in `NO_PROXY`.
     pub fn for_pods(&self) -> Option<&Self> {
-        (!self.bypass.covers_all()).then_some(self)
+        (!self.bypass.matches_all()).then_some(self)
     }
 
-    pub(crate) fn routes(&self) -> Routes {
-        Routes { http: Some(self.address()), https: Some(self.address()), bypass: self.bypass.clone() }
+    pub(crate) fn proxies(&self) -> Proxies {
+        Proxies { http: Some(self.address()), https: Some(self.address()), bypass: self.bypass.clone() }
     }
 }
 
@@ -81,13 +81,13 @@ fn escaped(text: &str) -> String {
 }
 
 /// The proxy's address for each scheme. It has no `Debug`, since an address may hold a password.
-pub(crate) struct Routes {
+pub(crate) struct Proxies {
     http: Option<String>,
     https: Option<String>,
-    bypass: Bypass,
+    bypass: NoProxy,
 }
 
-impl Routes {
+impl Proxies {
     /// reqwest would read the variables itself, but it ignores `*.example.com` and `host:port` in `NO_PROXY`.
     pub(crate) fn from_environment(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let given = |name: &'static str| {
@@ -103,13 +103,13 @@ impl Routes {
             );
             Ok(Some(value.trim().to_owned()))
         };
-        let bypass = given("NO_PROXY").map(|(_, value)| Bypass::parse_variable(&value)).unwrap_or_default();
+        let bypass = given("NO_PROXY").map(|(_, value)| NoProxy::parse_variable(&value)).unwrap_or_default();
         Ok(Self { http: address("HTTP_PROXY")?, https: address("HTTPS_PROXY")?, bypass })
     }
 
     pub(crate) fn proxy_for(&self, url: &Url) -> Option<&str> {
         let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
-        proxy.as_deref().filter(|_| !self.bypass.covers(url))
+        proxy.as_deref().filter(|_| !self.bypass.matches(url))
     }
 }
 
@@ -155,16 +155,16 @@ mod tests {
         assert!(is_given("*.test") && !is_given("a.test,*"));
     }
 
-    fn environment(variables: &[(&str, &str)]) -> Result<Routes> {
-        Routes::from_environment(|name| variables.iter().find(|it| it.0 == name).map(|it| it.1.into()))
+    fn environment(variables: &[(&str, &str)]) -> Result<Proxies> {
+        Proxies::from_environment(|name| variables.iter().find(|it| it.0 == name).map(|it| it.1.into()))
     }
 
     #[test]
     fn the_environment_s_exceptions_have_the_same_forms() {
         let proxies = [("HTTPS_PROXY", ""), ("https_proxy", "secure.test:1"), ("ALL_PROXY", "http://any.test:2")];
-        let routes = environment(&[&proxies[..], &[("no_proxy", "<local>,*.a.test,b.test:8443")]].concat()).unwrap();
+        let parsed = environment(&[&proxies[..], &[("no_proxy", "<local>,*.a.test,b.test:8443")]].concat()).unwrap();
         let urls = ["https://x.a.test", "https://b.test:8443", "https://b.test", "http://b.test"];
-        let proxies = urls.map(|url| routes.proxy_for(&url.parse().unwrap()));
+        let proxies = urls.map(|url| parsed.proxy_for(&url.parse().unwrap()));
         assert_eq!(proxies, [None, None, Some("secure.test:1"), Some("http://any.test:2")]);
     }
 

@@ -8,12 +8,12 @@ use tokio::time::Instant;
 use crate::{
     Problem,
     api::escaped,
-    context::Session,
-    ledger::{LiveRunner, ProjectState},
+    inventory::{LiveRunner, ProjectState},
     runner::list_path,
+    session::Session,
 };
 
-/// Removes everything in the ledger. What it cannot remove stays there.
+/// Removes everything in the inventory. What it cannot remove stays there.
 pub(crate) async fn remove_all(session: &Session) -> Result<(), Problem> {
     find_lost_project(session).await?;
     remove_runners(session).await?;
@@ -21,7 +21,7 @@ pub(crate) async fn remove_all(session: &Session) -> Result<(), Problem> {
 }
 
 fn project_id(session: &Session) -> Option<u64> {
-    match session.ledger.lock().project {
+    match session.inventory.lock().project {
         ProjectState::Exists { id, .. } | ProjectState::Scheduled { id, .. } => Some(id),
         ProjectState::Absent | ProjectState::InDoubt { .. } => None,
     }
@@ -29,7 +29,7 @@ fn project_id(session: &Session) -> Option<u64> {
 
 /// Looks for the result of a create that got no reply. If nothing shows within the lag, the create had no effect.
 async fn find_lost_project(session: &Session) -> Result<(), Problem> {
-    let ProjectState::InDoubt { path } = session.ledger.lock().project.clone() else { return Ok(()) };
+    let ProjectState::InDoubt { path } = session.inventory.lock().project.clone() else { return Ok(()) };
     let start = Instant::now();
     let look = || async {
         let is_conclusive = start.elapsed() >= session.max_lag;
@@ -42,7 +42,7 @@ async fn find_lost_project(session: &Session) -> Result<(), Problem> {
         Ok(ProjectState::Exists { id: reply.number("/id")?, path: path.clone() })
     };
     let found = session.eventually(look).await?;
-    session.ledger.lock().project = found;
+    session.inventory.lock().project = found;
     Ok(())
 }
 
@@ -50,7 +50,7 @@ pub(crate) async fn remove_runners(session: &Session) -> Result<(), Problem> {
     // The known runners go even if the search for the others fails.
     let searched = find_lost_runners(session).await;
     let round = || async {
-        let runners = session.ledger.lock().runners.clone();
+        let runners = session.inventory.lock().runners.clone();
         join_all(runners.iter().map(|(id, live)| remove_runner(session, *id, live)))
             .await
             .into_iter()
@@ -61,23 +61,23 @@ pub(crate) async fn remove_runners(session: &Session) -> Result<(), Problem> {
 
 /// Like [`find_lost_project`]. A runner that someone else has put in the project has another description, and stays.
 async fn find_lost_runners(session: &Session) -> Result<(), Problem> {
-    let is_in_doubt = session.ledger.lock().runners_in_doubt > 0;
+    let is_in_doubt = session.inventory.lock().runners_in_doubt > 0;
     let Some(project) = project_id(session).filter(|_| is_in_doubt) else { return Ok(()) };
     let start = Instant::now();
     let look = || async {
         let is_conclusive = start.elapsed() >= session.max_lag;
         // A run makes far fewer runners than fit on one page.
         let reply = session.api.get(&list_path(project, 100, 1)).await?.with_status(200)?;
-        let mut ledger = session.ledger.lock();
+        let mut inventory = session.inventory.lock();
         for (id, row) in reply.ids()?.into_iter().zip(reply.list("")?) {
-            if row["description"] == session.name && !ledger.runner_ids.contains(&id) {
-                ledger.add_runner(id, None);
+            if row["description"] == session.name && !inventory.runner_ids.contains(&id) {
+                inventory.add_runner(id, None);
             }
         }
-        if ledger.runners_in_doubt > 0 && !is_conclusive {
+        if inventory.runners_in_doubt > 0 && !is_conclusive {
             return Err(reply.broken("lacks a runner that may have been made"));
         }
-        ledger.runners_in_doubt = 0;
+        inventory.runners_in_doubt = 0;
         Ok(())
     };
     session.eventually(look).await
@@ -99,7 +99,7 @@ async fn remove_runner(session: &Session, id: u64, live: &LiveRunner) -> Result<
     if !is_gone {
         return Err(reply.unexpected());
     }
-    session.ledger.lock().runners.remove(&id);
+    session.inventory.lock().runners.remove(&id);
     Ok(())
 }
 
@@ -108,7 +108,7 @@ async fn remove_runner(session: &Session, id: u64, live: &LiveRunner) -> Result<
 /// Depending on the version and the licence, a first DELETE destroys the project, or only renames it and marks it for
 /// deletion. A second, which must name the new path, then destroys it.
 pub(crate) async fn remove_project(session: &Session) -> Result<(), Problem> {
-    let ProjectState::Exists { id, .. } = session.ledger.lock().project.clone() else { return Ok(()) };
+    let ProjectState::Exists { id, .. } = session.inventory.lock().project.clone() else { return Ok(()) };
     let url = format!("projects/{id}");
     let delete = || async {
         let reply = session.api.delete(&url).await?;
@@ -118,7 +118,7 @@ pub(crate) async fn remove_project(session: &Session) -> Result<(), Problem> {
     };
     session.eventually(delete).await?;
     let state = session.eventually(|| destroy_marked_project(session, id)).await?;
-    session.ledger.lock().project = state;
+    session.inventory.lock().project = state;
     Ok(())
 }
 
@@ -130,7 +130,7 @@ async fn destroy_marked_project(session: &Session, id: u64) -> Result<ProjectSta
     }
     let project = project.with_status(200)?;
     let path = project.text("/path_with_namespace")?.to_owned();
-    session.ledger.lock().project = ProjectState::Exists { id, path: path.clone() };
+    session.inventory.lock().project = ProjectState::Exists { id, path: path.clone() };
     let marks = ["/marked_for_deletion_on", "/marked_for_deletion_at"];
     if !marks.iter().any(|mark| project.at(mark).is_some_and(Value::is_string)) {
         return Err(project.broken("shows the project as it was before its deletion"));

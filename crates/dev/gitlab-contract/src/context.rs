@@ -1,51 +1,19 @@
 //! What the checks share: the connection, facts about the server, and the scratch project.
 
-use std::time::Duration;
-
 use anyhow::{Context as _, Result, bail};
-use chrono::Utc;
-use parking_lot::Mutex;
+use chrono::{TimeDelta, Utc};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
-    Config, Problem,
+    Problem,
     api::{Api, Caller, Scheme, escaped},
-    ledger::{Ledger, ProjectState},
-    poll,
+    inventory::ProjectState,
     reply::Reply,
-    runner::Runner,
+    runner::{Runner, SYSTEM_ID, list_path},
+    session::Session,
 };
-
-/// What outlives the checks, so that the cleanup can run however they end.
-pub(crate) struct Session {
-    pub(crate) api: Api,
-    pub(crate) ledger: Mutex<Ledger>,
-    /// The scratch project's name, and the description of every runner that is made in it.
-    pub(crate) name: String,
-    pub(crate) max_lag: Duration,
-}
-
-impl Session {
-    pub(crate) fn new(config: &Config) -> Result<Self> {
-        let name = format!("longeron-contract-{}-{:012x}", Utc::now().timestamp(), fastrand::u64(..1 << 48));
-        Ok(Self { api: Api::new(config)?, ledger: Mutex::default(), name, max_lag: config.max_lag })
-    }
-
-    /// Repeats `attempt` until it succeeds, or a write would have shown.
-    pub(crate) async fn eventually<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, Problem>
-    where
-        F: Future<Output = Result<T, Problem>>,
-    {
-        poll::eventually(self.max_lag, attempt).await
-    }
-
-    /// Reads `path` until the status is 200 and `judge` accepts the reply.
-    pub(crate) async fn read<T>(&self, path: &str, judge: impl Fn(&Reply) -> Result<T, Problem>) -> Result<T, Problem> {
-        self.eventually(|| async { judge(&self.api.get(path).await?.with_status(200)?) }).await
-    }
-}
 
 /// A project or a group.
 pub(crate) struct Namespace {
@@ -98,6 +66,101 @@ impl<'a> Context<'a> {
             _ => Err(reply.unexpected()),
         }
     }
+
+    /// A runner with default settings, which no check may change.
+    pub(crate) async fn shared_runner(&self) -> Result<&Runner, Problem> {
+        self.shared_runner.get_or_try_init(|| self.create_runner(json!({}))).await
+    }
+
+    /// Makes a runner with these settings. Its description is always the run's name, by which the cleanup knows it.
+    pub(crate) async fn create_runner(&self, mut settings: Value) -> Result<Runner, Problem> {
+        settings["runner_type"] = "project_type".into();
+        settings["project_id"] = self.project.id.into();
+        settings["description"] = self.session.name.as_str().into();
+        // GitLab refuses the first create until the project and the user's role in it have reached every replica.
+        let is_first = self.session.inventory.lock().runner_ids.is_empty();
+        let attempt = || async {
+            match self.send_create(&settings).await {
+                Ok((reply, _)) if is_first && reply.is_refusal() => Err(reply.unexpected()),
+                sent => Ok(sent),
+            }
+        };
+        // A run that cannot make runners checks almost nothing, so it must not pass as "not checked".
+        let (created, took) = self.session.eventually(attempt).await.map_err(Problem::into_error)??;
+        let created = created.with_status(201)?;
+        Ok(Runner { id: created.number("/id")?, token: created.text("/token")?.into(), created, took })
+    }
+
+    async fn send_create(&self, body: &Value) -> Result<(Reply, TimeDelta), Problem> {
+        let (inventory, sent) = (&self.session.inventory, Utc::now());
+        inventory.lock().runners_in_doubt += 1;
+        let reply = self.api().rest(Caller::User, Method::POST, "user/runners", Some(body)).await?;
+        match (reply.status, reply.number("/id")) {
+            (200..300, Ok(id)) => inventory.lock().add_runner(id, reply.text("/token").ok().map(String::from)),
+            _ if reply.is_refusal() => inventory.lock().resolve_create(),
+            _ => {}
+        }
+        Ok((reply, Utc::now() - sent))
+    }
+
+    /// Sends a write about a runner that exists, and repeats it only while a replica says that there is no such runner.
+    pub(crate) async fn write(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Reply, Problem> {
+        let attempt = || async {
+            match self.api().rest(Caller::User, method.clone(), path, body).await {
+                Ok(reply) if reply.says_no_runner() => Err(reply.unexpected()),
+                sent => Ok(sent),
+            }
+        };
+        self.session.eventually(attempt).await?
+    }
+
+    pub(crate) async fn update(&self, runner: &Runner, settings: &Value) -> Result<(), Problem> {
+        self.write(Method::PUT, &runner.path(), Some(settings))
+            .await?
+            .with_status(200)?
+            .has("", &json!({"id": runner.id}))
+    }
+
+    /// Waits until the runner's details have these values.
+    pub(crate) async fn await_details(&self, runner: &Runner, expected: &Value) -> Result<(), Problem> {
+        self.session.read(&runner.path(), |reply| reply.has("", expected)).await
+    }
+
+    /// Resets the token, and returns the new one with the reply that held it.
+    pub(crate) async fn reset(&self, runner: &Runner) -> Result<(String, Reply), Problem> {
+        let path = format!("{}/reset_authentication_token", runner.path());
+        let reply = self.write(Method::POST, &path, None).await?.with_status(201)?;
+        let token = reply.text("/token")?.to_owned();
+        if let Some(live) = self.session.inventory.lock().runners.get_mut(&runner.id) {
+            live.token = Some(token.clone());
+        }
+        Ok((token, reply))
+    }
+
+    /// Waits until verifying `token` gives this status. A success counts as contact, and records a manager.
+    pub(crate) async fn await_verify(&self, token: &str, status: u16) -> Result<Reply, Problem> {
+        let verify = || self.api().as_agent(token, Method::POST, "runners/verify", json!({"system_id": SYSTEM_ID}));
+        self.session.eventually(|| async { verify().await?.with_status(status) }).await
+    }
+
+    /// Makes a runner, sees it and deletes it.
+    pub(crate) async fn deleted_runner(&self) -> Result<Runner, Problem> {
+        let runner = self.create_runner(json!({})).await?;
+        self.await_details(&runner, &json!({"id": runner.id})).await?;
+        self.delete_runner(&runner).await?;
+        Ok(runner)
+    }
+
+    pub(crate) async fn delete_runner(&self, runner: &Runner) -> Result<(), Problem> {
+        self.write(Method::DELETE, &runner.path(), None).await?.with_status(204)?;
+        self.session.inventory.lock().runners.remove(&runner.id);
+        Ok(())
+    }
+
+    /// The path that lists the project's own runners, as the search for an interrupted create does.
+    pub(crate) fn runner_list(&self, per_page: usize, page: usize) -> String {
+        list_path(self.project.id, per_page, page)
+    }
 }
 
 /// As the first request, this also learns which header the token needs.
@@ -123,15 +186,15 @@ async fn create_project(session: &Session, group: &Namespace) -> Result<Namespac
         "name": session.name, "path": session.name, "namespace_id": group.id, "visibility": "private",
         "builds_access_level": "enabled",
     });
-    session.ledger.lock().project = ProjectState::InDoubt { path: path.clone() };
+    session.inventory.lock().project = ProjectState::InDoubt { path: path.clone() };
     let reply = session.api.rest(Caller::User, Method::POST, "projects", Some(&body)).await?;
     if reply.is_refusal() {
-        session.ledger.lock().project = ProjectState::Absent;
+        session.inventory.lock().project = ProjectState::Absent;
     }
     let reply = reply.with_status(201)?;
     // The project with this ID will be deleted, so the reply must be about the one that was asked for.
     reply.has("", &json!({"path": session.name}))?;
     let id = reply.number("/id")?;
-    session.ledger.lock().project = ProjectState::Exists { id, path: path.clone() };
+    session.inventory.lock().project = ProjectState::Exists { id, path: path.clone() };
     Ok(Namespace { id, path })
 }

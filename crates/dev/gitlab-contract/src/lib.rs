@@ -9,11 +9,12 @@ mod checks;
 mod cleanup;
 mod config;
 mod context;
-mod ledger;
+mod inventory;
 mod poll;
 mod reply;
 mod report;
 mod runner;
+mod session;
 mod suite;
 
 pub use checks::{Assumption, assumptions};

@@ -1,7 +1,7 @@
-//! Waiting for a write to show.
+//! Waits for a write to become visible.
 //!
-//! A database replica may answer from the past, even after another has answered from the present. So a check never
-//! judges by one read: it repeats the read until it sees what should become true, or the allowed lag has passed.
+//! A database replica may return stale data, even after another has returned fresh data. So a check repeats its read
+//! until it sees the expected value, or the allowed lag has passed.
 
 use std::time::Duration;
 

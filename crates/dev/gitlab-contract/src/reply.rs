@@ -1,4 +1,6 @@
-//! A reply, and ways to hold it against what is expected.
+//! A reply, and assertions about it.
+//!
+//! A problem quotes GitLab's error text or a single field, and never a whole body, which may hold secrets.
 //!
 //! A problem quotes GitLab's error text or a single field, and never a whole body, which may hold secrets.
 
@@ -45,7 +47,7 @@ impl Reply {
     }
 
     /// The error in any of GitLab's shapes.
-    pub(crate) fn complaint(&self) -> Option<String> {
+    pub(crate) fn error_text(&self) -> Option<String> {
         let keys = ["message", "error", "error_description", "errors/0/message"];
         let parts = keys.iter().filter_map(|key| Some(format!("{key}: {}", self.at(&format!("/{key}"))?)));
         Some(parts.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
@@ -78,8 +80,8 @@ impl Reply {
 
     /// The problem for a reply whose status or error text is not the expected one.
     pub(crate) fn unexpected(&self) -> Problem {
-        let said = match (self.complaint(), self.status) {
-            (Some(complaint), _) => format!(" ({complaint})"),
+        let said = match (self.error_text(), self.status) {
+            (Some(error_text), _) => format!(" ({error_text})"),
             (None, 300..400) => ", a redirect, which is never followed".into(),
             (None, 400..) => " and a body that is not from GitLab's API".into(),
             (None, _) => String::new(),

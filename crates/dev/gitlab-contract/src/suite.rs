@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use anyhow::{Result, bail};
 use futures::FutureExt;
 
-use crate::{Assumption, Cleanup, Config, Context, Outcome, Problem, Report, cleanup, context::Session};
+use crate::{Assumption, Cleanup, Config, Context, Outcome, Problem, Report, cleanup, session::Session};
 
 /// After this many checks in a row could not finish, GitLab is taken to be out of reach.
 const MAX_ERRORS_IN_A_ROW: usize = 3;
@@ -77,7 +77,7 @@ impl Suite {
             removed = cleanup::remove_all(&self.session) => removed.err().map(|problem| problem.to_string()),
             () = abandon => Some("it was interrupted".into()),
         };
-        let Cleanup { left, scheduled, .. } = self.session.ledger.lock().remains(&self.session.name);
+        let Cleanup { left, scheduled, .. } = self.session.inventory.lock().leftovers(&self.session.name);
         let printable = |text: String| self.session.api.printable(&text);
         Cleanup {
             left: left.into_iter().map(printable).collect(),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     APP_CLIENT_ID, APP_ID, INSTALLATION_ID,
-    http::{Handled, Reply, Request, refuse},
+    wire::{Handled, Reply, Request, refuse},
     world::{Grant, World, secret},
 };
 

@@ -1,6 +1,6 @@
-//! The way of one request: faults, routing and the log.
+//! Handles one request: applies any fault, routes it and logs it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     body::Bytes,
@@ -8,65 +8,13 @@ use axum::{
     http::{HeaderMap, Method, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio::sync::Notify;
+use serde_json::Value;
 
 use crate::{
     auth, queue, service,
-    world::{LoggedRequest, World},
+    wire::{Handled, Reply, Request, refuse},
+    world::{LoggedRequest, Shared},
 };
-
-pub(crate) struct Shared {
-    pub(crate) world: Mutex<World>,
-    /// Wakes the polls.
-    pub(crate) changed: Notify,
-}
-
-pub(crate) struct Request {
-    pub(crate) method: String,
-    pub(crate) query: HashMap<String, String>,
-    headers: HeaderMap,
-    body: Bytes,
-}
-
-/// A status, and a body unless it is null.
-pub(crate) struct Reply(pub(crate) u16, pub(crate) Value);
-
-/// A refusal is a reply too; the split only lets handlers use `?`.
-pub(crate) type Handled = Result<Reply, Reply>;
-
-pub(crate) fn refuse(status: u16, message: &str) -> Reply {
-    Reply(status, json!({"message": message}))
-}
-
-pub(crate) fn exception(status: u16, name: &str, message: &str) -> Reply {
-    Reply(
-        status,
-        json!({
-            "typeName": format!("GitHub.Actions.WebApi.{name}Exception, GitHub.Actions.WebApi"),
-            "message": message,
-        }),
-    )
-}
-
-impl Request {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    /// The token that follows `scheme` in `Authorization`.
-    pub(crate) fn token(&self, scheme: &str) -> &str {
-        self.header("authorization").and_then(|it| it.strip_prefix(scheme)?.strip_prefix(' ')).unwrap_or_default()
-    }
-
-    pub(crate) fn json(&self) -> Result<Value, Reply> {
-        if self.header("content-type").is_none_or(|it| !it.starts_with("application/json")) {
-            return Err(refuse(415, "Unsupported media type"));
-        }
-        serde_json::from_slice(&self.body).map_err(|_| refuse(400, "Problems parsing JSON"))
-    }
-}
 
 pub(crate) async fn serve(
     State(shared): State<Arc<Shared>>,
@@ -89,8 +37,8 @@ pub(crate) async fn serve(
     let Reply(status, body) = match fault {
         Some((status, false)) => Reply(status, Value::Null),
         _ => {
-            let genuine = route(&shared, path, &request).await.unwrap_or_else(|refusal| refusal);
-            fault.map_or(genuine, |(status, _)| Reply(status, Value::Null))
+            let real = route(&shared, path, &request).await.unwrap_or_else(|refusal| refusal);
+            fault.map_or(real, |(status, _)| Reply(status, Value::Null))
         }
     };
     if !path.starts_with("/-/") {

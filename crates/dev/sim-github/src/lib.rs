@@ -1,7 +1,7 @@
 //! A strict simulator of GitHub's runner scale sets, at an address of the GitHub Enterprise Server form.
 //!
 //! It follows what GitHub's own clients show of the protocol, and shares no types with ours. Where GitHub's behaviour
-//! is not known, it takes the reading that is harder on the client: every JSON reply of the Actions service starts with
+//! is not known, it does whatever is harder on the client: every JSON reply of the Actions service starts with
 //! a byte-order mark, and a message that is delivered again has its old statistics.
 //!
 //! The protocol between a runner and GitHub is not simulated. A JIT config here is base64 of `{"url", "token"}`, with
@@ -12,6 +12,7 @@ mod http;
 mod queue;
 mod service;
 mod sim;
+mod wire;
 mod world;
 
 pub use sim::Sim;

@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout_at;
 
 use crate::{
-    http::{Handled, Reply, Request, Shared, exception, refuse},
-    service::no_set,
-    world::{JobState, Session, World, secret},
+    wire::{Handled, Reply, Request, exception, refuse, scale_set_not_found},
+    world::{JobState, Session, Shared, World, secret},
 };
 
 const MAX_ITEMS: usize = 50;
@@ -16,7 +15,7 @@ const MAX_ITEMS: usize = 50;
 /// Opens, refreshes or closes the session of a scale set that exists.
 pub(crate) fn session(world: &mut World, set: u64, id: Option<&str>, request: &Request) -> Handled {
     let (statistics, settings) = (world.statistics(set), &world.settings);
-    let slot = &mut world.sets.get_mut(&set).ok_or_else(no_set)?.session;
+    let slot = &mut world.sets.get_mut(&set).ok_or_else(scale_set_not_found)?.session;
     slot.take_if(|session| session.polls == 0 && session.used_at.elapsed() > settings.session_lingers);
     let session = match (request.method.as_str(), id, &mut *slot) {
         ("POST", None, Some(_)) => {
@@ -49,7 +48,7 @@ pub(crate) fn session(world: &mut World, set: u64, id: Option<&str>, request: &R
 
 /// The scale set's ID, and its session if the request has that session's token.
 fn authenticate<'a>(world: &'a mut World, set: &str, request: &Request) -> Result<(u64, &'a mut Session), Reply> {
-    let set = set.parse().ok().and_then(|id| world.sets.get_mut(&id)).ok_or_else(no_set)?;
+    let set = set.parse().ok().and_then(|id| world.sets.get_mut(&id)).ok_or_else(scale_set_not_found)?;
     let session = set.session.as_mut().filter(|session| session.token == request.token("Bearer"));
     Ok((set.id, session.ok_or_else(|| refuse(401, "The message queue token is not valid"))?))
 }
@@ -95,7 +94,7 @@ pub(crate) async fn poll(shared: &Shared, set: &str, request: &Request) -> Handl
 fn next_message(world: &mut World, set: &str, request: &Request) -> Result<Option<Value>, Reply> {
     let (set, _) = authenticate(world, set, request)?;
     let (statistics, id) = (world.statistics(set), world.next_id());
-    let set = world.sets.get_mut(&set).ok_or_else(no_set)?;
+    let set = world.sets.get_mut(&set).ok_or_else(scale_set_not_found)?;
     if set.delivered.is_none() && !set.items.is_empty() {
         let body = set.items.drain(..set.items.len().min(MAX_ITEMS)).collect::<Value>().to_string();
         set.delivered = Some(json!({
@@ -125,6 +124,6 @@ pub(crate) fn acquire(world: &mut World, set: &str, request: &Request) -> Handle
     let mut ids: Vec<u64> =
         serde_json::from_value(request.json()?).map_err(|_| refuse(400, "Expected an array of request IDs"))?;
     ids.retain(|id| world.jobs.iter().any(|job| job.id == *id && job.set == set && job.state == JobState::Available));
-    ids.iter().for_each(|id| world.advance(*id, JobState::Assigned));
+    ids.iter().for_each(|id| world.set_job_state(*id, JobState::Assigned));
     Ok(Reply(200, json!({"count": ids.len(), "value": ids})))
 }

@@ -5,8 +5,8 @@ use chrono::Utc;
 use serde_json::{Value, json};
 
 use crate::{
-    http::{Handled, Reply, Request, exception, refuse},
     queue,
+    wire::{Handled, Reply, Request, exception, refuse, scale_set_not_found},
     world::{Grant, JobState, Runner, ScaleSet, World, secret},
 };
 
@@ -38,12 +38,14 @@ pub(crate) fn handle(world: &mut World, segments: &[&str], request: &Request) ->
                 .ok()
                 .and_then(|id| world.sets.get(&id))
                 .filter(|set| set.scope == scope)
-                .ok_or_else(no_set)?;
+                .ok_or_else(scale_set_not_found)?;
             match (method, rest, set.id) {
                 ("GET", [], _) => Ok(Reply(200, show(world, set))),
                 ("PATCH", [], _) => update(world, set.clone(), &request.json()?),
-                // Its runners stay, so that a client that counts on their going is found out.
-                ("DELETE", [], id) => world.sets.remove(&id).map(|_| Reply(204, Value::Null)).ok_or_else(no_set),
+                // The scale set's runners are kept, so that tests catch a client that expects them to be deleted.
+                ("DELETE", [], id) => {
+                    world.sets.remove(&id).map(|_| Reply(204, Value::Null)).ok_or_else(scale_set_not_found)
+                }
                 ("POST", ["generatejitconfig"], id) => register(world, id, &request.json()?),
                 (_, ["sessions", rest @ ..], id) => queue::session(world, id, rest.first().copied(), request),
                 _ => Err(refuse(404, "Not Found")),
@@ -70,10 +72,6 @@ pub(crate) fn handle(world: &mut World, segments: &[&str], request: &Request) ->
     }
 }
 
-pub(crate) fn no_set() -> Reply {
-    exception(404, "RunnerScaleSetNotFound", "No runner scale set was found")
-}
-
 fn list(items: impl Iterator<Item = Value>) -> Reply {
     let items: Vec<_> = items.collect();
     Reply(200, json!({"count": items.len(), "value": items}))
@@ -97,7 +95,7 @@ fn show_runner(runner: &Runner) -> Value {
 }
 
 /// The group must exist, and no other scale set in it may have the name.
-fn check_place(world: &World, scope: &str, group: u64, name: &str, own_id: u64) -> Result<(), Reply> {
+fn validate_name_and_group(world: &World, scope: &str, group: u64, name: &str, own_id: u64) -> Result<(), Reply> {
     if name.is_empty() || !(1..=world.groups.len() as u64).contains(&group) {
         return Err(refuse(400, "The name or the runner group is not valid"));
     }
@@ -111,7 +109,7 @@ fn check_place(world: &World, scope: &str, group: u64, name: &str, own_id: u64) 
 
 fn create(world: &mut World, scope: &str, body: &Value) -> Handled {
     let (name, group) = (body["name"].as_str().unwrap_or_default(), body["runnerGroupId"].as_u64().unwrap_or_default());
-    check_place(world, scope, group, name, 0)?;
+    validate_name_and_group(world, scope, group, name, 0)?;
     if !body["RunnerSetting"].is_object() {
         return Err(refuse(400, "RunnerSetting is missing"));
     }
@@ -124,7 +122,7 @@ fn create(world: &mut World, scope: &str, body: &Value) -> Handled {
 fn update(world: &mut World, mut set: ScaleSet, body: &Value) -> Handled {
     set.name = body["name"].as_str().map_or(set.name, Into::into);
     set.group = body["runnerGroupId"].as_u64().unwrap_or(set.group);
-    check_place(world, &set.scope, set.group, &set.name, set.id)?;
+    validate_name_and_group(world, &set.scope, set.group, &set.name, set.id)?;
     let shown = show(world, &set);
     world.sets.insert(set.id, set);
     Ok(Reply(200, shown))
@@ -152,12 +150,12 @@ pub(crate) fn for_agent(world: &mut World, action: &str, request: &Request) -> H
             let Some(job) = job else { return Ok(Reply(204, Value::Null)) };
             (runner.job, job.runner) = (Some(job.id), Some(runner.name.clone()));
             let (id, seconds) = (job.id, job.duration.as_secs_f64());
-            world.advance(id, JobState::Running);
+            world.set_job_state(id, JobState::Running);
             Ok(Reply(200, json!({"seconds": seconds})))
         }
         ("check", Some(_)) => Ok(Reply(204, Value::Null)),
         ("finish", Some(job)) => {
-            world.advance(
+            world.set_job_state(
                 job,
                 if request.json()?["succeeded"] == true { JobState::Succeeded } else { JobState::Canceled },
             );

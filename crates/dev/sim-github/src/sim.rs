@@ -16,8 +16,8 @@ use tokio::{net::TcpListener, sync::Notify, task::JoinSet};
 use crate::{
     Job, JobState, LoggedRequest, Runner, ScaleSet, Settings,
     auth::APP_KEY,
-    http::{Shared, serve},
-    world::{Fault, Grant, World, secret},
+    http::serve,
+    world::{Fault, Grant, Shared, World, secret},
 };
 
 /// How many bytes of a PKCS#8 key of this size come before the PKCS#1 key in it.
@@ -25,7 +25,7 @@ const PKCS8_HEADER: usize = 26;
 
 /// A running simulator. Clones share it, and it takes no more connections once the last one is dropped.
 ///
-/// Its methods work behind the API's back, and log no request.
+/// Its methods bypass the API, and log no request.
 #[derive(Clone)]
 pub struct Sim {
     url: String,
@@ -127,19 +127,19 @@ impl Sim {
         self.edit(|world| {
             let (id, state) = ((1 << 40) + world.next_id(), JobState::Available);
             world.jobs.push(Job { id, set, duration, state, queued_at: Utc::now(), runner: None });
-            world.advance(id, state);
+            world.set_job_state(id, state);
             id
         })
     }
 
     /// Assigns a queued job to its scale set, as if a listener had acquired it.
     pub fn assign_job(&self, id: u64) {
-        self.edit(|world| world.advance(id, JobState::Assigned));
+        self.edit(|world| world.set_job_state(id, JobState::Assigned));
     }
 
     /// Ends a job now, as if it had run its course or been canceled. Its agent exits when it next checks.
     pub fn end_job(&self, id: u64, state: JobState) {
-        self.edit(|world| world.advance(id, state));
+        self.edit(|world| world.set_job_state(id, state));
     }
 
     /// Answers `status`, with no body, to requests with this method whose path has `text`. They are not carried out.

@@ -6,7 +6,9 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 /// How the server behaves.
 #[derive(Clone, Debug)]
@@ -80,7 +82,7 @@ pub struct Runner {
     pub(crate) token: String,
 }
 
-/// How far a job has come.
+/// The status of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobState {
     /// It is on offer to a scale set.
@@ -105,7 +107,7 @@ pub struct Job {
     pub set: u64,
     /// How long it takes.
     pub duration: Duration,
-    /// How far it has come.
+    /// Its status.
     pub state: JobState,
     /// When it was queued.
     pub queued_at: DateTime<Utc>,
@@ -125,7 +127,7 @@ pub struct LoggedRequest {
     pub status: u16,
 }
 
-/// What a token opens.
+/// What a token gives access to.
 pub(crate) enum Grant {
     Personal,
     Installation,
@@ -153,6 +155,12 @@ pub(crate) struct World {
     pub(crate) faults: Vec<Fault>,
     pub(crate) log: Vec<LoggedRequest>,
     last_id: u64,
+}
+
+pub(crate) struct Shared {
+    pub(crate) world: Mutex<World>,
+    /// Wakes the polls.
+    pub(crate) changed: Notify,
 }
 
 pub(crate) fn secret(prefix: &str) -> String {
@@ -210,8 +218,8 @@ impl World {
         self.sets.values().find(|set| set.scope == scope && set.group == group && set.name.eq_ignore_ascii_case(name))
     }
 
-    /// Moves a job on, and tells its scale set.
-    pub(crate) fn advance(&mut self, id: u64, state: JobState) {
+    /// Sets a job's status, and queues the message that tells its scale set.
+    pub(crate) fn set_job_state(&mut self, id: u64, state: JobState) {
         let Some(job) = self.jobs.iter_mut().find(|job| job.id == id) else { return };
         job.state = state;
         let (type_, result) = match state {

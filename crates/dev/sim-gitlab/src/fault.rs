@@ -36,7 +36,7 @@ pub(crate) enum Commit {
 /// What the client sees.
 #[derive(Clone, Debug)]
 pub(crate) enum Answer {
-    Genuine,
+    Real,
     Canned(Reply),
     Drop,
     Hang,
@@ -103,7 +103,7 @@ impl Fault {
 
     /// Waits, then commits and replies as usual. It commits even if the client has left by then.
     pub fn delay(self, wait: Duration) -> Self {
-        self.effect(Commit::First(wait), Answer::Genuine)
+        self.effect(Commit::First(wait), Answer::Real)
     }
 
     /// Replies with `status` now and commits after `wait`, like a backend that outlives its gateway's timeout.

@@ -21,7 +21,7 @@
 //!
 //! It serves the runner and job endpoints, the lookups around them and the creation and deletion of projects under
 //! `/api/v4`, and queries for runners and pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it
-//! takes the reading that is harder on the client.
+//! does whatever is harder on the client.
 //!
 //! # Profiles
 //!

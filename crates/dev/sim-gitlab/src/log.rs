@@ -19,7 +19,7 @@ pub struct LoggedRequest {
     pub at: DateTime<Utc>,
 }
 
-/// Names an entry even if the log is cleared while its request is in flight.
+/// Identifies an entry, even if the log is cleared while its request is in flight.
 #[derive(Clone, Copy)]
 pub(crate) struct Ticket(usize);
 

@@ -1,4 +1,4 @@
-//! The way of one request: log, latency, fault, rate limit, API.
+//! Handles one request: logs it, then applies the latency, any fault and the rate limit, and calls the API.
 
 use std::io;
 use std::sync::Arc;
@@ -54,7 +54,7 @@ async fn process(shared: Arc<Shared>, request: Request) -> Outcome {
     wait(latency).await;
     let outcome = match fault {
         None => Outcome::Reply(commit(&shared, &request)),
-        Some(fault) => misbehave(&shared, request, fault).await,
+        Some(fault) => apply_fault(&shared, request, fault).await,
     };
     if let Outcome::Reply(reply) = &outcome {
         shared.lock().log.answered(ticket, reply.status);
@@ -62,8 +62,8 @@ async fn process(shared: Arc<Shared>, request: Request) -> Outcome {
     outcome
 }
 
-async fn misbehave(shared: &Arc<Shared>, request: Request, fault: Fault) -> Outcome {
-    let genuine = match fault.commit {
+async fn apply_fault(shared: &Arc<Shared>, request: Request, fault: Fault) -> Outcome {
+    let real = match fault.commit {
         Commit::Never => None,
         Commit::First(delay) => Some(commit_after(delay, shared.clone(), request).await),
         Commit::Late(delay) => {
@@ -71,12 +71,12 @@ async fn misbehave(shared: &Arc<Shared>, request: Request, fault: Fault) -> Outc
             None
         }
     };
-    match (fault.answer, genuine) {
-        (Answer::Canned(reply), _) | (Answer::Genuine, Some(reply)) => {
+    match (fault.answer, real) {
+        (Answer::Canned(reply), _) | (Answer::Real, Some(reply)) => {
             Outcome::Reply(fault.headers.into_iter().fold(reply, |reply, (name, value)| reply.header(name, value)))
         }
         (Answer::Hang, _) => Outcome::Hang,
-        (Answer::Drop | Answer::Genuine, _) => Outcome::Drop,
+        (Answer::Drop | Answer::Real, _) => Outcome::Drop,
     }
 }
 
@@ -109,7 +109,7 @@ fn dispatch(world: &mut World, request: &Request) -> Reply {
     }
 }
 
-/// Whose token this is, whether or not it will be accepted.
+/// The ID of the user whose token the request carries, whether or not the token will be accepted.
 fn sender(world: &World, request: &Request) -> Option<u64> {
     let secret = request.private_token().or(request.bearer_token())?;
     world.accounts.token(secret).map(|token| token.user)

@@ -73,7 +73,7 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Sha
     }
 }
 
-/// Errors are dropped: clients that vanish or distrust the certificate are what tests are made of.
+/// Errors are ignored, since tests use clients that disconnect or distrust the certificate on purpose.
 async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, shared: Arc<Shared>) {
     let _ = stream.set_nodelay(true);
     match tls {

@@ -1,9 +1,10 @@
 //! The handle that tests hold.
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{NaiveDate, TimeDelta};
+use parking_lot::MutexGuard;
 
 use crate::server::Server;
 use crate::state::State;
@@ -15,7 +16,7 @@ use crate::{
 
 /// A running simulator. Clones share it, and it stops when the last one is dropped.
 ///
-/// Its methods work behind the API's back: they skip permissions and validation, and log no request.
+/// Its methods bypass the API: they skip permissions and validation, and log no request.
 /// They read the primary database, and their changes reach a replica as late as any other.
 #[derive(Clone)]
 pub struct Sim {
@@ -98,12 +99,7 @@ impl Sim {
 
     /// Sets a user's role in a group or project. A group passes it on to all that it contains.
     pub fn grant(&self, user: u64, on: Owner, role: Role) {
-        self.state().world.accounts.set_role(user, on, Some(role));
-    }
-
-    /// Takes back what [`grant`](Self::grant) gave.
-    pub fn remove_member(&self, user: u64, from: Owner) {
-        self.state().world.accounts.set_role(user, from, None);
+        self.state().world.accounts.set_role(user, on, role);
     }
 
     /// Issues a personal access token, good as `Private-Token` and as `Authorization: Bearer`.
@@ -163,7 +159,7 @@ impl Sim {
     /// Adds a runner with default settings, made by the administrator. No owner means an instance runner.
     pub fn add_runner(&self, owner: Option<Owner>) -> Runner {
         let world = &mut self.state().world;
-        let runner = world.draft_runner(owner, crate::ADMIN_ID);
+        let runner = world.new_runner(owner, crate::ADMIN_ID);
         world.runners.add(runner).clone()
     }
 
@@ -209,17 +205,19 @@ impl Sim {
 impl Sim {
     /// Queues a job that takes this long, and returns its ID.
     pub fn add_job(&self, project: u64, tags: &[&str], duration: Duration) -> u64 {
-        self.state().world.add_job(project, tags.iter().map(|tag| (*tag).into()).collect(), duration)
+        let world = &mut self.state().world;
+        let now = world.now();
+        world.jobs.add(project, tags.iter().map(|tag| (*tag).into()).collect(), duration, now)
     }
 
     /// Cancels a job, which its agent learns at its next update.
     pub fn cancel_job(&self, id: u64) {
-        self.state().world.set_job_state(id, JobState::Canceled);
+        self.state().world.jobs.set_state(id, JobState::Canceled);
     }
 
     /// Every job, oldest first.
     pub fn jobs(&self) -> Vec<Job> {
-        self.state().world.jobs.read().clone()
+        self.state().world.jobs.all().to_vec()
     }
 }
 

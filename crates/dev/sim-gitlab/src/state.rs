@@ -1,7 +1,8 @@
 //! What the server and the [`Sim`](crate::Sim) handle share.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::Profile;
 use crate::fault::Faults;
@@ -33,8 +34,7 @@ impl Shared {
         Self { site, profile, state: Mutex::new(state) }
     }
 
-    /// Ignores poisoning, so that one failed assertion does not hide behind a cascade of others.
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Throttle {
     windows: HashMap<Option<u64>, Window>,
 }
 
-/// Opens with its first request instead of on the clock, so that a test never straddles two by chance.
+/// A window starts with its first request instead of on the minute, so that a test never spans two by chance.
 #[derive(Clone, Copy)]
 struct Window {
     opened: Instant,

@@ -5,6 +5,8 @@
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::host;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
@@ -78,7 +80,7 @@ impl Config {
 /// From the file beside the config. The real agent would make one up, which no fleet could then recognise.
 pub(crate) fn system_id(config_path: &str) -> Result<String> {
     let (directory, _) = config_path.rsplit_once('/').context("the config's path has no directory")?;
-    let id = crate::read(&format!("{directory}/.runner_system_id"))?.trim().to_owned();
+    let id = host::read(&format!("{directory}/.runner_system_id"))?.trim().to_owned();
     let rest = id.strip_prefix("r_").or(id.strip_prefix("s_")).unwrap_or_default();
     ensure!(rest.len() == 12 && rest.bytes().all(|byte| byte.is_ascii_alphanumeric()), "the system ID is malformed");
     Ok(id)

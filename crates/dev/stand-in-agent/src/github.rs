@@ -13,16 +13,18 @@ use tokio::{
     time::sleep,
 };
 
+use crate::host;
+
 pub(crate) async fn run() -> Result<()> {
     let config = env::var("ACTIONS_RUNNER_INPUT_JITCONFIG").context("not configured")?;
     let config: Value = serde_json::from_slice(&BASE64_STANDARD.decode(config)?)?;
     let (url, token) = config["url"].as_str().zip(config["token"].as_str()).context("the JIT config is malformed")?;
     let (client, mut terminate) =
-        (crate::client(env::var("SSL_CERT_FILE").ok().as_deref())?, signal(SignalKind::terminate())?);
+        (host::client(env::var("SSL_CERT_FILE").ok().as_deref())?, signal(SignalKind::terminate())?);
     let call = async |action: &str, body: Value| {
         client.post(format!("{url}/-/agent/{action}")).bearer_auth(token).json(&body).send().await
     };
-    let interval = crate::poll_interval(Duration::from_millis(500));
+    let interval = host::poll_interval(Duration::from_millis(500));
     println!("Starting");
     let job: Value = loop {
         match call("take", Value::Null).await {

@@ -1,7 +1,7 @@
 //! `gitlab-runner run` and `run-single`.
 //!
-//! SIGQUIT drains, and SIGTERM aborts the jobs. After three refused polls `run` rests for an hour, unless its config
-//! changes. `run-single` rests for five minutes after each, and SIGQUIT does not cut that short.
+//! SIGQUIT drains, and SIGTERM aborts the jobs. After three refused polls `run` backs off for an hour, unless its config
+//! changes. `run-single` backs off for five minutes after each, and SIGQUIT does not cut that short.
 
 use std::time::Duration;
 
@@ -17,12 +17,15 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::config::{Config, system_id};
+use crate::{
+    config::{Config, system_id},
+    host,
+};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
-const REFUSALS: u32 = 3;
-const REST: Duration = Duration::from_secs(3600);
-const SINGLE_REST: Duration = Duration::from_secs(300);
+const MAX_REFUSALS: u32 = 3;
+const BACKOFF: Duration = Duration::from_secs(3600);
+const SINGLE_BACKOFF: Duration = Duration::from_secs(300);
 
 #[derive(Parser)]
 pub(crate) enum Command {
@@ -41,8 +44,8 @@ pub(crate) enum Command {
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Order {
-    Work,
+enum Mode {
+    Run,
     Drain,
     Abort,
 }
@@ -52,56 +55,56 @@ struct Agent {
     config: Config,
     client: Client,
     system_id: String,
-    orders: watch::Receiver<Order>,
+    mode: watch::Receiver<Mode>,
 }
 
 pub(crate) async fn run(command: Command) -> Result<()> {
-    let (order, orders) = watch::channel(Order::Work);
+    let (set_mode, mode) = watch::channel(Mode::Run);
     let (mut quit, mut terminate) = (signal(SignalKind::quit())?, signal(SignalKind::terminate())?);
     tokio::spawn(async move {
         loop {
             tokio::select! {
-                _ = quit.recv() => order.send_replace(Order::Drain),
-                _ = terminate.recv() => break order.send_replace(Order::Abort),
+                _ = quit.recv() => set_mode.send_replace(Mode::Drain),
+                _ = terminate.recv() => break set_mode.send_replace(Mode::Abort),
             };
         }
     });
     println!("Starting");
     match command {
-        Command::Run { config } => Agent::load(&config, orders)?.serve(&config).await,
+        Command::Run { config } => Agent::load(&config, mode)?.serve(&config).await,
         Command::RunSingle { config, runner, max_builds } => {
-            let agent = Agent::load(&config, orders)?;
+            let agent = Agent::load(&config, mode)?;
             ensure!(agent.config.runners[0].name == runner, "the config has no runner of that name");
-            agent.serve_few(max_builds).await
+            agent.run_single(max_builds).await
         }
     }
 }
 
 impl Agent {
-    fn load(path: &str, orders: watch::Receiver<Order>) -> Result<Self> {
-        let text = crate::read(path)?;
+    fn load(path: &str, mode: watch::Receiver<Mode>) -> Result<Self> {
+        let text = host::read(path)?;
         let config = Config::parse(&text).context("cannot load the config")?;
         Ok(Self {
-            client: crate::client(config.runners[0].ca_file.as_deref())?,
+            client: host::client(config.runners[0].ca_file.as_deref())?,
             system_id: system_id(path)?,
             text,
             config,
-            orders,
+            mode,
         })
     }
 
     async fn serve(mut self, path: &str) -> Result<()> {
-        let _port = match self.config.listen_address.as_ref().filter(|_| crate::root().is_none()) {
+        let _port = match self.config.listen_address.as_ref().filter(|_| host::root().is_none()) {
             Some(address) => Some(tokio::spawn(accept(TcpListener::bind(format!("0.0.0.0{address}")).await?))),
             None => None,
         };
-        let (mut jobs, mut refusals, mut rest_until) = (JoinSet::new(), 0, Instant::now());
-        while *self.orders.borrow() == Order::Work {
+        let (mut jobs, mut refusals, mut backoff_until) = (JoinSet::new(), 0, Instant::now());
+        while *self.mode.borrow() == Mode::Run {
             while jobs.try_join_next().is_some() {}
-            if crate::read(path).is_ok_and(|text| text != self.text) {
-                (self, refusals, rest_until) = (Self::load(path, self.orders)?, 0, Instant::now());
+            if host::read(path).is_ok_and(|text| text != self.text) {
+                (self, refusals, backoff_until) = (Self::load(path, self.mode)?, 0, Instant::now());
             }
-            if jobs.len() < self.config.concurrent && rest_until <= Instant::now() {
+            if jobs.len() < self.config.concurrent && backoff_until <= Instant::now() {
                 match self.request().await {
                     Ok(Some(job)) => {
                         jobs.spawn(self.build(job));
@@ -109,13 +112,13 @@ impl Agent {
                         continue;
                     }
                     Ok(None) => refusals = 0,
-                    Err(_) if refusals + 1 < REFUSALS => refusals += 1,
-                    Err(_) => (refusals, rest_until) = (0, Instant::now() + REST),
+                    Err(_) if refusals + 1 < MAX_REFUSALS => refusals += 1,
+                    Err(_) => (refusals, backoff_until) = (0, Instant::now() + BACKOFF),
                 }
             }
             self.pause(
                 self.config.check_interval.filter(|it| *it > 0).map_or(CHECK_INTERVAL, Duration::from_secs),
-                Order::Drain,
+                Mode::Drain,
             )
             .await;
         }
@@ -123,23 +126,23 @@ impl Agent {
         Ok(())
     }
 
-    async fn serve_few(mut self, max_builds: usize) -> Result<()> {
+    async fn run_single(mut self, max_builds: usize) -> Result<()> {
         let mut builds = 0;
-        while *self.orders.borrow() == Order::Work && (max_builds == 0 || builds < max_builds) {
+        while *self.mode.borrow() == Mode::Run && (max_builds == 0 || builds < max_builds) {
             match self.request().await {
                 Ok(Some(job)) => {
                     self.build(job).await;
                     builds += 1;
                 }
-                Ok(None) => self.pause(CHECK_INTERVAL, Order::Abort).await,
-                Err(_) => _ = tokio::time::timeout(SINGLE_REST, self.orders.wait_for(|it| *it == Order::Abort)).await,
+                Ok(None) => self.pause(CHECK_INTERVAL, Mode::Abort).await,
+                Err(_) => _ = tokio::time::timeout(SINGLE_BACKOFF, self.mode.wait_for(|it| *it == Mode::Abort)).await,
             }
         }
         Ok(())
     }
 
-    async fn pause(&mut self, usual: Duration, unless: Order) {
-        _ = tokio::time::timeout(crate::poll_interval(usual), self.orders.wait_for(|it| *it >= unless)).await;
+    async fn pause(&mut self, usual: Duration, unless: Mode) {
+        _ = tokio::time::timeout(host::poll_interval(usual), self.mode.wait_for(|it| *it >= unless)).await;
     }
 
     /// An error is a refusal of the token. A server in trouble counts as having no job.
@@ -156,7 +159,7 @@ impl Agent {
 
     /// Sleeps as the job's script says, telling GitLab now and then, which is how it learns of a cancellation.
     fn build(&self, job: Value) -> impl Future<Output = ()> + use<> {
-        let (client, mut orders) = (self.client.clone(), self.orders.clone());
+        let (client, mut mode) = (self.client.clone(), self.mode.clone());
         let url = format!("{}/api/v4/jobs/{}", self.config.runners[0].url, job["id"]);
         let seconds = job["steps"][0]["script"][0].as_str().and_then(|line| line.strip_prefix("sleep ")?.parse().ok());
         let end = Instant::now() + Duration::from_secs_f64(seconds.unwrap_or_default());
@@ -165,13 +168,13 @@ impl Agent {
                 async |state| client.put(&url).json(&json!({"token": job["token"], "state": state})).send().await;
             let canceled = async {
                 while !update("running").await.is_ok_and(|reply| reply.status() == StatusCode::FORBIDDEN) {
-                    sleep(crate::poll_interval(CHECK_INTERVAL)).await;
+                    sleep(host::poll_interval(CHECK_INTERVAL)).await;
                 }
             };
             let state = tokio::select! {
                 () = sleep_until(end) => "success",
                 () = canceled => return,
-                _ = async { orders.wait_for(|it| *it == Order::Abort).await.map(drop) } => "failed",
+                _ = async { mode.wait_for(|it| *it == Mode::Abort).await.map(drop) } => "failed",
             };
             _ = update(state).await;
         }

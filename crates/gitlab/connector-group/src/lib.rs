@@ -6,7 +6,7 @@ use gitlab_api_types::{
     RunnerSettings, RunnerState,
     groups::{self, Group, Parameters, State},
 };
-use gitlab_client::{Home, Owner, OwnerPath, PathKind, Runner, Server};
+use gitlab_client::{Owner, OwnerPath, PathKind, Runner, RunnerList, Server};
 
 /// Manages runners that a group owns. Build it with `default`.
 pub type GroupRunners = Runners<GroupScope>;
@@ -25,16 +25,16 @@ impl Scope for GroupScope {
         Target::from_spec(PathKind::Group, parameters.group_id, parameters.group_path.as_deref())
     }
 
-    fn evident_owner(runner: &Runner) -> Option<Owner> {
+    fn owner_from_details(runner: &Runner) -> Option<Owner> {
         runner.groups.first().map(|group| Owner::Group(group.id))
     }
 
     fn last_owner(state: &State) -> Option<Owner> {
-        state.groups.as_ref()?.first()?.id?.try_into().ok().map(Owner::Group)
+        state.groups.as_ref()?.first()?.id?.try_into().ok().map(|id| PathKind::Group.with_id(id))
     }
 
-    fn home(state: &State, server: &Server) -> Option<Home> {
-        OwnerPath::of_group(state.groups.as_ref()?.first()?.web_url.as_deref()?, server).map(Home::At)
+    fn runner_list(state: &State, server: &Server) -> Option<RunnerList> {
+        OwnerPath::of_group(state.groups.as_ref()?.first()?.web_url.as_deref()?, server).map(RunnerList::At)
     }
 
     fn settings(parameters: &Parameters) -> &RunnerSettings {
@@ -51,5 +51,5 @@ impl Scope for GroupScope {
 }
 
 fn group(group: &gitlab_client::Group) -> Group {
-    Group { id: group.id.try_into().ok(), name: group.name.clone(), web_url: group.web_url.clone() }
+    Group { id: group.id.0.try_into().ok(), name: group.name.clone(), web_url: group.web_url.clone() }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use connector_runner::{Runners, Scope, Target};
 use gitlab_api_types::{RunnerSettings, RunnerState, instance};
-use gitlab_client::{Home, Owner, PathKind, Runner, Server};
+use gitlab_client::{Owner, PathKind, Runner, RunnerList, Server};
 
 /// Manages runners that serve the whole server. Build it with `default`.
 pub type InstanceRunners = Runners<InstanceScope>;
@@ -22,7 +22,7 @@ impl Scope for InstanceScope {
         Ok(Target::Known(Owner::Instance))
     }
 
-    fn evident_owner(_runner: &Runner) -> Option<Owner> {
+    fn owner_from_details(_runner: &Runner) -> Option<Owner> {
         Some(Owner::Instance)
     }
 
@@ -30,8 +30,8 @@ impl Scope for InstanceScope {
         None
     }
 
-    fn home(_state: &RunnerState, _server: &Server) -> Option<Home> {
-        Some(Home::Instance)
+    fn runner_list(_state: &RunnerState, _server: &Server) -> Option<RunnerList> {
+        Some(RunnerList::Instance)
     }
 
     fn settings(parameters: &RunnerSettings) -> &RunnerSettings {

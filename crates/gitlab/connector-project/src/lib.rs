@@ -6,7 +6,7 @@ use gitlab_api_types::{
     RunnerSettings, RunnerState,
     projects::{self, Parameters, Project, State},
 };
-use gitlab_client::{Home, Owner, OwnerPath, PathKind, Runner, Server};
+use gitlab_client::{Owner, OwnerPath, PathKind, Runner, RunnerList, Server};
 
 /// Manages runners that a project owns. Build it with `default`.
 pub type ProjectRunners = Runners<ProjectScope>;
@@ -25,7 +25,7 @@ impl Scope for ProjectScope {
         Target::from_spec(PathKind::Project, parameters.project_id, parameters.project_path.as_deref())
     }
 
-    fn evident_owner(runner: &Runner) -> Option<Owner> {
+    fn owner_from_details(runner: &Runner) -> Option<Owner> {
         // The details list the projects that share a runner, without saying which one owns it.
         match runner.projects.as_slice() {
             [only] => Some(Owner::Project(only.id)),
@@ -35,12 +35,12 @@ impl Scope for ProjectScope {
 
     fn last_owner(state: &State) -> Option<Owner> {
         let [only] = state.projects.as_deref()? else { return None };
-        only.id?.try_into().ok().map(Owner::Project)
+        only.id?.try_into().ok().map(|id| PathKind::Project.with_id(id))
     }
 
-    fn home(state: &State, _server: &Server) -> Option<Home> {
+    fn runner_list(state: &State, _server: &Server) -> Option<RunnerList> {
         let path = state.projects.as_ref()?.first()?.path_with_namespace.as_deref()?;
-        OwnerPath::parse(PathKind::Project, path).ok().map(Home::At)
+        OwnerPath::parse(PathKind::Project, path).ok().map(RunnerList::At)
     }
 
     fn settings(parameters: &Parameters) -> &RunnerSettings {
@@ -61,7 +61,7 @@ impl Scope for ProjectScope {
 
 fn project(project: &gitlab_client::Project) -> Project {
     Project {
-        id: project.id.try_into().ok(),
+        id: project.id.0.try_into().ok(),
         name: project.name.clone(),
         name_with_namespace: project.name_with_namespace.clone(),
         path: project.path.clone(),

@@ -42,13 +42,13 @@ impl<S: Scope> Connector for Runners<S> {
                 return Ok(Some(observed));
             }
         };
-        let reading = observation::read::<S>(client, id, resource).await?;
-        Ok(reading.map(|reading| observation::interpret::<S>(&reading, resource, client.server())))
+        let observation = observation::read::<S>(client, id, resource).await?;
+        Ok(observation.map(|observation| observation::interpret::<S>(&observation, resource, client.server())))
     }
 
     async fn observe_new(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Option<Observed<S::Kind>>> {
-        let reading = observation::read_new::<S>(client, id_of::<S>(resource)?, &resource.parameters).await?;
-        Ok(reading.map(|reading| observation::interpret::<S>(&reading, resource, client.server())))
+        let observation = observation::read_new::<S>(client, id_of::<S>(resource)?, &resource.parameters).await?;
+        Ok(observation.map(|observation| observation::interpret::<S>(&observation, resource, client.server())))
     }
 
     async fn observe_many(
@@ -56,8 +56,10 @@ impl<S: Scope> Connector for Runners<S> {
         client: &Client,
         resources: &[Resource<S::Kind>],
     ) -> Result<Vec<Option<Observed<S::Kind>>>> {
-        let readings = observation::read_many::<S>(client, resources).await.into_iter().zip(resources);
-        Ok(readings.map(|(reading, it)| Some(observation::interpret::<S>(&reading?, it, client.server()))).collect())
+        let observations = observation::read_many::<S>(client, resources).await.into_iter().zip(resources);
+        Ok(observations
+            .map(|(observation, it)| Some(observation::interpret::<S>(&observation?, it, client.server())))
+            .collect())
     }
 
     async fn create(&self, client: &Client, resource: &Resource<S::Kind>, marker: &Marker) -> Result<Created<S::Kind>> {
@@ -74,7 +76,9 @@ impl<S: Scope> Connector for Runners<S> {
 
     async fn update(&self, client: &Client, resource: &Resource<S::Kind>, diff: &Diff) -> Result<Updated<S::Kind>> {
         let spec = S::settings(&resource.parameters);
-        if let Some(RunnerState { tag_list: Some(tags), run_untagged: Some(run_untagged), .. }) = seen::<S>(resource) {
+        if let Some(RunnerState { tag_list: Some(tags), run_untagged: Some(run_untagged), .. }) =
+            observed_state::<S>(resource)
+        {
             // Not `Invalid`, since a change in GitLab could mend it too.
             validate::takes_jobs(spec, tags, *run_untagged).map_err(|why| ErrorClass::Rejected.wrap(why))?;
         }
@@ -114,7 +118,7 @@ impl<S: Scope> Connector for Runners<S> {
         let id = id_of::<S>(resource)?;
         // This runs even while the spec is invalid, and must not be what puts a bad note in place.
         let wanted = S::settings(&resource.parameters).maintenance_note.clone().filter(|it| validate::note(it).is_ok());
-        let note = match (wanted, seen::<S>(resource)) {
+        let note = match (wanted, observed_state::<S>(resource)) {
             (Some(wanted), _) => wanted,
             (None, Some(state)) => state.maintenance_note.clone().unwrap_or_default(),
             (None, None) => {
@@ -142,7 +146,7 @@ fn id_of<S: Scope>(resource: &Resource<S::Kind>) -> Result<u64> {
 }
 
 /// The last state, if it comes from an observation and not just from the create.
-fn seen<S: Scope>(resource: &Resource<S::Kind>) -> Option<&RunnerState> {
+fn observed_state<S: Scope>(resource: &Resource<S::Kind>) -> Option<&RunnerState> {
     resource.state.as_ref().map(S::shared_state).filter(|state| state.runner_type.is_some())
 }
 

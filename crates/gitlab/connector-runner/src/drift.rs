@@ -9,8 +9,8 @@ use crate::{note, tags};
 /// The given settings that the runner does not have. `marker` is the one that it still carries.
 pub(crate) fn diff(spec: &RunnerSettings, state: &RunnerState, marker: Option<&Marker>) -> Diff {
     let shown_note = text(&state.maintenance_note);
-    // Removing the marker writes the note that it crowded out, so that is no drift.
-    let awaited = |wanted: &str| shown_note.is_empty() && marker.is_some_and(|it| note::is_crowded_out(wanted, it));
+    // A note too long to fit beside the marker is written when the marker is removed, so its absence is not drift.
+    let awaited = |wanted: &str| shown_note.is_empty() && marker.is_some_and(|it| note::leaves_no_room_for(wanted, it));
     let wanted_note = spec.maintenance_note.as_deref().map(unless_blank).filter(|wanted| !awaited(wanted));
     let wanted_tags = spec.tag_list.as_deref().map(tags::normalise);
     Diff::new()

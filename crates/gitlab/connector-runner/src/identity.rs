@@ -14,7 +14,7 @@ pub(crate) fn runner_id(external_name: &str) -> Result<u64> {
     })
 }
 
-/// Takes one spelling only. With `007` as an alias of `7`, two objects could manage one runner unnoticed.
+/// Accepts only the canonical spelling. If `007` were an alias of `7`, two objects could manage one runner unnoticed.
 fn id(text: &str) -> Option<u64> {
     let id = text.parse::<i64>().ok().filter(|id| *id > 0 && id.to_string() == text)?;
     id.try_into().ok()
@@ -34,8 +34,8 @@ pub(crate) fn placement(target: &Target) -> String {
 pub(crate) fn target_at(placement: &str) -> Option<Target> {
     match placement.split_once('/') {
         None if placement == "instance" => Some(Target::Known(Owner::Instance)),
-        Some(("group", number)) => id(number).map(Owner::Group).map(Target::Known),
-        Some(("project", number)) => id(number).map(Owner::Project).map(Target::Known),
+        Some(("group", number)) => id(number).map(|id| Target::Known(PathKind::Group.with_id(id))),
+        Some(("project", number)) => id(number).map(|id| Target::Known(PathKind::Project.with_id(id))),
         Some(("group-path", path)) => OwnerPath::parse(PathKind::Group, path).ok().map(Target::At),
         Some(("project-path", path)) => OwnerPath::parse(PathKind::Project, path).ok().map(Target::At),
         _ => None,
@@ -43,7 +43,7 @@ pub(crate) fn target_at(placement: &str) -> Option<Target> {
 }
 
 /// The owner that the spec names, as far as that could be told.
-pub(crate) enum Wanted {
+pub(crate) enum DesiredOwner {
     Owner(Owner),
     /// Why the spec names none.
     Unnamed(String),
@@ -61,7 +61,7 @@ pub(crate) fn is_elsewhere(runner: &Runner, owner: Owner) -> bool {
 /// A runner cannot leave an owner that exists. So if the owner's whole list lacks the ID, ours is gone, and a GitLab
 /// that was restored from a backup has given the ID to someone else. `last_owner` is where it was last seen, which
 /// keeps an edit of the spec from making it look gone.
-pub(crate) async fn has_left(client: &Client, id: u64, wanted: &Target, last_owner: Option<Owner>) -> bool {
+pub(crate) async fn id_was_reassigned(client: &Client, id: u64, wanted: &Target, last_owner: Option<Owner>) -> bool {
     let Some(owner) = last_owner else { return false };
     if !wanted.resolve(client).await.is_ok_and(|wanted| wanted == owner) {
         return false;
@@ -72,9 +72,10 @@ pub(crate) async fn has_left(client: &Client, id: u64, wanted: &Target, last_own
 
 /// Why `runner` is not what the spec describes.
 ///
-/// `stated_owner` is GraphQL's word. A `trusted` runner is known to be this object's, and gets the benefit of doubt.
+/// `stated_owner` is the owner that GraphQL reports. A `trusted` runner is known to belong to this object, so it is
+/// accepted when its owner cannot be determined.
 pub(crate) fn misplaced<S: Scope>(
-    wanted: &Wanted,
+    wanted: &DesiredOwner,
     runner: &Runner,
     stated_owner: Option<Owner>,
     trusted: bool,
@@ -88,14 +89,14 @@ pub(crate) fn misplaced<S: Scope>(
         ));
     }
     let wanted = match wanted {
-        Wanted::Owner(owner) => *owner,
-        Wanted::Unnamed(_) if trusted => return None,
-        Wanted::Unresolved(_) if trusted && runner.assignments().next().is_none() => return None,
-        Wanted::Unnamed(why) | Wanted::Unresolved(why) => {
+        DesiredOwner::Owner(owner) => *owner,
+        DesiredOwner::Unnamed(_) if trusted => return None,
+        DesiredOwner::Unresolved(_) if trusted && runner.assignments().next().is_none() => return None,
+        DesiredOwner::Unnamed(why) | DesiredOwner::Unresolved(why) => {
             return Some(format!("the owner of runner {id} cannot be checked: {why}"));
         }
     };
-    match stated_owner.or_else(|| S::evident_owner(runner)) {
+    match stated_owner.or_else(|| S::owner_from_details(runner)) {
         Some(owner) if owner == wanted => None,
         Some(owner) => Some(format!("runner {id} belongs to {owner}, not {wanted}: {FIX}")),
         None if is_elsewhere(runner, wanted) => Some(format!("runner {id} does not belong to {wanted}: {FIX}")),
@@ -121,7 +122,7 @@ mod tests {
 
     #[test]
     fn only_a_placement_that_was_written_is_read() {
-        let known = [Owner::Instance, Owner::Group(2), Owner::Project(3)].map(Target::Known);
+        let known = [Owner::Instance, PathKind::Group.with_id(2), PathKind::Project.with_id(3)].map(Target::Known);
         let paths = [PathKind::Group, PathKind::Project].map(|kind| OwnerPath::parse(kind, "1/b+c").unwrap());
         for target in known.into_iter().chain(paths.map(Target::At)) {
             assert_eq!(target_at(&placement(&target)), Some(target));

@@ -10,7 +10,7 @@ mod connector;
 mod details;
 mod drift;
 mod identity;
-mod memo;
+mod marker_cache;
 mod note;
 mod observation;
 mod ownerless;

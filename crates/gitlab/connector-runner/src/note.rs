@@ -6,11 +6,11 @@ use crate::validate::MAX_TEXT;
 
 /// The note to create a runner with: the marker alone, if both do not fit.
 pub(crate) fn marked(note: &str, marker: &Marker) -> String {
-    if note.is_empty() || is_crowded_out(note, marker) { marker.to_string() } else { format!("{note}\n{marker}") }
+    if note.is_empty() || leaves_no_room_for(note, marker) { marker.to_string() } else { format!("{note}\n{marker}") }
 }
 
 /// Whether [`marked`] leaves `note` out.
-pub(crate) fn is_crowded_out(note: &str, marker: &Marker) -> bool {
+pub(crate) fn leaves_no_room_for(note: &str, marker: &Marker) -> bool {
     note.chars().count() + "\n".len() + marker.to_string().len() > MAX_TEXT
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gitlab_api_types::{RunnerSettings, RunnerState};
-use gitlab_client::{Home, Owner, PathKind, Runner, Server};
+use gitlab_client::{Owner, PathKind, Runner, RunnerList, Server};
 use longeron::ManagedKind;
 
 use crate::Target;
@@ -26,14 +26,14 @@ pub trait Scope: Send + Sync + 'static {
     /// The owner that the spec names. An error says which field to set.
     fn owner(parameters: &Parameters<Self>) -> Result<Target>;
 
-    /// The owner of a runner of this scope, if its details settle that.
-    fn evident_owner(runner: &Runner) -> Option<Owner>;
+    /// The owner of a runner of this scope, if the REST details are enough to tell.
+    fn owner_from_details(runner: &Runner) -> Option<Owner>;
 
     /// The only project or group that the runner had when it had this state.
     fn last_owner(state: &State<Self>) -> Option<Owner>;
 
-    /// Where the runner was listed when it had this state.
-    fn home(state: &State<Self>, server: &Server) -> Option<Home>;
+    /// The list in which the runner appeared when it had this state.
+    fn runner_list(state: &State<Self>, server: &Server) -> Option<RunnerList>;
 
     /// The part of the spec that all scopes have.
     fn settings(parameters: &Parameters<Self>) -> &RunnerSettings;

@@ -8,26 +8,26 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gitlab_client::{Client, Error, Note, Owner, Reason, Runner, Since, Summary};
 use longeron::{Findings, Marker, Search, Time};
 
-use crate::{Target, identity, memo::Memo, note, target::FRESH};
+use crate::{Target, identity, marker_cache::MarkerCache, note, target::MAX_LOOKUP_AGE};
 
 /// How much earlier than the attempt a runner may seem to have been made. Both times are by GitLab's clock, but one
 /// comes from a web server and the other from the application, which may be on another machine.
-const SLACK: TimeDelta = TimeDelta::minutes(5);
-const READS_AT_ONCE: usize = 8;
+const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(5);
+const CONCURRENT_READS: usize = 8;
 
 /// What a listed runner turned out to be.
 enum Candidate {
     Marked(Marker),
     /// It is not the result of an interrupted create.
     RuledOut,
-    /// There is no telling.
+    /// GitLab does not show the note, so the marker cannot be checked.
     NoteNotShown,
 }
 
-/// Searches, and remembers which runners need no second look.
+/// Searches an owner's runners for the marker of an interrupted create.
 #[derive(Debug, Default)]
 pub(crate) struct Searcher {
-    memo: Memo,
+    markers: MarkerCache,
 }
 
 impl Searcher {
@@ -36,10 +36,10 @@ impl Searcher {
             Some(Target::Known(owner)) => owner,
             Some(Target::At(path)) => {
                 // The answer that the create used is the best one, in case the path has changed hands since.
-                let max_age = (Utc::now() - search.since).to_std().unwrap_or_default().saturating_add(FRESH);
+                let max_age = (Utc::now() - search.since).to_std().unwrap_or_default().saturating_add(MAX_LOOKUP_AGE);
                 match client.owner_at(&path, max_age).await {
                     Ok(owner) => owner,
-                    Err(error) => return unlisted(path, error),
+                    Err(error) => return list_failure(path, error),
                 }
             }
             None => {
@@ -48,21 +48,21 @@ impl Searcher {
                 ));
             }
         };
-        let earlier = |time: Time| time.checked_sub_signed(SLACK).unwrap_or(Time::MIN_UTC);
+        let earlier = |time: Time| time.checked_sub_signed(CLOCK_TOLERANCE).unwrap_or(Time::MIN_UTC);
         let since =
             search.server_since.map_or(Since::LocalTime(earlier(search.since)), |at| Since::ServerTime(earlier(at)));
         let candidates = match client.runners_since(owner, since).await {
             Ok(candidates) => candidates,
-            Err(error) => return unlisted(owner, error),
+            Err(error) => return list_failure(owner, error),
         };
         if !search.marked && !candidates.is_empty() {
-            return Ok(Findings::Impossible(unattributable(owner, &candidates)));
+            return Ok(Findings::Impossible(unmarked_create_message(owner, &candidates)));
         }
-        let _turn = self.memo.turn((client.account(), owner)).await;
+        let _guard = self.markers.lock((client.account(), owner)).await;
         let reads = stream::iter(candidates).map(|candidate| async move {
             anyhow::Ok((candidate.id, self.read(client, uid, (owner, candidate), search.since).await?))
         });
-        let (reads, mut marked): (Vec<_>, _) = (reads.buffered(READS_AT_ONCE).try_collect().await?, Vec::new());
+        let (reads, mut marked): (Vec<_>, _) = (reads.buffered(CONCURRENT_READS).try_collect().await?, Vec::new());
         for (id, candidate) in reads {
             match candidate {
                 Candidate::Marked(marker) => marked.push((id.to_string(), marker)),
@@ -87,8 +87,8 @@ impl Searcher {
         since: Time,
     ) -> Result<Candidate> {
         let view = (client.account(), owner);
-        // The object's own marker is always read afresh, since a runner is adopted or deleted on its word.
-        if let Some(known) = self.memo.recall(view, listed, since)
+        // A runner with this object's marker is never taken from the cache, since it is about to be adopted or deleted.
+        if let Some(known) = self.markers.get(view, listed, since)
             && known.as_ref().is_none_or(|marker| marker.uid() != uid)
         {
             return Ok(known.map_or(Candidate::RuledOut, Candidate::Marked));
@@ -112,9 +112,9 @@ impl Searcher {
         if marker.is_some() && identity::is_elsewhere(&runner, owner) {
             return Ok(Candidate::RuledOut);
         }
-        self.memo.note(view, listed, marker.clone());
+        self.markers.insert(view, listed, marker.clone());
         let Some(marker) = marker else { return Ok(Candidate::RuledOut) };
-        // Only the object's own marker has consequences, so no other is worth a request, or a failure.
+        // Only a runner with this object's marker is acted on, so only its owner is checked.
         let is_copy = marker.uid() == uid && is_shared_in(client, &runner, owner).await?;
         Ok(if is_copy { Candidate::RuledOut } else { Candidate::Marked(marker) })
     }
@@ -127,13 +127,13 @@ async fn is_note_withheld(client: &Client, runner: &Runner, owner: Owner) -> boo
         _ if identity::is_elsewhere(runner, owner) => false,
         Note::Omitted => true,
         // A null is also what GitLab shows to a user who may not edit the runner.
-        Note::Null => client.insight(runner.id).await.is_some_and(|insight| {
+        Note::Null => client.runner_metadata(runner.id).await.is_some_and(|metadata| {
             let is_owned = match owner {
-                Owner::Project(_) => insight.owner == Some(owner),
+                Owner::Project(_) => metadata.owner == Some(owner),
                 Owner::Group(_) => runner.assignments().any(|assigned| assigned == owner),
                 Owner::Instance => true,
             };
-            is_owned && insight.may_update == Some(false)
+            is_owned && metadata.can_update == Some(false)
         }),
     }
 }
@@ -143,18 +143,18 @@ async fn is_shared_in(client: &Client, runner: &Runner, owner: Owner) -> Result<
     if runner.projects.len() < 2 {
         return Ok(false);
     }
-    let insight = client.insight(runner.id).await.with_context(|| {
+    let metadata = client.runner_metadata(runner.id).await.with_context(|| {
         format!(
             "runner {} has this object's marker, but is shared, and GitLab does not show whether it belongs to \
              {owner}: if it does, stop sharing it; if not, remove the marker from its maintenance note",
             runner.id
         )
     })?;
-    Ok(insight.owner != Some(owner))
+    Ok(metadata.owner != Some(owner))
 }
 
-/// Tells a list that waiting will not bring from one that merely failed.
-fn unlisted(owner: impl Display, error: Error) -> Result<Findings> {
+/// Reports a permanent failure to list as `Findings::Impossible`, and returns a transient one as an error.
+fn list_failure(owner: impl Display, error: Error) -> Result<Findings> {
     match error.reason() {
         Reason::InsufficientScope => Ok(Findings::Impossible(format!(
             "the credential may not list runners (with the scope read_api, the provider would settle this itself). \
@@ -173,7 +173,7 @@ fn unlisted(owner: impl Display, error: Error) -> Result<Findings> {
     }
 }
 
-fn unattributable(owner: Owner, candidates: &[Summary]) -> String {
+fn unmarked_create_message(owner: Owner, candidates: &[Summary]) -> String {
     let ids: Vec<_> = candidates.iter().take(10).map(|candidate| candidate.id.to_string()).collect();
     let more = if candidates.len() > ids.len() { " and more" } else { "" };
     format!(

@@ -6,15 +6,16 @@ use anyhow::{Context, Result, anyhow, bail};
 use gitlab_client::{Client, Error, Owner, OwnerPath, PathKind, Reason};
 use longeron::ErrorClass;
 
-/// How old a lookup may be for a create: enough for a burst to share one, and no more, since paths change hands.
-pub(crate) const FRESH: Duration = Duration::from_secs(10);
+/// How old a cached lookup may be for a create. A burst of creates shares one lookup, but another project can take over
+/// a path.
+pub(crate) const MAX_LOOKUP_AGE: Duration = Duration::from_secs(10);
 
 /// The owner that a spec names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// One that needs no lookup.
+    /// An owner that is named by its ID, or the instance.
     Known(Owner),
-    /// Whichever is at this path.
+    /// The project or group that is at this path.
     At(OwnerPath),
 }
 
@@ -41,7 +42,7 @@ impl Target {
     pub(crate) async fn resolve(&self, client: &Client) -> Result<Owner> {
         match self {
             Self::Known(owner) => Ok(*owner),
-            Self::At(path) => client.owner_at(path, FRESH).await.map_err(|error| match error.reason() {
+            Self::At(path) => client.owner_at(path, MAX_LOOKUP_AGE).await.map_err(|error| match error.reason() {
                 Reason::Throttled(_) => error.into(),
                 _ => ErrorClass::Rejected.wrap(anyhow!(unresolved(path, &error))),
             }),
@@ -75,7 +76,7 @@ mod tests {
     #[test]
     fn exactly_one_of_id_and_path_names_the_owner() {
         let read = |id, path| Target::from_spec(PathKind::Group, id, path).map_err(|why| why.to_string());
-        assert_eq!(read(Some(7), Some("")), Ok(Target::Known(Owner::Group(7))));
+        assert_eq!(read(Some(7), Some("")), Ok(Target::Known(PathKind::Group.with_id(7))));
         assert_eq!(read(None, Some("Team/Sub")).unwrap(), read(None, Some("team/sub")).unwrap());
         for (id, path) in [(None, None), (Some(7), Some("team")), (None, Some("7"))] {
             let why = read(id, path).unwrap_err();

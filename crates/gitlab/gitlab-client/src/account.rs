@@ -1,155 +1,144 @@
-//! What is known about one credential on one server, whichever provider configs use it.
+//! The rate limits and backoffs of one credential on one server, shared by every provider config that uses it.
 
 use std::{
     num::NonZeroU32,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering},
     },
 };
 
 use chrono::{TimeDelta, Utc};
 use longeron_core::Time;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Duration, Instant};
 
 use crate::{
     Error,
-    batch::COMPLEXITY,
-    budget::Budget,
-    cap::{Cap, Lane},
     clock::Skew,
-    expiry::Expiry,
+    expiry::ExpiryCache,
+    limiter::{Priority, RateLimiter},
+    quota::Quota,
 };
 
-/// The longest that a request waits for the cap. Beyond it, the caller's worker is better used on something else.
-const SHORT_WAIT: TimeDelta = TimeDelta::seconds(2);
+/// The longest that a request waits for the rate limiter. A longer wait is an error, which frees the worker.
+const MAX_WAIT: TimeDelta = TimeDelta::seconds(2);
 
 /// Makes 300 a minute: half of GitLab's default limit on a user's requests for job lists.
-const PER_JOB_LIST: Duration = Duration::from_millis(200);
+const JOB_LIST_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Stands for one credential on one server, within this process.
+/// Identifies one credential on one server, within this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AccountId(u64);
 
-#[derive(Debug)]
-pub(crate) struct Account {
-    pub(crate) id: AccountId,
-    budget: Mutex<Budget>,
-    cap: Mutex<Cap>,
-    /// The caps of the clients that still exist.
-    limits: Mutex<Vec<Weak<NonZeroU32>>>,
-    graphql_off_until: Mutex<Option<Time>>,
-    /// A complexity below the usual, and until when batches keep to it.
-    batch_limit: Mutex<Option<(u32, Time)>>,
-    /// When the next list of jobs may be asked for.
-    next_job_list: Mutex<Instant>,
-    /// As the last dated reply showed it.
-    skew: Mutex<Option<Skew>>,
-    pub(crate) expiry: Expiry,
+impl Default for AccountId {
+    /// Returns an ID that no other account has.
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
-/// A request in flight. Dropping it ends the request, so that a cancelled call cannot leak budget.
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    pub(crate) id: AccountId,
+    quota: Mutex<Quota>,
+    limiter: Mutex<RateLimiter>,
+    /// The `maxRequestsPerMinute` of each client that still exists. The lowest applies.
+    limits: Mutex<Vec<Weak<NonZeroU32>>>,
+    graphql_off_until: Mutex<Option<Time>>,
+    /// A lowered limit on the complexity of a batch query, and when it ends.
+    batch_limit: Mutex<Option<(u32, Time)>>,
+    /// When the next list of jobs may be asked for.
+    next_job_list: Mutex<Option<Instant>>,
+    /// The clock skew, measured from the last reply that had a `Date` header.
+    skew: Mutex<Option<Skew>>,
+    pub(crate) expiry: ExpiryCache,
+}
+
+/// Counts as a request in flight until it is dropped, so that a cancelled call cannot leak quota.
 pub(crate) struct Permit<'a>(&'a Account);
 
 impl Account {
-    pub(crate) fn new() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let id = AccountId(NEXT.fetch_add(1, Ordering::Relaxed));
-        Self {
-            id,
-            budget: Mutex::default(),
-            cap: Mutex::default(),
-            limits: Mutex::default(),
-            graphql_off_until: Mutex::default(),
-            batch_limit: Mutex::default(),
-            next_job_list: Mutex::new(Instant::now()),
-            skew: Mutex::default(),
-            expiry: Expiry::default(),
-        }
-    }
-
-    pub(crate) fn budget(&self) -> MutexGuard<'_, Budget> {
-        lock(&self.budget)
+    pub(crate) fn quota(&self) -> MutexGuard<'_, Quota> {
+        self.quota.lock()
     }
 
     /// Caps the requests per minute for as long as the result is kept.
     pub(crate) fn limit(&self, per_minute: NonZeroU32) -> Arc<NonZeroU32> {
-        let (limit, mut limits) = (Arc::new(per_minute), lock(&self.limits));
+        let (limit, mut limits) = (Arc::new(per_minute), self.limits.lock());
         limits.retain(|limit| limit.strong_count() > 0);
         limits.push(Arc::downgrade(&limit));
         limit
     }
 
-    /// Whether forgetting it would let requests go early.
-    pub(crate) fn is_restrained(&self, now: Time) -> bool {
-        let is_blocked = self.budget().blocked_until(Lane::Optional, now).is_some();
-        is_blocked || lock(&self.cap).is_in_use(now) || self.expiry.is_fresh()
+    /// Whether the account has a pause, counted requests or a cached expiry, so that dropping it would allow extra
+    /// requests.
+    pub(crate) fn has_live_state(&self, now: Time) -> bool {
+        let is_blocked = self.quota().blocked_until(Priority::Optional, now).is_some();
+        is_blocked || self.limiter.lock().is_in_use(now) || self.expiry.is_fresh()
     }
 
     pub(crate) fn skew(&self) -> Option<Skew> {
-        *lock(&self.skew)
+        *self.skew.lock()
     }
 
-    pub(crate) fn note_skew(&self, skew: Skew) {
-        *lock(&self.skew) = Some(skew);
+    pub(crate) fn set_skew(&self, skew: Skew) {
+        *self.skew.lock() = Some(skew);
     }
 
-    /// Lets one request about `subject` go, perhaps after a short wait, or says until when it may not.
-    pub(crate) async fn admit(&self, lane: Lane, subject: &str) -> Result<Permit<'_>, Error> {
-        let deadline = Utc::now() + SHORT_WAIT;
+    /// Admits one request, perhaps after a short wait, or fails with the time at which to retry.
+    pub(crate) async fn admit(&self, priority: Priority, key: &str) -> Result<Permit<'_>, Error> {
+        let deadline = Utc::now() + MAX_WAIT;
         loop {
             let now = Utc::now();
-            self.budget().admit(lane, now).map_err(Error::throttled)?;
+            self.quota().admit(priority, now).map_err(Error::throttled)?;
             let permit = Permit(self);
-            let limit = lock(&self.limits).iter().filter_map(|limit| Some(*limit.upgrade()?)).min();
-            let Some(turn) = limit.and_then(|limit| lock(&self.cap).admit(limit, lane, subject, now).err()) else {
+            let limit = self.limits.lock().iter().filter_map(|limit| Some(*limit.upgrade()?)).min();
+            let Some(ready_at) = limit.and_then(|limit| self.limiter.lock().admit(limit, priority, key, now).err())
+            else {
                 return Ok(permit);
             };
             drop(permit);
-            if turn > deadline {
-                return Err(Error::capped(turn));
+            if ready_at > deadline {
+                return Err(Error::over_configured_limit(ready_at));
             }
-            tokio::time::sleep((turn - now).to_std().unwrap_or_default()).await;
+            tokio::time::sleep((ready_at - now).to_std().unwrap_or_default()).await;
         }
     }
 
-    /// Waits for a turn to list a project's jobs.
-    pub(crate) async fn pace_job_list(&self) {
-        let turn = {
-            let mut next = lock(&self.next_job_list);
-            let turn = Instant::now().max(*next);
-            *next = turn + PER_JOB_LIST;
-            turn
+    /// Waits until the next request for a project's jobs may be sent.
+    pub(crate) async fn wait_for_job_list(&self) {
+        let ready_at = {
+            let mut next = self.next_job_list.lock();
+            let ready_at = next.map_or_else(Instant::now, |next| next.max(Instant::now()));
+            *next = Some(ready_at + JOB_LIST_INTERVAL);
+            ready_at
         };
-        tokio::time::sleep_until(turn).await;
+        tokio::time::sleep_until(ready_at).await;
     }
 
     pub(crate) fn may_try_graphql(&self, now: Time) -> bool {
-        lock(&self.graphql_off_until).is_none_or(|until| until <= now)
+        self.graphql_off_until.lock().is_none_or(|until| until <= now)
     }
 
-    /// How complex a batch may be, if any may be sent.
+    /// The highest complexity that this server is thought to accept. `None` while batches are suspended.
     pub(crate) fn batch_complexity(&self, now: Time) -> Option<u32> {
-        let limit = lock(&self.batch_limit).filter(|(_, until)| now < *until).map_or(COMPLEXITY, |(limit, _)| limit);
+        let limit = self.batch_limit.lock().filter(|(_, until)| now < *until).map_or(u32::MAX, |(limit, _)| limit);
         (limit > 0 && self.may_try_graphql(now)).then_some(limit)
     }
 
     pub(crate) fn limit_batches(&self, complexity: u32, until: Time) {
-        *lock(&self.batch_limit) = Some((complexity, until));
+        *self.batch_limit.lock() = Some((complexity, until));
     }
 
-    pub(crate) fn avoid_graphql(&self, until: Time) {
-        *lock(&self.graphql_off_until) = Some(until);
+    pub(crate) fn suspend_graphql(&self, until: Time) {
+        *self.graphql_off_until.lock() = Some(until);
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.0.budget().release();
+        self.0.quota().release();
     }
-}
-
-/// Every value behind these locks is whole after each assignment, so a panic elsewhere is no reason to stop.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,22 +1,14 @@
 //! Builds clients, and holds what they share.
 
-use std::{
-    collections::HashMap,
-    num::NonZeroU32,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use chrono::Utc;
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use reqwest::{ClientBuilder, redirect, retry};
 
-use crate::{
-    Client, Credential, Proxy, Roots, Server,
-    account::{Account, lock},
-    metrics::Metrics,
-};
+use crate::{Client, Credential, Proxy, Roots, Server, account::Account, metrics::Metrics, transport::Transport};
 
 /// Below the idle limits of common load balancers: a POST on a connection that is being closed has an unknown outcome.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
@@ -52,7 +44,7 @@ impl Default for Options {
 /// A server, and the digest of a credential.
 type AccountKey = (Server, [u8; 32]);
 
-/// The source of a process's clients. They share its metrics, and a request budget per server and credential.
+/// The source of a process's clients. They share its metrics, and a quota per server and credential.
 #[derive(Debug, Default)]
 pub struct Clients {
     metrics: Metrics,
@@ -68,17 +60,7 @@ impl Clients {
         let account = self.account((server.clone(), credential.digest()));
         let _limit = options.max_requests_per_minute.map(|limit| account.limit(limit));
         let (timeout, metrics) = (options.timeout, self.metrics.clone());
-        Ok(Client {
-            http,
-            server,
-            credential,
-            timeout,
-            account,
-            metrics,
-            verdict: Arc::default(),
-            lookups: Arc::default(),
-            _limit,
-        })
+        Ok(Client::new(Transport { http, server, credential, timeout, account, metrics, _limit }))
     }
 
     /// Adds the counter `longeron_gitlab_requests`.
@@ -87,10 +69,10 @@ impl Clients {
     }
 
     fn account(&self, key: AccountKey) -> Arc<Account> {
-        let (mut accounts, now) = (lock(&self.accounts), Utc::now());
+        let (mut accounts, now) = (self.accounts.lock(), Utc::now());
         // Pauses and counts outlive their clients, or editing a provider config would end them.
-        accounts.retain(|_, account| Arc::strong_count(account) > 1 || account.is_restrained(now));
-        accounts.entry(key).or_insert_with(|| Arc::new(Account::new())).clone()
+        accounts.retain(|_, account| Arc::strong_count(account) > 1 || account.has_live_state(now));
+        accounts.entry(key).or_default().clone()
     }
 }
 

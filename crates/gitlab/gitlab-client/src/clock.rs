@@ -1,6 +1,7 @@
 //! Translates the server's times to this machine's clock.
 
 use chrono::{DateTime, TimeDelta};
+use http::HeaderMap;
 use longeron_core::Time;
 
 /// A smaller difference may come from the `Date` header alone, which has whole seconds and is often cached for one.
@@ -32,6 +33,11 @@ impl Skew {
 
 pub(crate) fn http_date(text: &str) -> Option<Time> {
     DateTime::parse_from_rfc2822(text).ok().map(|time| time.to_utc())
+}
+
+/// The value of a header, if it is text.
+pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }
 
 #[cfg(test)]

@@ -38,22 +38,25 @@ pub(crate) fn create(owner: Owner, settings: &Settings) -> Result<WithBody<Creat
             "instance_type"
         }
         Owner::Group(id) => {
-            builder.group(id);
-            body["group_id"] = id.into();
+            builder.group(id.0);
+            body["group_id"] = id.0.into();
             "group_type"
         }
         Owner::Project(id) => {
-            builder.project(id);
-            body["project_id"] = id.into();
+            builder.project(id.0);
+            body["project_id"] = id.0.into();
             "project_type"
         }
     };
     body["runner_type"] = runner_type.into();
-    Ok(WithBody { endpoint: builder.build().map_err(Error::unbuilt)?, body })
+    Ok(WithBody { endpoint: builder.build().map_err(Error::build_failed)?, body })
 }
 
 pub(crate) fn edit(id: u64, settings: &Settings) -> Result<WithBody<EditRunner<'static>>, Error> {
-    Ok(WithBody { endpoint: EditRunner::builder().runner(id).build().map_err(Error::unbuilt)?, body: json!(settings) })
+    Ok(WithBody {
+        endpoint: EditRunner::builder().runner(id).build().map_err(Error::build_failed)?,
+        body: json!(settings),
+    })
 }
 
 #[cfg(test)]

@@ -75,12 +75,12 @@ impl Error {
         Self::new(Reason::Throttled(until), "waiting for GitLab's rate limit on this credential to reset")
     }
 
-    pub(crate) fn capped(until: Time) -> Self {
+    pub(crate) fn over_configured_limit(until: Time) -> Self {
         Self::new(Reason::Throttled(until), "waiting for a turn under the provider config's maxRequestsPerMinute")
     }
 
     /// For a request that could not be put together.
-    pub(crate) fn unbuilt(why: impl fmt::Display) -> Self {
+    pub(crate) fn build_failed(why: impl fmt::Display) -> Self {
         Self::new(Reason::NotSent, format!("cannot build the request: {why}"))
     }
 
@@ -93,9 +93,9 @@ impl Error {
         (server, credential): (&Server, &Credential),
     ) -> Self {
         let body = ErrorBody::parse(body);
-        let (reason, fix) = judge(status.as_u16(), body.as_ref(), route, server);
-        let said = body.map(|body| format!(" ({})", quote(&body.to_string(), credential))).unwrap_or_default();
-        Self::new(reason, format!("{request} was answered with {}{said}: {fix}", status.as_u16()))
+        let (reason, fix) = classify(status.as_u16(), body.as_ref(), route, server);
+        let message = body.map(|body| format!(" ({})", quote(&body.to_string(), credential))).unwrap_or_default();
+        Self::new(reason, format!("{request} was answered with {}{message}: {fix}", status.as_u16()))
     }
 
     /// Why it failed.
@@ -173,7 +173,7 @@ impl fmt::Display for ErrorBody {
 }
 
 /// The reason for an error reply, and what the user can do about it.
-fn judge(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server) -> (Reason, String) {
+fn classify(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server) -> (Reason, String) {
     let (reason, fix) = match (status, body) {
         (408 | 499.., _) => (Reason::Unknown, "GitLab or a proxy before it is in trouble; this is tried again"),
         (407, _) => (Reason::Foreign, "the proxy wants a user and password; check proxy.credentialsSecretRef"),
@@ -188,15 +188,15 @@ fn judge(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server) -
         (403, Some(ErrorBody::Error { code, .. })) if code == "insufficient_granular_scope" => {
             (Reason::InsufficientScope, "use a fine-grained token that has the permission named here")
         }
-        (403, Some(ErrorBody::Message(said))) if said.contains("more than one project") => {
+        (403, Some(ErrorBody::Message(message))) if message.contains("more than one project") => {
             (Reason::Refused, "disable the runner in the other projects first, or use an administrator's credential")
         }
-        (403, Some(ErrorBody::Message(said))) if said.starts_with("403 Forbidden") => (Reason::Denied, ROLES),
-        (404, Some(ErrorBody::Message(said))) => not_found(said, route.subject),
+        (403, Some(ErrorBody::Message(message))) if message.starts_with("403 Forbidden") => (Reason::Denied, ROLES),
+        (404, Some(ErrorBody::Message(message))) => not_found(message, route.subject),
         (404, Some(ErrorBody::Error { .. })) => {
             (Reason::Refused, "the server has no such route; check baseURL, and that GitLab is 17.1 or later")
         }
-        (400, Some(ErrorBody::Message(said))) if said.contains("Missing/invalid") => (
+        (400, Some(ErrorBody::Message(message))) if message.contains("Missing/invalid") => (
             Reason::OwnerNotFound,
             "the project or group was deleted or never existed; name another in spec.forProvider",
         ),
@@ -210,15 +210,15 @@ fn judge(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server) -
 ///
 /// `404 Not found` is GitLab's reply to any failed database lookup, and is how versions before about 19.3 report a
 /// missing runner or manager. `404 Not Found` comes from the check of a fine-grained token, and also means "hidden".
-fn not_found(said: &str, subject: Subject) -> (Reason, &'static str) {
-    match (subject, said) {
+fn not_found(message: &str, subject: Subject) -> (Reason, &'static str) {
+    match (subject, message) {
         (Subject::Runner, "404 Runner Not Found" | "404 Not found") => (Reason::RunnerGone, "it has no such runner"),
         (Subject::Runner, "404 Not Found") => (
             Reason::RunnerNotShown,
             "the runner is either deleted or hidden from the credential, and GitLab does not tell a fine-grained token \
              which",
         ),
-        (Subject::Manager, _) if said == "404 Not found" || said.contains("Runner manager") => {
+        (Subject::Manager, _) if message == "404 Not found" || message.contains("Runner manager") => {
             (Reason::ManagerGone, "it has no such agent")
         }
         (_, "404 Project Not Found" | "404 Group Not Found") | (Subject::Owner, "404 Not Found") => {
@@ -262,7 +262,7 @@ mod tests {
 
     #[test]
     fn a_404_is_about_what_its_route_names() {
-        for (route, said, reason) in [
+        for (route, message, reason) in [
             (Route::MANAGERS, "404 Not found", Reason::RunnerGone),
             (Route::UNREGISTER, "404 Not found", Reason::ManagerGone),
             (Route::UNREGISTER, "404 Runner manager not found Not Found", Reason::ManagerGone),
@@ -271,8 +271,8 @@ mod tests {
             (Route::PROJECT_RUNNERS, "404 Not found", Reason::Refused),
             (Route::USER, "404 Runner Not Found", Reason::Refused),
         ] {
-            let error = error_at("https://a.test", route, 404, &format!(r#"{{"message":"{said}"}}"#));
-            assert_eq!(error.reason(), reason, "{} {said}", route.template);
+            let error = error_at("https://a.test", route, 404, &format!(r#"{{"message":"{message}"}}"#));
+            assert_eq!(error.reason(), reason, "{} {message}", route.template);
         }
     }
 

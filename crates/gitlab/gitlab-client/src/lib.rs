@@ -3,8 +3,8 @@
 //! - Each request is sent once and no redirect is followed, so nothing is created twice and the credential goes to
 //!   one server only.
 //! - Each [`Error`] knows whether the request may have taken effect, says what to do about it, and holds no secret.
-//! - Clients with the same server and credential share one request budget, which GitLab's own headers set, and the
-//!   lowest cap that any of them was given.
+//! - Clients with the same server and credential share one quota, which GitLab's own headers set, and the
+//!   lowest `maxRequestsPerMinute` that any of them was given.
 //!
 //! ```
 //! use gitlab_client::{Clients, Credential, Options, Server, TokenKind};
@@ -18,10 +18,8 @@
 //! ```
 
 mod account;
-mod agents;
 mod batch;
-mod budget;
-mod cap;
+mod client;
 mod clients;
 mod clock;
 mod credential;
@@ -29,30 +27,30 @@ mod endpoints;
 mod error;
 mod expiry;
 mod graphql;
+mod jobs;
+mod limiter;
 mod listing;
 mod lookup;
 mod metrics;
 mod model;
-mod path;
-mod queue;
-mod rest;
+mod owner;
+mod quota;
 mod route;
 mod samples;
 mod server;
 mod transport;
 
 pub use account::AccountId;
-pub use agents::Manager;
-pub use batch::{Home, Snapshot};
+pub use batch::{BatchedRunner, RunnerList};
+pub use client::Client;
 pub use clients::{Clients, Options};
 pub use credential::{Credential, TokenKind};
 pub use egress::{Proxy, Roots};
 pub use error::{Error, Reason};
-pub use graphql::Insight;
+pub use graphql::RunnerMetadata;
+pub use jobs::{JobQueue, Pending};
 pub use listing::Since;
-pub use model::{Group, Note, Owner, Project, Runner, Settings, Summary, Token};
-pub use path::{OwnerPath, PathKind};
-pub use queue::{JobQueue, Pending};
+pub use model::{Group, Manager, Note, Project, Runner, Settings, Summary, Token};
+pub use owner::{GroupId, Owner, OwnerPath, PathKind, ProjectId};
 pub use samples::{SampleQuery, sample_queries};
 pub use server::Server;
-pub use transport::Client;

@@ -1,4 +1,4 @@
-//! Lists runners with no gaps.
+//! Pages through a list of runners without skipping any, even while runners are being deleted.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,14 @@ use gitlab::api::{
 use longeron_core::Time;
 
 use crate::{
-    Client, Error, Owner, Reason, Summary,
+    Error, Owner, Reason, Summary,
     route::Route,
-    transport::{Reply, Request},
+    transport::{Reply, Request, Transport},
 };
 
 /// The most that GitLab allows.
 const PAGE_SIZE: usize = 100;
-/// Ends a list that a broken server never would.
+/// Stops the paging if a broken server never reports a last page.
 const MAX_PAGES: u32 = 1000;
 
 /// The earliest creation time that is of interest.
@@ -30,10 +30,10 @@ pub enum Since {
 }
 
 impl Since {
-    fn admits(self, runner: &Summary, reply: &Reply) -> bool {
+    fn includes(self, runner: &Summary, reply: &Reply) -> bool {
         runner.created_at.is_none_or(|created_at| match self {
             Self::ServerTime(since) => created_at >= since,
-            Self::LocalTime(since) => !reply.is_dated || reply.skew.to_local(created_at) >= since,
+            Self::LocalTime(since) => !reply.has_date || reply.skew.to_local(created_at) >= since,
         })
     }
 }
@@ -41,77 +41,73 @@ impl Since {
 struct Page {
     recent: Vec<(u64, Summary)>,
     /// The furthest page known to exist, unless this is the last.
-    further: Option<u32>,
+    last_known_page: Option<u32>,
 }
 
-impl Client {
-    /// The runners of the owner's type that are available to it and may have been made since `since`, in ID order.
-    ///
-    /// They include the runners of a group's ancestors, and those that other projects share with a project. Every
-    /// runner that exists throughout the call is considered, or else the call fails.
-    pub async fn runners_since(&self, owner: Owner, since: Since) -> Result<Vec<Summary>, Error> {
-        let mut number = 1;
-        let mut page = self.page(owner, number, since).await?;
-        while let Some(further) = page.further {
-            if further > MAX_PAGES {
-                return Err(Error::new(Reason::Unknown, format!("{owner} has too many runners to list them all")));
-            }
-            number = further;
-            page = self.page(owner, number, since).await?;
+/// Reads every page of the owner's runners, and keeps those that may have been created since `since`.
+pub(crate) async fn runners_since(transport: &Transport, owner: Owner, since: Since) -> Result<Vec<Summary>, Error> {
+    let mut number = 1;
+    let mut page = read_page(transport, owner, number, since).await?;
+    while let Some(last_known_page) = page.last_known_page {
+        if last_known_page > MAX_PAGES {
+            return Err(Error::new(Reason::Unknown, format!("{owner} has too many runners to list them all")));
         }
-        // A deletion moves later rows towards the first page. Reading forwards could step over one; backwards cannot.
-        let mut runners = BTreeMap::from_iter(page.recent);
-        for number in (1..number).rev() {
-            runners.extend(self.page(owner, number, since).await?.recent);
+        number = last_known_page;
+        page = read_page(transport, owner, number, since).await?;
+    }
+    // A deletion moves later rows towards the first page. Reading forwards could step over one; backwards cannot.
+    let mut runners = BTreeMap::from_iter(page.recent);
+    for number in (1..number).rev() {
+        runners.extend(read_page(transport, owner, number, since).await?.recent);
+    }
+    Ok(runners.into_values().collect())
+}
+
+async fn read_page(transport: &Transport, owner: Owner, number: u32, since: Since) -> Result<Page, Error> {
+    let mut request = list_request(transport, owner)?;
+    let paging = [("per_page", PAGE_SIZE.to_string()), ("page", number.to_string())];
+    request.url.query_pairs_mut().extend_pairs(paging);
+    let reply = transport.send(request).await?;
+    let rows: Vec<Summary> = reply.json()?;
+    let last_known_page =
+        last_known_page(number, rows.len(), reply.header("x-next-page"), reply.header("x-total-pages"));
+    let recent = rows.into_iter().filter(|row| since.includes(row, &reply));
+    Ok(Page { recent: recent.map(|row| (row.id, row)).collect(), last_known_page })
+}
+
+fn list_request(transport: &Transport, owner: Owner) -> Result<Request, Error> {
+    match owner {
+        Owner::Instance => {
+            let endpoint = AllRunners::builder().type_(RunnerType::Instance).build();
+            transport.request(Route::ALL_RUNNERS, &endpoint.map_err(Error::build_failed)?)
         }
-        Ok(runners.into_values().collect())
-    }
-
-    async fn page(&self, owner: Owner, number: u32, since: Since) -> Result<Page, Error> {
-        let mut request = self.list_request(owner)?;
-        let paging = [("per_page", PAGE_SIZE.to_string()), ("page", number.to_string())];
-        request.url.query_pairs_mut().extend_pairs(paging);
-        let reply = self.send(request).await?;
-        let rows: Vec<Summary> = reply.json()?;
-        let further = further(number, rows.len(), reply.header("x-next-page"), reply.header("x-total-pages"));
-        let recent = rows.into_iter().filter(|row| since.admits(row, &reply));
-        Ok(Page { recent: recent.map(|row| (row.id, row)).collect(), further })
-    }
-
-    fn list_request(&self, owner: Owner) -> Result<Request, Error> {
-        match owner {
-            Owner::Instance => {
-                let endpoint = AllRunners::builder().type_(RunnerType::Instance).build();
-                self.request(Route::ALL_RUNNERS, &endpoint.map_err(Error::unbuilt)?)
-            }
-            Owner::Group(id) => {
-                let endpoint = GroupRunners::builder().group(id).type_(RunnerType::Group).build();
-                self.request(Route::GROUP_RUNNERS, &endpoint.map_err(Error::unbuilt)?)
-            }
-            Owner::Project(id) => {
-                let endpoint = ProjectRunners::builder().project(id).type_(RunnerType::Project).build();
-                self.request(Route::PROJECT_RUNNERS, &endpoint.map_err(Error::unbuilt)?)
-            }
+        Owner::Group(id) => {
+            let endpoint = GroupRunners::builder().group(id.0).type_(RunnerType::Group).build();
+            transport.request(Route::GROUP_RUNNERS, &endpoint.map_err(Error::build_failed)?)
+        }
+        Owner::Project(id) => {
+            let endpoint = ProjectRunners::builder().project(id.0).type_(RunnerType::Project).build();
+            transport.request(Route::PROJECT_RUNNERS, &endpoint.map_err(Error::build_failed)?)
         }
     }
 }
 
 /// GitLab leaves out the total for long lists, and a proxy may strip both headers. Then only an empty page is the end.
-fn further(number: u32, rows: usize, next: Option<&str>, total: Option<&str>) -> Option<u32> {
+fn last_known_page(number: u32, rows: usize, next: Option<&str>, total: Option<&str>) -> Option<u32> {
     let more = next.map_or(rows > 0, |next| !next.is_empty());
     more.then(|| total.and_then(|total| total.parse().ok()).unwrap_or(0).max(number + 1))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::further;
+    use super::last_known_page;
 
     #[test]
-    fn the_end_is_believed_only_when_it_is_shown() {
-        assert_eq!(further(1, 100, Some(""), Some("1")), None);
-        assert_eq!(further(1, 100, Some("2"), Some("7")), Some(7));
-        assert_eq!(further(4, 100, Some("1"), Some("nonsense")), Some(5));
-        assert_eq!(further(1, 20, None, None), Some(2));
-        assert_eq!(further(2, 0, None, None), None);
+    fn a_list_ends_only_when_a_header_or_an_empty_page_says_so() {
+        assert_eq!(last_known_page(1, 100, Some(""), Some("1")), None);
+        assert_eq!(last_known_page(1, 100, Some("2"), Some("7")), Some(7));
+        assert_eq!(last_known_page(4, 100, Some("1"), Some("nonsense")), Some(5));
+        assert_eq!(last_known_page(1, 20, None, None), Some(2));
+        assert_eq!(last_known_page(2, 0, None, None), None);
     }
 }

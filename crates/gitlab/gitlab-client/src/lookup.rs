@@ -1,45 +1,56 @@
-//! Finds a project or group, and remembers it for a while.
+//! Resolves a project's or group's path to its ID, with a cache.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use http::Method;
-use serde::Deserialize;
+use parking_lot::Mutex;
 use url::Url;
 
-use crate::{Client, Error, Owner, OwnerPath, PathKind, Reason, account::lock, route::Route, transport::Request};
+use crate::{
+    Error, Owner, PathKind, Reason,
+    model::Identified,
+    route::Route,
+    transport::{Request, Transport},
+};
 
-/// No answer is used for longer than this, since a path can pass to another project.
-const LONGEST_MEMORY: Duration = Duration::from_secs(600);
+/// No entry is used for longer than this, since another project can take over a path.
+const MAX_AGE: Duration = Duration::from_secs(600);
 const MAX_PATHS: usize = 4096;
 
-/// Locked while GitLab is being asked, so that those who ask meanwhile share the answer.
-type Slot = Arc<tokio::sync::Mutex<Option<Answer>>>;
+/// One cache entry. It is locked during the request, so that concurrent callers share that request.
+type Slot = Arc<tokio::sync::Mutex<Option<Entry>>>;
 
-/// One client's answers.
+/// The projects and groups that one client has looked up.
 #[derive(Debug, Default)]
-pub(crate) struct Lookups(Mutex<HashMap<Name, Slot>>);
+pub(crate) struct OwnerCache(Mutex<HashMap<Name, Slot>>);
 
 /// How a project or group is named in a URL: by its ID or its escaped path.
 type Name = (PathKind, String);
 
 #[derive(Debug)]
-struct Answer {
+struct Entry {
     at: Instant,
     outcome: Result<Owner, Error>,
 }
 
-#[derive(Deserialize)]
-struct Identified {
-    id: u64,
-}
+impl OwnerCache {
+    /// Returns the cached owner if the entry is younger than `max_age`, and otherwise asks GitLab.
+    pub(crate) async fn get(&self, transport: &Transport, name: Name, max_age: Duration) -> Result<Owner, Error> {
+        let (asked_at, slot) = (Instant::now(), self.slot(&name));
+        let mut known = slot.lock().await;
+        if let Some(entry) = known.as_ref().filter(|entry| entry.is_usable(asked_at, max_age)) {
+            return entry.outcome.clone();
+        }
+        let outcome = look_up(transport, name).await;
+        *known = Some(Entry { at: Instant::now(), outcome: outcome.clone() });
+        outcome
+    }
 
-impl Lookups {
     fn slot(&self, name: &Name) -> Slot {
-        let mut slots = lock(&self.0);
+        let mut slots = self.0.lock();
         if slots.len() >= MAX_PATHS && !slots.contains_key(name) {
             slots.retain(|_, slot| Arc::strong_count(slot) > 1);
         }
@@ -47,61 +58,29 @@ impl Lookups {
     }
 }
 
-impl Answer {
-    /// A failure that says nothing about the path serves only those who were waiting for it.
-    fn serves(&self, asked_at: Instant, max_age: Duration) -> bool {
-        let lasting = match &self.outcome {
+impl Entry {
+    /// A transient error is returned only to the callers that were already waiting for that request.
+    fn is_usable(&self, asked_at: Instant, max_age: Duration) -> bool {
+        let is_cacheable = match &self.outcome {
             Ok(_) => true,
             Err(error) => matches!(error.reason(), Reason::OwnerNotFound | Reason::InsufficientScope | Reason::Denied),
         };
-        self.at > asked_at || (lasting && asked_at.duration_since(self.at) < max_age.min(LONGEST_MEMORY))
+        self.at > asked_at || (is_cacheable && asked_at.duration_since(self.at) < max_age.min(MAX_AGE))
     }
 }
 
-impl Client {
-    /// The owner at `path`, or the project that left it if GitLab still redirects from there.
-    ///
-    /// An earlier answer is used if it is younger than both `max_age` and ten minutes.
-    pub async fn owner_at(&self, path: &OwnerPath, max_age: Duration) -> Result<Owner, Error> {
-        self.find_owner((path.kind(), path.escaped()), max_age).await
-    }
-
-    /// Succeeds if GitLab shows `owner` to this credential. Answers are kept as for [`owner_at`](Self::owner_at).
-    pub async fn check_owner(&self, owner: Owner, max_age: Duration) -> Result<(), Error> {
-        let name = match owner {
-            Owner::Instance => return Ok(()),
-            Owner::Group(id) => (PathKind::Group, id.to_string()),
-            Owner::Project(id) => (PathKind::Project, id.to_string()),
-        };
-        self.find_owner(name, max_age).await.map(drop)
-    }
-
-    async fn find_owner(&self, name: Name, max_age: Duration) -> Result<Owner, Error> {
-        let (asked_at, slot) = (Instant::now(), self.lookups.slot(&name));
-        let mut known = slot.lock().await;
-        if let Some(answer) = known.as_ref().filter(|answer| answer.serves(asked_at, max_age)) {
-            return answer.outcome.clone();
-        }
-        let outcome = self.look_up(name).await;
-        *known = Some(Answer { at: Instant::now(), outcome: outcome.clone() });
-        outcome
-    }
-
-    async fn look_up(&self, (kind, name): Name) -> Result<Owner, Error> {
-        let (route, query) = match kind {
-            PathKind::Project => (Route::PROJECT, None),
-            PathKind::Group => (Route::GROUP, Some("with_projects=false")),
-        };
-        let mut url = self.server.api(&format!("v4/{}s/{name}", kind.as_str()));
-        url.set_query(query);
-        let authorization = self.credential.rest_header();
-        // Short, so that the request that needs the answer still has time.
-        let timeout = self.timeout / 2;
-        let request = Request { method: Method::GET, route, url, authorization, body: None, timeout };
-        match self.send(request).await {
-            Ok(reply) => Ok(kind.with_id(reply.json::<Identified>()?.id)),
-            Err(error) => error.location().and_then(|location| moved_to(kind, location)).ok_or(error),
-        }
+async fn look_up(transport: &Transport, (kind, name): Name) -> Result<Owner, Error> {
+    let (route, query) = match kind {
+        PathKind::Project => (Route::PROJECT, None),
+        PathKind::Group => (Route::GROUP, Some("with_projects=false")),
+    };
+    // The timeout is short, so that the request that needs the ID still has time.
+    let mut request =
+        Request { timeout: transport.timeout / 2, ..transport.get(route, &format!("{}s/{name}", kind.as_str())) };
+    request.url.set_query(query);
+    match transport.send(request).await {
+        Ok(reply) => Ok(kind.with_id(reply.json::<Identified>()?.id)),
+        Err(error) => error.location().and_then(|location| moved_to(kind, location)).ok_or(error),
     }
 }
 
@@ -118,27 +97,27 @@ mod tests {
     #[test]
     fn only_a_redirect_to_an_id_is_a_move() {
         let read = |path| moved_to(PathKind::Project, &Url::parse(&format!("https://a.test{path}")).unwrap());
-        assert_eq!(read("/git/api/v4/projects/7?x=1"), Some(Owner::Project(7)));
+        assert_eq!(read("/git/api/v4/projects/7?x=1"), Some(PathKind::Project.with_id(7)));
         for path in ["/users/sign_in", "/api/v4/projects/a%2Fb", "/api/v4/groups/7", "/api/v4/projects/7/x"] {
             assert_eq!(read(path), None, "{path}");
         }
     }
 
     #[test]
-    fn an_answer_lasts_a_bounded_time_and_a_passing_failure_none() {
+    fn an_entry_expires_and_a_transient_error_is_not_cached() {
         let at = Instant::now();
-        let serves = |outcome, age| Answer { at, outcome }.serves(at + Duration::from_secs(age), Duration::MAX);
-        assert!(serves(Ok(Owner::Project(1)), 599) && !serves(Ok(Owner::Project(1)), 600));
-        assert!(serves(Err(Error::new(Reason::OwnerNotFound, "")), 1));
-        assert!(!serves(Err(Error::new(Reason::Unknown, "")), 1));
+        let is_usable = |outcome, age| Entry { at, outcome }.is_usable(at + Duration::from_secs(age), Duration::MAX);
+        assert!(is_usable(Ok(PathKind::Project.with_id(1)), 599) && !is_usable(Ok(PathKind::Project.with_id(1)), 600));
+        assert!(is_usable(Err(Error::new(Reason::OwnerNotFound, "")), 1));
+        assert!(!is_usable(Err(Error::new(Reason::Unknown, "")), 1));
     }
 
     #[test]
-    fn the_number_of_answers_is_bounded() {
-        let lookups = Lookups::default();
+    fn the_cache_is_bounded() {
+        let cache = OwnerCache::default();
         for n in 0..=MAX_PATHS {
-            lookups.slot(&(PathKind::Group, n.to_string()));
+            cache.slot(&(PathKind::Group, n.to_string()));
         }
-        assert!(lock(&lookups.0).len() <= MAX_PATHS);
+        assert!(cache.0.lock().len() <= MAX_PATHS);
     }
 }

@@ -1,31 +1,10 @@
 //! What is sent to GitLab and read from it.
 
-use std::fmt;
-
 use longeron_core::Time;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-/// Whose runner it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Owner {
-    /// The whole server's.
-    Instance,
-    /// The group's with this ID.
-    Group(u64),
-    /// The project's with this ID.
-    Project(u64),
-}
-
-impl fmt::Display for Owner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Instance => f.write_str("the instance"),
-            Self::Group(id) => write!(f, "group {id}"),
-            Self::Project(id) => write!(f, "project {id}"),
-        }
-    }
-}
+use crate::{GroupId, Owner, OwnerPath, PathKind, ProjectId, Server};
 
 /// Settings to send. One that is `None` keeps its value, or takes GitLab's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -106,6 +85,18 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// Those of its [assignments](Self::assignments) whose present path its details show.
+    pub fn paths(&self, server: &Server) -> impl Iterator<Item = (Owner, OwnerPath)> {
+        let projects = self.projects.iter().filter_map(|project| {
+            let path = OwnerPath::parse(PathKind::Project, project.path_with_namespace.as_deref()?).ok()?;
+            Some((Owner::Project(project.id), path))
+        });
+        let groups = self.groups.iter().filter_map(|group| {
+            Some((Owner::Group(group.id), OwnerPath::of_group(group.web_url.as_deref()?, server)?))
+        });
+        projects.chain(groups)
+    }
+
     /// Its [`projects`](Self::projects) and [`groups`](Self::groups).
     pub fn assignments(&self) -> impl Iterator<Item = Owner> {
         let projects = self.projects.iter().map(|project| Owner::Project(project.id));
@@ -148,7 +139,7 @@ impl From<Option<String>> for Note {
 #[non_exhaustive]
 pub struct Project {
     /// Its ID.
-    pub id: u64,
+    pub id: ProjectId,
     /// Its display name.
     pub name: Option<String>,
     /// Its display name, after those of its groups.
@@ -164,7 +155,7 @@ pub struct Project {
 #[non_exhaustive]
 pub struct Group {
     /// Its ID.
-    pub id: u64,
+    pub id: GroupId,
     /// Its display name.
     pub name: Option<String>,
     /// The address of its page.
@@ -189,4 +180,26 @@ pub struct Token {
     pub value: SecretString,
     /// When it expires, by this machine's clock.
     pub expires_at: Option<Time>,
+}
+
+/// One agent that has used a runner's token.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Manager {
+    /// What it calls itself.
+    pub system_id: String,
+    job_execution_status: Option<String>,
+}
+
+impl Manager {
+    /// Whether it has a job. Older servers do not say.
+    pub fn is_busy(&self) -> Option<bool> {
+        self.job_execution_status.as_deref().map(|status| !status.eq_ignore_ascii_case("idle"))
+    }
+}
+
+/// Any REST object, of which only the ID is read.
+#[derive(Deserialize)]
+pub(crate) struct Identified {
+    pub(crate) id: u64,
 }

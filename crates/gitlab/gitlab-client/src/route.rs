@@ -1,7 +1,7 @@
 //! The routes that the client uses.
 
 use self::Subject::{Manager, Nothing, Owner, Runner};
-use crate::cap::Lane;
+use crate::limiter::Priority;
 
 /// Names a request in metrics and errors, with no ID in it.
 #[derive(Clone, Copy, Debug)]
@@ -10,7 +10,7 @@ pub(crate) struct Route {
     /// The narrowest token scope that opens it.
     pub(crate) scope: &'static str,
     pub(crate) subject: Subject,
-    pub(crate) lane: Lane,
+    pub(crate) priority: Priority,
 }
 
 /// What a route looks up, and so what its 404 is about.
@@ -24,31 +24,34 @@ pub(crate) enum Subject {
 }
 
 impl Route {
-    pub(crate) const USER: Self = Self::new("/user", "read_user", Nothing).in_lane(Lane::Poll);
+    pub(crate) const USER: Self = Self::new("/user", "read_user", Nothing).with_priority(Priority::Poll);
     pub(crate) const OWN_TOKEN: Self =
-        Self::new("/personal_access_tokens/self", "read_api", Nothing).in_lane(Lane::Poll);
+        Self::new("/personal_access_tokens/self", "read_api", Nothing).with_priority(Priority::Poll);
     pub(crate) const CREATE: Self = Self::new("/user/runners", "create_runner", Owner);
     pub(crate) const RUNNER: Self = Self::new("/runners/:id", "manage_runner", Runner);
-    pub(crate) const POLL: Self = Self::RUNNER.in_lane(Lane::Poll);
+    pub(crate) const POLL: Self = Self::RUNNER.with_priority(Priority::Poll);
     pub(crate) const RESET: Self =
-        Self::new("/runners/:id/reset_authentication_token", "manage_runner", Runner).in_lane(Lane::Renewal);
+        Self::new("/runners/:id/reset_authentication_token", "manage_runner", Runner).with_priority(Priority::Renewal);
     pub(crate) const ALL_RUNNERS: Self = Self::new("/runners/all", "read_api", Nothing);
     pub(crate) const GROUP: Self = Self::new("/groups/:id", "read_api", Owner);
     pub(crate) const PROJECT: Self = Self::new("/projects/:id", "read_api", Owner);
     pub(crate) const GROUP_RUNNERS: Self = Self::new("/groups/:id/runners", "read_api", Owner);
     pub(crate) const PROJECT_RUNNERS: Self = Self::new("/projects/:id/runners", "read_api", Owner);
-    pub(crate) const MANAGERS: Self = Self::new("/runners/:id/managers", "manage_runner", Runner).in_lane(Lane::Poll);
+    pub(crate) const MANAGERS: Self =
+        Self::new("/runners/:id/managers", "manage_runner", Runner).with_priority(Priority::Poll);
     pub(crate) const UNREGISTER: Self = Self::new("/runners/managers", "manage_runner", Manager);
-    pub(crate) const PROJECT_JOBS: Self = Self::new("/projects/:id/jobs", "read_api", Owner).in_lane(Lane::Poll);
-    pub(crate) const GROUP_PROJECTS: Self = Self::new("/groups/:id/projects", "read_api", Owner).in_lane(Lane::Poll);
-    pub(crate) const GRAPHQL: Self = Self::new("/graphql", "read_api", Nothing).in_lane(Lane::Optional);
-    pub(crate) const BATCH: Self = Self::GRAPHQL.in_lane(Lane::Poll);
+    pub(crate) const PROJECT_JOBS: Self =
+        Self::new("/projects/:id/jobs", "read_api", Owner).with_priority(Priority::Poll);
+    pub(crate) const GROUP_PROJECTS: Self =
+        Self::new("/groups/:id/projects", "read_api", Owner).with_priority(Priority::Poll);
+    pub(crate) const GRAPHQL: Self = Self::new("/graphql", "read_api", Nothing).with_priority(Priority::Optional);
+    pub(crate) const BATCH: Self = Self::GRAPHQL.with_priority(Priority::Poll);
 
     const fn new(template: &'static str, scope: &'static str, subject: Subject) -> Self {
-        Self { template, scope, subject, lane: Lane::Work }
+        Self { template, scope, subject, priority: Priority::Work }
     }
 
-    const fn in_lane(self, lane: Lane) -> Self {
-        Self { lane, ..self }
+    const fn with_priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
     }
 }

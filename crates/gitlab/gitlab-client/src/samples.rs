@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{PathKind, batch, graphql, queue};
+use crate::{PathKind, batch, graphql, jobs};
 
 /// The largest form of one query.
 #[derive(Clone, Debug, Serialize)]
@@ -22,9 +22,9 @@ pub struct SampleQuery {
 /// The largest form of every query that the client sends.
 pub fn sample_queries() -> Vec<SampleQuery> {
     let of_one_runner = [
-        ("one runner's token and owner", graphql::INSIGHT, None),
-        ("the jobs that a runner could take", queue::COMPATIBLE, Some((18, 1))),
-        ("every pending job", queue::ALL, None),
+        ("one runner's token and owner", graphql::METADATA, None),
+        ("the jobs that a runner could take", jobs::COMPATIBLE, Some((18, 1))),
+        ("every pending job", jobs::ALL, None),
     ];
     let of_one_runner = of_one_runner.map(|(name, text, since)| SampleQuery {
         name,

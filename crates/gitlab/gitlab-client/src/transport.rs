@@ -1,39 +1,35 @@
 //! Sends one request, once.
 
-use std::{
-    num::NonZeroU32,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use gitlab::api::Endpoint;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
-use longeron_core::Time;
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::{
-    AccountId, Credential, Error, Reason, Server, account::Account, clock::Skew, error::quote, lookup::Lookups,
-    metrics::Metrics, route::Route,
+    Credential, Error, Reason, Server,
+    account::Account,
+    clock::{Skew, header_text},
+    error::quote,
+    metrics::Metrics,
+    route::Route,
 };
 
 /// Room for a runner that thousands of projects share, which is the largest honest reply.
 const MAX_REPLY_MIB: usize = 8;
 
-/// One credential's connection to one GitLab server. Build it with [`Clients`](crate::Clients).
+/// Sends requests to one server with one credential, within that credential's rate limits.
 #[derive(Clone, Debug)]
-pub struct Client {
+pub(crate) struct Transport {
     pub(crate) http: reqwest::Client,
     pub(crate) server: Server,
     pub(crate) credential: Credential,
     pub(crate) timeout: Duration,
     pub(crate) account: Arc<Account>,
     pub(crate) metrics: Metrics,
-    /// The outcome of the last check that was not throttled.
-    pub(crate) verdict: Arc<Mutex<Option<Result<(), Error>>>>,
-    pub(crate) lookups: Arc<Lookups>,
-    /// Keeps this client's cap on the account.
+    /// The account applies this client's `maxRequestsPerMinute` for as long as this is alive.
     pub(crate) _limit: Option<Arc<NonZeroU32>>,
 }
 
@@ -54,28 +50,13 @@ pub(crate) struct Reply {
     pub(crate) status: StatusCode,
     headers: HeaderMap,
     body: Vec<u8>,
-    /// Zero unless the reply is dated.
+    /// Zero unless the reply has a `Date` header.
     pub(crate) skew: Skew,
     /// Whether it has a `Date` header.
-    pub(crate) is_dated: bool,
+    pub(crate) has_date: bool,
 }
 
-impl Client {
-    /// The server's address.
-    pub fn server(&self) -> &Server {
-        &self.server
-    }
-
-    /// Equal for clients that have the same server and credential, and so see the same things.
-    pub fn account(&self) -> AccountId {
-        self.account.id
-    }
-
-    /// What the server's clock shows now, going by its last reply. `None` before the first one.
-    pub fn server_time(&self) -> Option<Time> {
-        self.account.skew().map(|skew| skew.to_server(Utc::now()))
-    }
-
+impl Transport {
     /// The request for a REST endpoint.
     pub(crate) fn request(&self, route: Route, endpoint: &dyn Endpoint) -> Result<Request, Error> {
         let mut url = self.server.api(&format!("v4/{}", endpoint.endpoint()));
@@ -83,7 +64,7 @@ impl Client {
         if url.query() == Some("") {
             url.set_query(None);
         }
-        let (method, body) = (endpoint.method(), endpoint.body().map_err(Error::unbuilt)?);
+        let (method, body) = (endpoint.method(), endpoint.body().map_err(Error::build_failed)?);
         Ok(Request { method, route, url, authorization: self.credential.rest_header(), body, timeout: self.timeout })
     }
 
@@ -96,7 +77,7 @@ impl Client {
     pub(crate) async fn send(&self, request: Request) -> Result<Reply, Error> {
         let Request { method, route, url, authorization: (name, value), body, timeout } = request;
         let label = format!("{method} {}", route.template);
-        let permit = self.account.admit(route.lane, url.path()).await?;
+        let permit = self.account.admit(route.priority, url.path()).await?;
         let mut outgoing = self.http.request(method.clone(), url).timeout(timeout).header(name, value);
         outgoing = match body {
             Some((media_type, content)) => outgoing.header(header::CONTENT_TYPE, media_type).body(content),
@@ -110,15 +91,15 @@ impl Client {
         let (status, received) = (outcome.as_ref().ok().map(reqwest::Response::status), Utc::now());
         self.metrics.count(&method, route, status);
         tracing::debug!(server = %self.server, request = label, status = status.map(|it| it.as_u16()), "called GitLab");
-        let response = outcome.map_err(|error| self.unanswered(&label, &error))?;
+        let response = outcome.map_err(|error| self.network_error(&label, &error))?;
 
         let (status, headers) = (response.status(), response.headers().clone());
-        let measured = Skew::measure(text(&headers, "date"), sent, received);
-        measured.into_iter().for_each(|skew| self.account.note_skew(skew));
+        let measured = Skew::measure(header_text(&headers, "date"), sent, received);
+        measured.into_iter().for_each(|skew| self.account.set_skew(skew));
         let skew = measured.unwrap_or_default();
-        self.account.budget().learn(&headers, skew, received);
+        self.account.quota().update(&headers, skew, received);
         if status == StatusCode::TOO_MANY_REQUESTS {
-            return Err(Error::throttled(self.account.budget().pause(&headers, skew, received)));
+            return Err(Error::throttled(self.account.quota().pause(&headers, skew, received)));
         }
         drop(permit);
         if status.is_redirection() {
@@ -128,12 +109,12 @@ impl Client {
         if !status.is_success() {
             return Err(Error::from_reply(&label, route, status, &body, (&self.server, &self.credential)));
         }
-        Ok(Reply { label, status, headers, body, skew, is_dated: measured.is_some() })
+        Ok(Reply { label, status, headers, body, skew, has_date: measured.is_some() })
     }
 
     async fn read(&self, label: &str, mut response: reqwest::Response) -> Result<Vec<u8>, Error> {
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.unanswered(label, &error))? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.network_error(label, &error))? {
             if body.len() + chunk.len() > MAX_REPLY_MIB << 20 {
                 let message = format!("the reply to {label} is larger than {MAX_REPLY_MIB} MiB: check baseURL");
                 return Err(Error::new(Reason::Unknown, message));
@@ -143,7 +124,7 @@ impl Client {
         Ok(body)
     }
 
-    fn unanswered(&self, label: &str, error: &reqwest::Error) -> Error {
+    fn network_error(&self, label: &str, error: &reqwest::Error) -> Error {
         let egress::Diagnosis { cause, fix } = egress::Diagnosis::of(error, "baseURL");
         let cause = quote(&cause, &self.credential);
         let server = quote(self.server.as_str(), &self.credential);
@@ -158,7 +139,7 @@ impl Client {
 
     /// Shows only the target's origin: a sign-in page's address differs each time, and may hold a session.
     fn redirected(&self, label: &str, headers: &HeaderMap) -> Error {
-        let location = text(headers, "location").and_then(|location| Url::parse(location).ok());
+        let location = header_text(headers, "location").and_then(|location| Url::parse(location).ok());
         let target = location.as_ref().map_or_else(|| "another path".into(), |url| url.origin().ascii_serialization());
         let target = quote(&target, &self.credential);
         let fix = "set baseURL to the address at which GitLab's API answers directly";
@@ -186,10 +167,6 @@ impl Reply {
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        text(&self.headers, name)
+        header_text(&self.headers, name)
     }
-}
-
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }

@@ -15,7 +15,7 @@ use longeron::{
     Connect, CredentialSource, Inputs, Options, Source, Time, async_trait, prometheus_client::registry::Registry,
 };
 
-/// Connects to GitLab. Configs with the same server and credential share a request budget, so use one per process.
+/// Connects to GitLab. Configs with the same server and credential share their rate limits, so use one per process.
 #[derive(Debug, Default)]
 pub struct GitLab {
     clients: Clients,
@@ -50,7 +50,7 @@ impl Connect for GitLab {
     }
 
     async fn check(&self, client: &Client) -> Result<()> {
-        Ok(client.standing().await?)
+        Ok(client.check_or_last_result().await?)
     }
 
     async fn credential_expiry(&self, client: &Client) -> Result<Option<Time>> {

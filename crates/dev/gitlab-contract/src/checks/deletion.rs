@@ -5,8 +5,8 @@ use std::cell::Cell;
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Assumption, HOLDS};
-use crate::{Context, Problem, Verdict, api::Caller, cleanup, ledger::ProjectState};
+use super::assumption::{Assumption, PASSED};
+use crate::{Context, Problem, Verdict, api::Caller, cleanup, inventory::ProjectState};
 
 pub(super) fn assumptions() -> Vec<Assumption> {
     vec![
@@ -32,8 +32,8 @@ async fn delete(cx: &Context<'_>) -> Verdict {
         cx.session.eventually(|| async { cx.api().get(&runner.path()).await?.with_status(404) }).await
     };
     // In case the 204 was false, the cleanup tries again and names the runner if it is still there.
-    is_gone.await.inspect_err(|_| cx.session.ledger.lock().track(runner.id, Some(runner.token.clone())))?;
-    HOLDS
+    is_gone.await.inspect_err(|_| cx.session.inventory.lock().track(runner.id, Some(runner.token.clone())))?;
+    PASSED
 }
 
 async fn missing_runner(cx: &Context<'_>) -> Verdict {
@@ -51,7 +51,7 @@ async fn missing_runner(cx: &Context<'_>) -> Verdict {
             let reply = cx.api().rest(Caller::User, method.clone(), &path, body).await?;
             // `404 Not Found` does not prove that the runner is gone, so only a fine-grained token may get it.
             let is_known = reply.says_no_runner() && !(is_classic && reply.message() == Some("404 Not Found"));
-            reply.complaint().filter(|_| is_known).ok_or_else(|| reply.unexpected())
+            reply.error_text().filter(|_| is_known).ok_or_else(|| reply.unexpected())
         };
         seen.push(cx.session.eventually(attempt).await?);
     }
@@ -62,8 +62,8 @@ async fn missing_runner(cx: &Context<'_>) -> Verdict {
 async fn fresh_ids(cx: &Context<'_>) -> Verdict {
     cx.deleted_runner().await?;
     cx.create_runner(json!({})).await?;
-    let ids = cx.session.ledger.lock().runner_ids.clone();
-    if ids.is_sorted_by(|a, b| a < b) { HOLDS } else { Err(Problem::Broken(format!("the IDs were {ids:?}"))) }
+    let ids = cx.session.inventory.lock().runner_ids.clone();
+    if ids.is_sorted_by(|a, b| a < b) { PASSED } else { Err(Problem::Broken(format!("the IDs were {ids:?}"))) }
 }
 
 async fn deleted_project(cx: &Context<'_>) -> Verdict {
@@ -72,7 +72,7 @@ async fn deleted_project(cx: &Context<'_>) -> Verdict {
     let runner = cx.create_runner(json!({})).await?;
     cx.await_details(&runner, &json!({"id": runner.id})).await?;
     cleanup::remove_project(cx.session).await.map_err(Problem::into_error)?;
-    if matches!(cx.session.ledger.lock().project, ProjectState::Scheduled { .. }) {
+    if matches!(cx.session.inventory.lock().project, ProjectState::Scheduled { .. }) {
         return Err(Problem::NotChecked("this GitLab deletes a project only after a retention period".into()));
     }
 
@@ -81,8 +81,8 @@ async fn deleted_project(cx: &Context<'_>) -> Verdict {
         let reply = cx.api().get(&runner.path()).await?;
         last_status.set(Some(reply.status));
         match reply.status {
-            403 if reply.message().is_some_and(|text| text.starts_with("403 Forbidden")) => Ok(reply.complaint()),
-            404 if reply.says_no_runner() => Ok(reply.complaint()),
+            403 if reply.message().is_some_and(|text| text.starts_with("403 Forbidden")) => Ok(reply.error_text()),
+            404 if reply.says_no_runner() => Ok(reply.error_text()),
             200 if reply.list("/projects")?.is_empty() => Ok(Some("it is shown with no project".into())),
             200 => Err(reply.broken("still names the project")),
             _ => Err(reply.unexpected()),
@@ -103,7 +103,7 @@ async fn prove_deletion_by_token(cx: &Context<'_>) -> Result<(), Problem> {
         || async { cx.api().as_agent(&runner.token, Method::DELETE, "runners", json!({})).await?.with_status(204) };
     match cx.session.eventually(unregister).await {
         Ok(_) => {
-            cx.session.ledger.lock().runners.remove(&runner.id);
+            cx.session.inventory.lock().runners.remove(&runner.id);
             Ok(())
         }
         Err(Problem::Broken(why)) => {

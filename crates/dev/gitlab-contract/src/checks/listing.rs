@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Assumption, HOLDS};
+use super::assumption::{Assumption, PASSED};
 use crate::{Context, Problem, Verdict};
 
 /// Enough for two pages of the size that the check of paging asks for.
@@ -21,11 +21,11 @@ pub(super) fn assumptions() -> Vec<Assumption> {
 
 /// The IDs of the runners that the run has made and not deleted, in ascending order.
 async fn live_runners(cx: &Context<'_>) -> Result<Vec<u64>, Problem> {
-    let missing = MIN_RUNNERS.saturating_sub(cx.session.ledger.lock().runners.len());
+    let missing = MIN_RUNNERS.saturating_sub(cx.session.inventory.lock().runners.len());
     for _ in 0..missing {
         cx.create_runner(json!({})).await?;
     }
-    Ok(cx.session.ledger.lock().runners.keys().copied().collect())
+    Ok(cx.session.inventory.lock().runners.keys().copied().collect())
 }
 
 /// Waits until one page lists all the run's runners, and returns that page's IDs.
@@ -43,7 +43,7 @@ async fn whole_list(cx: &Context<'_>) -> Result<Vec<u64>, Problem> {
 
 async fn order(cx: &Context<'_>) -> Verdict {
     let ids = whole_list(cx).await?;
-    if ids.is_sorted_by(|a, b| a < b) { HOLDS } else { Err(Problem::Broken(format!("the order is {ids:?}"))) }
+    if ids.is_sorted_by(|a, b| a < b) { PASSED } else { Err(Problem::Broken(format!("the order is {ids:?}"))) }
 }
 
 /// Each page is awaited by itself, since two pages may come from different replicas.
@@ -70,7 +70,7 @@ async fn paging(cx: &Context<'_>) -> Verdict {
     }
     let beyond = cx.runner_list(SMALL_PAGE, last + 1);
     let judged = cx.session.read(&beyond, |reply| match reply.ids()?.as_slice() {
-        [] => HOLDS,
+        [] => PASSED,
         found => Err(reply.broken(format!("has {found:?} on the page after the last"))),
     });
     judged.await
@@ -86,7 +86,7 @@ async fn created_at(cx: &Context<'_>) -> Verdict {
             return Err(Problem::NotChecked("this version's lists have no created_at".into()));
         }
         runner.check_creation_time(reply, &pointer)?;
-        HOLDS
+        PASSED
     });
     judged.await
 }
@@ -94,7 +94,7 @@ async fn created_at(cx: &Context<'_>) -> Verdict {
 async fn pending_jobs(cx: &Context<'_>) -> Verdict {
     let path = format!("projects/{}/jobs?scope%5B%5D=pending&per_page={FULL_PAGE}&page=1", cx.project.id);
     let judged = cx.session.read(&path, |reply| match reply.list("")?.len() {
-        0 => HOLDS,
+        0 => PASSED,
         count => Err(reply.broken(format!("has {count} jobs for a project that has none"))),
     });
     judged.await

@@ -3,11 +3,11 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Assumption, HOLDS};
+use super::assumption::{Assumption, PASSED};
 use crate::{
     Context, Verdict,
     api::{Caller, escaped},
-    ledger::ProjectState,
+    inventory::ProjectState,
 };
 
 pub(super) fn assumptions() -> Vec<Assumption> {
@@ -37,7 +37,7 @@ async fn is_found(cx: &Context<'_>, kind: &str, path: &str, query: &str, id: u64
         let url = format!("{kind}/{}{query}", escaped(spelling));
         cx.session.read(&url, |reply| reply.has("", &json!({"id": id}))).await?;
     }
-    HOLDS
+    PASSED
 }
 
 async fn missing_project(cx: &Context<'_>) -> Verdict {
@@ -52,7 +52,7 @@ async fn is_missing(cx: &Context<'_>, kind: &str, message: &str) -> Verdict {
     let path = escaped(&format!("{}-missing", cx.project.path));
     let reply = cx.api().get(&format!("{kind}/{path}")).await?.with_status(404)?;
     match reply.message() {
-        Some(said) if said == message => HOLDS,
+        Some(said) if said == message => PASSED,
         Some("404 Not Found") if !cx.has_classic_token().await? => {
             Ok(Some("a fine-grained token gets `404 Not Found`".into()))
         }
@@ -65,13 +65,13 @@ async fn redirect(cx: &Context<'_>) -> Verdict {
     let (url, body) = (format!("projects/{id}"), json!({"path": name}));
     let rename = || async { cx.api().rest(Caller::User, Method::PUT, &url, Some(&body)).await?.with_status(200) };
     cx.session.eventually(rename).await?;
-    cx.session.ledger.lock().project = ProjectState::Exists { id, path: format!("{}/{name}", cx.group.path) };
+    cx.session.inventory.lock().project = ProjectState::Exists { id, path: format!("{}/{name}", cx.group.path) };
 
     let look_up = || async {
         let reply = cx.api().get(&format!("projects/{}", escaped(&cx.project.path))).await?.with_status(301)?;
         let location = reply.header("location").and_then(|location| url::Url::parse(location).ok());
         match location.as_ref().map(url::Url::path) {
-            Some(path) if path.ends_with(&format!("/api/v4/projects/{id}")) => HOLDS,
+            Some(path) if path.ends_with(&format!("/api/v4/projects/{id}")) => PASSED,
             Some(path) => Err(reply.broken(format!("redirects to {path}"))),
             None => Err(reply.broken("has no URL in its Location header")),
         }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use gitlab_client::{SampleQuery, sample_queries};
 use serde_json::{Value, json};
 
-use super::{Assumption, graphql::send};
+use super::assumption::Assumption;
+use super::graphql::send;
 use crate::{Context, Problem, Verdict};
 
 /// The limit on complexity for a user who is not an administrator.

@@ -4,7 +4,7 @@ use chrono::{NaiveDate, Utc};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Assumption, HOLDS};
+use super::assumption::{Assumption, PASSED};
 use crate::{
     Context, Problem, Verdict,
     api::{Caller, Scheme},
@@ -45,16 +45,16 @@ async fn wrong_token(cx: &Context<'_>) -> Verdict {
 
 async fn is_refused(cx: &Context<'_>, caller: Caller<'_>) -> Verdict {
     let reply = cx.api().rest(caller, Method::GET, "user", None).await?.with_status(401)?;
-    if reply.complaint().is_some() { HOLDS } else { Err(reply.unexpected()) }
+    if reply.error_text().is_some() { PASSED } else { Err(reply.unexpected()) }
 }
 
 async fn current_user(cx: &Context<'_>) -> Verdict {
     let reply = cx.api().get("user").await?;
     if reply.lacks_scope() {
-        return Ok(reply.complaint());
+        return Ok(reply.error_text());
     }
     reply.with_status(200)?.number("/id")?;
-    HOLDS
+    PASSED
 }
 
 async fn token_expiry(cx: &Context<'_>) -> Verdict {
@@ -75,5 +75,5 @@ async fn unknown_route(cx: &Context<'_>) -> Verdict {
         return Err(reply.unexpected());
     }
     reply.has("", &json!({"error": "404 Not Found"}))?;
-    HOLDS
+    PASSED
 }

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Assumption, HOLDS};
+use super::assumption::{Assumption, PASSED};
 use crate::{Context, Verdict, runner::Runner};
 
 /// The most characters that a maintenance note may have.
@@ -60,14 +60,14 @@ async fn details_fields(cx: &Context<'_>) -> Verdict {
         reply.field("/online", "null or false", |it| matches!(it, Value::Null | Value::Bool(false)).then_some(()))?;
         reply.has("/projects/0", &project)?;
         reply.text("/projects/0/name_with_namespace")?;
-        HOLDS
+        PASSED
     });
     judged.await
 }
 
 async fn create_settings(cx: &Context<'_>) -> Verdict {
     cx.await_details(&cx.create_runner(unusual()).await?, &unusual()).await?;
-    HOLDS
+    PASSED
 }
 
 async fn partial_update(cx: &Context<'_>) -> Verdict {
@@ -78,7 +78,7 @@ async fn partial_update(cx: &Context<'_>) -> Verdict {
     changes.into_iter().for_each(|(key, value)| expected[key] = value);
     expected["description"] = cx.session.name.as_str().into();
     cx.await_details(&runner, &expected).await?;
-    HOLDS
+    PASSED
 }
 
 async fn write_visible(cx: &Context<'_>) -> Verdict {
@@ -97,7 +97,7 @@ async fn write_visible(cx: &Context<'_>) -> Verdict {
 async fn note_visible(cx: &Context<'_>) -> Verdict {
     let note = json!({"maintenance_note": format!("two\nlines\n{MARKER}")});
     cx.await_details(&cx.create_runner(note.clone()).await?, &note).await?;
-    HOLDS
+    PASSED
 }
 
 async fn note_round_trip(cx: &Context<'_>) -> Verdict {
@@ -107,7 +107,7 @@ async fn note_round_trip(cx: &Context<'_>) -> Verdict {
     cx.update(&runner, &json!({"maintenance_note": note})).await?;
     let path = runner.path();
     let judged = cx.session.read(&path, |reply| match reply.text("/maintenance_note")? {
-        stored if stored == note => HOLDS,
+        stored if stored == note => PASSED,
         stored => Err(reply.broken(format!("has another note, of {} characters", stored.chars().count()))),
     });
     judged.await
@@ -146,7 +146,7 @@ async fn clear_settings(cx: &Context<'_>) -> Verdict {
         reply.field("/description", "empty or null", is_blank)?;
         reply.field("/maintenance_note", "empty or null", is_blank)?;
         reply.has("", &json!({"tag_list": [], "maximum_timeout": null}))?;
-        HOLDS
+        PASSED
     });
     judged.await
 }
@@ -160,9 +160,9 @@ async fn invalid_settings(cx: &Context<'_>) -> Verdict {
     ];
     for (case, settings) in cases {
         let reply = cx.write(Method::PUT, &runner.path(), Some(&settings)).await?;
-        if reply.status != 400 || reply.complaint().is_none() {
+        if reply.status != 400 || reply.error_text().is_none() {
             return Err(reply.unexpected().map_text(|text| format!("for {case}, {text}")));
         }
     }
-    HOLDS
+    PASSED
 }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Assumption, HOLDS};
+use super::assumption::{Assumption, PASSED};
 use crate::{Context, Verdict, runner::SYSTEM_ID};
 
 pub(super) fn assumptions() -> Vec<Assumption> {
@@ -27,7 +27,7 @@ async fn new_token(cx: &Context<'_>) -> Verdict {
         return Err(reply.broken("has the old token"));
     }
     cx.await_verify(&token, 200).await?.has("", &json!({"id": runner.id}))?;
-    HOLDS
+    PASSED
 }
 
 async fn old_token(cx: &Context<'_>) -> Verdict {
@@ -35,7 +35,7 @@ async fn old_token(cx: &Context<'_>) -> Verdict {
     cx.await_verify(&runner.token, 200).await?;
     cx.reset(&runner).await?;
     cx.await_verify(&runner.token, 403).await?;
-    HOLDS
+    PASSED
 }
 
 async fn managers(cx: &Context<'_>) -> Verdict {
@@ -69,5 +69,5 @@ async fn unregister(cx: &Context<'_>) -> Verdict {
     };
     cx.session.eventually(delete_again).await?;
     cx.await_details(&runner, &json!({"id": runner.id})).await?;
-    HOLDS
+    PASSED
 }

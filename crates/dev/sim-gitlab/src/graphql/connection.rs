@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
-use super::Checked;
 use super::plan::Field;
+use super::schema::Checked;
 
 pub(super) const MAX_PAGE: usize = 100;
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::connection::{Page, Position, cursor};
 use super::plan::Field;
-use super::{cost, global_id, parse_global_id, runners};
+use super::schema::{global_id, parse_global_id};
+use super::{cost, runners};
 use crate::world::{Job, Manager, Namespace, Owner, Runner, RunnerType, User, Viewer};
 
 /// Something whose fields can be asked for.
@@ -97,7 +98,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// What the user may not see is an empty list, and no error.
+    /// Jobs that the user may not see are left out, with no error.
     fn jobs(&mut self, field: &Field) -> Value {
         let (viewer, world, runner) = (self.viewer, self.viewer.world, field.text("compatibleRunnerId"));
         if !field.arguments.contains_key("statuses") {
@@ -105,8 +106,10 @@ impl<'a> Executor<'a> {
             return Value::Null;
         }
         let runner = runner.map(|id| world.runners.get(parse_global_id("Ci::Runner", id)?));
-        let shown = world.pending_jobs().filter(|job| match runner {
-            Some(runner) => runner.is_some_and(|runner| viewer.can_update(runner) && world.suits(job, runner)),
+        let shown = world.jobs.pending().filter(|job| match runner {
+            Some(runner) => {
+                runner.is_some_and(|runner| viewer.can_update(runner) && job.matches(runner, &world.namespaces))
+            }
             None => viewer.is_admin(),
         });
         let mut rows: Rows<'a> = shown.map(|job| ((0, -i128::from(job.id)), Node::Job(job))).collect();

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use graphql_parser::query as ast;
 use serde_json::{Map, Value};
 
-use super::schema::{self, Argument};
-use super::{Checked, parse_global_id};
+use super::schema::{self, Argument, Checked, parse_global_id};
 
 type Literal<'q> = ast::Value<'q, &'q str>;
 

@@ -12,24 +12,15 @@ mod schema;
 
 use http::Method;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::wire::{Reply, Request};
 use crate::world::{Scope, Viewer, World};
 use execute::Executor;
+use plan::Query;
+use schema::Checked;
 
 const MAX_QUERY_CHARS: usize = 10_000;
-
-/// On failure, the message for the reply's `errors`.
-type Checked<T> = Result<T, String>;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Query {
-    query: String,
-    variables: Option<Map<String, Value>>,
-    operation_name: Option<String>,
-}
 
 #[derive(Deserialize)]
 #[serde(untagged)]
@@ -59,11 +50,11 @@ pub(crate) fn handle(world: &World, request: &Request) -> Reply {
 /// No credential at all is the anonymous user. Only `Authorization: Bearer` is known to work, so others are refused.
 fn authenticate<'a>(world: &'a World, request: &Request) -> Option<Viewer<'a>> {
     if ["authorization", "private-token", "job-token"].iter().all(|name| request.header(name).is_none()) {
-        return Some(world.seen_by(None));
+        return Some(Viewer::new(world, None));
     }
     let token = world.accounts.token(request.bearer_token()?)?;
     let is_live = !token.revoked && !token.has_expired(world.now());
-    (is_live && token.has_any(&[Scope::Api, Scope::ReadApi])).then(|| world.seen_by(token))
+    (is_live && token.has_any(&[Scope::Api, Scope::ReadApi])).then(|| Viewer::new(world, token))
 }
 
 /// The queries of one request share one allowance of complexity.
@@ -84,13 +75,4 @@ fn run(viewer: Viewer<'_>, queries: &[Query]) -> Vec<Value> {
 
 fn failure(message: impl Into<String>) -> Value {
     json!({"errors": [{"message": message.into()}]})
-}
-
-/// A global ID, such as `gid://gitlab/Ci::Runner/7`.
-fn global_id(model: &str, id: u64) -> Value {
-    format!("gid://gitlab/{model}/{id}").into()
-}
-
-fn parse_global_id(model: &str, text: &str) -> Option<u64> {
-    text.strip_prefix("gid://gitlab/")?.strip_prefix(model)?.strip_prefix('/')?.parse().ok()
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use graphql_parser::query::{self as ast, Definition, OperationDefinition, Selection, TypeCondition};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::input::Variables;
-use super::schema::Type;
-use super::{Checked, Query};
+use super::schema::{Checked, Type};
 use crate::profile::Behaviour;
 
 const MAX_DEPTH: usize = 20;
@@ -17,6 +17,14 @@ const MAX_NESTING: usize = 64;
 
 type Selections<'q> = ast::SelectionSet<'q, &'q str>;
 type Operation<'q> = OperationDefinition<'q, &'q str>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Query {
+    pub(super) query: String,
+    variables: Option<Map<String, Value>>,
+    operation_name: Option<String>,
+}
 
 pub(super) struct Field {
     /// The alias, or else the name.

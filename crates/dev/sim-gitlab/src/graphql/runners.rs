@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::connection::Position;
 use super::plan::Field;
-use super::{global_id, parse_global_id};
-use crate::world::{Manager, Owner, Runner, Status, Viewer, World, token};
+use super::schema::{global_id, parse_global_id};
+use crate::world::{LastContact, Manager, Owner, Runner, Status, Viewer, World, has_polled, token};
 
 /// Shorter words of a search are ignored, unless there are no others.
 const MIN_WORD_CHARS: usize = 3;
@@ -24,11 +24,11 @@ pub(super) fn scalar(viewer: Viewer<'_>, runner: &Runner, name: &str) -> Value {
         "maintenanceNote" => viewer.maintenance_note(runner).into(),
         "runnerType" => runner.runner_type.as_str().to_uppercase().into(),
         "status" => status(viewer.world, runner).name().to_uppercase().into(),
-        "contactedAt" => time(viewer.world.presence(runner).contacted_at),
+        "contactedAt" => time(LastContact::of_runner(viewer.world, runner).contacted_at),
         "createdAt" => time(Some(runner.created_at)),
         "tokenExpiresAt" => time(runner.token_expires_at.filter(|_| viewer.can_read_expiry(runner))),
         "shortSha" => token::short_sha(&runner.token, viewer.world.behaviour.short_sha_chars).into(),
-        "jobExecutionStatus" => execution(viewer.world.is_busy(runner.id, None)),
+        "jobExecutionStatus" => execution(viewer.world.jobs.is_busy(runner.id, None)),
         "ephemeralAuthenticationToken" => ephemeral_token(viewer, runner).into(),
         _ => Value::Null,
     }
@@ -39,9 +39,9 @@ pub(super) fn manager_scalar(world: &World, runner: &Runner, manager: &Manager, 
         "id" => global_id("Ci::RunnerManager", manager.id),
         "systemId" => manager.system_id.as_str().into(),
         "createdAt" => time(Some(manager.created_at)),
-        "contactedAt" => time(world.manager_presence(runner, manager).contacted_at),
-        "status" => world.manager_presence(runner, manager).status().name().to_uppercase().into(),
-        "jobExecutionStatus" => execution(world.is_busy(runner.id, Some(&manager.system_id))),
+        "contactedAt" => time(LastContact::of_manager(world, runner, manager).contacted_at),
+        "status" => LastContact::of_manager(world, runner, manager).status().name().to_uppercase().into(),
+        "jobExecutionStatus" => execution(world.jobs.is_busy(runner.id, Some(&manager.system_id))),
         _ => Value::Null,
     }
 }
@@ -56,14 +56,14 @@ pub(super) fn time(time: Option<DateTime<Utc>>) -> Value {
 
 /// Unlike in REST, some versions want a request for a job before they call a runner online.
 fn status(world: &World, runner: &Runner) -> Status {
-    match (world.presence(runner).status(), world.behaviour.status_before_first_poll) {
-        (Status::Online | Status::Offline, Some(status)) if !world.has_polled(runner) => status,
+    match (LastContact::of_runner(world, runner).status(), world.behaviour.status_before_first_poll) {
+        (Status::Online | Status::Offline, Some(status)) if !has_polled(world, runner) => status,
         (status, _) => status,
     }
 }
 
 fn ephemeral_token<'a>(viewer: Viewer<'_>, runner: &'a Runner) -> Option<&'a str> {
-    let fresh = viewer.world.now() - runner.created_at < TimeDelta::hours(1) && !viewer.world.has_polled(runner);
+    let fresh = viewer.world.now() - runner.created_at < TimeDelta::hours(1) && !has_polled(viewer.world, runner);
     (fresh && viewer.user?.id == runner.created_by).then_some(&runner.token)
 }
 
@@ -81,16 +81,17 @@ pub(super) fn list<'a>(viewer: Viewer<'a>, of: Option<Owner>, field: &Field) -> 
         }
     };
     runners.retain(|runner| {
-        viewer.can_query(runner) && field.arguments.iter().all(|(name, wanted)| passes(world, runner, name, wanted))
+        viewer.can_query(runner)
+            && field.arguments.iter().all(|(name, wanted)| matches_filter(world, runner, name, wanted))
     });
     Some(runners)
 }
 
-fn passes(world: &World, runner: &Runner, filter: &str, wanted: &Value) -> bool {
+fn matches_filter(world: &World, runner: &Runner, filter: &str, wanted: &Value) -> bool {
     let text = wanted.as_str().unwrap_or_default();
     match filter {
         "type" => runner.runner_type.as_str().eq_ignore_ascii_case(text),
-        "status" => world.presence(runner).status().name().eq_ignore_ascii_case(text),
+        "status" => LastContact::of_runner(world, runner).status().name().eq_ignore_ascii_case(text),
         "paused" => *wanted == runner.paused,
         "tagList" => wanted.as_array().into_iter().flatten().all(|wanted| runner.tags.iter().any(|tag| wanted == tag)),
         "search" => mentions(runner.description.as_deref().unwrap_or_default(), text),

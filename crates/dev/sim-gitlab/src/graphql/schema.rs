@@ -1,5 +1,7 @@
 //! Which fields and arguments exist. Anything else is refused, even if GitLab has it.
 
+use serde_json::Value;
+
 use crate::profile::Behaviour;
 
 /// An argument's name, and its type as a query would spell it.
@@ -137,3 +139,15 @@ pub(super) fn enum_values(name: &str) -> Option<&'static [&'static str]> {
         _ => return None,
     })
 }
+
+/// A global ID, such as `gid://gitlab/Ci::Runner/7`.
+pub(super) fn global_id(model: &str, id: u64) -> Value {
+    format!("gid://gitlab/{model}/{id}").into()
+}
+
+pub(super) fn parse_global_id(model: &str, text: &str) -> Option<u64> {
+    text.strip_prefix("gid://gitlab/")?.strip_prefix(model)?.strip_prefix('/')?.parse().ok()
+}
+
+/// On failure, the message for the reply's `errors`.
+pub(super) type Checked<T> = Result<T, String>;

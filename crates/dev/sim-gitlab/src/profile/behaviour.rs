@@ -4,7 +4,7 @@
 //! for 17.1 are from the nearest versions of each file that were to be had, which are of 16.x and of 17.3 to 17.8.
 
 use super::Version;
-use crate::world::Status;
+use crate::world::{Status, token::TokenFormat};
 
 /// What one version of GitLab does.
 pub(crate) struct Behaviour {
@@ -54,15 +54,6 @@ pub(crate) struct Behaviour {
     /// Whether an OAuth token that asks about itself gets a 400 with the reason, and not a 500.
     /// `lib/api/personal_access_tokens/self_information.rb`
     pub(crate) explains_wrong_token_kind: bool,
-}
-
-/// The shape of a runner's token.
-#[derive(Clone, Copy)]
-pub(crate) enum TokenFormat {
-    /// `glrt-` and 20 random characters.
-    Plain,
-    /// `glrt-`, random bytes and routing data in base64, the format's version, then the length and a checksum.
-    Routable,
 }
 
 impl Behaviour {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
-pub(crate) use behaviour::{Behaviour, TokenFormat};
+pub(crate) use behaviour::Behaviour;
 
 use crate::parse_duration;
 

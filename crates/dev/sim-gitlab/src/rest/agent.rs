@@ -1,6 +1,7 @@
 //! Endpoints for the holder of a runner's token.
 
-use super::{Handled, entities, forbidden, runners};
+use super::call::{Handled, forbidden};
+use super::{entities, runners};
 use crate::wire::{Params, Reply, Request};
 use crate::world::World;
 

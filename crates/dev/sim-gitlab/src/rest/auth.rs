@@ -3,7 +3,8 @@
 use http::Method;
 use serde_json::json;
 
-use super::{Call, Handled, entities, internal_error};
+use super::call::{Call, Handled, internal_error};
+use super::entities;
 use crate::wire::{Reply, Request};
 use crate::world::{Scope, Token, TokenKind, World};
 

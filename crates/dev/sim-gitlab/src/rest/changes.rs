@@ -43,10 +43,10 @@ impl Changes {
         }
         changes.refuse_nulls(params);
         if !UPDATABLE.iter().any(|name| params.has(name)) {
-            params.complain(format!("{} are missing, at least one parameter must be provided", UPDATABLE.join(", ")));
+            params.add_error(format!("{} are missing, at least one parameter must be provided", UPDATABLE.join(", ")));
         }
         if params.has("active") && params.has("paused") {
-            params.complain("active, paused are mutually exclusive");
+            params.add_error("active, paused are mutually exclusive");
         }
         changes
     }
@@ -72,7 +72,7 @@ impl Changes {
             ("access_level", self.access_level == Some(None)),
         ];
         for (name, _) in nulls.into_iter().filter(|(_, null)| *null) {
-            params.complain(format!("{name} is invalid"));
+            params.add_error(format!("{name} is invalid"));
         }
     }
 

@@ -1,7 +1,8 @@
 //! `POST /user/runners`.
 
+use super::call::{Call, Handled, missing_or_hidden};
 use super::changes::Changes;
-use super::{Call, Handled, entities, missing_or_hidden};
+use super::entities;
 use crate::wire::{Params, Reply};
 use crate::world::validation::{self, Violation};
 use crate::world::{Owner, Runner, RunnerType, Viewer, World};
@@ -14,9 +15,9 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
         |name| if world.behaviour.create_takes_token_dates { call.params.time(name).flatten() } else { None };
     let (expiry, deadline) = (date("token_expires_at"), date("token_rotation_deadline"));
     call.params.check()?;
-    authorise(world.seen_by(&call.token), owner)?;
+    authorise(Viewer::new(world, &call.token), owner)?;
 
-    let mut runner = world.draft_runner(owner, call.token.user);
+    let mut runner = world.new_runner(owner, call.token.user);
     if let Some(reason) = validation::bad_token_dates(expiry, deadline, runner.token_expires_at, world.now()) {
         return Err(bad_request(reason));
     }
@@ -27,7 +28,7 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
     Ok(Reply::json(201, &entities::registration(world.runners.add(runner))))
 }
 
-/// `None` is the instance, unless it comes with a complaint.
+/// `None` means the instance, unless an error was recorded in `params`.
 fn read_owner(params: &mut Params) -> Option<Owner> {
     params.require("runner_type");
     let (name, owner): (_, fn(u64) -> Owner) = match params.choice("runner_type", &RunnerType::choices())? {
@@ -35,7 +36,7 @@ fn read_owner(params: &mut Params) -> Option<Owner> {
         Some(RunnerType::Group) => ("group_id", Owner::Group),
         Some(RunnerType::Project) => ("project_id", Owner::Project),
         None => {
-            params.complain("runner_type does not have a valid value");
+            params.add_error("runner_type does not have a valid value");
             return None;
         }
     };

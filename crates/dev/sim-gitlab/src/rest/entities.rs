@@ -3,7 +3,7 @@
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use crate::world::{Manager, Namespace, Owner, Runner, Status, Token, TokenKind, User, Viewer, World};
+use crate::world::{LastContact, Manager, Namespace, Owner, Runner, Status, Token, TokenKind, User, Viewer, World};
 
 fn time(time: impl Into<Option<DateTime<Utc>>>) -> Value {
     time.into().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)).into()
@@ -25,8 +25,8 @@ pub(super) fn registration(runner: &Runner) -> Value {
 }
 
 pub(super) fn summary(Viewer { world, .. }: Viewer<'_>, runner: &Runner) -> Value {
-    let presence = world.presence(runner);
-    let status = match presence.status() {
+    let contact = LastContact::of_runner(world, runner);
+    let status = match contact.status() {
         Status::Online | Status::Offline if runner.paused => "paused",
         status => status.name(),
     };
@@ -39,11 +39,11 @@ pub(super) fn summary(Viewer { world, .. }: Viewer<'_>, runner: &Runner) -> Valu
         "is_shared": runner.owner.is_none(),
         "runner_type": runner.runner_type,
         "name": null,
-        "online": presence.online(),
+        "online": contact.online(),
         "status": status,
     });
     if world.behaviour.execution_status_in_rest {
-        summary["job_execution_status"] = execution_status(world.is_busy(runner.id, None));
+        summary["job_execution_status"] = execution_status(world.jobs.is_busy(runner.id, None));
     }
     if world.behaviour.creation_in_rest {
         summary["created_at"] = time(runner.created_at);
@@ -66,7 +66,7 @@ pub(super) fn details(viewer: Viewer<'_>, runner: &Runner, include_projects: boo
         "locked": runner.locked,
         "maximum_timeout": runner.maximum_timeout,
         "access_level": runner.access_level,
-        "contacted_at": time(world.presence(runner).contacted_at),
+        "contacted_at": time(LastContact::of_runner(world, runner).contacted_at),
         "groups": groups.iter().map(|each| group(world, each)).collect::<Value>(),
     });
     if include_projects {
@@ -91,17 +91,17 @@ fn execution_status(is_busy: bool) -> Value {
 }
 
 pub(super) fn manager(world: &World, runner: &Runner, manager: &Manager) -> Value {
-    let presence = world.manager_presence(runner, manager);
+    let contact = LastContact::of_manager(world, runner, manager);
     let mut known = json!({
         "id": manager.id,
         "system_id": manager.system_id,
         "created_at": time(manager.created_at),
-        "contacted_at": time(presence.contacted_at),
+        "contacted_at": time(contact.contacted_at),
         "ip_address": null,
-        "status": presence.status().name(),
+        "status": contact.status().name(),
     });
     if world.behaviour.execution_status_in_rest {
-        known["job_execution_status"] = execution_status(world.is_busy(runner.id, Some(&manager.system_id)));
+        known["job_execution_status"] = execution_status(world.jobs.is_busy(runner.id, Some(&manager.system_id)));
     }
     merge(known, unreported_agent())
 }

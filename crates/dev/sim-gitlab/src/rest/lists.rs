@@ -1,14 +1,15 @@
 //! The four listings of runners, and their filters.
 
+use super::call::{Call, Handled, forbidden};
 use super::paging::Paging;
-use super::{Call, Handled, entities, forbidden, lookup};
+use super::{entities, lookup};
 use crate::wire::{Params, Reply};
-use crate::world::{Owner, Runner, RunnerType, Status, Viewer, World, tags};
+use crate::world::{LastContact, Owner, Runner, RunnerType, Status, Viewer, World, tags};
 
 pub(super) fn own(world: &mut World, call: &mut Call<'_>) -> Handled {
     list(world, call, true, |viewer, _| {
         let owners = viewer.world.namespaces.all().map(|namespace| namespace.key);
-        Ok(viewer.world.runners.assigned_to(owners.filter(|owner| viewer.is_in_charge_of(*owner)).map(Some)))
+        Ok(viewer.world.runners.assigned_to(owners.filter(|owner| viewer.manages_runners_of(*owner)).map(Some)))
     })
 }
 
@@ -44,9 +45,9 @@ fn list<'a>(
     let conditions = conditions(&mut call.params, takes_scope);
     let paging = Paging::read(&mut call.params);
     call.params.check()?;
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let mut runners = candidates(viewer, call)?;
-    runners.retain(|runner| conditions.iter().all(|condition| condition.holds(world, runner)));
+    runners.retain(|runner| conditions.iter().all(|condition| condition.matches(world, runner)));
     Ok(paging.reply(call.request, &runners, |runner| entities::summary(viewer, runner)))
 }
 
@@ -83,7 +84,7 @@ fn status_or_scope(params: &mut Params, name: &str) -> Option<Condition> {
         word => {
             let status = statuses.into_iter().find(|status| status.name() == word);
             if status.is_none() {
-                params.complain(format!("{name} does not have a valid value"));
+                params.add_error(format!("{name} does not have a valid value"));
             }
             status.map(Condition::Status)
         }
@@ -91,11 +92,11 @@ fn status_or_scope(params: &mut Params, name: &str) -> Option<Condition> {
 }
 
 impl Condition {
-    fn holds(&self, world: &World, runner: &Runner) -> bool {
+    fn matches(&self, world: &World, runner: &Runner) -> bool {
         match self {
             Self::Type(wanted) => runner.runner_type == *wanted,
             Self::Shared(wanted) => runner.owner.is_none() == *wanted,
-            Self::Status(wanted) => world.presence(runner).status() == *wanted,
+            Self::Status(wanted) => LastContact::of_runner(world, runner).status() == *wanted,
             Self::Paused(wanted) => runner.paused == *wanted,
             Self::Tags(wanted) => runner.has_tags(wanted),
             Self::Version => false,

@@ -1,21 +1,23 @@
 //! Projects, groups, the current user and the version.
 
 use http::Method;
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::{Call, Handled, entities, forbidden, missing_or_hidden};
+use super::call::{Call, Handled, forbidden, missing_or_hidden};
+use super::entities;
 use crate::wire::{Reply, Request};
 use crate::world::{Namespace, Owner, Viewer, World};
 
 pub(super) fn project(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let project = find_project(world.seen_by(&call.token), call)?;
+    let project = find_project(Viewer::new(world, &call.token), call)?;
     Ok(Reply::json(200, &entities::project(world, project)))
 }
 
 pub(super) fn group(world: &mut World, call: &mut Call<'_>) -> Handled {
     let with_projects = call.params.boolean("with_projects").flatten().unwrap_or(true);
     call.params.check()?;
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     Ok(Reply::json(200, &entities::group_details(viewer, find_group(viewer, call)?, with_projects)))
 }
 
@@ -41,7 +43,7 @@ pub(super) fn version(world: &mut World, _: &mut Call<'_>) -> Handled {
 
 /// A hidden project is reported as missing, and does not give away where it moved.
 pub(super) fn find_project<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a Namespace, Reply> {
-    let (namespaces, name) = (&viewer.world.namespaces, decode(call.id));
+    let (namespaces, name) = (&viewer.world.namespaces, percent_decode_str(call.id).decode_utf8_lossy());
     let id = name.parse().ok();
     let project = id.map_or_else(|| namespaces.project_ever_at(&name), |id| namespaces.get(Owner::Project(id)));
     match project.filter(|project| viewer.can_see(project.key)) {
@@ -53,7 +55,7 @@ pub(super) fn find_project<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'
 }
 
 pub(super) fn find_group<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a Namespace, Reply> {
-    let (namespaces, name) = (&viewer.world.namespaces, decode(call.id));
+    let (namespaces, name) = (&viewer.world.namespaces, percent_decode_str(call.id).decode_utf8_lossy());
     let group = name.parse().map_or_else(|_| namespaces.group_at(&name), |id| namespaces.get(Owner::Group(id)));
     group.filter(|group| viewer.can_see(group.key)).ok_or_else(|| not_found(viewer, "Group"))
 }
@@ -67,10 +69,4 @@ fn moved(request: &Request, old_name: &str, id: u64) -> Reply {
     let separator = if request.query.is_empty() { "" } else { "?" };
     let location = format!("{}{path}{separator}{}", request.base_url, request.query);
     Reply::text(301, format!("This resource has been moved permanently to {location}")).header("location", location)
-}
-
-/// Percent-decodes a path segment, by escaping the characters that only a form treats specially.
-fn decode(segment: &str) -> String {
-    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
 }

@@ -4,6 +4,7 @@
 
 mod agent;
 mod auth;
+mod call;
 mod changes;
 mod create;
 mod entities;
@@ -16,21 +17,11 @@ mod runners;
 
 use crate::Scope::{CreateRunner, ManageRunner, ReadUser};
 use crate::wire::{Params, Reply, Request};
-use crate::world::{Token, World};
+use crate::world::World;
 use auth::Access::{self, Also, AnyScope, ApiOnly};
+use call::{Call, Handled};
 
-/// A refusal is a reply too; the split only lets handlers use `?`.
-type Handled = Result<Reply, Reply>;
 type Handler = fn(&mut World, &mut Call<'_>) -> Handled;
-
-/// An authenticated request.
-struct Call<'a> {
-    request: &'a Request,
-    token: Token,
-    params: Params,
-    /// The path's `:id`, still percent-encoded. Empty if the route has none.
-    id: &'a str,
-}
 
 pub(crate) fn handle(world: &mut World, path: &str, request: &Request) -> Reply {
     let segments: Vec<&str> = path.strip_suffix('/').unwrap_or(path).split('/').collect();
@@ -82,19 +73,4 @@ fn route(method: &str, segments: &[&str]) -> Option<(Handler, Access)> {
         ("GET", ["version" | "metadata"]) => (lookup::version, Also(ReadUser)),
         _ => return None,
     })
-}
-
-/// A 403 that gives no reason.
-fn forbidden() -> Reply {
-    Reply::message(403, "Forbidden")
-}
-
-/// What a fine-grained token is told of any runner, project or group that is missing or hidden.
-fn missing_or_hidden() -> Reply {
-    Reply::message(404, "Not Found")
-}
-
-/// What becomes of an exception that GitLab does not handle.
-fn internal_error() -> Reply {
-    Reply::message(500, "Internal Server Error")
 }

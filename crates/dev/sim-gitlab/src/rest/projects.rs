@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::{Call, Handled, entities, forbidden, lookup};
+use super::call::{Call, Handled, forbidden};
+use super::{entities, lookup};
 use crate::wire::Reply;
-use crate::world::{Owner, World};
+use crate::world::{Owner, Viewer, World};
 
 /// Only in a group: personal namespaces are not simulated.
 pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
@@ -12,11 +13,11 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
     let (name, path) = (text("name"), text("path"));
     let group = call.params.integer("namespace_id").flatten().map(Owner::Group);
     if !call.params.has("name") && !call.params.has("path") {
-        call.params.complain("name, path are missing, at least one parameter must be provided");
+        call.params.add_error("name, path are missing, at least one parameter must be provided");
     }
     call.params.check()?;
 
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let group = group.filter(|group| viewer.can_create_project(*group)).and_then(|group| world.namespaces.get(group));
     let group = group.ok_or_else(|| invalid("namespace", "is not valid"))?;
     let name = name.or_else(|| path.clone()).ok_or_else(|| invalid("name", "can't be blank"))?;
@@ -36,7 +37,7 @@ pub(super) fn rename(world: &mut World, call: &mut Call<'_>) -> Handled {
     call.params.require("path");
     let path = call.params.string("path").flatten().unwrap_or_default();
     call.params.check()?;
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let project = lookup::find_project(viewer, call)?;
     if !viewer.can_manage(Some(project.key)) {
         return Err(forbidden());
@@ -81,7 +82,7 @@ fn invalid(field: &str, message: &str) -> Reply {
 pub(super) fn delete(world: &mut World, call: &mut Call<'_>) -> Handled {
     let permanently = call.params.boolean("permanently_remove").flatten() == Some(true);
     let full_path = call.params.string("full_path").flatten();
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let project = lookup::find_project(viewer, call)?;
     if !viewer.can_delete_project(project.key) {
         return Err(forbidden());

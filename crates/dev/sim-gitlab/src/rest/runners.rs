@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use chrono::DateTime;
 use serde_json::json;
 
+use super::call::{Call, Handled, internal_error, missing_or_hidden};
 use super::changes::Changes;
-use super::{Call, Handled, entities, internal_error, missing_or_hidden};
+use super::entities;
 use crate::wire::Reply;
 use crate::world::validation::{self, Violation};
 use crate::world::{Runner, Viewer, World};
@@ -16,20 +17,20 @@ use crate::world::{Runner, Viewer, World};
 pub(super) fn show(world: &mut World, call: &mut Call<'_>) -> Handled {
     let include_projects =
         !world.behaviour.projects_are_optional || call.params.boolean("include_projects").flatten().unwrap_or(true);
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let runner = find(viewer, call, Viewer::can_read)?;
     Ok(Reply::json(200, &entities::details(viewer, runner, include_projects)))
 }
 
 pub(super) fn managers(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let runner = find(world.seen_by(&call.token), call, Viewer::can_read)?;
+    let runner = find(Viewer::new(world, &call.token), call, Viewer::can_read)?;
     Ok(Reply::json(200, &runner.managers.iter().map(|manager| entities::manager(world, runner, manager)).collect()))
 }
 
 pub(super) fn update(world: &mut World, call: &mut Call<'_>) -> Handled {
     let changes = Changes::for_update(&mut call.params);
     let echo_tags = changes.sets_tags();
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let former = find(viewer, call, Viewer::can_update)?.clone();
 
     let mut runner = Runner { updated_at: world.now(), ..former.clone() };
@@ -60,7 +61,7 @@ fn refuse(violations: Vec<Violation>) -> Result<(), Reply> {
 
 /// Succeeds also for a runner that only a replica still has.
 pub(super) fn delete(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let viewer = world.seen_by(&call.token);
+    let viewer = Viewer::new(world, &call.token);
     let runner = find(viewer, call, Viewer::can_update)?;
     if !runner.shared_with.is_empty() && !viewer.is_admin() {
         return Err(Reply::message(403, "Forbidden - Runner associated with more than one project"));
@@ -75,7 +76,7 @@ pub(super) fn delete(world: &mut World, call: &mut Call<'_>) -> Handled {
 }
 
 pub(super) fn reset(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let id = find(world.seen_by(&call.token), call, Viewer::can_update)?.id;
+    let id = find(Viewer::new(world, &call.token), call, Viewer::can_update)?.id;
     reset_token(world, id)
 }
 
@@ -105,7 +106,7 @@ fn find<'a>(
 ) -> Result<&'a Runner, Reply> {
     let id = call.id.parse::<i128>().ok();
     if id.is_none() {
-        call.params.complain("id is invalid");
+        call.params.add_error("id is invalid");
     }
     call.params.check()?;
     let runner = id.and_then(|id| viewer.world.runners.get(id.try_into().ok()?));

@@ -1,4 +1,4 @@
-//! Typed access to parameters, with the coercions and complaints of GitLab's web framework.
+//! Typed access to parameters, with the coercions and validation errors of Grape, GitLab's web framework.
 
 use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
@@ -8,24 +8,24 @@ use super::{Reply, Request, body};
 /// A parameter that may be absent (`None`) or null (`Some(None)`). Updates tell the two apart.
 pub(crate) type Sent<T> = Option<Option<T>>;
 
-/// An ill-typed parameter reads as absent and leaves a complaint for [`check`](Self::check).
+/// A parameter of the wrong type reads as absent, and records an error for [`check`](Self::check).
 pub(crate) struct Params {
     values: Map<String, Value>,
-    complaints: Vec<String>,
+    errors: Vec<String>,
 }
 
 impl Params {
     pub(crate) fn of(request: &Request) -> Result<Self, Reply> {
-        Ok(Self { values: body::decode(request)?, complaints: Vec::new() })
+        Ok(Self { values: body::decode(request)?, errors: Vec::new() })
     }
 
-    /// Refuses the request with all the complaints so far, if there are any.
+    /// Refuses the request if any errors have been recorded.
     pub(crate) fn check(&self) -> Result<(), Reply> {
-        if self.complaints.is_empty() { Ok(()) } else { Err(Reply::error(400, self.complaints.join(", "))) }
+        if self.errors.is_empty() { Ok(()) } else { Err(Reply::error(400, self.errors.join(", "))) }
     }
 
-    pub(crate) fn complain(&mut self, complaint: impl Into<String>) {
-        self.complaints.push(complaint.into());
+    pub(crate) fn add_error(&mut self, error: impl Into<String>) {
+        self.errors.push(error.into());
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -34,7 +34,7 @@ impl Params {
 
     pub(crate) fn require(&mut self, name: &str) {
         if !self.has(name) {
-            self.complain(format!("{name} is missing"));
+            self.add_error(format!("{name} is missing"));
         }
     }
 
@@ -75,20 +75,20 @@ impl Params {
     }
 
     /// For every type but text, an empty value is how a form says null.
-    fn parse<T>(&mut self, name: &str, complaint: &str, parse: impl FnOnce(&str) -> Option<T>) -> Sent<T> {
-        self.read(name, complaint, |value| match text(value)?.as_str() {
+    fn parse<T>(&mut self, name: &str, error: &str, parse: impl FnOnce(&str) -> Option<T>) -> Sent<T> {
+        self.read(name, error, |value| match text(value)?.as_str() {
             "" => Some(None),
             text => parse(text).map(Some),
         })
     }
 
-    fn read<T>(&mut self, name: &str, complaint: &str, coerce: impl FnOnce(&Value) -> Sent<T>) -> Sent<T> {
+    fn read<T>(&mut self, name: &str, error: &str, coerce: impl FnOnce(&Value) -> Sent<T>) -> Sent<T> {
         let sent = match self.values.get(name)? {
             Value::Null => Some(None),
             value => coerce(value),
         };
         if sent.is_none() {
-            self.complain(format!("{name} {complaint}"));
+            self.add_error(format!("{name} {error}"));
         }
         sent
     }

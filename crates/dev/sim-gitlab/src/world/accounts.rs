@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, NaiveDate, Utc};
 
-use super::{Owner, token};
+use super::{Owner, TokenKind, token};
 
 /// A member's role, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,13 +55,6 @@ pub(crate) struct User {
     pub(crate) roles: HashMap<Owner, Role>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TokenKind {
-    Classic,
-    FineGrained,
-    OAuth,
-}
-
 #[derive(Clone)]
 pub(crate) struct Token {
     pub(crate) id: u64,
@@ -101,12 +94,10 @@ impl Accounts {
         self.users.get(&id)
     }
 
-    pub(crate) fn set_role(&mut self, user: u64, on: Owner, role: Option<Role>) {
-        let Some(user) = self.users.get_mut(&user) else { return };
-        match role {
-            Some(role) => user.roles.insert(on, role),
-            None => user.roles.remove(&on),
-        };
+    pub(crate) fn set_role(&mut self, user: u64, on: Owner, role: Role) {
+        if let Some(user) = self.users.get_mut(&user) {
+            user.roles.insert(on, role);
+        }
     }
 
     pub(crate) fn issue(&mut self, user: u64, kind: TokenKind, scopes: &[Scope], now: DateTime<Utc>) -> String {

@@ -5,10 +5,11 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::replica::Table;
-use super::{Owner, Runner, World};
+use super::namespaces::Namespaces;
+use super::replica::{Replicated, Table};
+use super::{Owner, Runner};
 
-/// How far a job has come.
+/// The status of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
@@ -36,7 +37,7 @@ pub struct Job {
     pub tags: Vec<String>,
     /// How long its script sleeps.
     pub duration: Duration,
-    /// How far it has come.
+    /// Its status.
     pub state: JobState,
     /// When it was queued.
     pub queued_at: DateTime<Utc>,
@@ -60,59 +61,65 @@ impl Table for Vec<Job> {
     }
 }
 
-impl World {
-    pub(crate) fn add_job(&mut self, project: u64, tags: Vec<String>, duration: Duration) -> u64 {
-        let (id, token) = (self.jobs.primary().len() as u64 + 1, format!("glcbt-{:032x}", fastrand::u128(..)));
+impl Job {
+    /// Whether the runner could take the job if it were not paused.
+    pub(crate) fn matches(&self, runner: &Runner, namespaces: &Namespaces) -> bool {
+        let project = Owner::Project(self.project);
+        let is_in_reach = runner.assignments().any(|to| to.is_none_or(|to| namespaces.contains(to, project)));
+        is_in_reach && if self.tags.is_empty() { runner.run_untagged } else { runner.has_tags(&self.tags) }
+    }
+}
+
+/// Every job. Reads may come from a replica unless they say otherwise. Writes go to the primary.
+pub(crate) struct Jobs {
+    pub(super) rows: Replicated<Vec<Job>>,
+}
+
+impl Jobs {
+    /// Oldest first.
+    pub(crate) fn all(&self) -> &[Job] {
+        self.rows.read()
+    }
+
+    pub(crate) fn add(&mut self, project: u64, tags: Vec<String>, duration: Duration, queued_at: DateTime<Utc>) -> u64 {
+        let (id, token) = (self.rows.primary().len() as u64 + 1, format!("glcbt-{:032x}", fastrand::u128(..)));
         let state = JobState::Pending;
-        self.jobs.write(Job {
-            id,
-            project,
-            tags,
-            duration,
-            state,
-            queued_at: self.now(),
-            started_at: None,
-            taken_by: None,
-            token,
-        });
+        self.rows.write(Job { id, project, tags, duration, state, queued_at, started_at: None, taken_by: None, token });
         id
     }
 
-    pub(crate) fn job(&self, id: u64) -> Option<&Job> {
-        self.jobs.primary().iter().find(|job| job.id == id)
+    pub(crate) fn on_primary(&self, id: u64) -> Option<&Job> {
+        self.rows.primary().iter().find(|job| job.id == id)
     }
 
-    pub(crate) fn set_job_state(&mut self, id: u64, state: JobState) {
-        if let Some(job) = self.job(id).filter(|job| job.state != state) {
-            self.jobs.write(Job { state, ..job.clone() });
+    pub(crate) fn set_state(&mut self, id: u64, state: JobState) {
+        if let Some(job) = self.on_primary(id).filter(|job| job.state != state) {
+            self.rows.write(Job { state, ..job.clone() });
         }
     }
 
     /// Oldest first.
-    pub(crate) fn pending_jobs(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.read().iter().filter(|job| job.state == JobState::Pending)
-    }
-
-    /// Whether the runner could take the job if it were not paused.
-    pub(crate) fn suits(&self, job: &Job, runner: &Runner) -> bool {
-        let project = Owner::Project(job.project);
-        let is_in_reach = runner.assignments().any(|to| to.is_none_or(|to| self.namespaces.contains(to, project)));
-        is_in_reach && if job.tags.is_empty() { runner.run_untagged } else { runner.has_tags(&job.tags) }
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Job> {
+        self.all().iter().filter(|job| job.state == JobState::Pending)
     }
 
     /// Gives the agent the oldest job that its runner can take.
-    pub(crate) fn take_job(&mut self, runner: u64, system_id: &str) -> Option<&Job> {
-        let taker = self.runners.get(runner).filter(|runner| !runner.paused)?;
-        let job = self.pending_jobs().find(|job| self.suits(job, taker))?.clone();
-        let (id, taken_by) = (job.id, Some((runner, system_id.into())));
-        self.jobs.write(Job { state: JobState::Running, started_at: Some(self.now()), taken_by, ..job });
-        self.job(id)
+    pub(crate) fn take(
+        &mut self,
+        runner: &Runner,
+        system_id: &str,
+        namespaces: &Namespaces,
+        now: DateTime<Utc>,
+    ) -> Option<&Job> {
+        let job = self.pending().find(|job| !runner.paused && job.matches(runner, namespaces))?.clone();
+        let (id, taken_by) = (job.id, Some((runner.id, system_id.into())));
+        self.rows.write(Job { state: JobState::Running, started_at: Some(now), taken_by, ..job });
+        self.on_primary(id)
     }
 
     /// Whether one of the runner's agents, or with `None` any, has a job.
     pub(crate) fn is_busy(&self, runner: u64, system_id: Option<&str>) -> bool {
-        let mut takers =
-            self.jobs.read().iter().filter(|job| job.state == JobState::Running).flat_map(|job| &job.taken_by);
+        let mut takers = self.all().iter().filter(|job| job.state == JobState::Running).flat_map(|job| &job.taken_by);
         takers.any(|(id, agent)| *id == runner && system_id.is_none_or(|wanted| wanted == agent))
     }
 }

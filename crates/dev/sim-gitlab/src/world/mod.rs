@@ -1,10 +1,10 @@
 //! GitLab's data and rules, with no knowledge of HTTP.
 
 mod accounts;
+mod contact;
 mod jobs;
 mod namespaces;
 mod policy;
-mod presence;
 mod replica;
 mod runner;
 mod store;
@@ -17,18 +17,21 @@ use std::time::Duration;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 
 pub use accounts::{Role, Scope};
-pub(crate) use accounts::{Token, TokenKind, User};
+pub(crate) use accounts::{Token, User};
+pub(crate) use contact::{LastContact, has_polled};
 pub use jobs::{Job, JobState};
 pub(crate) use namespaces::Namespace;
 pub use namespaces::Owner;
 pub(crate) use policy::Viewer;
-pub(crate) use presence::Status;
 pub use replica::ReplicaReads;
+pub(crate) use runner::Status;
 pub use runner::{AccessLevel, Manager, Runner, RunnerType};
 pub use store::Backup;
+pub(crate) use token::TokenKind;
 
 use crate::profile::{Behaviour, Profile};
 use accounts::Accounts;
+use jobs::Jobs;
 use namespaces::Namespaces;
 use replica::{LoadBalancer, Replicated};
 use store::Store;
@@ -41,7 +44,7 @@ pub(crate) struct World {
     pub(crate) accounts: Accounts,
     pub(crate) namespaces: Namespaces,
     pub(crate) runners: Store,
-    pub(crate) jobs: Replicated<Vec<Job>>,
+    pub(crate) jobs: Jobs,
     pub(crate) load_balancer: LoadBalancer,
 }
 
@@ -63,7 +66,7 @@ impl World {
         let (mut accounts, mut namespaces) = (Accounts::default(), Namespaces::default());
         let root = accounts.add_user("root", true);
         accounts.register(crate::ADMIN_TOKEN, root, personal_tokens, &[Scope::Api], Utc::now());
-        accounts.set_role(root, Owner::Group(namespaces.add_group("acme")), Some(Role::Owner));
+        accounts.set_role(root, Owner::Group(namespaces.add_group("acme")), Role::Owner);
         namespaces.add_project("acme/app");
         let settings = Settings {
             token_lifetime: None,
@@ -82,7 +85,7 @@ impl World {
             accounts,
             namespaces,
             runners: Store::new(profile.replica_lag),
-            jobs: Replicated::new(profile.replica_lag),
+            jobs: Jobs { rows: Replicated::new(profile.replica_lag) },
             load_balancer: LoadBalancer::default(),
         }
     }
@@ -93,10 +96,30 @@ impl World {
         machine.checked_add_signed(self.settings.clock_offset).unwrap_or(machine).trunc_subsecs(3)
     }
 
+    /// Handles one request of a user, whose reads may go to the replica. Writes always go to the primary.
+    pub(crate) fn load_balanced<T>(&mut self, handle: impl FnOnce(&mut Self) -> T) -> T {
+        let is_stale = self.load_balancer.next_is_stale();
+        self.read_from_replica(is_stale);
+        let outcome = handle(self);
+        self.use_primary();
+        outcome
+    }
+
+    /// Sends the rest of this request's reads to the primary, as the start of a transaction does.
+    pub(crate) fn use_primary(&mut self) {
+        self.read_from_replica(false);
+    }
+
+    fn read_from_replica(&mut self, enabled: bool) {
+        self.runners.rows.read_from_replica(enabled);
+        self.jobs.rows.read_from_replica(enabled);
+    }
+
     /// A runner with default settings and a fresh token, not yet stored.
-    pub(crate) fn draft_runner(&self, owner: Option<Owner>, creator: u64) -> Runner {
-        let runner = Runner::new(owner, creator, self.behaviour.token_format, self.now());
-        Runner { token_expires_at: self.new_token_expiry(), ..runner }
+    pub(crate) fn new_runner(&self, owner: Option<Owner>, creator: u64) -> Runner {
+        let runner = Runner::new(owner, creator, self.now());
+        let token = token::for_runner(self.behaviour.token_format, runner.runner_type);
+        Runner { token, token_expires_at: self.new_token_expiry(), ..runner }
     }
 
     /// The old token dies at once. The new one lives as the settings now say, whatever the first one was given.
@@ -139,8 +162,8 @@ impl World {
                 }
             });
         }
-        let waiting: Vec<_> = self.pending_jobs().filter(|job| is_deleted(job.project)).map(|job| job.id).collect();
-        waiting.into_iter().for_each(|id| self.set_job_state(id, JobState::Canceled));
+        let waiting: Vec<_> = self.jobs.pending().filter(|job| is_deleted(job.project)).map(|job| job.id).collect();
+        waiting.into_iter().for_each(|id| self.jobs.set_state(id, JobState::Canceled));
     }
 
     /// Whether the runner's project or group has been deleted.
@@ -150,7 +173,7 @@ impl World {
 
     /// The runners that could take this owner's jobs: its own, its ancestors' and the instance's.
     pub(crate) fn runners_available_to(&self, owner: Owner) -> Vec<&Runner> {
-        self.runners.assigned_to(self.namespaces.lineage(owner).map(Some).chain([None]))
+        self.runners.assigned_to(self.namespaces.self_and_ancestors(owner).map(Some).chain([None]))
     }
 }
 

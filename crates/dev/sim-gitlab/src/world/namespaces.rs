@@ -92,12 +92,12 @@ impl Namespaces {
     }
 
     /// The group or project itself, then each group above it.
-    pub(crate) fn lineage(&self, key: Owner) -> impl Iterator<Item = Owner> {
+    pub(crate) fn self_and_ancestors(&self, key: Owner) -> impl Iterator<Item = Owner> {
         std::iter::successors(self.get(key), |child| self.get(child.parent?)).map(|namespace| namespace.key)
     }
 
     pub(crate) fn contains(&self, outer: Owner, inner: Owner) -> bool {
-        self.lineage(inner).any(|key| key == outer)
+        self.self_and_ancestors(inner).any(|key| key == outer)
     }
 
     pub(crate) fn add_group(&mut self, path: &str) -> u64 {

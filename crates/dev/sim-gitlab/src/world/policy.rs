@@ -1,8 +1,8 @@
-//! Who may do what.
+//! GitLab's authorisation rules.
 
 use super::{Owner, Role, Runner, Token, TokenKind, User, World};
 
-/// The world as one user, or nobody, may see it.
+/// Answers what one user, or an anonymous caller, may see and do.
 #[derive(Clone, Copy)]
 pub(crate) struct Viewer<'a> {
     pub(crate) world: &'a World,
@@ -10,15 +10,13 @@ pub(crate) struct Viewer<'a> {
     pub(crate) is_fine_grained: bool,
 }
 
-impl World {
-    pub(crate) fn seen_by<'t>(&self, token: impl Into<Option<&'t Token>>) -> Viewer<'_> {
+impl<'a> Viewer<'a> {
+    pub(crate) fn new<'t>(world: &'a World, token: impl Into<Option<&'t Token>>) -> Self {
         let token = token.into();
-        let user = token.and_then(|token| self.accounts.user(token.user));
-        Viewer { world: self, user, is_fine_grained: token.is_some_and(|token| token.kind == TokenKind::FineGrained) }
+        let user = token.and_then(|token| world.accounts.user(token.user));
+        Self { world, user, is_fine_grained: token.is_some_and(|token| token.kind == TokenKind::FineGrained) }
     }
-}
 
-impl Viewer<'_> {
     pub(crate) fn is_admin(self) -> bool {
         self.user.is_some_and(|user| user.admin)
     }
@@ -26,7 +24,7 @@ impl Viewer<'_> {
     /// The highest role held here or in any group above.
     fn role(self, on: Owner) -> Option<Role> {
         let roles = &self.user?.roles;
-        self.world.namespaces.lineage(on).filter_map(|key| roles.get(&key).copied()).max()
+        self.world.namespaces.self_and_ancestors(on).filter_map(|key| roles.get(&key).copied()).max()
     }
 
     fn acts_as(self, role: Role, on: Owner) -> bool {
@@ -58,7 +56,7 @@ impl Viewer<'_> {
     }
 
     /// Whether membership alone, without being an administrator, puts the user in charge of this owner's runners.
-    pub(crate) fn is_in_charge_of(self, owner: Owner) -> bool {
+    pub(crate) fn manages_runners_of(self, owner: Owner) -> bool {
         let needed = match owner {
             Owner::Group(_) => Role::Owner,
             Owner::Project(_) => Role::Maintainer,
@@ -68,7 +66,7 @@ impl Viewer<'_> {
 
     /// Covers creating, listing and deleting the runners of an owner, or with `None` of the instance.
     pub(crate) fn can_manage(self, owner: Option<Owner>) -> bool {
-        self.is_admin() || owner.is_some_and(|owner| self.is_in_charge_of(owner))
+        self.is_admin() || owner.is_some_and(|owner| self.manages_runners_of(owner))
     }
 
     pub(crate) fn can_read(self, runner: &Runner) -> bool {

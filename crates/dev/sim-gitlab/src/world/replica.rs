@@ -8,8 +8,6 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::World;
-
 /// Which copy of the data requests read, on a profile with replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ReplicaReads {
@@ -34,28 +32,14 @@ impl Default for LoadBalancer {
     }
 }
 
-impl World {
-    /// Handles one request of a user, whose reads may go to the replica. Writes always go to the primary.
-    pub(crate) fn load_balanced<T>(&mut self, handle: impl FnOnce(&mut Self) -> T) -> T {
-        let is_stale = match self.load_balancer.reads {
-            ReplicaReads::Mixed => self.load_balancer.random.bool(),
+impl LoadBalancer {
+    /// Whether the next request reads from the replica.
+    pub(super) fn next_is_stale(&mut self) -> bool {
+        match self.reads {
+            ReplicaReads::Mixed => self.random.bool(),
             ReplicaReads::Stale => true,
             ReplicaReads::Fresh => false,
-        };
-        self.read_from_replica(is_stale);
-        let outcome = handle(self);
-        self.use_primary();
-        outcome
-    }
-
-    /// Sends the rest of this request's reads to the primary, as the start of a transaction does.
-    pub(crate) fn use_primary(&mut self) {
-        self.read_from_replica(false);
-    }
-
-    fn read_from_replica(&mut self, enabled: bool) {
-        self.runners.rows.read_from_replica(enabled);
-        self.jobs.read_from_replica(enabled);
+        }
     }
 }
 
@@ -108,7 +92,7 @@ impl<T: Table> Replicated<T> {
         self.primary.apply(change);
     }
 
-    fn read_from_replica(&mut self, enabled: bool) {
+    pub(super) fn read_from_replica(&mut self, enabled: bool) {
         self.reads_replica = enabled;
         self.replica.iter_mut().for_each(Replica::catch_up);
     }

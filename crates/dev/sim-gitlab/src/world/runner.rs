@@ -3,8 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::{Owner, token};
-use crate::profile::TokenFormat;
+use super::Owner;
 
 /// Whose jobs a runner takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -124,8 +123,8 @@ pub struct Manager {
 }
 
 impl Runner {
-    /// GitLab's defaults. The store assigns the ID.
-    pub(super) fn new(owner: Option<Owner>, created_by: u64, format: TokenFormat, created_at: DateTime<Utc>) -> Self {
+    /// GitLab's defaults. The caller issues the token, and the store assigns the ID.
+    pub(super) fn new(owner: Option<Owner>, created_by: u64, created_at: DateTime<Utc>) -> Self {
         let runner_type = match owner {
             None => RunnerType::Instance,
             Some(Owner::Group(_)) => RunnerType::Group,
@@ -144,7 +143,7 @@ impl Runner {
             tags: Vec::new(),
             access_level: AccessLevel::NotProtected,
             maximum_timeout: None,
-            token: token::for_runner(format, runner_type),
+            token: String::new(),
             token_expires_at: None,
             token_rotation_deadline: None,
             resets: 0,
@@ -189,5 +188,25 @@ impl Runner {
 
     pub(crate) fn has_tags(&self, wanted: &[String]) -> bool {
         wanted.iter().all(|tag| self.tags.contains(tag))
+    }
+}
+
+/// A runner's or manager's `status`, as the API reports it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Status {
+    Stale,
+    NeverContacted,
+    Online,
+    Offline,
+}
+
+impl Status {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Stale => "stale",
+            Self::NeverContacted => "never_contacted",
+            Self::Online => "online",
+            Self::Offline => "offline",
+        }
     }
 }

@@ -3,8 +3,23 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::{RunnerType, TokenKind};
-use crate::profile::TokenFormat;
+use super::RunnerType;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TokenKind {
+    Classic,
+    FineGrained,
+    OAuth,
+}
+
+/// The shape of a runner's token.
+#[derive(Clone, Copy)]
+pub(crate) enum TokenFormat {
+    /// `glrt-` and 20 random characters.
+    Plain,
+    /// `glrt-`, random bytes and routing data in base64, the format's version, then the length and a checksum.
+    Routable,
+}
 
 pub(super) fn for_runner(format: TokenFormat, runner_type: RunnerType) -> String {
     match format {

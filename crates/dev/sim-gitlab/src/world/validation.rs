@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Owner, Runner, Status, World};
+use super::{LastContact, Owner, Runner, Status, World};
 
 const MAX_TEXT_CHARS: usize = 1024;
 const MAX_TAGS: usize = 50;
@@ -58,7 +58,7 @@ fn set(tags: &[String]) -> HashSet<&String> {
 pub(crate) fn over_limit(world: &World, owner: Owner) -> Option<String> {
     let limit = world.settings.runner_limit;
     let runners = world.runners.assigned_to([Some(owner)]);
-    let counted = runners.iter().filter(|runner| world.presence(runner).status() != Status::Stale);
+    let counted = runners.iter().filter(|runner| LastContact::of_runner(world, runner).status() != Status::Stale);
     let kind = match owner {
         Owner::Group(_) => "group",
         Owner::Project(_) => "project",

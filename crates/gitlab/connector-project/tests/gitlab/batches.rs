@@ -11,7 +11,7 @@ use sim_gitlab::{Config, Fault, GROUP_ID, Owner, PROJECT_ID, Profile, Scope, Sim
 
 use crate::support::*;
 
-/// Objects whose runners were added behind the API's back, and have been observed once.
+/// Objects whose runners were added directly to the simulator, and have been observed once.
 async fn observed(sim: &Sim, client: &Client, projects: impl IntoIterator<Item = u64>) -> Vec<ProjectRunner> {
     let mut objects = Vec::new();
     for project in projects {

@@ -4,22 +4,37 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
-use super::plan::{Home, Part};
-use crate::PathKind;
+use crate::{OwnerPath, PathKind};
 
-/// GitLab's limit for a user. What fits in it is far from the limit of 10,000 characters.
-pub(crate) const COMPLEXITY: u32 = 250;
-/// A runner that this many projects share may have more, and is left to REST.
+/// GitLab's limit on the complexity of a user's query. A query within it is far below the limit of 10,000 characters.
+pub(super) const MAX_COMPLEXITY: u32 = 250;
+/// How many projects are read for each runner. A runner with this many may have more, so REST reads it instead.
 pub(super) const PROJECTS: usize = 10;
 
 const FIELDS: &str = "id description paused locked runUntagged tagList accessLevel maximumTimeout maintenanceNote \
                       status contactedAt tokenExpiresAt shortSha";
-/// One for each of those fields.
+/// The complexity of `FIELDS`: one point each.
 const PLAIN_COST: u32 = 13;
-/// A short connection with three fields of its own.
+/// The complexity of the `groups` connection with its three fields.
 const GROUPS_COST: u32 = 5;
-/// The same, and one for the sort order that GitLab 17 applies by default.
+/// The complexity of the `projects` connection, with one point for the sort order that GitLab 17 applies by default.
 const PROJECTS_COST: u32 = 6;
+
+/// The list of runners in which a runner appears.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum RunnerList {
+    /// The instance's runners.
+    Instance,
+    /// The runners of the project or group at this path.
+    At(OwnerPath),
+}
+
+/// One field of a query.
+#[derive(Debug, PartialEq)]
+pub(super) enum Part {
+    Runner(u64),
+    Page { source: RunnerList, after: Option<String>, number: usize },
+}
 
 impl Part {
     /// The most that any supported version charges.
@@ -55,16 +70,16 @@ pub(super) fn build(kind: Option<PathKind>, parts: &[Part]) -> (String, Value) {
             Part::Runner(id) => {
                 format!("runner(id: {}) {{ ...R }}", variable("CiRunnerID!", crate::graphql::runner_id(*id).into()))
             }
-            Part::Page { home, after, .. } => {
+            Part::Page { source, after, .. } => {
                 let after = variable("String", after.as_deref().into());
                 let list = |filter| {
                     format!(
                         "runners({filter}, after: {after}) {{ nodes {{ ...R }} pageInfo {{ hasNextPage endCursor }} }}"
                     )
                 };
-                match home {
-                    Home::Instance => list("type: INSTANCE_TYPE"),
-                    Home::At(path) => {
+                match source {
+                    RunnerList::Instance => list("type: INSTANCE_TYPE"),
+                    RunnerList::At(path) => {
                         let filter =
                             if path.kind() == PathKind::Group { "membership: DIRECT" } else { "type: PROJECT_TYPE" };
                         let (noun, path) = (path.kind().as_str(), variable("ID!", path.as_str().into()));

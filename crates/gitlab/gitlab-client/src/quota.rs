@@ -1,12 +1,15 @@
-//! How many requests a credential may still make. There is no limit until GitLab states one.
+//! Tracks GitLab's own rate limit from the `RateLimit-*` and `Retry-After` headers of its replies.
+//!
+//! There is no limit until GitLab states one. `governor` and `tower::limit::RateLimit` enforce a rate that is fixed
+//! when they are built, and cannot be told how many requests remain or when the server's window ends.
 
 use chrono::TimeDelta;
 use http::HeaderMap;
 use longeron_core::Time;
 
 use crate::{
-    cap::Lane,
-    clock::{Skew, http_date},
+    clock::{Skew, header_text, http_date},
+    limiter::Priority,
 };
 
 const SHORTEST_PAUSE: TimeDelta = TimeDelta::seconds(1);
@@ -16,7 +19,7 @@ const UNSTATED_PAUSE: TimeDelta = TimeDelta::seconds(10);
 const LONGEST_PAUSE: TimeDelta = TimeDelta::days(1);
 
 #[derive(Debug, Default)]
-pub(crate) struct Budget {
+pub(crate) struct Quota {
     paused_until: Option<Time>,
     window: Option<Window>,
     /// Requests that `window` may not count yet.
@@ -30,14 +33,14 @@ struct Window {
     stated_end: i64,
     end: Time,
     remaining: u64,
-    /// What remained when it was first heard of.
+    /// The value of `remaining` in the first reply of this window.
     size: u64,
 }
 
-impl Budget {
+impl Quota {
     /// Counts a request that is about to go, or says how long it must wait.
-    pub(crate) fn admit(&mut self, lane: Lane, now: Time) -> Result<(), Time> {
-        match self.blocked_until(lane, now) {
+    pub(crate) fn admit(&mut self, priority: Priority, now: Time) -> Result<(), Time> {
+        match self.blocked_until(priority, now) {
             Some(until) => Err(until),
             None => {
                 self.in_flight += 1;
@@ -51,12 +54,13 @@ impl Budget {
         self.in_flight = self.in_flight.saturating_sub(1);
     }
 
-    /// A window can be an hour long, so polls must leave some of it for the renewals and changes that are yet to come.
-    pub(crate) fn blocked_until(&self, lane: Lane, now: Time) -> Option<Time> {
-        let reserve = |window: &Window| match lane {
-            Lane::Optional => window.size / 2,
-            Lane::Poll => window.size / 5,
-            Lane::Work | Lane::Renewal => 0,
+    /// When a request of this priority may be sent, if not now. A window can be an hour long, so polls leave part of it
+    /// for later token renewals and writes.
+    pub(crate) fn blocked_until(&self, priority: Priority, now: Time) -> Option<Time> {
+        let reserve = |window: &Window| match priority {
+            Priority::Optional => window.size / 2,
+            Priority::Poll => window.size / 5,
+            Priority::Work | Priority::Renewal => 0,
         };
         let spent =
             self.window.filter(|it| it.remaining <= self.in_flight.saturating_add(reserve(it))).map(|it| it.end);
@@ -64,7 +68,7 @@ impl Budget {
     }
 
     /// Follows the `RateLimit-*` headers of a reply. Replies may arrive out of order.
-    pub(crate) fn learn(&mut self, headers: &HeaderMap, skew: Skew, now: Time) {
+    pub(crate) fn update(&mut self, headers: &HeaderMap, skew: Skew, now: Time) {
         let Some(stated) = window(headers, skew, now) else { return };
         match &mut self.window {
             Some(known) if known.stated_end == stated.stated_end => {
@@ -86,22 +90,18 @@ impl Budget {
 }
 
 fn window(headers: &HeaderMap, skew: Skew, now: Time) -> Option<Window> {
-    let remaining = text(headers, "ratelimit-remaining")?.parse().ok()?;
-    let stated_end = text(headers, "ratelimit-reset")?.parse().ok()?;
+    let remaining = header_text(headers, "ratelimit-remaining")?.parse().ok()?;
+    let stated_end = header_text(headers, "ratelimit-reset")?.parse().ok()?;
     let end = skew.to_local(Time::from_timestamp(stated_end, 0)?);
     (end - now <= LONGEST_PAUSE).then_some(Window { stated_end, end, remaining, size: remaining })
 }
 
 fn retry_after(headers: &HeaderMap, skew: Skew, now: Time) -> Option<TimeDelta> {
-    let value = text(headers, "retry-after")?;
+    let value = header_text(headers, "retry-after")?;
     match value.parse() {
         Ok(seconds) => TimeDelta::try_seconds(seconds),
         Err(_) => Some(skew.to_local(http_date(value)?) - now),
     }
-}
-
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }
 
 #[cfg(test)]
@@ -116,35 +116,35 @@ mod tests {
         pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
     }
 
-    fn learn(budget: &mut Budget, remaining: &str, reset: &str, now: i64) {
+    fn update(quota: &mut Quota, remaining: &str, reset: &str, now: i64) {
         let stated = headers(&[("ratelimit-remaining", remaining), ("ratelimit-reset", reset)]);
-        budget.learn(&stated, Skew::default(), at(now));
+        quota.update(&stated, Skew::default(), at(now));
     }
 
     #[test]
     fn there_is_no_limit_until_one_is_stated() {
-        let mut budget = Budget::default();
-        learn(&mut budget, "0", "99999999999", 0);
-        assert!((0..10_000).all(|_| budget.admit(Lane::Work, at(0)).is_ok()));
+        let mut quota = Quota::default();
+        update(&mut quota, "0", "99999999999", 0);
+        assert!((0..10_000).all(|_| quota.admit(Priority::Work, at(0)).is_ok()));
     }
 
     #[test]
     fn requests_in_flight_count_until_the_window_ends() {
-        let mut budget = Budget::default();
-        learn(&mut budget, "2", "60", 0);
-        assert_eq!([(); 3].map(|()| budget.admit(Lane::Work, at(1))), [Ok(()), Ok(()), Err(at(60))]);
-        budget.release();
-        assert_eq!([(); 2].map(|()| budget.admit(Lane::Work, at(1))), [Ok(()), Err(at(60))]);
-        assert_eq!(budget.admit(Lane::Work, at(60)), Ok(()));
+        let mut quota = Quota::default();
+        update(&mut quota, "2", "60", 0);
+        assert_eq!([(); 3].map(|()| quota.admit(Priority::Work, at(1))), [Ok(()), Ok(()), Err(at(60))]);
+        quota.release();
+        assert_eq!([(); 2].map(|()| quota.admit(Priority::Work, at(1))), [Ok(()), Err(at(60))]);
+        assert_eq!(quota.admit(Priority::Work, at(60)), Ok(()));
     }
 
     #[test]
     fn a_late_reply_gives_nothing_back() {
-        let mut budget = Budget::default();
-        learn(&mut budget, "0", "120", 61);
-        learn(&mut budget, "5", "120", 61);
-        learn(&mut budget, "5", "60", 61);
-        assert_eq!(budget.admit(Lane::Work, at(62)), Err(at(120)));
+        let mut quota = Quota::default();
+        update(&mut quota, "0", "120", 61);
+        update(&mut quota, "5", "120", 61);
+        update(&mut quota, "5", "60", 61);
+        assert_eq!(quota.admit(Priority::Work, at(62)), Err(at(120)));
     }
 
     #[test]
@@ -157,10 +157,10 @@ mod tests {
             (&[("retry-after", "99999999999")], 86_400),
             (&[("retry-after", "soon")], 10),
         ] {
-            let mut budget = Budget::default();
-            assert_eq!(budget.pause(&headers(stated), Skew::default(), at(0)), at(until), "{stated:?}");
+            let mut quota = Quota::default();
+            assert_eq!(quota.pause(&headers(stated), Skew::default(), at(0)), at(until), "{stated:?}");
             assert_eq!(
-                (budget.admit(Lane::Work, at(until - 1)), budget.admit(Lane::Work, at(until))),
+                (quota.admit(Priority::Work, at(until - 1)), quota.admit(Priority::Work, at(until))),
                 (Err(at(until)), Ok(()))
             );
         }
@@ -168,9 +168,9 @@ mod tests {
 
     #[test]
     fn polls_leave_a_reserve_for_renewals() {
-        let mut budget = Budget::default();
-        learn(&mut budget, "100", "3600", 0);
-        let mut admitted = |lane| std::iter::from_fn(|| budget.admit(lane, at(1)).ok()).count();
-        assert_eq!([Lane::Optional, Lane::Poll, Lane::Renewal].map(&mut admitted), [50, 30, 20]);
+        let mut quota = Quota::default();
+        update(&mut quota, "100", "3600", 0);
+        let mut admitted = |priority| std::iter::from_fn(|| quota.admit(priority, at(1)).ok()).count();
+        assert_eq!([Priority::Optional, Priority::Poll, Priority::Renewal].map(&mut admitted), [50, 30, 20]);
     }
 }

@@ -38,7 +38,7 @@ pub(crate) struct LiveRunner {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Inventory {
     pub(crate) project: ProjectState,
     pub(crate) runners: BTreeMap<u64, LiveRunner>,
     /// Every runner that the run is known to have made, in order.
@@ -47,10 +47,10 @@ pub(crate) struct Ledger {
     pub(crate) runners_in_doubt: usize,
 }
 
-impl Ledger {
+impl Inventory {
     /// Records the result of one of the creates that are in doubt.
     pub(crate) fn add_runner(&mut self, id: u64, token: Option<String>) {
-        self.settle_create();
+        self.resolve_create();
         self.runner_ids.push(id);
         self.track(id, token);
     }
@@ -61,12 +61,12 @@ impl Ledger {
     }
 
     /// Records that one of the creates is no longer in doubt.
-    pub(crate) fn settle_create(&mut self) {
+    pub(crate) fn resolve_create(&mut self) {
         self.runners_in_doubt = self.runners_in_doubt.saturating_sub(1);
     }
 
     /// Describes what is left. `description` is the one that every runner was created with.
-    pub(crate) fn remains(&self, description: &str) -> Cleanup {
+    pub(crate) fn leftovers(&self, description: &str) -> Cleanup {
         let mut cleanup = Cleanup::default();
         cleanup.left.extend(self.runners.keys().map(|id| format!("runner {id}")));
         if self.runners_in_doubt > 0 {

@@ -1,31 +1,30 @@
-//! GraphQL's view of a runner, put in REST's terms.
+//! Converts the response to a batch query into REST's types.
 
 use chrono::{TimeDelta, Utc};
 use longeron_core::Time;
 use serde::Deserialize;
 
 use super::query::PROJECTS;
-use crate::{Group, Insight, PathKind, Project, Runner, clock::Skew};
+use crate::{Group, GroupId, PathKind, Project, ProjectId, Runner, RunnerMetadata, clock::Skew, graphql::PageInfo};
 
 /// How long GitLab counts a runner as online after a contact.
 const ONLINE_FOR: TimeDelta = TimeDelta::hours(2);
 
 /// One runner of a batch.
 #[non_exhaustive]
-pub struct Snapshot {
-    /// What its details would say, but for [`name`](Runner::name), which GraphQL lacks, its creation time and
-    /// whether it is busy.
+pub struct BatchedRunner {
+    /// The runner as REST would return it, without its [`name`](Runner::name), creation time and job execution status.
     pub runner: Runner,
-    /// What they would not.
-    pub insight: Insight,
+    /// The fields that only GraphQL has.
+    pub metadata: RunnerMetadata,
 }
 
 /// A runner, a list of them, or the owner of a list. One struct takes them all, since an untagged enum would buffer.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Found {
-    runners: Option<Box<Found>>,
-    nodes: Option<Vec<Option<Found>>>,
+pub(super) struct Node {
+    runners: Option<Box<Node>>,
+    nodes: Option<Vec<Option<Node>>>,
     page_info: PageInfo,
     id: String,
     description: Option<String>,
@@ -44,13 +43,6 @@ pub(super) struct Found {
     groups: Option<Owners>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageInfo {
-    has_next_page: bool,
-    end_cursor: Option<String>,
-}
-
 #[derive(Deserialize)]
 struct Owners {
     nodes: Vec<Option<Namespace>>,
@@ -66,21 +58,18 @@ struct Namespace {
     name_with_namespace: Option<String>,
 }
 
-impl Found {
+impl Node {
     /// Its runners, and the cursor of any page after them.
     pub(super) fn into_page(mut self) -> (Vec<Self>, Option<String>) {
         match (self.runners.take(), self.nodes.take()) {
             (Some(list), _) => list.into_page(),
-            (_, Some(nodes)) => {
-                let PageInfo { has_next_page, end_cursor } = self.page_info;
-                (nodes.into_iter().flatten().collect(), end_cursor.filter(|_| has_next_page))
-            }
+            (_, Some(nodes)) => (nodes.into_iter().flatten().collect(), self.page_info.next_cursor()),
             (None, None) => (vec![self], None),
         }
     }
 
-    /// `None` unless all of it is there.
-    pub(super) fn into_snapshot(self, kind: Option<PathKind>, skew: Skew) -> Option<Snapshot> {
+    /// `None` if a required field is missing, or the list of projects may be incomplete.
+    pub(super) fn into_runner(self, kind: Option<PathKind>, skew: Skew) -> Option<BatchedRunner> {
         let (runner_type, projects, groups) = match kind {
             Some(PathKind::Project) => {
                 let owners = self.projects.filter(|owners| owners.nodes.len() < PROJECTS)?;
@@ -90,7 +79,7 @@ impl Found {
             None => ("instance_type", Vec::new(), Vec::new()),
         };
         let since_contact = self.contacted_at.map(|at| Utc::now() - skew.to_local(at));
-        let (online, status) = presence(&self.status, self.paused?, since_contact);
+        let (online, status) = online_and_status(&self.status, self.paused?, since_contact);
         let runner = Runner {
             id: number(&self.id)?,
             runner_type: runner_type.into(),
@@ -114,14 +103,14 @@ impl Found {
             groups,
         };
         let token_expires_at = self.token_expires_at.map(|time| skew.to_local(time));
-        Some(Snapshot {
+        Some(BatchedRunner {
             runner,
-            insight: Insight {
-                token_excerpt: self.short_sha,
+            metadata: RunnerMetadata {
+                short_sha: self.short_sha,
                 token_expires_at,
                 created_at: None,
                 owner: None,
-                may_update: None,
+                can_update: None,
             },
         })
     }
@@ -137,7 +126,7 @@ impl Namespace {
     fn into_project(self) -> Option<Project> {
         let last = |whole: &Option<String>, separator| Some(whole.as_ref()?.rsplit(separator).next()?.to_owned());
         Some(Project {
-            id: number(&self.id)?,
+            id: ProjectId(number(&self.id)?),
             name: last(&self.name_with_namespace, " / "),
             path: last(&self.full_path, "/"),
             name_with_namespace: self.name_with_namespace,
@@ -146,7 +135,7 @@ impl Namespace {
     }
 
     fn into_group(self) -> Option<Group> {
-        Some(Group { id: number(&self.id)?, name: self.name, web_url: self.web_url })
+        Some(Group { id: GroupId(number(&self.id)?), name: self.name, web_url: self.web_url })
     }
 }
 
@@ -156,7 +145,7 @@ fn number(global_id: &str) -> Option<u64> {
 
 /// REST's `online` and `status`. It has a word for paused, and counts any use of the token as contact, where GraphQL
 /// says `NEVER_CONTACTED` or, in 18.3, `OFFLINE` until the first request for a job.
-fn presence(status: &str, paused: bool, since_contact: Option<TimeDelta>) -> (Option<bool>, &'static str) {
+fn online_and_status(status: &str, paused: bool, since_contact: Option<TimeDelta>) -> (Option<bool>, &'static str) {
     let online = since_contact.map(|since| status == "ONLINE" || since < ONLINE_FOR);
     let word = match online {
         _ if status == "STALE" => "stale",

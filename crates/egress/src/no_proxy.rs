@@ -11,7 +11,7 @@ const FORMS: &str = "write example.com, .example.com, *.example.com or an IP add
 
 /// A `NO_PROXY` list, read as Go reads it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bypass(Vec<Entry>);
+pub struct NoProxy(Vec<Entry>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Entry {
@@ -24,14 +24,14 @@ enum Entry {
     Subdomains(String, Option<NonZeroU16>),
 }
 
-impl Bypass {
+impl NoProxy {
     /// Reads `proxy.noProxy`. An item may hold several entries, with commas or spaces between them.
     pub(crate) fn parse(items: &[String]) -> Result<Self> {
         let entries = items.iter().enumerate().flat_map(|(index, item)| {
             words(item).map(move |word| match Entry::parse(word) {
                 Some(entry) => Ok(entry),
                 None if word.contains('@') => bail!("proxy.noProxy[{index}] must not hold a login: {FORMS}"),
-                None => bail!("proxy.noProxy[{index}] has {:?}, which is not understood: {FORMS}", clipped(word)),
+                None => bail!("proxy.noProxy[{index}] has {:?}, which is not understood: {FORMS}", truncated(word)),
             })
         });
         entries.collect::<Result<_>>().map(Self)
@@ -50,7 +50,7 @@ impl Bypass {
     }
 
     /// Whether every host is reached directly.
-    pub(crate) fn covers_all(&self) -> bool {
+    pub(crate) fn matches_all(&self) -> bool {
         self.0.contains(&Entry::All)
     }
 
@@ -64,8 +64,8 @@ impl Bypass {
         self.entries().chain(["localhost", "127.0.0.1"].map(String::from)).collect::<Vec<_>>().join(",")
     }
 
-    pub(crate) fn covers(&self, url: &Url) -> bool {
-        self.0.iter().any(|entry| entry.covers(url))
+    pub(crate) fn matches(&self, url: &Url) -> bool {
+        self.0.iter().any(|entry| entry.matches(url))
     }
 }
 
@@ -73,17 +73,17 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
 }
 
-fn clipped(word: &str) -> &str {
+fn truncated(word: &str) -> &str {
     &word[..word.floor_char_boundary(80)]
 }
 
 /// The `url` crate allows characters in a host that neither DNS nor an HTTP request does.
 pub(crate) fn is_domain(name: &str) -> bool {
     let is_label = |it: &str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    name.len() <= 254 && without_root(name).split('.').all(is_label)
+    name.len() <= 254 && without_trailing_dot(name).split('.').all(is_label)
 }
 
-fn without_root(name: &str) -> &str {
+fn without_trailing_dot(name: &str) -> &str {
     name.strip_suffix('.').unwrap_or(name)
 }
 
@@ -105,12 +105,12 @@ impl Entry {
         let parent = host.strip_prefix("*.").or_else(|| host.strip_prefix('.'));
         // This refuses part of an address, such as `10.1`, which would never match.
         let Host::Domain(name) = Host::parse(parent.unwrap_or(host)).ok()? else { return None };
-        let name = is_domain(&name).then(|| without_root(&name).to_owned())?;
+        let name = is_domain(&name).then(|| without_trailing_dot(&name).to_owned())?;
         Some(if parent.is_some() { Self::Subdomains(name, port) } else { Self::Domain(name, port) })
     }
 
-    fn covers(&self, url: &Url) -> bool {
-        let (name, ip) = (url.domain().map(without_root), url.host_str().and_then(address));
+    fn matches(&self, url: &Url) -> bool {
+        let (name, ip) = (url.domain().map(without_trailing_dot), url.host_str().and_then(address));
         let is_under = |parent: &str| name.and_then(|it| it.strip_suffix(parent)).is_some_and(|it| it.ends_with('.'));
         let is_at = |port: &Option<NonZeroU16>| port.is_none_or(|it| Some(it.get()) == url.port_or_known_default());
         match self {
@@ -149,8 +149,8 @@ mod tests {
 
     use super::*;
 
-    fn parse(item: &str) -> Result<Bypass> {
-        Bypass::parse(&["other.invalid".into(), item.into()])
+    fn parse(item: &str) -> Result<NoProxy> {
+        NoProxy::parse(&["other.invalid".into(), item.into()])
     }
 
     #[test]
@@ -172,9 +172,9 @@ mod tests {
             ("a.test, *", "b.test 192.0.2.1 [2001:db8::1]", ""),
             ("", "", "a.test"),
         ] {
-            let covers = |host| parse(item).unwrap().covers(&format!("https://{host}/").parse().unwrap());
-            words(direct).for_each(|host| assert!(covers(host), "{item} must cover {host}"));
-            words(proxied).for_each(|host| assert!(!covers(host), "{item} must not cover {host}"));
+            let matches = |host| parse(item).unwrap().matches(&format!("https://{host}/").parse().unwrap());
+            words(direct).for_each(|host| assert!(matches(host), "{item} must cover {host}"));
+            words(proxied).for_each(|host| assert!(!matches(host), "{item} must not cover {host}"));
         }
     }
 
@@ -200,7 +200,7 @@ mod tests {
         #[test]
         fn what_pods_get_reads_back_the_same(item in "(\\*|\\.|:|::|/|,|\\[|\\]|1|80|10\\.0\\.0\\.1|a|\\PC){0,6}") {
             if let Ok(bypass) = parse(&item) {
-                prop_assert_eq!(Bypass::parse(&bypass.entries().collect::<Vec<_>>()).unwrap(), bypass);
+                prop_assert_eq!(NoProxy::parse(&bypass.entries().collect::<Vec<_>>()).unwrap(), bypass);
             }
         }
     }

@@ -1,14 +1,56 @@
-//! The path of a project or group.
+//! The project, group or instance that owns a runner, by ID or by path.
 
 use std::fmt;
 
 use anyhow::{Result, ensure};
+use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
-use crate::{Owner, Runner, Server};
+use crate::Server;
 
 /// Far more than any real path, and little enough to keep in an annotation.
 const MAX_LENGTH: usize = 1024;
+
+/// The ID of a project.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct ProjectId(pub u64);
+
+impl fmt::Display for ProjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The ID of a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct GroupId(pub u64);
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The owner of a runner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// The whole instance.
+    Instance,
+    /// A group.
+    Group(GroupId),
+    /// A project.
+    Project(ProjectId),
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Instance => f.write_str("the instance"),
+            Self::Group(id) => write!(f, "group {id}"),
+            Self::Project(id) => write!(f, "project {id}"),
+        }
+    }
+}
 
 /// The kinds of owner that have a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,8 +73,8 @@ impl PathKind {
     /// The owner of this kind that has this ID.
     pub const fn with_id(self, id: u64) -> Owner {
         match self {
-            Self::Project => Owner::Project(id),
-            Self::Group => Owner::Group(id),
+            Self::Project => Owner::Project(ProjectId(id)),
+            Self::Group => Owner::Group(GroupId(id)),
         }
     }
 }
@@ -87,20 +129,6 @@ impl OwnerPath {
 impl fmt::Display for OwnerPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?}", self.kind.as_str(), self.text)
-    }
-}
-
-impl Runner {
-    /// Those of its [assignments](Self::assignments) whose present path its details show.
-    pub fn paths(&self, server: &Server) -> impl Iterator<Item = (Owner, OwnerPath)> {
-        let projects = self.projects.iter().filter_map(|project| {
-            let path = OwnerPath::parse(PathKind::Project, project.path_with_namespace.as_deref()?).ok()?;
-            Some((Owner::Project(project.id), path))
-        });
-        let groups = self.groups.iter().filter_map(|group| {
-            Some((Owner::Group(group.id), OwnerPath::of_group(group.web_url.as_deref()?, server)?))
-        });
-        projects.chain(groups)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The pending jobs that a runner could take.
 //!
-//! GitLab answers a question that the credential may not ask with an empty list, so every way of asking comes with
-//! proof that it may.
+//! GitLab returns an empty list when the credential may not see the jobs. So each query also checks the credential's
+//! permission, and a missing permission is never taken for an empty queue.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use crate::{
-    Client, Error, Owner, Reason, Runner,
+    Client, Error, Owner, ProjectId, Reason, Runner,
     clock::Skew,
-    graphql::{AFTER_REFUSAL, Answer, Permissions, runner_id},
+    graphql::{self, BACKOFF_AFTER_REFUSAL, PageInfo, Permissions, Response, runner_id},
     route::Route,
 };
 
@@ -25,40 +25,40 @@ pub(crate) const ALL: &str = "query($id: CiRunnerID!, $after: String) { \
     nodes { tags queuedAt } pageInfo { hasNextPage endCursor } } }";
 /// Pages of 100 that are read of one list. GitLab itself stops counting at about as many.
 const MAX_PAGES: usize = 10;
-/// How long the projects of a group are remembered.
-const PROJECTS_FOR: TimeDelta = TimeDelta::minutes(5);
-/// The longest that a reading waits for the request budget, which spares it from starting again.
-const PATIENCE: TimeDelta = TimeDelta::seconds(30);
+/// How long the list of a group's projects is cached.
+const PROJECTS_TTL: TimeDelta = TimeDelta::minutes(5);
+/// The longest that one request waits out a rate limit. Failing would discard the pages that were already read.
+const MAX_THROTTLE_WAIT: TimeDelta = TimeDelta::seconds(30);
 
-/// One reading.
+/// The pending jobs at one moment.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Pending {
     /// How many jobs wait.
     pub count: usize,
-    /// Since when some or all of them do, by this machine's clock.
+    /// When some or all of those jobs were queued, by this machine's clock.
     pub queued_at: Vec<Time>,
 }
 
-/// Reads one runner's queue, again and again.
+/// Polls the pending jobs of one runner.
 #[derive(Debug)]
 pub struct JobQueue {
     client: Client,
     runner: u64,
-    /// Until when the fallback is used without asking first.
+    /// Until this time, jobs are matched locally without first trying `compatibleRunnerId`.
     fall_back_until: Option<Time>,
-    projects: Option<(Time, Vec<u64>)>,
+    projects: Option<(Time, Vec<ProjectId>)>,
 }
 
 #[derive(Deserialize)]
 struct Data {
-    runner: Option<Standing>,
+    runner: Option<RunnerNode>,
     jobs: Option<Jobs>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Standing {
+struct RunnerNode {
     paused: bool,
     user_permissions: Permissions,
 }
@@ -71,14 +71,7 @@ struct Jobs {
     page_info: Option<PageInfo>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageInfo {
-    has_next_page: bool,
-    end_cursor: Option<String>,
-}
-
-/// As REST or GraphQL shows it.
+/// A job, as REST or GraphQL returns it.
 #[derive(Deserialize)]
 struct Job {
     #[serde(alias = "tag_list")]
@@ -89,7 +82,7 @@ struct Job {
 }
 
 impl Job {
-    fn suits(&self, runner: &Runner) -> bool {
+    fn matches(&self, runner: &Runner) -> bool {
         match self.tags.as_deref().unwrap_or_default() {
             [] => runner.run_untagged,
             tags => tags.iter().all(|tag| runner.tag_list.contains(tag)),
@@ -117,48 +110,52 @@ impl JobQueue {
 
     /// Counts the jobs. An error never stands for "none". A paused runner has none.
     pub async fn read(&mut self) -> Result<Pending, Error> {
-        match self.compatible().await? {
+        match self.match_on_server().await? {
             Some(pending) => Ok(pending),
-            None => self.matching().await,
+            None => self.match_locally().await,
         }
     }
 
     /// Has GitLab do the matching. `None` if it cannot, or will not for this credential.
-    async fn compatible(&mut self) -> Result<Option<Pending>, Error> {
+    async fn match_on_server(&mut self) -> Result<Option<Pending>, Error> {
         let now = Utc::now();
-        if self.fall_back_until.is_some_and(|until| now < until) || !self.client.account.may_try_graphql(now) {
+        if self.fall_back_until.is_some_and(|until| now < until) || !self.client.transport.account.may_try_graphql(now)
+        {
             return Ok(None);
         }
-        Ok(match self.ask(COMPATIBLE, json!({"id": runner_id(self.runner)})).await {
+        Ok(match self.query_jobs(COMPATIBLE, json!({"id": runner_id(self.runner)})).await {
             Ok(Some((true, ..))) => Some(Pending::default()),
             Ok(Some((_, Jobs { count: Some(count), nodes, .. }, skew))) => {
                 let queued_at = nodes.iter().flatten().filter_map(|job| job.since(skew)).collect();
                 Some(Pending { count, queued_at })
             }
             Ok(_) => {
-                self.fall_back_until = Some(now + AFTER_REFUSAL);
+                self.fall_back_until = Some(now + BACKOFF_AFTER_REFUSAL);
                 None
             }
-            // The fallback would fare no better.
+            // Matching locally would fail in the same way.
             Err(error) if matches!(error.reason(), Reason::Throttled(_) | Reason::NotSent) => return Err(error),
             Err(_) => None,
         })
     }
 
     /// Whether the runner is paused, and the jobs. `None` unless the answer is whole and the credential may know it.
-    async fn ask(&self, query: &str, variables: serde_json::Value) -> Result<Option<(bool, Jobs, Skew)>, Error> {
-        let client = &self.client;
-        let answer = patiently(|| client.query::<Data>(Route::BATCH, query, variables.clone(), client.timeout)).await?;
-        Ok(match answer {
-            Some(Answer { data: Data { runner: Some(runner), jobs: Some(jobs) }, is_partial: false, skew }) => {
+    async fn query_jobs(&self, query: &str, variables: serde_json::Value) -> Result<Option<(bool, Jobs, Skew)>, Error> {
+        let transport = &self.client.transport;
+        let response = retry_while_throttled(|| {
+            graphql::query::<Data>(transport, Route::BATCH, query, variables.clone(), transport.timeout)
+        })
+        .await?;
+        Ok(match response {
+            Some(Response { data: Data { runner: Some(runner), jobs: Some(jobs) }, is_partial: false, skew }) => {
                 runner.user_permissions.update_runner.then_some((runner.paused, jobs, skew))
             }
             _ => None,
         })
     }
 
-    async fn matching(&mut self) -> Result<Pending, Error> {
-        let runner = patiently(|| self.client.poll_runner(self.runner)).await?;
+    async fn match_locally(&mut self) -> Result<Pending, Error> {
+        let runner = retry_while_throttled(|| self.client.poll_runner(self.runner)).await?;
         let runner = runner.ok_or_else(|| Error::new(Reason::RunnerGone, "the runner no longer exists"))?;
         let mut pending = Pending::default();
         if runner.paused {
@@ -173,9 +170,11 @@ impl JobQueue {
                 .list::<Job>(Route::PROJECT_JOBS, &format!("projects/{project}/jobs"), &[("scope[]", "pending")])
                 .await
             {
-                Ok((jobs, skew)) => jobs.iter().filter(|job| job.suits(&runner)).for_each(|job| pending.add(job, skew)),
-                // Among others that answer, it has gone or has no CI, and must not keep their jobs waiting.
-                Err(error) if is_closed(&error) && refusals + 1 < projects.len() => refusals += 1,
+                Ok((jobs, skew)) => {
+                    jobs.iter().filter(|job| job.matches(&runner)).for_each(|job| pending.add(job, skew))
+                }
+                // This project was deleted or has CI off. Skip it, unless every project refuses.
+                Err(error) if is_inaccessible(&error) && refusals + 1 < projects.len() => refusals += 1,
                 Err(error) => return Err(error),
             }
         }
@@ -187,10 +186,10 @@ impl JobQueue {
         for _ in 0..MAX_PAGES {
             let why = "only GraphQL lists an instance's jobs, and only for an administrator: use such a credential, \
                        with the scope read_api";
-            let page = self.ask(ALL, json!({"id": runner_id(self.runner), "after": after})).await?;
+            let page = self.query_jobs(ALL, json!({"id": runner_id(self.runner), "after": after})).await?;
             let (_, jobs, skew) = page.ok_or_else(|| Error::new(Reason::Denied, why))?;
-            jobs.nodes.iter().flatten().filter(|job| job.suits(runner)).for_each(|job| pending.add(job, skew));
-            after = jobs.page_info.filter(|info| info.has_next_page).and_then(|info| info.end_cursor);
+            jobs.nodes.iter().flatten().filter(|job| job.matches(runner)).for_each(|job| pending.add(job, skew));
+            after = jobs.page_info.and_then(PageInfo::next_cursor);
             if after.is_none() {
                 break;
             }
@@ -198,10 +197,10 @@ impl JobQueue {
         Ok(pending)
     }
 
-    async fn projects_of(&mut self, runner: &Runner) -> Result<Vec<u64>, Error> {
+    async fn projects_of(&mut self, runner: &Runner) -> Result<Vec<ProjectId>, Error> {
         #[derive(Deserialize)]
         struct Project {
-            id: u64,
+            id: ProjectId,
             builds_access_level: Option<String>,
         }
         let why =
@@ -224,7 +223,7 @@ impl JobQueue {
         // A project with CI turned off refuses to list its jobs.
         let with_ci = found.iter().filter(|project| project.builds_access_level.as_deref() != Some("disabled"));
         let projects: Vec<_> = with_ci.map(|project| project.id).collect();
-        self.projects = Some((Utc::now() + PROJECTS_FOR, projects.clone()));
+        self.projects = Some((Utc::now() + PROJECTS_TTL, projects.clone()));
         Ok(projects)
     }
 
@@ -234,15 +233,15 @@ impl JobQueue {
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<(Vec<T>, Skew), Error> {
-        let (client, mut all, mut page) = (&self.client, Vec::new(), 0);
+        let (transport, mut all, mut page) = (&self.client.transport, Vec::new(), 0);
         loop {
             page += 1;
-            client.account.pace_job_list().await;
-            let reply = patiently(|| {
-                let mut request = client.get(route, path);
+            transport.account.wait_for_job_list().await;
+            let reply = retry_while_throttled(|| {
+                let mut request = transport.get(route, path);
                 let paging = [("per_page", "100".to_owned()), ("page", page.to_string())];
                 request.url.query_pairs_mut().extend_pairs(query).extend_pairs(paging);
-                client.send(request)
+                transport.send(request)
             })
             .await?;
             let rows: Vec<T> = reply.json()?;
@@ -255,12 +254,12 @@ impl JobQueue {
     }
 }
 
-fn is_closed(error: &Error) -> bool {
+fn is_inaccessible(error: &Error) -> bool {
     matches!(error.reason(), Reason::OwnerNotFound | Reason::Denied)
 }
 
-async fn patiently<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> F) -> Result<T, Error> {
-    let deadline = Utc::now() + PATIENCE;
+async fn retry_while_throttled<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> F) -> Result<T, Error> {
+    let deadline = Utc::now() + MAX_THROTTLE_WAIT;
     loop {
         let outcome = request().await;
         match outcome.as_ref().err().map(Error::reason) {
