@@ -24,9 +24,17 @@ jobs:
           make generate
           git add --intent-to-add .
           git diff --exit-code
-      - run: make demo test
+      - run: make check demo test
       - run: make docs guide VERIFY=1 TEST=1
       - run: cargo install --debug --git "file://$PWD" provider-gitlab --root installed && installed/bin/provider-gitlab crds
+
+  conformance:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
+      - uses: Swatinem/rust-cache@v2
+      - run: make conformance
 
   e2e:
     runs-on: ubuntu-24.04

@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: dtolnay/rust-toolchain@1.95.0
-      - run: make test static
+      - run: make test conformance static
       - name: Collect the binaries
         run: |
           mkdir binaries

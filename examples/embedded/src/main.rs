@@ -1,6 +1,6 @@
 //! An operator that has work of its own, and also reconciles `BootstrapToken`s.
 //!
-//! The runtime, the client, the log and the shutdown are all this program's.
+//! This program owns the async runtime, the Kubernetes client, the logging and the shutdown.
 
 use anyhow::Result;
 use connector_bootstrap::{BootstrapTokens, Clusters};
@@ -23,7 +23,7 @@ async fn main() -> Result<()> {
     // Kube's own log can quote whole replies, Secrets among them.
     tracing_subscriber::fmt().with_ansi(false).with_env_filter("info,kube=off").init();
     let mut config = Config::infer().await?;
-    // The reconciler decides what is safe to repeat.
+    // The client must not retry by itself, because only the reconciler knows which requests are safe to repeat.
     config.default_retry = false;
     let client = Client::try_from(config)?;
 
@@ -40,7 +40,7 @@ async fn main() -> Result<()> {
         ended = &mut reconciler => return ended?,
     }
     shutdown.cancel();
-    // It finishes the writes in flight first.
+    // The reconciler finishes its writes in flight before it returns.
     reconciler.await??;
     info!("Stopped");
     Ok(())

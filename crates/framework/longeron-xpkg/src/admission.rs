@@ -29,8 +29,8 @@ const REPLACE_REFUSAL: &str = "This object is being deleted, and replacing it wo
 
 /// Adds the webhooks for the managed resources in `documents`, if there are any.
 ///
-/// Crossplane gives all of a package's ValidatingWebhookConfigurations one name, so they go into the package's own if
-/// it has one.
+/// Crossplane gives all of a package's ValidatingWebhookConfigurations one name, so if the package already has
+/// one, the webhooks are added to it.
 pub(crate) fn add_to(documents: &mut Vec<Document>) -> Result<()> {
     let Some(ours) = configuration(documents) else { return Ok(()) };
     let Some(own) = documents.iter_mut().find(|document| document.value["kind"] == KIND) else {
@@ -108,7 +108,8 @@ fn is_replaced(object: &str) -> String {
     format!("!{} && !{}", has_finalizer(object), has_annotations(object))
 }
 
-/// These are the records for which the provider puts the finalizer back, so a refusal ends once it runs.
+/// Matches an object whose status records an external resource or an unfinished create. The provider restores the
+/// finalizer on exactly these objects, so the refusal lasts only until the provider runs.
 fn records_external_resource(object: &str) -> String {
     let record = format!("{object}.status.external");
     format!(

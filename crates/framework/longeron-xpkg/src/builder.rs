@@ -1,4 +1,4 @@
-//! From binaries, and a package directory if there is one, to image files.
+//! Builds image files from binaries and, for a provider, its package directory.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ impl Build {
         self
     }
 
-    /// Has a container stopped with this signal, such as `SIGQUIT`, in place of `SIGTERM`.
+    /// Sets the signal that stops a container, such as `SIGQUIT`. The default is `SIGTERM`.
     pub fn stop_signal(self, signal: impl Into<String>) -> Self {
         Self { stop_signal: Some(signal.into()), ..self }
     }

@@ -1,4 +1,4 @@
-//! A Helm chart: from its directory to a `.tgz` file, and from that to an OCI artifact.
+//! Packs a Helm chart's directory into a `.tgz` file, and turns that file into an OCI artifact.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,7 +24,7 @@ const VALUES: &str = "values.yaml";
 #[must_use]
 pub struct Chart {
     directory: PathBuf,
-    /// The new strings, by file and dotted path.
+    /// The values to replace, keyed by file name and dotted path.
     edits: BTreeMap<(&'static str, String), String>,
 }
 

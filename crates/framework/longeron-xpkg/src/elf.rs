@@ -1,4 +1,4 @@
-//! Reads from an ELF file what it runs on, and whether it can run alone.
+//! Reads an ELF file's architecture, and checks that it is statically linked.
 
 use anyhow::{Context, Result, bail, ensure};
 

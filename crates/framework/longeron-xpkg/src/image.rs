@@ -110,7 +110,7 @@ pub(crate) fn check_readable(layers: &[Layer]) -> Result<()> {
     let searched = if bases.is_empty() { layers.iter().collect() } else { bases };
     let mut found = false;
     for layer in searched {
-        found = found || layer.holds(PACKAGE_FILE)?;
+        found = found || layer.contains(PACKAGE_FILE)?;
     }
     ensure!(found, "it has no {PACKAGE_FILE} where Crossplane would look");
     Ok(())

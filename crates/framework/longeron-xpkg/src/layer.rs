@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use flate2::{Compression, GzBuilder};
 use tar::{EntryType, Header};
 
-/// Bytes, and the name that a registry knows them by.
+/// Content and its digest.
 #[derive(Clone)]
 pub(crate) struct Blob {
     pub(crate) bytes: Bytes,
@@ -30,7 +30,7 @@ pub(crate) struct Layer {
     pub(crate) blob: Blob,
     /// The digest of the tar file before compression.
     pub(crate) diff_id: String,
-    /// What Crossplane finds in it: the value of its annotation.
+    /// The value of the layer's `io.crossplane.xpkg` annotation, which tells Crossplane what the layer contains.
     pub(crate) role: Option<String>,
 }
 
@@ -59,8 +59,8 @@ impl Layer {
         Self { role: Some(role.to_owned()), ..self }
     }
 
-    /// Whether it holds a file called `name`, in any directory.
-    pub(crate) fn holds(&self, name: &str) -> Result<bool> {
+    /// Whether the layer contains a file called `name`, in any directory.
+    pub(crate) fn contains(&self, name: &str) -> Result<bool> {
         for entry in tar::Archive::new(MultiGzDecoder::new(&*self.blob.bytes)).entries()? {
             if entry?.path()?.ends_with(Path::new(name)) {
                 return Ok(true);
@@ -94,7 +94,7 @@ fn header(kind: EntryType, mode: u32, size: usize) -> Header {
     header
 }
 
-/// By the TLS library's assembly code, which is fast in the debug build that `make package` runs.
+/// Uses aws-lc-rs, whose assembly code is fast even in the debug build that `make package` runs.
 fn digest(bytes: &[u8]) -> String {
     let hash = aws_lc_rs::digest::digest(&SHA256, bytes);
     format!("sha256:{}", hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>())

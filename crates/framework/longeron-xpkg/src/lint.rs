@@ -73,7 +73,7 @@ fn identify(object: &Value) -> Result<Identity<'_>> {
     Ok(Identity::Definition(name))
 }
 
-/// The outline only. The API server judges the schemas, at install.
+/// Checks a CRD's names, scope and versions. The API server validates its schemas when the package is installed.
 fn check_definition(object: &Value) -> Result<()> {
     text(object, "spec.names.kind")?;
     ensure!(

@@ -1,4 +1,4 @@
-//! From packages, images or a chart to a tag in a registry.
+//! Pushes packages, images or a chart to a tag in a registry.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use crate::layer::Blob;
 use crate::registry::Registry;
 use crate::{Reference, archive, chart, file};
 
-/// The entry of an index that Crossplane reads the package from, whatever it runs on itself.
+/// Crossplane always reads a package's YAML from this entry of an index, whichever platform Crossplane runs on.
 const READ_PLATFORM: &str = "linux/amd64";
 
 /// Pushes one package or image, several as a multi-platform index, or a chart.
@@ -31,7 +31,7 @@ enum Source {
     Chart(PathBuf),
 }
 
-/// All that a registry must store for one tag, in the order that it must get it.
+/// Everything that a registry must store for one tag. The fields are pushed in this order.
 struct Upload {
     blobs: Vec<Blob>,
     /// The manifests that `tagged` lists, if it is an index.
@@ -40,7 +40,7 @@ struct Upload {
     warning: Option<String>,
 }
 
-/// What a [`Push`] tells its caller on the way.
+/// The progress that a [`Push`] reports to its caller.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {

@@ -7,7 +7,7 @@ pub(crate) fn is_valid(range: &str) -> bool {
     range.split("||").all(|alternative| alternative.split(',').all(are_comparisons))
 }
 
-/// One or more of `>= 1.2` and `1.2 - 1.4`, apart by spaces.
+/// Whether `text` is one or more space-separated terms such as `>= 1.2` or `1.2 - 1.4`.
 fn are_comparisons(text: &str) -> bool {
     let mut words = text.split_whitespace().peekable();
     if words.peek().is_none() {

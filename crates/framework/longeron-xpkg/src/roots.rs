@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-/// Mozilla's roots, as locked at compile time, so that the build machine's own make no difference.
+/// Mozilla's roots, at the version in `Cargo.lock`. The build machine's trust store does not affect the image.
 pub(crate) fn mozilla() -> String {
     encode(webpki_root_certs::TLS_SERVER_ROOT_CERTS)
 }

@@ -20,7 +20,7 @@ pub(crate) struct Document {
 }
 
 impl Document {
-    /// A document that no file holds.
+    /// A document that is generated, and not read from a file.
     pub(crate) fn generated(value: Value) -> Result<Self> {
         Ok(Self { origin: "generated".into(), text: serde_json::to_string_pretty(&value)? + "\n", value })
     }
@@ -62,7 +62,7 @@ pub(crate) fn set(file: &str, text: &str, path: &str, value: &str) -> Result<Str
     let field = field.filter(|field| !field.is_object() && !field.is_array());
     *field.with_context(|| format!("{file} has no single value at {path}"))? = value.into();
 
-    // Of the lines that begin with the key, the right one is that whose edit has just the wanted effect.
+    // Several lines may begin with the key. Try each, and keep the edit whose result parses to the wanted value.
     let key = format!("{}:", path.rsplit('.').next().unwrap_or(path));
     let lines: Vec<_> = text.split_inclusive('\n').collect();
     let mut edits = lines.iter().enumerate().filter_map(|(number, line)| {

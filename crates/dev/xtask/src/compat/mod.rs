@@ -1,0 +1,49 @@
+//! `make compat`: moves runners from the Go provider's real binary to ours and back, then runs the two side by side.
+
+mod checks;
+mod ours;
+mod peer;
+mod replace;
+mod samples;
+mod side_by_side;
+mod stored;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use longeron_tests::World;
+
+use crate::compat::{checks::Checks, ours::Ours, peer::Peer};
+use crate::narrate::log_tail;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The Go provider's binary. It always listens on port 8080, which must be free
+    #[arg(long, value_name = "PATH")]
+    peer: PathBuf,
+    /// The Go provider's package/crds, to start from and to go back to [default: our CRDs throughout]
+    #[arg(long, value_name = "DIR")]
+    peer_crds: Option<PathBuf>,
+    /// Saves objects as the Go provider stored them, in the form of tests/samples/upstream
+    #[arg(long, value_name = "DIR")]
+    samples: Option<PathBuf>,
+}
+
+pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
+    println!("Upstream is {}. Kubernetes is real, and GitLab is simulated.", arguments.peer.display());
+    let (replacement, alongside) = (Ours::under("crossplane.io").await?, Ours::under("longeron.dev").await?);
+    let peer = Peer::install(&arguments.peer, arguments.peer_crds.as_deref(), &replacement.installation).await?;
+    let world = async || World::with(replacement.installation.clone(), sim_gitlab::Config::default()).await;
+    let checks = Checks::default();
+    let scenarios = async {
+        replace::run(&world().await?, &peer, &replacement, &checks, arguments.samples.as_deref()).await?;
+        side_by_side::run(&world().await?, &peer, &alongside, &checks).await
+    };
+    let outcome = scenarios.await.and_then(|()| checks.verdict());
+    if outcome.is_err() {
+        let ours = replacement.installation.log() + &alongside.installation.log();
+        eprintln!("{}{}", log_tail("upstream", &peer.log()), log_tail("ours", &ours));
+    }
+    outcome
+}

@@ -1,0 +1,82 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use longeron::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::fs;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Content {
+    /// What the note says.
+    text: String,
+}
+
+struct Note;
+
+impl ManagedKind for Note {
+    type Parameters = Content;
+    type State = Content;
+    const KIND: &str = "Note";
+    const PLURAL: &str = "notes";
+    const DESCRIPTION: &str = "A text file.";
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Config {
+    /// Where the notes are kept.
+    directory: PathBuf,
+}
+
+struct Disk;
+
+#[async_trait]
+impl Connect for Disk {
+    type Config = Config;
+    type Client = PathBuf;
+
+    fn sources(&self, _: &Config) -> Result<Vec<Source>> {
+        Ok(Vec::new())
+    }
+
+    async fn connect(&self, config: &Config, _: &Inputs) -> Result<PathBuf> {
+        Ok(config.directory.clone())
+    }
+}
+
+#[async_trait]
+impl Connector for Note {
+    type Kind = Self;
+    type Client = PathBuf;
+
+    fn external_name(&self, note: &Resource<Self>) -> Option<String> {
+        Some(note.uid.clone())
+    }
+
+    async fn observe(&self, directory: &PathBuf, note: &Resource<Self>) -> Result<Option<Observed<Self>>> {
+        let text = match fs::read_to_string(directory.join(&note.uid)).await {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            text => text?,
+        };
+        let diff = Diff::new().compare("text", Some(&note.parameters.text), &text);
+        Ok(Some(Observed::new(Content { text }).with_diff(diff)))
+    }
+
+    async fn create(&self, directory: &PathBuf, note: &Resource<Self>, _: &Marker) -> Result<Created<Self>> {
+        fs::write(directory.join(&note.uid), &note.parameters.text).await?;
+        Ok(Created::new(&note.uid))
+    }
+
+    async fn update(&self, directory: &PathBuf, note: &Resource<Self>, _: &Diff) -> Result<Updated<Self>> {
+        fs::write(directory.join(&note.uid), &note.parameters.text).await?;
+        Ok(Updated::default())
+    }
+
+    async fn delete(&self, directory: &PathBuf, note: &Resource<Self>) -> Result<()> {
+        Ok(fs::remove_file(directory.join(&note.uid)).await?)
+    }
+}
+
+fn main() -> ExitCode {
+    Provider::new("notes", "example.org", Disk).cluster_scoped_only().serve(Note).main()
+}
