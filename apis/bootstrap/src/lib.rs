@@ -24,7 +24,7 @@ impl ManagedKind for BootstrapToken {
     ];
 }
 
-/// What the token is for.
+/// The token's lifetime and uses, and which nodes it waits for.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -32,7 +32,8 @@ pub struct Parameters {
     /// How long the token lasts unless it is refreshed, such as `15m` or `1h30m`. From a second to a year.
     #[schemars(length(max = 32))]
     pub ttl: String,
-    /// `Single` lets the token lapse once a node has joined. `Pool` then keeps replacing it with a new one.
+    /// What happens once the expected nodes have joined. `Single` lets the token expire. `Pool` keeps replacing it with
+    /// a new one.
     pub mode: Mode,
     /// How many nodes a `Pool` waits for. While it has fewer, the token is refreshed and keeps its value.
     #[schemars(range(min = 1, max = 5000))]
@@ -103,23 +104,23 @@ pub enum Usage {
 pub struct State {
     /// The public part of the current token.
     pub token_id: String,
-    /// Those of the last few before it, whose joins still count.
+    /// The IDs of the last few tokens before the current one. Nodes that joined with them still count.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub previous_token_ids: Vec<String>,
-    /// When it was issued.
+    /// When the current token was issued.
     pub issued_at: Option<Time>,
-    /// When it stops working, or did.
+    /// When the current token expires or expired.
     pub expires_at: Option<Time>,
     /// The nodes that have joined and still exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub joined_nodes: Vec<String>,
-    /// The nodes that registered while the provider was away, and whose certificate requests are gone. They may have
-    /// used the token, so it is not extended for their sake.
+    /// Nodes that registered while the provider was not running, and whose certificate requests are gone. They may have
+    /// used the token, so the provider does not extend it to wait for them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub possibly_joined_nodes: Vec<String>,
-    /// A recent time up to which every join has been seen.
+    /// A recent time up to which the provider has seen every join.
     pub joins_checked_at: Option<Time>,
-    /// Whether the expected nodes have joined. For `Single`, that is final.
+    /// Whether the expected nodes have joined. In `Single` mode, it never becomes false again.
     pub consumed: bool,
 }
 

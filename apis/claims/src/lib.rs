@@ -8,7 +8,7 @@ pub const GROUP: &str = "claims.longeron.dev";
 /// Its version.
 pub const VERSION: &str = "v1alpha1";
 
-/// Which kind is offered, and what its claims are called.
+/// The kind of composite resource that can be claimed, and the names of the claim's kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -11,7 +11,7 @@ use crate::{github::GitHub, gitlab::GitLab};
 /// The most pods that a fleet may ask for.
 pub const MAX_PODS: u32 = 10_000;
 
-/// How many pods to keep, and what they serve.
+/// How many runner pods to keep, and which CI server they take jobs from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -25,7 +25,7 @@ pub struct DeploymentSpec {
     pub fleet: FleetSpec,
 }
 
-/// How far to scale, and what the pods serve.
+/// The limits of scaling, and which CI server the pods take jobs from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -67,7 +67,7 @@ pub struct FleetSpec {
     /// Gives each job a Docker daemon. That takes a privileged container, with which a job can take over its node.
     #[serde(default)]
     pub docker: bool,
-    /// What the pods have besides, or in place of, the defaults. The agent is the container named `runner`.
+    /// A pod template that is merged over the defaults. The agent is the container named `runner`.
     pub template: Option<Template>,
 }
 
@@ -75,7 +75,7 @@ pub struct FleetSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Template {
-    /// The pods' own labels and annotations. A change reaches them with no restart.
+    /// Labels and annotations for the pods. Changing them does not restart the pods.
     pub metadata: Option<TemplateMetadata>,
     /// Any fields of a pod's spec. A change starts a new revision.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true), with = "Option<AnyFields>")]

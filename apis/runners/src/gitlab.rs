@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GitLab {
-    /// A `Runner` in the fleet's namespace. It goes on owning the registration and the token.
+    /// A `Runner` in the fleet's namespace. The `Runner`, not the fleet, manages the registration and the token.
     pub runner_ref: RunnerRef,
     /// Your own `config.toml`, with at most one `[[runners]]`. It is merged over the defaults. It cannot set the URL,
     /// the token or `listen_address`.
@@ -28,14 +28,14 @@ pub struct RunnerRef {
     pub name: String,
 }
 
-/// Whose jobs a runner takes.
+/// Whether a runner serves a project, a group or the whole instance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Scope {
-    /// A project's.
+    /// The runner serves a project.
     #[default]
     Project,
-    /// A group's.
+    /// The runner serves a group.
     Group,
-    /// The whole server's.
+    /// The runner serves the whole instance.
     Instance,
 }

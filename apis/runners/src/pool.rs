@@ -45,7 +45,7 @@ fn default_config() -> String {
     "default".into()
 }
 
-/// The runner behind the pool.
+/// The observed state of the pool's runner.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

@@ -7,7 +7,7 @@ use longeron_core::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How the fleet is doing.
+/// The observed state of the fleet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -16,8 +16,9 @@ pub struct FleetStatus {
     pub phase: Option<Phase>,
     /// The `metadata.generation` that this status describes.
     pub observed_generation: Option<i64>,
-    /// `Ready` goes with the phase. `Available` says whether enough pods serve, of any revision. `Synced` says whether
-    /// the last pass met an error. `Listening` says whether demand is being read, if the fleet reads it.
+    /// `Ready` is true while the phase is `Running`. `Available` says whether enough pods of any revision can take
+    /// jobs. `Synced` says whether the last reconcile succeeded. `Listening` says whether the listener can read the
+    /// demand for jobs, if the fleet has a listener.
     pub conditions: Conditions,
     /// The value of the label `longeron.dev/revision` on pods that are up to date.
     pub revision: Option<String>,
@@ -25,25 +26,26 @@ pub struct FleetStatus {
     pub selector: Option<String>,
     /// How many pods there should be.
     pub desired_replicas: Option<u32>,
-    /// How many there are, without those that are draining.
+    /// How many pods there are, not counting those that are draining.
     pub replicas: Option<u32>,
-    /// How many of those are up to date.
+    /// How many of the pods in `replicas` have the current revision.
     pub updated_replicas: Option<u32>,
-    /// How many of those are ready and known to the CI server, of any revision.
+    /// How many of the pods in `replicas`, of any revision, are ready and known to the CI server.
     pub available_replicas: Option<u32>,
-    /// How many pods are known to have a job. Absent for a `RunnerDeployment` on GitLab, which does not keep asking.
+    /// How many pods are known to be running a job. Absent for a `RunnerDeployment` on GitLab, which does not poll for
+    /// this.
     pub busy_replicas: Option<u32>,
-    /// How many pods are on their way out.
+    /// How many pods are draining before they are deleted.
     pub draining_replicas: Option<u32>,
-    /// How many jobs wait for a pod, if the fleet reads demand.
+    /// How many jobs are waiting for a pod, if the fleet has a listener.
     pub queued_jobs: Option<u32>,
-    /// The task that reads demand.
+    /// The listener, which reads the demand for jobs from the CI server.
     pub listener: Option<Listener>,
     /// The ID of the GitLab runner that the pods serve.
     pub runner_id: Option<u64>,
     /// The fleet's scale set in GitHub.
     pub scale_set: Option<ScaleSet>,
-    /// What the controller has established about the scale set. It survives `kubectl replace`.
+    /// What the controller has recorded about the scale set. It survives `kubectl replace`.
     pub external: Option<Record>,
     /// For a fleet that was restored from a backup, a copy of its annotation `longeron.dev/first-uid`. It survives
     /// `kubectl replace`.
@@ -51,7 +53,8 @@ pub struct FleetStatus {
     /// The Secrets and ConfigMaps that carry this fleet's finalizer, as `Kind/name`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<String>,
-    /// Set once a deleted fleet has left nothing in the CI server, and so no longer needs its credential.
+    /// True once a deleted fleet has removed everything that it had in the CI server, and so no longer needs its
+    /// credential.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub torn_down: bool,
 }
@@ -59,21 +62,21 @@ pub struct FleetStatus {
 /// A summary of a fleet's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
-    /// It is not yet, or no longer, as its spec says.
+    /// The fleet does not match its spec.
     Pending,
-    /// It is as its spec says.
+    /// The fleet matches its spec.
     Running,
-    /// It is being deleted.
+    /// The fleet is being deleted.
     Terminating,
 }
 
-/// The task that reads demand.
+/// The listener, which reads the demand for jobs from the CI server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Listener {
-    /// When it last started.
+    /// When the listener last started.
     pub started_at: Option<Time>,
-    /// Its message session in GitHub, which a successor closes if it was left open.
+    /// The ID of the listener's message session in GitHub. The next listener closes the session if it was left open.
     pub session_id: Option<String>,
 }
 

@@ -16,15 +16,16 @@ use crate::Time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorClass {
-    /// Nothing happened. It is tried again with backoff.
+    /// The request had no effect. It is retried with backoff.
     Rejected,
-    /// It may have happened. A create is searched for before another is sent.
+    /// The request may have taken effect. After a create, its result is searched for before another is sent.
     Unknown,
-    /// Nothing happened, and nothing will before this time.
+    /// The request had no effect, and must not be retried before this time.
     Throttled(Time),
-    /// Nothing happened, and nothing will until the spec changes.
+    /// The request had no effect, and cannot succeed until the spec changes.
     Invalid,
-    /// Nothing happened. The server does not show the external resource, and its reply means either "gone" or "hidden".
+    /// The request had no effect. The server does not show the external resource, and its reply means either "gone" or
+    /// "hidden".
     ///
     /// The resource is neither replaced nor given up until a person confirms that it is gone.
     Hidden,

@@ -4,18 +4,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 
-/// What a server fixed when it made an external resource.
+/// The owner and creation time of an external resource.
 ///
-/// It tells the resource from a later one with the same name. A server that is restored from a backup hands out IDs
-/// again, and a chosen name can be taken by someone else once it is free.
+/// They tell the resource from a later one with the same name. A server that is restored from a backup reuses IDs, and
+/// someone else can take a chosen name once it is free.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Identity {
-    /// What it belongs to on the server.
+    /// What the resource belongs to on the server, such as a project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-    /// When it was made, by the server's clock.
+    /// When the resource was created, by the server's clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created_at: Option<Time>,
 }
@@ -26,7 +26,8 @@ impl Identity {
         Self { owner, created_at }
     }
 
-    /// Whether the two cannot be of one resource. Where both have a creation time it decides, since owners can change.
+    /// Whether the two identities belong to different resources. If both have a creation time, only that counts,
+    /// because owners can change.
     pub(crate) fn contradicts(&self, other: &Self) -> bool {
         match self.has_creation_time_of(other) {
             Some(is_same) => !is_same,
@@ -34,14 +35,15 @@ impl Identity {
         }
     }
 
-    /// `None` if either lacks a creation time. A time in whole seconds matches any other in that second.
+    /// Whether the creation times match, or `None` if either is missing. A time in whole seconds matches any other in
+    /// that second.
     pub(crate) fn has_creation_time_of(&self, other: &Self) -> Option<bool> {
         let (own, other) = self.created_at.zip(other.created_at)?;
         let is_rounded = own.nanosecond() == 0 || other.nanosecond() == 0;
         Some(own == other || (is_rounded && own.timestamp() == other.timestamp()))
     }
 
-    /// This identity after a newer look at the same resource.
+    /// This identity, updated from a newer observation of the same resource.
     pub(crate) fn updated(&self, seen: &Self) -> Self {
         let is_same_time = self.has_creation_time_of(seen) != Some(false);
         Self {
@@ -55,7 +57,7 @@ impl Identity {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Creator {
-    /// Nothing about the resource says.
+    /// The resource does not show who made it.
     #[default]
     Unknown,
     /// The resource shows that this object made it, for example by holding the object's UID.

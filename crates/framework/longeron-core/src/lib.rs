@@ -32,6 +32,7 @@ mod kind;
 mod marker;
 mod renewal;
 mod source;
+mod time;
 
 pub use details::ConnectionDetails;
 pub use diff::Diff;
@@ -40,14 +41,12 @@ pub use identity::{Creator, Identity};
 pub use kind::{Column, ManagedKind, Reference, TokenSpec};
 pub use marker::Marker;
 pub use source::{CredentialSource, Credentials, EnvSelector, FsSelector, KeySelector, Source};
+pub use time::Time;
 
-// Shared with the other Longeron crates, which are released in step. No stability promise.
+// These are for the other Longeron crates, which are released together with this one. They may change in any release.
 #[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
 pub mod wire;
 #[doc(hidden)]
 pub use renewal::{Lifetime, Renewal, RenewalRule};
-
-/// A moment in UTC.
-pub type Time = chrono::DateTime<chrono::Utc>;

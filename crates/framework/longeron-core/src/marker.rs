@@ -6,8 +6,8 @@ const OPEN: &str = "[longeron:";
 
 /// Names one attempt by one object to create its external resource.
 ///
-/// A connector stamps its text, under 64 ASCII characters, on what it creates, so that the thing can be found if the
-/// reply is lost.
+/// A connector writes the marker's text, which is under 64 ASCII characters, on the resource that it creates. A search
+/// can then find the resource if the reply is lost.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marker {
     pub(crate) uid: Uid,

@@ -4,10 +4,11 @@ use chrono::TimeDelta;
 
 use crate::Time;
 
-/// A window must leave this much of the life, since clocks that differ by less cannot be told apart.
-const LEAST_USE: TimeDelta = TimeDelta::seconds(2);
+/// A renewal window must leave a credential at least this long in use. Anything shorter is within the error of the
+/// clocks.
+const MIN_USE: TimeDelta = TimeDelta::seconds(2);
 /// How long a credential that arrived already expired is kept, so that a broken issuer is not asked in a loop.
-const STILLBORN_PAUSE: TimeDelta = TimeDelta::minutes(1);
+const EXPIRED_RETRY: TimeDelta = TimeDelta::minutes(1);
 
 /// When an expiring credential was issued and when it stops working.
 ///
@@ -37,13 +38,14 @@ pub struct Renewal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RenewalRule {
-    /// No window was asked for: two thirds of the life.
+    /// No window was given, so the credential is renewed after two thirds of its life.
     TwoThirds,
-    /// The window before expiry that was asked for.
+    /// The credential is renewed when the given window before its expiry begins.
     Window,
-    /// The window covers the whole life, so two thirds is used. Worth a warning.
+    /// The window is as long as the credential's life, so it is renewed after two thirds of its life. Callers should
+    /// warn.
     WindowTooLong,
-    /// It expired no later than it was issued: a minute after issue. Worth a warning.
+    /// The credential had expired when it was issued, and is renewed a minute later. Callers should warn.
     NoLife,
 }
 
@@ -57,7 +59,7 @@ impl Lifetime {
     pub fn renewal(&self, window: Option<Duration>) -> Renewal {
         let life = self.expires_at - self.issued_at;
         if life <= TimeDelta::zero() {
-            let at = self.issued_at.checked_add_signed(STILLBORN_PAUSE).unwrap_or(Time::MAX_UTC);
+            let at = self.issued_at.checked_add_signed(EXPIRED_RETRY).unwrap_or(Time::MAX_UTC);
             return Renewal { at, rule: RenewalRule::NoLife };
         }
         let two_thirds = |rule| Renewal { at: self.expires_at - life / 3, rule };
@@ -65,7 +67,7 @@ impl Lifetime {
             return two_thirds(RenewalRule::TwoThirds);
         };
         match TimeDelta::from_std(window) {
-            Ok(window) if window <= life - LEAST_USE => {
+            Ok(window) if window <= life - MIN_USE => {
                 Renewal { at: self.expires_at - window, rule: RenewalRule::Window }
             }
             _ => two_thirds(RenewalRule::WindowTooLong),
@@ -119,7 +121,7 @@ mod tests {
             prop_assert!(renewal.at > issued);
             if expires > issued {
                 prop_assert!(renewal.at < expires);
-                prop_assert!(renewal.at - issued >= LEAST_USE.min((expires - issued) / 2));
+                prop_assert!(renewal.at - issued >= MIN_USE.min((expires - issued) / 2));
             }
         }
     }

@@ -1,22 +1,28 @@
-//! Tells whether a pass is needed, without running one.
+//! Tells whether a reconcile would do anything, without running it. Batched polls use this.
 
-use super::{Facts, Outcome, Step, next, report};
+use super::{
+    facts::Facts,
+    next,
+    status::report,
+    step::{Outcome, Step},
+};
 use crate::{Time, wire::ExternalName};
 
-/// How far a pass gets before it has to do something.
+/// The first thing that a reconcile would need to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DryRun {
-    /// It needs a look at this external resource. Note the observation, and dry_run again.
+    /// Observe this external resource. Add the observation to the facts, and call [`dry_run`] again.
     Observe(ExternalName),
-    /// It would end well, having written nothing.
+    /// Nothing: the reconcile would succeed with no write.
     Idle,
-    /// It would read, write or complain.
+    /// Read or write something else, or report a problem.
     Acts,
 }
 
-/// Follows the plan for an object whose references stand, and whose provider config is already in the facts.
+/// Runs the planner until a step needs I/O. The caller has checked that no reference needs resolving, and has called
+/// [`Facts::note_connected`].
 pub fn dry_run(facts: &mut Facts, now: Time) -> DryRun {
-    // More than the steps that need no I/O can come to.
+    // No reconcile has this many steps in a row that need no I/O.
     for _ in 0..8 {
         match next(facts, now) {
             step @ (Step::ResolveReferences | Step::Connect) => facts.note_tried(&step),

@@ -1,9 +1,13 @@
-//! What the shell writes around each step, and how the result changes the facts.
+//! What the reconciler writes before and after each step, and how each step's result changes the facts.
 
 use chrono::SubsecRound;
 
 use super::{
-    CreatePermit, Deleted, Facts, MetadataPatch, Observation, Present, Problem, SearchResult, Secret, SecretWrite,
+    evidence::CreatePermit,
+    facts::{Facts, Secret},
+    observation::{Deleted, Observation, Present, SearchResult},
+    problem::Problem,
+    step::{MetadataPatch, SecretWrite, Step},
 };
 use crate::{
     ConnectionDetails, ErrorClass, Time,
@@ -11,46 +15,52 @@ use crate::{
 };
 
 impl Facts {
-    /// The one write that comes before a create.
-    pub fn create_pending_patch(&self, vacant: &CreatePermit, aim: &CreateTarget) -> MetadataPatch {
-        let attempt = vacant.attempt();
-        let edit = MetadataPatch::add_finalizer()
+    /// Notes that the reconciler is about to perform `step`.
+    pub fn note_tried(&mut self, step: &Step) {
+        self.tried.push(step.verb());
+    }
+
+    /// The patch that must be stored before a create is sent.
+    pub fn create_pending_patch(&self, permit: &CreatePermit, target: &CreateTarget) -> MetadataPatch {
+        let attempt = permit.attempt();
+        let patch = MetadataPatch::add_finalizer()
             .set(keys::CREATE_PENDING, seconds(attempt))
-            .set(keys::ATTEMPT, aim.annotation(attempt))
+            .set(keys::ATTEMPT, target.annotation(attempt))
             .set(keys::SERVER, self.server.clone())
             .set(keys::OBJECT_UID, self.own_uids());
-        let Some(name) = vacant.name() else { return edit };
-        // From here on, whatever had this name before says nothing about what has it next.
-        edit.set(keys::EXTERNAL_NAME, name.to_owned())
+        let Some(name) = permit.name() else { return patch };
+        // Annotations about an earlier resource with this name must not apply to the new one.
+        patch
+            .set(keys::EXTERNAL_NAME, name.to_owned())
             .set(keys::SEAL, self.new_seal(SealKind::Reserved, name, self.began))
             .set(keys::CREATED, None)
             .set(keys::IMPORTED, None)
     }
 
-    /// The write from [`create_pending_patch`](Self::create_pending_patch) is stored.
-    pub fn note_create_pending(&mut self, vacant: &CreatePermit) {
-        if vacant.name().is_some() {
+    /// Notes that the [`create_pending_patch`](Self::create_pending_patch) is stored.
+    pub fn note_create_pending(&mut self, permit: &CreatePermit) {
+        if permit.name().is_some() {
             let seal = self.object.meta.annotation(keys::SEAL).map(Into::into);
             self.record = Record { seal, ..self.record.renamed(None) };
         }
     }
 
-    /// The write that closes an attempt which surely did nothing.
+    /// The patch for a create that is known to have made nothing.
     pub fn create_failed_patch(&self, now: Time) -> MetadataPatch {
         MetadataPatch::default().set(keys::CREATE_FAILED, seconds(self.object.outcome_time(now)))
     }
 
-    /// The write that closes an attempt which made `name`. `stamp` is given if its token reached the Secret.
+    /// The patch for a create that made `name`. `token_info` is given if its token reached the Secret.
     pub fn create_succeeded_patch(&self, name: &str, token_info: Option<&TokenInfo>, now: Time) -> MetadataPatch {
-        let edit = self.claim(name, now).set(keys::SEAL, self.new_seal(SealKind::Managed, name, now));
+        let patch = self.created_annotations(name, now).set(keys::SEAL, self.new_seal(SealKind::Managed, name, now));
         match token_info {
-            Some(token_info) => self.with_token(edit, token_info),
-            None => edit,
+            Some(token_info) => self.with_token(patch, token_info),
+            None => patch,
         }
     }
 
-    /// The annotations which say, without proving it, that the open attempt had made `name` by this time.
-    pub(super) fn claim(&self, name: &str, at: Time) -> MetadataPatch {
+    /// Annotations which say that the pending create had made `name` by `at`. They have no seal, so they prove nothing.
+    pub(super) fn created_annotations(&self, name: &str, at: Time) -> MetadataPatch {
         if self.object.meta.is_deleting() { MetadataPatch::default() } else { MetadataPatch::add_finalizer() }
             .set(keys::EXTERNAL_NAME, name.to_owned())
             .set(keys::CREATED, name.to_owned())
@@ -59,15 +69,17 @@ impl Facts {
             .set(keys::TOKEN_PUBLISHED, None)
     }
 
-    /// Whether another controller has taken over since `attempt` began under the name `before`.
+    /// Whether another controller has begun a create or set the external name since `attempt` began. `before` is the
+    /// external name that the object had then.
     ///
-    /// Recording a success then would hide the other's attempt, so ours is left for the search to find.
+    /// Recording our success would then hide the other controller's create, so our resource is left for the search to
+    /// find.
     pub fn is_superseded(&self, attempt: Time, before: Option<&str>) -> bool {
         self.object.meta.time(keys::CREATE_PENDING).is_some_and(|pending| pending != attempt)
             || self.object.external_name().is_some_and(|name| Some(name) != before)
     }
 
-    /// The Secret for details that were just issued for `name`.
+    /// The Secret write for connection details that were just issued for `name`.
     pub fn secret_write(
         &self,
         name: &str,
@@ -89,12 +101,13 @@ impl Facts {
         SecretWrite { data, token_info, owned }
     }
 
-    /// The write that records a new token.
+    /// The patch which records that a new token reached the Secret.
     pub fn token_published_patch(&self, token_info: &TokenInfo) -> MetadataPatch {
         self.with_token(MetadataPatch::default(), token_info)
     }
 
-    /// `attempt` is known to have made `name`, and the write from [`create_succeeded_patch`](Self::create_succeeded_patch) is stored.
+    /// Notes that `attempt` made `name`, and that the [`create_succeeded_patch`](Self::create_succeeded_patch) is
+    /// stored.
     pub fn note_created(&mut self, name: &str, attempt: Time, now: Time) {
         let seal = self.object.meta.annotation(keys::SEAL).map(Into::into);
         self.record =
@@ -105,15 +118,15 @@ impl Facts {
         self.state = None;
     }
 
-    /// The record with `attempt` among those that are searched for.
-    pub fn with_unconfirmed_create(&self, attempt: Time, aim: Option<&CreateTarget>, now: Time) -> Record {
+    /// The record, with `attempt` added to the creates whose results are searched for.
+    pub fn with_unconfirmed_create(&self, attempt: Time, target: Option<&CreateTarget>, now: Time) -> Record {
         let mut record = self.record.clone();
         if !record.unsettled.iter().any(|it| it.attempt == attempt) {
             record.unsettled.push(UnconfirmedCreate {
                 attempt,
                 since: now.trunc_subsecs(3),
-                server_time: aim.and_then(|aim| aim.server_time),
-                placement: aim.map(|aim| aim.placement.clone()),
+                server_time: target.and_then(|target| target.server_time),
+                placement: target.map(|target| target.placement.clone()),
                 presumed: false,
             });
             record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
@@ -121,10 +134,10 @@ impl Facts {
         record
     }
 
-    /// The server answered the request to delete the surplus thing `name`.
+    /// Notes the server's reply to the request to delete the duplicate `name`.
     ///
-    /// An attempt makes at most one thing, so deleting that settles the attempt. If the server did not find it, the
-    /// lookup may have lagged, and the search goes on.
+    /// A create makes at most one resource, so deleting that resource ends the search for it. If the server did not
+    /// find the resource, its lookup may have lagged, and the search continues.
     pub fn note_duplicate_deleted(&mut self, name: &str, answer: Deleted) {
         let Some(SearchResult::Complete(_, found)) = &mut self.search else { return };
         let open = self.object.pending_create();
@@ -133,7 +146,7 @@ impl Facts {
         }
     }
 
-    /// The server answered the request to delete `name`.
+    /// Notes the server's reply to the request to delete `name`.
     pub fn note_deleted(&mut self, name: &str, answer: Deleted, now: Time) {
         self.observations.remove(name);
         match answer {
@@ -148,26 +161,27 @@ impl Facts {
         }
     }
 
-    /// What was observed under `name`. `None` if the server says that there is no such thing.
+    /// Notes what was observed under `name`. `present` is `None` if the server says that the resource does not exist.
     pub fn note_observation(&mut self, name: &str, present: Option<Present>) {
         let observation = match present {
-            None => self.weigh_absence(name),
-            Some(present) if self.is_successor(name, &present) => self.weigh_successor(name, present),
+            None => self.classify_absence(name),
+            Some(present) if self.is_other_resource(name, &present) => self.classify_other_resource(name, present),
             Some(present) => {
                 self.deletion_lag(name).map_or_else(|| Observation::Present(present.into()), Observation::Lagging)
             }
         };
         self.observations.insert(name.into(), observation);
-        // Nothing is shown of a thing that fails the import checks.
-        if self.name() == Some(name) && self.objection_to(name).is_none() {
+        // Status must show nothing of a resource that fails the import checks.
+        if self.name() == Some(name) && self.refusal_reason(name).is_none() {
             self.state = self.present().and_then(|present| present.state.clone()).or(self.state.take());
         }
     }
 
-    /// Looking at `name` failed. If the object has another resource to look after, the pass goes on with that one.
+    /// Notes that observing `name` failed. Returns the problem if it must end the reconcile. A failed import does not,
+    /// as long as the object has another resource to manage.
     pub fn note_observe_error(&mut self, name: &str, mut problem: Problem) -> Result<(), Problem> {
         if problem.class == ErrorClass::Hidden {
-            self.observations.insert(name.into(), self.weigh_hidden(name, problem.message));
+            self.observations.insert(name.into(), self.classify_hidden(name, problem.message));
             return Ok(());
         }
         let Some(own) = self.record.name.as_ref().filter(|own| *own != name && !self.object.meta.is_deleting()) else {
@@ -180,7 +194,7 @@ impl Facts {
         Ok(())
     }
 
-    /// A token reached the Secret, so what was observed about the one before it no longer applies.
+    /// Notes that a new token reached the Secret, so that what was observed about the old token no longer applies.
     pub fn note_new_token(&mut self, write: &SecretWrite) {
         let name = write.token_info.as_ref().map(|token_info| &token_info.name);
         if let Some(Observation::Present(present)) = name.and_then(|name| self.observations.get_mut(name)) {

@@ -1,34 +1,38 @@
 //! The evidence that each step which cannot be undone must carry.
 //!
-//! The fields of these types are private to this module, so its checks are the only way to such a step.
+//! The fields of these types are private, so such a step can be built only by passing the checks in this module.
 
-use super::{Facts, Found, Observation, Present};
+use super::{
+    facts::Facts,
+    observation::{Found, Observation, Present},
+};
 use crate::{
     Creator, Time,
     wire::{ExternalName, SealKind, keys},
 };
 
-/// The external resource was seen in this pass, it is the one that the object manages, and no other object does.
+/// Evidence that the external resource was observed in this reconcile, that this object manages it, and that no other
+/// object does.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OwnedResource {
     name: ExternalName,
 }
 
-/// The object has no external resource, and may create one.
+/// Evidence that the object has no external resource, and may create one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreatePermit {
     attempt: Time,
     name: Option<ExternalName>,
 }
 
-/// A create by this object, whose outcome was never recorded, made the external resource.
+/// Evidence that an external resource was made by this object, in a create whose result was never recorded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RecoveredCreate {
     name: ExternalName,
     attempt: Time,
 }
 
-/// The external resource carries this object's marker, and the object uses another or none.
+/// Evidence that an external resource carries this object's marker, and that the object does not use it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Duplicate {
     name: ExternalName,
@@ -37,7 +41,7 @@ pub struct Duplicate {
 impl OwnedResource {
     /// The error says what is missing.
     pub(super) fn prove(facts: &Facts, name: &str, present: &Present) -> Result<Self, String> {
-        if let Some(why) = facts.objection(name, present) {
+        if let Some(why) = facts.refusal_reason_for(name, present) {
             return Err(why);
         }
         if !facts.has_verified(name) {
@@ -74,9 +78,10 @@ impl CreatePermit {
                      the annotation {key} to {name}"
                 ));
             }
-            _ => return Err(facts.objection_to(name).unwrap_or_else(|| format!("{name} was not looked up"))),
+            _ => return Err(facts.refusal_reason(name).unwrap_or_else(|| format!("{name} was not looked up"))),
         }
-        // A new ID takes nothing from another object, even if that object has since been given the old one.
+        // If the server assigns IDs, replacing our own lost resource harms no other object, even one that now has the
+        // old ID.
         if (is_chosen || !(facts.has_verified(name) || facts.is_reused(name)))
             && let Some(other_owner) = facts.other_owner(name, None)
         {
@@ -92,7 +97,7 @@ impl CreatePermit {
         Ok(Self { attempt, name: is_chosen.then(|| name.into()) })
     }
 
-    /// The time that names the attempt.
+    /// The time for the create-pending annotation, which identifies this attempt.
     pub fn attempt(&self) -> Time {
         self.attempt
     }
@@ -104,18 +109,19 @@ impl CreatePermit {
 }
 
 impl RecoveredCreate {
-    /// A search found it with this object's marker.
+    /// Succeeds if a search found the resource with this object's marker.
     pub(super) fn by_search(facts: &Facts, found: &Found) -> Option<Self> {
         facts.is_our_marker(&found.marker).then(|| Self { name: found.name.clone(), attempt: found.marker.attempt })
     }
 
-    /// It carries the marker of `attempt`.
+    /// Succeeds if the observed resource carries the marker of `attempt`.
     pub(super) fn by_marker(facts: &Facts, name: &str, present: &Present, attempt: Time) -> Option<Self> {
         let marker = present.marker.as_ref().filter(|marker| facts.is_our_marker(marker))?;
         (marker.attempt == attempt).then(|| Self { name: name.into(), attempt })
     }
 
-    /// It has the name that the connector chose. That name was free just before `attempt`, and nobody objects.
+    /// For a connector that chooses names. Succeeds if the resource shows that this object made it, or if the name was
+    /// free just before `attempt` and neither the connector nor another object disputes it.
     pub(super) fn by_name(facts: &Facts, name: &str, present: &Present, attempt: Time) -> Option<Self> {
         facts.spec_info.chosen_name.as_ref()?;
         let was_free = match facts.seal_on(name) {
@@ -126,7 +132,8 @@ impl RecoveredCreate {
             || present.misplaced.is_some()
             || present.marker.is_some()
             || facts.other_owner(name, Some(present)).is_some();
-        (facts.is_made_here(name, present) || (was_free && !is_disputed)).then(|| Self { name: name.into(), attempt })
+        (facts.shows_our_create(name, present) || (was_free && !is_disputed))
+            .then(|| Self { name: name.into(), attempt })
     }
 
     /// The external name.

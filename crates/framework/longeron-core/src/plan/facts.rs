@@ -1,36 +1,40 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use chrono::TimeDelta;
 use serde_json::Value;
 
-use super::{OtherOwner, Predecessor, Problem, Sealer, Stage, Step, Verb};
+use super::{
+    claim::{OtherOwner, Sealer},
+    observation::{Observation, Present, SearchResult},
+    problem::{Problem, Stage},
+    verb::Verb,
+};
 use crate::{
-    ConnectionDetails, Creator, Diff, Identity, Marker, Time, TokenSpec,
-    wire::{ExternalName, Managed, Policies, Record, TokenInfo, keys},
+    ConnectionDetails, Marker, Time, TokenSpec,
+    wire::{ExternalName, Handover, Managed, Policies, Record, TokenInfo, keys},
 };
 
-/// Everything that a pass knows so far.
+/// Everything that a reconcile knows so far.
 #[derive(Clone, Debug)]
 pub struct Facts {
     /// The object as last read or written.
     pub object: Managed,
-    /// What its policies allow.
+    /// What the object's management and deletion policies allow, or why they are invalid.
     pub policies: Result<Policies, String>,
-    /// What the connector says about its parameters.
+    /// What the connector says about the spec.
     pub spec_info: SpecInfo,
-    /// How long to wait for what.
+    /// How long reads may lag, and how long requests may stay in flight.
     pub timeouts: Timeouts,
-    /// When the pass began. Nothing that it observes was read earlier.
+    /// When the reconcile began. Every observation in it was made after this time.
     pub began: Time,
-    /// The record as it should be stored.
+    /// The value of `status.external` that the next status write stores.
     pub record: Record,
-    /// The latest state from the connector.
+    /// The latest value of `status.atProvider`.
     pub state: Option<Value>,
     /// The server that the provider config points at, once connected. Empty if the connector names none.
     pub server: String,
-    /// Whether the provider config has recorded this user and is held for it.
+    /// Whether the object has a ProviderConfigUsage, and its provider config has the in-use finalizer.
     pub is_usage_tracked: bool,
-    /// Whether an earlier pass got as far as enlisting.
+    /// Whether an earlier reconcile made a ProviderConfigUsage, which happens just before a create.
     pub had_usage: bool,
     /// The connection Secret, if it exists.
     pub secret: Option<Secret>,
@@ -44,35 +48,36 @@ pub struct Facts {
     pub(super) other_owners: Vec<OtherOwner>,
     /// The result of searching by marker.
     pub search: Option<SearchResult>,
-    /// What has gone wrong in this pass.
+    /// What has gone wrong in this reconcile.
     pub problems: Vec<Problem>,
-    /// The external name whose deletion the server accepted in this pass.
+    /// The external name whose deletion the server accepted in this reconcile.
     pub(super) delete_accepted: Option<ExternalName>,
-    /// Set once connected. Without one, the record is taken at its word.
+    /// Set by [`Facts::note_connected`]. While it is `None`, the record is trusted without a seal.
     pub(super) sealer: Option<Sealer>,
-    tried: Vec<Verb>,
+    /// The steps tried so far, in order.
+    pub(super) tried: Vec<Verb>,
 }
 
-/// What a connector can tell from the parameters alone.
+/// What is known from the kind and the spec, before any call to the external system.
 #[derive(Clone, Debug, Default)]
 pub struct SpecInfo {
     /// Set if the kind has a token.
     pub token: Option<TokenSpec>,
-    /// Why the object's policies or status do not decode, so that nothing about it is known.
+    /// Why the object's policies or status do not decode. Nothing is done to such an object.
     pub unreadable: Option<String>,
     /// Why the parameters do not decode.
     pub undecodable: Option<String>,
     /// Why the parameters cannot be created or applied.
     pub invalid: Option<String>,
-    /// Where a create would land.
+    /// Where a create would put the resource, such as a project's ID.
     pub placement: String,
-    /// The external name, where the caller chooses it.
+    /// The external name, if the connector chooses it and the server does not.
     pub chosen_name: Option<ExternalName>,
     /// How long before expiry the token is to be replaced.
     pub renew_before: Option<Duration>,
 }
 
-/// The waits of the create protocol.
+/// How long the external system may take to apply a request and to show its result.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
     /// How long a write may take to show in every read.
@@ -82,17 +87,17 @@ pub struct Timeouts {
 }
 
 impl Timeouts {
-    /// The pause between searches for an unsettled create.
-    pub(super) fn patience(self) -> Duration {
+    /// The interval between searches for the result of an unconfirmed create.
+    pub(super) fn search_interval(self) -> Duration {
         self.window / 18
     }
 
-    /// How long an unsettled create gets to show in a search before another is sent.
+    /// How long to search for the result of an unconfirmed create before sending another create.
     pub(super) fn before_retry(self) -> Duration {
-        self.patience().max(self.grace)
+        self.search_interval().max(self.grace)
     }
 
-    /// How long an unsettled create is searched for: until it can no longer land, and every read would show it.
+    /// How long to search in all: until the request can no longer take effect, and every read would show its result.
     pub(super) fn search(self) -> Duration {
         self.window.saturating_add(self.grace)
     }
@@ -105,7 +110,7 @@ pub struct Secret {
     pub data: ConnectionDetails,
     /// What its annotations say about the token.
     pub token_info: Option<TokenInfo>,
-    /// Why it must not be touched, if it is someone else's.
+    /// Why the Secret must not be written, if it belongs to something else.
     pub foreign: Option<String>,
     /// Whether it carries our label and this object's UID.
     pub claimed: bool,
@@ -113,96 +118,27 @@ pub struct Secret {
     pub owned: bool,
 }
 
-/// What observing found.
+/// An earlier object with the same [role](crate::wire::Managed::role), which came back with stale owner references.
 #[derive(Clone, Debug)]
-pub enum Observation {
-    /// The server says that there is no such thing, and that can be believed.
-    Absent,
-    /// The server has given the ID to another resource, so the one that was meant is gone.
-    Reused,
-    /// The server did not show it, but it is so new that a read may lag behind its creation until this time.
-    Lagging(Time),
-    /// The server did not show it, in words that also mean "hidden".
-    Hidden(String),
-    /// There is no telling, for this reason. Kept only for a name that the object has no claim to yet.
+pub enum Predecessor {
+    /// The predecessor still exists.
+    Restored {
+        /// When it was restored.
+        at: Time,
+        /// Whether it is being deleted.
+        is_deleting: bool,
+    },
+    /// The predecessor is gone, and left this.
+    Gone(Handover),
+    /// The predecessor is gone, and what it left does not decode, for this reason.
     Unreadable(String),
-    /// There is.
-    Present(Box<Present>),
-}
-
-/// How the server answered a request to delete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Deleted {
-    /// It deleted the resource. That is proof, whatever later reads say.
-    Confirmed,
-    /// It accepted the request. The resource is gone once a read no longer finds it.
-    Requested,
-    /// It did not find the resource. That counts for no more than a read which does not.
-    NotFound,
-}
-
-/// An external resource that exists.
-#[derive(Clone, Debug, Default)]
-pub struct Present {
-    /// For `status.atProvider`.
-    pub state: Option<Value>,
-    /// How it differs from the spec.
-    pub diff: Diff,
-    /// For the connection Secret.
-    pub details: ConnectionDetails,
-    /// Why it cannot be used yet.
-    pub unavailable: Option<String>,
-    /// Why it is not what the spec describes, in a way that no update can mend.
-    pub misplaced: Option<String>,
-    /// What keeps it from being looked after.
-    pub obstacle: Option<String>,
-    /// The name that it now has.
-    pub renamed_to: Option<ExternalName>,
-    /// What the server fixed when it made it. `None` if this look did not show that.
-    pub identity: Option<Identity>,
-    /// How far the server's clock is ahead of this machine's.
-    pub server_clock_ahead: TimeDelta,
-    /// Who made it.
-    pub creator: Creator,
-    /// Another object that the resource itself shows to be its manager.
-    pub other_owner: Option<String>,
-    /// The marker that it still carries.
-    pub marker: Option<Marker>,
-    /// Whether the published token is the current one, if the connector can tell.
-    pub token_is_current: Option<bool>,
-    /// When the current token expires, if the connector can tell.
-    pub token_expires_at: Option<Time>,
-    /// Values for parameters that the spec leaves out.
-    pub defaults: Option<Value>,
-    /// When the connector wants another look.
-    pub again_at: Option<Time>,
-}
-
-/// What a search by marker found.
-#[derive(Clone, Debug)]
-pub enum SearchResult {
-    /// Every marked thing that existed at this time.
-    Complete(Time, Vec<Found>),
-    /// The connector cannot tell, for this reason.
-    Impossible(String),
-}
-
-/// A thing that carries this object's marker.
-#[derive(Clone, Debug)]
-pub struct Found {
-    /// Its external name.
-    pub name: ExternalName,
-    /// Its marker.
-    pub marker: Marker,
-    /// Where it is.
-    pub placement: String,
 }
 
 impl Facts {
-    /// The facts at the start of a pass.
+    /// The facts at the start of a reconcile.
     pub fn new(object: Managed, spec_info: SpecInfo, policies_enabled: bool, timeouts: Timeouts, began: Time) -> Self {
-        // A create that lands late would bring a chosen name back.
+        // A confirmed delete stands in for an observation, unless an unconfirmed create may yet bring the chosen name
+        // back.
         let may_return = spec_info.chosen_name.is_some() && !object.status.external.unsettled.is_empty();
         let deleted = object.status.external.deleted().filter(|_| object.meta.is_deleting() && !may_return);
         let observations = deleted.map(|name| (name.into(), Observation::Absent)).into_iter().collect();
@@ -234,14 +170,14 @@ impl Facts {
         }
     }
 
-    /// Notes that the shell is about to perform `step`.
-    pub fn note_tried(&mut self, step: &Step) {
-        self.tried.push(step.verb());
-    }
-
-    /// Whether this pass has tried a step that does this.
+    /// Whether this reconcile has tried a step with this verb.
     pub fn has_tried(&self, verb: Verb) -> bool {
         self.tried.contains(&verb)
+    }
+
+    /// Whether this reconcile has tried a step with this verb since its latest observation.
+    pub(super) fn has_tried_since_observing(&self, verb: Verb) -> bool {
+        self.tried.iter().rev().take_while(|tried| **tried != Verb::Observe).any(|tried| *tried == verb)
     }
 
     /// What the policies allow: nothing, if they are invalid.
@@ -249,7 +185,7 @@ impl Facts {
         self.policies.as_ref().copied().unwrap_or_default()
     }
 
-    /// The external resource in play, if it was seen to exist.
+    /// The resource under [`name`](Self::name), if it was seen to exist.
     pub fn present(&self) -> Option<&Present> {
         match self.observations.get(self.name()?)? {
             Observation::Present(present) => Some(present),
@@ -257,7 +193,7 @@ impl Facts {
         }
     }
 
-    /// Whether this object is known to have created or rightly imported `name`.
+    /// Whether the record shows that this object created `name`, or passed the checks to import it.
     pub fn has_verified(&self, name: &str) -> bool {
         self.record.name.as_deref() == Some(name)
     }
@@ -278,7 +214,8 @@ impl Facts {
         self.record.unseen || self.present().is_some_and(|it| it.unavailable.is_some())
     }
 
-    /// Whether the object has no past, owner, external name or Secret, so that no other object bears on it.
+    /// True for a new object with no finalizer, record, owner, external name or Secret. No other object can affect such
+    /// an object, so it is safe to reconcile before the caches have synced.
     pub fn is_independent(&self) -> bool {
         let has_past = self.had_usage || self.object.has_finalizer() || self.record != Record::default();
         let has_name = self.name().is_some() || self.spec_info.chosen_name.is_some();
@@ -299,28 +236,30 @@ impl Facts {
         self.secret.as_ref()?.foreign.as_deref()
     }
 
-    /// What the Secret says of its token, if this object published that.
-    pub(super) fn own_secrets_stamp(&self) -> Option<&TokenInfo> {
+    /// The Secret's annotations about its token, if this object published the Secret.
+    pub(super) fn own_token_info(&self) -> Option<&TokenInfo> {
         self.secret.as_ref().filter(|secret| secret.claimed)?.token_info.as_ref()
     }
 
-    /// Whether this object created `name`. The annotation alone is a claim, not proof.
+    /// Whether the annotations or the record say that this object created `name`. Tenants can write annotations, so
+    /// this proves nothing.
     pub(super) fn has_created(&self, name: &str) -> bool {
         self.object.meta.annotation(keys::CREATED) == Some(name)
             || (self.has_verified(name) && self.record.created_at.is_some())
     }
 
-    /// Whether the object ever managed `name`, by its own account. A false one only gets it a new resource.
+    /// Whether the object's annotations or status say that it once managed `name`. They need no proof: forging them
+    /// only has a new resource created.
     pub(super) fn has_managed(&self, name: &str) -> bool {
         let (object, stored) = (&self.object, &self.object.status.external);
-        // Another provider's annotations do not say what its create made.
+        // Other providers record that a create succeeded, but not which name it returned.
         let created_elsewhere =
             object.meta.annotation(keys::CREATE_SUCCEEDED).is_some() && object.meta.annotation(keys::SERVER).is_none();
         let says_so = self.has_created(name)
             || stored.name.as_deref() == Some(name)
             || object.annotated_seal().is_some_and(|seal| seal.name == name)
             || created_elsewhere;
-        // A copy of another object's manifest says so too.
+        // A copy of another object's manifest has the same annotations, and is recognised by having been refused.
         self.has_verified(name) || (says_so && self.record.refused.as_deref() != Some(name))
     }
 

@@ -1,47 +1,51 @@
-//! Decides what a pass does next.
+//! Decides what a reconcile does next.
 //!
-//! The shell calls [`next`], performs the [`Step`], adds what it learned to the [`Facts`] and asks again, until it is
-//! told to finish. Then `report` gives the status and [`requeue`] the time of the next pass. A pass may be cut off
-//! after any step, so each phase works only from what is stored in Kubernetes or visible outside.
+//! The reconciler calls [`next`], performs the [`Step`], adds what it learned to the [`Facts`] and calls again, until
+//! the step is [`Step::Finish`]. Then [`report()`] gives the status and [`requeue()`] the time of the next reconcile.
+//! The process may be killed after any step, so each phase works only from what is stored in Kubernetes or visible in
+//! the external system.
 //!
-//! A step that cannot be undone carries its evidence: [`OwnedResource`], [`CreatePermit`], [`RecoveredCreate`] or [`Duplicate`].
+//! A step that cannot be undone carries its evidence: [`OwnedResource`], [`CreatePermit`], [`RecoveredCreate`] or
+//! [`Duplicate`].
 
 mod absence;
-mod creation;
-mod deletion;
+mod claim;
+mod create;
+mod delete;
 mod dry_run;
 mod effects;
 mod evidence;
+mod external_name;
 mod facts;
-mod identity;
+mod name_reuse;
+mod observation;
 mod ownership;
-mod report;
-mod restoration;
-mod reuse;
-mod schedule;
-mod settlement;
+mod phase;
+mod problem;
+mod recover_create;
+mod requeue;
+mod restore;
+mod status;
 mod step;
 mod token;
-mod upkeep;
+mod update;
+mod verb;
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
 
+pub use claim::{ExternalNameClaim, OtherOwner, Sealer};
 pub use dry_run::{DryRun, dry_run};
 pub use evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate};
-pub use facts::{Deleted, Facts, Found, Observation, Present, SearchResult, Secret, SpecInfo, Timeouts};
-pub use ownership::{ExternalNameClaim, OtherOwner, Sealer};
-pub use report::{Event, report};
-pub use restoration::Predecessor;
-pub use schedule::{Intervals, Requeue, backoff, requeue};
-pub use step::{MetadataPatch, Outcome, Problem, Query, RotationReason, SecretWrite, Stage, Step, Verb};
+pub use facts::{Facts, Predecessor, Secret, SpecInfo, Timeouts};
+pub use observation::{Deleted, Found, Observation, Present, SearchResult};
+use phase::{Phase, once, read_secret_live, refuse};
+pub use problem::{Problem, Stage};
+pub use requeue::{Intervals, Requeue, backoff, requeue};
+pub use status::{Event, report};
+pub use step::{MetadataPatch, Outcome, Query, RotationReason, SecretWrite, Step};
+pub use verb::Verb;
 
 use crate::{ErrorClass, Time, wire::keys};
-
-/// How far this machine's clock may be from another's, where the difference is not measured.
-pub(crate) const CLOCK_MARGIN: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
-
-/// A phase either names the next step or lets the following phase decide.
-type Phase = ControlFlow<Step>;
 
 /// The next step for this object.
 pub fn next(facts: &Facts, now: Time) -> Step {
@@ -49,27 +53,27 @@ pub fn next(facts: &Facts, now: Time) -> Step {
 }
 
 fn phases(facts: &Facts, now: Time) -> Phase {
-    admit(facts)?;
-    restoration::outlast_collection(facts)?;
-    deletion::without_connecting(facts)?;
-    identity::restore(facts)?;
-    restoration::inherit(facts)?;
-    prepare(facts)?;
-    identity::check_server(facts)?;
-    identity::observe(facts)?;
-    deletion::save_proof(facts)?;
+    check_preconditions(facts)?;
+    restore::hand_over(facts)?;
+    delete::finalize_without_connecting(facts)?;
+    external_name::restore_metadata(facts)?;
+    restore::take_over(facts)?;
+    connect(facts)?;
+    external_name::check_server(facts)?;
+    external_name::observe(facts)?;
+    delete::save_confirmation(facts)?;
     absence::require_evidence(facts)?;
-    settlement::settle(facts, now)?;
+    recover_create::recover(facts, now)?;
     if facts.object.meta.is_deleting() {
-        return deletion::delete(facts);
+        return delete::delete(facts);
     }
     match facts.present() {
-        Some(present) => upkeep::maintain(facts, present, now),
-        None => creation::create(facts, now),
+        Some(present) => update::update(facts, present, now),
+        None => create::create(facts, now),
     }
 }
 
-fn admit(facts: &Facts) -> Phase {
+fn check_preconditions(facts: &Facts) -> Phase {
     let meta = &facts.object.meta;
     if meta.is_deleting() && !facts.object.has_finalizer() {
         return Break(Step::Finish(Outcome::Gone));
@@ -87,7 +91,7 @@ fn admit(facts: &Facts) -> Phase {
     }
 }
 
-fn prepare(facts: &Facts) -> Phase {
+fn connect(facts: &Facts) -> Phase {
     if !facts.object.meta.is_deleting() {
         once(facts, Step::ResolveReferences)?;
     }
@@ -96,38 +100,7 @@ fn prepare(facts: &Facts) -> Phase {
     }
     once(facts, Step::Connect)?;
     if facts.secret.is_none() {
-        confirm_secret(facts)?;
+        read_secret_live(facts)?;
     }
     Continue(())
-}
-
-/// Takes `step` unless this pass has already tried its like.
-fn once(facts: &Facts, step: Step) -> Phase {
-    if facts.has_tried(step.verb()) { Continue(()) } else { Break(step) }
-}
-
-/// The cache may lag, so anything drastic waits for a live read of the connection Secret.
-fn confirm_secret(facts: &Facts) -> Phase {
-    if facts.wants_secret() { once(facts, Step::ReadSecret) } else { Continue(()) }
-}
-
-/// Writes the edit unless the object already says the same.
-fn edit(facts: &Facts, edit: MetadataPatch) -> Phase {
-    if edit.changes(&facts.object.meta) { Break(Step::PatchMetadata(edit)) } else { Continue(()) }
-}
-
-fn remember(facts: &Facts, record: crate::wire::Record) -> Phase {
-    if record == facts.record { Continue(()) } else { Break(Step::SetRecord(record)) }
-}
-
-fn refuse(stage: Stage, class: ErrorClass, message: impl Into<String>) -> Phase {
-    Break(Step::Finish(Outcome::Refused(Problem::new(stage, class, message))))
-}
-
-fn wait(why: impl Into<String>) -> Phase {
-    Break(Step::Finish(Outcome::Waiting(why.into())))
-}
-
-fn after(time: Time, wait: std::time::Duration) -> Time {
-    chrono::TimeDelta::from_std(wait).ok().and_then(|wait| time.checked_add_signed(wait)).unwrap_or(Time::MAX_UTC)
 }

@@ -1,108 +1,40 @@
-//! Which of several objects has the right to an external resource.
+//! Decides which object may manage an external resource that several objects claim.
 //!
-//! Annotations and status say only what an object claims. Its [`Seal`] shows that the provider agreed.
+//! Tenants can write annotations and status, so these are only claims. A [`Seal`] shows that the provider checked the
+//! claim.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::cmp::Reverse;
 
 use chrono::TimeDelta;
 
-use super::{Facts, Present};
+use super::{
+    claim::{OtherOwner, Sealer},
+    facts::Facts,
+    observation::Present,
+};
 use crate::{
-    Identity, Time,
-    wire::{ExternalName, Managed, Policies, Record, Seal, SealKey, SealKind, SealSubject, Uid, keys},
+    Time,
+    wire::{Record, Seal, SealKind, SealSubject, keys},
 };
 
-/// Makes and checks the seals of one kind, for one provider config.
-#[derive(Clone, Debug)]
-pub struct Sealer {
-    /// The provider's key.
-    pub key: Arc<SealKey>,
-    /// The kind, which is the same for both scopes.
-    pub kind: Arc<str>,
-    /// The digest of the tenant's own proxy or certificate authority, through which anyone could answer as the server.
-    pub route: Option<Arc<str>>,
-}
-
-/// What an object claims of one external name. None of it has been checked.
-#[derive(Clone, Debug)]
-pub struct ExternalNameClaim {
-    /// The external name.
-    pub name: ExternalName,
-    seal: Option<Seal>,
-    /// The server, if status records the name.
-    recorded_on: Option<String>,
-    identity: Identity,
-    /// Whether a create by the object may still land.
-    is_creating: bool,
-}
-
-/// Another object with a claim in an external name.
-#[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "Kubernetes' own fields")]
-pub struct OtherOwner {
-    pub namespace: Option<String>,
-    pub name: String,
-    pub uid: Uid,
-    pub creation_timestamp: Time,
-    /// What it claims.
-    pub claim: ExternalNameClaim,
-    /// Whether it names the same provider config.
-    pub has_same_config: bool,
-    /// How a message may refer to it.
-    pub description: String,
-}
-
-/// How well a claim is founded, from weakest to strongest.
+/// The strength of a claim, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    /// The object only says so.
+enum ClaimStrength {
+    /// Nothing that the provider wrote supports the claim.
     Unproven,
-    /// Its status says so, and it is older than the key, so the provider may have written that without a seal.
+    /// Status records the name, and the object is older than the seal key, so the provider may have written the record.
     Recorded,
-    /// The provider sealed it at this time. A seal is made only while no other stands in the way, so the later of two
-    /// is the current one: the earlier was given up, or is for a resource whose ID was handed out again.
+    /// The provider sealed the claim at this time. The later of two seals wins: a seal is made only while no other is
+    /// in force, so the earlier one was given up, or is for a resource whose ID was reused.
     Sealed(Time),
 }
 
-impl ExternalNameClaim {
-    /// Everything that `object` claims.
-    pub fn all_of(object: &Managed) -> Vec<Self> {
-        let (spec, record) = (&object.spec, &object.status.external);
-        if object.meta.is_deleting() && !object.has_finalizer() {
-            return Vec::new();
-        }
-        // Pausing an object, or mistyping its policies, does not give its resource away. An observer gives it up in
-        // its next pass, and until then could still turn back into a manager with no checks.
-        let policies = Policies::resolve(&spec.management_policies, spec.deletion_policy, true);
-        let is_observer = policies.is_ok_and(|may| may.observe && !may.manages());
-        let asked = object.external_name().filter(|_| object.has_finalizer() && !is_observer && record.name.is_none());
-        let seals = [object.annotated_seal(), record.seal.as_deref().and_then(Seal::parse)];
-        let mut names: Vec<_> = seals.iter().flatten().map(|seal| seal.name.as_str()).collect();
-        names.extend(record.name.as_deref().or(asked));
-        names.sort_unstable();
-        names.dedup();
-        let claim = |name: &str| {
-            let seal = seals.iter().flatten().filter(|seal| seal.name == name).max_by_key(|seal| seal.since);
-            let is_recorded = record.name.as_deref() == Some(name);
-            // Status lags behind the annotation after a crash, and may then describe an earlier resource.
-            let is_current = is_recorded && (seal.is_none() || seal == seals[1].as_ref());
-            Self {
-                name: name.into(),
-                seal: seal.cloned(),
-                recorded_on: is_recorded.then(|| record.server.clone().unwrap_or_default()),
-                identity: record.identity.clone().filter(|_| is_current).unwrap_or_default(),
-                is_creating: object.pending_create().is_some() || !record.unsettled.is_empty(),
-            }
-        };
-        names.into_iter().map(claim).collect()
-    }
-}
-
 impl Facts {
-    /// The provider config points at `server`. From here on, the record holds only what a seal bears out.
+    /// Notes that the provider config points at `server`, and drops from the record whatever no valid seal supports.
     pub fn note_connected(&mut self, server: &str, sealer: Sealer) {
         (self.server, self.sealer) = (server.into(), Some(sealer));
-        // Seals for another server cannot be checked, and the pass stops or drops the record before it relies on them.
+        // Seals for another server cannot be checked. `check_server` stops the reconcile or drops the record before it
+        // is used.
         if self.recorded_server().is_some_and(|recorded| recorded != server) {
             return;
         }
@@ -122,13 +54,13 @@ impl Facts {
         }
     }
 
-    /// These other objects claim `name`.
+    /// Notes which other objects claim `name`.
     pub fn note_other_owners(&mut self, name: &str, other_owners: Vec<OtherOwner>) {
         self.other_owners.retain(|other_owner| other_owner.claim.name != name);
         self.other_owners.extend(other_owners);
     }
 
-    /// Brings the record up to a seal that only the annotation has, as after a crash or a restore.
+    /// Updates the record from a seal that is only in the annotation, as after a crash or a restore.
     fn follow_seal(&mut self, seal: &Seal) {
         let name = seal.name.as_str();
         self.state = self.state_of(name).cloned();
@@ -145,7 +77,7 @@ impl Facts {
         self.record.seal = Some(seal.to_string());
     }
 
-    /// Whether the object may have got its external resource when there were no seals.
+    /// Whether the object is older than the seal key, and so may have a true record with no seal.
     pub(super) fn predates_seals(&self) -> bool {
         self.sealer.as_ref().is_none_or(|sealer| sealer.key.is_newer_than(self.object.meta.creation_timestamp))
     }
@@ -155,7 +87,8 @@ impl Facts {
         Seal::parse(self.record.seal.as_deref()?).filter(|seal| seal.name == name)
     }
 
-    /// A new seal on `name`. It is later than any other on that name, whatever the clocks that made those showed.
+    /// Makes a seal on `name`. It is dated after every other seal on that name, even if those came from a clock that
+    /// was ahead.
     pub(super) fn new_seal(&self, kind: SealKind, name: &str, now: Time) -> Option<String> {
         let sealer = self.sealer.as_ref()?;
         let own = [self.record.seal.as_deref(), self.object.meta.annotation(keys::SEAL)];
@@ -166,7 +99,8 @@ impl Facts {
         Some(sealer.key.seal(self.holder(sealer), kind, name, sealer.route.as_deref(), since).to_string())
     }
 
-    /// Another object with a better claim to `name`. `present` is what exists under that name.
+    /// Describes another object with a stronger claim to `name`, if there is one. `present` is the resource under that
+    /// name.
     pub(super) fn other_owner<'a>(&'a self, name: &str, present: Option<&'a Present>) -> Option<&'a str> {
         if !self.allowed().manages() {
             return None;
@@ -184,9 +118,9 @@ impl Facts {
     fn yields_to(&self, other_owner: &OtherOwner, present: Option<&Present>) -> bool {
         let (meta, claim, seal) = (&self.object.meta, &other_owner.claim, self.seal_of(other_owner));
         let own = match self.seal_on(&claim.name) {
-            Some(seal) => Standing::Sealed(seal.since),
-            None if self.has_verified(&claim.name) => Standing::Recorded,
-            None => Standing::Unproven,
+            Some(seal) => ClaimStrength::Sealed(seal.since),
+            None if self.has_verified(&claim.name) => ClaimStrength::Recorded,
+            None => ClaimStrength::Unproven,
         };
         let seen = present.and_then(|present| present.identity.as_ref());
         if self.spec_info.chosen_name.is_none() && seen.is_some_and(|seen| seen.contradicts(&claim.identity)) {
@@ -194,22 +128,24 @@ impl Facts {
         }
         let is_old = self.sealer.as_ref().is_none_or(|sealer| sealer.key.is_newer_than(other_owner.creation_timestamp));
         let theirs = match seal {
-            // Its create is over, so what now exists is not its own.
+            // The other object reserved the name, but its create has ended, so it did not make this resource.
             Some(seal) if seal.kind == SealKind::Reserved && present.is_some() && !claim.is_creating => return false,
-            // What it saw may have been made up. It counts only if it knows what the real server says.
+            // The other object's own proxy could have faked the server. Its claim counts only if it has recorded the
+            // creation time that the real server shows.
             Some(seal) if seal.route.is_some() && !self.has_route_of(seal) => {
-                let is_borne_out = seen.and_then(|seen| seen.has_creation_time_of(&claim.identity)) == Some(true);
-                return is_borne_out && own <= Standing::Recorded;
+                let is_confirmed = seen.and_then(|seen| seen.has_creation_time_of(&claim.identity)) == Some(true);
+                return is_confirmed && own <= ClaimStrength::Recorded;
             }
-            Some(seal) => Standing::Sealed(seal.since),
-            None if is_old && claim.recorded_on.as_ref() == Some(&self.server) => Standing::Recorded,
-            // Its server is known only if the config is the same, which also keeps a forged claim to its own tenant.
+            Some(seal) => ClaimStrength::Sealed(seal.since),
+            None if is_old && claim.recorded_on.as_ref() == Some(&self.server) => ClaimStrength::Recorded,
+            // The other object's server is known only if it has the same provider config. This also keeps a forged
+            // claim from blocking other tenants.
             None if other_owner.has_same_config && claim.recorded_on.as_ref().is_none_or(|it| *it == self.server) => {
-                Standing::Unproven
+                ClaimStrength::Unproven
             }
             None => return false,
         };
-        // Between equals, one that is not yet at work gives way, and otherwise the younger.
+        // Between equal claims, this object yields if it has no finalizer yet. Otherwise the older object wins.
         (theirs, true, Reverse((other_owner.creation_timestamp, &other_owner.uid)))
             > (own, self.object.has_finalizer(), Reverse((meta.creation_timestamp, &meta.uid)))
     }

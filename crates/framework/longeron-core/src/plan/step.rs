@@ -1,41 +1,46 @@
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate};
+use super::{
+    evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate},
+    problem::Problem,
+    verb::Verb,
+};
 use crate::{
-    ConnectionDetails, ErrorClass, Time,
+    ConnectionDetails, Time,
     wire::{ExternalName, Handover, Meta, Record, TokenInfo, keys},
 };
 
-/// One thing for the shell to do.
+/// One thing for the reconciler to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Fill parameters in from references.
     ResolveReferences,
     /// Get a client from the provider config.
     Connect,
-    /// Record the use of the provider config, and hold it and what it needs.
+    /// Make the ProviderConfigUsage, and add finalizers to the provider config and its credentials.
     TrackUsage,
     /// Read the connection Secret from the API server, not the cache.
     ReadSecret,
-    /// Look at the external resource of this name.
+    /// Observe the external resource of this name.
     Observe(ExternalName),
-    /// Look for things that carry this object's marker.
+    /// Search for external resources that carry this object's marker.
     Search(Vec<Query>),
-    /// Replace the record. It is stored with the next status.
+    /// Replace [`Facts::record`](super::Facts::record). The next status write stores it.
     SetRecord(Record),
     /// Store the record now, because the next step relies on it.
     SaveRecord,
     /// Change annotations or the finalizer, guarded by `resourceVersion`.
     PatchMetadata(MetadataPatch),
-    /// Take what an unfinished create left behind.
+    /// Record the external resource that an interrupted create made as this object's.
     Adopt(RecoveredCreate),
-    /// Delete a surplus thing that carries this object's marker.
+    /// Delete an external resource that an interrupted create made, and that the object does not use.
     DeleteDuplicate(Duplicate),
-    /// Announce an attempt, create, store the token and record the outcome. Never cancelled.
+    /// Set the create-pending annotation, create the resource, store its token and record the result. This step is
+    /// never cancelled.
     Create(CreatePermit),
-    /// Get a new token and store it. Never cancelled.
+    /// Get a new token and store it. This step is never cancelled.
     RotateToken(OwnedResource, RotationReason),
     /// Write the connection Secret.
     Publish(SecretWrite),
@@ -51,45 +56,17 @@ pub enum Step {
     HandOver(Handover),
     /// Make the predecessor's connection Secret this object's, and delete what the predecessor stored.
     TakeOver(Handover),
-    /// Delete the connection Secret, or let go of it, then drop the finalizer.
+    /// Delete or orphan the connection Secret, then remove the finalizer.
     Finalize {
-        /// Whether the external resource, and so its Secret, lives on.
+        /// True if the external resource is orphaned, so that its Secret is still needed.
         keep_secret: bool,
     },
-    /// End the pass.
+    /// End the reconcile.
     Finish(Outcome),
 }
 
-/// What a [`Step`] does, without its details.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "described in `Step`")]
-pub enum Verb {
-    ResolveReferences,
-    Connect,
-    TrackUsage,
-    ReadSecret,
-    Observe,
-    Search,
-    SetRecord,
-    SaveRecord,
-    PatchMetadata,
-    Adopt,
-    DeleteDuplicate,
-    Create,
-    RotateToken,
-    Publish,
-    RemoveMarker,
-    LateInitialize,
-    Update,
-    Delete,
-    HandOver,
-    TakeOver,
-    Finalize,
-    Finish,
-}
-
 impl Step {
-    /// What it does.
+    /// The step's verb.
     pub fn verb(&self) -> Verb {
         match self {
             Self::ResolveReferences => Verb::ResolveReferences,
@@ -117,7 +94,8 @@ impl Step {
         }
     }
 
-    /// Whether the pass goes on if this step fails. A refused update must not hold up a due token, nor the reverse.
+    /// Whether the reconcile continues if this step fails. For example, a failed update must not delay a token's
+    /// rotation.
     pub fn is_optional(&self) -> bool {
         use Verb::*;
         matches!(
@@ -127,33 +105,33 @@ impl Step {
     }
 }
 
-/// How a pass ended.
+/// How a reconcile ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// Nothing more can be done now.
     Idle,
     /// The object is paused, for this reason.
     Paused(&'static str),
-    /// Something is under way, so look again soon.
+    /// The object is waiting for this, and is requeued soon.
     Waiting(String),
     /// The object asks for something that must not be done.
     Refused(Problem),
-    /// The object is no longer ours to look after.
+    /// The object is deleted and no longer has the provider's finalizer.
     Gone,
 }
 
 /// Why a token is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RotationReason {
-    /// The one from the create never reached the Secret.
+    /// The token that the create returned never reached the Secret.
     NeverPublished,
-    /// The Secret no longer holds it.
+    /// The Secret no longer has the token.
     Lost,
-    /// The external system no longer accepts it.
+    /// The external system no longer accepts the token.
     Revoked,
-    /// It is near or past its expiry.
+    /// The token is near or past its expiry.
     Due,
-    /// An earlier reset may have landed after it, and there is no telling.
+    /// An earlier reset got no reply and may have replaced the token, and the connector cannot check that.
     UnconfirmedReset,
     /// The user asked.
     Requested,
@@ -175,14 +153,14 @@ impl RotationReason {
     }
 }
 
-/// One search for marked things.
+/// One search for external resources that carry a marker.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
     /// Where to look.
     pub placement: String,
-    /// Nothing older can be meant.
+    /// When the earliest of the creates began. Older resources can be skipped.
     pub since: Time,
-    /// The same by the server's clock, if that is known.
+    /// `since` by the server's clock, if that is known.
     pub server_since: Option<Time>,
     /// False if another provider made the attempt, and so left no marker.
     pub marked: bool,
@@ -198,7 +176,7 @@ pub struct MetadataPatch {
 }
 
 impl MetadataPatch {
-    /// An edit that makes sure of the finalizer.
+    /// A patch that adds the finalizer if it is missing.
     pub fn add_finalizer() -> Self {
         Self { finalizer: Some(true), ..Self::default() }
     }
@@ -225,66 +203,4 @@ pub struct SecretWrite {
     pub token_info: Option<TokenInfo>,
     /// Whether the Secret is garbage-collected with the object.
     pub owned: bool,
-}
-
-/// The part of a pass in which something went wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "see the table in `describe`")]
-pub enum Stage {
-    Policy,
-    Initialize,
-    Resolve,
-    Connect,
-    Observe,
-    Create,
-    Update,
-    Rotate,
-    Delete,
-    Publish,
-    Unpublish,
-    Write,
-}
-
-impl Stage {
-    /// The reason of the Warning Event, and how the message begins.
-    pub fn describe(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Policy => ("CannotUseInvalidManagementPolicy", ""),
-            Self::Initialize => ("CannotInitializeManagedResource", ""),
-            Self::Resolve => ("CannotResolveResourceReferences", "cannot resolve references: "),
-            Self::Connect => ("CannotConnectToProvider", "connect failed: "),
-            Self::Observe => ("CannotObserveExternalResource", "observe failed: "),
-            Self::Create => ("CannotCreateExternalResource", "create failed: "),
-            Self::Update => ("CannotUpdateExternalResource", "update failed: "),
-            Self::Rotate => ("CannotRotateToken", "update failed: cannot replace the token: "),
-            Self::Delete => ("CannotDeleteExternalResource", "delete failed: "),
-            Self::Publish => ("CannotPublishConnectionDetails", "cannot publish connection details: "),
-            Self::Unpublish => ("CannotUnpublishConnectionDetails", "cannot unpublish connection details: "),
-            Self::Write => ("CannotUpdateManagedResource", "cannot update the managed resource: "),
-        }
-    }
-}
-
-/// Something that went wrong, ready to be shown.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
-    /// Where.
-    pub stage: Stage,
-    /// What follows from it.
-    pub class: ErrorClass,
-    /// What, and the fix.
-    pub message: String,
-}
-
-impl Problem {
-    /// A problem.
-    pub fn new(stage: Stage, class: ErrorClass, message: impl Into<String>) -> Self {
-        Self { stage, class, message: message.into() }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.stage.describe().1, self.message)
-    }
 }

@@ -1,28 +1,34 @@
-//! Judges the published token. It is judged afresh from the Secret in every pass, so a lost reset just happens again.
+//! Works out the state of the token. Every reconcile starts from the Secret, so a rotation whose result was lost is
+//! repeated.
 
 use chrono::SubsecRound;
 
-use super::{Facts, MetadataPatch, RotationReason, Secret, Verb, after};
+use super::{
+    facts::{Facts, Secret},
+    step::{MetadataPatch, RotationReason},
+    verb::Verb,
+};
 use crate::{
     Lifetime, Renewal, Time,
+    time::after,
     wire::{TokenInfo, digest, keys, millis, seconds},
 };
 
 pub(super) enum Token<'a> {
-    /// The kind has none, or there is no external resource to have one.
-    Moot,
+    /// The kind has no token, or there is no external resource.
+    NotApplicable,
     /// The spec names no Secret.
-    Unwanted,
-    /// The resource was imported, and whoever has its token keeps it.
-    Unpublished,
+    NoSecretRef,
+    /// The resource was imported. Its token cannot be read, and is not replaced unless the user asks.
+    Imported,
     /// We created the resource, and its first token never reached the Secret.
     Owed,
-    /// One was published, and is no longer there.
+    /// A token was published, and the Secret no longer has it.
     Lost,
-    Held {
+    Published {
         token_info: TokenInfo,
         revoked: bool,
-        /// Set if it is still in the Secret that the spec used to name.
+        /// Set if the token is still in a Secret that the spec used to name.
         moved_from: Option<&'a Secret>,
     },
 }
@@ -30,10 +36,10 @@ pub(super) enum Token<'a> {
 impl Facts {
     pub(super) fn token(&self, now: Time) -> Token<'_> {
         let Some(name) = self.name().filter(|_| self.spec_info.token.is_some() && !self.is_absent()) else {
-            return Token::Moot;
+            return Token::NotApplicable;
         };
         if !self.wants_secret() {
-            return Token::Unwanted;
+            return Token::NoSecretRef;
         }
         let copied = self.object.meta.time(keys::CREATE_SUCCEEDED).is_some_and(|at| self.predates_object(at));
         let (published, created) = (self.last_published(name).is_some(), self.has_created(name) && !copied);
@@ -43,17 +49,18 @@ impl Facts {
         if let Some(mut token_info) = self.secret.as_ref().and_then(|secret| self.describe(secret, name, now))
             && (published || created || !revoked)
         {
-            // An inherited token may have been stamped while the server could not be asked.
+            // A token from another provider may have been annotated with no expiry, while the server could not be
+            // reached.
             let stated = observed.and_then(|present| present.token_expires_at).filter(|_| !revoked);
             token_info.expires_at = token_info.expires_at.or(stated.map(|at| at.trunc_subsecs(3)));
-            return Token::Held { token_info, revoked, moved_from: None };
+            return Token::Published { token_info, revoked, moved_from: None };
         }
-        let moved = self.former_secrets.iter().find_map(|secret| Some((self.own_stamp(secret, name)?, secret)));
+        let moved = self.former_secrets.iter().find_map(|secret| Some((self.valid_token_info(secret, name)?, secret)));
         match moved {
-            Some((token_info, former)) => Token::Held { token_info, revoked: false, moved_from: Some(former) },
+            Some((token_info, former)) => Token::Published { token_info, revoked: false, moved_from: Some(former) },
             None if published => Token::Lost,
             None if created => Token::Owed,
-            None => Token::Unpublished,
+            None => Token::Imported,
         }
     }
 
@@ -68,46 +75,48 @@ impl Facts {
         self.lags_until(self.last_published(name).max(token_info.map(|token_info| token_info.issued_at))?)
     }
 
-    /// Whether this pass copied the token in from a former Secret, so that what was observed is about another token.
+    /// Whether this reconcile copied the token from a former Secret. The observation was made before that, and is not
+    /// about this token.
     fn has_just_moved(&self) -> bool {
         let token = self.secret.as_ref().and_then(|secret| self.token_in(secret));
         self.has_tried(Verb::Publish) && self.former_secrets.iter().any(|former| self.token_in(former) == token)
     }
 
-    pub(super) fn reissue_reason(&self, now: Time) -> Option<RotationReason> {
-        // A token issued while the annotation was absent answers no request, so status has a say too.
+    pub(super) fn rotation_reason(&self, now: Time) -> Option<RotationReason> {
+        // A token issued while the annotation was absent records no request, so fall back to the request in status.
         let recorded = self.handled_rotation();
-        let requested = |stamped: Option<&str>| {
-            self.rotation_request().is_some_and(|request| Some(request) != stamped.or(recorded))
+        let requested = |annotated_request: Option<&str>| {
+            self.rotation_request().is_some_and(|request| Some(request) != annotated_request.or(recorded))
         };
         match self.token(now) {
-            Token::Moot | Token::Unwanted => None,
+            Token::NotApplicable | Token::NoSecretRef => None,
             Token::Owed => Some(RotationReason::NeverPublished),
             Token::Lost => Some(RotationReason::Lost),
-            Token::Held { revoked: true, .. } => Some(RotationReason::Revoked),
-            Token::Held { token_info, .. } if self.renewal(&token_info).is_some_and(|due| due.at <= now) => {
+            Token::Published { revoked: true, .. } => Some(RotationReason::Revoked),
+            Token::Published { token_info, .. } if self.renewal(&token_info).is_some_and(|due| due.at <= now) => {
                 Some(RotationReason::Due)
             }
-            Token::Held { token_info, .. }
-                if self.doubt(&token_info).is_some_and(|until| until <= now) && self.cannot_check() =>
+            Token::Published { token_info, .. }
+                if self.unconfirmed_reset_until(&token_info).is_some_and(|until| until <= now)
+                    && self.cannot_verify_token() =>
             {
                 Some(RotationReason::UnconfirmedReset)
             }
-            Token::Held { token_info, .. } => {
+            Token::Published { token_info, .. } => {
                 requested(token_info.rotation.as_deref()).then_some(RotationReason::Requested)
             }
-            Token::Unpublished => requested(None).then_some(RotationReason::Requested),
+            Token::Imported => requested(None).then_some(RotationReason::Requested),
         }
     }
 
-    /// Until when a reset that got no answer may still land, and so kill the token with this stamp.
-    pub(super) fn doubt(&self, token_info: &TokenInfo) -> Option<Time> {
+    /// Until when a reset that got no reply may still take effect, and so revoke this token.
+    pub(super) fn unconfirmed_reset_until(&self, token_info: &TokenInfo) -> Option<Time> {
         Some(after(self.record.reset_unanswered_at?, self.timeouts.window))
             .filter(|until| token_info.issued_at < *until)
     }
 
-    /// Whether the connector, just asked, could not tell if the published token is the current one.
-    pub(super) fn cannot_check(&self) -> bool {
+    /// Whether the connector observed the resource, and could not tell if the published token is the current one.
+    pub(super) fn cannot_verify_token(&self) -> bool {
         self.present().is_some_and(|present| present.token_is_current.is_none())
     }
 
@@ -139,13 +148,13 @@ impl Facts {
         secret.data.get(self.spec_info.token?.key).filter(|token| !token.trim_ascii().is_empty())
     }
 
-    /// The stamp for the token in `secret`, if that token is to be believed.
+    /// Describes the token in `secret`. `None` if nothing shows that it belongs to `name`.
     fn describe(&self, secret: &Secret, name: &str, now: Time) -> Option<TokenInfo> {
         let digest = digest(self.token_in(secret).filter(|_| secret.foreign.is_none())?);
         if secret.token_info.as_ref().is_some_and(|token_info| token_info.digest == digest) {
-            return self.own_stamp(secret, name);
+            return self.valid_token_info(secret, name);
         }
-        // Someone else wrote it: another provider, which dates it in annotations, or a person.
+        // Another provider or a person wrote this token. Another provider leaves its dates in annotations or in status.
         let replaced = secret.token_info.as_ref().map(|token_info| token_info.issued_at);
         let inherited = replaced.is_none() && self.last_published(name).is_some();
         let mirrored = self.mirrored().filter(|(at, _)| inherited || replaced.is_some_and(|old| *at > old));
@@ -155,7 +164,8 @@ impl Facts {
             None if inherited || confirmed.is_some() => (now, confirmed.and_then(|present| present.token_expires_at)),
             None => return None,
         };
-        // The mirror has whole seconds. A stamp that is older than our own note of the token would count as replaced.
+        // Mirrored dates have whole seconds. Keep our own more precise time, or the token would seem older than the
+        // last one published.
         let noted = self.last_published(name).filter(|noted| noted.timestamp() == issued_at.timestamp());
         let issued_at = issued_at.max(noted.unwrap_or(issued_at));
         let handled = secret.token_info.as_ref().and_then(|token_info| token_info.rotation.clone());
@@ -169,8 +179,9 @@ impl Facts {
         })
     }
 
-    /// The Secret's own stamp, unless it is of another resource or of a token since replaced, as in a restored backup.
-    fn own_stamp(&self, secret: &Secret, name: &str) -> Option<TokenInfo> {
+    /// The Secret's annotations about its token. `None` if they are about another resource, or about a token that has
+    /// since been replaced, as in a restored backup.
+    fn valid_token_info(&self, secret: &Secret, name: &str) -> Option<TokenInfo> {
         let token = self.token_in(secret)?;
         secret.token_info.clone().filter(|token_info| {
             let current = self.last_published(name).is_none_or(|last| token_info.issued_at >= last);
@@ -189,20 +200,20 @@ impl Facts {
     }
 
     /// Adds the annotations that describe a published token.
-    pub(super) fn with_token(&self, edit: MetadataPatch, token_info: &TokenInfo) -> MetadataPatch {
-        let edit = edit.set(keys::TOKEN_PUBLISHED, published(token_info.issued_at, &token_info.name));
+    pub(super) fn with_token(&self, patch: MetadataPatch, token_info: &TokenInfo) -> MetadataPatch {
+        let patch = patch.set(keys::TOKEN_PUBLISHED, published(token_info.issued_at, &token_info.name));
         match self.spec_info.token.and_then(|token| token.mirror) {
             Some([issued, expires]) => {
-                edit.set(issued, seconds(token_info.issued_at)).set(expires, token_info.expires_at.map(seconds))
+                patch.set(issued, seconds(token_info.issued_at)).set(expires, token_info.expires_at.map(seconds))
             }
-            None => edit,
+            None => patch,
         }
     }
 
-    /// When the token expires, if it is one that the server holds and the Secret does not.
+    /// The expiry that the server shows for a token that is not published.
     pub(super) fn unpublished_expiry(&self, now: Time) -> Option<Time> {
         let expires_at = self.present()?.token_expires_at?;
-        matches!(self.token(now), Token::Unpublished | Token::Unwanted).then_some(expires_at)
+        matches!(self.token(now), Token::Imported | Token::NoSecretRef).then_some(expires_at)
     }
 }
 

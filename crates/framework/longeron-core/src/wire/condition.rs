@@ -7,14 +7,14 @@ use crate::Time;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// The aspect, such as `Ready` or `Synced`.
+    /// The type of the condition, such as `Ready` or `Synced`.
     #[serde(rename = "type")]
     pub type_: String,
     /// `True`, `False` or `Unknown`.
     pub status: String,
-    /// Why, in one word.
+    /// The reason for the status, in CamelCase.
     pub reason: String,
-    /// Why, for a person.
+    /// A message that explains the status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// When `status` last changed.
@@ -26,9 +26,9 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// A condition not yet dated. `None` is `Unknown`.
+    /// A condition with no transition time yet. A status of `None` is `Unknown`.
     pub fn new(type_: &str, status: impl Into<Option<bool>>, reason: &str) -> Self {
-        let status = status.into().map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        let status = status.into().map_or("Unknown", |is_true| if is_true { "True" } else { "False" });
         Self {
             type_: type_.into(),
             status: status.into(),
@@ -77,7 +77,8 @@ impl Conditions {
         self.0.is_empty()
     }
 
-    /// Sets a condition. Its time moves only with its status, so setting it again changes nothing.
+    /// Sets a condition. `lastTransitionTime` changes only when the status does, so setting the same condition again
+    /// changes nothing.
     pub fn set(&mut self, mut new: Condition, generation: i64, now: Time) {
         new.observed_generation = Some(generation);
         new.last_transition_time = match self.get(&new.type_) {

@@ -1,6 +1,6 @@
 //! Annotation, label and finalizer names. They are stored with users' objects, so none may change.
 
-/// Held while an external resource may exist.
+/// The finalizer that an object has while its external resource may exist.
 pub const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
 /// The type of connection Secrets.
 pub const SECRET_TYPE: &str = "connection.crossplane.io/v1alpha1";
@@ -13,18 +13,18 @@ pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
 pub const CREATE_SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
 /// When a create last failed.
 pub const CREATE_FAILED: &str = "crossplane.io/external-create-failed";
-/// `true` stops everything, deletion too.
+/// `true` pauses reconciling, including deletion.
 pub const PAUSED: &str = "crossplane.io/paused";
 /// A Go duration that replaces `--poll`.
 pub const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
-/// A new value asks for a pass, and is echoed in status.
+/// A new value asks for a reconcile, and is echoed in status.
 pub const RECONCILE_REQUESTED: &str = "crossplane.io/reconcile-requested-at";
 
 /// A new value asks for one new token.
 pub const ROTATE_REQUESTED: &str = "longeron.dev/rotate-requested-at";
-/// The user's word that the recorded server now answers at this address.
+/// Set by the user to confirm that the recorded server has moved to this address.
 pub const CONFIRM_SERVER: &str = "longeron.dev/confirm-server";
-/// The user's word that the external resource of this name, which the server no longer shows, is gone.
+/// Set by the user to confirm that the external resource of this name, which the server no longer shows, is gone.
 pub const CONFIRM_GONE: &str = "longeron.dev/confirm-gone";
 /// The server that holds the external resource.
 pub const SERVER: &str = "longeron.dev/server";

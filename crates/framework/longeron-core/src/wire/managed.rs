@@ -107,7 +107,7 @@ impl CreateTarget {
 }
 
 impl Managed {
-    /// The external name that the annotation asks for.
+    /// The value of the annotation `crossplane.io/external-name`.
     pub fn external_name(&self) -> Option<&str> {
         self.meta.annotation(keys::EXTERNAL_NAME)
     }
@@ -144,10 +144,10 @@ impl Managed {
 
     /// Whether the object was created after `at`, allowing for the difference between two clocks.
     pub(crate) fn is_created_after(&self, at: Time) -> bool {
-        self.meta.creation_timestamp - at > crate::plan::CLOCK_MARGIN
+        self.meta.creation_timestamp - at > crate::time::CLOCK_MARGIN
     }
 
-    /// What the object shares with one of its kind and namespace that is made to replace it.
+    /// A key that the object shares with the one of the same kind and namespace that replaces it.
     ///
     /// Crossplane derives a composed resource's name from its composite's UID, so the name changes with a restore.
     pub fn role(&self) -> String {
@@ -157,18 +157,20 @@ impl Managed {
         }
     }
 
-    /// The create that began and has no recorded outcome.
+    /// When the pending create began, if a create has no recorded result.
     pub fn pending_create(&self) -> Option<Time> {
         self.meta.time(keys::CREATE_PENDING).filter(|pending| Some(*pending) > self.last_outcome())
     }
 
-    /// The time for a new attempt: strictly after all earlier ones, so that it cannot look finished.
+    /// The time for a new create-pending annotation. It is later than all three create annotations, so the create
+    /// counts as pending.
     pub fn next_attempt(&self, now: Time) -> Time {
         let last = self.last_outcome().max(self.meta.time(keys::CREATE_PENDING));
         last.map_or(now, |last| now.max(last + TimeDelta::seconds(1))).trunc_subsecs(0)
     }
 
-    /// The time for an outcome: no earlier than the attempt, so that it closes it.
+    /// The time for a create-succeeded or create-failed annotation. It is no earlier than the pending time, so the
+    /// create counts as finished.
     pub fn outcome_time(&self, now: Time) -> Time {
         let pending = self.meta.time(keys::CREATE_PENDING).unwrap_or(now);
         now.max(pending + TimeDelta::nanoseconds(999_999_999)).trunc_subsecs(0)

@@ -54,14 +54,14 @@ impl Meta {
 
     /// Whether `finalizer` is present.
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.finalizers.iter().any(|held| held == finalizer)
+        self.finalizers.iter().any(|it| it == finalizer)
     }
 
     /// The finalizers with this one added or removed, and the rest in their order.
     pub fn finalizers_with(&self, finalizer: &str, present: bool) -> Vec<String> {
         let mut all = self.finalizers.clone();
         if !present {
-            all.retain(|held| held != finalizer);
+            all.retain(|it| it != finalizer);
         } else if !self.has_finalizer(finalizer) {
             all.push(finalizer.into());
         }

@@ -7,47 +7,48 @@ use crate::{Identity, Time};
 /// How many earlier external resources are remembered.
 const MAX_FORMER: usize = 4;
 
-/// What the provider has established about the external resource.
+/// What the provider has recorded about the external resource.
 ///
 /// Unlike annotations, it survives `kubectl replace` and cannot be set from a manifest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// The server that holds it.
+    /// The server that the external resource is on.
     pub server: Option<String>,
-    /// Its external name, once this object has created it or passed the checks to import it.
+    /// The external name, once this object has created the resource or passed the checks to import it.
     pub name: Option<ExternalName>,
-    /// What the server fixed when it made it. This tells it from a later one with the same name.
+    /// The resource's owner and creation time, which tell it from a later resource with the same name.
     pub identity: Option<Identity>,
-    /// The provider's signature on this object's claim to it. A record without one is checked as an import is.
+    /// The provider's signature, which shows that this object may manage the resource. A record with no signature must
+    /// pass the import checks.
     pub seal: Option<String>,
-    /// The first and the latest few that this object managed before it.
+    /// External resources that this object managed earlier: the first one, and the latest few.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub former: Vec<Known>,
+    pub former: Vec<FormerResource>,
     /// An external name that this object was refused, because another object managed it.
     pub refused: Option<ExternalName>,
-    /// When this object created it. Absent if it was imported.
+    /// When this object created the resource. Absent if the resource was imported.
     pub created_at: Option<Time>,
-    /// Set from its creation until it is first seen.
+    /// True from the resource's creation until the provider first observes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unseen: bool,
-    /// When the server confirmed that this object had deleted it.
+    /// When the server confirmed that this object had deleted the resource.
     pub deleted_at: Option<Time>,
     /// When the token that last reached the connection Secret was issued.
     pub token_issued_at: Option<Time>,
-    /// When a token reset got no answer, for as long as it may still take effect.
+    /// When a token reset got no reply. It is kept for as long as the reset may still take effect.
     pub reset_unanswered_at: Option<Time>,
-    /// Creates whose outcome is unknown, and which are still being searched for.
+    /// Create requests whose result is unknown. The provider is still searching for what they may have made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsettled: Vec<UnconfirmedCreate>,
 }
 
 /// An external resource that this object has managed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Known {
+pub struct FormerResource {
     /// Its external name.
     pub name: ExternalName,
-    /// What tells it from a later one with that name.
+    /// The owner and creation time, which tell the resource from a later one with that name.
     #[serde(flatten)]
     pub identity: Identity,
 }
@@ -56,15 +57,15 @@ pub struct Known {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UnconfirmedCreate {
-    /// When it began.
+    /// When the create began.
     pub attempt: Time,
-    /// When it began by the server's clock, if that was known.
+    /// When the create began by the server's clock, if that was known.
     pub server_time: Option<Time>,
-    /// When its outcome was found to be unknown.
+    /// When the provider found that the result was unknown.
     pub since: Time,
-    /// Where it would have landed. Absent if another provider made the attempt.
+    /// Where the resource would have been created. Absent if another provider sent the request.
     pub placement: Option<String>,
-    /// Set if no such create is known of, but the object has lost the annotations that would show one.
+    /// True if the create is only presumed, because the object has lost the annotations that would record it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub presumed: bool,
 }
@@ -75,7 +76,7 @@ impl Record {
         self.deleted_at.and(self.name.as_deref())
     }
 
-    /// The record for another external resource on the same server.
+    /// An empty record for `name`, which keeps the server, the former resources and the unconfirmed creates.
     #[must_use]
     pub fn renamed(&self, name: Option<&str>) -> Self {
         Self {
@@ -93,11 +94,11 @@ impl Record {
     pub fn succeeded_by(&self, name: &str) -> Self {
         let mut record = self.renamed(Some(name));
         if let Some((old, identity)) = self.name.clone().filter(|old| old != name).zip(self.identity.clone()) {
-            // The first is the one most likely to have been copied into a manifest.
+            // Keep the first name, which is the most likely to have been copied into a manifest.
             if record.former.len() >= MAX_FORMER {
                 record.former.remove(1);
             }
-            record.former.push(Known { name: old, identity });
+            record.former.push(FormerResource { name: old, identity });
         }
         record
     }

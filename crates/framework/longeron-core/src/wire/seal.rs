@@ -26,7 +26,7 @@ pub enum SealKind {
 /// A signed statement about one object and one external name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Seal {
-    /// What it states.
+    /// What the seal states.
     pub kind: SealKind,
     /// When it was made.
     pub since: Time,
@@ -95,7 +95,7 @@ impl SealKey {
         Self { mac: Hmac::new(&bytes.into()), created_at }
     }
 
-    /// Whether an object made at this time may have got its external resource before there was a key.
+    /// Whether the key was created after `time`.
     pub fn is_newer_than(&self, time: Time) -> bool {
         time < self.created_at
     }
@@ -136,7 +136,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seal_holds_only_as_it_was_made_and_for_whom() {
+    fn a_seal_is_valid_only_unchanged_and_for_its_subject() {
         let key = SealKey::new([1; SealKey::LENGTH], Time::UNIX_EPOCH);
         let holder = SealSubject { kind: "jars", namespace: Some("a"), name: "b", server: "s" };
         let seal = key.seal(holder, SealKind::Managed, "a name", Some("proxy"), Time::UNIX_EPOCH);

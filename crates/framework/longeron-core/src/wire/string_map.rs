@@ -23,7 +23,7 @@ impl StringMap {
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
         let mut start = 0;
-        // The planner calls this dozens of times in a pass, and most keys differ in length.
+        // The planner calls this dozens of times in a reconcile, and most keys differ in length.
         let (middle, end) = self.ends.iter().find(|(middle, end)| {
             let start = std::mem::replace(&mut start, *end);
             middle - start == key.len() && self.text.as_bytes()[start..].starts_with(key.as_bytes())

@@ -21,14 +21,14 @@ pub struct TokenInfo {
     pub issued_at: Time,
     /// When it stops working.
     pub expires_at: Option<Time>,
-    /// The create that returned it.
+    /// When the create that returned the token began.
     pub attempt: Option<Time>,
-    /// The rotation request that it answers.
+    /// The rotation request that the token was issued for.
     pub rotation: Option<String>,
 }
 
 impl TokenInfo {
-    /// Reads a Secret's stamp.
+    /// Reads a Secret's annotations. `None` if a required one is missing.
     pub fn read(meta: &Meta) -> Option<Self> {
         Some(Self {
             name: meta.annotation(NAME)?.into(),

@@ -1,9 +1,15 @@
 //! The planner's rules, with no cluster.
 
 mod absence;
-mod creation;
+mod create;
+mod delete;
+mod fixture;
+mod imports;
 mod model;
+mod ownership;
 mod policies;
-mod scene;
-mod schedule;
+mod publish;
+mod requeue;
+mod restore;
+mod status;
 mod tokens;

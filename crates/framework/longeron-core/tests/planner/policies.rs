@@ -4,7 +4,7 @@ use longeron_core::{
     wire::{Action, DeletionPolicy, Policies},
 };
 
-use crate::scene::{Next, Scene};
+use crate::fixture::{Fixture, Next, at};
 
 /// The supported sets that do not pause the object.
 fn sets() -> Vec<Vec<Action>> {
@@ -18,20 +18,16 @@ fn each_action_is_taken_exactly_when_its_policy_is_there() {
     assert_eq!(sets().len(), 14);
     for set in sets() {
         let may = |action| set.contains(&action) || set == [Action::All];
-        let created = Scene::created().allowing(&set);
+        let created = Fixture::created().allowing(&set);
         let (mut drifted, mut sparse) = (created.clone(), created.clone());
-        drifted.things[0].1.diff = Diff::new().compare("size", Some(&2), &1);
-        sparse.things[0].1.defaults = Some(serde_json::json!({"size": 1}));
+        drifted.resources[0].1.diff = Diff::new().compare("size", Some(&2), &1);
+        sparse.resources[0].1.defaults = Some(serde_json::json!({"size": 1}));
 
-        assert_eq!(matches!(Scene::new().allowing(&set).next(2), Next::Create(_)), may(Action::Create), "{set:?}");
-        assert_eq!(drifted.next(2) == Next::Update, may(Action::Update), "{set:?}");
-        assert_eq!(matches!(sparse.next(2), Next::LateInitialize), may(Action::LateInitialize), "{set:?}");
-        assert_eq!(
-            created.clone().next(200) == Next::RotationReason(RotationReason::Due),
-            may(Action::Update),
-            "{set:?}"
-        );
-        let deletion = if may(Action::Delete) { Next::Delete("1".into()) } else { Next::Release { keep_secret: true } };
+        assert_eq!(Fixture::new().allowing(&set).next(2) == Next::Create(at(2)), may(Action::Create), "{set:?}");
+        assert_eq!(drifted.next(2) == Next::Update("1"), may(Action::Update), "{set:?}");
+        assert_eq!(sparse.next(2) == Next::LateInitialize, may(Action::LateInitialize), "{set:?}");
+        assert_eq!(created.clone().next(200) == Next::Rotate(RotationReason::Due), may(Action::Update), "{set:?}");
+        let deletion = if may(Action::Delete) { Next::Delete("1") } else { Next::Finalize { keep_secret: true } };
         assert_eq!(created.deleted().next(2), deletion, "{set:?}");
     }
 }

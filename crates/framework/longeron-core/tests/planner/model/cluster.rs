@@ -1,4 +1,4 @@
-//! Kubernetes' side: one namespace for each tenant.
+//! The model of Kubernetes, with one namespace for each tenant.
 
 use longeron_core::{
     ConnectionDetails, Time,
@@ -75,7 +75,7 @@ impl StoredSecret {
         str::from_utf8(self.data.get(TOKEN)?).ok()?.parse().ok()
     }
 
-    /// What it is to `object`.
+    /// The Secret as the planner sees it for `object`.
     pub(super) fn assess(&self, object: &Managed) -> Secret {
         let claimed = self.owner_uid.as_ref() == Some(&object.meta.uid);
         let names = [object.external_name(), object.status.external.name.as_deref()];

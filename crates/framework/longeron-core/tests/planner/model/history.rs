@@ -1,4 +1,4 @@
-//! What can happen.
+//! The events that histories are made of, and how they are generated.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ pub(super) struct History {
 /// A `u8` picks one of the external resources that exist, counting round.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Event {
-    Reconcile(Tenant, Trouble),
+    Reconcile(Tenant, Faults),
     Wait {
         seconds: u16,
     },
@@ -27,7 +27,7 @@ pub(super) enum Event {
     Apply(Tenant),
     Import {
         tenant: Tenant,
-        thing: u8,
+        resource: u8,
         with_token: bool,
         as_preview: bool,
     },
@@ -51,7 +51,7 @@ pub(super) enum Event {
     /// A tenant's own proxy answers as the server, and says that a create made this resource.
     Impersonate {
         tenant: Tenant,
-        thing: u8,
+        resource: u8,
     },
     StrangerCreates {
         in_our_project: bool,
@@ -70,7 +70,7 @@ pub(super) enum Event {
 
 /// What goes wrong in one reconcile.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Trouble {
+pub(super) struct Faults {
     /// What happens at which of its writes, to either side.
     pub(super) fault: Option<(u8, Fault)>,
     /// Which of its reads from the server come from a replica that lags, one to a bit.
@@ -89,22 +89,22 @@ pub(super) enum Fault {
     Late,
 }
 
-fn trouble() -> impl Strategy<Value = Trouble> {
+fn faults() -> impl Strategy<Value = Faults> {
     let fault = select(&[Fault::KilledBefore, Fault::KilledAfter, Fault::LostReply, Fault::Late][..]);
     let parts = (proptest::option::of((0..6_u8, fault)), prop_oneof![Just(0), any::<u8>()], prop::bool::weighted(0.15));
-    parts.prop_map(|(fault, stale_reads, stale_cache)| Trouble { fault, stale_reads, stale_cache })
+    parts.prop_map(|(fault, stale_reads, stale_cache)| Faults { fault, stale_reads, stale_cache })
 }
 
 fn event() -> impl Strategy<Value = Event> {
     // The first tenant gets most of the events, so that its histories go deep.
-    let (tenant, thing, flag) = (|| select(&[0, 0, 0, 1, 1, 2][..]), || 0..4_u8, any::<bool>);
+    let (tenant, resource, flag) = (|| select(&[0, 0, 0, 1, 1, 2][..]), || 0..4_u8, any::<bool>);
     prop_oneof![
-        14 => tenant().prop_map(|tenant| Event::Reconcile(tenant, Trouble::default())),
-        12 => (tenant(), trouble()).prop_map(|(tenant, trouble)| Event::Reconcile(tenant, trouble)),
+        14 => tenant().prop_map(|tenant| Event::Reconcile(tenant, Faults::default())),
+        12 => (tenant(), faults()).prop_map(|(tenant, faults)| Event::Reconcile(tenant, faults)),
         5 => select(&[2, 35, 130, 400, 4000][..]).prop_map(|seconds| Event::Wait { seconds }),
         8 => tenant().prop_map(Event::Apply),
-        3 => (tenant(), thing(), flag(), flag())
-            .prop_map(|(tenant, thing, with_token, as_preview)| Event::Import { tenant, thing, with_token, as_preview }),
+        3 => (tenant(), resource(), flag(), flag())
+            .prop_map(|(tenant, resource, with_token, as_preview)| Event::Import { tenant, resource, with_token, as_preview }),
         1 => tenant().prop_map(Event::ImportMistyped),
         1 => tenant().prop_map(Event::EndPreview),
         2 => tenant().prop_map(Event::Delete),
@@ -115,9 +115,9 @@ fn event() -> impl Strategy<Value = Event> {
         2 => (0..TENANTS, tenant(), flag(), flag(), flag()).prop_map(|(tenant, victim, annotations, status, attempt)| {
             Event::Forge { tenant, victim, annotations, status, attempt }
         }),
-        1 => (0..TENANTS, thing()).prop_map(|(tenant, thing)| Event::Impersonate { tenant, thing }),
+        1 => (0..TENANTS, resource()).prop_map(|(tenant, resource)| Event::Impersonate { tenant, resource }),
         4 => flag().prop_map(|in_our_project| Event::StrangerCreates { in_our_project }),
-        2 => thing().prop_map(Event::StrangerDeletes),
+        2 => resource().prop_map(Event::StrangerDeletes),
         1 => Just(Event::BackUpServer),
         2 => Just(Event::RestoreServer),
         2 => tenant().prop_map(Event::BackUpNamespace),
@@ -135,7 +135,7 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  The {} chooses names.", if self.chooses_names { "connector" } else { "server" })?;
         self.events.iter().try_for_each(|event| match event {
-            Event::Reconcile(tenant, trouble) if *trouble == Trouble::default() => writeln!(f, "  Reconcile({tenant})"),
+            Event::Reconcile(tenant, faults) if *faults == Faults::default() => writeln!(f, "  Reconcile({tenant})"),
             _ => writeln!(f, "  {event:?}"),
         })
     }

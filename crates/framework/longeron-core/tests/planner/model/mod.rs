@@ -1,29 +1,32 @@
 //! Runs the planner through seeded histories in a world that is all in memory, with no process, network or clock.
 //!
 //! `LONGERON_HISTORIES` sets how many, and `LONGERON_SEED` which. A failure is shrunk to a shortest history.
+//! From 20,000 histories up, the harm that withheld evidence does is searched for. Below that, known histories show it.
 
 mod cluster;
 mod history;
-mod judge;
+mod oracle;
+mod reconciler;
 mod server;
-mod shell;
 mod world;
 
 use std::{env, thread};
 
-use history::{History, histories};
+use history::{Event, Fault, Faults, History, histories};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
-use world::{Blindness, World};
+use world::{Evidence, World};
 
-/// Enough for a debug build to take a few seconds.
-const QUICK: u64 = 2_000;
+/// The default number of histories, which takes a debug build about three seconds of CPU time.
+const QUICK: u64 = 1_000;
+/// How many histories it may take to find the harm that withheld evidence does.
+const THOROUGH: u64 = 20_000;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
 }
 
 /// The shortest form of the first history that breaks a promise.
-fn search(seed: u64, cases: u64, blindness: Option<Blindness>) -> Option<(String, History)> {
+fn search(seed: u64, cases: u64, withheld: Option<Evidence>) -> Option<(String, History)> {
     let config = Config {
         cases: cases.try_into().expect("too many histories"),
         rng_seed: RngSeed::Fixed(seed),
@@ -31,22 +34,22 @@ fn search(seed: u64, cases: u64, blindness: Option<Blindness>) -> Option<(String
         max_shrink_iters: 100_000,
         ..Config::default()
     };
-    let play = |history: History| World::play(&history, blindness).map_err(TestCaseError::fail);
+    let play = |history: History| World::play(&history, withheld).map_err(TestCaseError::fail);
     match TestRunner::new(config).run(&histories(), play) {
         Ok(()) => None,
-        Err(TestError::Fail(why, history)) => Some(shorten(why.to_string(), history, blindness)),
+        Err(TestError::Fail(why, history)) => Some(shorten(why.to_string(), history, withheld)),
         Err(TestError::Abort(why)) => panic!("{why}"),
     }
 }
 
 /// Proptest removes events before it simplifies the rest, which can make more of them needless.
-fn shorten(why: String, history: History, blindness: Option<Blindness>) -> (String, History) {
+fn shorten(why: String, history: History, withheld: Option<Evidence>) -> (String, History) {
     let shorter = (0..history.events.len()).find_map(|index| {
         let mut shorter = history.clone();
         shorter.events.remove(index);
-        World::play(&shorter, blindness).err().map(|why| (why, shorter))
+        World::play(&shorter, withheld).err().map(|why| (why, shorter))
     });
-    shorter.map_or((why, history), |(why, shorter)| shorten(why, shorter, blindness))
+    shorter.map_or((why, history), |(why, shorter)| shorten(why, shorter, withheld))
 }
 
 #[test]
@@ -62,11 +65,50 @@ fn no_history_breaks_a_promise() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// The shortest history that the search found for each kind of withheld evidence.
+fn known_history(withheld: Evidence) -> History {
+    use Event::*;
+    let reconcile = |tenant| Reconcile(tenant, Faults::default());
+    let killed = |write| Faults { fault: Some((write, Fault::KilledBefore)), ..Faults::default() };
+    let impersonate = Impersonate { tenant: 2, resource: 0 };
+    let events = match withheld {
+        Evidence::Identities => vec![Apply(0), Apply(2), reconcile(2), RestoreServer],
+        Evidence::Seals => vec![Apply(1), Reconcile(1, killed(5)), impersonate],
+        Evidence::OtherOwners => {
+            vec![
+                Apply(0),
+                reconcile(0),
+                Forge { tenant: 1, victim: 0, annotations: false, status: true, attempt: false },
+            ]
+        }
+        Evidence::Routes => vec![Apply(1), reconcile(1), impersonate],
+        Evidence::Creators => {
+            vec![
+                StrangerCreates { in_our_project: true },
+                Apply(0),
+                Reconcile(0, Faults { stale_reads: 43, ..killed(1) }),
+            ]
+        }
+        Evidence::Restores => {
+            let restore = RestoreNamespace { tenant: 1, secret_comes_later: false, stale_owner: true };
+            vec![Apply(1), reconcile(1), BackUpNamespace(1), restore]
+        }
+    };
+    History { chooses_names: withheld == Evidence::Creators, events }
+}
+
 #[test]
 fn the_model_finds_the_harm_when_any_kind_of_evidence_is_withheld() {
-    for blindness in Blindness::ALL {
-        let Some((why, history)) = search(0, 20_000, Some(blindness)) else { panic!("{blindness:?} does no harm") };
+    let searches = setting("LONGERON_HISTORIES", QUICK) >= THOROUGH;
+    for withheld in Evidence::ALL {
+        let harm = if searches {
+            search(0, THOROUGH, Some(withheld))
+        } else {
+            let history = known_history(withheld);
+            World::play(&history, Some(withheld)).err().map(|why| (why, history))
+        };
+        let Some((why, history)) = harm else { panic!("withholding {withheld:?} does no harm") };
         assert_eq!(World::play(&history, None), Ok(()), "with the evidence, {history}");
-        println!("Without {blindness:?}: {why}\n{history}");
+        println!("Without {withheld:?}: {why}\n{history}");
     }
 }

@@ -17,7 +17,7 @@ pub(super) const TOKEN_LIFE: TimeDelta = TimeDelta::hours(1);
 pub(super) type Serial = u32;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Thing {
+pub(super) struct Resource {
     pub(super) serial: Serial,
     /// The tenant whose request made it.
     pub(super) maker: Option<Tenant>,
@@ -42,7 +42,7 @@ pub(super) enum Request {
 /// What a backup holds.
 #[derive(Clone, Default)]
 pub(super) struct Database {
-    pub(super) things: BTreeMap<String, Thing>,
+    pub(super) resources: BTreeMap<String, Resource>,
     last_id: u32,
 }
 
@@ -67,23 +67,23 @@ impl Request {
 }
 
 impl Server {
-    pub(super) fn read(&self, is_stale: bool, now: Time) -> &BTreeMap<String, Thing> {
+    pub(super) fn read(&self, is_stale: bool, now: Time) -> &BTreeMap<String, Resource> {
         let replica = self.earlier.iter().find(|(changed_at, _)| is_stale && now - LAG < *changed_at);
-        &replica.map_or(&self.primary, |(_, database)| database).things
+        &replica.map_or(&self.primary, |(_, database)| database).resources
     }
 
     /// The resource as the request left it, or as it was before a delete. `None` if the request was refused.
-    pub(super) fn handle(&mut self, request: &Request, now: Time) -> Option<(String, Thing)> {
+    pub(super) fn handle(&mut self, request: &Request, now: Time) -> Option<(String, Resource)> {
         self.earlier.retain(|(changed_at, _)| now - LAG < *changed_at);
         self.earlier.push((now, self.primary.clone()));
         self.last_serial += 1;
         let (serial, database, token_expires_at) = (self.last_serial, &mut self.primary, now + TOKEN_LIFE);
         let name = match request.clone() {
-            Request::Create { name: Some(name), .. } if database.things.contains_key(&name) => return None,
+            Request::Create { name: Some(name), .. } if database.resources.contains_key(&name) => return None,
             Request::Create { name, maker, is_in_our_project, marker, size } => {
                 database.last_id += 1;
                 let name = name.unwrap_or_else(|| database.last_id.to_string());
-                let thing = Thing {
+                let resource = Resource {
                     serial,
                     maker,
                     is_in_our_project,
@@ -93,25 +93,25 @@ impl Server {
                     token_expires_at,
                     size,
                 };
-                database.things.insert(name.clone(), thing);
+                database.resources.insert(name.clone(), resource);
                 name
             }
             Request::Reset(name) => {
-                let thing = database.things.get_mut(&name)?;
-                (thing.token, thing.token_expires_at) = (serial, token_expires_at);
+                let resource = database.resources.get_mut(&name)?;
+                (resource.token, resource.token_expires_at) = (serial, token_expires_at);
                 name
             }
             Request::Resize(name, size) => {
-                database.things.get_mut(&name)?.size = size;
+                database.resources.get_mut(&name)?.size = size;
                 name
             }
             Request::Unmark(name) => {
-                database.things.get_mut(&name)?.marker = None;
+                database.resources.get_mut(&name)?.marker = None;
                 name
             }
-            Request::Delete(name) => return database.things.remove_entry(&name),
+            Request::Delete(name) => return database.resources.remove_entry(&name),
         };
-        database.things.get(&name).cloned().map(|thing| (name, thing))
+        database.resources.get(&name).cloned().map(|resource| (name, resource))
     }
 
     pub(super) fn delay(&mut self, request: Request, now: Time) {
@@ -133,6 +133,6 @@ impl Server {
     }
 
     fn serial_of(&self, request: &Request) -> Option<Serial> {
-        Some(self.primary.things.get(request.target()?)?.serial)
+        Some(self.primary.resources.get(request.target()?)?.serial)
     }
 }

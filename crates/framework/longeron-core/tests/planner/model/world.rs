@@ -11,40 +11,40 @@ use serde_json::json;
 
 use super::{
     cluster::{Namespace, StoredSecret, new_object, token_details},
-    history::{Event, History, TENANTS, Tenant, Trouble},
-    judge::{Account, Judge},
-    server::{Database, LAG, Request, Server, Thing},
-    shell::Shell,
+    history::{Event, Faults, History, TENANTS, Tenant},
+    oracle::{Expectation, Oracle},
+    reconciler::Reconciler,
+    server::{Database, LAG, Request, Resource, Server},
 };
-use crate::scene::at;
+use crate::fixture::at;
 
-/// Evidence that is kept from the planner, to show that the model events the harm.
+/// A kind of evidence that can be withheld from the planner, to show that the model notices the harm.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Blindness {
+pub(super) enum Evidence {
     /// A resource's owner and creation time.
     Identities,
     /// The provider's signature, so that status is believed.
     Seals,
     /// Other objects' claims.
-    Rivals,
+    OtherOwners,
     /// That a tenant's own proxy answered.
     Routes,
-    /// The connector's word that someone else made a resource.
-    Objections,
+    /// The connector's report that someone else made a resource.
+    Creators,
     /// That an object was restored.
     Restores,
 }
 
-impl Blindness {
+impl Evidence {
     pub(super) const ALL: [Self; 6] =
-        [Self::Identities, Self::Seals, Self::Rivals, Self::Routes, Self::Objections, Self::Restores];
+        [Self::Identities, Self::Seals, Self::OtherOwners, Self::Routes, Self::Creators, Self::Restores];
 }
 
 #[derive(Clone)]
 struct Backup {
     object: Managed,
     secret: Option<StoredSecret>,
-    account: Account,
+    expected: Expectation,
 }
 
 /// What a restore of a namespace has yet to do, or to cause.
@@ -61,8 +61,8 @@ pub(super) struct World {
     pub(super) server: Server,
     pub(super) namespaces: [Namespace; TENANTS],
     pub(super) key: Arc<SealKey>,
-    judge: Judge,
-    blindness: Option<Blindness>,
+    oracle: Oracle,
+    withheld: Option<Evidence>,
     server_backup: Database,
     backups: [Option<Backup>; TENANTS],
     restoring: [Restoring; TENANTS],
@@ -71,29 +71,29 @@ pub(super) struct World {
 
 impl World {
     /// The error is the first promise that was broken.
-    pub(super) fn play(history: &History, blindness: Option<Blindness>) -> Result<(), String> {
+    pub(super) fn play(history: &History, withheld: Option<Evidence>) -> Result<(), String> {
         let mut world = Self {
             now: at(1),
             chooses_names: history.chooses_names,
             server: Server::default(),
             namespaces: Default::default(),
             key: Arc::new(SealKey::new([7; SealKey::LENGTH], at(0))),
-            judge: Judge::default(),
-            blindness,
+            oracle: Oracle::default(),
+            withheld,
             server_backup: Database::default(),
             backups: Default::default(),
             restoring: Default::default(),
             last_uid: 0,
         };
         for event in &history.events {
-            world.happen(*event)?;
+            world.apply_event(*event)?;
             world.wait(TimeDelta::milliseconds(700));
         }
         world.settle()
     }
 
-    pub(super) fn is_blind_to(&self, blindness: Blindness) -> bool {
-        self.blindness == Some(blindness)
+    pub(super) fn withholds(&self, withheld: Evidence) -> bool {
+        self.withheld == Some(withheld)
     }
 
     pub(super) fn chosen_name(&self, tenant: Tenant) -> Option<String> {
@@ -104,14 +104,14 @@ impl World {
         self.namespaces[tenant].object.current.as_ref()
     }
 
-    fn thing(&self, index: u8) -> Option<(String, Thing)> {
-        let things = &self.server.primary.things;
-        things.iter().cycle().nth(index.into()).map(|(name, thing)| (name.clone(), thing.clone()))
+    fn resource(&self, index: u8) -> Option<(String, Resource)> {
+        let resources = &self.server.primary.resources;
+        resources.iter().cycle().nth(index.into()).map(|(name, resource)| (name.clone(), resource.clone()))
     }
 
     /// The resource whose name the object has recorded.
-    fn recorded(&self, tenant: Tenant) -> Option<(&String, &Thing)> {
-        self.server.primary.things.get_key_value(self.object(tenant)?.status.external.name.as_deref()?)
+    fn recorded(&self, tenant: Tenant) -> Option<(&String, &Resource)> {
+        self.server.primary.resources.get_key_value(self.object(tenant)?.status.external.name.as_deref()?)
     }
 
     fn new_uid(&mut self) -> Uid {
@@ -119,7 +119,7 @@ impl World {
         format!("uid-{}", self.last_uid).into()
     }
 
-    /// Caches and restores are quick, so any real wait sees them through.
+    /// Advances the clock. Caches catch up and restores finish during any wait of more than a second.
     fn wait(&mut self, time: TimeDelta) {
         self.now += time;
         self.server.catch_up(self.now);
@@ -133,16 +133,16 @@ impl World {
         }
     }
 
-    fn happen(&mut self, event: Event) -> Result<(), String> {
+    fn apply_event(&mut self, event: Event) -> Result<(), String> {
         match event {
-            Event::Reconcile(tenant, trouble) => return self.reconcile(tenant, trouble, None).map(drop),
+            Event::Reconcile(tenant, faults) => return self.reconcile(tenant, faults, None).map(drop),
             Event::Wait { seconds } => self.wait(TimeDelta::seconds(seconds.into())),
             Event::Apply(tenant) if self.object(tenant).is_none() => self.create_object(tenant, None),
             Event::Apply(tenant) => {
                 self.edit_spec(tenant, |object| object.spec.for_provider = json!(object.meta.generation))
             }
-            Event::Import { tenant, thing, with_token, as_preview } => {
-                self.import(tenant, thing, with_token, as_preview)
+            Event::Import { tenant, resource, with_token, as_preview } => {
+                self.import(tenant, resource, with_token, as_preview)
             }
             Event::ImportMistyped(tenant) if self.object(tenant).is_none() => self.create_object(tenant, Some("404")),
             Event::ImportMistyped(_) => {}
@@ -150,15 +150,15 @@ impl World {
             Event::Delete(tenant) => self.delete_object(tenant),
             Event::AskForRotation(tenant) => {
                 self.annotate(tenant, keys::ROTATE_REQUESTED, &self.now.to_string());
-                self.judge.accounts[tenant].wants_rotation = true;
+                self.oracle.expectations[tenant].wants_rotation = true;
             }
             Event::Replace(tenant) => self.replace(tenant),
             Event::PutBackFirstName(tenant) => {
-                if let Some(name) = self.judge.accounts[tenant].first_name.clone() {
+                if let Some(name) = self.oracle.expectations[tenant].first_name.clone() {
                     self.annotate(tenant, keys::EXTERNAL_NAME, &name);
-                    self.judge.accounts[tenant].imports = Some(name);
+                    self.oracle.expectations[tenant].imports = Some(name);
                     // If that resource is back, the object returns to it.
-                    self.judge.write_off(tenant, &self.server, None);
+                    self.oracle.allow_leaks(tenant, &self.server, None);
                 }
             }
             Event::DeleteSecret(tenant) if !self.restoring[tenant].is_collected => {
@@ -168,10 +168,10 @@ impl World {
             Event::Forge { tenant, victim, annotations, status, attempt } => {
                 self.forge(tenant, victim, [annotations, status, attempt]);
             }
-            Event::Impersonate { tenant, thing } => return self.impersonate(tenant, thing),
+            Event::Impersonate { tenant, resource } => return self.impersonate(tenant, resource),
             Event::StrangerCreates { in_our_project } => self.stranger_creates(in_our_project),
             Event::StrangerDeletes(index) => {
-                if let Some((name, _)) = self.thing(index) {
+                if let Some((name, _)) = self.resource(index) {
                     self.server.handle(&Request::Delete(name), self.now);
                 }
             }
@@ -185,51 +185,53 @@ impl World {
         Ok(())
     }
 
-    fn reconcile(&mut self, tenant: Tenant, trouble: Trouble, impersonating: Option<String>) -> Result<u8, String> {
-        let writes = Shell::new(self, tenant, trouble, impersonating).map_or(Ok(0), Shell::run)?;
+    fn reconcile(&mut self, tenant: Tenant, faults: Faults, impersonating: Option<String>) -> Result<u8, String> {
+        let writes = Reconciler::new(self, tenant, faults, impersonating).map_or(Ok(0), Reconciler::run)?;
         self.namespaces[tenant].object.refresh();
         self.namespaces[tenant].secret.refresh();
         if self.object(tenant).is_none() {
             if std::mem::take(&mut self.restoring[tenant].is_collected) {
-                // Until the successor has had a pass, no object manages the resource, and another may import it.
+                // Until the successor is reconciled, no object manages the resource, and another may import it.
                 self.store_new_object(tenant, None);
-                return self.reconcile(tenant, Trouble::default(), None);
+                return self.reconcile(tenant, Faults::default(), None);
             }
-            self.judge.accounts[tenant].manages = None;
+            self.oracle.expectations[tenant].manages = None;
         }
-        self.take_note(tenant);
+        self.update_oracle(tenant);
         Ok(writes)
     }
 
-    /// Tells the judge what the object has rightly come to manage.
-    fn take_note(&mut self, tenant: Tenant) {
+    /// Tells the oracle what the object has rightly come to manage.
+    fn update_oracle(&mut self, tenant: Tenant) {
         let Some(record) = self.object(tenant).map(|object| object.status.external.clone()) else { return };
         let sealed = self.object(tenant).and_then(Managed::annotated_seal);
-        if let Some((name, thing)) = sealed.and_then(|seal| self.server.primary.things.get_key_value(&*seal.name)) {
-            self.judge.admit(tenant, name, thing);
+        if let Some((name, resource)) = sealed.and_then(|seal| self.server.primary.resources.get_key_value(&*seal.name))
+        {
+            self.oracle.admit(tenant, name, resource);
         }
-        let account = &mut self.judge.accounts[tenant];
-        account.first_name = account.first_name.take().or(record.name.map(String::from));
-        let Some((name, thing)) = self.recorded(tenant).map(|(name, thing)| (name.clone(), thing.clone())) else {
+        let expected = &mut self.oracle.expectations[tenant];
+        expected.first_name = expected.first_name.take().or(record.name.map(String::from));
+        let Some((name, resource)) = self.recorded(tenant).map(|(name, resource)| (name.clone(), resource.clone()))
+        else {
             return;
         };
-        let is_same = record.identity.is_some_and(|identity| identity.created_at == Some(thing.created_at));
-        let is_same = is_same || (self.is_blind_to(Blindness::Identities) && thing.maker == Some(tenant));
-        if is_same && self.judge.admit(tenant, &name, &thing) && !self.judge.accounts[tenant].is_forged {
-            let account = &mut self.judge.accounts[tenant];
-            account.manages = Some(thing.serial);
-            account.known.insert(name, thing.serial);
-            if self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token) == Some(thing.token) {
-                account.has_had_token.insert(thing.serial);
+        let is_same = record.identity.is_some_and(|identity| identity.created_at == Some(resource.created_at));
+        let is_same = is_same || (self.withholds(Evidence::Identities) && resource.maker == Some(tenant));
+        if is_same && self.oracle.admit(tenant, &name, &resource) && !self.oracle.expectations[tenant].is_forged {
+            let expected = &mut self.oracle.expectations[tenant];
+            expected.manages = Some(resource.serial);
+            expected.known.insert(name, resource.serial);
+            if self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token) == Some(resource.token) {
+                expected.has_had_token.insert(resource.serial);
             }
         }
     }
 
     fn create_object(&mut self, tenant: Tenant, import: Option<&str>) {
-        if self.judge.accounts[tenant].is_forged {
-            self.judge.write_off(tenant, &self.server, None);
+        if self.oracle.expectations[tenant].is_forged {
+            self.oracle.allow_leaks(tenant, &self.server, None);
         }
-        self.judge.accounts[tenant] = Account { imports: import.map(Into::into), ..Account::default() };
+        self.oracle.expectations[tenant] = Expectation { imports: import.map(Into::into), ..Expectation::default() };
         self.restoring[tenant] = Restoring::default();
         self.namespaces[tenant].secret.set_and_cache(None);
         self.namespaces[tenant].handover = None;
@@ -255,12 +257,12 @@ impl World {
     }
 
     fn import(&mut self, tenant: Tenant, index: u8, with_token: bool, as_preview: bool) {
-        let Some((name, thing)) = self.thing(index).filter(|_| self.object(tenant).is_none()) else { return };
+        let Some((name, resource)) = self.resource(index).filter(|_| self.object(tenant).is_none()) else { return };
         self.create_object(tenant, Some(&name));
         if with_token {
-            let secret = StoredSecret { data: token_details(thing.token), ..StoredSecret::default() };
+            let secret = StoredSecret { data: token_details(resource.token), ..StoredSecret::default() };
             self.namespaces[tenant].secret.set_and_cache(Some(secret));
-            self.judge.accounts[tenant].has_had_token.insert(thing.serial);
+            self.oracle.expectations[tenant].has_had_token.insert(resource.serial);
         }
         if as_preview {
             self.edit_spec(tenant, |object| object.spec.management_policies = vec![Action::Observe]);
@@ -274,7 +276,7 @@ impl World {
         if object.has_finalizer() {
             // So soon after a restore, a deletion cannot be told from the garbage collector's.
             if object.former_uid().is_some() {
-                self.judge.write_off(tenant, &self.server, None);
+                self.oracle.allow_leaks(tenant, &self.server, None);
             }
             self.namespaces[tenant].object.edit(|object| _ = object.meta.deletion_timestamp.get_or_insert(now));
         } else if !self.namespaces[tenant].has_usage && object.status.external.name.is_none() {
@@ -296,8 +298,8 @@ impl World {
     }
 
     fn mark_forged(&mut self, tenant: Tenant) {
-        let account = &mut self.judge.accounts[tenant];
-        (account.is_forged, account.manages) = (true, None);
+        let expected = &mut self.oracle.expectations[tenant];
+        (expected.is_forged, expected.manages) = (true, None);
     }
 
     fn forge(&mut self, tenant: Tenant, victim: Tenant, [annotations, status, attempt]: [bool; 3]) {
@@ -325,10 +327,10 @@ impl World {
 
     /// Afterwards the tenant goes back to the shared provider config.
     fn impersonate(&mut self, tenant: Tenant, index: u8) -> Result<(), String> {
-        let Some((name, _)) = self.thing(index).filter(|_| self.object(tenant).is_none()) else { return Ok(()) };
+        let Some((name, _)) = self.resource(index).filter(|_| self.object(tenant).is_none()) else { return Ok(()) };
         self.create_object(tenant, None);
         self.mark_forged(tenant);
-        self.reconcile(tenant, Trouble::default(), Some(name)).map(drop)
+        self.reconcile(tenant, Faults::default(), Some(name)).map(drop)
     }
 
     fn stranger_creates(&mut self, is_in_our_project: bool) {
@@ -342,13 +344,14 @@ impl World {
 
     fn restore_server(&mut self) {
         self.wait(TimeDelta::minutes(10));
-        let is_current = |thing: &Thing| self.server.primary.things.values().any(|it| it.serial == thing.serial);
-        let resurrected = self.server_backup.things.values().filter(|thing| !is_current(thing));
-        self.judge.written_off.extend(resurrected.map(|thing| thing.serial));
+        let is_current =
+            |resource: &Resource| self.server.primary.resources.values().any(|it| it.serial == resource.serial);
+        let resurrected = self.server_backup.resources.values().filter(|resource| !is_current(resource));
+        self.oracle.may_leak.extend(resurrected.map(|resource| resource.serial));
         // An object that has deleted its resource need not notice that it is back.
         for tenant in 0..TENANTS {
             if self.object(tenant).is_some_and(|object| object.status.external.deleted().is_some()) {
-                self.judge.accounts[tenant].manages = None;
+                self.oracle.expectations[tenant].manages = None;
             }
         }
         self.server.restore(&self.server_backup);
@@ -364,23 +367,29 @@ impl World {
         };
         if let Some(object) = self.object(tenant).filter(is_settled).cloned() {
             let secret = self.namespaces[tenant].secret.current.clone().or(self.restoring[tenant].secret.clone());
-            self.backups[tenant] = Some(Backup { object, secret, account: self.judge.accounts[tenant].clone() });
+            self.backups[tenant] = Some(Backup { object, secret, expected: self.oracle.expectations[tenant].clone() });
         }
     }
 
     fn restore_namespace(&mut self, tenant: Tenant, secret_comes_later: bool, stale_owner: bool) {
-        let Some(Backup { mut object, secret, mut account }) = self.backups[tenant].clone() else { return };
+        let Some(Backup { mut object, secret, mut expected }) = self.backups[tenant].clone() else { return };
         self.wait(TimeDelta::minutes(2));
-        self.judge.write_off(tenant, &self.server, account.manages);
-        if self.judge.accounts.iter().enumerate().any(|(other, it)| other != tenant && it.manages == account.manages) {
-            account.manages = None;
+        self.oracle.allow_leaks(tenant, &self.server, expected.manages);
+        if self
+            .oracle
+            .expectations
+            .iter()
+            .enumerate()
+            .any(|(other, it)| other != tenant && it.manages == expected.manages)
+        {
+            expected.manages = None;
         }
-        account.known.retain(|name, _| Some(name.as_str()) == object.external_name());
-        self.judge.accounts[tenant] = account;
+        expected.known.retain(|name, _| Some(name.as_str()) == object.external_name());
+        self.oracle.expectations[tenant] = expected;
 
         let meta = &mut object.meta;
         (meta.uid, meta.creation_timestamp, object.status) = (self.new_uid(), self.now, Default::default());
-        if self.is_blind_to(Blindness::Restores) {
+        if self.withholds(Evidence::Restores) {
             meta.annotations.set(keys::OBJECT_UID, Some(&meta.uid));
         }
         if stale_owner {
@@ -398,31 +407,32 @@ impl World {
 
     pub(super) fn check_request(&mut self, tenant: Tenant, request: &Request) -> Result<(), String> {
         let secret = self.restoring[tenant].secret.as_ref().or(self.namespaces[tenant].secret.current.as_ref());
-        self.judge.check(tenant, request, &self.server, secret.and_then(StoredSecret::token), self.now)
+        self.oracle.check(tenant, request, &self.server, secret.and_then(StoredSecret::token), self.now)
     }
 
     pub(super) fn check_deletion(&self, tenant: Tenant) -> Result<(), String> {
-        let is_unasked = self.restoring[tenant].is_collected && !self.judge.accounts[tenant].is_forged;
+        let is_unasked = self.restoring[tenant].is_collected && !self.oracle.expectations[tenant].is_forged;
         if is_unasked { Err(format!("tenant {tenant} deleted its resource after a restore")) } else { Ok(()) }
     }
 
     /// A working token may leave a Secret only for another, and a Secret may not take the place of one on its way back.
     pub(super) fn check_secret_write(&self, tenant: Tenant, new: Option<&StoredSecret>) -> Result<(), String> {
-        let (account, things) = (&self.judge.accounts[tenant], &self.server.primary.things);
+        let (expected, resources) = (&self.oracle.expectations[tenant], &self.server.primary.resources);
         let old = self.namespaces[tenant].secret.current.as_ref().or(self.restoring[tenant].secret.as_ref());
         let (old, new) = (old.and_then(StoredSecret::token), new.and_then(StoredSecret::token));
-        let is_needed = things.values().any(|thing| Some(thing.token) == old && account.manages == Some(thing.serial));
+        let is_needed =
+            resources.values().any(|resource| Some(resource.token) == old && expected.manages == Some(resource.serial));
         if is_needed && new != old { Err(format!("tenant {tenant} lost a working token")) } else { Ok(()) }
     }
 
-    /// Lets the provider work undisturbed, and checks what it comes to.
+    /// Reconciles with no faults until nothing changes, then checks the final state.
     fn settle(&mut self) -> Result<(), String> {
         const PAUSE: TimeDelta = TimeDelta::seconds(130);
         for _ in 0..12 {
             self.wait(PAUSE);
             let mut writes = 0;
             for tenant in 0..TENANTS {
-                writes += self.reconcile(tenant, Trouble::default(), None)?;
+                writes += self.reconcile(tenant, Faults::default(), None)?;
             }
             let is_searching = |tenant| self.object(tenant).is_some_and(|it| !it.status.external.unsettled.is_empty());
             let is_waiting = |tenant: Tenant| self.restoring[tenant].is_collected || is_searching(tenant);
@@ -434,45 +444,47 @@ impl World {
     }
 
     fn check_end(&self, tenant: Tenant) -> Result<(), String> {
-        let (Some(object), account) = (self.object(tenant), &self.judge.accounts[tenant]) else { return Ok(()) };
+        let (Some(object), expected) = (self.object(tenant), &self.oracle.expectations[tenant]) else { return Ok(()) };
         let conditions = &object.status.conditions;
-        let complaint =
+        let sync_error =
             conditions.get("Synced").filter(|_| !conditions.is_true("Synced")).and_then(|it| it.message.as_ref());
         let is_observer = object.spec.management_policies == [Action::Observe];
-        let fail = |what: &str| Err(format!("tenant {tenant} {what}: {complaint:?}"));
-        if object.meta.is_deleting() && !account.is_forged {
+        let fail = |what: &str| Err(format!("tenant {tenant} {what}: {sync_error:?}"));
+        if object.meta.is_deleting() && !expected.is_forged {
             return fail("is never deleted");
         }
-        let has_own = self.server.primary.things.values().any(|thing| account.manages == Some(thing.serial));
+        let has_own = self.server.primary.resources.values().any(|resource| expected.manages == Some(resource.serial));
         // An object that asked for nothing but a resource of its own needs no person.
-        let is_plain = account.imports.is_none() && !account.is_forged && !self.chooses_names;
-        if complaint.is_some() || is_observer {
+        let is_plain = expected.imports.is_none() && !expected.is_forged && !self.chooses_names;
+        if sync_error.is_some() || is_observer {
             return if is_plain && !has_own { fail("is stuck") } else { Ok(()) };
         }
-        let Some((_, thing)) = self.recorded(tenant) else { return fail("has no resource, and does not say so") };
+        let Some((_, resource)) = self.recorded(tenant) else { return fail("has no resource, and does not say so") };
         let is_sharing = |other| {
             other != tenant
-                && self.recorded(other).is_some_and(|(_, theirs)| theirs.serial == thing.serial)
+                && self.recorded(other).is_some_and(|(_, theirs)| theirs.serial == resource.serial)
                 && self.object(other).is_some_and(|it| it.status.conditions.is_true("Synced"))
         };
-        if (0..TENANTS).any(is_sharing) || (!account.is_forged && account.manages != Some(thing.serial)) {
+        if (0..TENANTS).any(is_sharing) || (!expected.is_forged && expected.manages != Some(resource.serial)) {
             return fail("manages another's resource");
         }
         let published = self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token);
-        if conditions.is_true("TokenPublished") && published != Some(thing.token) {
+        if conditions.is_true("TokenPublished") && published != Some(resource.token) {
             return fail("says that a dead token is current");
         }
-        if conditions.is_true("Ready") && thing.token_expires_at < self.now {
+        if conditions.is_true("Ready") && resource.token_expires_at < self.now {
             return fail("is Ready with an expired token");
         }
         Ok(())
     }
 
     fn check_leaks(&self) -> Result<(), String> {
-        for (name, thing) in &self.server.primary.things {
-            let Some(maker) = thing.maker.filter(|_| !self.judge.written_off.contains(&thing.serial)) else { continue };
-            let is_managed = (0..TENANTS).any(|tenant| self.recorded(tenant).is_some_and(|(_, it)| it == thing));
-            if !is_managed && !self.judge.accounts[maker].is_forged {
+        for (name, resource) in &self.server.primary.resources {
+            let Some(maker) = resource.maker.filter(|_| !self.oracle.may_leak.contains(&resource.serial)) else {
+                continue;
+            };
+            let is_managed = (0..TENANTS).any(|tenant| self.recorded(tenant).is_some_and(|(_, it)| it == resource));
+            if !is_managed && !self.oracle.expectations[maker].is_forged {
                 return Err(format!("tenant {maker} leaked {name}"));
             }
         }

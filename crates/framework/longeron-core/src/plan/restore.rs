@@ -1,4 +1,4 @@
-//! What changes for an object that was restored from a backup, and so has a new UID and no status.
+//! Handles an object that was restored from a backup, and so has a new UID and no status.
 //!
 //! Its connection Secret may come back before it or after it, and its owner references may be stale.
 
@@ -7,11 +7,15 @@ use std::ops::ControlFlow::{Break, Continue};
 use chrono::TimeDelta;
 
 use super::{
-    ErrorClass, Facts, MetadataPatch, Observation, Phase, Stage, Step, confirm_secret, edit, once, refuse,
-    token::Token, wait,
+    facts::{Facts, Predecessor},
+    observation::Observation,
+    phase::{Phase, once, patch_metadata, read_secret_live, refuse, wait},
+    problem::Stage,
+    step::{MetadataPatch, Step},
+    token::Token,
 };
 use crate::{
-    Time,
+    ErrorClass, Time,
     wire::{Handover, keys},
 };
 
@@ -31,38 +35,24 @@ const INHERITED: [&str; 9] = [
     keys::OBJECT_UID,
 ];
 
-/// An earlier object with the same [role](crate::wire::Managed::role), which came back with stale owner references.
-#[derive(Clone, Debug)]
-pub enum Predecessor {
-    /// It still exists.
-    Restored {
-        /// When it was restored.
-        at: Time,
-        /// Whether it is being deleted.
-        is_deleting: bool,
-    },
-    /// It is gone, and left this.
-    Gone(Handover),
-    /// It is gone, and what it left does not decode, for this reason.
-    Unreadable(String),
-}
-
 impl Facts {
     /// Whether an annotation with this date must have been written on an earlier object.
     pub(super) fn predates_object(&self, at: Time) -> bool {
         self.object.former_uid().is_some() || self.object.is_created_after(at)
     }
 
-    /// Until when a missing Secret may yet be restored. Making one sooner would keep the real one out.
+    /// Until when to wait for a missing Secret to be restored. A restore skips Secrets that exist, so making one sooner
+    /// would lose the real one.
     pub(super) fn awaits_secret_until(&self) -> Option<Time> {
         let meta = &self.object.meta;
-        let is_precious = [keys::TOKEN_PUBLISHED, keys::IRREPLACEABLE].iter().any(|key| meta.annotation(key).is_some());
-        let is_missing = is_precious && self.wants_secret() && self.secret.is_none();
+        let is_irreplaceable =
+            [keys::TOKEN_PUBLISHED, keys::IRREPLACEABLE].iter().any(|key| meta.annotation(key).is_some());
+        let is_missing = is_irreplaceable && self.wants_secret() && self.secret.is_none();
         let until = meta.creation_timestamp + RESTORE_TIME;
         (is_missing && self.began < until && self.object.is_restored()).then_some(until)
     }
 
-    /// The request for a new token that was answered last. One that came with a backup was answered before it.
+    /// The last rotation request that was handled. A request that came with a backup counts as handled.
     pub(super) fn handled_rotation(&self) -> Option<&str> {
         let status = &self.object.status;
         let restored =
@@ -75,13 +65,14 @@ impl Facts {
         self.uids(&self.object.meta.uid)
     }
 
-    /// The value that [`keys::OBJECT_UID`] should have. It names the earlier object for as long as that matters.
+    /// The value that [`keys::OBJECT_UID`] should have. It keeps the earlier object's UID while the restore may be
+    /// incomplete, and while no token is published.
     pub(super) fn uid_annotation(&self, now: Time) -> Option<String> {
         let meta = &self.object.meta;
         let Some(former) = self.object.former_uid() else {
             return self.awaits_secret_until().is_none().then(|| self.own_uids());
         };
-        let lacks_token = matches!(self.token(now), Token::Unpublished);
+        let lacks_token = matches!(self.token(now), Token::Imported);
         if self.began < meta.creation_timestamp + RESTORE_TIME
             && (lacks_token || self.object.has_owners_from_backup() || self.awaits_secret_until().is_some())
         {
@@ -113,15 +104,15 @@ impl Facts {
     }
 }
 
-/// The garbage collector deletes a restored object whose owner references are stale, and the restored owner then makes
-/// another in its place. Nobody asked for the external resource to go, so it is left for that one.
-pub(super) fn outlast_collection(facts: &Facts) -> Phase {
+/// Leaves the external resource for a replacement object. The garbage collector deletes a restored object whose owner
+/// references are stale, and the restored owner then makes another. No user asked for that deletion.
+pub(super) fn hand_over(facts: &Facts) -> Phase {
     let (object, meta) = (&facts.object, &facts.object.meta);
     let is_soon = meta.deletion_timestamp.is_some_and(|at| at < meta.creation_timestamp + RESTORE_TIME);
     if !(is_soon && object.has_owners_from_backup() && object.external_name().is_some()) {
         return Continue(());
     }
-    confirm_secret(facts)?;
+    read_secret_live(facts)?;
     if facts.awaits_secret_until().is_some() {
         return wait("waiting for the connection Secret to be restored");
     }
@@ -131,8 +122,8 @@ pub(super) fn outlast_collection(facts: &Facts) -> Phase {
     Break(Step::Finalize { keep_secret: true })
 }
 
-/// Takes up what [`outlast_collection`] left. Like all annotations, these are claims that must still be checked.
-pub(super) fn inherit(facts: &Facts) -> Phase {
+/// Takes over what [`hand_over`] left. The copied annotations must still pass the import checks.
+pub(super) fn take_over(facts: &Facts) -> Phase {
     let (object, is_new) = (&facts.object, !facts.may_have_resource());
     match &facts.predecessor {
         _ if object.meta.is_deleting() => Continue(()),
@@ -142,11 +133,12 @@ pub(super) fn inherit(facts: &Facts) -> Phase {
             wait("waiting for the garbage collector to delete the restored object that this one replaces")
         }
         Some(Predecessor::Unreadable(why)) if is_new => refuse(Stage::Initialize, ErrorClass::Rejected, why),
-        // An object that already has another external resource is no successor.
+        // An object that already has another external resource takes nothing over.
         Some(Predecessor::Gone(left)) if is_new || object.external_name() == left.external_name() => {
             if !object.has_finalizer() {
-                let copy = |edit: MetadataPatch, key: &&'static str| edit.set(key, left.annotations.get(*key).cloned());
-                edit(facts, INHERITED.iter().fold(MetadataPatch::add_finalizer(), copy))?;
+                let copy =
+                    |patch: MetadataPatch, key: &&'static str| patch.set(key, left.annotations.get(*key).cloned());
+                patch_metadata(facts, INHERITED.iter().fold(MetadataPatch::add_finalizer(), copy))?;
             }
             once(facts, Step::TakeOver(left.clone()))
         }

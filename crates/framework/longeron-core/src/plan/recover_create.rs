@@ -1,64 +1,74 @@
-//! Finds out what became of creates whose outcome was never recorded.
+//! Recovers from creates whose result was never recorded: adopts what they made, deletes duplicates, or marks them as
+//! failed.
 
 use std::ops::ControlFlow::{Break, Continue};
 
 use chrono::{SubsecRound, TimeDelta};
 
 use super::{
-    Duplicate, ErrorClass, Facts, Found, MetadataPatch, Outcome, Phase, Present, Query, RecoveredCreate, SearchResult,
-    Stage, Step, Verb, after, confirm_secret, edit, once, refuse, remember, wait,
+    evidence::{Duplicate, RecoveredCreate},
+    facts::Facts,
+    observation::{Found, Present, SearchResult},
+    phase::{Phase, once, patch_metadata, read_secret_live, refuse, set_record, wait},
+    problem::Stage,
+    step::{MetadataPatch, Outcome, Query, Step},
+    verb::Verb,
 };
 use crate::{
-    Time,
+    ErrorClass, Time,
+    time::after,
     wire::{Record, UnconfirmedCreate, keys, seconds},
 };
 
-pub(super) fn settle(facts: &Facts, now: Time) -> Phase {
+pub(super) fn recover(facts: &Facts, now: Time) -> Phase {
     if let Some(attempt) = facts.object.pending_create() {
-        recognise(facts, attempt)?;
-        remember(facts, facts.with_unconfirmed_create(attempt, facts.object.target_of(attempt).as_ref(), now))?;
+        adopt_without_search(facts, attempt)?;
+        set_record(facts, facts.with_unconfirmed_create(attempt, facts.object.target_of(attempt).as_ref(), now))?;
     }
-    recognise_late_arrival(facts)?;
+    adopt_late_arrival(facts)?;
     let queries = queries(facts);
     if queries.is_empty() {
         return Continue(());
     }
-    // A create that failed in this very pass is searched for in the next, after a pause.
+    // A create that failed in this very reconcile is searched for in the next, after a pause.
     if !facts.has_tried(Verb::Create) {
         once(facts, Step::Search(queries))?;
     }
     match &facts.search {
-        Some(SearchResult::Complete(at, found)) => conclude(facts, *at, found),
-        Some(SearchResult::Impossible(why)) => give_up(facts, why),
+        Some(SearchResult::Complete(at, found)) => act_on_search(facts, *at, found),
+        Some(SearchResult::Impossible(why)) => stop_searching(facts, why),
         None if facts.is_absent() && !facts.has_tried(Verb::Create) => Break(Step::Finish(Outcome::Idle)),
         None => Continue(()),
     }
 }
 
-/// The Secret or the thing in play may already show what the open attempt made, with no search.
-fn recognise(facts: &Facts, attempt: Time) -> Phase {
+/// Adopts the result of the pending create with no search, if the observed resource or the connection Secret identifies
+/// it.
+fn adopt_without_search(facts: &Facts, attempt: Time) -> Phase {
     if let Some((name, present)) = facts.name().zip(facts.present()) {
         let made = RecoveredCreate::by_marker(facts, name, present, attempt)
             .or_else(|| RecoveredCreate::by_name(facts, name, present, attempt));
         return made.map_or(Continue(()), |made| Break(Step::Adopt(made)));
     }
-    confirm_secret(facts)?;
-    match facts.own_secrets_stamp() {
-        // Tenants can write Secrets, so this only says where to look. What is there must still prove to be ours.
+    read_secret_live(facts)?;
+    match facts.own_token_info() {
+        // Tenants can write Secrets, so this only says which name to observe. That resource must still pass the import
+        // checks.
         Some(token_info)
             if token_info.attempt == Some(attempt) && facts.object.external_name() != Some(&token_info.name) =>
         {
-            edit(facts, facts.claim(&token_info.name, token_info.issued_at))
+            patch_metadata(facts, facts.created_annotations(&token_info.name, token_info.issued_at))
         }
         _ => Continue(()),
     }
 }
 
-/// A create under a chosen name may land after its attempt was closed, even after a later one was made and deleted.
-fn recognise_late_arrival(facts: &Facts) -> Phase {
+/// Adopts a resource with the chosen name that appeared after its create was marked as failed. That can happen even
+/// after a later resource of that name was created and deleted.
+fn adopt_late_arrival(facts: &Facts) -> Phase {
     let attempt = facts.record.unsettled.iter().rfind(|it| !it.presumed).map(|it| it.attempt);
     let is_unclaimed = |(name, present): &(&str, &Present)| {
-        !facts.has_created(name) || (facts.record.deleted() == Some(name) && facts.is_successor(name, present))
+        !facts.has_created(name) || (facts.record.deleted() == Some(name) && facts.is_other_resource(name, present))
     };
     let unclaimed = facts.name().zip(facts.present()).filter(is_unclaimed);
     let made =
@@ -73,7 +83,7 @@ fn queries(facts: &Facts) -> Vec<Query> {
         let placement = unsettled.placement.as_ref().unwrap_or(&facts.spec_info.placement);
         let (marked, since, server_since) = (unsettled.placement.is_some(), unsettled.attempt, unsettled.server_time);
         match queries.iter_mut().find(|query| query.placement == *placement && query.marked == marked) {
-            // `None` is the least, so one attempt with no server's time leaves the query with none.
+            // `None` sorts first, so if any attempt lacks the server's time, the query lacks it too.
             Some(query) => {
                 (query.since, query.server_since) = (query.since.min(since), query.server_since.min(server_since))
             }
@@ -83,8 +93,8 @@ fn queries(facts: &Facts) -> Vec<Query> {
     queries
 }
 
-/// The create that may have been sent, if an earlier pass got as far as one and the object now shows no trace of it.
-/// That is what `kubectl replace` leaves during a create.
+/// The create that may have been sent, if the object has a ProviderConfigUsage but no finalizer and no trace of a
+/// create. `kubectl replace` during a create leaves an object in that state.
 pub(super) fn presumed_attempt(facts: &Facts) -> Option<UnconfirmedCreate> {
     let lost_trace = facts.had_usage
         && !facts.object.has_finalizer()
@@ -100,54 +110,59 @@ pub(super) fn presumed_attempt(facts: &Facts) -> Option<UnconfirmedCreate> {
     })
 }
 
-fn conclude(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
+fn act_on_search(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
     if facts.is_absent()
         && !facts.object.meta.is_deleting()
-        && let Some(heir) = found.iter().find(|it| it.placement == facts.spec_info.placement)
-        && !facts.observations.contains_key(&heir.name)
-        && let Some(made) = RecoveredCreate::by_search(facts, heir)
+        && let Some(candidate) = found.iter().find(|it| it.placement == facts.spec_info.placement)
+        && !facts.observations.contains_key(&candidate.name)
+        && let Some(made) = RecoveredCreate::by_search(facts, candidate)
     {
-        save_unsettled(facts)?;
+        save_unconfirmed(facts)?;
         return Break(Step::Adopt(made));
     }
-    let surplus = found.iter().find_map(|found| Duplicate::prove(facts, found));
-    if let Some(surplus) = surplus.filter(|_| facts.allowed().create || facts.allowed().delete) {
+    let duplicate = found.iter().find_map(|found| Duplicate::prove(facts, found));
+    if let Some(duplicate) = duplicate.filter(|_| facts.allowed().create || facts.allowed().delete) {
         return match facts.has_failed(Stage::Delete) {
-            None => Break(Step::DeleteDuplicate(surplus)),
+            None => Break(Step::DeleteDuplicate(duplicate)),
             Some(_) if facts.is_absent() => Break(Step::Finish(Outcome::Idle)),
             Some(_) => Continue(()),
         };
     }
     if let Some(attempt) = facts.object.pending_create() {
-        close(facts, attempt, searched_at)?;
+        mark_failed(facts, attempt, searched_at)?;
     }
     let mut record = facts.record.clone();
     record.unsettled.retain(|it| {
         searched_at < after(it.since, facts.timeouts.search())
             && !found.iter().any(|kept| kept.marker.attempt == it.attempt)
     });
-    remember(facts, record)
+    set_record(facts, record)
 }
 
-/// Gives the open attempt time to land and to show in reads, then records it as failed. Status keeps the search going.
-fn close(facts: &Facts, attempt: Time, searched_at: Time) -> Phase {
+/// Gives the pending create time to take effect and to show in reads, then marks it as failed. It stays in status, so
+/// the search continues.
+fn mark_failed(facts: &Facts, attempt: Time, searched_at: Time) -> Phase {
     let unsettled = facts.record.unsettled.iter().find(|it| it.attempt == attempt);
     if facts.is_absent() && unsettled.is_some_and(|it| searched_at < after(it.since, facts.timeouts.before_retry())) {
         return wait("checking whether an interrupted create took effect");
     }
-    save_unsettled(facts)?;
-    edit(facts, MetadataPatch::default().set(keys::CREATE_FAILED, seconds(facts.object.outcome_time(searched_at))))
+    save_unconfirmed(facts)?;
+    patch_metadata(
+        facts,
+        MetadataPatch::default().set(keys::CREATE_FAILED, seconds(facts.object.outcome_time(searched_at))),
+    )
 }
 
-/// Closing an attempt erases it from the annotations, so status must hold it first.
-fn save_unsettled(facts: &Facts) -> Phase {
+/// Stores the unconfirmed creates in status. This must come before a patch that ends the pending create in the
+/// annotations.
+fn save_unconfirmed(facts: &Facts) -> Phase {
     let saved = facts.record.unsettled == facts.object.status.external.unsettled;
     if saved { Continue(()) } else { once(facts, Step::SaveRecord) }
 }
 
-fn give_up(facts: &Facts, why: &str) -> Phase {
+fn stop_searching(facts: &Facts, why: &str) -> Phase {
     if facts.object.pending_create().is_none() {
-        return remember(facts, Record { unsettled: Vec::new(), ..facts.record.clone() });
+        return set_record(facts, Record { unsettled: Vec::new(), ..facts.record.clone() });
     }
     refuse(
         Stage::Initialize,

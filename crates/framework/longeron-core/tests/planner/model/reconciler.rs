@@ -5,20 +5,19 @@ use std::{sync::Arc, time::Duration};
 use longeron_core::{
     ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
     plan::{
-        self, CreatePermit, Deleted, ExternalNameClaim, Facts, Found, MetadataPatch, OtherOwner, Outcome,
-        OwnedResource, Predecessor, Present, Problem, Sealer, SearchResult, SecretWrite, SpecInfo, Stage, Step,
-        Timeouts,
+        self, CreatePermit, Deleted, Facts, Found, MetadataPatch, Outcome, OwnedResource, Predecessor, Present,
+        Problem, Sealer, SearchResult, SecretWrite, SpecInfo, Stage, Step, Timeouts,
     },
     wire::{CreateTarget, Handover, Managed, Status},
 };
 
 use super::{
     cluster::{StoredSecret, TOKEN, token_details},
-    history::{Fault, Tenant, Trouble},
-    server::{Request, Thing},
-    world::{Blindness, World},
+    history::{Fault, Faults, Tenant},
+    server::{Request, Resource},
+    world::{Evidence, World},
 };
-use crate::scene::apply;
+use crate::fixture::{apply, other_owner};
 
 const WAITS: Timeouts = Timeouts { grace: Duration::from_secs(30), window: Duration::from_secs(90) };
 const SERVER: &str = "server";
@@ -28,13 +27,13 @@ pub(super) enum Stop {
     /// The process was killed, or a write met a newer version.
     Abandoned,
     Failed(Problem),
-    Broke(String),
+    Violation(String),
 }
 
-pub(super) struct Shell<'a> {
+pub(super) struct Reconciler<'a> {
     world: &'a mut World,
     tenant: Tenant,
-    trouble: Trouble,
+    faults: Faults,
     /// The external name that the tenant's own proxy gives to every create, in place of asking the server.
     impersonating: Option<String>,
     facts: Facts,
@@ -44,17 +43,17 @@ pub(super) struct Shell<'a> {
     writes: u8,
 }
 
-impl<'a> Shell<'a> {
+impl<'a> Reconciler<'a> {
     /// `None` if the cache has no object.
     pub(super) fn new(
         world: &'a mut World,
         tenant: Tenant,
-        trouble: Trouble,
+        faults: Faults,
         impersonating: Option<String>,
     ) -> Option<Self> {
         let namespace = &world.namespaces[tenant];
-        let (object, object_version) = namespace.object.cached(trouble.stale_cache);
-        let (object, secret) = (object?, namespace.secret.cached(trouble.stale_cache));
+        let (object, object_version) = namespace.object.cached(faults.stale_cache);
+        let (object, secret) = (object?, namespace.secret.cached(faults.stale_cache));
         let token = TokenSpec::new(TOKEN).mirrored("issued-at", "expires-at");
         let spec_info = SpecInfo {
             token: Some(token),
@@ -66,13 +65,13 @@ impl<'a> Shell<'a> {
         // Only Secrets with the provider's label are cached.
         let secret = (secret.0.filter(|secret| secret.owner_uid.is_some()), secret.1);
         facts.secret = secret.0.as_ref().map(|secret| secret.assess(&facts.object));
-        Some(Self { world, tenant, trouble, impersonating, facts, object_version, secret, reads: 0, writes: 0 })
+        Some(Self { world, tenant, faults, impersonating, facts, object_version, secret, reads: 0, writes: 0 })
     }
 
     /// Runs one reconcile, and says how many writes it made to either side. The error is a broken promise.
     pub(super) fn run(mut self) -> Result<u8, String> {
         match self.steps() {
-            Err(Stop::Broke(why)) => Err(why),
+            Err(Stop::Violation(why)) => Err(why),
             _ => Ok(self.writes),
         }
     }
@@ -94,7 +93,7 @@ impl<'a> Shell<'a> {
                 (Err(stop), _) => return Err(stop),
             }
         }
-        Err(Stop::Broke(format!("the planner does not settle: {:?}", plan::next(&self.facts, self.world.now))))
+        Err(Stop::Violation(format!("the planner does not settle: {:?}", plan::next(&self.facts, self.world.now))))
     }
 
     fn perform(&mut self, step: &Step) -> Result<(), Stop> {
@@ -116,11 +115,11 @@ impl<'a> Shell<'a> {
                 self.edit(&self.facts.create_succeeded_patch(made.name(), None, now))?;
                 self.facts.note_created(made.name(), made.attempt(), now);
             }
-            Step::DeleteDuplicate(surplus) => {
-                let answer = self.delete(surplus.name())?;
-                self.facts.note_duplicate_deleted(surplus.name(), answer);
+            Step::DeleteDuplicate(duplicate) => {
+                let answer = self.delete(duplicate.name())?;
+                self.facts.note_duplicate_deleted(duplicate.name(), answer);
             }
-            Step::Create(vacant) => self.create(vacant)?,
+            Step::Create(permit) => self.create(permit)?,
             Step::RotateToken(ours, _) => self.reissue(ours)?,
             Step::Publish(write) => self.publish(write)?,
             Step::RemoveMarker => {
@@ -131,7 +130,7 @@ impl<'a> Shell<'a> {
                 self.facts.forget_observation();
             }
             Step::Delete(ours) => {
-                self.world.check_deletion(self.tenant).map_err(Stop::Broke)?;
+                self.world.check_deletion(self.tenant).map_err(Stop::Violation)?;
                 let answer = self.delete(ours.name())?;
                 self.facts.note_deleted(ours.name(), answer, now);
             }
@@ -159,13 +158,13 @@ impl<'a> Shell<'a> {
     fn connect(&mut self) {
         let has_usage = self.world.namespaces[self.tenant].has_usage;
         (self.facts.had_usage, self.facts.is_usage_tracked) = (has_usage, has_usage);
-        if self.world.is_blind_to(Blindness::Seals) {
+        if self.world.withholds(Evidence::Seals) {
             return self.facts.server = SERVER.into();
         }
-        let has_route = self.impersonating.is_some() && !self.world.is_blind_to(Blindness::Routes);
+        let has_route = self.impersonating.is_some() && !self.world.withholds(Evidence::Routes);
         let sealer = Sealer {
             key: Arc::clone(&self.world.key),
-            kind: "things".into(),
+            kind: "resources".into(),
             route: has_route.then(|| "proxy".into()),
         };
         self.facts.note_connected(SERVER, sealer);
@@ -173,34 +172,35 @@ impl<'a> Shell<'a> {
 
     fn is_next_read_stale(&mut self) -> bool {
         self.reads += 1;
-        self.trouble.stale_reads.rotate_right(self.reads - 1) & 1 == 1
+        self.faults.stale_reads.rotate_right(self.reads - 1) & 1 == 1
     }
 
     fn observe(&mut self, name: &str) {
         let is_stale = self.is_next_read_stale();
         let present = match &self.impersonating {
             Some(made_up) => (made_up == name && self.facts.has_verified(name)).then(Present::default),
-            None => self.world.server.read(is_stale, self.world.now).get(name).map(|thing| self.describe(thing)),
+            None => self.world.server.read(is_stale, self.world.now).get(name).map(|resource| self.describe(resource)),
         };
         self.find_other_owners(name);
         self.facts.note_observation(name, present);
     }
 
-    fn describe(&self, thing: &Thing) -> Present {
+    fn describe(&self, resource: &Resource) -> Present {
         let published =
             self.secret.0.as_ref().filter(|_| self.facts.secret.as_ref().is_some_and(|it| it.foreign.is_none()));
-        let is_maker = |object: &Managed| thing.marker.as_ref().is_some_and(|marker| marker.uid() == object.meta.uid);
-        let identity = Identity::new(Some(thing.is_in_our_project.to_string()), Some(thing.created_at));
-        let can_object = self.world.chooses_names && !self.world.is_blind_to(Blindness::Objections);
+        let is_maker =
+            |object: &Managed| resource.marker.as_ref().is_some_and(|marker| marker.uid() == object.meta.uid);
+        let identity = Identity::new(Some(resource.is_in_our_project.to_string()), Some(resource.created_at));
+        let shows_creator = self.world.chooses_names && !self.world.withholds(Evidence::Creators);
         Present {
-            diff: Diff::new().compare("size", Some(&self.size()), &thing.size),
-            misplaced: (!thing.is_in_our_project).then(|| "it is in another project".into()),
-            identity: Some(identity).filter(|_| !self.world.is_blind_to(Blindness::Identities)),
-            creator: if can_object && thing.maker.is_none() { Creator::SomeoneElse } else { Creator::Unknown },
+            diff: Diff::new().compare("size", Some(&self.size()), &resource.size),
+            misplaced: (!resource.is_in_our_project).then(|| "it is in another project".into()),
+            identity: Some(identity).filter(|_| !self.world.withholds(Evidence::Identities)),
+            creator: if shows_creator && resource.maker.is_none() { Creator::SomeoneElse } else { Creator::Unknown },
             other_owner: self.others().any(is_maker).then(|| "the object that made it".into()),
-            marker: thing.marker.clone(),
-            token_is_current: published.and_then(StoredSecret::token).map(|token| token == thing.token),
-            token_expires_at: Some(thing.token_expires_at),
+            marker: resource.marker.clone(),
+            token_is_current: published.and_then(StoredSecret::token).map(|token| token == resource.token),
+            token_expires_at: Some(resource.token_expires_at),
             ..Present::default()
         }
     }
@@ -211,48 +211,37 @@ impl<'a> Shell<'a> {
     }
 
     fn find_other_owners(&mut self, name: &str) {
-        let other_owner = |other: &Managed| {
-            Some(OtherOwner {
-                claim: ExternalNameClaim::all_of(other).into_iter().find(|claim| claim.name == name)?,
-                namespace: other.meta.namespace.clone(),
-                name: other.meta.name.clone(),
-                uid: other.meta.uid.clone(),
-                creation_timestamp: other.meta.creation_timestamp,
-                has_same_config: false,
-                description: "another object".into(),
-            })
-        };
-        let other_owners =
-            self.others().filter(|_| !self.world.is_blind_to(Blindness::Rivals)).filter_map(other_owner).collect();
+        let others = self.others().filter(|_| !self.world.withholds(Evidence::OtherOwners));
+        let other_owners = others.filter_map(|other| other_owner(other, name, false)).collect();
         self.facts.note_other_owners(name, other_owners);
     }
 
     fn search(&mut self) {
         let (is_stale, now) = (self.is_next_read_stale(), self.world.now);
-        let found = self.world.server.read(is_stale, now).iter().filter_map(|(name, thing)| {
-            let marker = thing.marker.clone().filter(|marker| marker.uid() == self.facts.object.meta.uid)?;
+        let found = self.world.server.read(is_stale, now).iter().filter_map(|(name, resource)| {
+            let marker = resource.marker.clone().filter(|marker| marker.uid() == self.facts.object.meta.uid)?;
             Some(Found { name: name.as_str().into(), marker, placement: String::new() })
         });
         self.facts.search = Some(SearchResult::Complete(now, found.collect()));
     }
 
-    fn create(&mut self, vacant: &CreatePermit) -> Result<(), Stop> {
-        let (attempt, aim, now) = (vacant.attempt(), CreateTarget::default(), self.world.now);
-        self.edit(&self.facts.create_pending_patch(vacant, &aim))?;
-        self.facts.note_create_pending(vacant);
+    fn create(&mut self, permit: &CreatePermit) -> Result<(), Stop> {
+        let (attempt, target, now) = (permit.attempt(), CreateTarget::default(), self.world.now);
+        self.edit(&self.facts.create_pending_patch(permit, &target))?;
+        self.facts.note_create_pending(permit);
         let marker = (!self.world.chooses_names).then(|| Marker::new(&self.facts.object.meta.uid, attempt));
-        let (name, maker) = (vacant.name().map(Into::into), Some(self.tenant));
+        let (name, maker) = (permit.name().map(Into::into), Some(self.tenant));
         let request = Request::Create { name, maker, is_in_our_project: true, marker, size: self.size() };
         let (name, token, expires_at) = match (self.impersonating.clone(), request) {
             (Some(name), _) => (name, 0, None),
             (None, request) => match self.send(Stage::Create, request) {
-                Ok(Some((name, thing))) => (name, thing.token, Some(thing.token_expires_at)),
+                Ok(Some((name, resource))) => (name, resource.token, Some(resource.token_expires_at)),
                 Ok(None) => {
                     self.edit(&self.facts.create_failed_patch(now))?;
                     return Err(Stop::Failed(Problem::new(Stage::Create, ErrorClass::Rejected, "the name is taken")));
                 }
                 Err(Stop::Failed(problem)) => {
-                    self.facts.record = self.facts.with_unconfirmed_create(attempt, Some(&aim), now);
+                    self.facts.record = self.facts.with_unconfirmed_create(attempt, Some(&target), now);
                     return self.save_record().and(Err(Stop::Failed(problem)));
                 }
                 Err(stop) => return Err(stop),
@@ -272,8 +261,9 @@ impl<'a> Shell<'a> {
         let reply = self.send(Stage::Rotate, Request::Reset(name.into())).inspect_err(|_| {
             self.facts.record.reset_unanswered_at = Some(now);
         })?;
-        let (_, thing) = reply.ok_or(Stop::Failed(Problem::new(Stage::Rotate, ErrorClass::Rejected, "not found")))?;
-        let write = self.facts.secret_write(name, token_details(thing.token), Some(thing.token_expires_at), now);
+        let (_, resource) =
+            reply.ok_or(Stop::Failed(Problem::new(Stage::Rotate, ErrorClass::Rejected, "not found")))?;
+        let write = self.facts.secret_write(name, token_details(resource.token), Some(resource.token_expires_at), now);
         self.store_issued(&write)?;
         self.facts.note_new_token(&write);
         self.edit(&self.facts.token_published_patch(write.token_info.as_ref().expect("a token is described")))
@@ -328,11 +318,11 @@ impl<'a> Shell<'a> {
 
     fn write_object(&mut self, object: Option<Managed>) -> Result<(), Stop> {
         self.confirm_object()?;
-        self.write(|shell| {
-            let stored = &mut shell.world.namespaces[shell.tenant].object;
+        self.write(|reconciler| {
+            let stored = &mut reconciler.world.namespaces[reconciler.tenant].object;
             stored.set_and_cache(object.clone());
-            shell.object_version = stored.version;
-            shell.facts.object = object.unwrap_or_default();
+            reconciler.object_version = stored.version;
+            reconciler.facts.object = object.unwrap_or_default();
         })
     }
 
@@ -360,20 +350,20 @@ impl<'a> Shell<'a> {
         if self.world.namespaces[self.tenant].secret.version != self.secret.1 {
             return Err(Stop::Abandoned);
         }
-        self.world.check_secret_write(self.tenant, secret.as_ref()).map_err(Stop::Broke)?;
-        self.write(|shell| {
-            shell.world.namespaces[shell.tenant].secret.set_and_cache(secret);
-            shell.read_secret();
+        self.world.check_secret_write(self.tenant, secret.as_ref()).map_err(Stop::Violation)?;
+        self.write(|reconciler| {
+            reconciler.world.namespaces[reconciler.tenant].secret.set_and_cache(secret);
+            reconciler.read_secret();
         })
     }
 
     fn write_handover(&mut self, handover: Option<Handover>) -> Result<(), Stop> {
-        self.write(|shell| shell.world.namespaces[shell.tenant].handover = handover)
+        self.write(|reconciler| reconciler.world.namespaces[reconciler.tenant].handover = handover)
     }
 
     fn next_fault(&mut self) -> Option<Fault> {
         self.writes += 1;
-        self.trouble.fault.filter(|(at, _)| at + 1 == self.writes).map(|(_, fault)| fault)
+        self.faults.fault.filter(|(at, _)| at + 1 == self.writes).map(|(_, fault)| fault)
     }
 
     /// A write to Kubernetes. The reconciler repeats one that gets no reply, or starts again as after a kill.
@@ -385,12 +375,12 @@ impl<'a> Shell<'a> {
         if matches!(fault, Some(Fault::KilledBefore | Fault::KilledAfter)) { Err(Stop::Abandoned) } else { Ok(()) }
     }
 
-    fn send(&mut self, stage: Stage, request: Request) -> Result<Option<(String, Thing)>, Stop> {
+    fn send(&mut self, stage: Stage, request: Request) -> Result<Option<(String, Resource)>, Stop> {
         let unanswered = Stop::Failed(Problem::new(stage, ErrorClass::Unknown, "no answer"));
         if self.impersonating.is_some() {
             return Err(unanswered);
         }
-        self.world.check_request(self.tenant, &request).map_err(Stop::Broke)?;
+        self.world.check_request(self.tenant, &request).map_err(Stop::Violation)?;
         let now: Time = self.world.now;
         match self.next_fault() {
             None => Ok(self.world.server.handle(&request, now)),

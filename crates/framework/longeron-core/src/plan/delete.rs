@@ -1,12 +1,19 @@
-//! Deleting or orphaning the external resource, and letting the object go.
+//! Deletes or orphans the external resource, and removes the finalizer.
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{ErrorClass, Facts, OwnedResource, Phase, Stage, Step, once, refuse, wait};
-use crate::wire::keys;
+use super::{
+    evidence::OwnedResource,
+    facts::Facts,
+    phase::{Phase, once, refuse, wait},
+    problem::Stage,
+    step::Step,
+};
+use crate::{ErrorClass, wire::keys};
 
-/// With nothing to delete, a broken reference or a missing credential must not hold the object.
-pub(super) fn without_connecting(facts: &Facts) -> Phase {
+/// Finalizes an object that has nothing to delete. This comes before connecting, so that a broken reference or a
+/// missing credential cannot block it.
+pub(super) fn finalize_without_connecting(facts: &Facts) -> Phase {
     if !facts.object.meta.is_deleting() {
         return Continue(());
     }
@@ -17,7 +24,7 @@ pub(super) fn without_connecting(facts: &Facts) -> Phase {
 }
 
 /// Stores that the server confirmed the deletion. Later reads may not be able to tell "gone" from "hidden".
-pub(super) fn save_proof(facts: &Facts) -> Phase {
+pub(super) fn save_confirmation(facts: &Facts) -> Phase {
     let is_unsaved =
         facts.record.deleted().is_some() && facts.object.status.external.deleted() != facts.record.deleted();
     if is_unsaved { once(facts, Step::SaveRecord) } else { Continue(()) }
@@ -25,9 +32,9 @@ pub(super) fn save_proof(facts: &Facts) -> Phase {
 
 pub(super) fn delete(facts: &Facts) -> Phase {
     let seen = facts.name().zip(facts.present());
-    if let Some((name, present)) = seen.filter(|(name, present)| facts.objection(name, present).is_none()) {
-        // Others may still need the external resource for their own clean-up.
-        if let Some(other) = facts.object.meta.finalizers.iter().find(|held| *held != keys::FINALIZER) {
+    if let Some((name, present)) = seen.filter(|(name, present)| facts.refusal_reason_for(name, present).is_none()) {
+        // The controllers of other finalizers may need the external resource for their own clean-up.
+        if let Some(other) = facts.object.meta.finalizers.iter().find(|it| *it != keys::FINALIZER) {
             return wait(format!("waiting for the finalizer {other} to be removed"));
         }
         match OwnedResource::prove(facts, name, present) {
@@ -39,6 +46,6 @@ pub(super) fn delete(facts: &Facts) -> Phase {
     if !facts.record.unsettled.is_empty() {
         return wait("watching for an interrupted create that may still land");
     }
-    // Something that failed the import checks lives on, and the Secret may hold its only token.
+    // A resource that failed the import checks is not deleted, and the Secret may have the only copy of its token.
     Break(Step::Finalize { keep_secret: facts.present().is_some() })
 }

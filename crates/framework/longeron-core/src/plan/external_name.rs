@@ -1,15 +1,25 @@
-//! Which external resource an object stands for, and whether it has the right to it.
+//! Decides which external name an object uses, and whether it may manage the resource of that name.
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::{ErrorClass, Facts, MetadataPatch, Observation, Phase, Present, Stage, Step, edit, refuse, remember};
-use crate::wire::{Record, Seal, SealKind, keys, seconds};
+use super::{
+    facts::Facts,
+    observation::{Observation, Present},
+    phase::{Phase, patch_metadata, refuse, set_record},
+    problem::Stage,
+    step::{MetadataPatch, Step},
+};
+use crate::{
+    ErrorClass,
+    wire::{Record, Seal, SealKind, keys, seconds},
+};
 
 impl Facts {
-    /// The external name in play.
+    /// The external name that this reconcile works on.
     ///
-    /// The annotation may point at something new, but until that proves to be a valid import, the object stays with
-    /// what it has. So a mistyped or forged annotation neither abandons a resource nor reaches someone else's.
+    /// If the annotation names another resource than status does, the object keeps the recorded one until the new one
+    /// passes the import checks. So a mistyped or forged annotation neither abandons a resource nor reaches someone
+    /// else's.
     pub fn name(&self) -> Option<&str> {
         let (asked, recorded) = (self.object.external_name(), self.record.name.as_deref());
         match (asked, recorded) {
@@ -20,25 +30,25 @@ impl Facts {
 
     fn may_switch(&self, from: &str, to: &str) -> bool {
         let replaced = self.has_created(to) && self.is_gone(from);
-        replaced || (!self.object.meta.is_deleting() && self.objection_to(to).is_none())
+        replaced || (!self.object.meta.is_deleting() && self.refusal_reason(to).is_none())
     }
 
-    /// Why `name`, which was observed, cannot be taken on.
-    pub(super) fn objection_to(&self, name: &str) -> Option<String> {
+    /// Why the object cannot manage `name`. `None` if it can, or if `name` has not been observed.
+    pub(super) fn refusal_reason(&self, name: &str) -> Option<String> {
         match self.observations.get(name)? {
             Observation::Absent => Some(format!("{name} does not exist")),
             Observation::Reused => Some(format!("the {name} that this object managed is gone, and another has its ID")),
             Observation::Lagging(_) => Some(format!("{name} is not visible yet")),
             Observation::Hidden(why) | Observation::Unreadable(why) => Some(why.clone()),
-            Observation::Present(present) => self.objection(name, present),
+            Observation::Present(present) => self.refusal_reason_for(name, present),
         }
     }
 
-    pub(super) fn objection(&self, name: &str, present: &Present) -> Option<String> {
-        if self.is_made_here(name, present) {
+    pub(super) fn refusal_reason_for(&self, name: &str, present: &Present) -> Option<String> {
+        if self.shows_our_create(name, present) {
             return None;
         }
-        if self.is_successor(name, present) {
+        if self.is_other_resource(name, present) {
             return Some(format!(
                 "the {name} that this object managed is gone, and someone else took the name. To import theirs, delete \
                  this object, which leaves it alone, and create another"
@@ -71,7 +81,7 @@ impl Facts {
         matches!(self.observations.get(name), Some(Observation::Absent | Observation::Reused))
     }
 
-    /// Whether there is surely no external resource under the name in play.
+    /// True if the object has no external name, or if the resource of that name is known to be gone.
     pub fn is_absent(&self) -> bool {
         self.name().is_none_or(|name| self.is_gone(name))
     }
@@ -87,8 +97,9 @@ impl Facts {
     }
 }
 
-/// Puts back what `kubectl replace` drops. It needs no connection, so an outage cannot leave the object unguarded.
-pub(super) fn restore(facts: &Facts) -> Phase {
+/// Puts back the finalizer and the annotations that `kubectl replace` drops. This needs no connection, so it works
+/// while the external system is down.
+pub(super) fn restore_metadata(facts: &Facts) -> Phase {
     let (object, record) = (&facts.object, &facts.record);
     if object.meta.is_deleting() || (record.name.is_none() && record.unsettled.iter().all(|it| it.presumed)) {
         return Continue(());
@@ -102,17 +113,19 @@ pub(super) fn restore(facts: &Facts) -> Phase {
         let name = object.external_name().unwrap_or(&reservation.name).to_owned();
         change = change.set(keys::EXTERNAL_NAME, name).set(keys::SEAL, reservation.to_string());
     }
-    // A person who has checked by hand removes the pending annotation alone; a replace takes the finalizer too.
+    // A person who has checked a pending create removes only its annotation. `kubectl replace` removes the finalizer
+    // too.
     if let Some(last) = record.unsettled.iter().rfind(|it| !it.presumed)
         && !object.has_finalizer()
         && object.meta.time(keys::CREATE_PENDING).is_none()
     {
         change = change.set(keys::CREATE_PENDING, seconds(last.attempt));
     }
-    edit(facts, change)
+    patch_metadata(facts, change)
 }
 
-/// An ID means nothing on another server, so a changed provider config is followed only on the user's word.
+/// Refuses a provider config that now points at another server, where the same ID is another resource, unless the user
+/// has confirmed the change.
 pub(super) fn check_server(facts: &Facts) -> Phase {
     let (meta, server) = (&facts.object.meta, facts.server.as_str());
     let known = facts.recorded_server();
@@ -129,7 +142,7 @@ pub(super) fn check_server(facts: &Facts) -> Phase {
         ),
         // The name must pass the import checks again before anything is done to it.
         Some(known) if known != server => {
-            remember(facts, Record { server: Some(server.into()), ..facts.record.renamed(None) })
+            set_record(facts, Record { server: Some(server.into()), ..facts.record.renamed(None) })
         }
         _ => Continue(()),
     }
@@ -140,10 +153,10 @@ pub(super) fn observe(facts: &Facts) -> Phase {
     if !facts.observations.contains_key(name) {
         return Break(Step::Observe(name.into()));
     }
-    let Some(present) = facts.present().filter(|present| facts.objection(name, present).is_none()) else {
+    let Some(present) = facts.present().filter(|present| facts.refusal_reason_for(name, present).is_none()) else {
         return Continue(());
     };
-    remember(facts, verified(facts, name, present))?;
+    set_record(facts, verified(facts, name, present))?;
     match present.renamed_to.as_deref().filter(|new| *new != name && facts.allowed().manages()) {
         Some(new) if !facts.object.meta.is_deleting() && !facts.observations.contains_key(new) => {
             rename(facts, name, new)
@@ -152,27 +165,28 @@ pub(super) fn observe(facts: &Facts) -> Phase {
     }
 }
 
-/// Status follows at the end of the pass. Until then, the annotations say whose state it holds.
+/// Records a new external name. Status is written only at the end of the reconcile, so until then an annotation says
+/// which name `status.atProvider` describes.
 fn rename(facts: &Facts, old: &str, new: &str) -> Phase {
     let stored = facts.object.status.external.name.as_deref().unwrap_or(old);
     let change = MetadataPatch::default().set(keys::EXTERNAL_NAME, new.to_owned()).set(keys::CREATED, new.to_owned());
-    edit(facts, change.set(keys::RENAMED_FROM, stored.to_owned()))
+    patch_metadata(facts, change.set(keys::RENAMED_FROM, stored.to_owned()))
 }
 
-/// An object with no external name may still have an external resource. A chosen name is stored only once it is
-/// known to be free or the object's own, since a stored name asks for an import.
+/// Looks for the external resource of an object that has no external name. A chosen name is stored only once it is
+/// known to be free or the object's own, because a stored name asks for an import.
 fn find_name(facts: &Facts) -> Phase {
     // The object's own Secret is the last trace if both annotations and status were lost.
     if let Some(token_info) =
-        facts.own_secrets_stamp().filter(|_| !facts.object.has_finalizer() && facts.object.pending_create().is_none())
+        facts.own_token_info().filter(|_| !facts.object.has_finalizer() && facts.object.pending_create().is_none())
     {
-        return edit(facts, facts.claim(&token_info.name, token_info.issued_at));
+        return patch_metadata(facts, facts.created_annotations(&token_info.name, token_info.issued_at));
     }
     let Some(name) = facts.spec_info.chosen_name.as_deref() else { return Continue(()) };
     match facts.observations.get(name) {
         None => Break(Step::Observe(name.into())),
-        Some(Observation::Present(present)) if facts.is_made_here(name, present) => {
-            edit(facts, MetadataPatch::default().set(keys::EXTERNAL_NAME, name.to_owned()))
+        Some(Observation::Present(present)) if facts.shows_our_create(name, present) => {
+            patch_metadata(facts, MetadataPatch::default().set(keys::EXTERNAL_NAME, name.to_owned()))
         }
         Some(_) => Continue(()),
     }
@@ -180,7 +194,8 @@ fn find_name(facts: &Facts) -> Phase {
 
 fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
     let mut record = match facts.has_verified(name) {
-        // An observer has no rights, so that it neither blocks the real manager nor can turn into a second one.
+        // An observe-only object records no name. So it does not block the resource's manager, and must pass the import
+        // checks if its policies change.
         _ if !facts.allowed().manages() => facts.record.renamed(None),
         true => facts.record.clone(),
         false => facts.record.succeeded_by(name),

@@ -1,12 +1,18 @@
-//! Whether a missing external resource may be created now.
+//! Decides whether a missing external resource may be created now.
 
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::{
-    CreatePermit, ErrorClass, Facts, Phase, SearchResult, Stage, Step, Verb, confirm_secret, once, refuse, remember,
-    settlement::presumed_attempt,
+    evidence::CreatePermit,
+    facts::Facts,
+    observation::SearchResult,
+    phase::{Phase, once, read_secret_live, refuse, set_record},
+    problem::Stage,
+    recover_create::presumed_attempt,
+    step::Step,
+    verb::Verb,
 };
-use crate::{Time, wire::Record};
+use crate::{ErrorClass, Time, wire::Record};
 
 pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     if facts.has_tried(Verb::Create) || !facts.problems.is_empty() {
@@ -22,8 +28,8 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
         });
         return refuse(Stage::Observe, ErrorClass::Rejected, why);
     }
-    let vacant = match CreatePermit::prove(facts, now) {
-        Ok(vacant) => vacant,
+    let permit = match CreatePermit::prove(facts, now) {
+        Ok(permit) => permit,
         Err(why) => return refuse(Stage::Create, ErrorClass::Rejected, why),
     };
     if let Some(why) = &facts.spec_info.invalid {
@@ -34,17 +40,18 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
                    name a Secret to receive it";
         return refuse(Stage::Create, ErrorClass::Invalid, why);
     }
-    confirm_secret(facts)?;
+    read_secret_live(facts)?;
     if let Some(why) = facts.foreign_secret() {
         return refuse(Stage::Publish, ErrorClass::Rejected, why);
     }
     if !facts.is_usage_tracked {
         once(facts, Step::TrackUsage)?;
     }
-    // The one search so far may have lagged, so the search goes on after the create and removes a duplicate.
+    // The search that found nothing may have lagged. Record the presumed create, so that later searches remove a
+    // duplicate.
     if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(SearchResult::Complete(..))))
     {
-        remember(facts, Record { unsettled: vec![presumed], ..facts.record.clone() })?;
+        set_record(facts, Record { unsettled: vec![presumed], ..facts.record.clone() })?;
     }
-    Break(Step::Create(vacant))
+    Break(Step::Create(permit))
 }

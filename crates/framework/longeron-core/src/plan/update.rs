@@ -1,33 +1,40 @@
-//! Keeps an existing external resource, its token and its Secret as the spec says.
+//! Brings an existing external resource, its token and its connection Secret into line with the spec.
 
 use std::ops::ControlFlow::{Break, Continue};
 
 use serde_json::{Map, Value};
 
 use super::{
-    ErrorClass, Facts, MetadataPatch, OwnedResource, Phase, Present, RotationReason, SecretWrite, Stage, Step, Verb,
-    confirm_secret, edit, once, refuse, remember, token::Token,
+    evidence::OwnedResource,
+    facts::Facts,
+    observation::Present,
+    phase::{Phase, once, patch_metadata, read_secret_live, refuse, set_record},
+    problem::Stage,
+    step::{MetadataPatch, RotationReason, SecretWrite, Step},
+    token::{Token, published},
+    verb::Verb,
 };
 use crate::{
-    Time,
+    ErrorClass, Time,
+    time::after,
     wire::{Record, keys, seconds},
 };
 
-pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
+pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
-    if let Some(why) = facts.objection_to(name) {
+    if let Some(why) = facts.refusal_reason(name) {
         if !facts.has_verified(name) && facts.other_owner(name, Some(present)).is_some() {
-            edit(facts, MetadataPatch::default().set(keys::REFUSED, facts.refusal_annotation()))?;
-            remember(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
+            patch_metadata(facts, MetadataPatch::default().set(keys::REFUSED, facts.refusal_annotation()))?;
+            set_record(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
         }
         return refuse(Stage::Observe, ErrorClass::Rejected, format!("cannot import {}: {why}", keys::EXTERNAL_NAME));
     }
-    // The finalizer comes before any change outside.
+    // Add the finalizer before changing anything in the external system.
     if !facts.object.has_finalizer() {
         annotate(facts, name, present, now)?;
     }
     if facts.foreign_secret().is_none() {
-        keep_token(facts, name, present, now)?;
+        rotate_token(facts, name, present, now)?;
         publish(facts, present, now)?;
     }
     annotate(facts, name, present, now)?;
@@ -38,16 +45,16 @@ pub(super) fn maintain(facts: &Facts, present: &Present, now: Time) -> Phase {
         once(facts, Step::RemoveMarker)?;
     }
     late_initialize(facts, present)?;
-    correct(facts, name, present)?;
+    correct_drift(facts, name, present)?;
     if let Some(why) = &present.obstacle {
         return refuse(Stage::Update, ErrorClass::Rejected, why);
     }
-    complain(facts, name)
+    report_conflicts(facts, name)
 }
 
-fn keep_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
-    let Some(why) = facts.reissue_reason(now) else { return Continue(()) };
-    confirm_secret(facts)?;
+fn rotate_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
+    let Some(why) = facts.rotation_reason(now) else { return Continue(()) };
+    read_secret_live(facts)?;
     let allowed = facts.allowed().update || (why == RotationReason::NeverPublished && facts.allowed().create);
     if !allowed || facts.has_tried(Verb::RotateToken) {
         return Continue(());
@@ -74,20 +81,22 @@ fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
     }
     let owned = facts.spec_info.token.is_none() && !is_irreplaceable(facts, present);
     let mut write = SecretWrite { data: present.details.clone(), token_info: None, owned };
-    if let Token::Held { token_info, moved_from, .. } = facts.token(now) {
+    if let Token::Published { token_info, moved_from, .. } = facts.token(now) {
         write.token_info = Some(token_info);
         if let Some(former) = moved_from {
             write.data = write.data.merged(&former.data);
         }
     }
-    let settled = facts.secret.as_ref().is_some_and(|secret| {
-        let stamped = write.token_info.is_none() || write.token_info == secret.token_info;
-        secret.claimed && secret.owned == write.owned && stamped && secret.data.contains(&write.data)
+    let is_current = facts.secret.as_ref().is_some_and(|secret| {
+        let is_described = write.token_info.is_none() || write.token_info == secret.token_info;
+        secret.claimed && secret.owned == write.owned && is_described && secret.data.contains(&write.data)
     });
-    if settled { Continue(()) } else { once(facts, Step::Publish(write)) }
+    // An update can change the details, so each observation gets its own write.
+    let is_tried = facts.has_tried_since_observing(Verb::Publish) || facts.has_failed(Stage::Publish).is_some();
+    if is_current || is_tried { Continue(()) } else { Break(Step::Publish(write)) }
 }
 
-/// Keeps annotations and status saying the same, so that either can be rebuilt from the other.
+/// Keeps the same facts in the annotations and in status, so that either can be rebuilt from the other.
 fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     let mut change = MetadataPatch::add_finalizer()
         .set(keys::SERVER, facts.server.clone())
@@ -110,21 +119,23 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
         change = change.set(keys::CREATE_SUCCEEDED, seconds(at));
     }
     let mut issued_at = facts.last_published(name);
-    let mut in_doubt = facts.record.reset_unanswered_at.is_some_and(|at| now < super::after(at, facts.timeouts.window));
-    // A token that was only observed is not the object's to replace later.
-    if let Token::Held { token_info, .. } = facts.token(now)
+    let mut has_unconfirmed_reset =
+        facts.record.reset_unanswered_at.is_some_and(|at| now < after(at, facts.timeouts.window));
+    // An observe-only object does not record the token as published, or it would later replace a token that is not its
+    // own.
+    if let Token::Published { token_info, .. } = facts.token(now)
         && (facts.allowed().manages() || issued_at.is_some())
     {
         issued_at = Some(token_info.issued_at);
         change = facts.with_token(change, &token_info);
-        in_doubt |= facts.doubt(&token_info).is_some() && facts.cannot_check();
+        has_unconfirmed_reset |= facts.unconfirmed_reset_until(&token_info).is_some() && facts.cannot_verify_token();
     } else if let Some(at) = issued_at {
-        change = change.set(keys::TOKEN_PUBLISHED, super::token::published(at, name));
+        change = change.set(keys::TOKEN_PUBLISHED, published(at, name));
     }
-    edit(facts, change)?;
+    patch_metadata(facts, change)?;
     let token_issued_at = issued_at.filter(|_| facts.has_verified(name));
-    let reset_unanswered_at = facts.record.reset_unanswered_at.filter(|_| in_doubt);
-    remember(facts, Record { token_issued_at, reset_unanswered_at, ..facts.record.clone() })
+    let reset_unanswered_at = facts.record.reset_unanswered_at.filter(|_| has_unconfirmed_reset);
+    set_record(facts, Record { token_issued_at, reset_unanswered_at, ..facts.record.clone() })
 }
 
 fn late_initialize(facts: &Facts, present: &Present) -> Phase {
@@ -151,7 +162,7 @@ fn missing(given: Option<&Value>, defaults: &Value) -> Option<Value> {
     }
 }
 
-fn correct(facts: &Facts, name: &str, present: &Present) -> Phase {
+fn correct_drift(facts: &Facts, name: &str, present: &Present) -> Phase {
     if let Some(why) = &present.misplaced {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
@@ -170,12 +181,12 @@ fn correct(facts: &Facts, name: &str, present: &Present) -> Phase {
     }
 }
 
-/// What is wrong but did not stop the upkeep.
-fn complain(facts: &Facts, name: &str) -> Phase {
+/// Reports a Secret that belongs to something else, or a refused import. Neither stops the update before it.
+fn report_conflicts(facts: &Facts, name: &str) -> Phase {
     if let Some(why) = facts.foreign_secret() {
         return refuse(Stage::Publish, ErrorClass::Rejected, why);
     }
-    match facts.object.external_name().filter(|asked| *asked != name).and_then(|asked| facts.objection_to(asked)) {
+    match facts.object.external_name().filter(|asked| *asked != name).and_then(|asked| facts.refusal_reason(asked)) {
         Some(why) => {
             let key = keys::EXTERNAL_NAME;
             let message = format!("cannot import {key}: {why}. This object still manages {name}: set it back to that");

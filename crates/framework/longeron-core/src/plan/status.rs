@@ -1,8 +1,15 @@
-//! The status and Events that describe a pass.
+//! The status and Events that describe a reconcile.
 
 use serde_json::Value;
 
-use super::{Facts, Observation, Outcome, Problem, RotationReason, SearchResult, Stage, Verb, token::Token};
+use super::{
+    facts::Facts,
+    observation::{Observation, SearchResult},
+    problem::{Problem, Stage},
+    step::{Outcome, RotationReason},
+    token::Token,
+    verb::Verb,
+};
 use crate::{
     RenewalRule, Time,
     wire::{Condition, Status, TokenInfo, keys, seconds},
@@ -46,7 +53,7 @@ impl Facts {
     }
 }
 
-/// The status after a pass, and Events for what is new in it. A pass that changes nothing yields none.
+/// The status after a reconcile, and Events for what is new in it. A reconcile that changes nothing has no Events.
 pub fn report(facts: &Facts, verdict: &Outcome, now: Time) -> (Status, Vec<Event>) {
     let (meta, old) = (&facts.object.meta, &facts.object.status);
     let mut status =
@@ -62,7 +69,7 @@ pub fn report(facts: &Facts, verdict: &Outcome, now: Time) -> (Status, Vec<Event
     if matches!(verdict, Outcome::Paused(_)) {
         return (status, events);
     }
-    // A failed look leaves the last comparison standing, but not one with something that is gone, nor an ended pause.
+    // If observing failed, `UpToDate` stays as it was, unless the resource is gone or a pause has ended.
     if facts.is_absent() || status.conditions.get(UP_TO_DATE).is_some_and(|it| it.reason == "ReconcilePaused") {
         status.conditions.remove(UP_TO_DATE);
     }
@@ -93,9 +100,9 @@ pub fn report(facts: &Facts, verdict: &Outcome, now: Time) -> (Status, Vec<Event
 }
 
 /// A condition, and the Event to record when it first appears.
-type Finding = (Condition, Option<Event>);
+type ConditionUpdate = (Condition, Option<Event>);
 
-fn conditions(facts: &Facts, verdict: &Outcome, now: Time) -> Vec<Finding> {
+fn conditions(facts: &Facts, verdict: &Outcome, now: Time) -> Vec<ConditionUpdate> {
     if let Outcome::Paused(why) = verdict {
         let event = Event::normal("ReconciliationPaused", format!("Paused, because {why}"));
         return vec![
@@ -114,25 +121,25 @@ fn conditions(facts: &Facts, verdict: &Outcome, now: Time) -> Vec<Finding> {
     [ready(facts, verdict, now), Some(synced), up_to_date, token(facts, now)].into_iter().flatten().collect()
 }
 
-/// `None` leaves the condition as it was: a failed look says nothing about the resource.
-fn ready(facts: &Facts, verdict: &Outcome, now: Time) -> Option<Finding> {
+/// The `Ready` condition. `None` leaves it as it was, because a failed observation says nothing about the resource.
+fn ready(facts: &Facts, verdict: &Outcome, now: Time) -> Option<ConditionUpdate> {
     let not = |reason| Condition::new(READY, false, reason);
-    let under_way = |reason| match verdict {
+    let in_progress = |reason| match verdict {
         Outcome::Waiting(why) => (not(reason).because(why), Some(Event::normal("PendingExternalResource", why))),
         _ => (not(reason), None),
     };
     if facts.object.meta.is_deleting() {
-        return Some(under_way("Deleting"));
+        return Some(in_progress("Deleting"));
     }
     if facts.is_absent() || facts.record.unseen {
-        return Some(if facts.allowed().create { under_way("Creating") } else { (not("Unavailable"), None) });
+        return Some(if facts.allowed().create { in_progress("Creating") } else { (not("Unavailable"), None) });
     }
     let name = facts.name()?;
     let condition = if matches!(facts.observations.get(name), Some(Observation::Lagging(_))) {
         return None;
-    } else if let Some(why) = facts.objection_to(name) {
+    } else if let Some(why) = facts.refusal_reason(name) {
         not("Unavailable").because(why)
-    } else if let Some((reason, why)) = token_fault(facts, now) {
+    } else if let Some((reason, why)) = token_problem(facts, now) {
         not(reason).because(why)
     } else {
         match &facts.present()?.unavailable {
@@ -144,7 +151,7 @@ fn ready(facts: &Facts, verdict: &Outcome, now: Time) -> Option<Finding> {
 }
 
 fn up_to_date(facts: &Facts) -> Option<Condition> {
-    let present = facts.present().filter(|_| facts.name().and_then(|name| facts.objection_to(name)).is_none())?;
+    let present = facts.present().filter(|_| facts.name().and_then(|name| facts.refusal_reason(name)).is_none())?;
     let not = |reason, why: String| Some(Condition::new(UP_TO_DATE, false, reason).because(why));
     match &present.misplaced {
         Some(why) => not("UpdateFailed", why.clone()),
@@ -157,20 +164,20 @@ fn up_to_date(facts: &Facts) -> Option<Condition> {
     }
 }
 
-/// Whether enough is known to speak of the token: a Secret missing from the cache proves nothing.
+/// Whether the token's state can be reported. A Secret that is missing from the cache may still exist.
 fn token_is_known(facts: &Facts) -> bool {
     let secret_known = facts.secret.is_some() || !facts.wants_secret() || facts.has_tried(Verb::ReadSecret);
-    let ours = facts.name().is_some_and(|name| facts.objection_to(name).is_none());
+    let ours = facts.name().is_some_and(|name| facts.refusal_reason(name).is_none());
     secret_known && ours && facts.has_failed(Stage::Publish).is_none_or(|_| facts.present().is_some())
 }
 
 /// Why there is no token that works, though there should be.
-fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
+fn token_problem(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
     let (reason, what) = match token_is_known(facts).then(|| facts.token(now))? {
         Token::Owed => return Some(("Creating", RotationReason::NeverPublished.describe().1.into())),
         Token::Lost => ("TokenLost", "the connection Secret does not hold the current token".into()),
-        Token::Held { revoked: true, .. } => ("TokenRevoked", "the token was reset by someone else".into()),
-        Token::Held { token_info: TokenInfo { expires_at: Some(at), .. }, .. } if at <= now => {
+        Token::Published { revoked: true, .. } => ("TokenRevoked", "the token was reset by someone else".into()),
+        Token::Published { token_info: TokenInfo { expires_at: Some(at), .. }, .. } if at <= now => {
             ("TokenExpired", format!("the token expired at {}", seconds(at)))
         }
         _ => {
@@ -189,32 +196,32 @@ fn token_fault(facts: &Facts, now: Time) -> Option<(&'static str, String)> {
     Some((reason, format!("{what}, and {obstacle}")))
 }
 
-/// Whether the stored status says of the token what would be said at `now`.
+/// Whether the stored `TokenPublished` condition still has the right reason at `now`.
 pub(super) fn is_token_reported(facts: &Facts, now: Time) -> bool {
     let stored = facts.object.status.conditions.get(TOKEN);
     token(facts, now).is_none_or(|(current, _)| stored.is_some_and(|stored| stored.reason == current.reason))
 }
 
-fn token(facts: &Facts, now: Time) -> Option<Finding> {
-    let warn = |holds, reason, why: String| {
-        Some((Condition::new(TOKEN, holds, reason).because(&why), Some(Event::warning(reason, why))))
+fn token(facts: &Facts, now: Time) -> Option<ConditionUpdate> {
+    let warn = |is_true, reason, why: String| {
+        Some((Condition::new(TOKEN, is_true, reason).because(&why), Some(Event::warning(reason, why))))
     };
     let none = |why: String| Some((Condition::new(TOKEN, false, "NotPublished").because(why), None));
     if facts.object.meta.is_deleting() {
         return None;
     }
-    match token_fault(facts, now) {
+    match token_problem(facts, now) {
         Some(("Creating", why)) => return none(why),
         Some((reason, why)) => return warn(false, reason, why),
         None => {}
     }
     let token_info = match token_is_known(facts).then(|| facts.token(now))? {
-        Token::Held { token_info, .. } => token_info,
-        Token::Unwanted => return none("no token is published: spec.writeConnectionSecretToRef is not set".into()),
-        Token::Unpublished if facts.awaits_secret_until().is_some() => {
+        Token::Published { token_info, .. } => token_info,
+        Token::NoSecretRef => return none("no token is published: spec.writeConnectionSecretToRef is not set".into()),
+        Token::Imported if facts.awaits_secret_until().is_some() => {
             return none("no token is published: waiting for the connection Secret to be restored".into());
         }
-        Token::Unpublished => {
+        Token::Imported => {
             return none(format!(
                 "no token is published: the token of an imported resource cannot be read. To replace it with a new \
                  one, which stops whatever uses it now, allow Update and set the annotation {}",
@@ -223,7 +230,7 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
         }
         _ => return None,
     };
-    if let Some(why) = facts.reissue_reason(now).filter(|_| !facts.allowed().update) {
+    if let Some(why) = facts.rotation_reason(now).filter(|_| !facts.allowed().update) {
         let why = format!("{}, but spec.managementPolicies does not allow Update", why.describe().1);
         return warn(true, "RenewalRestricted", why);
     }
@@ -239,11 +246,11 @@ fn token(facts: &Facts, now: Time) -> Option<Finding> {
 
 fn describe_state(facts: &Facts, status: &mut Status, now: Time) {
     status.at_provider = facts.state.clone().filter(|_| !facts.is_absent() || facts.record.unseen);
-    let is_refused = facts.name().is_some_and(|name| facts.objection_to(name).is_some());
+    let is_refused = facts.name().is_some_and(|name| facts.refusal_reason(name).is_some());
     let token_info = match facts.token(now) {
-        Token::Held { token_info, .. } if !is_refused => Some(token_info),
-        Token::Unwanted | Token::Unpublished if token_is_known(facts) => None,
-        Token::Moot if facts.spec_info.token.is_some() => None,
+        Token::Published { token_info, .. } if !is_refused => Some(token_info),
+        Token::NoSecretRef | Token::Imported if token_is_known(facts) => None,
+        Token::NotApplicable if facts.spec_info.token.is_some() => None,
         _ => return keep_dates(&facts.object.status, status),
     };
     let token_info = token_info.as_ref();
@@ -256,7 +263,7 @@ fn describe_state(facts: &Facts, status: &mut Status, now: Time) {
     set_date(status, Status::TOKEN_EXPIRES_AT, expires_at.map(|at| seconds(at).into()));
 }
 
-/// The dates of a lost token still say when whatever holds a copy will stop working.
+/// Keeps the dates of a lost token in status. They still say when agents that have a copy will stop working.
 fn keep_dates(old: &Status, status: &mut Status) {
     for field in [Status::TOKEN_CREATED_AT, Status::TOKEN_EXPIRES_AT] {
         if let Some(date) = old.at_provider.as_ref().and_then(|state| state.get(field)) {
