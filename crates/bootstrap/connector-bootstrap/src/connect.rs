@@ -30,7 +30,7 @@ impl Connect for Clusters {
         let url = config.cluster_url.to_string();
         ensure!(!url.contains('@'), "the server's address must not hold a user name or password");
         let own = Discovery::new(&url, config.root_cert.as_deref().unwrap_or_default());
-        let client = longeron_kube::connection::client(config).context("cannot use the kubeconfig")?;
+        let client = longeron_kube::internal::connection::client(config).context("cannot use the kubeconfig")?;
         Ok(Target { client, server: url.trim_end_matches('/').into(), endpoint: spec.endpoint.clone(), own })
     }
 

@@ -169,7 +169,7 @@ mod tests {
             assert_eq!(config.cluster_url, "https://a.test:6443/", "{form}");
             assert_eq!(config.root_cert, Some(vec![identity.cert.der().to_vec()]), "{form}");
             assert_eq!(config.auth_info.token.as_ref().map(|it| it.expose_secret().trim()), Some("abc"), "{form}");
-            longeron_kube::connection::client(config).expect(form);
+            longeron_kube::internal::connection::client(config).expect(form);
         }
     }
 

@@ -76,5 +76,5 @@ pub use offer::offers;
 
 /// Names a kind for [`Composite::child_kinds`].
 pub fn kind(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
-    longeron_kube::cluster::resource(group, version, kind, plural)
+    longeron_kube::internal::cluster::resource(group, version, kind, plural)
 }

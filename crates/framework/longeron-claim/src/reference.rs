@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
-use longeron_kube::cluster::{Key, Object};
+use longeron_kube::internal::cluster::{Key, Object};
 use serde::{Deserialize, Serialize};
 
 use crate::keys;

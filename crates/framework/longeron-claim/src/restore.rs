@@ -9,7 +9,7 @@ use longeron_core::{
     Time,
     wire::{Meta, seconds},
 };
-use longeron_kube::manager::Context;
+use longeron_kube::internal::controller::Context;
 use serde_json::{Value, json};
 
 use crate::keys;

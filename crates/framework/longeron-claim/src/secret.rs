@@ -10,10 +10,11 @@ use longeron_core::{
     plan::Event,
     wire::{Meta, SecretRef, keys as managed, seconds},
 };
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{ApiError, Key, Object, Write, merge},
-    manager::Context,
+    controller::Context,
     queue::Queue,
+    tenancy,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -32,8 +33,7 @@ pub(crate) fn place(object: &Object) -> Result<Option<Key>> {
         secret: Option<SecretRef>,
     }
     let Spec { secret } = object.spec().context("spec.writeConnectionSecretToRef does not decode")?;
-    let Some(SecretRef { namespace, name }) = secret else { return Ok(None) };
-    Ok(object.meta.namespace.as_deref().or(namespace.as_deref()).map(|namespace| Key::new(Some(namespace), &name)))
+    Ok(secret.and_then(|secret| tenancy::secret_key(&object.meta, &secret)))
 }
 
 /// Whether `secret` was written for `object`. A managed resource names itself in an annotation, and may set no owner.

@@ -5,7 +5,7 @@ use longeron_core::{
     Time,
     wire::{Condition, Conditions, Meta, keys::PAUSED},
 };
-use longeron_kube::{cluster::Object, text::describe};
+use longeron_kube::internal::{cluster::Object, text::describe};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use longeron_kube::cluster::{Api, Gone, Key, Live, Object};
+use longeron_kube::internal::cluster::{Api, Gone, Key, Live, Object};
 use serde_json::{Value, json};
 
 pub(crate) fn object(json: Value) -> Object {

@@ -23,29 +23,9 @@
 //! }
 //! ```
 
-pub use manager::{Controller, Flags, Manager};
+pub mod internal;
+mod leadership;
+mod manager;
 
-// Shared with the other Longeron crates, which are released in step. No stability promise.
-#[doc(hidden)]
-pub mod cluster;
-#[doc(hidden)]
-pub mod connection;
-#[doc(hidden)]
-pub mod crd;
-#[doc(hidden)]
-pub mod endpoint;
-#[doc(hidden)]
-pub mod flags;
-#[doc(hidden)]
-pub mod leadership;
-mod logging;
-#[doc(hidden)]
-pub mod manager;
-#[doc(hidden)]
-pub mod process;
-#[doc(hidden)]
-pub mod queue;
-#[doc(hidden)]
-pub mod text;
-#[doc(hidden)]
-pub mod tracking;
+pub use internal::controller::Controller;
+pub use manager::{Flags, Manager};

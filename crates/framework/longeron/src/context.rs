@@ -1,17 +1,23 @@
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use longeron_kube::{cluster::events::Recorder, leadership::Term};
+use longeron_kube::internal::runtime::Runtime;
 
-use crate::{Options, directory::Directory, family::Family, metrics::Metrics, seal_key::SealKeySecret};
+use crate::{Options, family::Family, index::ResourceIndex, metrics::Metrics, seal_key::SealKeySecret};
 
-/// What every controller of a running provider shares.
+/// The [`Runtime`], with what only a provider's controllers need.
 pub(crate) struct Context {
-    pub(crate) client: kube::Client,
+    pub(crate) runtime: Runtime,
     pub(crate) family: Family,
     pub(crate) options: Options,
-    pub(crate) directory: Arc<Directory>,
-    pub(crate) recorder: Recorder,
+    pub(crate) index: Arc<ResourceIndex>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) seal_key: SealKeySecret,
-    pub(crate) term: Term,
+}
+
+impl Deref for Context {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        &self.runtime
+    }
 }

@@ -1,4 +1,5 @@
-//! Hides a provider's types from the runtime, which is then compiled once, and contains its panics and delays.
+//! Erases a provider's types, so that the reconciler is compiled only once, and contains the provider's panics and
+//! delays.
 
 use std::{
     any::Any,
@@ -18,7 +19,7 @@ use longeron_core::{
     plan::{Deleted, Present, SpecInfo},
     wire::{Managed, digest},
 };
-use longeron_kube::{cluster::merge::stored, text::describe};
+use longeron_kube::internal::{cluster::merge::stored, text::describe};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -99,7 +100,7 @@ impl<C: Connect> AnyConnect for C {
     }
 }
 
-/// What a call is about.
+/// The managed resource that a connector is called for.
 pub(crate) struct Subject<'a> {
     pub(crate) object: &'a Managed,
     pub(crate) external_name: &'a str,
@@ -111,7 +112,7 @@ pub(crate) struct Subject<'a> {
 }
 
 /// What a create or an update returned.
-pub(crate) struct Outcome {
+pub(crate) struct Written {
     pub(crate) name: String,
     pub(crate) state: Option<Value>,
     pub(crate) details: ConnectionDetails,
@@ -124,13 +125,13 @@ pub(crate) trait AnyConnector: Send + Sync {
     fn resource(&self, family: &Family, scope: Scope) -> ApiResource;
     fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition>;
     fn references(&self) -> &'static [Reference];
-    fn traits(&self, object: &Managed) -> SpecInfo;
+    fn spec_info(&self, object: &Managed) -> SpecInfo;
     fn reads_may_lag(&self) -> bool;
     fn server_time(&self, client: &AnyClient) -> Option<Time>;
     async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
     async fn observe_many(&self, client: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>>;
-    async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome>;
-    async fn update(&self, client: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Outcome>;
+    async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written>;
+    async fn update(&self, client: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Written>;
     async fn delete(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Deleted>;
     async fn find(&self, client: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings>;
     async fn unmark(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
@@ -156,7 +157,7 @@ impl Subject<'_> {
     }
 }
 
-/// A state that cannot be encoded must not cost the name and token that came with it.
+/// Gives `None` for a state that cannot be encoded. An error would lose the name and the token that came with it.
 fn json(value: Option<impl Serialize>) -> Option<Value> {
     stored(&value?).ok().filter(Value::is_object)
 }
@@ -196,7 +197,7 @@ impl<C: Connector> AnyConnector for C {
         C::Kind::REFERENCES
     }
 
-    fn traits(&self, object: &Managed) -> SpecInfo {
+    fn spec_info(&self, object: &Managed) -> SpecInfo {
         let token = C::Kind::TOKEN;
         let subject = Subject {
             object,
@@ -207,7 +208,7 @@ impl<C: Connector> AnyConnector for C {
             is_new: false,
             is_routine: false,
         };
-        let traits = contained(|| {
+        let spec_info = contained(|| {
             let resource = subject.typed::<C::Kind>()?;
             Ok(SpecInfo {
                 token,
@@ -219,7 +220,7 @@ impl<C: Connector> AnyConnector for C {
                 renew_before: self.renew_before(&resource.parameters),
             })
         });
-        traits.unwrap_or_else(|error| SpecInfo {
+        spec_info.unwrap_or_else(|error| SpecInfo {
             token,
             undecodable: Some(describe(&error, [])),
             ..SpecInfo::default()
@@ -250,10 +251,10 @@ impl<C: Connector> AnyConnector for C {
         Ok(observed.into_iter().map(|observed| observed.map(present)).collect())
     }
 
-    async fn create(&self, any: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Outcome> {
+    async fn create(&self, any: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written> {
         let created = Connector::create(self, client(any)?, &subject.typed()?, marker).await?;
         ensure!(!created.external_name.is_empty(), "the provider returned no external name, which is a bug");
-        Ok(Outcome {
+        Ok(Written {
             name: created.external_name,
             state: json(created.state),
             details: created.details,
@@ -261,10 +262,10 @@ impl<C: Connector> AnyConnector for C {
         })
     }
 
-    async fn update(&self, any: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Outcome> {
+    async fn update(&self, any: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Written> {
         let updated = Connector::update(self, client(any)?, &subject.typed()?, diff).await?;
         let name = subject.external_name.into();
-        Ok(Outcome { name, state: json(updated.state), details: updated.details, token_expires_at: None })
+        Ok(Written { name, state: json(updated.state), details: updated.details, token_expires_at: None })
     }
 
     async fn delete(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Deleted> {

@@ -2,8 +2,8 @@
 
 use kube::core::ApiResource;
 use longeron_core::ManagedKind;
-use longeron_kube::cluster::resource;
-pub(crate) use longeron_kube::crd::definition::Scope;
+use longeron_kube::internal::cluster::resource;
+pub(crate) use longeron_kube::internal::crd::definition::Scope;
 
 /// The kinds of provider config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

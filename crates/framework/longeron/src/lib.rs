@@ -88,18 +88,19 @@
 //! }
 //! ```
 
+mod config_key;
 mod configs;
 mod connector;
 mod context;
+mod controllers;
 mod crd;
-mod directory;
 mod erased;
 mod family;
+mod index;
 mod metrics;
 mod options;
 mod provider;
 mod reconciler;
-mod runtime;
 mod seal_key;
 
 pub use async_trait::async_trait;

@@ -15,9 +15,8 @@ use prometheus_client::{
 };
 
 use crate::{
-    configs::ConfigKey,
-    context::Context,
-    directory::{Directory, Health, Kind},
+    config_key::ConfigKey,
+    index::{Health, Kind, ResourceIndex},
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -27,9 +26,9 @@ const SLOW: [f64; 11] = [1., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 36
 const FAST: [f64; 10] = [1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1., 10.];
 
 /// A gauge that counts objects: its name, its help, and which objects.
-type Census = (&'static str, &'static str, fn(&Health) -> bool);
+type Count = (&'static str, &'static str, fn(&Health) -> bool);
 
-const CENSUS: [Census; 5] = [
+const COUNTS: [Count; 5] = [
     ("crossplane_managed_resource_exists", "Managed resources", |_| true),
     ("crossplane_managed_resource_ready", "Managed resources that are Ready", |it| it.ready),
     ("crossplane_managed_resource_synced", "Managed resources that are Synced", |it| it.synced),
@@ -43,9 +42,9 @@ fn is_overdue(health: &Health) -> bool {
     health.token_renew_at.is_some_and(|at| at < Utc::now())
 }
 
-/// Which span of an object's life was measured.
+/// Which period of an object's life was measured.
 #[derive(Clone, Copy)]
-pub(crate) enum Span {
+pub(crate) enum Period {
     FirstReconcile,
     FirstReadiness,
     Deletion,
@@ -53,12 +52,11 @@ pub(crate) enum Span {
 }
 
 pub(crate) struct Metrics {
-    census: [Family<Labels, Gauge>; CENSUS.len()],
-    /// Of any token, and of an overdue one.
+    counts: [Family<Labels, Gauge>; COUNTS.len()],
+    /// The time until the first token expires, and until the first overdue token does.
     token_expiry: [Family<Labels, Gauge>; 2],
-    /// Indexed by [`Span`].
-    spans: [Histograms; 4],
-    passes: Family<Labels, Counter>,
+    /// Indexed by [`Period`].
+    periods: [Histograms; 4],
     rotations: Family<Labels, Counter>,
     credential_expiry: Family<Labels, Gauge>,
 }
@@ -70,11 +68,11 @@ impl Metrics {
             metric
         }
         let (slow, fast): (fn() -> _, fn() -> _) = (|| Histogram::new(SLOW), || Histogram::new(FAST));
-        let spans = [
-            ("first_time_to_reconcile", "Time from an object's creation to its first pass", fast),
+        let periods = [
+            ("first_time_to_reconcile", "Time from an object's creation to its first reconcile", fast),
             ("first_time_to_readiness", "Time from an object's creation until it is first Ready", slow),
             ("deletion", "Time from the request to delete an object until it is released", slow),
-            ("drift", "Time from the last good pass to the correction of drift", fast),
+            ("drift", "Time from the last good reconcile to the correction of drift", fast),
         ];
         let expiries = [
             ("longeron_token_expiry_seconds", "Time until the first token of the kind expires"),
@@ -84,13 +82,12 @@ impl Metrics {
             ),
         ];
         Self {
-            census: CENSUS.map(|(name, help, _)| add(registry, name, help, Family::default())),
+            counts: COUNTS.map(|(name, help, _)| add(registry, name, help, Family::default())),
             token_expiry: expiries.map(|(name, help)| add(registry, name, help, Family::default())),
-            spans: spans.map(|(name, help, buckets)| {
+            periods: periods.map(|(name, help, buckets)| {
                 let name = format!("crossplane_managed_resource_{name}_seconds");
                 add(registry, &name, help, Family::new_with_constructor(buckets))
             }),
-            passes: add(registry, "longeron_reconciles", "Passes over managed resources", Family::default()),
             rotations: add(registry, "longeron_token_rotations", "Tokens replaced", Family::default()),
             credential_expiry: add(
                 registry,
@@ -104,23 +101,16 @@ impl Metrics {
     /// Starts the kind's series at zero. Prometheus sees no increase in one that first appears at one.
     fn declare(&self, kind: &Kind) {
         use RotationReason::{Due, Lost, NeverPublished, Requested, Revoked, UnconfirmedReset};
-        for span in &self.spans {
-            drop(span.get_or_create(&labels(&kind.gvk, None)));
-        }
-        for result in ["success", "requeue", "error"] {
-            drop(self.passes.get_or_create(&labels(&kind.gvk, Some(("result", result)))));
+        for period in &self.periods {
+            drop(period.get_or_create(&labels(&kind.gvk, None)));
         }
         for why in [NeverPublished, Lost, Revoked, Due, UnconfirmedReset, Requested] {
             drop(self.rotations.get_or_create(&labels(&kind.gvk, Some(("reason", why.describe().0)))));
         }
     }
 
-    pub(crate) fn measure(&self, kind: &Kind, span: Span, took: Duration) {
-        self.spans[span as usize].get_or_create(&labels(&kind.gvk, None)).observe(took.as_secs_f64());
-    }
-
-    pub(crate) fn count_pass(&self, kind: &Kind, result: &str) {
-        self.passes.get_or_create(&labels(&kind.gvk, Some(("result", result)))).inc();
+    pub(crate) fn measure(&self, kind: &Kind, period: Period, took: Duration) {
+        self.periods[period as usize].get_or_create(&labels(&kind.gvk, None)).observe(took.as_secs_f64());
     }
 
     pub(crate) fn count_rotation(&self, kind: &Kind, reason: &str) {
@@ -137,13 +127,31 @@ impl Metrics {
         }
     }
 
-    fn recount(&self, kinds: &[Arc<Kind>], directory: &Directory) {
+    /// Returns the function that updates the counts of objects before a scrape, at most once per `interval`.
+    pub(crate) fn counter(
+        self: &Arc<Self>,
+        kinds: Vec<Arc<Kind>>,
+        index: Arc<ResourceIndex>,
+        interval: Duration,
+    ) -> impl Fn() + use<> {
+        kinds.iter().for_each(|kind| self.declare(kind));
+        let (metrics, counted_at) = (self.clone(), Mutex::new(None::<Instant>));
+        move || {
+            let mut counted_at = counted_at.lock();
+            if counted_at.is_none_or(|at| at.elapsed() >= interval) {
+                metrics.recount(&kinds, &index);
+                *counted_at = Some(Instant::now());
+            }
+        }
+    }
+
+    fn recount(&self, kinds: &[Arc<Kind>], index: &ResourceIndex) {
         let mut tallies: HashMap<_, _> =
-            kinds.iter().map(|kind| (&*kind.gvk, ([0; CENSUS.len()], [None; 2]))).collect();
-        directory.for_each(|entry| {
+            kinds.iter().map(|kind| (&*kind.gvk, ([0; COUNTS.len()], [None; 2]))).collect();
+        index.for_each(|entry| {
             let Some((counts, expiry)) = tallies.get_mut(&*entry.kind.gvk) else { return };
-            for (count, (_, _, counts)) in counts.iter_mut().zip(CENSUS) {
-                *count += i64::from(counts(&entry.health));
+            for (count, (_, _, includes)) in counts.iter_mut().zip(COUNTS) {
+                *count += i64::from(includes(&entry.health));
             }
             let at = entry.health.token_expires_at;
             for (soonest, at) in expiry.iter_mut().zip([at, at.filter(|_| is_overdue(&entry.health))]) {
@@ -152,7 +160,7 @@ impl Metrics {
         });
         for (gvk, (counts, expiry)) in tallies {
             let labels = labels(gvk, None);
-            for (gauge, count) in self.census.iter().zip(counts) {
+            for (gauge, count) in self.counts.iter().zip(counts) {
                 gauge.get_or_create(&labels).set(count);
             }
             for (gauge, soonest) in self.token_expiry.iter().zip(expiry) {
@@ -167,17 +175,4 @@ impl Metrics {
 
 fn labels(gvk: &str, extra: Option<(&'static str, &str)>) -> Labels {
     [("gvk", gvk)].into_iter().chain(extra).map(|(label, value)| (label, value.into())).collect()
-}
-
-/// Returns what brings the counts of objects up to date for a scrape.
-pub(crate) fn counter(shared: &Arc<Context>, kinds: Vec<Arc<Kind>>) -> impl Fn() + use<> {
-    kinds.iter().for_each(|kind| shared.metrics.declare(kind));
-    let (shared, counted_at) = (shared.clone(), Mutex::new(None::<Instant>));
-    move || {
-        let mut counted_at = counted_at.lock();
-        if counted_at.is_none_or(|at| at.elapsed() >= shared.options.poll_state_metric) {
-            shared.metrics.recount(&kinds, &shared.directory);
-            *counted_at = Some(Instant::now());
-        }
-    }
 }

@@ -2,15 +2,16 @@ use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use longeron_kube::process;
+use longeron_kube::internal::{flags::Command, process};
 use prometheus_client::registry::Registry;
 
 use crate::{
-    Connect, Connector, Options, crd,
+    Connect, Connector, Options,
+    controllers::{self, Parts},
+    crd,
     erased::AnyConnector,
     family::{ConfigKind, Family, Scope},
-    options::{self, Command},
-    runtime::{self, Parts},
+    options,
 };
 
 /// A provider: one way to connect, and the connectors that share it.
@@ -81,16 +82,18 @@ impl<C: Connect> Provider<C> {
         self.connect.register_metrics(&mut registry);
         let (scopes, connectors) = (self.scopes, self.connectors);
         let parts = Parts { family, lease, scopes, connect: Box::new(self.connect), connectors, registry };
-        runtime::run(parts, client, options, shutdown).await
+        controllers::run(parts, client, options, shutdown).await
     }
 
-    /// Is the whole of `main`: reads flags, sets up logs, finds the cluster, and runs until SIGTERM or Ctrl-C.
+    /// Does all the work of `main`: reads flags, sets up logs, finds the cluster, and runs until SIGTERM or Ctrl-C.
     ///
     /// The subcommand `crds` prints or writes the CRDs instead.
     pub fn main(self) -> ExitCode {
-        match options::parse(self.name, self.version, std::env::args_os()).unwrap_or_else(|error| error.exit()) {
-            Command::Crds { options, directory } => process::emit(self.crds(&options), directory.as_deref()),
-            Command::Run(options) => {
+        let parsed =
+            options::parse(self.name, self.version, std::env::args_os(), |variable| std::env::var_os(variable));
+        match parsed.unwrap_or_else(|error| error.exit()) {
+            (options, Some(Command::Crds { output })) => process::emit(self.crds(&options), output.as_deref()),
+            (options, None) => {
                 process::run(options.debug, async |client, shutdown| self.run(client, options, shutdown).await)
             }
         }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use longeron_core::wire::SealKey;
-use longeron_kube::cluster::{Api, Key, Object, Write, own_namespace};
-use serde_json::json;
+use longeron_kube::internal::cluster::{Api, Key, Object, Write, own_namespace};
 use tokio::sync::OnceCell;
 
 use crate::family::{Family, Scope};
@@ -24,7 +23,7 @@ impl SealKeySecret {
     pub(crate) fn new(client: &kube::Client, family: &Family) -> Self {
         let name = format!("longeron-seal-{}", family.group(Scope::Cluster));
         let secret = Key::new(Some(&own_namespace(client)), &name);
-        Self { api: Api::core(client, "Secret"), secret, loaded: OnceCell::new() }
+        Self { api: Api::of::<Secret>(client), secret, loaded: OnceCell::new() }
     }
 
     pub(crate) async fn key(&self) -> Result<Arc<SealKey>> {
@@ -45,7 +44,8 @@ impl SealKeySecret {
     async fn create(&self) -> Result<Object> {
         let mut bytes = [0; SealKey::LENGTH];
         getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-        let body = json!({"immutable": true, "data": {FIELD: BASE64_STANDARD.encode(bytes)}});
+        let data = Some([(FIELD.into(), ByteString(bytes.into()))].into());
+        let body = Secret { immutable: Some(true), data, ..Secret::default() };
         match self.api.create(&self.secret, body, Write::Plain).await {
             Err(error) if error.is_conflict() => self.api.get(&self.secret).await?.context("it has just been deleted"),
             created => Ok(created?),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use egress::{Proxy, Roots};
 use fleet::Fleet;
 use longeron_core::wire::digest;
-use longeron_kube::cluster::Object;
+use longeron_kube::internal::cluster::Object;
 use runners_api_types::github::GitHub;
 
 use crate::{

@@ -14,7 +14,7 @@ use longeron_core::{
     },
     wire::{CreateTarget, Managed, Record, Status, keys},
 };
-use longeron_kube::{manager::is_stale, text::describe};
+use longeron_kube::internal::{cluster::is_stale, text::describe};
 use runners_api_types::status::FleetStatus;
 use serde_json::json;
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
 use fleet::{Blueprint, Data, Fleet, Keys, Leftover, Listener, Pool, RUNNER, Release, Vacated, async_trait};
 use longeron_core::wire::{Record, StringMap, keys};
-use longeron_kube::text::describe;
+use longeron_kube::internal::text::describe;
 use runners_api_types::status;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;

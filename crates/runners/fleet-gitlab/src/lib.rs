@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 use fleet::{Backend, Pool};
 use longeron::{Connect, prometheus_client::registry::Registry};
-use longeron_kube::flags::{domain, duration};
+use longeron_kube::internal::flags::{domain, duration};
 use runners_api_types::fleet::FleetSpec;
 
 /// The flags of the GitLab back end.

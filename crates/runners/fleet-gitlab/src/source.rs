@@ -7,7 +7,10 @@ use gitlab_client::Server;
 use gitlab_config::GitLab;
 use longeron::{Connect, Inputs, Source};
 use longeron_core::wire::{ConfigRef, Spec, Status, TokenInfo, keys};
-use longeron_kube::cluster::{Key, Object, resource};
+use longeron_kube::internal::{
+    cluster::{Key, Object, resource},
+    tenancy,
+};
 use runners_api_types::gitlab::{RunnerRef, Scope};
 
 /// The runner as its object and its Secret show it. It has no `Debug`, since it holds the token.
@@ -125,9 +128,8 @@ pub(crate) async fn provider(
     Ok(Provider { spec, inputs: inputs.into_iter().collect(), version, is_own, no_credential })
 }
 
-/// Whoever may write a namespaced config chooses its server too, and so gets to see all that it reads.
 fn is_readable(fleet: &Fleet<'_>, is_own: bool, source: &Source) -> bool {
-    matches!(source, Source::Secret(it) | Source::ConfigMap(it) if !is_own || it.namespace == fleet.namespace())
+    tenancy::may_read(is_own.then(|| fleet.namespace()), source)
 }
 
 async fn value(fleet: &Fleet<'_>, is_own: bool, source: &Source) -> Result<Vec<u8>> {

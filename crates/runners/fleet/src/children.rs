@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use longeron_core::wire::{Meta, OwnerRef, StringMap};
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Api, Filter, Index, Key, Object, Store, Write, applied},
     queue::{Due, Queue},
 };

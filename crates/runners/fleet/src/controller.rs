@@ -13,10 +13,12 @@ use kube::core::ApiResource;
 use longeron_core::wire::{Meta, Uid, keys as crossplane};
 use longeron_kube::{
     Controller,
-    cluster::{Api, Change, Filter, Key, Object, Store, Tripwires, resource},
-    flags::duration,
-    manager::{Context, Next, Prepared, Reconciler, wake},
-    queue::Queue,
+    internal::{
+        cluster::{Api, Change, DependencyWatch, Filter, Key, Object, Store, resource},
+        controller::{Context, Next, Prepared, Reconciler, enqueue},
+        flags::duration,
+        queue::Queue,
+    },
 };
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -49,7 +51,7 @@ pub struct Settings {
 /// Reconciles `RunnerDeployment`s and `AutoscalingRunnerSet`s with these back ends.
 pub fn controller(settings: Settings, backends: Vec<Box<dyn Backend>>) -> Controller {
     let crds = || Kind::ALL.into_iter().map(Kind::crd).collect();
-    Controller::new(crds, move |context, registry| {
+    longeron_kube::internal::controller::new(crds, move |context, registry| {
         let controllers = Controllers::new(context.clone(), settings, backends, registry);
         Prepared { stores: controllers.stores(), work: Box::pin(controllers.work(context.clone())) }
     })
@@ -96,7 +98,7 @@ impl Controllers {
     }
 
     async fn work(self, context: Arc<Context>) {
-        let stale_holds = self.stale_holds.map(|it| context.reconcile(&context.term, it));
+        let stale_holds = self.stale_holds.map(|it| context.reconcile(&context.lifecycle, it));
         join(join_all(self.fleets.map(|fleets| fleets.work(&context))), join_all(stale_holds)).await;
     }
 }
@@ -109,7 +111,7 @@ pub(crate) struct Shared {
     /// Secrets and ConfigMaps.
     pub(crate) held: [Arc<Held>; 2],
     stores: OnceLock<[Arc<Store>; 2]>,
-    wires: Mutex<Vec<(Arc<Tripwires>, AbortOnDropHandle<()>)>>,
+    wires: Mutex<Vec<(Arc<DependencyWatch>, AbortOnDropHandle<()>)>>,
 }
 
 impl Shared {
@@ -119,7 +121,7 @@ impl Shared {
     }
 
     /// The watch on a kind that fleets read. It starts on first use, so a back end that nobody uses costs nothing.
-    pub(crate) fn wires(&self, kind: &ApiResource) -> Arc<Tripwires> {
+    pub(crate) fn wires(&self, kind: &ApiResource) -> Arc<DependencyWatch> {
         if kind == &*self.host.secrets().api.resource {
             return self.host.secrets().clone();
         }
@@ -127,7 +129,7 @@ impl Shared {
         if let Some((wires, _)) = all.iter().find(|(wires, _)| *wires.api.resource == *kind) {
             return wires.clone();
         }
-        let wires = Tripwires::new(Api::new(self.host.client(), kind.clone()));
+        let wires = DependencyWatch::new(Api::new(self.host.client(), kind.clone()));
         all.push((wires.clone(), AbortOnDropHandle::new(tokio::spawn(wires.clone().run()))));
         wires
     }
@@ -162,7 +164,7 @@ impl Fleets {
         let (changed, held) = (queue.clone(), shared.held.clone());
         let store = Store::new(Api::new(client, fleets), Filter::All, move |change| {
             if !is_attempt(&change) {
-                wake(&changed, &change);
+                enqueue(&changed, &change);
             }
             if change
                 .old
@@ -191,9 +193,9 @@ impl Fleets {
     }
 
     async fn work(self: Arc<Self>, context: &Arc<Context>) {
-        context.reconcile(&context.term, self.clone()).await;
+        context.reconcile(&context.lifecycle, self.clone()).await;
         let memories = std::mem::take(&mut *self.memories.lock());
-        join_all(memories.into_iter().map(|(key, memory)| pass::hang_up(&self, &context.term, key, memory))).await;
+        join_all(memories.into_iter().map(|(key, memory)| pass::hang_up(&self, &context.lifecycle, key, memory))).await;
     }
 }
 
@@ -202,7 +204,7 @@ impl Reconciler for Fleets {
         (&self.store, &self.queue)
     }
 
-    async fn pass(&self, key: &Key) -> Result<Next> {
+    async fn reconcile(&self, key: &Key) -> Result<Next> {
         pass::run(self, key).await
     }
 }

@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceSubresourceScale,
 };
 use kube::core::ApiResource;
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Object, resource},
     crd::{
         definition::{Definition, Scope, age_column, column},

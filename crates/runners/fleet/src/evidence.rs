@@ -16,7 +16,7 @@ use longeron_core::{
     Time,
     wire::{Uid, keys::EXTERNAL_NAME},
 };
-use longeron_kube::cluster::{Live, Object};
+use longeron_kube::internal::cluster::{Live, Object};
 
 use crate::{Release, keys, lineage::Lineage};
 

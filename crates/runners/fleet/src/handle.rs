@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
 use longeron_core::{Time, plan::Event, wire::Meta};
-use longeron_kube::{
+use longeron_kube::internal::{
+    cluster::is_stale,
     cluster::{Api, Key, Object, Write, merge},
-    manager::is_stale,
 };
 use runners_api_types::{fleet::FleetSpec, status::FleetStatus};
 use serde_json::{Value, json};

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Context, Result};
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Api, Filter, Key, Object, Store, Write},
-    manager::{Next, Reconciler},
+    controller::{Next, Reconciler},
     queue::{Due, Queue},
 };
 use serde_json::json;
@@ -124,7 +124,7 @@ impl Reconciler for StaleHolds {
         (&self.held.store, &self.held.queue)
     }
 
-    async fn pass(&self, key: &Key) -> Result<Next> {
+    async fn reconcile(&self, key: &Key) -> Result<Next> {
         let Some(object) = self.held.store.get(key) else { return Ok(Next::Sync) };
         let mut stale: Vec<_> =
             object.meta.finalizers.iter().filter(|it| it.starts_with(keys::HOLD)).cloned().collect();

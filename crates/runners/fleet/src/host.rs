@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use chrono::Utc;
 use kube::core::ApiResource;
 use longeron_core::{Time, plan::Event, wire::Meta};
-use longeron_kube::{
-    cluster::{Key, Object, Store, Tripwires},
-    manager::Context,
+use longeron_kube::internal::{
+    cluster::{DependencyWatch, Key, Object, Store},
+    controller::Context,
     queue::Queue,
     tracking::TrackingKeys,
 };
@@ -23,7 +23,7 @@ pub(crate) trait Host: Send + Sync {
     fn client(&self) -> &kube::Client;
 
     /// The watch on Secrets, which all controllers of the process share.
-    fn secrets(&self) -> &Arc<Tripwires>;
+    fn secrets(&self) -> &Arc<DependencyWatch>;
 
     fn queue(&self) -> Arc<Queue<Key>>;
 
@@ -52,7 +52,7 @@ impl Host for Context {
         &self.client
     }
 
-    fn secrets(&self) -> &Arc<Tripwires> {
+    fn secrets(&self) -> &Arc<DependencyWatch> {
         &self.secrets
     }
 

@@ -1,7 +1,7 @@
 //! A fleet's identity across restores. No I/O, no clock.
 
 use anyhow::Result;
-use longeron_kube::cluster::Object;
+use longeron_kube::internal::cluster::Object;
 use serde::Deserialize;
 
 use crate::keys;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use chrono::SubsecRound;
 use longeron_core::Time;
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::Key,
     queue::{Due, Queue},
     text::describe,

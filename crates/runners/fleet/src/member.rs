@@ -7,7 +7,7 @@ use longeron_core::{
     Time,
     wire::{Meta, digest},
 };
-use longeron_kube::cluster::Object;
+use longeron_kube::internal::cluster::Object;
 use serde_json::Value;
 
 use crate::{Data, Keys, RUNNER, evidence::Owned, keys};

@@ -1,7 +1,7 @@
 //! What fleets export.
 
 use chrono::TimeDelta;
-use longeron_kube::cluster::Key;
+use longeron_kube::internal::cluster::Key;
 use prometheus_client::{
     metrics::{
         family::Family,

@@ -1,7 +1,7 @@
 //! Decides which XR a claim gets.
 
 use anyhow::{Context, Result, bail, ensure};
-use longeron_kube::cluster::{Key, Live, Object, is_name};
+use longeron_kube::internal::cluster::{Key, Live, Object, is_name};
 use serde::Deserialize;
 
 use super::{

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use longeron_kube::cluster::{Gone, Key, Live, Object};
+use longeron_kube::internal::cluster::{Gone, Key, Live, Object};
 
 use super::{Shape, binding::named};
 use crate::{

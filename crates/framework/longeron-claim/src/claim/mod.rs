@@ -11,10 +11,10 @@ mod shape;
 use std::sync::Arc;
 
 use anyhow::Result;
-use longeron_kube::{
+use longeron_kube::internal::{
+    Lifecycle,
     cluster::{Api, ApiError, Filter, Index, Key, Store},
-    leadership::Term,
-    manager::{Context, Next, Reconciler, wake},
+    controller::{Context, Next, Reconciler, enqueue},
     queue::{Due, Queue},
 };
 pub(crate) use shape::{Duty, SELECTION, SPEC_MACHINERY, STATUS_MACHINERY, Shape};
@@ -49,7 +49,7 @@ impl Binder {
             move |change| {
                 let [old, new] = [change.old, change.new].map(|claim| binding::named(&shape, claim?).ok()?);
                 wanted.update(change.key, &old, &new);
-                wake(&queue, &change);
+                enqueue(&queue, &change);
             }
         });
         let composites = Store::new(Api::new(&context.client, shape.composite.clone()), Filter::All, {
@@ -66,9 +66,10 @@ impl Binder {
     }
 
     /// Binds until `term` ends.
-    pub(crate) async fn run(self: Arc<Self>, term: Term) {
+    pub(crate) async fn run(self: Arc<Self>, term: Lifecycle) {
         let stores = [self.claims.clone(), self.composites.clone()];
-        term.with_caches(&stores, self.context.reconcile(&term, self.clone())).await;
+        longeron_kube::internal::runtime::with_caches(&term, &stores, self.context.reconcile(&term, self.clone()))
+            .await;
     }
 
     /// The cached XRs that name `claim`.
@@ -101,7 +102,7 @@ impl Reconciler for Binder {
         (&self.claims, &self.queue)
     }
 
-    async fn pass(&self, key: &Key) -> Result<Next> {
+    async fn reconcile(&self, key: &Key) -> Result<Next> {
         let result = pass::run(self, key).await;
         let is_forbidden = |error: &anyhow::Error| error.downcast_ref().is_some_and(ApiError::is_forbidden);
         if result.as_ref().is_err_and(is_forbidden) && !self.queue.is_failing(key) {

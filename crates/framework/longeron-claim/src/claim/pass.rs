@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use kube::api::PropagationPolicy;
 use longeron_core::plan::Event;
-use longeron_kube::{
-    cluster::{ApiError, Key, Object, Write, applied, merge},
-    manager::{Next, is_stale},
+use longeron_kube::internal::{
+    cluster::{ApiError, Key, Object, Write, applied, is_stale, merge},
+    controller::Next,
 };
 use serde_json::{Value, json};
 
@@ -227,7 +228,7 @@ impl Pass<'_> {
         let (mut wanted, outline) = (self.wanted(&content)?, applied::outline_of(&content));
         let suspects = defaults::suspects(&shape.schema, &wanted.followed["spec"], &content["spec"], &outline["spec"]);
         if !suspects.is_empty() {
-            let whole = claims.api.get_whole(&self.claim.key()).await.context("cannot read the claim")?;
+            let whole = claims.api.get_as::<Value>(&self.claim.key()).await.context("cannot read the claim")?;
             if whole["metadata"]["resourceVersion"] != self.claim.meta.resource_version {
                 return Err(ApiError::stale().into());
             }
@@ -324,8 +325,10 @@ impl Pass<'_> {
         }
         let foreground = binding::deletes_in_foreground(&self.claim)?;
         for xr in bound.iter().map(Bound::xr).filter(|xr| !xr.meta.is_deleting()) {
-            let deleted =
-                binder.composites.api.delete_with(xr, Some(if foreground { "Foreground" } else { "Background" }));
+            let deleted = binder.composites.api.delete_with(
+                xr,
+                Some(if foreground { PropagationPolicy::Foreground } else { PropagationPolicy::Background }),
+            );
             deleted.await.context("cannot delete the composite resource")?;
             self.record("DeleteCompositeResource", "Deleted", xr).await;
         }

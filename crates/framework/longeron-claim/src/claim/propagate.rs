@@ -9,7 +9,7 @@ use longeron_core::{
         seconds,
     },
 };
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Object, applied, merge},
     tracking::TrackingKeys,
 };

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use longeron_core::{Time, wire::Condition};
-use longeron_kube::cluster::Object;
+use longeron_kube::internal::cluster::Object;
 use serde_json::Value;
 
 use super::STATUS_MACHINERY;

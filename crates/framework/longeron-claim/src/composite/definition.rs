@@ -4,7 +4,7 @@ use anyhow::Result;
 use claims_api_types::ClaimNames;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
-use longeron_kube::crd::{
+use longeron_kube::internal::crd::{
     definition::{Definition, Scope, age_column, column, condition_column},
     fields::{object, string},
     schema,

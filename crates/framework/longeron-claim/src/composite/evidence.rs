@@ -9,7 +9,7 @@ use longeron_core::wire::{
     Meta, OwnerRef,
     keys::{OBJECT_UID, TOKEN_PUBLISHED},
 };
-use longeron_kube::cluster::{Gone, Live, Object};
+use longeron_kube::internal::cluster::{Gone, Live, Object};
 
 use crate::{
     keys,

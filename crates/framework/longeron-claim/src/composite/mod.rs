@@ -16,9 +16,11 @@ use futures::FutureExt;
 use kube::core::ApiResource;
 use longeron_kube::{
     Controller,
-    cluster::{Api, Filter, Index, Key, Object, Store, own_namespace},
-    manager::{Context, Next, Prepared, Reconciler, wake},
-    queue::{Due, Queue},
+    internal::{
+        cluster::{Api, Filter, Index, Key, Object, Store, own_namespace},
+        controller::{Context, Next, Prepared, Reconciler, enqueue},
+        queue::{Due, Queue},
+    },
 };
 
 use crate::{
@@ -30,11 +32,11 @@ use crate::{
 ///
 /// Their connection Secrets go in `secret_namespace`, or else in the namespace that the process runs in.
 pub fn composite<C: Composite>(composite: C, secret_namespace: Option<String>) -> Controller {
-    Controller::new(definition::crds::<C>, move |context, _| {
+    longeron_kube::internal::controller::new(definition::crds::<C>, move |context, _| {
         let composer = Composer::new(context, composite, secret_namespace);
         let stores = composer.families.iter().map(|it| it.store.clone()).chain([composer.store.clone()]).collect();
         let context = context.clone();
-        Prepared { stores, work: async move { context.reconcile(&context.term, composer).await }.boxed() }
+        Prepared { stores, work: async move { context.reconcile(&context.lifecycle, composer).await }.boxed() }
     })
 }
 
@@ -100,7 +102,7 @@ impl<C: Composite> Composer<C> {
         let changed = queue.clone();
         Arc::new(Self {
             secret_namespace: secret_namespace.unwrap_or_else(|| own_namespace(&context.client)),
-            store: Store::new(Api::new(&context.client, kind), Filter::All, move |change| wake(&changed, &change)),
+            store: Store::new(Api::new(&context.client, kind), Filter::All, move |change| enqueue(&changed, &change)),
             context: context.clone(),
             composite,
             queue,
@@ -121,7 +123,7 @@ impl<C: Composite> Reconciler for Composer<C> {
         (&self.store, &self.queue)
     }
 
-    async fn pass(&self, key: &Key) -> Result<Next> {
+    async fn reconcile(&self, key: &Key) -> Result<Next> {
         let next = pass::run(self, key).await?;
         // A child that has lost our label is not watched, and its end would go unnoticed.
         Ok(if self.store.get(key).is_some_and(|xr| xr.meta.is_deleting()) { Next::Poll } else { next })

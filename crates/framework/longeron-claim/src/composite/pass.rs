@@ -7,9 +7,10 @@ use longeron_core::{
     plan::Event,
     wire::{Meta, OwnerRef, keys::EXTERNAL_NAME},
 };
-use longeron_kube::{
-    cluster::{ApiError, Key, Object, Write, merge},
-    manager::{Next, is_stale},
+use longeron_kube::internal::{
+    cluster::{ApiError, Key, Object, Write, is_stale, merge},
+    controller::Next,
+    finalizers,
 };
 use serde_json::{Value, json};
 
@@ -290,7 +291,15 @@ impl<C: Composite> Pass<'_, C> {
             .withdraw(&self.xr, keys::COMPOSITE_FINALIZER)
             .await
             .context("cannot delete the connection Secret")?;
-        let released = self.composer.store.hold(&self.xr, keys::COMPOSITE_FINALIZER, false).await;
+        let released = self
+            .composer
+            .store
+            .patch(
+                &self.xr,
+                finalizers::metadata(&self.xr.meta, keys::COMPOSITE_FINALIZER, false).patch(),
+                Write::Plain,
+            )
+            .await;
         self.xr = released.context("cannot remove the finalizer")?;
         Ok(())
     }

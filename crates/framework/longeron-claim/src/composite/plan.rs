@@ -7,7 +7,7 @@ use longeron_core::wire::{
     Meta,
     keys::{CREATE_PENDING, EXTERNAL_NAME},
 };
-use longeron_kube::cluster::{Gone, Object, applied, merge};
+use longeron_kube::internal::cluster::{Gone, Object, applied, merge};
 use serde_json::{Value, json};
 
 use super::{

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use longeron_core::{Time, wire::Condition};
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::Object,
     text::{clip, describe},
 };

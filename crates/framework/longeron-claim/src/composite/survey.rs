@@ -1,7 +1,7 @@
 //! Reads an XR's children and its claim.
 
 use anyhow::{Context, Result};
-use longeron_kube::cluster::{Api, Live, Object, is_name};
+use longeron_kube::internal::cluster::{Api, Live, Object, is_name};
 use serde::Deserialize;
 
 use super::{

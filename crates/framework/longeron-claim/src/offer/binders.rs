@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use longeron_kube::{
+use longeron_kube::internal::{
+    Lifecycle,
     cluster::Key,
-    leadership::Term,
-    manager::Context,
+    controller::Context,
     queue::{Due, Queue},
 };
 use parking_lot::Mutex;
@@ -22,7 +22,7 @@ pub(super) struct Binders {
 struct Running {
     shape: Arc<Shape>,
     has_rights: bool,
-    term: Term,
+    term: Lifecycle,
     task: JoinHandle<()>,
 }
 
@@ -49,7 +49,7 @@ impl Binders {
         }
         self.stop(offer).await;
         let Some(shape) = shape else { return };
-        let (offers, key, term) = (self.offers.clone(), offer.clone(), self.context.term.part());
+        let (offers, key, term) = (self.offers.clone(), offer.clone(), self.context.lifecycle.child());
         let binder = Binder::new(&self.context, shape, move || offers.push(&key, Due::now(true)));
         let (shape, task) = (binder.shape.clone(), tokio::spawn(binder.run(term.clone())));
         self.running.lock().insert(offer.clone(), Running { shape, has_rights, term, task });

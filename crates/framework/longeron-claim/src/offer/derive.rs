@@ -2,7 +2,7 @@
 
 use claims_api_types::ClaimNames;
 use longeron_core::wire::Conditions;
-use longeron_kube::crd::{
+use longeron_kube::internal::crd::{
     definition::{age_column, column, condition_column},
     fields::{choice, defaulted, integer, object, string, time},
     schema,

@@ -1,7 +1,7 @@
 //! What must be known before a claim's CRD is deleted, which would delete every claim with it.
 
 use anyhow::{Context, Result};
-use longeron_kube::cluster::{Api, Object};
+use longeron_kube::internal::cluster::{Api, Object};
 
 use super::plan::{self, Plan};
 use crate::keys;

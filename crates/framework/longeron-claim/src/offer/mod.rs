@@ -15,10 +15,13 @@ use futures::FutureExt;
 use longeron_core::wire::Condition;
 use longeron_kube::{
     Controller,
-    cluster::{Api, Filter, Key, Object, Store, Tripwires, Write, in_time},
-    manager::{Context, Next, Prepared, Reconciler, is_stale, wake},
-    queue::Queue,
-    text::describe,
+    internal::{
+        cluster::{Api, DependencyWatch, Filter, Key, Object, Store, Write, in_time, is_stale},
+        controller::{Context, Next, Prepared, Reconciler, enqueue},
+        finalizers,
+        queue::Queue,
+        text::describe,
+    },
 };
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -35,7 +38,7 @@ const CLOSING: Duration = Duration::from_secs(2);
 
 /// The controller that serves `ClaimOffer`s, and binds the claims of each.
 pub fn offers() -> Controller {
-    Controller::new(
+    longeron_kube::internal::controller::new(
         || Ok(vec![definition::crd()?]),
         |context, _| {
             let offers = Offers::new(context);
@@ -48,8 +51,8 @@ struct Offers {
     context: Arc<Context>,
     queue: Arc<Queue<Key>>,
     store: Arc<Store>,
-    crds: Arc<Tripwires>,
-    xrds: Arc<Tripwires>,
+    crds: Arc<DependencyWatch>,
+    xrds: Arc<DependencyWatch>,
     binders: Binders,
 }
 
@@ -60,9 +63,14 @@ impl Offers {
         let (kind, plural) = ("CompositeResourceDefinition", "compositeresourcedefinitions");
         Arc::new(Self {
             context: context.clone(),
-            store: Store::new(Api::new(client, definition::kind()), Filter::All, move |change| wake(&changed, &change)),
-            crds: Tripwires::new(Api::crds(client)),
-            xrds: Tripwires::new(Api::new(client, crate::kind("apiextensions.crossplane.io", "v1", kind, plural))),
+            store: Store::new(Api::new(client, definition::kind()), Filter::All, move |change| {
+                enqueue(&changed, &change)
+            }),
+            crds: DependencyWatch::new(Api::crds(client)),
+            xrds: DependencyWatch::new(Api::new(
+                client,
+                crate::kind("apiextensions.crossplane.io", "v1", kind, plural),
+            )),
             binders: Binders::new(context, &queue),
             queue,
         })
@@ -70,13 +78,13 @@ impl Offers {
 
     async fn run(self: Arc<Self>) {
         let _watches = JoinSet::from_iter([self.crds.clone().run(), self.xrds.clone().run()]);
-        self.context.reconcile(&self.context.term, self.clone()).await;
+        self.context.reconcile(&self.context.lifecycle, self.clone()).await;
         self.binders.stop_all().await;
     }
 
     async fn gather<'a>(&self, offer: &'a Object, spec: &'a ClaimOfferSpec) -> Result<Facts<'a>> {
         let key = offer.key();
-        let read = async |from: &Tripwires, name: &str| {
+        let read = async |from: &DependencyWatch, name: &str| {
             let found = match from.read(&self.queue, &key, &Key::new(None, name)).await {
                 // Without Crossplane, there are no XRDs.
                 Err(error) if from.api.is_uninstalled(&error).await? => Ok(None),
@@ -143,7 +151,11 @@ impl Offers {
             return Ok(Some(plan.obstacle.filter(|_| !deleting).unwrap_or_else(|| unready("MissingRights", why))));
         }
         if !is_held && (plan.crd.is_some() || plan.owns_crd) {
-            *offer = self.store.hold(offer, keys::OFFER_FINALIZER, true).await.context("cannot update the offer")?;
+            *offer = self
+                .store
+                .patch(offer, finalizers::metadata(&offer.meta, keys::OFFER_FINALIZER, true).patch(), Write::Plain)
+                .await
+                .context("cannot update the offer")?;
         }
         let crd = self.write_crd(offer, facts.claim_crd, &plan).await.context("cannot write the claim's CRD")?;
         match crd {
@@ -192,7 +204,11 @@ impl Offers {
     async fn release(&self, offer: &mut Arc<Object>) -> Result<Option<Condition>> {
         self.binders.stop(&offer.key()).await;
         if offer.meta.has_finalizer(keys::OFFER_FINALIZER) {
-            *offer = self.store.hold(offer, keys::OFFER_FINALIZER, false).await.context("cannot update the offer")?;
+            *offer = self
+                .store
+                .patch(offer, finalizers::metadata(&offer.meta, keys::OFFER_FINALIZER, false).patch(), Write::Plain)
+                .await
+                .context("cannot update the offer")?;
         }
         Ok(None)
     }
@@ -203,7 +219,7 @@ impl Reconciler for Offers {
         (&self.store, &self.queue)
     }
 
-    async fn pass(&self, key: &Key) -> Result<Next> {
+    async fn reconcile(&self, key: &Key) -> Result<Next> {
         [&self.crds, &self.xrds].iter().for_each(|tripwires| tripwires.clear(&self.queue, key));
         let Some(mut offer) = self.store.get(key) else {
             self.binders.stop(key).await;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use claims_api_types::ClaimOfferSpec;
 use kube::core::ApiResource;
 use longeron_core::wire::{Condition, Meta};
-use longeron_kube::cluster::{Object, merge, resource};
+use longeron_kube::internal::cluster::{Object, merge, resource};
 use serde_json::{Value, json};
 
 use super::derive::{self, Source};

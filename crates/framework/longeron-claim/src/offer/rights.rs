@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{api::PostParams, core::ApiResource};
-use longeron_kube::cluster::in_time;
+use longeron_kube::internal::cluster::in_time;
 
 use crate::claim::Shape;
 

@@ -1,30 +1,36 @@
 //! Reconciles the provider configs themselves: their finalizers, their users and whether their credential works.
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use anyhow::Result;
 use chrono::Utc;
+use kube::core::ApiResource;
 use longeron_core::{
     Time,
     plan::{Event, backoff},
     wire::{Condition, Conditions},
 };
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Object, Write, merge},
-    queue::{Done, Due, Turn},
+    dispatch::{Reconciled, Worker},
+    queue::{Due, Queue, WorkItem},
     text::describe,
 };
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
-use super::{ConfigKey, Configs, Session, expiry};
-use crate::erased::guarded;
+use super::{Configs, expiry, session::Session};
+use crate::{config_key::ConfigKey, context::Context, erased::guarded};
 
 /// The last test of a config's credential.
 #[derive(Clone)]
-pub(super) struct Check {
+struct Check {
     of: Weak<Session>,
     at: Instant,
     outcome: Outcome,
@@ -49,68 +55,95 @@ struct Status {
     conditions: Conditions,
 }
 
-impl Configs {
-    /// Reconciles configs until the provider stops.
-    pub(crate) async fn run(self: Arc<Self>) {
-        let (shared, queue) = (&self.shared, &self.shared.directory.config_queue);
-        let passes = shared.term.work(queue, |turn| {
-            let configs = self.clone();
-            async move { _ = configs.shared.directory.config_queue.run(&turn, configs.pass(&turn)).await }
-        });
-        tokio::join!(passes, shared.term.stopping.run_until_cancelled(self.clear_strays()));
+pub(crate) struct ConfigController {
+    shared: Arc<Context>,
+    configs: Arc<Configs>,
+    checks: Mutex<HashMap<ConfigKey, Check>>,
+}
+
+impl Worker for ConfigController {
+    type Key = ConfigKey;
+    type State = ();
+
+    const IS_COUNTED: bool = false;
+
+    fn queue(&self) -> &Queue<ConfigKey> {
+        &self.shared.index.config_queue
     }
 
-    /// Deals with what no config's pass would: the holds of one that was deleted while no provider ran, and whatever a
-    /// restore brings back.
-    async fn clear_strays(&self) {
+    fn kind(&self, key: &ConfigKey) -> &ApiResource {
+        &self.configs.cache.stores[&key.kind].api.resource
+    }
+
+    async fn reconcile(&self, item: &WorkItem<ConfigKey>, (): &mut ()) -> Result<Reconciled> {
+        let (key, options) = (&item.key, &self.shared.options);
+        let failed = Reconciled::Failed(item.backoff(options.retry, false));
+        Ok(match self.shared.lifecycle.stopping.run_until_cancelled(self.sync(key)).await {
+            None => Reconciled::Interrupted(None),
+            Some(Ok(None)) => Reconciled::Gone,
+            Some(Ok(Some(true))) => Reconciled::Settled(Due::after(options.poll.min(options.sync), false)),
+            Some(Ok(Some(false))) => failed,
+            // These errors are not shown in the config's status, so each one is logged.
+            Some(Err(error)) => {
+                warn!(config = %key, error = describe(&error, []), "Cannot reconcile the provider config");
+                // The usual cause is a stale cache.
+                _ = self.configs.cache.stores[&key.kind].refresh(&key.key).await;
+                failed
+            }
+        })
+    }
+}
+
+impl ConfigController {
+    pub(crate) fn new(configs: &Arc<Configs>) -> Arc<Self> {
+        Arc::new(Self { shared: configs.cache.shared.clone(), configs: configs.clone(), checks: Mutex::default() })
+    }
+
+    /// Reconciles configs until the provider stops.
+    pub(crate) async fn run(self: Arc<Self>) {
+        let lifecycle = &self.shared.lifecycle;
+        let reconciles = self.shared.dispatcher.run(lifecycle, self.clone());
+        tokio::join!(reconciles, lifecycle.stopping.run_until_cancelled(self.clean_up_restored()));
+    }
+
+    /// Cleans up what belongs to no existing config: the finalizers on the inputs of a config that was deleted while no
+    /// provider ran, and the inputs and usages that a restore brings back.
+    async fn clean_up_restored(&self) {
         let mut failures = 0;
         loop {
-            let (swept, adopted) = (self.sweep_strays().await, self.adopt_usages().await);
+            let (swept, adopted) =
+                (self.configs.finalizers.sweep_restored().await, self.configs.usages.adopt_restored().await);
             if let Err(error) = swept.and(adopted) {
                 warn!(error = describe(&error, []), "Cannot release unused credentials and usages");
                 sleep(backoff(self.shared.options.retry, failures)).await;
                 failures += 1;
             } else {
                 failures = 0;
-                self.strays.appeared().await;
+                self.configs.restored.appeared().await;
             }
         }
     }
 
-    async fn pass(&self, turn: &Turn<ConfigKey>) -> Done {
-        let (key, options) = (&turn.key, &self.shared.options);
-        let retry = Done::Unsettled(Due::after(backoff(options.retry, turn.failures), false));
-        match self.shared.term.stopping.run_until_cancelled(self.reconcile(key)).await {
-            None | Some(Ok(None)) => Done::Forget,
-            Some(Ok(Some(true))) => Done::Settled(Due::after(options.poll.min(options.sync), false)),
-            Some(Ok(Some(false))) => retry,
-            Some(Err(error)) => {
-                warn!(config = %key, error = describe(&error, []), "Cannot reconcile the provider config");
-                // Most often the cache was behind.
-                _ = self.stores[&key.kind].refresh(&key.key).await;
-                retry
-            }
-        }
-    }
-
-    /// Whether the config works, or `None` if it is gone.
-    async fn reconcile(&self, key: &ConfigKey) -> Result<Option<bool>> {
-        let (store, users) = (&self.stores[&key.kind], self.shared.directory.users(key));
+    /// Reconciles one config. Returns whether its credential works, or `None` if it is gone.
+    async fn sync(&self, key: &ConfigKey) -> Result<Option<bool>> {
+        let (store, users) = (&self.configs.cache.stores[&key.kind], self.shared.index.users(key));
         let config = store.get(&key.key);
         if config.as_ref().is_none_or(|config| config.meta.is_deleting() && users == 0) {
             if let Some(config) = config {
-                self.release(key, &config).await?;
+                self.configs.finalizers.remove_from_config(key, &config).await?;
             }
-            self.forget(key);
-            return self.sweep().await.map(|()| None);
+            self.configs.sessions.forget(key);
+            self.checks.lock().remove(key);
+            self.shared.metrics.set_credential_expiry(key, None);
+            return self.configs.finalizers.sweep().await.map(|()| None);
         }
-        let session = self.session(key).await;
-        // Whatever fails here, the status must still say what it can.
-        let held = self.account(key).await;
+        let session = self.configs.sessions.get(key).await;
+        // An error here is returned only after the status has been written.
+        let finalizers = self.configs.finalizers.update(key).await;
         let outcome = match session {
             Ok(session) => self.check(key, &session).await,
             Err(why) => {
-                // So that its users are woken even if the very same credential comes back.
+                // Forgetting the check makes the next one queue the users, even if the same credential comes back.
                 self.checks.lock().remove(key);
                 Err(why)
             }
@@ -118,7 +151,7 @@ impl Configs {
         if let Some(config) = store.get(&key.key) {
             self.report(key, &config, users, &outcome).await?;
         }
-        held.map(|()| Some(outcome.is_ok()))
+        finalizers.map(|()| Some(outcome.is_ok()))
     }
 
     /// Tests the credential. One that works is not tested again until the next poll.
@@ -132,10 +165,10 @@ impl Configs {
                 return last.outcome.clone();
             }
         }
-        let result = guarded(options.call_timeout, self.connect.check(&session.client)).await;
-        // A new credential, or a server that is back, is what failing users are waiting for.
+        let result = guarded(options.call_timeout, self.configs.cache.connect.check(&session.client)).await;
+        // Failing users are retried at once for a new credential, or when the server is back.
         if same.is_none_or(|last| last.outcome.is_err() && result.is_ok()) {
-            self.shared.directory.wake_users(key, false);
+            self.shared.index.enqueue_users(key, false);
         }
         let outcome = match result {
             Ok(()) => Ok(self.expiry(key, session, last.is_some() && same.is_none()).await),
@@ -148,7 +181,9 @@ impl Configs {
 
     /// When the credential expires. `is_replaced` says that the status is about an earlier credential.
     async fn expiry(&self, key: &ConfigKey, session: &Session, is_replaced: bool) -> Expiry {
-        let asked = guarded(self.shared.options.call_timeout, self.connect.credential_expiry(&session.client)).await;
+        let asked =
+            guarded(self.shared.options.call_timeout, self.configs.cache.connect.credential_expiry(&session.client))
+                .await;
         asked.map(Expiry::Known).unwrap_or_else(|error| {
             let error = describe(&error, session.inputs.secrets());
             debug!(config = %key, error, "Cannot learn when the credential expires");
@@ -157,7 +192,7 @@ impl Configs {
     }
 
     async fn report(&self, key: &ConfigKey, config: &Object, users: usize, outcome: &Outcome) -> Result<()> {
-        let (store, old) = (&self.stores[&key.kind], config.status::<Status>()?);
+        let (store, old) = (&self.configs.cache.stores[&key.kind], config.status::<Status>()?);
         let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
         let ready = match outcome {
             // An expired credential cannot be asked about, so the last known expiry stays.
@@ -166,15 +201,18 @@ impl Configs {
                 if let Expiry::Known(expires_at) = expiry {
                     new.credential_expires_at = *expires_at;
                 }
-                Condition { message: self.terminating_input(key, config), ..Condition::new("Ready", true, "Available") }
+                Condition {
+                    message: self.configs.finalizers.terminating_input(key, config),
+                    ..Condition::new("Ready", true, "Available")
+                }
             }
         };
         new.conditions.set(ready, config.meta.generation, Utc::now());
         self.shared.metrics.set_credential_expiry(key, new.credential_expires_at);
         let warning = new.credential_expires_at.and_then(|at| expiry::warning(at, Utc::now()));
         let known = old.conditions.get(expiry::EXPIRING).and_then(|known| known.message.as_ref());
-        let news = warning.as_ref().and_then(|it| it.message.clone()).filter(|message| Some(message) != known);
-        let mut events = Vec::from_iter(news.map(|message| Event::warning(expiry::EXPIRING, message)));
+        let new_message = warning.as_ref().and_then(|it| it.message.clone()).filter(|message| Some(message) != known);
+        let mut events = Vec::from_iter(new_message.map(|message| Event::warning(expiry::EXPIRING, message)));
         match warning {
             Some(warning) => new.conditions.set(warning, config.meta.generation, Utc::now()),
             None => new.conditions.retain(|type_| type_ != expiry::EXPIRING),

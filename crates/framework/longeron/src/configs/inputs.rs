@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use longeron_core::Source;
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Api, Filter, Key, Store},
     queue::Due,
 };
@@ -16,8 +16,7 @@ use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::ConfigKey;
-use crate::{Inputs, directory::Directory};
+use crate::{Inputs, config_key::ConfigKey, index::ResourceIndex};
 
 /// As much as a Secret can hold.
 const MAX_FILE: u64 = 1 << 20;
@@ -55,14 +54,14 @@ struct Watched {
 }
 
 pub(super) struct Watches {
-    pub(super) client: kube::Client,
-    directory: Arc<Directory>,
+    client: kube::Client,
+    index: Arc<ResourceIndex>,
     watched: Mutex<HashMap<Input, Watched>>,
 }
 
 impl Watches {
-    pub(super) fn new(client: kube::Client, directory: Arc<Directory>) -> Self {
-        Self { client, directory, watched: Mutex::default() }
+    pub(super) fn new(client: kube::Client, index: Arc<ResourceIndex>) -> Self {
+        Self { client, index, watched: Mutex::default() }
     }
 
     /// Watches `sources` on behalf of `config`, and stops watching whatever else it named.
@@ -85,10 +84,10 @@ impl Watches {
 
     fn start(&self, input: &Input, reader: &ConfigKey) -> Watched {
         let readers = Arc::new(Mutex::new(BTreeSet::from([reader.clone()])));
-        let (directory, to_wake) = (self.directory.clone(), readers.clone());
+        let (index, to_queue) = (self.index.clone(), readers.clone());
         let store = Store::new(Api::core(&self.client, input.kind), Filter::Named(input.key.clone()), move |_| {
-            for config in &*to_wake.lock() {
-                directory.config_queue.push(config, Due::now(true));
+            for config in &*to_queue.lock() {
+                index.config_queue.push(config, Due::now(true));
             }
         });
         Watched { _task: AbortOnDropHandle::new(tokio::spawn(store.clone().run())), store, readers }

@@ -1,75 +1,120 @@
 //! `ProviderConfigUsage` objects. They are written for people and for other providers: users are counted from the
 //! managed resources themselves, which a namespace's teardown cannot remove early.
 
+use std::{collections::HashMap, sync::Arc};
+
 use anyhow::{Context, Result};
 use kube::core::ApiResource;
 use longeron_core::wire::{Meta, OwnerRef};
-use longeron_kube::cluster::{ApiError, Key, Object, Write};
-use serde_json::json;
+use longeron_kube::internal::{
+    children::{self, Owner},
+    cluster::{Api, ApiError, Key, Metadata, Object, Store, Write},
+};
+use serde::Serialize;
 
-use super::{ConfigKey, Configs, Session, inputs::Input};
-use crate::family::{ConfigKind, Scope};
+use super::{cache::ConfigCache, finalizers::Finalizers, inputs::Input, restored::Restored, session::Session};
+use crate::{
+    config_key::ConfigKey,
+    family::{ConfigKind, Scope},
+};
 
 const MAX_LABEL: usize = 63;
 
-impl Configs {
-    /// Whether any pass has recorded a use by `user`.
-    pub(crate) fn has_usage(&self, session: &Session, user: &Meta) -> bool {
-        self.usages[&session.config.kind.users()].get(&usage_key(user)).is_some()
+/// The fields of a `ProviderConfigUsage`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Usage<'a> {
+    provider_config_ref: Reference<'a>,
+    resource_ref: Reference<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    api_version: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a str>,
+    name: &'a str,
+}
+
+pub(crate) struct Usages {
+    cache: Arc<ConfigCache>,
+    finalizers: Arc<Finalizers>,
+    restored: Arc<Restored>,
+    pub(super) stores: HashMap<Scope, Arc<Store>>,
+}
+
+impl Usages {
+    pub(super) fn new(
+        cache: &Arc<ConfigCache>,
+        finalizers: &Arc<Finalizers>,
+        restored: &Arc<Restored>,
+        scopes: &[Scope],
+    ) -> Self {
+        let store =
+            |scope| restored.watch_usages(Api::new(&cache.shared.client, cache.shared.family.usage(scope)), scope);
+        let stores = scopes.iter().map(|&scope| (scope, store(scope))).collect();
+        Self { cache: cache.clone(), finalizers: finalizers.clone(), restored: restored.clone(), stores }
     }
 
-    /// Makes [`has_usage`](Self::has_usage) true to the API server, however full the cache is.
-    pub(crate) async fn refresh_usage(&self, session: &Session, user: &Meta) -> Result<(), ApiError> {
-        self.usages[&session.config.kind.users()].refresh(&usage_key(user)).await.map(drop)
+    /// Whether any reconcile has recorded a use by `user`.
+    pub(crate) fn exists(&self, session: &Session, user: &Meta) -> bool {
+        self.stores[&session.config.kind.users()].get(&usage_key(user)).is_some()
     }
 
-    /// Whether [`enlist`](Self::enlist) has nothing to do.
-    pub(crate) async fn is_usage_tracked(&self, session: &Session, user: &Meta) -> bool {
-        let usage = self.usages[&session.config.kind.users()].get(&usage_key(user));
-        usage.is_some_and(|usage| refers_to(&usage, &session.config)) && self.holds_all(session).await
+    /// Reads the usage from the API server, so that [`exists`](Self::exists) is right before the cache has synced.
+    pub(crate) async fn refresh(&self, session: &Session, user: &Meta) -> Result<(), ApiError> {
+        self.stores[&session.config.kind.users()].refresh(&usage_key(user)).await.map(drop)
     }
 
-    /// Holds the config for `user`, and records the use.
-    pub(crate) async fn track_usage(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
+    /// Whether [`track`](Self::track) has nothing to do.
+    pub(crate) async fn is_tracked(&self, session: &Session, user: &Meta) -> bool {
+        let usage = self.stores[&session.config.kind.users()].get(&usage_key(user));
+        usage.is_some_and(|usage| refers_to(&usage, &session.config)) && self.has_finalizers(session).await
+    }
+
+    /// Adds the finalizers that protect the config, and writes the usage.
+    pub(crate) async fn track(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
         let config = &session.config;
-        if !self.holds_all(session).await {
-            self.hold(config).await.context("cannot add a finalizer to what the provider config needs")?;
+        if !self.has_finalizers(session).await {
+            self.finalizers.add(config).await.context("cannot add a finalizer to what the provider config needs")?;
         }
-        let config_kind = (config.kind != ConfigKind::Legacy).then(|| config.kind.kind());
-        let label = Some(&config.key.name).filter(|name| name.len() <= MAX_LABEL);
-        let mut labels = json!({"crossplane.io/provider-config": label});
-        let mut reference = json!({"name": config.key.name});
-        if let Some(kind) = config_kind {
-            (labels["crossplane.io/provider-config-kind"], reference["kind"]) = (json!(kind), json!(kind));
+        let (store, key) = (&self.stores[&config.kind.users()], usage_key(user));
+        let current = store.get(&key);
+        if current.as_ref().is_some_and(|usage| refers_to(usage, config)) {
+            return Ok(());
         }
-        let body = json!({
-            "metadata": {"labels": labels, "ownerReferences": [controller_ref(kind, user)]},
-            "providerConfigRef": reference,
-            "resourceRef": {"apiVersion": kind.api_version, "kind": kind.kind, "name": user.name},
+        let (name, config_kind) = (&*config.key.name, (config.kind != ConfigKind::Legacy).then(|| config.kind.kind()));
+        let mut metadata = Metadata::default()
+            .label("crossplane.io/provider-config", Some(name).filter(|name| name.len() <= MAX_LABEL))
+            .owners(vec![Owner { kind, meta: user }.blocking_controller_ref()]);
+        if config_kind.is_some() {
+            metadata = metadata.label("crossplane.io/provider-config-kind", config_kind);
+        }
+        let body = metadata.with(Usage {
+            provider_config_ref: Reference { api_version: None, kind: config_kind, name },
+            resource_ref: Reference { api_version: Some(&kind.api_version), kind: Some(&kind.kind), name: &user.name },
         });
-        let (store, key) = (&self.usages[&config.kind.users()], usage_key(user));
-        let written = match store.get(&key) {
-            Some(usage) if refers_to(&usage, config) => return Ok(()),
-            Some(usage) => store.patch(&usage, body, Write::Plain).await,
-            None => store.create(&key, longeron_kube::cluster::merge::stored(&body)?).await,
-        };
-        written.map(drop).context("cannot record the use of the provider config")
+        let written = children::create_or_patch(&store.api, &key, current.as_deref(), body, Write::Plain).await;
+        store.offer(written.context("cannot record the use of the provider config")?);
+        Ok(())
     }
 
-    /// Makes each usage that has no owner a dependent of its config. A provider may not delete usages, and a restored one
-    /// is named after a UID that no longer exists, so nothing else would ever remove it.
-    pub(super) async fn adopt_usages(&self) -> Result<()> {
+    /// Makes each usage that has no owner a dependent of its config. A provider may not delete usages, and a restored
+    /// one is named after a UID that no longer exists, so nothing else would ever remove it.
+    pub(super) async fn adopt_restored(&self) -> Result<()> {
         let mut result = Ok(());
-        for (scope, key) in self.strays.take_usages() {
-            let store = &self.usages[&scope];
+        for (scope, key) in self.restored.take_usages() {
+            let store = &self.stores[&scope];
             let Some(usage) = store.get(&key).filter(|usage| usage.meta.owner_references.is_empty()) else { continue };
             let Some(owner) = self.config_of(&usage, scope) else {
-                self.strays.keep_usage(scope, key);
+                self.restored.keep_usage(scope, key);
                 continue;
             };
-            let patch = json!({"metadata": {"ownerReferences": [owner]}});
+            let patch = Metadata::default().owners(vec![owner]).patch();
             if let Err(error) = store.patch(&usage, patch, Write::Plain).await {
-                self.strays.keep_usage(scope, key);
+                self.restored.keep_usage(scope, key);
                 result = Err(error.into());
             }
         }
@@ -79,29 +124,18 @@ impl Configs {
     /// A reference to the config that `usage` is of, if that exists.
     fn config_of(&self, usage: &Object, scope: Scope) -> Option<OwnerRef> {
         let name = &usage.provider_config_ref.as_ref()?.name;
-        self.stores.iter().filter(|(kind, _)| kind.users() == scope).find_map(|(&kind, store)| {
+        self.cache.stores.iter().filter(|(kind, _)| kind.users() == scope).find_map(|(&kind, store)| {
             let namespace = usage.meta.namespace.as_deref().filter(|_| kind == ConfigKind::Namespaced);
             let key = ConfigKey { kind, key: Key::new(namespace, name) };
             let config = store.get(&key.key).filter(|_| refers_to(usage, &key))?;
-            let owner = controller_ref(&store.api.resource, &config.meta);
-            Some(OwnerRef { controller: None, block_owner_deletion: None, ..owner })
+            Some(Owner { kind: &store.api.resource, meta: &config.meta }.reference())
         })
     }
 
-    async fn holds_all(&self, session: &Session) -> bool {
-        self.is_held(&session.config, session.inputs.0.iter().filter_map(|(source, _)| Input::of(source))).await
-    }
-}
-
-/// The owner reference by which `owner` controls something.
-pub(crate) fn controller_ref(kind: &ApiResource, owner: &Meta) -> OwnerRef {
-    OwnerRef {
-        api_version: kind.api_version.clone(),
-        kind: kind.kind.clone(),
-        name: owner.name.clone(),
-        uid: owner.uid.clone(),
-        controller: Some(true),
-        block_owner_deletion: Some(true),
+    async fn has_finalizers(&self, session: &Session) -> bool {
+        self.finalizers
+            .are_present(&session.config, session.inputs.0.iter().filter_map(|(source, _)| Input::of(source)))
+            .await
     }
 }
 

@@ -11,9 +11,9 @@ use crate::Options;
 
 /// Turns a provider config into a client.
 ///
-/// The reconciler reads what the config names, keeps tenants to their own namespace, and holds those Secrets and
-/// ConfigMaps while they are in use. A client is shared by every object that uses the config, and is replaced when the
-/// config or anything it names changes.
+/// The reconciler reads what the config names, keeps tenants to their own namespace, and keeps a finalizer on those
+/// Secrets and ConfigMaps while they are in use. A client is shared by every object that uses the config, and is
+/// replaced when the config or anything it names changes.
 #[async_trait]
 pub trait Connect: Send + Sync + 'static {
     /// `spec` of the provider-config kinds. Doc comments on its fields become the CRDs' descriptions.

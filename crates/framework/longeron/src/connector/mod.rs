@@ -41,7 +41,7 @@ pub trait Connector: Send + Sync + 'static {
     /// What the provider's [`Connect`] yields.
     type Client: Send + Sync + 'static;
 
-    /// Looks at the external resource, and changes nothing. Called in every pass once there is an external name.
+    /// Looks at the external resource, and changes nothing. Called in every reconcile once there is an external name.
     ///
     /// `None` means that the server itself says there is no such thing: the reconciler then creates another, or lets
     /// a deleted object go, once the resource is older than `--creation-grace`. When you cannot tell, return an error.

@@ -17,7 +17,7 @@ pub struct Resource<K: ManagedKind> {
     pub external_name: String,
     /// `spec.forProvider`, with references resolved.
     pub parameters: K::Parameters,
-    /// The state last returned for this external resource, in this pass or an earlier one.
+    /// The state last returned for this external resource, in this reconcile or an earlier one.
     pub state: Option<K::State>,
     /// What the connection Secret holds.
     pub published: ConnectionDetails,
@@ -61,7 +61,7 @@ pub struct Observed<K: ManagedKind> {
     pub details: ConnectionDetails,
     /// Why it cannot be used yet. This makes `Ready` false.
     pub unavailable: Option<String>,
-    /// Why it is not what the spec describes, in a way that no update can mend. This also refuses an import.
+    /// Why it is not what the spec describes, in a way that no update can correct. This also refuses an import.
     pub misplaced: Option<String>,
     /// What keeps it from being looked after for now. This makes `Synced` false, as an error would, but all else that
     /// was observed is saved and acted on.

@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition,
 };
 use longeron_core::wire::Conditions;
-use longeron_kube::crd::{
+use longeron_kube::internal::crd::{
     definition::{Definition, age_column, column, condition_column},
     fields::{described, integer, object, string, time},
     schema,

@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use longeron_core::ManagedKind;
 use longeron_core::wire::{Action, Conditions, DeletionPolicy, Record, Status, keys};
-use longeron_kube::crd::{
+use longeron_kube::internal::crd::{
     definition::{Definition, age_column, column, condition_column},
     fields::{defaulted, described, integer, object, string, time},
     schema,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use longeron_core::Reference;
-use longeron_kube::crd::fields::{Field, choice, defaulted, object, string};
+use longeron_kube::internal::crd::fields::{Field, choice, defaulted, object, string};
 use serde_json::{Value, json};
 
 use crate::family::Scope;

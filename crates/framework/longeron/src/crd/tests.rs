@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use longeron_core::wire::Status;
 use longeron_core::{Column, Credentials, ManagedKind, Reference, Source, TokenSpec};
-use longeron_kube::crd::{
+use longeron_kube::internal::crd::{
     output::{to_yaml, write},
     schema,
 };

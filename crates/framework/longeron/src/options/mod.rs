@@ -1,14 +1,18 @@
 //! A provider's settings, and the command line that gives them.
 
-mod command;
-mod flags;
+mod cli;
+mod parse;
 #[cfg(test)]
 mod tests;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
-pub(crate) use command::{Command, parse};
+use clap::Parser;
+use longeron_kube::internal::flags::CommonFlags;
+
+use self::cli::Cli;
+pub(crate) use self::parse::parse;
 
 /// How a provider runs. Each field has a flag, and each flag an environment variable: see `--help`.
 ///
@@ -61,22 +65,38 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
+        Cli::parse_from([""]).into()
+    }
+}
+
+impl From<Cli> for Options {
+    fn from(cli: Cli) -> Self {
         Self {
-            debug: false,
-            sync: Duration::from_hours(1),
-            poll: Duration::from_mins(1),
-            leader_election: false,
-            max_reconcile_rate: 10,
-            poll_state_metric: Duration::from_secs(5),
-            management_policies: true,
-            metrics_bind_address: Some((Ipv4Addr::UNSPECIFIED, 8080).into()),
-            api_domain: None,
-            retry: Duration::from_secs(1),
-            creation_grace: Duration::from_secs(70),
-            search_window: Duration::from_secs(90),
-            call_timeout: Duration::from_mins(1),
-            lease_duration: Duration::from_secs(30),
-            trust_namespaced_configs: false,
+            debug: cli.common.debug,
+            sync: cli.common.sync,
+            leader_election: cli.common.leader_election,
+            lease_duration: cli.common.lease_duration,
+            max_reconcile_rate: cli.common.max_reconcile_rate,
+            metrics_bind_address: cli.common.metrics_bind_address,
+            retry: cli.common.retry,
+            poll: cli.poll,
+            poll_state_metric: cli.poll_state_metric,
+            management_policies: cli.management_policies,
+            api_domain: cli.api_domain,
+            creation_grace: cli.creation_grace,
+            search_window: cli.search_window,
+            call_timeout: cli.call_timeout,
+            trust_namespaced_configs: cli.trust_namespaced_configs,
         }
+    }
+}
+
+impl Options {
+    /// The settings that the process runtime reads.
+    pub(crate) fn common(&self) -> CommonFlags {
+        let Self {
+            debug, sync, leader_election, lease_duration, max_reconcile_rate, metrics_bind_address, retry, ..
+        } = *self;
+        CommonFlags { debug, leader_election, lease_duration, metrics_bind_address, max_reconcile_rate, retry, sync }
     }
 }

@@ -1,30 +1,32 @@
 use std::path::Path;
 
 use clap::error::ErrorKind;
+use longeron_kube::internal::flags::Command;
 
-use super::command::parse_with;
-use super::flags::FLAGS;
 use super::*;
 
-fn command(line: &str, variables: &[(&str, &str)]) -> Result<Command, clap::Error> {
+fn command(line: &str, variables: &[(&str, &str)]) -> Result<(Options, Option<Command>), clap::Error> {
     let args = ["provider-toy"].into_iter().chain(line.split_whitespace()).map(Into::into);
-    parse_with("toy", Some("1.2.3"), args, |name| {
+    parse("toy", Some("1.2.3"), args, |name| {
         variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into())
     })
 }
 
 fn run(line: &str, variables: &[(&str, &str)]) -> Options {
     match command(line, variables) {
-        Ok(Command::Run(options)) => options,
+        Ok((options, None)) => options,
         other => panic!("{line}: {other:?}"),
     }
 }
 
 #[test]
-fn the_defaults_that_help_shows_are_the_real_ones() {
-    let typed = FLAGS.iter().filter_map(|flag| Some(format!("--{}={} ", flag.long, flag.field.default_text()?)));
-    for line in [String::new(), typed.collect()] {
-        assert_eq!(format!("{:?}", run(&line, &[])), format!("{:?}", Options::default()));
+fn the_defaults_are_the_documented_ones() {
+    let typed = "--no-debug --sync=1h --poll=1m --no-leader-election --lease-duration=30s --max-reconcile-rate=10 \
+                 --enable-management-policies --metrics-bind-address=:8080 --poll-state-metric=5s --retry=1s \
+                 --creation-grace=70s --search-window=90s --call-timeout=1m --no-trust-namespaced-configs";
+    assert!(!run("--no-enable-management-policies", &[]).management_policies);
+    for line in ["", typed] {
+        assert_eq!(format!("{:?}", run(line, &[])), format!("{:?}", Options::default()));
     }
 }
 
@@ -97,10 +99,10 @@ fn a_wrong_value_is_refused_with_the_name_of_its_flag_or_variable() {
     ] {
         for value in values {
             let error = command(&format!("{flag}={value}"), &[]).unwrap_err().to_string();
-            assert!(error.contains(&format!("for {flag}: ")), "{error}");
+            assert!(error.contains(&format!("for '{flag}")), "{error}");
         }
     }
-    assert!(command("--poll -5s", &[]).unwrap_err().to_string().contains("for --poll: "));
+    assert!(command("--poll -5s", &[]).unwrap_err().to_string().contains("for '--poll "));
     assert!(command("", &[("LEADER_ELECTION", "yes")]).unwrap_err().to_string().contains("LEADER_ELECTION"));
 }
 
@@ -130,7 +132,9 @@ fn crds_takes_the_domain_from_either_side_or_the_environment() {
         ("--api-domain a.org --debug crds", "b.org", None),
         ("crds", "a.org", None),
     ] {
-        let Ok(Command::Crds { options, directory }) = command(line, &[("PROVIDER_TOY_API_DOMAIN", variable)]) else {
+        let Ok((options, Some(Command::Crds { output: directory }))) =
+            command(line, &[("PROVIDER_TOY_API_DOMAIN", variable)])
+        else {
             panic!("{line}");
         };
         assert_eq!((options.api_domain.as_deref(), directory.as_deref()), (Some("a.org"), output.map(Path::new)));
@@ -141,6 +145,6 @@ fn crds_takes_the_domain_from_either_side_or_the_environment() {
 fn help_and_version_name_the_provider() {
     let (help, version) = (command("--help", &[]).unwrap_err(), command("--version", &[]).unwrap_err());
     assert_eq!((help.kind(), version.kind()), (ErrorKind::DisplayHelp, ErrorKind::DisplayVersion));
-    assert!(help.to_string().contains("[default: 1m] [env: PROVIDER_TOY_POLL]"), "{help}");
+    assert!(help.to_string().contains("[env: PROVIDER_TOY_POLL] [default: 1m]"), "{help}");
     assert!(version.to_string().starts_with("provider-toy "));
 }

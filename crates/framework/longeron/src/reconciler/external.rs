@@ -1,25 +1,93 @@
-//! The connector calls that can be repeated without harm.
+//! Calls to the connector.
+
+use std::sync::Arc;
 
 use chrono::Utc;
 use longeron_core::{
-    ErrorClass,
-    plan::{
-        Deleted, Duplicate, Event, Found, OwnedResource, Present, Problem, Query, RecoveredCreate, SearchResult,
-        SecretWrite, Stage,
-    },
+    Diff, ErrorClass, Marker, Time,
+    plan::{Deleted, Facts, Found, Present, Problem, Query, Sealer, SearchResult, Stage},
+    wire::{Managed, SealKey, parse_time},
 };
-use longeron_kube::text::describe;
+use longeron_kube::internal::text::describe;
 
-use super::pass::{Acted, Fault, Pass};
+use super::{
+    context::KindContext,
+    error::{StepError, StepResult},
+};
 use crate::{
-    Findings, Search,
-    erased::{Subject, guarded},
-    metrics::Span,
+    Findings, Issued, Search,
+    config_key::ConfigKey,
+    configs::Session,
+    erased::{Subject, Written, guarded},
 };
 
-impl Pass<'_> {
-    pub(super) fn subject<'s>(&'s self, name: &'s str) -> Subject<'s> {
-        let facts = &self.facts;
+/// Whether the object is reconciled ahead of those that are only due for a poll.
+pub(super) fn needs_attention(Managed { meta, status, .. }: &Managed) -> bool {
+    !status.conditions.is_true("Ready")
+        || status.observed_generation != Some(meta.generation)
+        || status.token_renew_at.as_deref().and_then(parse_time).is_some_and(|at| at <= Utc::now())
+}
+
+/// The external system, as one reconcile uses it.
+pub(super) struct External<'a> {
+    context: &'a KindContext,
+    session: Option<Arc<Session>>,
+    is_urgent: bool,
+    /// Whether the external resource was created in this reconcile and not yet observed.
+    pub(super) is_new: bool,
+    /// Whether the reconcile has begun to change the external system. It then finishes even if the provider is
+    /// stopping.
+    pub(super) committed: bool,
+}
+
+impl<'a> External<'a> {
+    pub(super) fn new(context: &'a KindContext, is_urgent: bool) -> Self {
+        Self { context, session: None, is_urgent, is_new: false, committed: false }
+    }
+
+    /// Gets the client of the object's provider config. `is_early` says that the caches have not synced.
+    pub(super) async fn connect(&mut self, facts: &mut Facts, is_early: bool) -> StepResult {
+        let (configs, object) = (&self.context.configs, &facts.object);
+        let key = ConfigKey::of(object).map_err(|error| StepError::new(Stage::Connect, error.to_string()))?;
+        let session = self
+            .unless_stopping(configs.sessions.get(&key))
+            .await?
+            .map_err(|why| StepError::new(Stage::Connect, why))?;
+        if is_early {
+            configs.usages.refresh(&session, &object.meta).await.map_err(|_| StepError::NotSynced)?;
+        }
+        let key = self.unless_stopping(self.context.shared.seal_key.key()).await?;
+        let key = key.map_err(|error| StepError::new(Stage::Connect, describe(&error, [])))?;
+        self.use_session(facts, session, key).await;
+        Ok(())
+    }
+
+    pub(super) async fn use_session(&mut self, facts: &mut Facts, session: Arc<Session>, key: Arc<SealKey>) {
+        let (usages, meta) = (&self.context.configs.usages, &facts.object.meta);
+        facts.had_usage = usages.exists(&session, meta);
+        facts.is_usage_tracked = usages.is_tracked(&session, meta).await;
+        let sealer = Sealer { key, kind: self.context.kind.sealed_as.clone(), route: session.route.clone() };
+        facts.note_connected(&session.server, sealer);
+        self.session = Some(session);
+    }
+
+    pub(super) fn session(&self) -> StepResult<Arc<Session>> {
+        self.session.clone().ok_or_else(|| StepError::new(Stage::Connect, "not connected"))
+    }
+
+    /// Runs a read, which is dropped at shutdown unless the reconcile is committed.
+    async fn unless_stopping<T>(&self, read: impl Future<Output = T>) -> StepResult<T> {
+        match self.committed {
+            true => Ok(read.await),
+            false => self.context.shared.lifecycle.stopping.run_until_cancelled(read).await.ok_or(StepError::Stopped),
+        }
+    }
+
+    pub(super) fn server_time(&self) -> Option<Time> {
+        self.context.connector.server_time(&self.session.as_ref()?.client)
+    }
+
+    pub(super) fn subject<'s>(&self, facts: &'s Facts, name: &'s str) -> Subject<'s> {
         Subject {
             object: &facts.object,
             external_name: name,
@@ -27,157 +95,133 @@ impl Pass<'_> {
             published: facts.secret.as_ref().filter(|secret| secret.foreign.is_none()).map(|secret| &secret.data),
             is_verified: facts.has_verified(name),
             is_new: self.is_new,
-            is_routine: !self.turn.urgent && !self.committed && !super::needs_attention(&facts.object),
+            is_routine: !self.is_urgent && !self.committed && !needs_attention(&facts.object),
         }
     }
 
-    /// Runs a connector's call, and makes its error fit to show.
-    pub(super) async fn call<T>(&self, stage: Stage, call: impl Future<Output = anyhow::Result<T>>) -> Acted<T> {
-        guarded(self.controller.shared.options.call_timeout, call).await.map_err(|error| {
-            let token = self.facts.secret.as_ref().and_then(|secret| str::from_utf8(self.facts.token_in(secret)?).ok());
+    /// Runs a connector's call, and removes credentials and the token from its error.
+    async fn call<T>(
+        &self,
+        facts: &Facts,
+        stage: Stage,
+        call: impl Future<Output = anyhow::Result<T>>,
+    ) -> StepResult<T> {
+        guarded(self.context.shared.options.call_timeout, call).await.map_err(|error| {
+            let token = facts.secret.as_ref().and_then(|secret| str::from_utf8(facts.token_in(secret)?).ok());
             let credentials = self.session.iter().flat_map(|session| session.inputs.secrets());
-            Fault::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, credentials.chain(token))))
+            StepError::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, credentials.chain(token))))
         })
     }
 
-    pub(super) fn name(&self) -> String {
-        self.facts.name().unwrap_or_default().into()
-    }
-
-    pub(super) async fn observe(&mut self, name: &str) -> Acted {
-        let (controller, session) = (self.controller, self.session()?);
-        let importing = !self.facts.has_verified(name);
-        if importing && self.facts.allowed().manages() {
-            let route = session.route.as_deref().unwrap_or_default();
-            self.lock(format!("import {} {} {route} {name}", controller.kind.connector, session.server))?;
-        }
-        let observe = self.call(Stage::Observe, controller.connector.observe(&session.client, self.subject(name)));
+    pub(super) async fn observe(&mut self, facts: &mut Facts, name: &str) -> StepResult {
+        let (context, session) = (self.context, self.session()?);
+        let importing = !facts.has_verified(name);
+        let observe =
+            self.call(facts, Stage::Observe, context.connector.observe(&session.client, self.subject(facts, name)));
         let present = match self.unless_stopping(observe).await? {
-            Err(Fault::Problem(problem)) => {
-                return self.facts.note_observe_error(name, problem).map_err(Fault::Problem);
+            Err(StepError::Problem(problem)) => {
+                return facts.note_observe_error(name, problem).map_err(StepError::Problem);
             }
             observed => observed?,
         };
         if importing
             && present.is_some()
-            && self.facts.allowed().manages()
-            && let Some(kind) = controller.shared.directory.unlisted_scope(&controller.kind)
+            && facts.allowed().manages()
+            && let Some(kind) = context.shared.index.unlisted_scope(&context.kind)
         {
             let why = format!("cannot tell whether another object manages {name}, because {kind} cannot be listed");
             let problem = Problem::new(Stage::Observe, ErrorClass::Rejected, why);
-            return self.facts.note_observe_error(name, problem).map_err(Fault::Problem);
+            return facts.note_observe_error(name, problem).map_err(StepError::Problem);
         }
         self.is_new = false;
-        self.note_observation(name, present);
+        self.note_observation(facts, name, present);
         Ok(())
     }
 
     /// Notes what the connector saw under `name`, and which other objects claim that name.
-    pub(super) fn note_observation(&mut self, name: &str, mut present: Option<Present>) {
-        let (controller, object) = (self.controller, &self.facts.object);
-        let directory = &controller.shared.directory;
+    pub(super) fn note_observation(&self, facts: &mut Facts, name: &str, mut present: Option<Present>) {
+        let (context, object) = (self.context, &facts.object);
+        let index = &context.shared.index;
         if let Some(present) = &mut present {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            present.other_owner = maker.and_then(|uid| directory.describe(uid, &object.meta));
-            if let Some(time) = self.session.as_ref().and_then(|it| controller.connector.server_time(&it.client)) {
+            present.other_owner = maker.and_then(|uid| index.describe(uid, &object.meta));
+            if let Some(time) = self.server_time() {
                 present.server_clock_ahead = time - Utc::now();
             }
         }
-        self.find_other_owners(name);
-        self.facts.note_observation(name, present);
+        self.find_other_owners(facts, name);
+        facts.note_observation(name, present);
     }
 
-    pub(super) fn find_other_owners(&mut self, name: &str) {
-        let other_owners =
-            self.controller.shared.directory.other_owners(&self.controller.kind, &self.facts.object, name);
-        self.facts.note_other_owners(name, other_owners);
+    pub(super) fn find_other_owners(&self, facts: &mut Facts, name: &str) {
+        let other_owners = self.context.shared.index.other_owners(&self.context.kind, &facts.object, name);
+        facts.note_other_owners(name, other_owners);
     }
 
-    pub(super) async fn search(&mut self, queries: &[Query]) -> Acted {
+    pub(super) async fn search(&self, facts: &mut Facts, queries: &[Query]) -> StepResult {
         let (session, began, mut found) = (self.session()?, Utc::now(), Vec::<Found>::new());
-        // What has a chosen name can only be under that name, where it was already looked for.
+        // A resource with a chosen name can only be under that name, which has been observed already.
         for Query { placement, since, server_since, marked } in
-            queries.iter().filter(|_| self.facts.spec_info.chosen_name.is_none())
+            queries.iter().filter(|_| facts.spec_info.chosen_name.is_none())
         {
             let search =
                 Search { placement: placement.clone(), since: *since, server_since: *server_since, marked: *marked };
-            let find = self.controller.connector.find(&session.client, self.subject(""), &search);
-            let marked = match self.unless_stopping(self.call(Stage::Observe, find)).await?? {
+            let find = self.context.connector.find(&session.client, self.subject(facts, ""), &search);
+            let marked = match self.unless_stopping(self.call(facts, Stage::Observe, find)).await?? {
                 Findings::Complete(marked) => marked,
                 Findings::Impossible(why) => {
-                    self.facts.search = Some(SearchResult::Impossible(why));
+                    facts.search = Some(SearchResult::Impossible(why));
                     return Ok(());
                 }
             };
             for (name, marker) in marked {
-                if marker.uid() == self.object.meta.uid && found.iter().all(|known| known.name != name) {
+                if marker.uid() == facts.object.meta.uid && found.iter().all(|known| known.name != name) {
                     found.push(Found { name: name.into(), marker, placement: placement.clone() });
                 }
             }
         }
-        self.facts.search = Some(SearchResult::Complete(began, found));
+        facts.search = Some(SearchResult::Complete(began, found));
         Ok(())
     }
 
-    pub(super) async fn adopt(&mut self, made: &RecoveredCreate) -> Acted {
-        let name = made.name();
-        self.find_other_owners(name);
-        self.edit(&self.facts.create_succeeded_patch(name, None, Utc::now())).await?;
-        self.facts.note_created(name, made.attempt(), Utc::now());
-        let message = format!("Found {name}, which an interrupted create had made");
-        self.events.push(Event::normal("RecoveredExternalResource", message));
-        Ok(())
-    }
-
-    pub(super) async fn discard(&mut self, surplus: &Duplicate) -> Acted {
-        let name = surplus.name();
-        let answer = self.remove(name).await?;
-        self.facts.note_duplicate_deleted(name, answer);
-        if answer != Deleted::NotFound {
-            let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
-            self.events.push(Event::normal("DeletedExternalResource", message));
-        }
-        Ok(())
-    }
-
-    pub(super) async fn delete(&mut self, ours: &OwnedResource) -> Acted {
-        let name = ours.name();
-        let answer = self.remove(name).await?;
-        self.facts.note_deleted(name, answer, Utc::now());
-        self.events.push(Event::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
-        Ok(())
-    }
-
-    pub(super) async fn remove(&mut self, name: &str) -> Acted<Deleted> {
+    pub(super) async fn delete(&mut self, facts: &Facts, name: &str) -> StepResult<Deleted> {
         let session = self.session()?;
         self.committed = true;
-        self.call(Stage::Delete, self.controller.connector.delete(&session.client, self.subject(name))).await
+        self.call(facts, Stage::Delete, self.context.connector.delete(&session.client, self.subject(facts, name))).await
     }
 
-    pub(super) async fn unmark(&mut self) -> Acted {
-        let (session, name) = (self.session()?, self.name());
+    pub(super) async fn remove_marker(&mut self, facts: &mut Facts) -> StepResult {
+        let (session, name) = (self.session()?, facts.name().unwrap_or_default().to_owned());
         self.committed = true;
-        self.call(Stage::Create, self.controller.connector.unmark(&session.client, self.subject(&name))).await?;
+        self.call(facts, Stage::Create, self.context.connector.unmark(&session.client, self.subject(facts, &name)))
+            .await?;
         // The marker may have displaced a setting, which is now back.
-        if self.facts.present().is_some_and(|present| !present.diff.is_empty()) {
-            self.facts.forget_observation();
+        if facts.present().is_some_and(|present| !present.diff.is_empty()) {
+            facts.forget_observation();
         }
         Ok(())
     }
 
-    pub(super) async fn update(&mut self, ours: &OwnedResource) -> Acted {
-        let (controller, session, name) = (self.controller, self.session()?, ours.name());
-        let diff = self.facts.present().map(|present| present.diff.clone()).unwrap_or_default();
+    pub(super) async fn update(&mut self, facts: &Facts, name: &str, diff: &Diff) -> StepResult<Written> {
+        let session = self.session()?;
         self.committed = true;
-        let update = controller.connector.update(&session.client, self.subject(name), &diff);
-        let updated = self.call(Stage::Update, update).await?;
-        self.events.push(Event::normal("UpdatedExternalResource", format!("Updated {name}: {diff}")));
-        if let Some(settled_at) = self.turn.settled_at {
-            controller.shared.metrics.measure(&controller.kind, Span::Drift, settled_at.elapsed());
-        }
-        self.facts.forget_observation();
-        self.facts.state = updated.state.or(self.facts.state.take());
-        let write: SecretWrite = self.facts.secret_write(name, updated.details, None, Utc::now());
-        self.store_issued(&write).await.map(drop)
+        self.call(facts, Stage::Update, self.context.connector.update(&session.client, self.subject(facts, name), diff))
+            .await
+    }
+
+    pub(super) async fn create(&self, facts: &Facts, name: &str, marker: &Marker) -> StepResult<Written> {
+        let session = self.session()?;
+        self.call(
+            facts,
+            Stage::Create,
+            self.context.connector.create(&session.client, self.subject(facts, name), marker),
+        )
+        .await
+    }
+
+    pub(super) async fn reissue(&self, facts: &Facts, name: &str) -> StepResult<Issued> {
+        let session = self.session()?;
+        self.call(facts, Stage::Rotate, self.context.connector.reissue(&session.client, self.subject(facts, name)))
+            .await
     }
 }

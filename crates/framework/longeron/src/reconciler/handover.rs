@@ -1,33 +1,46 @@
 //! The Secret through which an object that was garbage collected after a restore leaves its external resource to the
 //! object that replaces it.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use longeron_core::{
     plan::{Event, Predecessor, Stage},
-    wire::{Handover, digest, keys},
+    wire::{Handover, Managed, digest, keys},
 };
-use longeron_kube::cluster::{ApiError, Key, Write, own_namespace};
-use serde_json::json;
+use longeron_kube::internal::{
+    children,
+    cluster::{ApiError, Key, Metadata, Write, own_namespace},
+};
 
-use super::pass::{Acted, Fault, Pass};
+use super::{
+    connection_secret::key_of,
+    context::KindContext,
+    error::{StepError, StepResult},
+};
 
 const FIELD: &str = "handover";
 
-impl Pass<'_> {
+/// The handover Secret of one object.
+pub(super) struct HandoverSecret<'a> {
+    pub(super) context: &'a KindContext,
+    pub(super) object: &'a Managed,
+}
+
+impl HandoverSecret<'_> {
     /// The Secret is beside a namespaced object, and otherwise in the provider's own namespace.
-    fn handover_key(&self) -> Key {
-        let (controller, object) = (self.controller, &self.facts.object);
-        let namespace = object.meta.namespace.clone().unwrap_or_else(|| own_namespace(&controller.shared.client));
-        let role = format!("{}/{}", controller.kind.name, object.role());
+    fn key(&self) -> Key {
+        let (context, object) = (self.context, self.object);
+        let namespace = object.meta.namespace.clone().unwrap_or_else(|| own_namespace(&context.shared.client));
+        let role = format!("{}/{}", context.kind.name, object.role());
         Key::new(Some(&namespace), &format!("longeron-handover-{}", digest(role.as_bytes())))
     }
 
-    /// Reads only caches. A predecessor stores its Secret before it goes, so the object is looked for first.
+    /// Finds the object that this one replaces, from the caches. A predecessor writes the Secret before it goes, so
+    /// looking for the object first cannot miss both.
     pub(super) fn find_predecessor(&self) -> Option<Predecessor> {
-        let controller = self.controller;
-        controller.shared.directory.predecessor(&controller.kind, &self.facts.object).or_else(|| {
-            let key = self.handover_key();
-            let stored = controller.secrets.store.get(&key)?.secret_data().remove(FIELD);
+        let context = self.context;
+        context.shared.index.predecessor(&context.kind, self.object).or_else(|| {
+            let key = self.key();
+            let stored = context.secrets.store.get(&key)?.secret_data().remove(FIELD);
             Some(match stored.and_then(|stored| serde_json::from_slice(&stored).ok()) {
                 Some(handover) => Predecessor::Gone(handover),
                 None => Predecessor::Unreadable(format!("the Secret {key} was edited and is not valid: delete it")),
@@ -35,51 +48,46 @@ impl Pass<'_> {
         })
     }
 
-    pub(super) async fn hand_over(&mut self, handover: &Handover) -> Acted {
-        let (key, name) = (self.handover_key(), self.name());
-        match self.store_handover(&key, handover).await {
-            // No successor can be created there either.
+    pub(super) async fn hand_over(&self, name: &str, handover: &Handover) -> StepResult<Event> {
+        let key = self.key();
+        match self.store(&key, handover).await {
+            // The namespace is being deleted, so no successor can be created in it either.
             Err(error) if error.is_namespace_terminating() => {}
-            stored => stored.map_err(|error| Fault::of_write(Stage::Unpublish, error))?,
+            stored => stored.map_err(|error| StepError::of_write(Stage::Unpublish, error))?,
         }
         let message = format!(
             "{name} was not deleted. This object had just been restored with its old owner references, so the garbage \
              collector may have deleted it, and not a person. The Secret {key} keeps it for the object that replaces this one"
         );
-        self.events.push(Event::warning("OrphanedExternalResource", message));
+        Ok(Event::warning("OrphanedExternalResource", message))
+    }
+
+    async fn store(&self, key: &Key, handover: &Handover) -> Result<(), ApiError> {
+        let secrets = &self.context.secrets;
+        let handover = serde_json::to_vec(handover).map_err(ApiError::undecodable)?;
+        let secret = Secret { data: Some([(FIELD.into(), ByteString(handover))].into()), ..Secret::default() };
+        let body = Metadata::default().label(keys::PUBLISHER, Some(&secrets.publisher)).with(secret);
+        let earlier = secrets.store.refresh(key).await?;
+        secrets
+            .store
+            .offer(children::create_or_patch(&secrets.store.api, key, earlier.as_deref(), body, Write::Plain).await?);
         Ok(())
     }
 
-    async fn store_handover(&self, key: &Key, handover: &Handover) -> Result<(), ApiError> {
-        let secrets = &self.controller.secrets;
-        let body = json!({
-            "metadata": {"labels": {keys::PUBLISHER: secrets.publisher}},
-            "data": {FIELD: BASE64_STANDARD.encode(json!(handover).to_string())},
-        });
-        match secrets.store.refresh(key).await? {
-            Some(earlier) => secrets.store.patch(&earlier, body, Write::Plain).await.map(drop),
-            None => secrets.store.create(key, body).await.map(drop),
-        }
-    }
-
-    pub(super) async fn take_over(&mut self, handover: &Handover) -> Acted {
-        self.claim_and_forget(handover).await.map_err(|error| Fault::of_write(Stage::Publish, error))?;
-        self.load_secrets();
-        Ok(())
-    }
-
-    /// Once the predecessor's Secret is marked as this object's, its token moves as after a change of the Secret's name.
-    async fn claim_and_forget(&self, handover: &Handover) -> Result<(), ApiError> {
-        let secrets = &self.controller.secrets;
+    /// Marks the predecessor's connection Secret as this object's, and deletes the handover Secret. The token then
+    /// moves as it does when the Secret's name is changed.
+    pub(super) async fn take_over(&self, handover: &Handover) -> Result<(), ApiError> {
+        let secrets = &self.context.secrets;
         if let Some(reference) = &handover.connection_secret
-            && let Some(secret) = secrets.store.refresh(&self.key_of(reference)).await?
-            && self.assess(&secret).foreign.is_none()
+            && let Some(secret) = secrets.store.refresh(&key_of(self.object, reference)).await?
+            && secrets.inspect(&secret, &self.context.store.api.resource, self.object).foreign.is_none()
         {
-            let (labels, uid) = (json!({keys::PUBLISHER: secrets.publisher}), &self.object.meta.uid);
-            let patch = json!({"metadata": {"labels": labels, "annotations": {keys::OWNER: uid}}});
-            secrets.store.patch(&secret, patch, Write::Plain).await?;
+            let metadata = Metadata::default()
+                .label(keys::PUBLISHER, Some(&secrets.publisher))
+                .annotation(keys::OWNER, Some(&self.object.meta.uid));
+            secrets.store.patch(&secret, metadata.patch(), Write::Plain).await?;
         }
-        match secrets.store.refresh(&self.handover_key()).await? {
+        match secrets.store.refresh(&self.key()).await? {
             Some(stored) => secrets.store.delete(&stored).await.map(drop),
             None => Ok(()),
         }

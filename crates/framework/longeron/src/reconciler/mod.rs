@@ -1,51 +1,60 @@
-//! The shell around the planner: one controller per served kind, and the passes that it runs.
+//! The controller of each managed kind, which performs the steps that the planner decides on.
 
+mod batch;
+mod connection_secret;
+mod context;
+mod error;
 mod external;
 mod handover;
 mod issuing;
 mod object;
-mod pass;
-mod publishing;
+mod reconcile;
 mod references;
 mod secrets;
-mod start;
-mod survey;
+mod startup;
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use chrono::Utc;
-use futures::FutureExt;
-use longeron_core::{
-    plan::backoff,
-    wire::{Managed, parse_time},
-};
-use longeron_kube::{
-    cluster::{Api, Change, Filter, Key, Object, Store},
-    queue::{Done, Due, Queue, Turn},
+use anyhow::Result;
+use kube::core::ApiResource;
+use longeron_core::plan::Event;
+use longeron_kube::internal::{
+    cluster::{Api, Change, Filter, Key, Object, Store, gvk},
+    dispatch::{Reconciled, Worker},
+    queue::{Done, Due, Queue, WorkItem},
 };
 use parking_lot::Mutex;
-pub(crate) use secrets::Secrets;
-use tracing::{Instrument, debug_span};
 
+pub(crate) use self::secrets::Secrets;
+use self::{
+    batch::BatchObserver, connection_secret::secret_key, context::KindContext, external::needs_attention,
+    reconcile::Reconcile, startup::Deferred,
+};
 use crate::{
-    configs::{ConfigKey, Configs},
+    config_key::ConfigKey,
+    configs::Configs,
     context::Context,
-    directory::{Directory, Entry, GATHERING, Kind},
+    crd::RECORDED_NAME,
     erased::AnyConnector,
     family::Scope,
+    index::{BATCH_DELAY, Entry, Kind, ResourceIndex},
 };
 
 /// Reconciles one kind in one scope.
 pub(crate) struct Controller {
-    shared: Arc<Context>,
-    configs: Arc<Configs>,
-    secrets: Arc<Secrets>,
-    connector: Arc<dyn AnyConnector>,
-    pub(crate) kind: Arc<Kind>,
-    pub(crate) store: Arc<Store>,
-    /// Running passes, by provider config.
-    in_flight: Mutex<HashMap<Option<ConfigKey>, usize>>,
-    waiting: start::WaitingRoom,
+    pub(crate) context: Arc<KindContext>,
+    deferred: Arc<Deferred>,
+    /// A clone of an entry is kept by each running reconcile that uses that provider config.
+    in_flight: Mutex<HashMap<Option<ConfigKey>, Arc<()>>>,
+}
+
+/// The versions that a reconcile last saw, to tell afterwards whether it missed a change.
+#[derive(Default)]
+pub(crate) struct Seen {
+    object: Option<Arc<Object>>,
+    secret: Option<(Key, Option<u64>)>,
+    /// Events, which are recorded once the worker is free.
+    events: Vec<Event>,
 }
 
 impl Controller {
@@ -53,117 +62,125 @@ impl Controller {
         shared: &Arc<Context>,
         configs: &Arc<Configs>,
         secrets: &Arc<Secrets>,
-        (index, connector): (usize, &Arc<dyn AnyConnector>),
+        (position, connector): (usize, &Arc<dyn AnyConnector>),
         scope: Scope,
     ) -> Arc<Self> {
         let resource = connector.resource(&shared.family, scope);
         let cluster_scoped = connector.resource(&shared.family, Scope::Cluster);
         let kind = Arc::new(Kind {
             sealed_as: format!("{}.{}", cluster_scoped.plural, cluster_scoped.group).into(),
-            connector: index,
-            gvk: format!("{}, Kind={}", resource.api_version, resource.kind),
+            connector: position,
+            gvk: gvk(&resource),
             name: format!("{}.{}", resource.kind.to_lowercase(), resource.group),
             queue: Queue::new(shared.options.max_reconcile_rate),
         });
-        let (directory, changed, reader) = (shared.directory.clone(), kind.clone(), connector.clone());
+        let (index, changed, reader) = (shared.index.clone(), kind.clone(), connector.clone());
+        shared.dispatcher.declare(&resource);
         let api = Api::new(&shared.client, resource);
-        let store = Store::new(api, Filter::All, move |change| on_change(&directory, &changed, &*reader, change));
-        shared.directory.register(&kind, &store);
+        let store = Store::new(api, Filter::All, move |change| on_change(&index, &changed, &*reader, change));
+        shared.index.register(&kind, &store);
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
-        Arc::new(Self {
-            shared,
-            configs,
-            secrets,
-            connector: connector.clone(),
-            kind,
-            store,
-            in_flight: Mutex::default(),
-            waiting: start::WaitingRoom::new(),
-        })
+        let context = Arc::new(KindContext { shared, configs, secrets, connector: connector.clone(), kind, store });
+        Arc::new(Self { context, deferred: Arc::new(Deferred::new()), in_flight: Mutex::default() })
     }
 
-    /// Reconciles until the provider stops. Until every cache is `filled`, it only creates.
-    pub(crate) async fn run(self: Arc<Self>, filled: impl Future<Output = ()>) {
-        let term = &self.shared.term;
+    /// Reconciles until the provider stops. Until the caches have `synced`, it reconciles only new objects.
+    pub(crate) async fn run(self: Arc<Self>, synced: impl Future<Output = ()>) {
+        let KindContext { shared, store, kind, .. } = &*self.context;
         let polls = async {
-            self.start(filled).await;
-            self.survey().await;
+            let is_new = format!("{RECORDED_NAME}=");
+            tokio::join!(store.prefetch(&is_new), synced);
+            self.deferred.release(&kind.queue);
+            Arc::new(BatchObserver { context: self.context.clone(), deferred: self.deferred.clone() }).run().await;
         };
         tokio::select! {
             biased;
             () = polls => {}
-            () = term.work(&self.kind.queue, |turn| self.clone().take(turn)) => {}
+            () = shared.dispatcher.run(&shared.lifecycle, self.clone()) => {}
         }
     }
 
-    async fn take(self: Arc<Self>, turn: Turn<Key>) {
-        let (queue, key) = (&self.kind.queue, &turn.key);
-        let mut seen = pass::Seen { object: self.store.get(key), secret: None, events: Vec::new() };
-        let done = queue.run(&turn, self.pass(&turn, &mut seen)).await;
+    /// Counts a reconcile against its config until the result is dropped, unless the config is at its limit. Only slow
+    /// reconciles, which have given up their workers, can bring it there.
+    fn admit(&self, config: Option<ConfigKey>) -> Option<Arc<()>> {
+        let mut in_flight = self.in_flight.lock();
+        in_flight.retain(|_, count| Arc::strong_count(count) > 1);
+        let count = in_flight.entry(config).or_default();
+        (Arc::strong_count(count) <= self.context.shared.options.max_reconcile_rate.max(1)).then(|| count.clone())
+    }
+}
 
-        // From here on a change wakes the object by itself. Those that came during the pass are made up for now.
-        let (object, failing) = (self.store.get(key), matches!(done, Done::Unsettled(_)));
-        let object_changed = object.as_ref().is_some_and(|now| is_news(seen.object.as_deref(), now, || failing));
-        let secret_changed = seen.secret.is_some_and(|(key, version)| self.secrets.cached_version(&key) != version);
+impl Worker for Controller {
+    type Key = Key;
+    type State = Seen;
+
+    fn queue(&self) -> &Queue<Key> {
+        &self.context.kind.queue
+    }
+
+    fn kind(&self, _: &Key) -> &ApiResource {
+        &self.context.store.api.resource
+    }
+
+    async fn reconcile(&self, item: &WorkItem<Key>, seen: &mut Seen) -> Result<Reconciled> {
+        let KindContext { shared, store, secrets, .. } = &*self.context;
+        seen.object = store.get(&item.key);
+        let Some(object) = seen.object.clone() else { return Ok(Reconciled::Skipped(None)) };
+        let Some(_admitted) = self.admit(shared.index.config_of(&object.meta.uid)) else {
+            return Ok(Reconciled::Skipped(Some(Due::after(shared.options.retry, item.urgent))));
+        };
+        let mut reconcile = Reconcile::new(&self.context, &self.deferred, item, object);
+        let reconciled = reconcile.run().await;
+        let Reconcile { object, secret, events, .. } = reconcile;
+        let secret = secret_key(&object.facts.object).map(|key| (key, secrets.version(secret.current.as_deref())));
+        *seen = Seen { object: Some(object.latest), secret, events };
+        Ok(reconciled)
+    }
+
+    /// A change during a reconcile does not queue the object, so this looks for any that the reconcile did not see.
+    async fn finish(&self, key: &Key, done: Done, seen: Seen) {
+        let KindContext { shared, store, secrets, .. } = &*self.context;
+        let (object, failing) = (store.get(key), matches!(done, Done::Unsettled(_)));
+        let object_changed =
+            object.as_ref().is_some_and(|now| needs_reconcile(seen.object.as_deref(), now, || failing));
+        let secret_changed = seen.secret.is_some_and(|(key, version)| secrets.cached_version(&key) != version);
         if object_changed || (secret_changed && object.is_some()) {
-            queue.nudge(key, Due::now(true));
+            self.queue().enqueue_if_idle(key, Due::now(true));
         }
         let Some(about) = &seen.object else { return };
         for event in &seen.events {
-            self.shared.recorder.record(&self.store.api.resource, &about.meta, event).await;
+            shared.recorder.record(&store.api.resource, &about.meta, event).await;
         }
-    }
-
-    async fn pass(&self, turn: &Turn<Key>, seen: &mut pass::Seen) -> Done {
-        let options = &self.shared.options;
-        let config = seen.object.as_ref().and_then(|object| self.shared.directory.config_of(&object.meta.uid));
-        // Only passes that have stalled, and so given up their workers, can bring a config to this limit.
-        match self.in_flight.lock().entry(config.clone()).or_default() {
-            passes if *passes < options.max_reconcile_rate.max(1) => *passes += 1,
-            _ => return Done::Postponed(Due::after(options.retry, turn.urgent)),
-        }
-        let span = debug_span!("pass", kind = self.kind.name, object = %turn.key);
-        let done = AssertUnwindSafe(pass::run(self, turn, seen)).catch_unwind().instrument(span).await;
-        let mut in_flight = self.in_flight.lock();
-        in_flight.entry(config).and_modify(|passes| *passes -= 1);
-        in_flight.retain(|_, passes| *passes > 0);
-        done.unwrap_or_else(|_| Done::Unsettled(Due::after(backoff(options.retry, turn.failures), false)))
     }
 }
 
 fn on_change(
-    directory: &Directory,
+    index: &ResourceIndex,
     kind: &Arc<Kind>,
     connector: &dyn AnyConnector,
     Change { key, old, new }: Change<'_>,
 ) {
     if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
-        directory.set(&old.meta.uid, None);
+        index.set(&old.meta.uid, None);
     }
-    let Some(new) = new else { return kind.queue.nudge(key, Due::now(false)) };
+    let Some(new) = new else { return kind.queue.enqueue_if_idle(key, Due::now(false)) };
     let (object, _) = object::decode(new);
-    let entry = Entry::new(kind, &object, &connector.traits(&object).placement);
+    let entry = Entry::new(kind, &object, &connector.spec_info(&object).placement);
     let urgent = old.is_some() || needs_attention(&object);
-    directory.set(&new.meta.uid, Some(entry));
+    index.set(&new.meta.uid, Some(entry));
     // Deletion raises the generation too.
     if old.is_some_and(|old| old.meta.generation != new.meta.generation) {
-        kind.queue.forgive(key);
+        kind.queue.reset_backoff(key);
     }
-    if is_news(old, new, || kind.queue.is_failing(key)) {
-        kind.queue.nudge(key, if urgent { Due::now(true) } else { Due::batched(GATHERING) });
+    if needs_reconcile(old, new, || kind.queue.is_failing(key)) {
+        kind.queue.enqueue_if_idle(key, if urgent { Due::now(true) } else { Due::batched(BATCH_DELAY) });
     }
 }
 
-/// Whether `new` calls for a pass. Two overlapping controllers must not wake each other with every new error message.
-fn is_news(old: Option<&Object>, new: &Object, is_failing: impl FnOnce() -> bool) -> bool {
+/// Whether `new` needs a reconcile. A status change does not queue a failing object, or two overlapping controllers
+/// would wake each other with every new error message.
+fn needs_reconcile(old: Option<&Object>, new: &Object, is_failing: impl FnOnce() -> bool) -> bool {
     old.is_none_or(|old| {
         old.meta.resource_version != new.meta.resource_version && (new.is_edit_of(old) || !is_failing())
     })
-}
-
-/// Whether this object goes ahead of those that are only due for a look.
-fn needs_attention(Managed { meta, status, .. }: &Managed) -> bool {
-    !status.conditions.is_true("Ready")
-        || status.observed_generation != Some(meta.generation)
-        || status.token_renew_at.as_deref().and_then(parse_time).is_some_and(|at| at <= Utc::now())
 }

@@ -1,22 +1,28 @@
 //! Reads and writes of the managed resource itself. Every write is guarded by the version last seen.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use longeron_core::{
-    plan::{self, MetadataPatch, Outcome, SpecInfo, Stage},
-    wire::{Managed, Status, keys},
+    Time,
+    plan::{self, Event, Facts, MetadataPatch, Outcome, SpecInfo, Stage, Timeouts},
+    wire::{CreateTarget, Managed, Status, keys},
 };
-use longeron_kube::cluster::{ApiError, Object, Write, merge};
-use serde_json::{Value, json};
+use longeron_kube::internal::{
+    cluster::{ApiError, Object, Write, merge},
+    finalizers,
+};
+use serde::Serialize;
+use serde_json::json;
 
 use super::{
-    Controller,
-    pass::{Acted, Fault, Pass},
+    context::KindContext,
+    error::{StepError, StepResult, WriteRetry},
 };
-use crate::metrics::Span;
+use crate::metrics::Period;
 
-/// The envelope, and why its spec or status does not decode. The planner then stops before it uses either.
+/// Decodes the object, and says why if its spec or status does not decode. The planner then stops before it uses
+/// either.
 pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
     let (spec, status) = (object.spec(), object.status());
     let error = spec.as_ref().err().map(|error| format!("spec is not valid: {error}"));
@@ -24,70 +30,105 @@ pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
     (Managed { meta: object.meta.clone(), spec: spec.unwrap_or_default(), status: status.unwrap_or_default() }, error)
 }
 
-pub(super) fn interpret(controller: &Controller, object: &Object) -> (Managed, SpecInfo) {
+fn interpret(context: &KindContext, object: &Object) -> (Managed, SpecInfo) {
     let (managed, error) = decode(object);
-    let traits = controller.connector.traits(&managed);
-    (managed, SpecInfo { unreadable: error, ..traits })
+    let spec_info = context.connector.spec_info(&managed);
+    (managed, SpecInfo { unreadable: error, ..spec_info })
 }
 
-impl Pass<'_> {
-    /// Takes in a newer version of the object.
-    pub(super) fn absorb(&mut self, object: Arc<Object>) {
-        if object.meta.generation == self.object.meta.generation
+/// How a write with retries ended.
+pub(super) enum Recorded {
+    /// It succeeded at the first try, so the reconcile may go on.
+    AtOnce,
+    /// It succeeded after the object was read again, or it no longer applied. The reconcile must start again.
+    Eventually,
+    /// The object no longer exists.
+    Gone,
+}
+
+impl Recorded {
+    pub(super) fn or_restart(self) -> StepResult {
+        if matches!(self, Self::AtOnce) { Ok(()) } else { Err(StepError::Conflict) }
+    }
+}
+
+/// The managed resource of one reconcile.
+pub(super) struct ManagedObject<'a> {
+    context: &'a KindContext,
+    /// The object as last read or written.
+    pub(super) latest: Arc<Object>,
+    /// What the planner knows. Each write of the object updates it.
+    pub(super) facts: Facts,
+}
+
+impl<'a> ManagedObject<'a> {
+    pub(super) fn new(context: &'a KindContext, latest: Arc<Object>) -> Self {
+        let ((managed, spec_info), options) = (interpret(context, &latest), &context.shared.options);
+        let grace = if context.connector.reads_may_lag() { options.creation_grace } else { Duration::ZERO };
+        let timeouts = Timeouts { grace, window: options.search_window };
+        Self {
+            context,
+            latest,
+            facts: Facts::new(managed, spec_info, options.management_policies, timeouts, Utc::now()),
+        }
+    }
+
+    /// Replaces the object with a newer version.
+    fn set_latest(&mut self, object: Arc<Object>) {
+        if object.meta.generation == self.latest.meta.generation
             && let (managed, None) = decode(&object)
         {
             self.facts.object = managed;
         } else {
-            (self.facts.object, self.facts.spec_info) = interpret(self.controller, &object);
+            (self.facts.object, self.facts.spec_info) = interpret(self.context, &object);
         }
-        self.object = object;
+        self.latest = object;
     }
 
-    async fn patch(&mut self, patch: Value, how: Write) -> Result<(), ApiError> {
-        let object = self.controller.store.patch(&self.object, patch, how).await?;
-        self.absorb(object);
+    async fn patch(&mut self, patch: impl Serialize, how: Write) -> Result<(), ApiError> {
+        let object = self.context.store.patch(&self.latest, patch, how).await?;
+        self.set_latest(object);
         Ok(())
     }
 
-    pub(super) async fn try_edit(&mut self, edit: &MetadataPatch) -> Result<(), ApiError> {
-        let (meta, mut metadata) = (&self.object.meta, json!({"annotations": edit.annotations}));
-        if let Some(held) = edit.finalizer.filter(|held| *held != meta.has_finalizer(keys::FINALIZER)) {
-            metadata["finalizers"] = json!(meta.finalizers_with(keys::FINALIZER, held));
+    async fn try_edit(&mut self, edit: &MetadataPatch) -> Result<(), ApiError> {
+        let (meta, mut metadata) = (&self.latest.meta, json!({"annotations": edit.annotations}));
+        if let Some(present) = edit.finalizer.filter(|present| *present != meta.has_finalizer(keys::FINALIZER)) {
+            metadata["finalizers"] = json!(meta.finalizers_with(keys::FINALIZER, present));
         }
         self.patch(json!({"metadata": metadata}), Write::Plain).await
     }
 
-    pub(super) async fn edit(&mut self, edit: &MetadataPatch) -> Acted {
-        self.try_edit(edit).await.map_err(fault)
+    pub(super) async fn edit(&mut self, edit: &MetadataPatch) -> StepResult {
+        self.try_edit(edit).await.map_err(write_error)
     }
 
     /// Starts the reconcile again unless the API server still has the object as it was read.
-    pub(super) async fn confirm(&self) -> Acted {
-        self.controller.store.confirm(&self.object).await.map_err(fault)
+    pub(super) async fn confirm(&self) -> StepResult {
+        self.context.store.confirm(&self.latest).await.map_err(write_error)
     }
 
-    /// A patch to the spec.
-    pub(super) async fn amend(&mut self, patch: Value, how: Write) -> Acted {
-        self.patch(patch, how).await.map_err(fault)
+    /// Patches the spec.
+    pub(super) async fn patch_spec(&mut self, patch: impl Serialize, how: Write) -> StepResult {
+        self.patch(patch, how).await.map_err(write_error)
     }
 
-    pub(super) async fn try_save_record(&mut self) -> Result<(), ApiError> {
+    async fn try_save_record(&mut self) -> Result<(), ApiError> {
         self.write_status(&Status { external: self.facts.record.clone(), ..self.facts.object.status.clone() }).await
     }
 
-    pub(super) async fn save_record(&mut self) -> Acted {
-        self.try_save_record().await.map_err(fault)
+    pub(super) async fn save_record(&mut self) -> StepResult {
+        self.try_save_record().await.map_err(write_error)
     }
 
-    pub(super) async fn report(&mut self, verdict: &Outcome) -> Acted {
-        let (status, events) = plan::report(&self.facts, verdict, Utc::now());
+    pub(super) async fn report(&mut self, outcome: &Outcome) -> StepResult<Vec<Event>> {
+        let (status, events) = plan::report(&self.facts, outcome, Utc::now());
         let was_new = self.facts.object.status.conditions.get("Ready").is_none_or(|ready| ready.reason == "Creating");
-        self.write_status(&status).await.map_err(fault)?;
-        self.events.extend(events);
+        self.write_status(&status).await.map_err(write_error)?;
         if was_new && status.conditions.is_true("Ready") {
-            self.measure(Span::FirstReadiness, self.facts.object.meta.creation_timestamp);
+            self.context.measure(Period::FirstReadiness, self.facts.object.meta.creation_timestamp);
         }
-        Ok(())
+        Ok(events)
     }
 
     async fn write_status(&mut self, status: &Status) -> Result<(), ApiError> {
@@ -97,20 +138,78 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn release(&mut self, keep_secret: bool) -> Acted {
-        self.unpublish(keep_secret).await?;
-        let deleted_at = self.object.meta.deletion_timestamp;
-        let finalizers = self.object.meta.finalizers_with(keys::FINALIZER, false);
+    pub(super) async fn remove_finalizer(&self) -> StepResult {
+        let (store, meta) = (&self.context.store, &self.latest.meta);
         // The reply is not cached: if this was the last finalizer, it shows an object that no longer exists.
-        let api = &self.controller.store.api;
-        api.patch(&self.object, json!({"metadata": {"finalizers": finalizers}}), Write::Plain).await.map_err(fault)?;
-        // Or a pass that starts before the watch has caught up would do all this again.
-        _ = self.controller.store.refresh(&self.turn.key).await;
-        self.measure(Span::Deletion, deleted_at.unwrap_or_else(Utc::now));
+        let patch = finalizers::metadata(meta, keys::FINALIZER, false).patch();
+        store.api.patch(&self.latest, patch, Write::Plain).await.map_err(write_error)?;
+        // This GET only saves a repeat before the watch has caught up. So unlike in `finalizers::remove`, its failure
+        // is not the step's failure.
+        _ = store.refresh(&self.latest.key()).await;
+        self.context.measure(Period::Deletion, meta.deletion_timestamp.unwrap_or_else(Utc::now));
         Ok(())
+    }
+
+    /// Saves the record, retrying through conflicts and outages. The record has the server's confirmation of a
+    /// deletion, which cannot be had again.
+    pub(super) async fn save_record_with_retry(&mut self) -> StepResult {
+        let mut retry = WriteRetry::new(self.context.shared.options.retry);
+        while let Err(error) = self.try_save_record().await {
+            retry.after(error).await.map_err(|error| StepError::of_write(Stage::Write, error))?;
+            let is_same = self.reread().await
+                && self.facts.object.status.external.name.as_ref().is_none_or(|stored| self.facts.has_verified(stored));
+            if !is_same {
+                return Err(StepError::Conflict);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a create of unknown outcome to those to search for. That list is in status, since the annotations of the
+    /// attempt may already be gone.
+    pub(super) async fn save_unconfirmed_create(&mut self, attempt: Time, target: &CreateTarget) -> StepResult {
+        let mut retry = WriteRetry::new(self.context.shared.options.retry);
+        loop {
+            self.facts.record = self.facts.with_unconfirmed_create(attempt, Some(target), Utc::now());
+            let Err(error) = self.try_save_record().await else { return Ok(()) };
+            retry.after(error).await.map_err(|error| StepError::of_write(Stage::Write, error))?;
+            if !self.reread().await {
+                return Ok(());
+            }
+            self.facts.record = self.facts.object.status.external.clone();
+        }
+    }
+
+    /// Writes the edit that `decide` gives, retrying through conflicts and outages. After each failure it reads the
+    /// object and decides again.
+    pub(super) async fn edit_with_retry(
+        &mut self,
+        decide: impl Fn(&Facts) -> Option<MetadataPatch>,
+    ) -> StepResult<Recorded> {
+        let (mut retry, mut recorded) = (WriteRetry::endless(self.context.shared.options.retry), Recorded::AtOnce);
+        while let Some(edit) = decide(&self.facts) {
+            let Err(error) = self.try_edit(&edit).await else { return Ok(recorded) };
+            retry.after(error).await.map_err(|error| StepError::of_write(Stage::Write, error))?;
+            if !self.reread().await {
+                return Ok(Recorded::Gone);
+            }
+            recorded = Recorded::Eventually;
+        }
+        Ok(Recorded::Eventually)
+    }
+
+    /// Reads the object again, if it can be read. Returns false if it is gone, or is being deleted without our
+    /// finalizer.
+    async fn reread(&mut self) -> bool {
+        match self.context.store.refresh(&self.latest.key()).await {
+            Ok(Some(object)) if object.meta.uid == self.latest.meta.uid => self.set_latest(object),
+            Ok(_) => return false,
+            Err(_) => {}
+        }
+        self.facts.object.has_finalizer() || !self.latest.meta.is_deleting()
     }
 }
 
-fn fault(error: ApiError) -> Fault {
-    if error.is_not_found() { Fault::Race } else { Fault::of_write(Stage::Write, error) }
+fn write_error(error: ApiError) -> StepError {
+    if error.is_not_found() { StepError::Conflict } else { StepError::of_write(Stage::Write, error) }
 }

@@ -6,16 +6,20 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use longeron_core::{
     Reference,
     plan::Stage,
-    wire::{Meta, keys},
+    wire::{Managed, Meta, keys},
 };
-use longeron_kube::{
+use longeron_kube::internal::{
     cluster::{Api, ApiError, Key, Write, resource},
     text::describe,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::pass::{Acted, Fault, Pass};
+use super::{
+    context::KindContext,
+    error::{StepError, StepResult},
+    object::ManagedObject,
+};
 
 /// Crossplane's name for it, so that either provider may change what the other resolved.
 const MANAGER: &str = "managed.crossplane.io/api-simple-reference-resolver";
@@ -38,10 +42,10 @@ struct Policy {
     resolution: String,
 }
 
-/// The pointer to follow and the suffix of its field, unless the value stands.
+/// The `xRef` or `xSelector` to resolve and the suffix of its field, or `None` if the value of `x` is kept.
 ///
-/// Crossplane lets any value stand. One that we `resolved` from another target does not, or an edit of the ref would
-/// be ignored in silence.
+/// Crossplane keeps any value that is set. We replace a value that we `resolved` from another target, or an edit of
+/// `xRef` would be silently ignored.
 fn pointer(parameters: &Value, field: &str, resolved: Option<&str>) -> Option<(Pointer, &'static str)> {
     let read = |suffix| Some((Pointer::deserialize(parameters.get(format!("{field}{suffix}"))?).ok()?, suffix));
     let always = |pointer: &Option<(Pointer, _)>| pointer.as_ref().is_some_and(|it| it.0.policy.resolve == "Always");
@@ -62,69 +66,72 @@ fn pointer(parameters: &Value, field: &str, resolved: Option<&str>) -> Option<(P
 }
 
 /// The annotation that says where a value came from.
-fn note_of(reference: &Reference) -> String {
+fn origin_annotation(reference: &Reference) -> String {
     format!("{}{}", keys::RESOLVED, reference.field)
 }
 
-impl Pass<'_> {
-    fn pointer_of(&self, reference: &Reference) -> Option<(Pointer, &'static str)> {
-        let object = &self.facts.object;
-        pointer(&object.spec.for_provider, reference.field, object.meta.annotation(&note_of(reference)))
-    }
+fn pointer_of(object: &Managed, reference: &Reference) -> Option<(Pointer, &'static str)> {
+    pointer(&object.spec.for_provider, reference.field, object.meta.annotation(&origin_annotation(reference)))
+}
 
-    pub(super) fn has_references_to_follow(&self) -> bool {
-        self.controller.connector.references().iter().any(|reference| self.pointer_of(reference).is_some())
-    }
+pub(super) fn has_unresolved(context: &KindContext, object: &Managed) -> bool {
+    context.connector.references().iter().any(|reference| pointer_of(object, reference).is_some())
+}
 
-    pub(super) async fn resolve(&mut self) -> Acted {
-        for reference in self.controller.connector.references() {
-            let (object, note) = (&self.facts.object, note_of(reference));
-            let Some((pointer, suffix)) = self.pointer_of(reference) else { continue };
-            let values = self.follow(reference, &pointer).await;
-            let values = values.with_context(|| format!("spec.forProvider.{}{suffix}", reference.field));
-            let values = values.map_err(|error| Fault::new(Stage::Resolve, describe(&error, [])))?;
-            if let Some((values, origin)) = values
-                && (!values.is_empty() || object.meta.annotation(&note) != Some(&origin))
-            {
-                let patch = json!({"metadata": {"annotations": {note: origin}}, "spec": {"forProvider": values}});
-                self.amend(patch, Write::As(MANAGER)).await?;
-            }
+pub(super) async fn resolve(context: &KindContext, managed: &mut ManagedObject<'_>) -> StepResult {
+    for reference in context.connector.references() {
+        let (object, annotation) = (&managed.facts.object, origin_annotation(reference));
+        let Some((pointer, suffix)) = pointer_of(object, reference) else { continue };
+        let values = follow(context, object, reference, &pointer).await;
+        let values = values.with_context(|| format!("spec.forProvider.{}{suffix}", reference.field));
+        let values = values.map_err(|error| StepError::new(Stage::Resolve, describe(&error, [])))?;
+        if let Some((values, origin)) = values
+            && (!values.is_empty() || object.meta.annotation(&annotation) != Some(&origin))
+        {
+            let patch = json!({"metadata": {"annotations": {annotation: origin}}, "spec": {"forProvider": values}});
+            managed.patch_spec(patch, Write::As(MANAGER)).await?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// The parameters that must change, and the note of where the value came from. `None` if there is no value.
-    async fn follow(&self, reference: &Reference, pointer: &Pointer) -> Result<Option<(Map<String, Value>, String)>> {
-        let (object, field, kind) = (&self.facts.object, reference.field, reference.kind);
-        let (parameters, ref_field) = (&object.spec.for_provider, format!("{field}Ref"));
-        let own = object.meta.namespace.as_deref();
-        let api_version = if own.is_some() { reference.namespaced_api } else { reference.cluster_api };
-        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
-        let api = self.controller.store.api.sibling(resource(group, version, kind, reference.plural));
-        let namespace = own.map(|own| pointer.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or(own));
+/// The parameters that must change, and the annotation that says where the value came from. `None` if there is no
+/// value.
+async fn follow(
+    context: &KindContext,
+    object: &Managed,
+    reference: &Reference,
+    pointer: &Pointer,
+) -> Result<Option<(Map<String, Value>, String)>> {
+    let (field, kind) = (reference.field, reference.kind);
+    let (parameters, ref_field) = (&object.spec.for_provider, format!("{field}Ref"));
+    let own = object.meta.namespace.as_deref();
+    let api_version = if own.is_some() { reference.namespaced_api } else { reference.cluster_api };
+    let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+    let api = context.store.api.sibling(resource(group, version, kind, reference.plural));
+    let namespace = own.map(|own| pointer.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or(own));
 
-        let current = parameters[&ref_field]["name"].as_str();
-        let target = target(&api, namespace, pointer, &object.meta, current).await;
-        let target = target.map_err(|error| unreadable(error, &format!("{}.{group}", reference.plural), field))?;
-        let found = target.as_ref().and_then(|target| Some((target, target.annotation(keys::EXTERNAL_NAME)?)));
-        let Some((meta, name)) = found else {
-            ensure!(pointer.policy.resolution == "Optional", absence(kind, pointer, target.as_ref()));
-            return Ok(None);
-        };
-        let value = match name.parse::<i64>() {
-            _ if !reference.integer => json!(name),
-            Ok(number) => json!(number),
-            Err(_) => bail!("the external name of {kind} {} is {name:?}, not a number yet", meta.name),
-        };
-        let (mut values, origin) = (Map::new(), format!("{value} {}", meta.name));
-        if parameters[field] != value {
-            values.insert(field.into(), value);
-        }
-        if current != Some(&meta.name) {
-            values.insert(ref_field, json!({"name": meta.name, "namespace": namespace}));
-        }
-        Ok(Some((values, origin)))
+    let current = parameters[&ref_field]["name"].as_str();
+    let target = target(&api, namespace, pointer, &object.meta, current).await;
+    let target = target.map_err(|error| unreadable(error, &format!("{}.{group}", reference.plural), field))?;
+    let found = target.as_ref().and_then(|target| Some((target, target.annotation(keys::EXTERNAL_NAME)?)));
+    let Some((meta, name)) = found else {
+        ensure!(pointer.policy.resolution == "Optional", absence(kind, pointer, target.as_ref()));
+        return Ok(None);
+    };
+    let value = match name.parse::<i64>() {
+        _ if !reference.integer => json!(name),
+        Ok(number) => json!(number),
+        Err(_) => bail!("the external name of {kind} {} is {name:?}, not a number yet", meta.name),
+    };
+    let (mut values, origin) = (Map::new(), format!("{value} {}", meta.name));
+    if parameters[field] != value {
+        values.insert(field.into(), value);
     }
+    if current != Some(&meta.name) {
+        values.insert(ref_field, json!({"name": meta.name, "namespace": namespace}));
+    }
+    Ok(Some((values, origin)))
 }
 
 async fn target(
@@ -145,7 +152,7 @@ async fn target(
         pointer.match_labels.iter().all(|(label, value)| meta.labels.get(label) == Some(value))
             && (!pointer.match_controller_ref || (controller(from).is_some() && controller(meta) == controller(from)))
     });
-    // A second match must not take the place of one that still holds.
+    // The current target is kept for as long as it matches.
     Ok(matches.min_by_key(|meta| (Some(meta.name.as_str()) != current, meta.name.clone())))
 }
 

@@ -4,7 +4,7 @@ mod chosen_names;
 mod shelf;
 
 use anyhow::{Context, Result};
-use longeron_kube::cluster::{Api, Filter, Store};
+use longeron_kube::internal::cluster::{Api, Filter, Store};
 use longeron_testkit::{eventually, that};
 use serde_json::json;
 use shelf::Pantry;
@@ -84,7 +84,7 @@ async fn a_cache_that_is_not_listed_yet_takes_in_matches_both_old_and_new() -> R
         eventually("so is the new one", async || that(store.all().len() == 2)).await
     };
     tokio::select! {
-        () = store.run_ahead("type=example.com/ahead") => anyhow::bail!("it gave up"),
+        () = store.prefetch("type=example.com/ahead") => anyhow::bail!("it gave up"),
         followed = follow => followed,
     }
 }

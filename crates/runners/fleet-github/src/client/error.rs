@@ -3,7 +3,7 @@
 use std::fmt;
 
 use longeron_core::ErrorClass;
-use longeron_kube::text::clip;
+use longeron_kube::internal::text::clip;
 use serde_json::Value;
 
 /// The exceptions that callers tell apart. GitHub gives each inside a long .NET name, and not always with one status.

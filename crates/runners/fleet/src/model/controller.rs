@@ -8,9 +8,9 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use kube::core::ApiResource;
 use longeron_core::{Time, plan::Event, wire::Meta};
-use longeron_kube::{
-    cluster::{Api, Key, Object, Store, Tripwires, Write, merge},
-    manager::Reconciler,
+use longeron_kube::internal::{
+    cluster::{Api, DependencyWatch, Key, Object, Store, Write, merge},
+    controller::Reconciler,
     queue::Queue,
     tracking::TrackingKeys,
 };
@@ -33,7 +33,7 @@ use crate::{
 struct InMemory {
     world: Arc<Mutex<World>>,
     client: kube::Client,
-    secrets: Arc<Tripwires>,
+    secrets: Arc<DependencyWatch>,
     tracking_keys: TrackingKeys,
 }
 
@@ -47,7 +47,7 @@ impl Host for InMemory {
         &self.client
     }
 
-    fn secrets(&self) -> &Arc<Tripwires> {
+    fn secrets(&self) -> &Arc<DependencyWatch> {
         &self.secrets
     }
 
@@ -110,7 +110,7 @@ impl Controller {
     /// Like the real one, it lists every kind that is served before it reconciles.
     pub(super) async fn start(world: &Arc<Mutex<World>>) -> Self {
         let (client, Ok(tracking_keys)) = (client(world.clone()), "".parse());
-        let secrets = Tripwires::new(Api::core(&client, "Secret"));
+        let secrets = DependencyWatch::new(Api::core(&client, "Secret"));
         let host = Arc::new(InMemory { world: world.clone(), client, secrets, tracking_keys });
         let settings = Settings { scale_down_delay: Duration::from_secs(60), pod_backoff: Duration::from_secs(5) };
         let Controllers { fleets, stale_holds: [stale_holds, _] } =
@@ -160,9 +160,9 @@ impl Controller {
     /// Reconciles these fleets, and their credential. The invariants judge the result, and errors are only retried.
     pub(super) async fn reconcile(&self, fleets: &[&str]) {
         for fleet in fleets {
-            _ = self.fleets.pass(&Key::new(Some("ci"), fleet)).await;
+            _ = self.fleets.reconcile(&Key::new(Some("ci"), fleet)).await;
         }
-        _ = self.stale_holds.pass(&Key::new(Some("ci"), CREDENTIAL)).await;
+        _ = self.stale_holds.reconcile(&Key::new(Some("ci"), CREDENTIAL)).await;
         // A new listener starts.
         tokio::task::yield_now().await;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use longeron_core::wire::{OwnerRef, Uid};
-use longeron_kube::cluster::{Object, Write, merge};
+use longeron_kube::internal::cluster::{Object, Write, merge};
 use serde_json::{Value, json};
 
 use crate::{

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use futures::future::join_all;
 use longeron_core::Time;
-use longeron_kube::manager::is_stale;
+use longeron_kube::internal::cluster::is_stale;
 use parking_lot::Mutex;
 
 use super::{

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
 use longeron_core::wire::Meta;
-use longeron_kube::cluster::{Key, Object, Write};
+use longeron_kube::internal::cluster::{Key, Object, Write};
 use runners_api_types::status::FleetStatus;
 use serde_json::json;
 

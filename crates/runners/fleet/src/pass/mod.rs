@@ -15,10 +15,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 pub use leftovers::{Leftover, Vacated};
 use longeron_core::wire::keys::PAUSED;
-use longeron_kube::{
-    cluster::{Key, Object, merge},
-    leadership::Term,
-    manager::{Next, is_stale},
+use longeron_kube::internal::{
+    Lifecycle,
+    cluster::{Key, Object, is_stale, merge},
+    controller::Next,
     queue::Due,
     text::describe,
 };
@@ -180,10 +180,10 @@ async fn leave_alone(fleets: &Fleets, object: &Object, type_: &str, reason: &'st
 }
 
 /// Stops a fleet's listener as the process ends, and says so in its status.
-pub(crate) async fn hang_up(fleets: &Fleets, term: &Term, key: Key, memory: Memory) {
+pub(crate) async fn hang_up(fleets: &Fleets, term: &Lifecycle, key: Key, memory: Memory) {
     let Some(listening) = memory.listening else { return };
     listening.stop().await;
-    if let Some(object) = fleets.store.get(&key).filter(|_| term.mandate.is_valid())
+    if let Some(object) = fleets.store.get(&key).filter(|_| term.leader.is_valid())
         && let Err(error) =
             leave_alone(fleets, &object, "Listening", "NotListening", "the controller has stopped").await
     {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_core::{Time, wire::OwnerRef};
-use longeron_kube::{cluster::Object, manager::is_stale};
+use longeron_kube::internal::cluster::{Object, is_stale};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use longeron_core::Time;
-use longeron_kube::cluster::{Key, Object};
+use longeron_kube::internal::cluster::{Key, Object};
 
 use super::identity::is_handover;
 use crate::{

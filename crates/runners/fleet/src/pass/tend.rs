@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use longeron_core::Time;
-use longeron_kube::manager::Next;
+use longeron_kube::internal::controller::Next;
 
 use super::{access, carry::carry_out, leftovers, muster, revision::Revision};
 use crate::{

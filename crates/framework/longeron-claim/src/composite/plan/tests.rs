@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use longeron_core::{Time, wire::keys::OBJECT_UID};
-use longeron_kube::cluster::{Key, Live};
+use longeron_kube::internal::cluster::{Key, Live};
 
 use super::*;
 use crate::{

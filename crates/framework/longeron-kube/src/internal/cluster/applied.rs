@@ -1,0 +1,144 @@
+//! Keeps some of an object's fields as a controller wants them, and leaves the rest to others.
+//!
+//! An annotation lists the fields last written, so that a field that is no longer wanted can be removed. Server-side
+//! apply would do the same, but it cannot refuse to overwrite an existing object, or tell without a write that none is
+//! needed.
+
+use serde_json::{Map, Value, json};
+
+use super::merge;
+
+/// The annotation. It is stored with users' objects, so neither its name nor its format may change.
+pub const FIELDS: &str = "longeron.dev/applied-fields";
+
+/// The body that creates an object with the `desired` content.
+pub fn first(desired: &Value) -> Value {
+    let mut body = desired.clone();
+    merge::extend(&mut body, annotation(desired));
+    body
+}
+
+/// The merge patch that gives `current` the `desired` content, unless it has it.
+pub fn patch(current: &Value, desired: &Value) -> Option<Value> {
+    changes(current, &first(desired), &outline_of(current))
+}
+
+/// The outline of what was last written to `current`: its keys, with `0` for each value.
+///
+/// An annotation that does not decode proves no field to be ours. So nothing is removed, and the next patch repairs it.
+pub fn outline_of(current: &Value) -> Value {
+    current["metadata"]["annotations"][FIELDS].as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default()
+}
+
+fn annotation(desired: &Value) -> Value {
+    let mut outline = outline(desired);
+    outline.sort_all_objects();
+    json!({"metadata": {"annotations": {FIELDS: outline.to_string()}}})
+}
+
+fn outline(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), outline(field))).collect(),
+        Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
+            items.iter().map(outline).collect()
+        }
+        _ => json!(0),
+    }
+}
+
+fn changes(current: &Value, desired: &Value, last: &Value) -> Option<Value> {
+    let (Value::Object(_), Value::Object(wanted)) = (current, desired) else {
+        // A list is written whole, and only its outline shows that a field has left one of its items.
+        let reshaped = last.is_array() && *last != outline(desired);
+        return (reshaped || !covers(current, desired)).then(|| desired.clone());
+    };
+    let dropped = fields(last).filter(|(key, _)| !wanted.contains_key(*key));
+    let removed = dropped.filter_map(|(key, last)| Some((key.clone(), removal(&current[key], last)?)));
+    let changed = wanted.iter().filter_map(|(key, it)| Some((key.clone(), changes(&current[key], it, &last[key])?)));
+    let patch: Map<_, _> = removed.chain(changed).collect();
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+/// The patch that takes out what `last` outlines, and an object that this leaves empty.
+fn removal(current: &Value, last: &Value) -> Option<Value> {
+    let (Value::Object(present), Value::Object(_)) = (current, last) else {
+        return (!current.is_null()).then_some(Value::Null);
+    };
+    let patch: Map<_, _> =
+        fields(last).filter_map(|(key, last)| Some((key.clone(), removal(&current[key], last)?))).collect();
+    if present.keys().all(|key| patch.get(key).is_some_and(Value::is_null)) {
+        return Some(Value::Null);
+    }
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+/// Whether `current` has all of `desired`. It may have more fields, as defaults give it.
+pub fn covers(current: &Value, desired: &Value) -> bool {
+    match (current, desired) {
+        (Value::Object(_), Value::Object(wanted)) => wanted.iter().all(|(key, it)| covers(&current[key], it)),
+        (Value::Array(items), Value::Array(wanted)) => {
+            items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, it)| covers(item, it))
+        }
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+        _ => current == desired,
+    }
+}
+
+fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn spec(spec: Value) -> Value {
+        json!({"metadata": {"annotations": {}}, "spec": spec})
+    }
+
+    fn applied(mut current: Value, desired: &Value) -> Value {
+        let changes = patch(&current, desired).unwrap_or(json!({}));
+        merge::extend(&mut current, changes);
+        merge::stored(&current).unwrap()
+    }
+
+    #[test]
+    fn what_we_wrote_is_removed_and_what_others_wrote_stays() {
+        let mut current = first(&spec(json!({"a": {"ours": 1}, "b": {"ours": 1}, "list": [{"x": 1, "y": 2}]})));
+        current["spec"]["a"]["theirs"] = json!(2);
+        let after = applied(current, &spec(json!({"list": [{"x": 1}]})));
+        assert_eq!(after["spec"], json!({"a": {"theirs": 2}, "list": [{"x": 1}]}));
+    }
+
+    #[test]
+    fn a_default_inside_a_list_is_no_drift_but_an_edit_is() {
+        let desired = spec(json!({"ports": [{"port": 80}]}));
+        let mut current = first(&desired);
+        current["spec"]["ports"][0]["protocol"] = json!("TCP");
+        assert_eq!(patch(&current, &desired), None);
+        current["spec"]["ports"][0]["port"] = json!(81);
+        assert_eq!(patch(&current, &desired), Some(json!({"spec": {"ports": [{"port": 80}]}})));
+    }
+
+    fn any_spec() -> impl Strategy<Value = Value> {
+        let map =
+            |inner: BoxedStrategy<Value>| prop::collection::btree_map("[a-c]", inner, 0..3).prop_map(|it| json!(it));
+        let value = (0..3).prop_map(Value::from).prop_recursive(3, 12, 3, move |inner| {
+            prop_oneof![prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from), map(inner)]
+        });
+        map(value.boxed()).prop_map(spec)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn one_patch_gives_exactly_the_new_content_and_settles(old in any_spec(), new in any_spec()) {
+            let after = applied(first(&old), &new);
+            prop_assert_eq!(&after, &first(&new));
+            prop_assert_eq!(patch(&after, &new), None);
+        }
+    }
+}

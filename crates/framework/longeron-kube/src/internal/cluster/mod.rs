@@ -1,0 +1,33 @@
+//! Reads, caches and writes Kubernetes objects.
+//!
+//! A write takes any `Serialize` type, such as one from `k8s-openapi`. A read gives an [`Object`], which is compact and
+//! decodes only the part that the caller asks for.
+
+mod api;
+pub mod applied;
+mod body;
+mod dependency_watch;
+mod error;
+mod filter;
+mod index;
+mod live;
+pub mod merge;
+mod object;
+mod store;
+mod watch;
+
+pub use api::{Api, Write, gvk, in_time, is_name, resource};
+pub use body::{Body, Metadata};
+pub use dependency_watch::DependencyWatch;
+pub use error::{ApiError, is_stale};
+pub use filter::Filter;
+pub use index::Index;
+pub use live::{Gone, Live};
+pub use object::{DecodeError, Key, Object};
+pub use store::{Change, Store};
+
+/// The namespace that this process runs in.
+pub fn own_namespace(client: &kube::Client) -> String {
+    let given = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+    given.unwrap_or_else(|| client.default_namespace().into())
+}

@@ -1,0 +1,292 @@
+use longeron_core::wire::Uid;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use kube::core::params::ListParams;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::watch;
+use tracing::debug;
+
+use super::{
+    Api, ApiError, Filter, Key, Live, Object, Write,
+    api::{PAGE, is_name},
+    object::version,
+    watch::{Handler, events, list_and_watch},
+};
+
+/// A change to the cache.
+pub struct Change<'a> {
+    pub key: &'a Key,
+    pub old: Option<&'a Object>,
+    pub new: Option<&'a Object>,
+}
+
+/// A cache that a watch feeds, and that also takes in the reply to each of our own requests.
+///
+/// So a read never predates our own write, and the watch's echo of that write is no change.
+pub struct Store {
+    pub api: Api,
+    filter: Filter,
+    cache: Mutex<Cache>,
+    synced: watch::Sender<bool>,
+    /// Runs under the cache's lock, so that it sees changes in order. It must not call back into the store.
+    on_change: Box<dyn Fn(Change<'_>) + Send + Sync>,
+}
+
+#[derive(Default)]
+struct Cache {
+    objects: HashMap<Key, Arc<Object>>,
+    /// The watch has reported everything up to this version.
+    watched: u64,
+    /// Whether the kind has been listed, or is known to have no CRD.
+    is_complete: bool,
+    /// The UIDs of objects that a reply showed to be gone, and when. Each stays until the watch reports the deletion
+    /// too, because a 404 has no version that a late event could be compared with.
+    gone: HashMap<Uid, Instant>,
+}
+
+impl Store {
+    pub fn new(api: Api, filter: Filter, on_change: impl Fn(Change<'_>) + Send + Sync + 'static) -> Arc<Self> {
+        let (cache, synced) = (Mutex::default(), watch::Sender::new(false));
+        Arc::new(Self { api, filter, cache, synced, on_change: Box::new(on_change) })
+    }
+
+    /// Lists and watches until dropped.
+    pub async fn run(self: Arc<Self>) {
+        // An invalid name cannot be watched. The GET of that name reports the error.
+        if !matches!(&self.filter, Filter::Named(key) if !is_name(&key.name)) {
+            list_and_watch(&*self).await;
+        }
+    }
+
+    /// Caches the objects that a field selector matches until the full list has arrived, so that they need not wait for
+    /// it. This is only an optimisation: it reads one page, watches, and gives up at the first error.
+    pub async fn prefetch(&self, fields: &str) {
+        let (api, selector) = (&self.api, &ListParams::default().fields(fields));
+        // A watch from version 0 would need no list, but Kubernetes 1.34 refuses one on an older etcd.
+        let feed = async {
+            let mut page = api.cached_page(selector).await?;
+            page.items.into_iter().for_each(|object| drop(self.offer(object)));
+            events(api, None, selector, &mut page.version, |object, exists| drop(exists.then(|| self.offer(object))))
+                .await
+        };
+        tokio::select! {
+            biased;
+            () = self.synced() => {}
+            Err(error) = feed => debug!(resource = api.crd_name(), %error, "Cannot look ahead of the list"),
+        }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.cache.lock().objects.get(key).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Object>> {
+        self.cache.lock().objects.values().cloned().collect()
+    }
+
+    /// Whether the kind has been listed, or is known to have no CRD. Until then, an empty cache says nothing.
+    pub fn is_complete(&self) -> bool {
+        self.cache.lock().is_complete
+    }
+
+    /// Waits until the cache [is complete](Self::is_complete), or the kind has not been served for so long that the
+    /// process should get on with its other kinds.
+    pub async fn synced(&self) {
+        // The sender lives as long as `self`.
+        let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// Reads the cache, and confirms a miss with the API server.
+    pub async fn find(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        match self.get(key) {
+            Some(object) => Ok(Some(object)),
+            None => self.refresh(key).await,
+        }
+    }
+
+    /// Reads from the API server. An error, such as a 404 for the kind, leaves the cache as it is.
+    pub async fn lookup(&self, key: &Key) -> Result<Live, ApiError> {
+        let (asked, before) = (Instant::now(), self.get(key));
+        let live = self.api.lookup(key).await?.map(Arc::new);
+        self.read(key, asked, before, live.clone().found());
+        Ok(live)
+    }
+
+    /// As [`lookup`](Self::lookup), for a caller that needs no evidence.
+    pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        self.lookup(key).await.map(Live::found)
+    }
+
+    /// Caches the reply to a GET that was sent at `asked`, when the cache had `before`.
+    fn read(&self, key: &Key, asked: Instant, before: Option<Arc<Object>>, live: Option<Arc<Object>>) {
+        let mut cache = self.cache.lock();
+        // The object is back under the same UID, as after a restore of etcd.
+        if let Some(live) = &live
+            && cache.gone.get(&live.meta.uid).is_some_and(|since| *since <= asked)
+        {
+            cache.gone.remove(&live.meta.uid);
+            return self.advance(&mut cache, key, live.version(), Some(live.clone()));
+        }
+        let is_gone = |object: &Object| live.as_ref().is_none_or(|live| live.meta.uid != object.meta.uid);
+        match before.zip(cache.objects.get(key).cloned()) {
+            Some((before, now)) if before.meta.uid == now.meta.uid && is_gone(&now) => {
+                cache.gone.insert(now.meta.uid.clone(), Instant::now());
+                self.set(&mut cache, key, live);
+            }
+            // Nothing changed during the GET, so its reply wins even with a lower version, as after a restore of etcd.
+            Some((before, now)) if Arc::ptr_eq(&before, &now) => self.set(&mut cache, key, live),
+            _ => live.into_iter().for_each(|live| self.offer_to(&mut cache, live)),
+        }
+    }
+
+    /// Fails with a conflict unless the API server still has `seen`. Call it before a step that no write of the object
+    /// guards.
+    pub async fn confirm(&self, seen: &Object) -> Result<(), ApiError> {
+        let live = self.refresh(&seen.key()).await?;
+        live.filter(|live| live.meta.resource_version == seen.meta.resource_version)
+            .map(drop)
+            .ok_or_else(ApiError::stale)
+    }
+
+    pub async fn create(&self, key: &Key, body: impl Serialize) -> Result<Arc<Object>, ApiError> {
+        Ok(self.offer(self.api.create(key, body, Write::Plain).await?))
+    }
+
+    pub async fn patch(&self, seen: &Object, body: impl Serialize, how: Write) -> Result<Arc<Object>, ApiError> {
+        Ok(self.offer(self.api.patch(seen, body, how).await?))
+    }
+
+    /// Deletes the object if it is still as in `seen`, and returns what a finalizer or a grace period has left of it.
+    pub async fn delete(&self, seen: &Object) -> Result<Option<Arc<Object>>, ApiError> {
+        self.api.delete(seen).await?;
+        self.refresh(&seen.key()).await
+    }
+
+    /// Caches a reply, unless the watch has already reported a later version.
+    pub fn offer(&self, object: Object) -> Arc<Object> {
+        let object = Arc::new(object);
+        self.offer_to(&mut self.cache.lock(), object.clone());
+        object
+    }
+
+    fn offer_to(&self, cache: &mut Cache, object: Arc<Object>) {
+        let (key, version) = (object.key(), object.version());
+        if version <= cache.watched || cache.gone.contains_key(&object.meta.uid) {
+            return;
+        }
+        if let Some(old) = cache.objects.get(&key)
+            && old.meta.uid != object.meta.uid
+            && old.version() < version
+        {
+            cache.gone.insert(old.meta.uid.clone(), Instant::now());
+        }
+        self.advance(cache, &key, version, Some(object));
+    }
+
+    /// A list is about to be asked for. The watch that follows it will not report what has gone already.
+    fn list_begins(&self) {
+        self.cache.lock().gone.clear();
+    }
+
+    /// Caches an item of a list.
+    fn listed(&self, object: Object) {
+        let mut cache = self.cache.lock();
+        if !cache.gone.contains_key(&object.meta.uid) {
+            self.advance(&mut cache, &object.key(), object.version(), Some(Arc::new(object)));
+        }
+    }
+
+    /// Ends a list taken at `version`, and drops the objects that are not among its `keys`.
+    fn list_ended(&self, keys: &HashSet<Key>, version: u64) {
+        let mut cache = self.cache.lock();
+        let missing: Vec<_> = cache.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
+        for key in missing {
+            self.advance(&mut cache, &key, version, None);
+        }
+        (cache.watched, cache.is_complete) = (version, true);
+        self.mark_synced();
+    }
+
+    /// Ends the wait for the first list.
+    fn mark_synced(&self) {
+        self.synced.send_replace(true);
+    }
+
+    /// Caches an event of the watch.
+    fn watched(&self, object: Object, exists: bool) {
+        let (mut cache, key, version) = (self.cache.lock(), object.key(), object.version());
+        cache.watched = version;
+        // The event repeats our own write. If their content differs, the watch has an old schema, so the cached copy
+        // stays.
+        let is_echo = version != 0 && cache.objects.get(&key).is_some_and(|cached| cached.version() == version);
+        if !exists {
+            cache.gone.remove(&object.meta.uid);
+        } else if is_echo || cache.gone.contains_key(&object.meta.uid) {
+            return;
+        }
+        self.advance(&mut cache, &key, version, exists.then(|| Arc::new(object)));
+    }
+
+    fn advance(&self, cache: &mut Cache, key: &Key, version: u64, new: Option<Arc<Object>>) {
+        if version == 0 || cache.objects.get(key).is_none_or(|cached| cached.version() <= version) {
+            self.set(cache, key, new);
+        }
+    }
+
+    fn set(&self, cache: &mut Cache, key: &Key, new: Option<Arc<Object>>) {
+        let new = new.filter(|object| self.filter.admits(object));
+        let old = cache.objects.get(key);
+        if old.zip(new.as_ref()).map_or(old.is_none() && new.is_none(), |(old, new)| old.is_same_as(new)) {
+            return;
+        }
+        (self.on_change)(Change { key, old: old.map(Arc::as_ref), new: new.as_deref() });
+        match new {
+            Some(new) => cache.objects.insert(key.clone(), new),
+            None => cache.objects.remove(key),
+        };
+    }
+}
+
+impl Handler for Store {
+    fn source(&self) -> (&Api, &Filter) {
+        (&self.api, &self.filter)
+    }
+
+    async fn list(&self) -> Result<String, ApiError> {
+        let selector = self.filter.selector();
+        let (mut keys, mut next) = (HashSet::new(), None);
+        self.list_begins();
+        loop {
+            let page = self.api.page(self.filter.namespace(), &selector, PAGE, next).await?;
+            for object in page.items {
+                keys.insert(object.key());
+                self.listed(object);
+            }
+            next = page.next;
+            if next.is_none() {
+                self.list_ended(&keys, version(&page.version));
+                return Ok(page.version);
+            }
+        }
+    }
+
+    fn on_event(&self, object: Object, exists: bool) {
+        self.watched(object, exists);
+    }
+
+    fn on_crd_missing(&self) {
+        self.list_ended(&HashSet::new(), u64::MAX);
+    }
+
+    fn on_not_served(&self) {
+        self.mark_synced();
+    }
+}
+
+#[cfg(test)]
+mod tests;

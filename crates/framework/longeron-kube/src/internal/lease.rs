@@ -1,0 +1,134 @@
+//! Leader election, on the same Lease and by the same rules as Go's client, so that the two exclude each other.
+//!
+//! kube-runtime has no leader election.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::coordination::v1::{self, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
+
+use super::cluster::{Api, ApiError, Key, Object, Write, own_namespace};
+use crate::leadership::LeaderGuard;
+
+pub(super) struct Lease {
+    api: Api,
+    key: Key,
+    identity: String,
+    duration: Duration,
+    leader: LeaderGuard,
+    /// The Lease as last read or written, and when that version was first seen. Others' clocks are never trusted.
+    seen: Option<(Object, Instant)>,
+}
+
+impl Lease {
+    pub(super) fn new(client: &kube::Client, name: &str, duration: Duration, leader: LeaderGuard) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_default();
+        Self {
+            api: Api::of::<v1::Lease>(client),
+            key: Key::new(Some(&own_namespace(client)), name),
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            duration,
+            leader,
+            seen: None,
+        }
+    }
+
+    /// Waits until this process leads.
+    pub(super) async fn acquire(&mut self) {
+        info!(lease = %self.key, "Waiting to become the leader");
+        loop {
+            match self.try_acquire().await {
+                Ok(true) => return info!(lease = %self.key, identity = self.identity, "Became the leader"),
+                Err(error) if !error.is_conflict() => warn!(lease = %self.key, %error, "Cannot take the lease"),
+                _ => {}
+            }
+            sleep(self.duration / 15).await;
+        }
+    }
+
+    /// Renews the lease, and returns when it is lost.
+    pub(super) async fn renew_until_lost(&mut self) {
+        loop {
+            let until = self.leader.deadline().unwrap_or_else(Instant::now);
+            let renewal = async {
+                sleep(self.duration / 6).await;
+                match self.try_acquire().await {
+                    // Another process wrote the Lease. Find out at once whether it took over.
+                    Err(error) if error.is_conflict() => self.try_acquire().await,
+                    result => result,
+                }
+            };
+            match timeout_at(until, renewal).await {
+                Ok(Ok(true)) => {}
+                Ok(Err(error)) => warn!(lease = %self.key, %error, "Cannot renew the lease"),
+                Ok(Ok(false)) | Err(_) => break,
+            }
+        }
+        self.leader.expire();
+    }
+
+    /// Lets a successor start at once.
+    pub(super) async fn release(&mut self) -> Result<(), ApiError> {
+        if let Some(lease) = self.api.get(&self.key).await?.filter(|lease| self.is_holder(lease)) {
+            let spec = LeaseSpec {
+                holder_identity: Some(String::new()),
+                lease_duration_seconds: Some(1),
+                ..LeaseSpec::default()
+            };
+            self.api.patch(&lease, with_spec(spec), Write::Plain).await?;
+        }
+        Ok(())
+    }
+
+    fn is_holder(&self, lease: &Object) -> bool {
+        lease.spec::<LeaseSpec>().is_ok_and(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+    }
+
+    /// Takes or renews the Lease. Returns false if another process has it and it has not expired.
+    async fn try_acquire(&mut self) -> Result<bool, ApiError> {
+        let began = Instant::now();
+        let current = match self.seen.take() {
+            Some((lease, since)) if self.is_holder(&lease) => Some((lease, since)),
+            seen => self.api.get(&self.key).await?.map(|live| {
+                let unchanged = seen.filter(|(old, _)| old.meta.resource_version == live.meta.resource_version);
+                (live, unchanged.map_or_else(Instant::now, |(_, since)| since))
+            }),
+        };
+        let old: Option<LeaseSpec> =
+            current.as_ref().map(|(lease, _)| lease.spec()).transpose().map_err(ApiError::undecodable)?;
+        let old = old.unwrap_or_default();
+        let (now, holder) = (MicroTime(Timestamp::now()), old.holder_identity.unwrap_or_default());
+        let mut spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(self.duration.as_secs_f64().ceil() as i32),
+            renew_time: Some(now.clone()),
+            ..LeaseSpec::default()
+        };
+        if holder != self.identity {
+            let duration = Duration::from_secs(old.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
+            if !holder.is_empty() && current.as_ref().is_some_and(|(_, since)| since.elapsed() < duration) {
+                self.seen = current;
+                return Ok(false);
+            }
+            spec.acquire_time = Some(now);
+            spec.lease_transitions = Some(old.lease_transitions.unwrap_or(0).saturating_add(current.is_some().into()));
+        }
+        let written = match current {
+            Some((lease, _)) => self.api.patch(&lease, with_spec(spec), Write::Plain).await?,
+            None => self.api.create(&self.key, with_spec(spec), Write::Plain).await?,
+        };
+        self.seen = Some((written, began));
+        // The last third of the duration lets steps in flight finish before another process may lead.
+        self.leader.extend(began + self.duration * 2 / 3);
+        Ok(true)
+    }
+}
+
+fn with_spec(spec: LeaseSpec) -> v1::Lease {
+    v1::Lease { spec: Some(spec), ..v1::Lease::default() }
+}

@@ -1,0 +1,75 @@
+//! Builds a provider's controllers, and hands them to the process runtime.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{
+    FutureExt,
+    future::{join, join_all},
+};
+use longeron_kube::internal::runtime::{Runtime, Workload, synced};
+use prometheus_client::registry::Registry;
+
+use crate::{
+    Options,
+    configs::{ConfigController, Configs},
+    context::Context,
+    erased::{AnyConnect, AnyConnector},
+    family::{Family, Scope},
+    index::ResourceIndex,
+    metrics::Metrics,
+    reconciler::{Controller, Secrets},
+    seal_key::SealKeySecret,
+};
+
+/// A provider with its types erased.
+pub(crate) struct Parts {
+    pub(crate) family: Family,
+    pub(crate) lease: String,
+    pub(crate) scopes: &'static [Scope],
+    pub(crate) connect: Box<dyn AnyConnect>,
+    pub(crate) connectors: Vec<Arc<dyn AnyConnector>>,
+    pub(crate) registry: Registry,
+}
+
+/// Reconciles until `shutdown`, or with an error until the lease is lost.
+pub(crate) async fn run(
+    mut parts: Parts,
+    client: kube::Client,
+    options: Options,
+    shutdown: impl Future<Output = ()>,
+) -> Result<()> {
+    let component = format!("provider-{}", parts.family.name);
+    let shared = Arc::new(Context {
+        index: ResourceIndex::new(&options),
+        metrics: Arc::new(Metrics::new(&mut parts.registry)),
+        seal_key: SealKeySecret::new(&client, &parts.family),
+        runtime: Runtime::new(client, component, options.common(), &mut parts.registry),
+        family: parts.family,
+        options,
+    });
+    let (configs, secrets) = (Configs::new(&shared, parts.connect, parts.scopes), Secrets::new(&shared));
+    let served = parts.connectors.iter().enumerate().flat_map(|it| parts.scopes.iter().map(move |scope| (it, *scope)));
+    let controllers: Vec<_> =
+        served.map(|(connector, scope)| Controller::new(&shared, &configs, &secrets, connector, scope)).collect();
+
+    let kinds = controllers.iter().map(|it| it.context.kind.clone()).collect();
+    let before_scrape = shared.metrics.counter(kinds, shared.index.clone(), shared.options.poll_state_metric);
+    let stores = controllers.iter().map(|it| it.context.store.clone()).chain(configs.stores());
+    let stores: Vec<_> = stores.chain([secrets.store.clone()]).collect();
+
+    // Objects that are older than the seal key are trusted without a seal, so the key is made as early as possible.
+    // If that fails, each reconcile tries again and reports the error.
+    let seal_key = shared.lifecycle.stopping.run_until_cancelled(shared.seal_key.key());
+    let managed = join_all(controllers.iter().map(|controller| controller.clone().run(synced(&stores))));
+    let workload = Workload {
+        lease: &parts.lease,
+        registry: parts.registry,
+        before_scrape: Box::new(before_scrape),
+        stores: &stores,
+        at_once: join(seal_key, managed).map(drop).boxed(),
+        // A config's users are counted across kinds, so this controller waits for every cache.
+        after_sync: ConfigController::new(&configs).run().boxed(),
+    };
+    shared.run(workload, shutdown).await
+}
