@@ -17,10 +17,11 @@
 
 mod admission;
 mod archive;
-mod auth;
 mod builder;
 mod chart;
+mod credentials;
 mod elf;
+mod endpoint;
 mod file;
 mod image;
 mod layer;

@@ -9,7 +9,7 @@ use url::{Host, Url};
 /// `HOST/REPOSITORY:TAG`, checked to be something that a `Provider`'s `spec.package` can name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    /// With the port, if one was given.
+    /// The host, with its port if one was given.
     pub(crate) registry: String,
     pub(crate) repository: String,
     pub(crate) tag: String,
@@ -29,6 +29,11 @@ impl Reference {
     /// Whether the registry is on this machine or at a private address, where TLS is often left out.
     pub(crate) fn is_local(&self) -> bool {
         self.is_loopback() || matches!(self.host, Host::Ipv4(address) if address.is_private())
+    }
+
+    /// What to tell a user whose credentials are missing or refused.
+    pub(crate) fn login_hint(&self) -> String {
+        format!("log in to {} (with docker or crane) as someone who may push to {}", self.registry, self.repository)
     }
 }
 
@@ -71,8 +76,8 @@ fn parse(text: &str) -> Result<Reference> {
 
 fn is_path_part(part: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_joint = |joint: &str| matches!(joint, "." | "_" | "__") || joint.bytes().all(|b| b == b'-');
-    part.starts_with(is_plain) && part.ends_with(is_plain) && part.split(is_plain).all(is_joint)
+    let is_separator = |separator: &str| matches!(separator, "." | "_" | "__") || separator.bytes().all(|b| b == b'-');
+    part.starts_with(is_plain) && part.ends_with(is_plain) && part.split(is_plain).all(is_separator)
 }
 
 fn is_tag(tag: &str) -> bool {

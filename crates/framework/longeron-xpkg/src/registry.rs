@@ -1,143 +1,189 @@
-//! The few calls of the OCI distribution API that a push needs.
+//! Pushes blobs and manifests with `oci-client`, and adds what it lacks: retries, and errors that contain no secret.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION};
-use reqwest::{Client, Method, Response, StatusCode, redirect};
-use serde_json::Value;
-use url::Url;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use docker_credential::DockerCredential;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::{OciDistributionError as OciError, OciEnvelope};
+use oci_client::secrets::RegistryAuth;
+use oci_client::token_cache::{RegistryToken, RegistryTokenType};
+use oci_client::{Client, RegistryOperation};
+use reqwest::header::HeaderValue;
+use tokio::time::{sleep, timeout};
 
-use crate::Reference;
-use crate::auth::{Challenge, login_hint};
+use crate::credentials;
+use crate::endpoint::{CONNECT_TIMEOUT, Endpoint, TIMEOUT, USER_AGENT};
 use crate::layer::Blob;
+use crate::reference::Reference;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-/// An upload gets a second more than [`TIMEOUT`] for each so many bytes.
+/// In bytes per second. An upload may take [`TIMEOUT`] plus the time that it needs at this rate.
 const SLOWEST_UPLOAD: u64 = 20_000;
 const RETRY_DELAYS: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(8)];
 
 /// A session with one repository.
 pub(crate) struct Registry<'a> {
     client: Client,
+    endpoint: Endpoint,
     to: &'a Reference,
-    /// Ends in `/v2/`.
-    base: Url,
     plain_http: bool,
-    authorization: Option<HeaderValue>,
+    /// The credential in the current `Authorization` header. A registry's error message may echo it.
+    secret: Option<String>,
 }
 
 impl<'a> Registry<'a> {
-    /// Finds out how the registry is reached. A local one is tried with TLS and then without.
     pub(crate) async fn connect(to: &'a Reference, plain_http: bool) -> Result<Self> {
-        // Redirects are not followed, so that no credential goes anywhere unchecked.
-        let client = Client::builder()
-            .user_agent(concat!("longeron-xpkg/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(TIMEOUT);
-        let client = if to.is_loopback() { client.no_proxy() } else { client }.build()?;
-        let base = match ping(&client, if plain_http { "http" } else { "https" }, to).await {
-            Err(error) if !plain_http && to.is_local() => ping(&client, "http", to).await.map_err(|_| error),
-            outcome => outcome,
-        };
-        let hint = if plain_http || to.is_local() { "" } else { " (if it has no TLS, pass --plain-http)" };
-        let base = base.with_context(|| format!("cannot reach a registry at {}{hint}", to.registry))?;
-        Ok(Self { client, to, base, plain_http, authorization: None })
+        let endpoint = Endpoint::discover(to, plain_http).await?;
+        let client = Client::try_from(ClientConfig {
+            protocol: if endpoint.has_tls { ClientProtocol::Https } else { ClientProtocol::Http },
+            use_monolithic_push: true,
+            connect_timeout: Some(CONNECT_TIMEOUT),
+            user_agent: USER_AGENT,
+            // The only way to make oci-client ignore the environment's proxies is to set a proxy that no host uses.
+            https_proxy: to.is_loopback().then(|| format!("http://{}", to.registry)),
+            no_proxy: Some("*,0.0.0.0/0,::/0".into()),
+            ..ClientConfig::default()
+        })?;
+        Ok(Self { client, endpoint, to, plain_http, secret: None })
     }
 
     pub(crate) async fn has(&mut self, blob: &Blob) -> Result<bool> {
-        let status = self.send(Method::HEAD, self.url("blobs", &blob.digest)?, None).await?.status();
-        // A redirect leads to where the blob is stored. If it is a refusal, the upload will say why.
-        Ok(status.is_success() || matches!(status, StatusCode::FOUND | StatusCode::TEMPORARY_REDIRECT))
+        let image = &self.image(&self.to.tag);
+        self.call(TIMEOUT, |client| async move {
+            match client.blob_exists(image, &blob.digest).await {
+                // A reply to HEAD has no body. If the registry refuses the upload too, that reply will say why.
+                Err(error) if status_of(&error) == Some(403) => Ok(false),
+                result => result,
+            }
+        })
+        .await
     }
 
     pub(crate) async fn upload(&mut self, blob: &Blob) -> Result<()> {
-        let start = self.url("blobs", "uploads/")?;
-        let response = self.demand(Method::POST, start.clone(), None).await?;
-        let location = response.headers().get(LOCATION).and_then(|location| start.join(location.to_str().ok()?).ok());
-        let mut location = location.context("the registry did not say where to upload")?;
-        ensure!(
-            location.scheme() == "https" || location.scheme() == self.base.scheme(),
-            "the registry asks for an upload without TLS: make its proxy send X-Forwarded-Proto"
-        );
-        location.query_pairs_mut().append_pair("digest", &blob.digest);
-        self.demand(Method::PUT, location, Some(("application/octet-stream", blob))).await?;
+        let (image, size) = (&self.image(&self.to.tag), blob.bytes.len() as u64);
+        let push = |client: Client| async move {
+            // `push_blob` panics if the registry's upload URL is malformed, where this method returns an error.
+            let content = futures::stream::iter([Ok(blob.bytes.clone())]);
+            match client.push_blob_stream(image, content, &blob.digest, Some(size)).await {
+                Err(OciError::RegistryNoLocationError) => Ok(false),
+                result => result.map(|_| true),
+            }
+        };
+        // Some registries, such as crane's, send no `Location` header after a successful upload. oci-client reports that
+        // in the same way as an upload that never started, so we ask the registry which it was.
+        let is_confirmed = self.call(TIMEOUT + Duration::from_secs(size / SLOWEST_UPLOAD), push).await?;
+        ensure!(is_confirmed || self.has(blob).await?, "the registry did not say where to upload");
         Ok(())
     }
 
     /// Stores a manifest or an index, byte for byte, under a tag or its digest.
-    pub(crate) async fn put_manifest(&mut self, name: &str, media_type: &str, manifest: &Blob) -> Result<()> {
-        let response = self.demand(Method::PUT, self.url("manifests", name)?, Some((media_type, manifest))).await?;
-        let stored = response.headers().get("docker-content-digest");
-        ensure!(stored.is_none_or(|stored| *stored == manifest.digest), "the registry stored it under another digest");
+    pub(crate) async fn put_manifest(&mut self, name: &str, media_type: &'static str, manifest: &Blob) -> Result<()> {
+        let image = &self.image(name);
+        let put = |client: Client| async move {
+            client.push_manifest_raw(image, manifest.bytes.clone(), HeaderValue::from_static(media_type)).await?;
+            // If `log_in` has stored credentials in the client, they take precedence over this argument.
+            client.fetch_manifest_digest(image, &RegistryAuth::Anonymous).await
+        };
+        ensure!(self.call(TIMEOUT, put).await? == manifest.digest, "the registry stored it under another digest");
         Ok(())
     }
 
-    fn url(&self, collection: &str, name: &str) -> Result<Url> {
-        Ok(self.base.join(&format!("{}/{collection}/{name}", self.to.repository))?)
+    /// `name` is a tag or a digest. Both are passed as a tag, which gives the same URL, because oci-client panics if a
+    /// push by digest gets a reply with no `Location` header.
+    fn image(&self, name: &str) -> oci_client::Reference {
+        oci_client::Reference::with_tag(self.to.registry.clone(), self.to.repository.clone(), name.into())
     }
 
-    /// Like `send`, but anything short of success is an error.
-    async fn demand(&mut self, method: Method, url: Url, body: Option<(&str, &Blob)>) -> Result<Response> {
-        let response = self.send(method, url, body).await?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let reason = self.reason(&response.json().await.unwrap_or_default());
-        ensure!(
-            !matches!(status.as_u16(), 401 | 403),
-            "the registry answered {status}{reason}: {}",
-            login_hint(self.to)
-        );
-        bail!("the registry answered {status}{reason}")
-    }
-
-    /// The message in an error body, unless it repeats our credentials.
-    fn reason(&self, body: &Value) -> String {
-        let secret = self.authorization.as_ref().and_then(|header| header.to_str().ok()?.split(' ').next_back());
-        match body["errors"][0]["message"].as_str() {
-            Some(message) if secret.is_none_or(|secret| !message.contains(secret)) => format!(" ({message:?})"),
-            _ => String::new(),
-        }
-    }
-
-    /// Sends a request; again after a challenge, since tokens expire, and while the registry is busy.
-    async fn send(&mut self, method: Method, url: Url, body: Option<(&str, &Blob)>) -> Result<Response> {
-        let is_registry = url.origin() == self.base.origin();
-        let mut may_authenticate = is_registry;
-        let mut delays = RETRY_DELAYS.into_iter();
+    /// Runs `operation`. It is repeated once after logging in if it gets a 401, and a few times if the registry is busy.
+    async fn call<T, F>(&mut self, limit: Duration, operation: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, OciError>>,
+    {
+        let (mut may_log_in, mut delays) = (true, RETRY_DELAYS.into_iter());
         loop {
-            let mut request = self.client.request(method.clone(), url.clone());
-            if let Some(authorization) = self.authorization.as_ref().filter(|_| is_registry) {
-                request = request.header(AUTHORIZATION, authorization);
-            }
-            if let Some((media_type, Blob { bytes, .. })) = body {
-                let timeout = TIMEOUT + Duration::from_secs(bytes.len() as u64 / SLOWEST_UPLOAD);
-                request = request.header(CONTENT_TYPE, media_type).body(bytes.clone()).timeout(timeout);
-            } else if method == Method::POST {
-                request = request.header(CONTENT_LENGTH, 0);
-            }
-            // An upload's URL may be signed, which makes it a credential.
-            let response = request.send().await.map_err(reqwest::Error::without_url)?;
-            if response.status() == StatusCode::UNAUTHORIZED && std::mem::take(&mut may_authenticate) {
-                let challenge = Challenge::parse(response.headers())?;
-                self.authorization = Some(challenge.answer(&self.client, &self.base, self.to, self.plain_http).await?);
-            } else if matches!(response.status().as_u16(), 429 | 502..=504)
+            let error = match timeout(limit, operation(self.client.clone())).await.context("the registry timed out")? {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            if status_of(&error) == Some(401) && std::mem::take(&mut may_log_in) {
+                self.log_in().await?;
+            } else if matches!(status_of(&error), Some(429 | 502..=504))
                 && let Some(delay) = delays.next()
             {
-                tokio::time::sleep(delay).await;
+                sleep(delay).await;
             } else {
-                return Ok(response);
+                return Err(self.redact(error));
             }
         }
+    }
+
+    /// Gives the client new credentials, which it uses for both reads and writes.
+    async fn log_in(&mut self) -> Result<()> {
+        let (to, registry, image) = (self.to, self.to.registry.clone(), self.image(&self.to.tag));
+        let credential = tokio::task::spawn_blocking(move || credentials::look_up(&registry)).await??;
+        ensure!(
+            credential.is_none() || self.endpoint.protects_credentials() || self.plain_http,
+            "the credentials for {} would travel unencrypted: serve it over TLS, or allow that with --plain-http",
+            to.registry
+        );
+        let auth = match (credential, &self.endpoint.token_service) {
+            (Some(DockerCredential::UsernamePassword(user, password)), _) => RegistryAuth::Basic(user, password),
+            (Some(DockerCredential::IdentityToken(token)), Some(service)) => {
+                RegistryAuth::Bearer(service.exchange(&token, to).await?)
+            }
+            (None, Some(_)) => RegistryAuth::Anonymous,
+            (_, None) => bail!("the registry wants a password: {}", to.login_hint()),
+        };
+        let reply = timeout(TIMEOUT, self.client.auth(&image, &auth, RegistryOperation::Push)).await;
+        let (secret, token) = match (reply.context("the login timed out")?.map_err(|error| self.redact(error))?, auth) {
+            (Some(token), _) => (token.clone(), RegistryTokenType::Bearer(RegistryToken::Token { token })),
+            (None, RegistryAuth::Basic(user, password)) => {
+                (BASE64_STANDARD.encode(format!("{user}:{password}")), RegistryTokenType::Basic(user, password))
+            }
+            (None, _) => bail!("the token service sent no token"),
+        };
+        // oci-client would panic on such a token.
+        ensure!(HeaderValue::from_str(&secret).is_ok(), "the registry's token is not printable");
+        for operation in [RegistryOperation::Pull, RegistryOperation::Push] {
+            self.client.tokens.insert(&image, operation, token.clone()).await;
+        }
+        self.secret = Some(secret);
+        Ok(())
+    }
+
+    /// Rewrites an error of oci-client, whose own messages quote whole replies and signed upload URLs.
+    fn redact(&self, error: OciError) -> anyhow::Error {
+        let Some(status) = status_of(&error) else {
+            return match error {
+                OciError::AuthenticationFailure(_) => anyhow!("the token service refused: {}", self.to.login_hint()),
+                OciError::RegistryTokenDecodeError(_) => anyhow!("the token service sent no token"),
+                OciError::RequestError(error) => error.without_url().into(),
+                OciError::RegistryError { .. } => anyhow!("the registry refused to read back what was pushed"),
+                other => other.into(),
+            };
+        };
+        let envelope = match &error {
+            OciError::ServerError { message, .. } => serde_json::from_str::<OciEnvelope>(message).ok(),
+            _ => None,
+        };
+        let reason = match envelope.as_ref().and_then(|envelope| envelope.errors.first()) {
+            Some(first) if self.secret.as_ref().is_none_or(|secret| !first.message.contains(secret)) => {
+                format!(" ({:?})", first.message)
+            }
+            _ => String::new(),
+        };
+        let hint = if matches!(status, 401 | 403) { format!(": {}", self.to.login_hint()) } else { String::new() };
+        anyhow!("the registry answered {status}{reason}{hint}")
     }
 }
 
-async fn ping(client: &Client, scheme: &str, to: &Reference) -> Result<Url> {
-    let base = Url::parse(&format!("{scheme}://{}/v2/", to.registry))?;
-    let status = client.get(base.clone()).send().await?.status();
-    ensure!(status.is_success() || status == StatusCode::UNAUTHORIZED, "{base} answered {status}");
-    Ok(base)
+/// The HTTP status that the registry answered with, if the error has one.
+fn status_of(error: &OciError) -> Option<u16> {
+    match error {
+        OciError::ServerError { code, .. } => Some(*code),
+        OciError::UnauthorizedError { .. } => Some(401),
+        OciError::RequestError(error) => error.status().map(|status| status.as_u16()),
+        _ => None,
+    }
 }

@@ -157,3 +157,10 @@ fn separate_storage_gets_no_credentials_and_is_retried_while_busy() {
     assert_eq!(storage.state().uploads, 5);
     assert!(!storage.state().saw_credentials);
 }
+
+#[test]
+fn a_push_fails_if_the_registry_changes_the_digest() {
+    let (project, registry, push) = set_up(Auth::Open);
+    registry.state().rewrites_manifests = true;
+    project.refuses(&push, &["another digest"]);
+}

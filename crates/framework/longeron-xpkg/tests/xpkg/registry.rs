@@ -33,6 +33,8 @@ pub(crate) struct State {
     pub(crate) manifests: BTreeMap<String, Bytes>,
     pub(crate) uploads: usize,
     pub(crate) saw_credentials: bool,
+    /// Whether to report another digest for a manifest than the one that was pushed.
+    pub(crate) rewrites_manifests: bool,
     /// How many more uploads to answer with 503.
     pub(crate) busy: usize,
     /// Another server to send uploads to.
@@ -92,6 +94,14 @@ impl State {
             let echo = json!({"errors": [{"message": header("authorization")}]}).to_string();
             return (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)], echo).into_response();
         }
+        if let Some(storage) = &self.storage {
+            self.blobs = storage.state().blobs.clone();
+        }
+        let manifest = uri.path().strip_prefix("/v2/acme/provider/manifests/").and_then(|it| self.manifests.get(it));
+        if let Some(manifest) = manifest.filter(|_| method == Method::HEAD) {
+            let stored = digest(if self.rewrites_manifests { b"{}" } else { manifest });
+            return [("docker-content-digest", stored)].into_response();
+        }
         let status = match (method.as_str(), uri.path().trim_start_matches("/v2/acme/provider/").split_once('/')) {
             ("GET", Some(("", "v2/"))) => StatusCode::OK,
             ("HEAD", Some(("blobs", name))) if self.blobs.contains_key(name) => StatusCode::OK,
@@ -99,6 +109,7 @@ impl State {
                 let origin = self.storage.as_ref().map(|other| format!("http://{}", other.host)).unwrap_or_default();
                 return (StatusCode::ACCEPTED, [("location", format!("{origin}/upload?state=a%2Bb"))]).into_response();
             }
+            // Like crane's registry, this one sends no Location header after an upload.
             ("PUT", Some(("", "upload"))) => self.store_blob(query, body),
             ("PUT", Some(("manifests", name))) => self.store_manifest(name, header("content-type"), body),
             _ => StatusCode::NOT_FOUND,
@@ -133,9 +144,6 @@ impl State {
 
     fn store_manifest(&mut self, name: &str, media_type: &str, body: Bytes) -> StatusCode {
         let manifest: Value = serde_json::from_slice(&body).unwrap();
-        if let Some(storage) = &self.storage {
-            self.blobs = storage.state().blobs.clone();
-        }
         let (store, parts): (_, Vec<_>) = match manifest["manifests"].as_array() {
             Some(manifests) => (&self.manifests, manifests.iter().collect()),
             None => (&self.blobs, manifest["layers"].as_array().unwrap().iter().chain([&manifest["config"]]).collect()),
