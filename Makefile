@@ -1,6 +1,9 @@
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 DEBUG := $(TARGET_DIR)/debug
 RELEASE := $(TARGET_DIR)/release
+# Where `make generate` writes.
+PACKAGE_DIR := package
+REFERENCE := docs/reference.md
 
 # The crates that ship. Each has a binary of its own name.
 SHIPPED := provider-gitlab provider-bootstrap claim-controller runner-controller
