@@ -7,7 +7,7 @@ use fleet::Backend;
 use fleet_github::{GitHub, GitHubFlags};
 use fleet_gitlab::{GitLab, GitLabFlags};
 use longeron_kube::{Flags, Manager, internal::flags::domain};
-use runner_pool::RunnerPools;
+use runner_controller::pool::RunnerPools;
 
 /// Turns runner pools into GitLab runners, and keeps fleets of runner pods for GitLab and GitHub.
 ///

@@ -2,7 +2,7 @@
 
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use crate::cluster::{CLAIMS, COMPOSITES, FLEETS, Kind, RUNNERS, SECRETS};
+use super::cluster::{CLAIMS, COMPOSITES, FLEETS, Kind, RUNNERS, SECRETS};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Controller {

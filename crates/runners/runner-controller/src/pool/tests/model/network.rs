@@ -12,7 +12,7 @@ use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::cluster::{CRDS, Cluster, Kind, OFFERS, PARTS, POOLS, Place, Refusal, text};
+use super::cluster::{CRDS, Cluster, Kind, OFFERS, PARTS, POOLS, Place, Refusal, text};
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
 pub(crate) type Reply = Response<StreamBody<stream::UnboundedReceiver<Chunk>>>;

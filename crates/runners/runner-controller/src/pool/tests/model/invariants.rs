@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::{
+use super::{
     cluster::{COMPOSITES, Change, Cluster, FLEETS, PARTS, Place, RUNNERS, SECRETS, is_deleting, items, text},
-    neighbours::{Provider, TYPO, token},
+    other_controllers::{Provider, TYPO, token},
     world::{INTRUDER, TEAM, claim},
 };
 
@@ -16,7 +16,7 @@ pub(crate) const FOREIGN: &str = "model/foreign";
 
 /// What the user has asked for since all was last done.
 #[derive(Default)]
-pub(crate) struct Licence {
+pub(crate) struct Allowed {
     /// Something that may cost the pool its runner.
     pub(crate) runner: bool,
     /// Something that may cost it its pods.
@@ -28,10 +28,10 @@ fn is_foreign(object: &Value) -> bool {
 }
 
 /// A write by a controller under test.
-pub(crate) fn write(cluster: &Cluster, Change { place, old, new }: &Change, licence: &Licence) -> Result<()> {
+pub(crate) fn write(cluster: &Cluster, Change { place, old, new }: &Change, allowed: &Allowed) -> Result<()> {
     ensure!(!old.as_deref().is_some_and(is_foreign), "{place:?}, which is someone else's, was changed");
     let Some(new) = new.as_deref().filter(|new| !is_deleting(new)) else {
-        ensure!(place.kind != FLEETS || licence.runner || licence.pods, "{place:?} was deleted unasked");
+        ensure!(place.kind != FLEETS || allowed.runner || allowed.pods, "{place:?} was deleted unasked");
         return Ok(());
     };
     ensure!(place.kind != COMPOSITES || new["spec"]["projectId"].is_u64(), "the spec of {place:?} was wiped");
@@ -45,10 +45,10 @@ pub(crate) fn write(cluster: &Cluster, Change { place, old, new }: &Change, lice
 }
 
 /// What the provider has just done in GitLab, which had the runners `before`.
-pub(crate) fn gitlab(before: &BTreeSet<u64>, provider: &Provider, licence: &Licence) -> Result<()> {
+pub(crate) fn gitlab(before: &BTreeSet<u64>, provider: &Provider, allowed: &Allowed) -> Result<()> {
     let now = &provider.runners;
-    ensure!(licence.runner || before.iter().all(|id| now.contains_key(id)), "a runner was deleted unasked");
-    ensure!(licence.runner || now.len() <= 1, "a second runner was created");
+    ensure!(allowed.runner || before.iter().all(|id| now.contains_key(id)), "a runner was deleted unasked");
+    ensure!(allowed.runner || now.len() <= 1, "a second runner was created");
     Ok(())
 }
 
@@ -58,9 +58,9 @@ pub(crate) fn tokens<'a>(
     backup: impl Iterator<Item = &'a Value>,
     provider: &Provider,
 ) -> Result<()> {
-    let held = |secret: &Value| text(&secret["data"]["token"]).to_owned();
-    let mut all: BTreeSet<_> = backup.map(held).collect();
-    all.extend(cluster.list(&[SECRETS]).iter().filter(|(place, _)| place.name != "token").map(|(_, it)| held(it)));
+    let token_of = |secret: &Value| text(&secret["data"]["token"]).to_owned();
+    let mut all: BTreeSet<_> = backup.map(token_of).collect();
+    all.extend(cluster.list(&[SECRETS]).iter().filter(|(place, _)| place.name != "token").map(|(_, it)| token_of(it)));
     ensure!(provider.runners.keys().all(|id| all.contains(&token(*id))), "a runner's token is lost");
     Ok(())
 }

@@ -6,23 +6,24 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use clap::Parser;
 use longeron_claim::{Flags, Manager};
-use runner_pool::RunnerPools;
+
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::{
-    checks::{self, FOREIGN, Licence},
+use super::{
     cluster::{
         CLAIMS, COMPOSITES, CRDS, Change, Cluster, FLEETS, Kind, OFFERS, PARTS, POOLS, Place, RUNNERS, is_deleting,
         items, text,
     },
     history::{Controller, Edit, Fault, Loss, Step, Tool},
-    neighbours::{self, Provider, TYPO},
+    invariants::{self, Allowed, FOREIGN},
     network::{self, Call, Network},
+    other_controllers::{self, Provider, TYPO},
 };
+use crate::pool::RunnerPools;
 
 pub(crate) const TEAM: &str = "team";
 pub(crate) const INTRUDER: &str = "intruder";
@@ -69,7 +70,7 @@ pub(crate) struct World {
     cluster: Cluster,
     network: Network,
     provider: Provider,
-    licence: Licence,
+    allowed: Allowed,
     processes: [Option<Process>; 2],
     starts: usize,
     calls: (mpsc::UnboundedSender<Call>, mpsc::UnboundedReceiver<Call>),
@@ -85,7 +86,7 @@ pub(crate) struct World {
     is_recovering: bool,
     /// What was lost last.
     last_loss: Option<Loss>,
-    /// How much of the cluster's log the neighbours have acted on.
+    /// How much of the cluster's log the other_controllers have acted on.
     seen: usize,
 }
 
@@ -96,7 +97,7 @@ impl World {
             cluster: Cluster::new(),
             network: Network::default(),
             provider: Provider::default(),
-            licence: Licence::default(),
+            allowed: Allowed::default(),
             processes: [None, None],
             starts: 0,
             calls: mpsc::unbounded_channel(),
@@ -168,10 +169,10 @@ impl World {
         let written: Vec<_> = self.cluster.log[before..].iter().map(|change| &change.place).collect();
         ensure!(written.is_empty(), "one more reconcile wrote {written:?}");
 
-        self.licence.runner = true;
+        self.allowed.runner = true;
         _ = self.cluster.delete(&claim(), &Value::Null);
         self.wait(Duration::from_secs(20)).await?;
-        checks::settled(&self.cluster, &self.provider)
+        invariants::settled(&self.cluster, &self.provider)
     }
 
     /// A line for each write so far, to explain a failure.
@@ -242,7 +243,9 @@ impl World {
     fn serve(&mut self, request: &http::Request<Bytes>) -> Result<network::Reply> {
         let before = self.cluster.log.len();
         let reply = self.network.answer(&mut self.cluster, request)?;
-        self.cluster.log[before..].iter().try_for_each(|change| checks::write(&self.cluster, change, &self.licence))?;
+        self.cluster.log[before..]
+            .iter()
+            .try_for_each(|change| invariants::write(&self.cluster, change, &self.allowed))?;
         Ok(reply)
     }
 
@@ -251,15 +254,15 @@ impl World {
         while self.seen < self.cluster.log.len() {
             self.seen = self.cluster.log.len();
             if self.collector_runs {
-                neighbours::collect_garbage(&mut self.cluster);
+                other_controllers::collect_garbage(&mut self.cluster);
             }
             if self.provider_runs {
                 let before = self.provider.runners.keys().copied().collect();
                 self.provider.run(&mut self.cluster);
-                neighbours::run_fleets(&mut self.cluster);
-                checks::gitlab(&before, &self.provider, &self.licence)?;
+                other_controllers::run_fleets(&mut self.cluster);
+                invariants::gitlab(&before, &self.provider, &self.allowed)?;
             }
-            checks::tokens(&self.cluster, self.backup.iter().map(|(_, object)| object), &self.provider)?;
+            invariants::tokens(&self.cluster, self.backup.iter().map(|(_, object)| object), &self.provider)?;
         }
         self.network.deliver(&self.cluster);
         Ok(())
@@ -284,14 +287,14 @@ impl World {
             self.wait(LATEST).await?;
         }
         self.wait(SETTLING).await?;
-        checks::settled(&self.cluster, &self.provider)?;
+        invariants::settled(&self.cluster, &self.provider)?;
         let is_blocked = self
             .cluster
             .get(&claim())
             .is_some_and(|it| !it["spec"]["deep"].is_null() || it["spec"]["projectId"] == TYPO);
-        // An edit that the user must still correct may hold up an earlier one.
+        // An edit that the user must still correct may block an earlier one.
         if !is_blocked {
-            self.licence = Licence::default();
+            self.allowed = Allowed::default();
         }
         self.is_recovering = false;
         Ok(())
@@ -309,7 +312,7 @@ impl World {
         while is_prompt && !self.backup.is_empty() {
             self.restore_one();
         }
-        // Otherwise the restore window must close first. A rival would take a deleted composite's name.
+        // Otherwise the restore window must close first. Another claim would take a deleted composite's name.
         if !is_mild && ((self.is_recovering && !is_prompt) || self.cluster.get(&intruder()).is_some()) {
             self.settle().await?;
         }
@@ -345,14 +348,14 @@ impl World {
                 // Admission refuses to delete a claim that has lost its finalizer.
                 let may = |it: &Value| !items(&it["metadata"]["finalizers"]).is_empty();
                 if let Some((place, _)) = self.cluster.list(&[kind]).into_iter().find(|(_, it)| may(it)) {
-                    self.licence.runner = true;
+                    self.allowed.runner = true;
                     _ = self.cluster.delete(&place, &Value::Null);
                 }
                 return Ok(());
             }
         };
-        self.licence.runner |= edit == Edit::OtherProject;
-        self.licence.pods |= edit == Edit::Replicas;
+        self.allowed.runner |= edit == Edit::OtherProject;
+        self.allowed.pods |= edit == Edit::Replicas;
         _ = self.cluster.patch(&claim(), &patch);
         Ok(())
     }
@@ -364,13 +367,13 @@ impl World {
             claim["spec"]["resourceRef"].is_object() && (lists_children || loss != Loss::Composite)
         });
         // docs/claims.md gives these limits: a backup must show a pool that is not being made, replaced or deleted.
-        if self.is_recovering || self.licence.runner || !is_recorded || self.cluster.get(&intruder()).is_some() {
+        if self.is_recovering || self.allowed.runner || !is_recorded || self.cluster.get(&intruder()).is_some() {
             self.settle().await?;
         }
         let is_typo = self.cluster.list(&[CLAIMS, COMPOSITES]).iter().any(|(_, it)| it["spec"]["projectId"] == TYPO);
         let is_deep = self.cluster.get(&claim()).is_some_and(|it| !it["spec"]["deep"].is_null());
         let may_be_collected = tool == Tool::Apply && loss != Loss::Namespace;
-        if self.licence.runner || (is_typo && may_be_collected) || (is_deep && loss == Loss::Composite) {
+        if self.allowed.runner || (is_typo && may_be_collected) || (is_deep && loss == Loss::Composite) {
             return Ok(());
         }
         let mut backup = Vec::new();
@@ -420,7 +423,7 @@ impl World {
             .cluster
             .list(&[COMPOSITES])
             .pop()
-            .filter(|_| names_composite && !self.is_recovering && !self.licence.runner);
+            .filter(|_| names_composite && !self.is_recovering && !self.allowed.runner);
         let name = own.map_or("chosen".into(), |(place, _)| place.name);
         let spec = json!({
             "projectId": TYPO,

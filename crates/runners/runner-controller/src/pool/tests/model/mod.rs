@@ -1,14 +1,14 @@
 //! A model test: the real claim and composite controllers, against a cluster that exists only in memory.
 //!
 //! There is no process, socket or real clock. A history decides when each request is answered, and mixes in crashes,
-//! lost and late replies, lagging watches, 404s for whole kinds, restores, rivals and edits. A failure is shrunk to its
+//! lost and late replies, lagging watches, 404s for whole kinds, restores, name conflicts and edits. A failure is shrunk to its
 //! shortest history. `LONGERON_HISTORIES` sets how many are tried, and `LONGERON_SEED` which.
 
-mod checks;
 mod cluster;
 mod history;
-mod neighbours;
+mod invariants;
 mod network;
+mod other_controllers;
 mod world;
 
 use std::env;
@@ -16,7 +16,7 @@ use std::env;
 use anyhow::{Context, Result, anyhow};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
-use crate::{
+use self::{
     history::{Edit, Loss, Step, Tool},
     world::World,
 };

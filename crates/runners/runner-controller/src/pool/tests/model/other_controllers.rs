@@ -12,7 +12,7 @@ use longeron_core::{
 };
 use serde_json::{Value, json};
 
-use crate::cluster::{CLAIMS, COMPOSITES, Cluster, FLEETS, PARTS, Place, RUNNERS, SECRETS, is_deleting, items, text};
+use super::cluster::{CLAIMS, COMPOSITES, Cluster, FLEETS, PARTS, Place, RUNNERS, SECRETS, is_deleting, items, text};
 
 /// The project that does not exist.
 pub(crate) const TYPO: u64 = 404;
@@ -45,12 +45,17 @@ pub(crate) fn run_fleets(cluster: &mut Cluster) {
         let runner =
             cluster.get(&Place::new(RUNNERS, &place.namespace, text(&fleet["spec"]["gitlab"]["runnerRef"]["name"])));
         let id = runner.map(|runner| runner["status"]["atProvider"]["id"].clone());
-        _ = cluster.patch(&place, &json!({"status": {"runnerId": id, "conditions": holding(["Ready", "Available"])}}));
+        _ = cluster
+            .patch(&place, &json!({"status": {"runnerId": id, "conditions": true_conditions(["Ready", "Available"])}}));
     }
 }
 
-fn holding(types: [&str; 2]) -> Value {
-    types.map(|type_| json!({"type": type_, "status": "True", "reason": "Model"})).into()
+fn true_conditions(types: [&str; 2]) -> Value {
+    types
+        .map(
+            |type_| json!({"type": type_, "status": "True", "reason": "Model", "lastTransitionTime": Time::UNIX_EPOCH}),
+        )
+        .into()
 }
 
 /// provider-gitlab and its GitLab, as far as the composite can tell.
@@ -127,7 +132,7 @@ impl Provider {
             _ = cluster.patch(place, &json!({"metadata": {"annotations": {OBJECT_UID: uids.join(" ")}}}));
         }
         _ = cluster.patch(&secret, &json!({"metadata": {"annotations": {OWNER: uid}}}));
-        let status = json!({"atProvider": {"id": id}, "conditions": holding(["Ready", "Synced"])});
+        let status = json!({"atProvider": {"id": id}, "conditions": true_conditions(["Ready", "Synced"])});
         _ = cluster.patch(place, &json!({"status": status}));
     }
 }

@@ -1,0 +1,3 @@
+//! The parts of `runner-controller` that are tested without a process.
+
+pub mod pool;

@@ -1,0 +1,184 @@
+//! The composite behind a `RunnerPool` claim: a GitLab runner in the claim's namespace, its token and its pods.
+//!
+//! The runner uses a provider config of that namespace, so a claim can do nothing in GitLab that its author could not.
+
+use anyhow::{Context, Result, bail};
+use gitlab_api_types::{RunnerState, groups, projects};
+use longeron_claim::{ApiResource, Child, Children, Column, Composite, Desired, Observed, Xr};
+use longeron_core::{
+    Time,
+    wire::{
+        digest,
+        keys::{EXTERNAL_NAME, ROTATE_REQUESTED},
+    },
+};
+use runners_api_types::{
+    GROUP, VERSION,
+    gitlab::Scope,
+    pool::{Spec, Status},
+    status::FleetStatus,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// The role of the `RunnerDeployment`.
+const FLEET: &str = "pods";
+
+/// The [`Composite`].
+#[derive(Clone, Debug)]
+pub struct RunnerPools {
+    project_runner: ApiResource,
+    group_runner: ApiResource,
+    fleet: ApiResource,
+}
+
+impl RunnerPools {
+    /// Composes the runners that provider-gitlab serves under `api_domain`.
+    pub fn new(api_domain: &str) -> Self {
+        let runner =
+            |scope| longeron_claim::kind(&format!("{scope}.gitlab.m.{api_domain}"), "v1alpha1", "Runner", "runners");
+        let fleet = longeron_claim::kind(GROUP, VERSION, "RunnerDeployment", "runnerdeployments");
+        Self { project_runner: runner("projects"), group_runner: runner("groups"), fleet }
+    }
+}
+
+impl Composite for RunnerPools {
+    type Spec = Spec;
+    type Status = Status;
+
+    const GROUP: &str = GROUP;
+    const VERSION: &str = VERSION;
+    const KIND: &str = "XRunnerPool";
+    const PLURAL: &str = "xrunnerpools";
+    const DESCRIPTION: &str =
+        "A GitLab CI runner for a project or group, its token and, if asked for, the pods that run its jobs.";
+    const CLAIM: Option<[&str; 2]> = Some(["RunnerPool", "runnerpools"]);
+    const COLUMNS: &[Column] = &[Column::new("RUNNER", ".status.runnerName")];
+
+    fn child_kinds(&self) -> Vec<ApiResource> {
+        vec![self.project_runner.clone(), self.group_runner.clone(), self.fleet.clone()]
+    }
+
+    fn compose(&self, pool: &Xr<Spec>, children: &Children) -> Result<Desired<Status>> {
+        let namespace = pool.claim_namespace.as_deref();
+        let namespace = namespace.context("no claim is bound, so there is no namespace for the runner")?;
+        let (scope, role, parameters) = runner_parameters(&pool.spec)?;
+        let spec = json!({
+            "forProvider": parameters,
+            "providerConfigRef": {"kind": "ProviderConfig", "name": pool.spec.provider_config_name},
+            "writeConnectionSecretToRef": {"name": format!("{}-{role}", pool.name)},
+        });
+        let kind = if scope == Scope::Group { &self.group_runner } else { &self.project_runner };
+        let mut runner = Child::new(kind, spec).in_namespace(namespace);
+        if let Some(request) = pool.annotations.get(ROTATE_REQUESTED) {
+            runner = runner.with_annotation(ROTATE_REQUESTED, request);
+        }
+        let (current, fleet) = (children.get(&role), children.get(FLEET).filter(|_| pool.spec.replicas.is_some()));
+        let (status, fleet_runner_id) = status(current, fleet)?;
+        let runner_id = status.runner_id;
+        let mut desired = with_readiness(Desired::new(status), current, pool.spec.replicas.map(|_| fleet));
+        if let Some(id) = pool.annotations.get(EXTERNAL_NAME).filter(|id| !id.is_empty()) {
+            // Only the first Runner imports the ID. By the time of a later one, GitLab may no longer have that runner.
+            if current.is_some_and(|it| it.requested_name.is_some()) || pool.imported_name() != Some(id) {
+                runner = runner.with_external_name(id);
+            }
+            desired = desired.with_condition("Imported", why_not_imported(id, current));
+            // The import is over once the Runner manages a runner: the imported one, or a replacement that it created.
+            let is_managing = |it: &Observed| runner_id.is_some_and(|own| it.external_name == Some(own.to_string()));
+            if current.is_some_and(|it| it.requested_name.as_ref() == Some(id) && is_managing(it)) {
+                desired = desired.with_imported_name(id);
+            }
+        }
+        let working = current.filter(|it| has_token(it));
+        desired = match (pool.spec.replicas, working) {
+            (Some(replicas), Some(runner)) => {
+                // `DeploymentSpec` would write its defaults too, and so take over fields that are left to the user.
+                let spec =
+                    json!({"replicas": replicas, "gitlab": {"runnerRef": {"scope": scope, "name": runner.name}}});
+                desired.with_child(FLEET, Child::new(&self.fleet, spec).in_namespace(namespace))
+            }
+            (Some(_), None) => desired.keeping(FLEET),
+            (None, _) => desired,
+        };
+        // Earlier Runners stay until this one has a token and the pods use it, so a mistyped project costs no runner.
+        let uses_runner = fleet_runner_id.map(i128::from) == runner_id.map(i128::from);
+        if working.is_none() || fleet.is_some_and(|it| it.trouble("Ready").is_some() || !uses_runner) {
+            // A restored Runner has only its external name, until its provider has adopted its Secret again.
+            let earlier = children.iter().filter(|(_, it)| has_token(it) || it.external_name.is_some());
+            desired = earlier.fold(desired, |desired, (role, _)| desired.keeping(role));
+        }
+        Ok(desired.with_child(role, runner))
+    }
+}
+
+/// The Runner's scope, its role and its `spec.forProvider`.
+///
+/// A runner cannot move, so each project or group has a role of its own. Roles are stored, and must not change.
+fn runner_parameters(spec: &Spec) -> Result<(Scope, String, Value)> {
+    let (mut project, mut group) = (projects::Parameters::default(), groups::Parameters::default());
+    (project.project_id, project.project_path) = (spec.project_id, spec.project_path.as_deref().map(str::to_lowercase));
+    (group.group_id, group.group_path) = (spec.group_id, spec.group_path.as_deref().map(str::to_lowercase));
+    (project.settings, group.settings) = (spec.settings.clone(), spec.settings.clone());
+    let (scope, owner) = match (project.project_id, &project.project_path, group.group_id, &group.group_path) {
+        (Some(id), None, None, None) => (Scope::Project, format!("projectId={id}")),
+        (None, Some(path), None, None) => (Scope::Project, format!("projectPath={}", json!(path))),
+        (None, None, Some(id), None) => (Scope::Group, format!("groupId={id}")),
+        (None, None, None, Some(path)) => (Scope::Group, format!("groupPath={}", json!(path))),
+        _ => bail!("give exactly one of spec.projectId, spec.projectPath, spec.groupId and spec.groupPath"),
+    };
+    let parameters = if scope == Scope::Group { json!(group) } else { json!(project) };
+    Ok((scope, format!("runner-{}", &digest(owner.as_bytes())[..8]), parameters))
+}
+
+fn has_token(runner: &Observed) -> bool {
+    runner.connection_details.as_ref().is_some_and(|details| details.get("token").is_some())
+}
+
+/// Why `runner` is not the one with this ID, or has no token for it.
+fn why_not_imported(id: &str, runner: Option<&Observed>) -> Option<String> {
+    let Some(runner) = runner else { return Some("the Runner is being created".into()) };
+    if runner.external_name.as_deref() != Some(id) {
+        return Some(format!(
+            "the pool has a runner of its own: remove {EXTERNAL_NAME}, or import {id} with a new pool"
+        ));
+    }
+    let no_token = format!("GitLab does not show the token: set {ROTATE_REQUESTED} to get a new one");
+    runner.trouble("Synced").or((!has_token(runner)).then_some(no_token))
+}
+
+/// The pool's status, and the ID of the runner that the fleet's pods use.
+fn status(runner: Option<&Observed>, fleet: Option<&Observed>) -> Result<(Status, Option<u64>)> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct AtProvider {
+        #[serde(flatten)]
+        state: RunnerState,
+        token_expires_at: Option<Time>,
+    }
+    let mut status = Status::default();
+    let Some(runner) = runner else { return Ok((status, None)) };
+    let observed = Option::deserialize(&runner.status["atProvider"]).context("the Runner's status does not decode")?;
+    let AtProvider { state, token_expires_at } = observed.unwrap_or_default();
+    let fleet = fleet.map(|it| FleetStatus::deserialize(&it.status)).transpose();
+    let fleet = fleet.context("the RunnerDeployment's status does not decode")?.unwrap_or_default();
+    (status.runner_id, status.runner_name) = (state.id, Some(runner.name.clone()));
+    (status.token_expires_at, status.available_replicas) = (token_expires_at, fleet.available_replicas);
+    Ok((status, fleet.runner_id))
+}
+
+/// Adds the conditions and the token. `fleet` is `Some(None)` while a fleet is wanted and does not exist yet.
+fn with_readiness<S>(desired: Desired<S>, runner: Option<&Observed>, fleet: Option<Option<&Observed>>) -> Desired<S> {
+    let Some(runner) = runner else {
+        return desired.with_condition("RunnerReady", Some("the runner is being created"));
+    };
+    let details = runner.connection_details.clone().filter(|_| has_token(runner));
+    let unready = runner.trouble("Ready").or_else(|| details.is_none().then(|| "it has no token yet".into()));
+    let pods = |condition| fleet?.map_or(Some("the pods are being created".into()), |it| it.trouble(condition));
+    // During a rollout the fleet is `Available` and not `Ready`, and still runs jobs.
+    let desired = desired.ready(unready.is_none() && pods("Available").is_none()).with_connection_details(details);
+    let desired = desired.with_condition("RunnerReady", runner.trouble("Synced").or(unready));
+    if fleet.is_some() { desired.with_condition("PodsReady", pods("Ready")) } else { desired }
+}
+
+#[cfg(test)]
+mod tests;
