@@ -20,7 +20,10 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How a registry is reached.
 pub(crate) struct Endpoint {
-    pub(crate) has_tls: bool,
+    /// Follows no redirect.
+    pub(crate) client: Client,
+    /// Ends in `/v2/`.
+    pub(crate) base: Url,
     /// `None` if the registry uses basic authentication, or none at all.
     pub(crate) token_service: Option<TokenService>,
 }
@@ -49,20 +52,25 @@ impl Endpoint {
         endpoint.with_context(|| format!("cannot reach a registry at {}{hint}", to.registry))
     }
 
+    pub(crate) fn has_tls(&self) -> bool {
+        self.base.scheme() == "https"
+    }
+
     /// Whether both the registry and its token service use TLS.
     pub(crate) fn protects_credentials(&self) -> bool {
-        self.has_tls && self.token_service.as_ref().is_none_or(|service| service.realm.scheme() == "https")
+        self.has_tls() && self.token_service.as_ref().is_none_or(|service| service.realm.scheme() == "https")
     }
 
     async fn ping(client: &Client, to: &Reference, has_tls: bool) -> Result<Self> {
-        let url = format!("{}://{}/v2/", if has_tls { "https" } else { "http" }, to.registry);
-        let response = client.get(&url).send().await?;
+        let base = Url::parse(&format!("{}://{}/v2/", if has_tls { "https" } else { "http" }, to.registry))?;
+        let response = client.get(base.clone()).send().await?;
         let status = response.status();
-        ensure!(status.is_success() || status == StatusCode::UNAUTHORIZED, "{url} answered {status}");
+        ensure!(status.is_success() || status == StatusCode::UNAUTHORIZED, "{base} answered {status}");
         let headers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let bearer =
             headers.flat_map(ChallengeParser::new).flatten().find(|it| it.scheme.eq_ignore_ascii_case("Bearer"));
-        Ok(Self { has_tls, token_service: bearer.map(|it| TokenService::named_by(&it, client)).transpose()? })
+        let token_service = bearer.map(|it| TokenService::named_by(&it, client)).transpose()?;
+        Ok(Self { client: client.clone(), base, token_service })
     }
 }
 

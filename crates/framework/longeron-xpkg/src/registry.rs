@@ -1,17 +1,21 @@
-//! Pushes blobs and manifests with `oci-client`, and adds what it lacks: retries, and errors that contain no secret.
+//! Pushes blobs and manifests with `oci-client`, and adds what it lacks: retries, errors that contain no secret,
+//! and uploads that stay encrypted.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use docker_credential::DockerCredential;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError as OciError, OciEnvelope};
 use oci_client::secrets::RegistryAuth;
 use oci_client::token_cache::{RegistryToken, RegistryTokenType};
 use oci_client::{Client, RegistryOperation};
-use reqwest::header::HeaderValue;
+use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, LOCATION};
+use reqwest::{Method, Response};
 use tokio::time::{sleep, timeout};
+use url::Url;
 
 use crate::credentials;
 use crate::endpoint::{CONNECT_TIMEOUT, Endpoint, TIMEOUT, USER_AGENT};
@@ -28,15 +32,15 @@ pub(crate) struct Registry<'a> {
     endpoint: Endpoint,
     to: &'a Reference,
     plain_http: bool,
-    /// The credential in the current `Authorization` header. A registry's error message may echo it.
-    secret: Option<String>,
+    /// The `Authorization` header of the last login.
+    authorization: Option<HeaderValue>,
 }
 
 impl<'a> Registry<'a> {
     pub(crate) async fn connect(to: &'a Reference, plain_http: bool) -> Result<Self> {
         let endpoint = Endpoint::discover(to, plain_http).await?;
         let client = Client::try_from(ClientConfig {
-            protocol: if endpoint.has_tls { ClientProtocol::Https } else { ClientProtocol::Http },
+            protocol: if endpoint.has_tls() { ClientProtocol::Https } else { ClientProtocol::Http },
             use_monolithic_push: true,
             connect_timeout: Some(CONNECT_TIMEOUT),
             user_agent: USER_AGENT,
@@ -45,12 +49,12 @@ impl<'a> Registry<'a> {
             no_proxy: Some("*,0.0.0.0/0,::/0".into()),
             ..ClientConfig::default()
         })?;
-        Ok(Self { client, endpoint, to, plain_http, secret: None })
+        Ok(Self { client, endpoint, to, plain_http, authorization: None })
     }
 
     pub(crate) async fn has(&mut self, blob: &Blob) -> Result<bool> {
         let image = &self.image(&self.to.tag);
-        self.call(TIMEOUT, |client| async move {
+        self.call(TIMEOUT, |client, _| async move {
             match client.blob_exists(image, &blob.digest).await {
                 // A reply to HEAD has no body. If the registry refuses the upload too, that reply will say why.
                 Err(error) if status_of(&error) == Some(403) => Ok(false),
@@ -60,27 +64,47 @@ impl<'a> Registry<'a> {
         .await
     }
 
+    /// Does not use oci-client, which sends a blob to any URL that the registry names, even from TLS to plain HTTP, and
+    /// offers no way to check that URL first.
     pub(crate) async fn upload(&mut self, blob: &Blob) -> Result<()> {
-        let (image, size) = (&self.image(&self.to.tag), blob.bytes.len() as u64);
-        let push = |client: Client| async move {
-            // `push_blob` panics if the registry's upload URL is malformed, where this method returns an error.
-            let content = futures::stream::iter([Ok(blob.bytes.clone())]);
-            match client.push_blob_stream(image, content, &blob.digest, Some(size)).await {
-                Err(OciError::RegistryNoLocationError) => Ok(false),
-                result => result.map(|_| true),
+        let start = self.endpoint.base.join(&format!("{}/blobs/uploads/", self.to.repository))?;
+        let response = self.send(Method::POST, &start, &Bytes::new()).await?;
+        let location = response.headers().get(LOCATION).and_then(|location| start.join(location.to_str().ok()?).ok());
+        let mut location = location.context("the registry did not say where to upload")?;
+        ensure!(
+            location.scheme() == "https" || location.scheme() == start.scheme(),
+            "the registry asks for an upload without TLS: make its proxy send X-Forwarded-Proto"
+        );
+        location.query_pairs_mut().append_pair("digest", &blob.digest);
+        self.send(Method::PUT, &location, &blob.bytes).await.map(drop)
+    }
+
+    /// Sends one request of an upload. Only the registry itself gets the credentials.
+    async fn send(&mut self, method: Method, url: &Url, body: &Bytes) -> Result<Response> {
+        let (http, is_registry) = (self.endpoint.client.clone(), url.origin() == self.endpoint.base.origin());
+        let limit = TIMEOUT + Duration::from_secs(body.len() as u64 / SLOWEST_UPLOAD);
+        self.call(limit, |_, authorization| {
+            let request = http.request(method.clone(), url.clone()).timeout(limit).body(body.clone());
+            let request = request.header(CONTENT_TYPE, "application/octet-stream").header(CONTENT_LENGTH, body.len());
+            let request = match authorization.filter(|_| is_registry) {
+                Some(authorization) => request.header(AUTHORIZATION, authorization),
+                None => request,
+            };
+            async {
+                let response = request.send().await?;
+                match response.status().as_u16() {
+                    200..300 => Ok(response),
+                    code => Err(OciError::ServerError { code, url: String::new(), message: response.text().await? }),
+                }
             }
-        };
-        // Some registries, such as crane's, send no `Location` header after a successful upload. oci-client reports that
-        // in the same way as an upload that never started, so we ask the registry which it was.
-        let is_confirmed = self.call(TIMEOUT + Duration::from_secs(size / SLOWEST_UPLOAD), push).await?;
-        ensure!(is_confirmed || self.has(blob).await?, "the registry did not say where to upload");
-        Ok(())
+        })
+        .await
     }
 
     /// Stores a manifest or an index, byte for byte, under a tag or its digest.
     pub(crate) async fn put_manifest(&mut self, name: &str, media_type: &'static str, manifest: &Blob) -> Result<()> {
         let image = &self.image(name);
-        let put = |client: Client| async move {
+        let put = |client: Client, _| async move {
             client.push_manifest_raw(image, manifest.bytes.clone(), HeaderValue::from_static(media_type)).await?;
             // If `log_in` has stored credentials in the client, they take precedence over this argument.
             client.fetch_manifest_digest(image, &RegistryAuth::Anonymous).await
@@ -96,13 +120,14 @@ impl<'a> Registry<'a> {
     }
 
     /// Runs `operation`. It is repeated once after logging in if it gets a 401, and a few times if the registry is busy.
-    async fn call<T, F>(&mut self, limit: Duration, operation: impl Fn(Client) -> F) -> Result<T>
+    async fn call<T, F>(&mut self, limit: Duration, operation: impl Fn(Client, Option<HeaderValue>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, OciError>>,
     {
         let (mut may_log_in, mut delays) = (true, RETRY_DELAYS.into_iter());
         loop {
-            let error = match timeout(limit, operation(self.client.clone())).await.context("the registry timed out")? {
+            let attempt = operation(self.client.clone(), self.authorization.clone());
+            let error = match timeout(limit, attempt).await.context("the registry timed out")? {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
@@ -136,19 +161,21 @@ impl<'a> Registry<'a> {
             (_, None) => bail!("the registry wants a password: {}", to.login_hint()),
         };
         let reply = timeout(TIMEOUT, self.client.auth(&image, &auth, RegistryOperation::Push)).await;
-        let (secret, token) = match (reply.context("the login timed out")?.map_err(|error| self.redact(error))?, auth) {
-            (Some(token), _) => (token.clone(), RegistryTokenType::Bearer(RegistryToken::Token { token })),
+        let (header, token) = match (reply.context("the login timed out")?.map_err(|error| self.redact(error))?, auth) {
+            (Some(token), _) => (format!("Bearer {token}"), RegistryTokenType::Bearer(RegistryToken::Token { token })),
             (None, RegistryAuth::Basic(user, password)) => {
-                (BASE64_STANDARD.encode(format!("{user}:{password}")), RegistryTokenType::Basic(user, password))
+                let header = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
+                (header, RegistryTokenType::Basic(user, password))
             }
             (None, _) => bail!("the token service sent no token"),
         };
         // oci-client would panic on such a token.
-        ensure!(HeaderValue::from_str(&secret).is_ok(), "the registry's token is not printable");
+        let mut header = HeaderValue::try_from(header).context("the registry's token is not printable")?;
+        header.set_sensitive(true);
         for operation in [RegistryOperation::Pull, RegistryOperation::Push] {
             self.client.tokens.insert(&image, operation, token.clone()).await;
         }
-        self.secret = Some(secret);
+        self.authorization = Some(header);
         Ok(())
     }
 
@@ -167,8 +194,10 @@ impl<'a> Registry<'a> {
             OciError::ServerError { message, .. } => serde_json::from_str::<OciEnvelope>(message).ok(),
             _ => None,
         };
+        // A registry's error message may echo the credential.
+        let secret = self.authorization.as_ref().and_then(|header| header.to_str().ok()?.split(' ').next_back());
         let reason = match envelope.as_ref().and_then(|envelope| envelope.errors.first()) {
-            Some(first) if self.secret.as_ref().is_none_or(|secret| !first.message.contains(secret)) => {
+            Some(first) if secret.is_none_or(|secret| !first.message.contains(secret)) => {
                 format!(" ({:?})", first.message)
             }
             _ => String::new(),

@@ -44,6 +44,9 @@ impl Project {
     pub(crate) fn run(&self, arguments: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_longeron-xpkg"));
         command.args(arguments.split(' ')).current_dir(self.0.path());
+        if self.path("ca.pem").exists() {
+            command.env("SSL_CERT_FILE", self.path("ca.pem"));
+        }
         command.env("DOCKER_CONFIG", self.path("docker")).env("PATH", self.path("bin")).output().unwrap()
     }
 

@@ -159,6 +159,33 @@ fn separate_storage_gets_no_credentials_and_is_retried_while_busy() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux takes the trusted certificates from SSL_CERT_FILE")]
+fn a_registry_with_tls_cannot_ask_for_an_upload_without_it() {
+    let (project, registry, _) = set_up(Auth::Basic);
+    let (host, certificate) = registry.behind_tls();
+    project.write("ca.pem", certificate);
+    configure(&project, json!({"auths": {&host: {"auth": login(PASSWORD)}}}));
+    let push = format!("push out-amd64.xpkg --to {host}/acme/provider:v1");
+
+    let storage = Arc::new(Registry::start(Auth::Open));
+    registry.state().storage = Some(storage.clone());
+    project.refuses(&push, &["an upload without TLS", "X-Forwarded-Proto"]);
+    assert_eq!(storage.state().uploads, 0);
+
+    registry.state().storage = None;
+    project.succeeds(&push);
+    assert_eq!(registry.state().uploads, 5);
+}
+
+#[test]
+fn an_upload_url_may_be_relative() {
+    let (project, registry, push) = set_up(Auth::Basic);
+    registry.state().has_relative_uploads = true;
+    project.succeeds(&push);
+    assert_eq!(registry.state().uploads, 5);
+}
+
+#[test]
 fn a_push_fails_if_the_registry_changes_the_digest() {
     let (project, registry, push) = set_up(Auth::Open);
     registry.state().rewrites_manifests = true;

@@ -7,8 +7,12 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use serde_json::{Value, json};
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
+use tokio_rustls::TlsAcceptor;
 use url::form_urlencoded;
 
 use crate::project::digest;
@@ -37,6 +41,8 @@ pub(crate) struct State {
     pub(crate) rewrites_manifests: bool,
     /// How many more uploads to answer with 503.
     pub(crate) busy: usize,
+    /// Whether the upload URL is relative to the request's path, which HTTP allows.
+    pub(crate) has_relative_uploads: bool,
     /// Another server to send uploads to.
     pub(crate) storage: Option<Arc<Registry>>,
 }
@@ -44,13 +50,13 @@ pub(crate) struct State {
 pub(crate) struct Registry {
     pub(crate) host: String,
     state: Arc<Mutex<State>>,
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl Registry {
     pub(crate) fn start(auth: Auth) -> Self {
         let runtime = Runtime::new().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let host = listener.local_addr().unwrap().to_string();
         let state = Arc::new(Mutex::new(State { auth, host: host.clone(), ..State::default() }));
         let shared = state.clone();
@@ -58,7 +64,26 @@ impl Registry {
             std::future::ready(shared.lock().unwrap().answer(&method, &uri, &headers, body))
         });
         runtime.spawn(async { axum::serve(listener, router).await });
-        Self { host, state, _runtime: runtime }
+        Self { host, state, runtime }
+    }
+
+    /// Puts a proxy that terminates TLS in front of the registry. Returns its address, and its certificate as PEM.
+    pub(crate) fn behind_tls(&self) -> (String, String) {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let config = config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap();
+        let listener = self.runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let (acceptor, backend) = (TlsAcceptor::from(Arc::new(config)), self.host.clone());
+        self.runtime.spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (handshake, backend) = (acceptor.accept(stream), TcpStream::connect(backend.clone()));
+                tokio::spawn(async { copy_bidirectional(&mut handshake.await?, &mut backend.await?).await });
+            }
+        });
+        (address, identity.cert.pem())
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -106,7 +131,8 @@ impl State {
             ("GET", Some(("", "v2/"))) => StatusCode::OK,
             ("HEAD", Some(("blobs", name))) if self.blobs.contains_key(name) => StatusCode::OK,
             ("POST", Some(("blobs", "uploads/"))) => {
-                let origin = self.storage.as_ref().map(|other| format!("http://{}", other.host)).unwrap_or_default();
+                let here = if self.has_relative_uploads { "../../../../.." } else { "" };
+                let origin = self.storage.as_ref().map_or(here.into(), |other| format!("http://{}", other.host));
                 return (StatusCode::ACCEPTED, [("location", format!("{origin}/upload?state=a%2Bb"))]).into_response();
             }
             // Like crane's registry, this one sends no Location header after an upload.
