@@ -27,11 +27,12 @@ pub fn provider_binary() -> Result<PathBuf> {
     found.context("provider-gitlab is not built: run `make test`")
 }
 
-/// The CRDs that a provider's binary prints for an API domain.
-pub fn crds_of(binary: &Path, domain: &str) -> Result<Vec<CustomResourceDefinition>> {
-    let output = Command::new(binary).args(["crds", "--api-domain", domain]).output()?;
+/// The CRDs that a binary prints with these flags. They match the binary even if `make generate` has not been run.
+pub fn crds_of(binary: &Path, flags: &[&str]) -> Result<Vec<CustomResourceDefinition>> {
+    let output = Command::new(binary).arg("crds").args(flags).output();
+    let output = output.with_context(|| format!("cannot run {}", binary.display()))?;
     ensure!(output.status.success(), "cannot print the CRDs: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(serde_saphyr::from_multiple(str::from_utf8(&output.stdout)?)?)
+    serde_saphyr::from_slice_multiple(&output.stdout).with_context(|| format!("{} printed no CRDs", binary.display()))
 }
 
 /// The provider's CRDs and role under one API domain of the shared cluster, and its process.
@@ -52,7 +53,7 @@ impl Installation {
         static SHARED: OnceCell<Arc<Installation>> = OnceCell::const_new();
         let start = async || {
             let installation = Self::uninstalled("crossplane.io".into()).await?;
-            installation.cluster.install_crds(&installation.crds).await?;
+            installation.install_crds().await?;
             installation.start(&[])?;
             Ok(installation)
         };
@@ -77,9 +78,14 @@ impl Installation {
     /// An installation under this domain, with no process, and its CRDs not yet installed.
     pub async fn uninstalled(domain: String) -> Result<Arc<Self>> {
         let cluster = Cluster::shared().await?;
-        let crds = crds_of(&provider_binary()?, &domain)?;
+        let crds = crds_of(&provider_binary()?, &["--api-domain", &domain])?;
         let identity = cluster.provider_identity(&domain.replace('.', "-"), &crds).await?;
         Ok(Arc::new(Self { cluster, domain, crds, identity, processes: Mutex::default() }))
+    }
+
+    /// Installs all of its CRDs.
+    pub async fn install_crds(&self) -> Result<()> {
+        self.cluster.install_crds(&self.crds).await
     }
 
     /// The command that runs the provider, with `flags` of the form `--name=value` or `--name`.

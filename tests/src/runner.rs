@@ -92,7 +92,7 @@ impl<'a> Runner<'a> {
     /// Merges `patch` into the manifest. A null removes a field.
     #[must_use]
     pub fn with(mut self, patch: Value) -> Self {
-        merge(&mut self.manifest, patch);
+        json_patch::merge(&mut self.manifest, &patch);
         self
     }
 
@@ -272,19 +272,5 @@ impl<'a> Runner<'a> {
             found.cloned().with_context(|| json!(events.iter().map(|it| &it["message"]).collect::<Vec<_>>()))
         })
         .await
-    }
-}
-
-fn merge(target: &mut Value, patch: Value) {
-    match (target, patch) {
-        (Value::Object(target), Value::Object(patch)) => {
-            for (key, value) in patch {
-                match value {
-                    Value::Null => _ = target.remove(&key),
-                    value => merge(target.entry(key).or_insert(Value::Null), value),
-                }
-            }
-        }
-        (target, patch) => *target = patch,
     }
 }

@@ -263,7 +263,7 @@ async fn objects_can_still_be_given_up(platform: &Platform, gitlab: &Sim, github
 
 /// No provider serves this domain here, so the test writes the status.
 async fn only_a_record_is_protected(platform: &Platform) -> Result<()> {
-    let mut crds = crds_of(&provider_binary()?, "longeron.dev")?;
+    let mut crds = crds_of(&provider_binary()?, &["--api-domain", "longeron.dev"])?;
     crds.retain(|crd| crd.spec.names.kind == "Runner");
     platform.cluster.install_crds(&crds).await?;
     let time = "2026-01-01T00:00:00Z";
@@ -286,11 +286,11 @@ async fn only_a_record_is_protected(platform: &Platform) -> Result<()> {
                     (object["apiVersion"].as_str().unwrap_or_default(), json!({"status": {"external": record}}));
                 platform.cluster.patch_status(api_version, "Runner", Some(NAMESPACE), name(&object), status).await?;
             }
-            let verdict = match platform.remove(&object).await {
+            let result = match platform.remove(&object).await {
                 result if is_protected => check_refused(result, &object, LOST_FINALIZER),
                 result => result,
             };
-            verdict.with_context(|| format!("with the record {record} and the policies {policies}"))?;
+            result.with_context(|| format!("with the record {record} and the policies {policies}"))?;
             platform.cluster.lose(&[object]).await?;
         }
     }

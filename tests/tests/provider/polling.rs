@@ -98,7 +98,7 @@ async fn a_new_runner_does_not_wait_for_the_caches_but_an_import_does() -> Resul
     world.cluster.install_crds(&excluded).await?;
     world.provider.grant_all_but(&excluded).await?;
 
-    let other_owner = world.runner("rival").importing(taken).apply().await?;
+    let other_owner = world.runner("other-owner").importing(taken).apply().await?;
     world.provider.start(&[])?;
     world.runner("new").create().await?;
     assert_eq!(other_owner.get().await?["status"]["conditions"], json!(null));

@@ -126,7 +126,7 @@ fn shift(value: &mut Value, by: TimeDelta) {
 
 async fn world() -> Result<World> {
     let installation = Installation::without_crds().await?;
-    installation.cluster.install_crds(&installation.crds).await?;
+    installation.install_crds().await?;
     World::with(installation, Config::default()).await
 }
 

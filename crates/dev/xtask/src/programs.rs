@@ -1,12 +1,8 @@
 //! The shipped programs: their names, where they are built, and how to run them once.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 pub(crate) const GITLAB: &str = "provider-gitlab";
 /// Each provider has a Crossplane package in `package/NAME`.
@@ -28,10 +24,4 @@ pub(crate) fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot run {name}"))?;
     ensure!(output.status.success(), "{name} failed ({}): {}", output.status, String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
-}
-
-/// The CRDs that a binary prints. They match the binary even if `make generate` has not been run.
-pub(crate) fn crds_of(binary: &Path) -> Result<Vec<CustomResourceDefinition>> {
-    serde_saphyr::from_multiple(&output_of(Command::new(binary).arg("crds"))?)
-        .with_context(|| format!("{} did not print CRDs", binary.display()))
 }

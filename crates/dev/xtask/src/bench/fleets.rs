@@ -13,11 +13,12 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use longeron_testkit::{Cluster, Process, eventually, that};
+use longeron_tests::crds_of;
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, PROJECT_ID};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{files, programs::crds_of};
+use crate::files;
 
 const LATENCY: Duration = Duration::from_millis(50);
 const JOB: Duration = Duration::from_secs(60);
@@ -40,7 +41,7 @@ pub(crate) async fn run(Arguments { binaries, output }: Arguments) -> Result<()>
     let cluster = Cluster::start().await?;
     let mut processes = Vec::new();
     for name in ["provider-gitlab", "runner-controller"] {
-        cluster.install_crds(&crds_of(&binaries.join(name))?).await?;
+        cluster.install_crds(&crds_of(&binaries.join(name), &[])?).await?;
         let mut command = Command::new(binaries.join(name));
         command.arg("--metrics-bind-address=0").env_clear().env("KUBECONFIG", cluster.kubeconfig());
         processes.push(Process::spawn(command)?);

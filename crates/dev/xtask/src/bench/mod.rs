@@ -11,9 +11,9 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use longeron_tests::crds_of;
 
 use crate::bench::trial::{Results, Trial};
-use crate::programs::crds_of;
 
 /// The flag of the trial that raises the rate limit above its default.
 const HIGH_RATE: &str = "--max-reconcile-rate=100";
@@ -46,7 +46,7 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
         ensure!(binary.is_file(), "{} is not a file: give the path of a provider's binary", binary.display());
     }
     fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
-    let crds = crds_of(provider)?;
+    let crds = crds_of(provider, &[])?;
     let (runners, poll) = (*runners as usize, Duration::from_secs(arguments.poll));
     let measure = async |name: &str, binary| {
         let trial =

@@ -21,7 +21,7 @@ impl Checks {
         }
     }
 
-    pub(crate) fn verdict(&self) -> Result<()> {
+    pub(crate) fn ensure_passed(&self) -> Result<()> {
         ensure!(self.failed.get() == 0, "{} of the checks failed", self.failed.get());
         Ok(())
     }

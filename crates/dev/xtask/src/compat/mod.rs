@@ -1,7 +1,6 @@
 //! `make compat`: moves runners from the Go provider's real binary to ours and back, then runs the two side by side.
 
 mod checks;
-mod ours;
 mod peer;
 mod replace;
 mod samples;
@@ -12,9 +11,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use longeron_tests::World;
+use longeron_tests::{Installation, World};
 
-use crate::compat::{checks::Checks, ours::Ours, peer::Peer};
+use crate::compat::{checks::Checks, peer::Peer};
 use crate::narrate::log_tail;
 
 #[derive(Args)]
@@ -32,17 +31,18 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
     println!("Upstream is {}. Kubernetes is real, and GitLab is simulated.", arguments.peer.display());
-    let (replacement, alongside) = (Ours::under("crossplane.io").await?, Ours::under("longeron.dev").await?);
-    let peer = Peer::install(&arguments.peer, arguments.peer_crds.as_deref(), &replacement.installation).await?;
-    let world = async || World::with(replacement.installation.clone(), sim_gitlab::Config::default()).await;
+    let replacement = Installation::uninstalled("crossplane.io".into()).await?;
+    let alongside = Installation::uninstalled("longeron.dev".into()).await?;
+    let peer = Peer::install(&arguments.peer, arguments.peer_crds.as_deref(), &replacement).await?;
+    let world = async || World::with(replacement.clone(), sim_gitlab::Config::default()).await;
     let checks = Checks::default();
     let scenarios = async {
-        replace::run(&world().await?, &peer, &replacement, &checks, arguments.samples.as_deref()).await?;
+        replace::run(&world().await?, &peer, &checks, arguments.samples.as_deref()).await?;
         side_by_side::run(&world().await?, &peer, &alongside, &checks).await
     };
-    let outcome = scenarios.await.and_then(|()| checks.verdict());
+    let outcome = scenarios.await.and_then(|()| checks.ensure_passed());
     if outcome.is_err() {
-        let ours = replacement.installation.log() + &alongside.installation.log();
+        let ours = replacement.log() + &alongside.log();
         eprintln!("{}{}", log_tail("upstream", &peer.log()), log_tail("ours", &ours));
     }
     outcome

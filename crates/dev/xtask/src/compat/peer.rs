@@ -14,6 +14,8 @@ use longeron_tests::Installation;
 
 use crate::{files, objects::project_crd};
 
+/// The flag that both providers run with.
+pub(crate) const POLL: &str = "--poll=2s";
 pub(crate) const PROJECT_GROUP: &str = "projects.gitlab.m.crossplane.io";
 
 pub(crate) struct Peer {
@@ -49,7 +51,7 @@ impl Peer {
 
     pub(crate) fn start(&self, flags: &[&str]) -> Result<Rc<Process>> {
         let mut command = Command::new(&self.binary);
-        command.args(["--poll=2s", "--debug"]).args(flags).env("KUBECONFIG", self.identity.kubeconfig());
+        command.args([POLL, "--debug"]).args(flags).env("KUBECONFIG", self.identity.kubeconfig());
         let process = Rc::new(Process::spawn(command)?);
         self.last.replace(Some(process.clone()));
         Ok(process)

@@ -10,8 +10,7 @@ use serde_json::json;
 
 use crate::compat::{
     checks::Checks,
-    ours::Ours,
-    peer::Peer,
+    peer::{POLL, Peer},
     samples,
     stored::{self, CREATED_AT, EXPIRES_AT, Snapshot, name, time},
 };
@@ -26,7 +25,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 /// How late a rotation may be. Upstream rotates only when it polls.
 const LATENESS: TimeDelta = TimeDelta::seconds(5);
 
-pub(crate) async fn run(world: &World, peer: &Peer, ours: &Ours, checks: &Checks, keep: Option<&Path>) -> Result<()> {
+pub(crate) async fn run(world: &World, peer: &Peer, checks: &Checks, keep: Option<&Path>) -> Result<()> {
     heading("Upstream creates two runners of each of the six kinds, and rotates one of each");
     let upstream = peer.start(&[])?;
     let runners = create(world, &upstream).await?;
@@ -42,8 +41,8 @@ pub(crate) async fn run(world: &World, peer: &Peer, ours: &Ours, checks: &Checks
 
     heading("Upstream stops, and ours takes over");
     world.gitlab.clear_requests();
-    ours.install_crds().await?;
-    let provider = ours.start()?;
+    world.provider.install_crds().await?;
+    let provider = world.provider.start(&[POLL])?;
     for runner in &runners {
         runner.reconcile().await?;
         runner.ready().await?;

@@ -1,16 +1,15 @@
 //! The second migration route: both providers run at once, and runners move one at a time.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use longeron_testkit::{consistently, eventually};
-use longeron_tests::{Kind, Owner, Runner, World};
+use longeron_tests::{Installation, Kind, Owner, Runner, World};
 use serde_json::{Value, json};
 
 use crate::compat::{
     checks::Checks,
-    ours::Ours,
-    peer::{PROJECT_GROUP, Peer},
+    peer::{POLL, PROJECT_GROUP, Peer},
     stored::{self, CREATED_AT, EXPIRES_AT, Snapshot, name},
 };
 use crate::narrate::heading;
@@ -18,16 +17,16 @@ use crate::narrate::heading;
 /// Three polls of each provider.
 const QUIET: Duration = Duration::from_secs(6);
 
-pub(crate) async fn run(theirs: &World, peer: &Peer, ours: &Ours, checks: &Checks) -> Result<()> {
+pub(crate) async fn run(theirs: &World, peer: &Peer, ours: &Arc<Installation>, checks: &Checks) -> Result<()> {
     heading("Both run, ours under longeron.dev, with one GitLab and one credential Secret");
     let (gitlab, namespace) = (theirs.gitlab.clone(), theirs.namespace.clone());
-    let our_world = &World { cluster: theirs.cluster, provider: ours.installation.clone(), gitlab, namespace };
+    let our_world = &World { cluster: theirs.cluster, provider: ours.clone(), gitlab, namespace };
     our_world.gitlab.set_token_lifetime(Some(Duration::from_secs(86_400)));
     ours.install_crds().await?;
     for namespaced in [true, false] {
         our_world.apply(&our_world.config(namespaced)).await?;
     }
-    let (upstream, provider) = (peer.start(&["--enable-management-policies"])?, ours.start()?);
+    let (upstream, provider) = (peer.start(&["--enable-management-policies"])?, ours.start(&[POLL])?);
     let mut runners = stored::apply_six(theirs, "theirs").await?;
     runners.extend(stored::apply_six(our_world, "ours").await?);
     stored::all_ready(&runners).await?;
@@ -155,7 +154,7 @@ async fn adopt(theirs: &World, our_world: &World, kind: Kind, with_dates: bool) 
     new.delete().await
 }
 
-async fn refer(world: &World, ours: &Ours) -> Result<()> {
+async fn refer(world: &World, ours: &Installation) -> Result<()> {
     let (id, namespace) = (world.gitlab.add_project("acme/referred"), &*world.namespace);
     let api = format!("{PROJECT_GROUP}/v1alpha1");
     let annotations = json!({"crossplane.io/external-name": id.to_string()});
@@ -179,11 +178,35 @@ async fn refer(world: &World, ours: &Ours) -> Result<()> {
     let parameters = json!({"projectId": null, "projectIdRef": {"name": "referred"}});
     let runner = world.runner("referring").with_parameters(parameters).apply().await?;
     runner.condition("Synced", "False", "ClusterRole").await?;
-    ours.allow_references().await?;
+    allow_references(ours).await?;
     runner.ready().await?;
     let owner = runner.in_gitlab().await?.owner;
     ensure!(owner == Some(sim_gitlab::Owner::Project(id)), "the runner belongs to {owner:?}");
     runner.delete().await?;
     world.cluster.delete(&project.to_string()).await?;
     stored::gone(world, &api, "Project", "referred").await
+}
+
+/// As in package/rbac: Crossplane gives a provider no permissions on another provider's kinds.
+async fn allow_references(ours: &Installation) -> Result<()> {
+    let (rbac, name) = ("rbac.authorization.k8s.io", "read-gitlab-owners");
+    let groups = ["projects.gitlab", "projects.gitlab.m", "groups.gitlab", "groups.gitlab.m"];
+    let role = json!({
+        "apiVersion": format!("{rbac}/v1"),
+        "kind": "ClusterRole",
+        "metadata": {"name": name},
+        "rules": [{
+            "apiGroups": groups.map(|group| format!("{group}.crossplane.io")),
+            "resources": ["projects", "groups"],
+            "verbs": ["get", "list"],
+        }],
+    });
+    let binding = json!({
+        "apiVersion": format!("{rbac}/v1"),
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name},
+        "subjects": [{"apiGroup": rbac, "kind": "User", "name": ours.username()}],
+    });
+    ours.cluster.apply(&format!("{role}\n---\n{binding}")).await
 }

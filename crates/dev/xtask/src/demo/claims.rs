@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use longeron_testkit::{Cluster, eventually};
+use longeron_tests::crds_of;
 
 use crate::demo::controller::Controller;
-use crate::programs::{built, crds_of};
+use crate::programs::built;
 
 const OFFER: &str = "
 apiVersion: claims.longeron.dev/v1alpha1
@@ -25,7 +26,7 @@ macro_rules! roles {
 pub(crate) async fn install(cluster: &Cluster) -> Result<[Controller; 2]> {
     let start = async |name, cluster_rules, namespace_rules| {
         let binary = built(name)?;
-        let mut crds = crds_of(&binary)?;
+        let mut crds = crds_of(&binary, &[])?;
         // claim-controller derives this CRD from the ClaimOffer.
         crds.retain(|crd| crd.spec.names.kind != "RunnerPool");
         cluster.install_crds(&crds).await?;

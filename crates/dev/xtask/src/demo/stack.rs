@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use longeron_testkit::{Cluster, eventually_within};
+use longeron_tests::crds_of;
 use sim_gitlab::Sim;
 
 use crate::demo::claims;
 use crate::demo::controller::Controller;
 use crate::narrate::{heading, log_tail, say};
-use crate::programs::{GITLAB, built, crds_of, output_of};
+use crate::programs::{GITLAB, built, output_of};
 
 /// Far shorter than the provider's default, so that nobody waits a minute to see drift repaired.
 pub(crate) const POLL: &str = "2s";
@@ -26,7 +27,7 @@ pub(crate) struct Stack {
 impl Stack {
     pub(crate) async fn start(gitlab: Sim) -> Result<Self> {
         let binary = built(GITLAB)?;
-        let crds = crds_of(&binary)?;
+        let crds = crds_of(&binary, &[])?;
         heading("Start Kubernetes, a simulated GitLab and the controllers");
         say(format_args!("GitLab      a simulator of {}, at {}", gitlab.profile(), gitlab.url()));
 

@@ -85,13 +85,13 @@ async fn soak(arguments: &Arguments, seed: u64) -> Result<()> {
     println!("\n== What the provider said");
     provider.kill()?;
     report.output(&std::fs::read_to_string(&arguments.log)?, &shown);
-    report.verdict()
+    report.ensure_passed()
 }
 
 /// A cluster with all six kinds, and a GitLab.
 async fn world(profile: &Profile) -> Result<World> {
     let installation = Installation::without_crds().await?;
-    installation.cluster.install_crds(&installation.crds).await?;
+    installation.install_crds().await?;
     let world = World::with(installation, Config { profile: profile.clone(), ..Config::default() }).await?;
     world.apply(&world.config(false)).await?;
     Ok(world)

@@ -50,7 +50,7 @@ impl Report {
         self.must_be_none(&format!("tokens in {} objects and Events", shown.lines().count()), &exposed);
     }
 
-    pub(crate) fn verdict(self) -> Result<()> {
+    pub(crate) fn ensure_passed(self) -> Result<()> {
         ensure!(self.failures.is_empty(), "{}", self.failures.join("; "));
         Ok(())
     }
