@@ -46,7 +46,7 @@ pub(crate) struct Entry {
     claims: Box<[ExternalNameClaim]>,
     creation_timestamp: Time,
     /// The UID of the object that it was restored from.
-    former_uid: Option<String>,
+    former_uid: Option<Uid>,
     /// Its [`role`], if it was restored with owner references that may be stale.
     role: Option<Box<str>>,
     is_deleting: bool,
@@ -123,7 +123,7 @@ struct Entries {
     /// UIDs by connector and external name.
     claims: Uids<(usize, ExternalName)>,
     /// UIDs by the UID of the object that they were restored from.
-    restored: Uids<String>,
+    restored: Uids<Uid>,
     /// UIDs by role, for those that the garbage collector may be about to delete.
     roles: Uids<Box<str>>,
 }
@@ -137,11 +137,11 @@ impl<K: Eq + Hash> Uids<K> {
         self.0.get(key).map_or(&[], Vec::as_slice)
     }
 
-    fn insert(&mut self, key: K, uid: &str) {
-        self.0.entry(key).or_default().push(uid.into());
+    fn insert(&mut self, key: K, uid: &Uid) {
+        self.0.entry(key).or_default().push(uid.clone());
     }
 
-    fn remove(&mut self, key: K, uid: &str) {
+    fn remove(&mut self, key: K, uid: &Uid) {
         if let Some(mut uids) = self.0.remove(&key) {
             uids.retain(|other| other != uid);
             self.0.extend((!uids.is_empty()).then_some((key, uids)));
@@ -161,7 +161,7 @@ impl ResourceIndex {
     }
 
     /// Adds, replaces or removes the object with this UID.
-    pub(crate) fn set(&self, uid: &str, new: Option<Entry>) {
+    pub(crate) fn set(&self, uid: &Uid, new: Option<Entry>) {
         let mut entries = self.entries.lock();
         let old = entries.by_uid.remove(uid);
         let [was, is] = [&old, &new].map(|entry| entry.as_ref().and_then(|entry| entry.config.as_ref()));
@@ -182,7 +182,7 @@ impl ResourceIndex {
             new.claimed().for_each(|claimed| entries.claims.insert(claimed, uid));
             new.former_uid.iter().for_each(|former| entries.restored.insert(former.clone(), uid));
             new.role.iter().for_each(|role| entries.roles.insert(role.clone(), uid));
-            entries.by_uid.insert(uid.into(), new);
+            entries.by_uid.insert(uid.clone(), new);
         }
     }
 
@@ -210,7 +210,7 @@ impl ResourceIndex {
     }
 
     /// The kind and name of the live object with this UID.
-    pub(crate) fn describe(&self, uid: &str, viewer: &Meta) -> Option<String> {
+    pub(crate) fn describe(&self, uid: &Uid, viewer: &Meta) -> Option<String> {
         self.entries.lock().by_uid.get(uid).map(|entry| entry.describe(viewer))
     }
 
@@ -233,12 +233,12 @@ impl ResourceIndex {
         others.filter_map(other_owner).collect()
     }
 
-    pub(crate) fn config_of(&self, uid: &str) -> Option<ConfigKey> {
+    pub(crate) fn config_of(&self, uid: &Uid) -> Option<ConfigKey> {
         self.entries.lock().by_uid.get(uid)?.config.clone()
     }
 
     /// The config and the placement of the object with this UID, by which polls are batched.
-    pub(crate) fn batch_of(&self, uid: &str) -> Option<(ConfigKey, u64)> {
+    pub(crate) fn batch_of(&self, uid: &Uid) -> Option<(ConfigKey, u64)> {
         self.entries.lock().by_uid.get(uid).and_then(|entry| Some((entry.config.clone()?, entry.placement)))
     }
 
@@ -247,15 +247,15 @@ impl ResourceIndex {
     }
 
     /// Queues the object with this UID.
-    pub(crate) fn enqueue(&self, uid: &str) {
+    pub(crate) fn enqueue(&self, uid: &Uid) {
         if let Some(entry) = self.entries.lock().by_uid.get(uid) {
             entry.kind.queue.enqueue_if_idle(&entry.key, Due::now(true));
         }
     }
 
     /// Queues the objects that were restored from the object with this UID.
-    pub(crate) fn enqueue_restored(&self, former_uid: &str) {
-        let uids = self.entries.lock().restored.get(&former_uid.into()).to_vec();
+    pub(crate) fn enqueue_restored(&self, former_uid: &Uid) {
+        let uids = self.entries.lock().restored.get(former_uid).to_vec();
         uids.iter().for_each(|uid| self.enqueue(uid));
     }
 

@@ -40,9 +40,9 @@ pub fn backoff(first: Duration, failures: u32) -> Duration {
 }
 
 /// When the next reconcile is due, unless something changes first.
-pub fn requeue(facts: &Facts, verdict: &Outcome, intervals: Intervals, now: Time) -> Requeue {
+pub fn requeue(facts: &Facts, outcome: &Outcome, intervals: Intervals, now: Time) -> Requeue {
     let routine = |wait| Requeue { at: after(now, wait), urgent: false };
-    let mut next = match (verdict, facts.problem(verdict).map(|problem| problem.class)) {
+    let mut next = match (outcome, facts.problem(outcome).map(|problem| problem.class)) {
         (Outcome::Paused(_) | Outcome::Gone, _) => return routine(intervals.sync),
         (_, Some(ErrorClass::Throttled(until))) => Requeue { at: until.max(after(now, FASTEST_RETRY)), urgent: false },
         (_, Some(ErrorClass::Invalid)) if facts.present().is_none() => routine(intervals.sync),
@@ -56,10 +56,10 @@ pub fn requeue(facts: &Facts, verdict: &Outcome, intervals: Intervals, now: Time
     // interval.
     let has_unconfirmed_reset =
         facts.record.reset_unanswered_at.is_some() && facts.allowed().update && facts.wants_secret();
-    let searching = (has_unconfirmed_reset || !facts.record.unsettled.is_empty()) && facts.problem(verdict).is_none();
+    let searching = (has_unconfirmed_reset || !facts.record.unsettled.is_empty()) && facts.problem(outcome).is_none();
     let search = searching.then(|| after(now, facts.timeouts.search_interval()));
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
-    let missed = has_missed_deadline(facts, verdict, now).then(|| after(now, FASTEST_RETRY));
+    let missed = has_missed_deadline(facts, outcome, now).then(|| after(now, FASTEST_RETRY));
     let expiry = facts.unpublished_expiry(now).filter(|at| now < *at);
     let deadlines = [end_of_lag(facts), token_deadline(facts, now), expiry, facts.awaits_secret_until()];
     for at in [search, asked, missed].into_iter().chain(deadlines).flatten() {
@@ -81,11 +81,11 @@ fn end_of_lag(facts: &Facts) -> Option<Time> {
 
 /// Whether the token fell due or expired during this reconcile, after it was checked. That deadline has passed, so only
 /// an immediate requeue meets it.
-fn has_missed_deadline(facts: &Facts, verdict: &Outcome, now: Time) -> bool {
+fn has_missed_deadline(facts: &Facts, outcome: &Outcome, now: Time) -> bool {
     // A reconcile that failed or is waiting is requeued with backoff, and may not get as far as the token.
-    let is_complete = match verdict {
+    let is_complete = match outcome {
         Outcome::Refused(problem) => problem.class == ErrorClass::Invalid,
-        verdict => *verdict == Outcome::Idle,
+        outcome => *outcome == Outcome::Idle,
     };
     let is_managed = facts.present().is_some() && facts.foreign_secret().is_none() && !facts.object.meta.is_deleting();
     let renewable = facts.allowed().update && facts.rotation_reason(now) == Some(RotationReason::Due);

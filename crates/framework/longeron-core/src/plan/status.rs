@@ -45,8 +45,8 @@ impl Event {
 
 impl Facts {
     /// The problem to show: the first that arose.
-    pub fn problem<'a>(&'a self, verdict: &'a Outcome) -> Option<&'a Problem> {
-        match verdict {
+    pub fn problem<'a>(&'a self, outcome: &'a Outcome) -> Option<&'a Problem> {
+        match outcome {
             Outcome::Refused(problem) => self.problems.first().or(Some(problem)),
             _ => self.problems.first(),
         }
@@ -54,19 +54,19 @@ impl Facts {
 }
 
 /// The status after a reconcile, and Events for what is new in it. A reconcile that changes nothing has no Events.
-pub fn report(facts: &Facts, verdict: &Outcome, now: Time) -> (Status, Vec<Event>) {
+pub fn report(facts: &Facts, outcome: &Outcome, now: Time) -> (Status, Vec<Event>) {
     let (meta, old) = (&facts.object.meta, &facts.object.status);
     let mut status =
         Status { external: facts.record.clone(), observed_generation: Some(meta.generation), ..old.clone() };
     status.last_handled_rotate_at = facts.handled_rotation().map(Into::into);
     let mut events = Vec::new();
-    for (condition, event) in conditions(facts, verdict, now) {
+    for (condition, event) in conditions(facts, outcome, now) {
         let known = old.conditions.get(&condition.type_);
         let new = known.is_none_or(|known| known.reason != condition.reason || known.message != condition.message);
         events.extend(event.filter(|_| new));
         status.conditions.set(condition, meta.generation, now);
     }
-    if matches!(verdict, Outcome::Paused(_)) {
+    if matches!(outcome, Outcome::Paused(_)) {
         return (status, events);
     }
     // If observing failed, `UpToDate` stays as it was, unless the resource is gone or a pause has ended.
@@ -102,15 +102,15 @@ pub fn report(facts: &Facts, verdict: &Outcome, now: Time) -> (Status, Vec<Event
 /// A condition, and the Event to record when it first appears.
 type ConditionUpdate = (Condition, Option<Event>);
 
-fn conditions(facts: &Facts, verdict: &Outcome, now: Time) -> Vec<ConditionUpdate> {
-    if let Outcome::Paused(why) = verdict {
+fn conditions(facts: &Facts, outcome: &Outcome, now: Time) -> Vec<ConditionUpdate> {
+    if let Outcome::Paused(why) = outcome {
         let event = Event::normal("ReconciliationPaused", format!("Paused, because {why}"));
         return vec![
             (Condition::new(SYNCED, false, "ReconcilePaused").because(*why), Some(event)),
             (Condition::new(UP_TO_DATE, None, "ReconcilePaused"), None),
         ];
     }
-    let synced = match facts.problem(verdict) {
+    let synced = match facts.problem(outcome) {
         Some(problem) => (
             Condition::new(SYNCED, false, "ReconcileError").because(problem.to_string()),
             Some(Event::warning(problem.stage.describe().0, problem.to_string())),
@@ -118,13 +118,13 @@ fn conditions(facts: &Facts, verdict: &Outcome, now: Time) -> Vec<ConditionUpdat
         None => (Condition::new(SYNCED, true, "ReconcileSuccess"), None),
     };
     let up_to_date = up_to_date(facts).map(|condition| (condition, None));
-    [ready(facts, verdict, now), Some(synced), up_to_date, token(facts, now)].into_iter().flatten().collect()
+    [ready(facts, outcome, now), Some(synced), up_to_date, token(facts, now)].into_iter().flatten().collect()
 }
 
 /// The `Ready` condition. `None` leaves it as it was, because a failed observation says nothing about the resource.
-fn ready(facts: &Facts, verdict: &Outcome, now: Time) -> Option<ConditionUpdate> {
+fn ready(facts: &Facts, outcome: &Outcome, now: Time) -> Option<ConditionUpdate> {
     let not = |reason| Condition::new(READY, false, reason);
-    let in_progress = |reason| match verdict {
+    let in_progress = |reason| match outcome {
         Outcome::Waiting(why) => (not(reason).because(why), Some(Event::normal("PendingExternalResource", why))),
         _ => (not(reason), None),
     };

@@ -123,7 +123,7 @@ impl<S: Scenario> Run<S> {
         if let Some((intercepted, point, fault)) = intercepted {
             tokio::select! {
                 biased;
-                held = intercepted => self.inject(held?, point, fault).await?,
+                write = intercepted => self.inject(write?, point, fault).await?,
                 ended = self.await_end(Some(clean)) => return ended.map(|_| false),
             }
         }

@@ -30,7 +30,7 @@ type Parameters<C> = <<C as Connector>::Kind as ManagedKind>::Parameters;
 /// Choose one:
 ///
 /// - If you can choose the name, implement [`external_name`](Self::external_name).
-/// - If the server chooses it, stamp the [`Marker`] on what you create, report it in [`Observed::marker`], and
+/// - If the server chooses it, put the [`Marker`] on what you create, report it in [`Observed::marker`], and
 ///   implement [`find`](Self::find) and [`unmark`](Self::unmark).
 ///
 /// With neither, an interrupted create stops the object until a person has checked, as in Crossplane.

@@ -35,17 +35,13 @@ pub(super) struct BatchObserver {
 impl BatchObserver {
     /// Answers polls until dropped. A config whose server hangs delays no other.
     pub(super) async fn run(self: Arc<Self>) {
-        let (queue, mut tasks) = (&self.context.kind.queue, JoinSet::new());
-        let permits = Arc::new(Semaphore::new(self.context.shared.options.max_reconcile_rate.max(1)));
+        let KindContext { shared, kind, store, .. } = &*self.context;
+        let (queue, mut tasks) = (&kind.queue, JoinSet::new());
+        let permits = Arc::new(Semaphore::new(shared.options.max_reconcile_rate.max(1)));
         loop {
             let mut by_config = HashMap::<_, Vec<_>>::new();
             for poll in queue.next_batch().await {
-                match self
-                    .context
-                    .store
-                    .get(&poll.key)
-                    .and_then(|object| self.context.shared.index.batch_of(&object.meta.uid))
-                {
+                match store.get(&poll.key).and_then(|object| shared.index.batch_of(&object.meta.uid)) {
                     Some((config, placement)) => by_config.entry(config).or_default().push((placement, poll)),
                     None => queue.finish_poll(&poll, Answer::Changed),
                 }
@@ -73,6 +69,7 @@ impl BatchObserver {
     }
 
     async fn answer(&self, session: &Arc<Session>, polls: &[Poll<Key>]) -> Vec<Answer> {
+        let KindContext { shared, connector, kind, .. } = &*self.context;
         let item = |poll: &Poll<Key>| WorkItem { key: poll.key.clone(), failures: 0, settled_at: None, urgent: false };
         let items: Vec<_> = polls.iter().map(item).collect();
         let mut prepared = Vec::with_capacity(items.len());
@@ -80,20 +77,14 @@ impl BatchObserver {
             prepared.extend(self.prepare(session, item).await.map(|(reconcile, name)| (index, reconcile, name)));
         }
         let mut answers = vec![Answer::None; polls.len()];
-        if prepared.is_empty() || !self.context.shared.lifecycle.leader.is_valid() {
+        if prepared.is_empty() || !shared.lifecycle.leader.is_valid() {
             return answers;
         }
-        let subjects = prepared
-            .iter()
-            .map(|(_, reconcile, name)| reconcile.external.subject(&reconcile.object.facts, name))
-            .collect();
-        let call = guarded(
-            self.context.shared.options.call_timeout,
-            self.context.connector.observe_many(&session.client, subjects),
-        );
+        let subjects = prepared.iter().map(|(_, it, name)| it.external.subject(&it.object.facts, name)).collect();
+        let call = guarded(shared.options.call_timeout, connector.observe_many(&session.client, subjects));
         let seen = call.await.unwrap_or_else(|error| {
             let error = describe(&error, session.inputs.secrets());
-            debug!(kind = self.context.kind.name, error, "Cannot observe a batch");
+            debug!(kind = kind.name, error, "Cannot observe a batch");
             Vec::new()
         });
         for ((index, reconcile, name), present) in prepared.into_iter().zip(seen) {
@@ -106,16 +97,12 @@ impl BatchObserver {
     /// before then.
     async fn prepare<'a>(&'a self, session: &Arc<Session>, item: &'a WorkItem<Key>) -> Option<(Reconcile<'a>, String)> {
         let mut reconcile = Reconcile::new(&self.context, &self.deferred, item, self.context.store.get(&item.key)?);
-        if references::has_unresolved(&self.context, &reconcile.object.facts.object)
-            || !session.serves(&reconcile.object.facts.object)
-        {
+        let facts = &mut reconcile.object.facts;
+        if references::has_unresolved(&self.context, &facts.object) || !session.serves(&facts.object) {
             return None;
         }
-        reconcile
-            .external
-            .use_session(&mut reconcile.object.facts, session.clone(), self.context.shared.seal_key.key().await.ok()?)
-            .await;
-        match plan::dry_run(&mut reconcile.object.facts, Utc::now()) {
+        reconcile.external.use_session(facts, session.clone(), self.context.shared.seal_key.key().await.ok()?).await;
+        match plan::dry_run(facts, Utc::now()) {
             DryRun::Observe(name) => Some((reconcile, name.into())),
             DryRun::Idle | DryRun::Acts => None,
         }

@@ -144,7 +144,7 @@ impl<'a> External<'a> {
         let index = &context.shared.index;
         if let Some(present) = &mut present {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            present.other_owner = maker.and_then(|uid| index.describe(uid, &object.meta));
+            present.other_owner = maker.and_then(|uid| index.describe(&uid.into(), &object.meta));
             if let Some(time) = self.server_time() {
                 present.server_clock_ahead = time - Utc::now();
             }
@@ -205,23 +205,19 @@ impl<'a> External<'a> {
     pub(super) async fn update(&mut self, facts: &Facts, name: &str, diff: &Diff) -> StepResult<Written> {
         let session = self.session()?;
         self.committed = true;
-        self.call(facts, Stage::Update, self.context.connector.update(&session.client, self.subject(facts, name), diff))
-            .await
+        let call = self.context.connector.update(&session.client, self.subject(facts, name), diff);
+        self.call(facts, Stage::Update, call).await
     }
 
     pub(super) async fn create(&self, facts: &Facts, name: &str, marker: &Marker) -> StepResult<Written> {
         let session = self.session()?;
-        self.call(
-            facts,
-            Stage::Create,
-            self.context.connector.create(&session.client, self.subject(facts, name), marker),
-        )
-        .await
+        let call = self.context.connector.create(&session.client, self.subject(facts, name), marker);
+        self.call(facts, Stage::Create, call).await
     }
 
     pub(super) async fn reissue(&self, facts: &Facts, name: &str) -> StepResult<Issued> {
         let session = self.session()?;
-        self.call(facts, Stage::Rotate, self.context.connector.reissue(&session.client, self.subject(facts, name)))
-            .await
+        let call = self.context.connector.reissue(&session.client, self.subject(facts, name));
+        self.call(facts, Stage::Rotate, call).await
     }
 }

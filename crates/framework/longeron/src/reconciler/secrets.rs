@@ -44,9 +44,9 @@ impl Secrets {
             // A Secret that merely appears, as all do at start-up, matters only to an object that was restored before
             // it.
             if change.old.is_some() {
-                [old, new].into_iter().flatten().for_each(|uid| index.enqueue(uid));
+                [old, new].into_iter().flatten().for_each(|uid| index.enqueue(&uid.into()));
             } else if let Some(uid) = new {
-                index.enqueue_restored(uid);
+                index.enqueue_restored(&uid.into());
             }
         });
         Arc::new(Self { store, publisher, by_owner, index: shared.index.clone() })
@@ -104,7 +104,7 @@ impl Secrets {
         } else if let Some(other) = secret.meta.labels.get(keys::PUBLISHER).filter(|it| **it != self.publisher) {
             Some(format!("belongs to an object of the provider for {other}"))
         } else if let Some(other) =
-            secret.meta.annotation(keys::OWNER).and_then(|uid| self.index.describe(uid, &owner.meta))
+            secret.meta.annotation(keys::OWNER).and_then(|uid| self.index.describe(&uid.into(), &owner.meta))
         {
             Some(format!("belongs to {other}"))
         } else {

@@ -87,13 +87,13 @@ async fn only_its_owner_creates_a_thing_again() -> Result<()> {
     let pantry = Pantry::open("vanished").await?;
     pantry.apply("Jar", "owner", spec("jam")).await?;
     pantry.condition("owner", "Ready", "True").await?;
-    apply_annotated(&pantry, "rival", json!({EXTERNAL_NAME: "owner"})).await?;
-    pantry.refuses("rival", "already managed by").await?;
+    apply_annotated(&pantry, "second", json!({EXTERNAL_NAME: "owner"})).await?;
+    pantry.refuses("second", "already managed by").await?;
     pantry.annotate("owner", json!({"crossplane.io/paused": "true"})).await?;
     pantry.refuses("owner", "paused").await?;
 
     pantry.shelf.0.lock().clear();
-    pantry.refuses("rival", "create failed: owner is already managed by").await?;
+    pantry.refuses("second", "create failed: owner is already managed by").await?;
     assert_eq!(label(&pantry, "owner"), None);
     pantry.annotate("owner", json!({"crossplane.io/paused": null})).await?;
     eventually("the owner creates it", async || that(label(&pantry, "owner").as_deref() == Some("jam"))).await

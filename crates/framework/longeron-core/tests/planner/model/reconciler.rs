@@ -82,7 +82,7 @@ impl<'a> Reconciler<'a> {
             self.facts.note_tried(&step);
             match (self.perform(&step), &step) {
                 (Ok(()), Step::Finalize { .. } | Step::Finish(Outcome::Gone)) => return Ok(()),
-                (Ok(()), Step::Finish(verdict)) => return self.report(verdict),
+                (Ok(()), Step::Finish(outcome)) => return self.report(outcome),
                 (Ok(()), _) => {}
                 (Err(Stop::Failed(problem)), _) => {
                     self.facts.problems.push(problem);
@@ -295,8 +295,8 @@ impl<'a> Reconciler<'a> {
         self.write_object(None)
     }
 
-    fn report(&mut self, verdict: &Outcome) -> Result<(), Stop> {
-        self.write_status(plan::report(&self.facts, verdict, self.world.now).0)
+    fn report(&mut self, outcome: &Outcome) -> Result<(), Stop> {
+        self.write_status(plan::report(&self.facts, outcome, self.world.now).0)
     }
 
     fn save_record(&mut self) -> Result<(), Stop> {

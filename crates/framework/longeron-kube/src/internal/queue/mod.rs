@@ -17,7 +17,7 @@ use longeron_core::plan::backoff;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, timeout, timeout_at},
 };
 
 pub use self::due::Due;
@@ -143,17 +143,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
 
     /// Waits for a reconcile that is due and a worker to run it. There must be one caller.
     pub(super) async fn next(&self) -> WorkItem<K> {
-        loop {
-            let taken = self.state.lock().take(self.workers);
-            match taken {
-                Ok(item) => return item,
-                Err(None) => self.changed.notified().await,
-                Err(Some(at)) => tokio::select! {
-                    () = sleep_until(at) => {}
-                    () = self.changed.notified() => {}
-                },
-            }
-        }
+        self.wait_for(&self.changed, |state| state.take(self.workers)).await
     }
 
     /// Runs the reconcile of `item`. After [`SLOW_AFTER`] it gives up its worker and continues, so that a server that
@@ -174,15 +164,17 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     /// Waits until a poll is due, and takes it with all polls that are nearly due. Only one task may call this, and it
     /// must call [`finish_poll`](Self::finish_poll) for each.
     pub async fn next_batch(&self) -> Vec<Poll<K>> {
+        self.wait_for(&self.batch_changed, State::take_batch).await
+    }
+
+    /// Repeats `take` until it succeeds: after each change, and at the time that its error gives.
+    async fn wait_for<T>(&self, changed: &Notify, take: impl Fn(&mut State<K>) -> Result<T, Option<Instant>>) -> T {
         loop {
-            let taken = self.state.lock().take_batch();
+            let taken = take(&mut self.state.lock());
             match taken {
-                Ok(polls) => return polls,
-                Err(None) => self.batch_changed.notified().await,
-                Err(Some(at)) => tokio::select! {
-                    () = sleep_until(at) => {}
-                    () = self.batch_changed.notified() => {}
-                },
+                Ok(taken) => return taken,
+                Err(None) => changed.notified().await,
+                Err(Some(at)) => _ = timeout_at(at, changed.notified()).await,
             }
         }
     }
@@ -252,11 +244,11 @@ impl<K: Clone + Ord + Hash> State<K> {
         for (priority, open) in
             [(Priority::Urgent, free), (Priority::Routine, free && self.running[0] < workers - reserved)]
         {
-            let (urgent, priority) = (priority == Priority::Urgent, &mut self.waiting[priority as usize]);
-            let Some(&(at, _)) = priority.first().filter(|_| open) else { continue };
+            let (urgent, waiting) = (priority == Priority::Urgent, &mut self.waiting[priority as usize]);
+            let Some(&(at, _)) = waiting.first().filter(|_| open) else { continue };
             if at > now {
                 soonest = Some(soonest.map_or(at, |soonest| soonest.min(at)));
-            } else if let Some((_, key)) = priority.pop_first() {
+            } else if let Some((_, key)) = waiting.pop_first() {
                 let entry = self.entries.entry(key.clone()).or_default();
                 (entry.due, entry.running) = (None, true);
                 self.running[usize::from(urgent)] += 1;
@@ -267,8 +259,8 @@ impl<K: Clone + Ord + Hash> State<K> {
     }
 
     fn take_batch(&mut self) -> Result<Vec<Poll<K>>, Option<Instant>> {
-        let (now, priority) = (Instant::now(), &mut self.waiting[Priority::Batch as usize]);
-        let (at, first) = priority.first().ok_or(None)?;
+        let (now, waiting) = (Instant::now(), &mut self.waiting[Priority::Batch as usize]);
+        let (at, first) = waiting.first().ok_or(None)?;
         if *at > now {
             return Err(Some(*at));
         }
@@ -279,10 +271,10 @@ impl<K: Clone + Ord + Hash> State<K> {
         // Only the first key's slack counts, so that an object with a short interval does not make all the others
         // early.
         let horizon = now + poll(first).map(|poll| poll.due.slack).unwrap_or_default();
-        let near = priority.iter().take_while(|(at, _)| *at <= horizon).filter_map(|(_, key)| poll(key));
+        let near = waiting.iter().take_while(|(at, _)| *at <= horizon).filter_map(|(_, key)| poll(key));
         let polls: Vec<_> = near.filter(|poll| poll.due.at <= now + poll.due.slack).collect();
         for poll in &polls {
-            priority.remove(&(poll.due.at, poll.key.clone()));
+            waiting.remove(&(poll.due.at, poll.key.clone()));
         }
         Ok(polls)
     }
