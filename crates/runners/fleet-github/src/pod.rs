@@ -107,3 +107,22 @@ pub(crate) fn variable(name: &str, value: &str) -> Value {
 pub(crate) fn mount(name: &str, path: &str) -> Value {
     json!({"name": name, "mountPath": path})
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The default pod is part of a revision's hash, so any change to it rolls every fleet on upgrade.
+    #[test]
+    fn the_default_pod_is_as_released() {
+        let runner = json!({"resources": {"limits": {"cpu": 1}}, "securityContext": {"newField": 7}});
+        let variants =
+            [(false, false, None), (true, false, None), (false, true, None), (true, true, Some("$x".into()))];
+        let digests = variants.map(|(docker, has_ca, no_proxy)| {
+            let mut spec = Pod { image: "i".into(), given_runner: runner.clone(), docker, has_ca, no_proxy }.spec("s");
+            spec.sort_all_objects();
+            longeron_core::wire::digest(spec.to_string().as_bytes())
+        });
+        assert_eq!(digests, ["0eb79f4463a70d21", "932ae46bed2a094a", "21a3ff832051923e", "e7922293f2ef8b63"]);
+    }
+}

@@ -85,3 +85,24 @@ pub(crate) fn rules() -> Value {
         rule(&["services"], &["create", "get"]),
     ])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The default pod is part of a revision's hash, so any change to it rolls every fleet on upgrade.
+    #[test]
+    fn the_default_pod_is_as_released() {
+        let plain =
+            Pod { image: "i".into(), single: None, maximum_timeout: None, no_proxy: None, is_process_one: true };
+        let (single, no_proxy) = (Some("a$b".into()), Some(vec!["x".into(), "$y".into()]));
+        let full = Pod { single, no_proxy, maximum_timeout: Some(60), is_process_one: false, ..plain.clone() };
+        let mut parts =
+            [serde_json::json!(plain.spec("s")), serde_json::json!(full.spec("s")), serde_json::json!(rules())];
+        parts.iter_mut().for_each(serde_json::Value::sort_all_objects);
+        assert_eq!(
+            parts.map(|it| longeron_core::wire::digest(it.to_string().as_bytes())),
+            ["5ee410d66ef00546", "e145a63551ff8d11", "5a58717b4ebb5e59"]
+        );
+    }
+}
