@@ -33,7 +33,7 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub(crate) async fn read(fleet: &Fleet<'_>, spec: &GitHub) -> Result<Self> {
         let read = async |kind, name: Option<&String>| match name {
-            Some(name) => fleet.input(kind, &fleet.beside(name)).await.map(Some),
+            Some(name) => fleet.input(kind, &fleet.key_for(name)).await.map(Some),
             None => Ok(None),
         };
         let login = spec.proxy.as_ref().and_then(|proxy| proxy.credentials_secret_ref.as_ref());
@@ -98,7 +98,7 @@ impl Connection {
     }
 }
 
-/// Whoever chooses the server, or the way to it, gets to see the credential.
+/// The default credential, if this fleet may use it. Whoever chooses the server, proxy or CA could read it.
 async fn default_keys(spec: &GitHub, target: &Target, default: &DefaultCredential) -> Result<Keys> {
     const FIX: &str = "set spec.github.credentialsSecretRef";
     let (keys, within) = (default.keys().await?, &default.github_url);

@@ -1,4 +1,4 @@
-//! A scale set's life, as the planner of managed resources decides it. This is the shell that takes its steps.
+//! Creates, updates and deletes a scale set, by performing the steps that the managed-resource planner decides.
 //!
 //! The planner sees the fleet as a managed resource whose external name is the scale set's ID. A scale set has no
 //! field for a note, so its marker is a label.
@@ -14,15 +14,18 @@ use longeron_core::{
     },
     wire::{CreateTarget, Managed, Record, Status, keys},
 };
-use longeron_kube::internal::{cluster::is_stale, text::describe};
+use longeron_kube::internal::{
+    cluster::{Metadata, is_stale},
+    text::describe,
+};
 use runners_api_types::status::FleetStatus;
 use serde_json::json;
 
-use crate::client::{Client, ScaleSet};
+use crate::client::{Client, ScaleSet, ScaleSets};
 
 const MARKER: &str = "longeron-";
 const DEFAULT_GROUP: u64 = 1;
-/// Far more than any story needs.
+/// Far more steps than any reconcile needs.
 const MAX_STEPS: usize = 32;
 
 /// The scale set that a spec asks for.
@@ -33,17 +36,17 @@ pub(crate) struct Wanted {
     pub(crate) labels: Vec<String>,
 }
 
-/// How the planner left things.
-pub(crate) struct Ending {
+/// The result of reconciling a scale set.
+pub(crate) struct Reconciled {
     /// The scale set, if it was seen to exist and is the fleet's.
     pub(crate) set: Option<ScaleSet>,
     /// Whether GitHub said that the fleet has none.
-    pub(crate) is_vacant: bool,
-    /// Why another pass is needed soon, or what went wrong.
+    pub(crate) is_gone: bool,
+    /// Why another reconcile is needed soon, or what went wrong.
     pub(crate) waiting: Result<Option<String>>,
 }
 
-struct Shell<'a, 'f> {
+struct ScaleSetReconciler<'a, 'f> {
     fleet: &'a mut Fleet<'f>,
     client: Result<&'a Client, &'a str>,
     wanted: &'a Wanted,
@@ -52,22 +55,22 @@ struct Shell<'a, 'f> {
 }
 
 /// Creates, adopts or updates the scale set or, for a fleet that is being deleted, deletes it.
-pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wanted: &Wanted) -> Ending {
-    let traits = SpecInfo { placement: json!([wanted.group, wanted.name]).to_string(), ..SpecInfo::default() };
-    let waits = Timeouts { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
+pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wanted: &Wanted) -> Reconciled {
+    let spec_info = SpecInfo { placement: json!([wanted.group, wanted.name]).to_string(), ..SpecInfo::default() };
+    let timeouts = Timeouts { grace: fleet.retry() * 5, window: fleet.retry() * 90 };
     let managed = match as_managed(fleet) {
         Ok(managed) => managed,
-        Err(error) => return Ending { set: None, is_vacant: false, waiting: Err(error) },
+        Err(error) => return Reconciled { set: None, is_gone: false, waiting: Err(error) },
     };
-    let mut facts = Facts::new(managed, traits, true, waits, Utc::now());
+    let mut facts = Facts::new(managed, spec_info, true, timeouts, Utc::now());
     facts.is_usage_tracked = true;
-    let mut shell = Shell { fleet, client, wanted, facts, seen: Vec::new() };
-    let waiting = shell.steps().await;
-    let Shell { fleet, facts, seen, .. } = shell;
+    let mut reconciler = ScaleSetReconciler { fleet, client, wanted, facts, seen: Vec::new() };
+    let waiting = reconciler.steps().await;
+    let ScaleSetReconciler { fleet, facts, seen, .. } = reconciler;
     let is_ours = |set: &ScaleSet| facts.present().is_some() && facts.record.name == Some(set.id.to_string().into());
-    let is_vacant = facts.is_absent();
+    let is_gone = facts.is_absent();
     fleet.status.external = Some(facts.record.clone()).filter(|record| *record != Record::default());
-    Ending { set: seen.into_iter().rfind(is_ours), is_vacant, waiting }
+    Reconciled { set: seen.into_iter().rfind(is_ours), is_gone, waiting }
 }
 
 /// The fleet's own finalizer, which it always has here, stands for Crossplane's.
@@ -86,13 +89,13 @@ fn marker_of(set: &ScaleSet) -> Option<(&str, Time)> {
     })
 }
 
-impl<'a> Shell<'a, '_> {
+impl<'a> ScaleSetReconciler<'a, '_> {
     async fn steps(&mut self) -> Result<Option<String>> {
         for _ in 0..MAX_STEPS {
             let step = plan::next(&self.facts, Utc::now());
             self.facts.note_tried(&step);
-            let verdict = match &step {
-                Step::Finish(verdict) => verdict,
+            let outcome = match &step {
+                Step::Finish(outcome) => outcome,
                 Step::Finalize { .. } => &Outcome::Gone,
                 _ => {
                     match self.perform(&step).await {
@@ -104,7 +107,7 @@ impl<'a> Shell<'a, '_> {
                     continue;
                 }
             };
-            return match (self.facts.problem(verdict), verdict) {
+            return match (self.facts.problem(outcome), outcome) {
                 (Some(problem), _) => Err(anyhow!(problem.message.clone())),
                 (_, Outcome::Waiting(why)) => Ok(Some(why.clone())),
                 (_, Outcome::Gone) => Ok(None),
@@ -116,18 +119,18 @@ impl<'a> Shell<'a, '_> {
 
     async fn perform(&mut self, step: &Step) -> Result<()> {
         match step {
-            Step::Connect => self.facts.server.clone_from(&self.client()?.target.url),
+            Step::Connect => self.facts.server.clone_from(&self.sets()?.0.target.url),
             Step::Observe(name) => self.observe(name).await?,
             Step::Search(queries) => self.search(queries).await?,
             Step::SetRecord(record) => self.facts.record = record.clone(),
             Step::SaveRecord => self.save().await?,
             Step::PatchMetadata(edit) => self.edit(edit).await?,
             Step::Adopt(made) => self.adopt(made.name(), made.attempt()).await?,
-            Step::Create(vacant) => self.create(vacant).await?,
+            Step::Create(permit) => self.create(permit).await?,
             Step::Update(_) => self.update().await?,
-            Step::DeleteDuplicate(surplus) => {
-                self.delete(surplus.name()).await?;
-                self.facts.note_duplicate_deleted(surplus.name(), Deleted::Requested);
+            Step::DeleteDuplicate(duplicate) => {
+                self.delete(duplicate.name()).await?;
+                self.facts.note_duplicate_deleted(duplicate.name(), Deleted::Requested);
             }
             Step::Delete(ours) => {
                 self.delete(ours.name()).await?;
@@ -149,12 +152,13 @@ impl<'a> Shell<'a, '_> {
         Ok(())
     }
 
-    fn client(&self) -> Result<&'a Client> {
-        self.client.map_err(|why| anyhow!(why.to_owned()))
+    fn sets(&self) -> Result<ScaleSets<'a>> {
+        self.client.map(ScaleSets).map_err(|why| anyhow!(why.to_owned()))
     }
 
     async fn edit(&mut self, edit: &MetadataPatch) -> Result<()> {
-        self.fleet.edit(json!({"annotations": edit.annotations})).await?;
+        let annotations = edit.annotations.iter().map(|(key, value)| (key.to_string(), value.clone())).collect();
+        self.fleet.edit(Metadata { annotations, ..Metadata::default() }).await?;
         self.facts.object = as_managed(self.fleet)?;
         Ok(())
     }
@@ -172,7 +176,7 @@ impl<'a> Shell<'a, '_> {
             .ok()
             .with_context(|| format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME));
         let look = async {
-            let set = self.client()?.set(id?).await?;
+            let set = self.sets()?.set(id?).await?;
             anyhow::Ok((set.as_ref().map(|set| self.present(set)).transpose()?, set))
         };
         let (present, set) = match look.await {
@@ -213,22 +217,22 @@ impl<'a> Shell<'a, '_> {
     ///
     /// A tenant can write the UID from before a restore, so that one counts only if no other fleet has the scale set.
     fn own_marker(&self, set: &ScaleSet) -> Result<Option<Marker>> {
-        let (Some((maker, attempt)), uid) = (marker_of(set), &self.fleet.meta().uid) else { return Ok(None) };
-        let is_own = maker == uid
-            || (maker == self.fleet.first_uid()
+        let (Some((creator, attempt)), uid) = (marker_of(set), &self.fleet.meta().uid) else { return Ok(None) };
+        let is_own = creator == uid
+            || (creator == self.fleet.first_uid()
                 && (self.facts.has_verified(&set.id.to_string()) || self.other_owner(set)?.is_none()));
         Ok(is_own.then(|| Marker::new(uid, attempt)))
     }
 
     /// Describes another fleet that created or records `set`.
     fn other_owner(&self, set: &ScaleSet) -> Result<Option<String>> {
-        let (id, maker) = (set.id.to_string(), marker_of(set).map(|(uid, _)| uid));
+        let (id, creator) = (set.id.to_string(), marker_of(set).map(|(uid, _)| uid));
         let why = || format!("cannot tell whether another fleet has the scale set {id}");
         let other_owner = self.fleet.others().with_context(why)?.into_iter().find(|other| {
             // A status that does not decode may record this scale set.
             let Ok(FleetStatus { external, .. }) = other.status() else { return true };
             let record = external.unwrap_or_default();
-            maker == Some(&other.meta.uid)
+            creator == Some(&other.meta.uid)
                 || (record.name.as_deref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
         });
         // A name in another namespace is not this tenant's to know.
@@ -240,7 +244,7 @@ impl<'a> Shell<'a, '_> {
 
     async fn find_group(&self, name: Option<&str>) -> Result<Option<u64>> {
         let Some(name) = name else { return Ok(Some(DEFAULT_GROUP)) };
-        Ok(self.client()?.group_id(name).await?)
+        Ok(self.sets()?.group_id(name).await?)
     }
 
     async fn wanted_group(&self) -> Result<u64> {
@@ -263,7 +267,7 @@ impl<'a> Shell<'a, '_> {
                 return Ok(());
             };
             let Some(group) = self.find_group(group.as_deref()).await? else { continue };
-            let Some(set) = self.client()?.find_set(group, &name).await? else { continue };
+            let Some(set) = self.sets()?.find_set(group, &name).await? else { continue };
             match self.own_marker(&set)? {
                 Some(marker) => {
                     found.push(Found { name: set.id.to_string().into(), marker, placement: placement.clone() });
@@ -289,9 +293,9 @@ impl<'a> Shell<'a, '_> {
         Ok(())
     }
 
-    async fn create(&mut self, vacant: &CreatePermit) -> Result<()> {
-        let attempt = vacant.attempt();
-        let (client, group, Wanted { name, labels, .. }) = (self.client()?, self.wanted_group().await?, self.wanted);
+    async fn create(&mut self, permit: &CreatePermit) -> Result<()> {
+        let attempt = permit.attempt();
+        let (client, group, Wanted { name, labels, .. }) = (self.sets()?, self.wanted_group().await?, self.wanted);
         if let Some(set) = client.find_set(group, name).await? {
             let (id, key) = (set.id.to_string(), keys::EXTERNAL_NAME);
             if self.own_marker(&set)?.is_some() {
@@ -302,18 +306,18 @@ impl<'a> Shell<'a, '_> {
                  spec.github.runnerScaleSetName or, to take it over, set the annotation {key} to {id}"
             );
         }
-        let aim = CreateTarget { placement: self.facts.spec_info.placement.clone(), server_time: None };
-        self.edit(&self.facts.create_pending_patch(vacant, &aim)).await?;
+        let target = CreateTarget { placement: self.facts.spec_info.placement.clone(), server_time: None };
+        self.edit(&self.facts.create_pending_patch(permit, &target)).await?;
         let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
         let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
         let labels: Vec<_> = [name].into_iter().chain(others).chain([&marker]).map(String::as_str).collect();
         match client.create_set(group, name, &labels).await {
             Ok(set) => {
                 self.adopt(&set.id.to_string(), attempt).await?;
-                self.fleet.notify("CreatedScaleSet", format!("Created the scale set {} as {name}", set.id)).await;
+                self.fleet.record_event("CreatedScaleSet", format!("Created the scale set {} as {name}", set.id)).await;
                 Ok(())
             }
-            // It stays open, and so the next pass searches for it.
+            // The create stays pending, so the next reconcile searches for the scale set.
             Err(error) if error.class == ErrorClass::Unknown => Err(error.into()),
             Err(error) => self.edit(&self.facts.create_failed_patch(Utc::now())).await.and(Err(error.into())),
         }
@@ -328,14 +332,14 @@ impl<'a> Shell<'a, '_> {
         if diff.contains("group") {
             changes["runnerGroupId"] = json!(self.wanted_group().await?);
         }
-        self.client()?.update_set(id, &changes).await?;
+        self.sets()?.update_set(id, &changes).await?;
         self.facts.forget_observation();
-        self.fleet.notify("UpdatedScaleSet", format!("Updated the scale set {id}: {changes}")).await;
+        self.fleet.record_event("UpdatedScaleSet", format!("Updated the scale set {id}: {changes}")).await;
         Ok(())
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
-        Ok(self.client()?.delete_set(name.parse()?).await?)
+        Ok(self.sets()?.delete_set(name.parse()?).await?)
     }
 }
 

@@ -1,22 +1,22 @@
-//! What a session's messages add up to. No I/O, no clock.
+//! Works out demand from a session's messages. No I/O, no clock.
 //!
-//! A message may come again, so taking one in twice changes nothing.
+//! A message may be delivered twice, so recording it again changes nothing.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use chrono::TimeDelta;
-use fleet::{Census, Reading};
+use fleet::{Agents, Demand};
 use longeron_core::{Time, wire::parse_time};
 use serde::Deserialize;
 
 use crate::client::{Message, Statistics};
 
-/// How long a finished runner is remembered: far longer than its pod takes to be seen off.
+/// How long a finished runner is remembered: far longer than its pod takes to be deleted.
 const DONE_FOR: TimeDelta = TimeDelta::minutes(10);
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct JobTracker {
     /// Counting items would give wrong totals, since a message holds only some.
     pub(crate) statistics: Statistics,
     /// When each job that waits was queued, by job ID. GitHub gives most items the request ID 0.
@@ -36,9 +36,9 @@ struct Item {
     scale_set_assign_time: Option<String>,
 }
 
-impl Ledger {
+impl JobTracker {
     /// Returns the jobs that are to be acquired.
-    pub(crate) fn take_in(&mut self, message: &Message, now: Time) -> Result<Vec<i64>> {
+    pub(crate) fn record(&mut self, message: &Message, now: Time) -> Result<Vec<i64>> {
         ensure!(message.message_type == "RunnerScaleSetJobMessages", "GitHub sent a kind of message that is not known");
         let body = message.body.as_deref().filter(|body| !body.trim().is_empty()).unwrap_or("[]");
         let items: Vec<serde_json::Value> =
@@ -72,7 +72,7 @@ impl Ledger {
                 _ => {}
             }
         }
-        // Whatever was missed between two sessions must not stay for good.
+        // This drops the jobs whose end was missed between two sessions.
         if self.statistics.total_assigned_jobs == 0 {
             self.waiting.clear();
             self.runners.retain(|_, ended| ended.is_some());
@@ -80,17 +80,17 @@ impl Ledger {
         Ok(available)
     }
 
-    pub(crate) fn reading(&self) -> Reading {
+    pub(crate) fn demand(&self) -> Demand {
         let Statistics { total_assigned_jobs: jobs, total_running_jobs: running } = self.statistics;
         let named = |is_done| {
             self.runners.iter().filter(move |(_, ended)| ended.is_some() == is_done).map(|(name, _)| name.clone())
         };
-        let census = Census { busy: named(false).collect(), done: named(true).collect(), ..Census::default() };
-        Reading {
+        let agents = Agents { busy: named(false).collect(), done: named(true).collect(), ..Agents::default() };
+        Demand {
             jobs,
             queued: jobs.saturating_sub(running),
             queued_at: self.waiting.values().copied().collect(),
-            census,
+            agents,
         }
     }
 }
@@ -129,25 +129,22 @@ mod tests {
             item("New", 5, "c"),
             json!(7),
         ];
-        let (mut ledger, message) = (Ledger::default(), message(90, json!(items)));
-        assert_eq!(ledger.take_in(&message, Time::UNIX_EPOCH).unwrap(), [1 << 40]);
-        let first = ledger.reading();
-        ledger.take_in(&message, Time::UNIX_EPOCH).unwrap();
-        assert_eq!(ledger.reading(), first);
+        let (mut tracker, message) = (JobTracker::default(), message(90, json!(items)));
+        assert_eq!(tracker.record(&message, Time::UNIX_EPOCH).unwrap(), [1 << 40]);
+        let first = tracker.demand();
+        tracker.record(&message, Time::UNIX_EPOCH).unwrap();
+        assert_eq!(tracker.demand(), first);
         assert_eq!((first.jobs, first.queued, first.queued_at.len()), (90, 89, 1));
-        assert_eq!((first.census.busy, first.census.done), (["a".into()].into(), ["b".into()].into()));
+        assert_eq!((first.agents.busy, first.agents.done), (["a".into()].into(), ["b".into()].into()));
     }
 
     #[test]
     fn a_message_with_no_statistics_keeps_the_last() {
-        let mut ledger = Ledger::default();
-        ledger.take_in(&message(3, json!([])), Time::UNIX_EPOCH).unwrap();
-        ledger
-            .take_in(
-                &Message { statistics: None, body: Some(String::new()), ..message(0, json!([])) },
-                Time::UNIX_EPOCH,
-            )
+        let mut tracker = JobTracker::default();
+        tracker.record(&message(3, json!([])), Time::UNIX_EPOCH).unwrap();
+        tracker
+            .record(&Message { statistics: None, body: Some(String::new()), ..message(0, json!([])) }, Time::UNIX_EPOCH)
             .unwrap();
-        assert_eq!(ledger.reading().jobs, 3);
+        assert_eq!(tracker.demand().jobs, 3);
     }
 }

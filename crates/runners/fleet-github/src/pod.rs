@@ -1,13 +1,13 @@
 //! The default pod. No I/O.
 
-use fleet::{RUNNER, unprivileged};
+use fleet::pod::{RUNNER, literal, mount, secret_variable, strings, unprivileged, variable};
+use k8s_openapi::api::core::v1::{Container, EnvVar, ExecAction, PodSpec, Probe, SecurityContext, VolumeMount};
 use serde_json::{Value, json};
 
 use crate::roots;
 
-/// The keys of a member's Secret.
+/// The keys of a replica's Secret.
 pub(crate) const JIT_CONFIG: &str = "jitToken";
-pub(crate) const CA: &str = "ca.crt";
 pub(crate) const PROXY: &str = "proxy";
 
 /// Relative to the runner's home.
@@ -16,7 +16,7 @@ const HOME: &str = "/home/runner";
 const DOCKER_IMAGE: &str = "docker:29.7.1-dind";
 const DOCKER_SOCKET: &str = "unix:///var/run/docker.sock";
 /// The user `runner` and the group `docker` in GitHub's image.
-pub(crate) const USER: u32 = 1001;
+const USER: i64 = 1001;
 const DOCKER_GROUP: u32 = 123;
 
 pub(crate) struct Pod {
@@ -31,81 +31,72 @@ pub(crate) struct Pod {
 
 impl Pod {
     pub(crate) fn spec(&self, secret: &str) -> Value {
-        let from_secret =
-            |name, key| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
-        // What the Docker daemon needs too.
-        let (mut env, mut mounts, mut volumes) = (Vec::new(), Vec::new(), Vec::new());
+        // The Docker daemon gets the variables and mounts that are added before it.
+        let (mut env, mut mounts, mut volumes, mut init) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         if let Some(hosts) = &self.no_proxy {
-            env.extend([
-                from_secret("http_proxy", PROXY),
-                from_secret("https_proxy", PROXY),
-                variable("no_proxy", hosts),
-            ]);
+            env.extend(["http_proxy", "https_proxy"].map(|name| secret_variable(name, secret, PROXY)));
+            env.push(variable("no_proxy", &literal(hosts)));
         }
-        let mut init_containers = Vec::new();
         if self.has_ca {
             // The runner's own way to install a CA needs sudo.
             env.extend(roots::variables());
-            mounts.extend(roots::mounts());
+            mounts.extend(roots::mounts().map(|it| VolumeMount { read_only: Some(true), ..it }));
             volumes.extend(roots::volumes(secret));
-            init_containers.push(roots::init_container(&self.image, &self.given_runner));
+            init.push(Container {
+                args: roots::args(),
+                ..self.container(roots::NAME, &roots::COMMAND, roots::mounts().into())
+            });
         }
         if self.docker {
             mounts.extend([mount("work", &format!("{HOME}/{WORK_FOLDER}")), mount("docker-socket", "/var/run")]);
-            volumes.extend(["work", "docker-socket", "externals"].map(|name| json!({"name": name, "emptyDir": {}})));
+            volumes.extend(["work", "docker-socket", "externals"].map(roots::empty_dir));
             env.push(variable("DOCKER_HOST", DOCKER_SOCKET));
-            init_containers.extend(self.daemon(&env, &mounts));
+            init.extend(self.daemon(&env, &mounts));
         }
-        env.push(from_secret("ACTIONS_RUNNER_INPUT_JITCONFIG", JIT_CONFIG));
+        env.push(secret_variable("ACTIONS_RUNNER_INPUT_JITCONFIG", secret, JIT_CONFIG));
         env.push(variable("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1"));
         env.push(variable("GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT", "longeron"));
-        let runner = json!({
-            "name": RUNNER,
-            "image": self.image,
-            "command": [format!("{HOME}/run.sh")],
-            "env": env,
-            "volumeMounts": mounts,
-            "securityContext": unprivileged(USER),
-        });
-        json!({"containers": [runner], "initContainers": init_containers, "volumes": volumes})
+        let containers =
+            vec![Container { env: Some(env), ..self.container(RUNNER, &[&format!("{HOME}/run.sh")], mounts) }];
+        let spec = PodSpec { containers, init_containers: Some(init), volumes: Some(volumes), ..Default::default() };
+        let mut spec = json!(spec);
+        if self.has_ca {
+            roots::inherit(&mut spec["initContainers"][0], &self.given_runner);
+        }
+        spec
     }
 
-    /// A sidecar that ends with the runner. Container jobs mount the runner's own programs, so it gets a copy of them.
-    fn daemon(&self, env: &[Value], mounts: &[Value]) -> [Value; 2] {
+    /// An unprivileged container of the runner's image.
+    fn container(&self, name: &str, command: &[&str], mounts: Vec<VolumeMount>) -> Container {
+        Container {
+            name: name.into(),
+            image: Some(self.image.clone()),
+            command: strings(command),
+            volume_mounts: Some(mounts),
+            security_context: Some(unprivileged(USER)),
+            ..Default::default()
+        }
+    }
+
+    /// The Docker sidecar, after a container that copies the runner's own programs for container jobs to mount.
+    fn daemon(&self, env: &[EnvVar], mounts: &[VolumeMount]) -> [Container; 2] {
         let externals = format!("{HOME}/externals");
-        let copy = json!({
-            "name": "externals",
-            "image": self.image,
-            "command": ["cp", "-r", format!("{externals}/."), "/externals/"],
-            "volumeMounts": [mount("externals", "/externals")],
-            "securityContext": unprivileged(USER),
-        });
-        let daemon = json!({
-            "name": "docker",
-            "image": DOCKER_IMAGE,
-            "args": ["dockerd", format!("--host={DOCKER_SOCKET}"), format!("--group={DOCKER_GROUP}")],
-            "restartPolicy": "Always",
-            "startupProbe": {
-                "exec": {"command": ["docker", "info"]},
-                "periodSeconds": 1,
-                "timeoutSeconds": 5,
-                "failureThreshold": 120,
-            },
-            "env": env,
-            "volumeMounts": ([mounts, &[mount("externals", &externals)]].concat()),
-            "securityContext": {"privileged": true},
-        });
-        [copy, daemon]
+        let copy = ["cp", "-r", &format!("{externals}/."), "/externals/"];
+        let exec = Some(ExecAction { command: strings(&["docker", "info"]) });
+        let (period_seconds, timeout_seconds, failure_threshold) = (Some(1), Some(5), Some(120));
+        let daemon = Container {
+            name: "docker".into(),
+            image: Some(DOCKER_IMAGE.into()),
+            args: strings(&["dockerd", &format!("--host={DOCKER_SOCKET}"), &format!("--group={DOCKER_GROUP}")]),
+            restart_policy: Some("Always".into()),
+            startup_probe: Some(Probe { exec, period_seconds, timeout_seconds, failure_threshold, ..Probe::default() }),
+            env: Some(env.into()),
+            volume_mounts: Some([mounts, &[mount("externals", &externals)]].concat()),
+            security_context: Some(SecurityContext { privileged: Some(true), ..Default::default() }),
+            ..Default::default()
+        };
+        [self.container("externals", &copy, vec![mount("externals", "/externals")]), daemon]
     }
-}
-
-/// Kubernetes would expand `$(NAME)` in the value.
-pub(crate) fn variable(name: &str, value: &str) -> Value {
-    json!({"name": name, "value": value.replace('$', "$$")})
-}
-
-pub(crate) fn mount(name: &str, path: &str) -> Value {
-    json!({"name": name, "mountPath": path})
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! One fleet's scale set.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,43 +11,44 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
-use fleet::{Blueprint, Data, Fleet, Keys, Leftover, Listener, Pool, RUNNER, Release, Vacated, async_trait};
+use fleet::{Data, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, async_trait, pod::RUNNER};
 use longeron_core::wire::{Record, StringMap, keys};
-use longeron_kube::internal::text::describe;
+use longeron_kube::internal::{cluster::Metadata, text::describe};
 use runners_api_types::status;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    Shared,
-    client::{Exception, ScaleSet},
+    client::{Exception, ScaleSet, ScaleSets, Session},
     connection::{Connection, Inputs},
-    lifecycle::{self, Ending, Wanted},
-    listener::SessionHolder,
-    pod::{CA, JIT_CONFIG, PROXY, Pod, WORK_FOLDER},
+    lifecycle::{self, Reconciled, Wanted},
+    listener::SessionListener,
+    pod::{JIT_CONFIG, PROXY, Pod, WORK_FOLDER},
+    roots::CA,
+    shared::Shared,
 };
 
-/// How long a scale set is taken to be as it was, while nothing suggests otherwise.
-const TRUSTED_FOR: Duration = Duration::from_secs(300);
+/// How long a verified scale set is not read again, unless an error suggests that it has changed.
+const RECHECK_AFTER: Duration = Duration::from_secs(300);
 const OUTDATED: (i64, &str) =
     (7, "runs a version that GitHub no longer accepts: give the container runner a newer image");
 
 pub(crate) struct ScaleSetPool {
     shared: Arc<Shared>,
-    /// Or why there is none.
+    /// The connection, or why there is none.
     connection: Result<Connection, String>,
     /// The scale set as last seen, and on which server.
     set: Option<(String, ScaleSet)>,
-    /// What the planner was last content with, and when.
-    settled: Option<(Question, Instant)>,
-    in_doubt: Arc<AtomicBool>,
-    /// Where the members are registered, which an edit of the config URL does not change.
-    home: Option<String>,
+    /// The inputs with which the planner last found nothing to do, and when.
+    verified: Option<(PlannerInputs, Instant)>,
+    needs_check: Arc<AtomicBool>,
+    /// Where the replicas are registered, which an edit of the config URL does not change.
+    registered_at: Option<String>,
 }
 
 /// All that the planner's answer depends on in the cluster.
 #[derive(PartialEq)]
-struct Question(String, Wanted, StringMap, Option<Record>);
+struct PlannerInputs(String, Wanted, StringMap, Option<Record>);
 
 impl ScaleSetPool {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
@@ -55,9 +56,9 @@ impl ScaleSetPool {
             shared,
             connection: Err("not connected".into()),
             set: None,
-            settled: None,
-            in_doubt: Arc::default(),
-            home: None,
+            verified: None,
+            needs_check: Arc::default(),
+            registered_at: None,
         }
     }
 
@@ -70,44 +71,44 @@ impl ScaleSetPool {
         self.set.as_ref().filter(|(known, _)| known == server).map(|(_, set)| set).context("there is no scale set yet")
     }
 
-    fn question(&self, fleet: &Fleet<'_>) -> Result<Question> {
+    fn planner_inputs(&self, fleet: &Fleet<'_>) -> Result<PlannerInputs> {
         let (version, annotations) = (self.connection()?.version.clone(), fleet.meta().annotations.clone());
-        Ok(Question(version, wanted(fleet), annotations, fleet.status.external.clone()))
+        Ok(PlannerInputs(version, wanted(fleet), annotations, fleet.status.external.clone()))
     }
 
-    async fn plan(&self, fleet: &mut Fleet<'_>) -> Ending {
+    async fn plan(&self, fleet: &mut Fleet<'_>) -> Reconciled {
         let client = self.connection.as_ref().map(|it| &it.client).map_err(String::as_str);
         let recorded = fleet.status.external.as_ref().and_then(|record| record.name.clone());
         let asked = fleet.meta().annotation(keys::EXTERNAL_NAME);
         let is_import = asked.is_some_and(|asked| Some(asked) != recorded.as_deref());
-        let _turn = if is_import { Some(self.shared.importing.lock().await) } else { None };
-        let mut ending = lifecycle::run(fleet, client, &wanted(fleet)).await;
+        let _guard = if is_import { Some(self.shared.importing.lock().await) } else { None };
+        let mut reconciled = lifecycle::run(fleet, client, &wanted(fleet)).await;
         if is_import && let Err(error) = fleet.save().await {
-            (ending.set, ending.waiting) = (None, Err(error));
+            (reconciled.set, reconciled.waiting) = (None, Err(error));
         }
-        ending
+        reconciled
     }
 
-    /// Verifies the scale set. While GitHub cannot say, the one last seen goes on serving.
-    async fn settle(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
-        self.settled = None;
-        let Ending { set, is_vacant, waiting } = self.plan(fleet).await;
-        if set.is_some() || is_vacant {
+    /// Verifies the scale set. While GitHub cannot be reached, the last one seen stays in use.
+    async fn verify(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
+        self.verified = None;
+        let Reconciled { set, is_gone, waiting } = self.plan(fleet).await;
+        if set.is_some() || is_gone {
             self.set = Some(self.connection()?.client.target.url.clone()).zip(set);
         }
-        let shown = self.show(fleet).await;
+        let shown = self.record_scale_set(fleet).await;
         match (waiting.and_then(|waiting| shown.map(|()| waiting)), self.set().is_ok()) {
-            (Ok(None), _) => self.settled = Some((self.question(fleet)?, Instant::now())),
-            (Ok(Some(_)), true) => fleet.come_back(),
+            (Ok(None), _) => self.verified = Some((self.planner_inputs(fleet)?, Instant::now())),
+            (Ok(Some(_)), true) => fleet.requeue(),
             (Ok(Some(why)), false) => return Err(anyhow!(why)),
-            (Err(error), true) => fleet.complain(error),
+            (Err(error), true) => fleet.record_error(error),
             (Err(error), false) => return Err(error),
         }
         Ok(())
     }
 
-    /// Keeps the fleet's labels, annotations and status saying what it owns.
-    async fn show(&self, fleet: &mut Fleet<'_>) -> Result<()> {
+    /// Records the scale set in the fleet's labels, annotations and status.
+    async fn record_scale_set(&self, fleet: &mut Fleet<'_>) -> Result<()> {
         let Ok(set) = self.set() else { return Ok(()) };
         let group = set.runner_group_name.clone().unwrap_or_default();
         fleet.status.scale_set =
@@ -120,7 +121,7 @@ impl ScaleSetPool {
         let labels = changes(&fleet.meta().labels, self.connection()?.client.target.labels());
         let annotations = changes(&fleet.meta().annotations, annotations);
         if !labels.is_empty() || !annotations.is_empty() {
-            fleet.edit(json!({"labels": labels, "annotations": annotations})).await?;
+            fleet.edit(Metadata { labels, annotations, ..Metadata::default() }).await?;
         }
         Ok(())
     }
@@ -147,16 +148,16 @@ fn given_runner<'a>(fleet: &'a Fleet<'_>) -> Option<&'a Value> {
     fleet.template_field("containers")?.as_array()?.iter().find(|it| it["name"] == RUNNER)
 }
 
-fn changes(current: &StringMap, wanted: [(&str, Option<String>); 3]) -> Map<String, Value> {
+fn changes(current: &StringMap, wanted: [(&str, Option<String>); 3]) -> BTreeMap<String, Option<String>> {
     let changed = wanted.into_iter().filter(|(key, value)| current.get(key) != value.as_deref());
-    changed.map(|(key, value)| (key.into(), value.into())).collect()
+    changed.map(|(key, value)| (key.into(), value)).collect()
 }
 
 #[async_trait]
 impl Pool for ScaleSetPool {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
         let spec = fleet.spec.github.clone().context("spec.github is missing")?;
-        self.home = fleet.status.external.as_ref().and_then(|record| record.server.clone());
+        self.registered_at = fleet.status.external.as_ref().and_then(|record| record.server.clone());
         let connected = async {
             let inputs = Inputs::read(fleet, &spec).await?;
             let connection =
@@ -166,16 +167,16 @@ impl Pool for ScaleSetPool {
         .await;
         let (inputs, connection) = connected.inspect_err(|error| self.connection = Err(describe(error, None)))?;
         self.connection = Ok(connection);
-        fleet.hold(&inputs.objects()).await
+        fleet.mark_in_use(&inputs.objects()).await
     }
 
-    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
-        let question = self.question(fleet)?;
-        let is_settled =
-            self.settled.as_ref().is_some_and(|(asked, at)| *asked == question && at.elapsed() < TRUSTED_FOR);
-        match self.in_doubt.swap(false, Relaxed) || !is_settled {
-            true => self.settle(fleet).await?,
-            false => self.show(fleet).await?,
+    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<PodTemplate> {
+        let planner_inputs = self.planner_inputs(fleet)?;
+        let is_verified =
+            self.verified.as_ref().is_some_and(|(asked, at)| *asked == planner_inputs && at.elapsed() < RECHECK_AFTER);
+        match self.needs_check.swap(false, Relaxed) || !is_verified {
+            true => self.verify(fleet).await?,
+            false => self.record_scale_set(fleet).await?,
         }
         let Connection { roots, proxy, .. } = self.connection()?;
         let given_runner = given_runner(fleet).cloned().unwrap_or_default();
@@ -186,42 +187,42 @@ impl Pool for ScaleSetPool {
             has_ca: roots.pem().is_some(),
             no_proxy: proxy.as_ref().and_then(Proxy::for_pods).map(|proxy| proxy.bypass().for_jobs()),
         };
-        Ok(Blueprint {
+        Ok(PodTemplate {
             settings: format!("{:?}", self.files()?),
             pod: Box::new(move |secret| pod.spec(secret)),
             rules: None,
             one_job: true,
             reports_jobs: true,
             fatal_exit: Some(OUTDATED),
-            hindrance: None,
+            not_ready: None,
         })
     }
 
-    fn keys(&self) -> Option<Keys> {
-        Some(Keys {
+    fn login(&self) -> Option<Login> {
+        Some(Login {
             identity: format!("{} {}", self.connection().ok()?.client.target.url, self.set().ok()?.id),
             credential: String::new(),
         })
     }
 
-    fn is_vacant(&self) -> bool {
+    fn is_gone(&self) -> bool {
         self.set.is_none()
     }
 
     fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
         let Connection { client, version, .. } = self.connection()?.clone();
         let leftover = fleet.status.listener.as_ref().and_then(|it| it.session_id.clone());
-        let (set, in_doubt, retry) = (self.set()?.id, self.in_doubt.clone(), fleet.retry());
-        Ok(Some(Box::new(SessionHolder { client, version, set, leftover, in_doubt, retry })))
+        let (set, needs_check, retry) = (self.set()?.id, self.needs_check.clone(), fleet.retry());
+        Ok(Some(Box::new(SessionListener { client, version, set, leftover, needs_check, retry })))
     }
 
-    async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
+    async fn register(&self, registration: &str) -> Result<Option<Data>> {
         let mut data = self.files()?;
-        match self.connection()?.client.jit_config(self.set()?.id, seat, WORK_FOLDER).await {
+        match ScaleSets(&self.connection()?.client).jit_config(self.set()?.id, registration, WORK_FOLDER).await {
             Ok(config) => data.insert(JIT_CONFIG.into(), config),
             Err(error) if error.is(Exception::AgentExists) => return Ok(None),
             Err(error) => {
-                self.in_doubt.fetch_or(error.is(Exception::RunnerScaleSetNotFound), Relaxed);
+                self.needs_check.fetch_or(error.is(Exception::RunnerScaleSetNotFound), Relaxed);
                 return Err(error.into());
             }
         };
@@ -229,28 +230,31 @@ impl Pool for ScaleSetPool {
     }
 
     async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
-        // A fleet that is deleted before its first reconcile has not looked its scale set up. Only its own seats count.
+        // A fleet that is deleted before its first reconcile has not verified its scale set. So only names of the form
+        // that this fleet registers are returned.
         let saved =
             || fleet.meta().annotation(keys::EXTERNAL_NAME)?.parse().ok().filter(|_| fleet.meta().is_deleting());
         let set = self.set().ok().map(|set| set.id).or_else(saved);
         let Some(set) = set.filter(|_| fleet.is_restored()) else { return Ok(BTreeSet::new()) };
-        let runners = self.connection()?.client.runners_in(set).await?;
-        Ok(runners.into_iter().map(|runner| runner.name).filter(|name| fleet.could_be_seat(name)).collect())
+        let runners = ScaleSets(&self.connection()?.client).runners_in(set).await?;
+        Ok(runners.into_iter().map(|runner| runner.name).filter(|name| fleet.could_be_registration(name)).collect())
     }
 
-    /// GitHub itself removes a busy one when its job ends.
+    /// A busy runner is left alone. GitHub removes it when its job ends.
     async fn remove(&self, fleet: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
         self.release(fleet, leftover.agent()).await.map(drop)
     }
 
-    async fn release(&self, _fleet: &Fleet<'_>, seat: &str) -> Result<Release> {
+    async fn release(&self, _fleet: &Fleet<'_>, registration: &str) -> Result<Release> {
         let client = &self.connection()?.client;
-        // Anywhere else, a busy runner would seem to be gone.
-        if let Some(home) = self.home.as_ref().filter(|home| **home != client.target.url) {
-            bail!("the pods are registered at {home}: set spec.github.configUrl back to that");
+        // On any other server, a busy runner would seem to be gone.
+        if let Some(registered_at) =
+            self.registered_at.as_ref().filter(|registered_at| **registered_at != client.target.url)
+        {
+            bail!("the pods are registered at {registered_at}: set spec.github.configUrl back to that");
         }
-        for runner in client.runners_named(seat).await? {
-            match client.remove_runner(&runner).await {
+        for runner in ScaleSets(client).runners_named(registration).await? {
+            match ScaleSets(client).remove_runner(&runner).await {
                 Err(error) if error.is(Exception::JobStillRunning) => return Ok(Release::Busy),
                 removed => removed?,
             }
@@ -258,11 +262,11 @@ impl Pool for ScaleSetPool {
         Ok(Release::Done)
     }
 
-    async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Vacated) -> Result<Option<String>> {
+    async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Drained) -> Result<Option<String>> {
         let session = fleet.status.listener.as_ref().and_then(|it| it.session_id.as_deref());
         if let (Some(session), Some(set), Ok(connection)) = (session, &fleet.status.scale_set, &self.connection) {
-            // It goes with the scale set in any case, so this is a courtesy.
-            _ = connection.client.close_session(set.id, session).await;
+            // The session goes with the scale set in any case, so a failure here is ignored.
+            _ = Session::close(&connection.client, set.id, session).await;
             fleet.status.listener = None;
         }
         self.plan(fleet).await.waiting

@@ -3,16 +3,18 @@
 //! `SSL_CERT_FILE` and `GIT_SSL_CAINFO` replace a program's roots, so they must name a file that has both. An init
 //! container writes it. The public roots are about 200 KiB, which is too much to store in the Secret of every pod.
 
-use fleet::unprivileged;
-use serde_json::{Value, json};
+use fleet::pod::{mount, strings, variable};
+use k8s_openapi::api::core::v1::{EnvVar, KeyToPath, SecretVolumeSource, Volume, VolumeMount};
+use serde_json::Value;
 
-use crate::pod::{CA, USER, mount, variable};
+/// The key of a replica's Secret that has the fleet's certificates.
+pub(crate) const CA: &str = "ca.crt";
 
 /// The fleet's certificates, from the pod's Secret.
 const CA_VOLUME: &str = "ca";
 const CA_DIRECTORY: &str = "/etc/longeron";
 /// The name of the init container, and of the volume that it writes to.
-const ROOTS: &str = "longeron-roots";
+pub(crate) const NAME: &str = "longeron-roots";
 const ROOTS_DIRECTORY: &str = "/etc/longeron-roots";
 const ROOTS_FILE: &str = "ca-certificates.crt";
 /// Where Debian, Red Hat, SUSE and Alpine keep their roots.
@@ -25,53 +27,54 @@ const SYSTEM_FILES: [&str; 4] = [
 /// Writes to `$1` the file `$2`, and then the first of the other files that exists.
 const SCRIPT: &str =
     r#"exec >"$1"; cat "$2"; shift 2; for roots in "$@"; do if [ -e "$roots" ]; then exec cat "$roots"; fi; done"#;
+pub(crate) const COMMAND: [&str; 4] = ["/bin/sh", "-ec", SCRIPT, NAME];
 /// What the init container takes from the template's `runner`, so that a quota or a policy that admits one admits both.
 const INHERITED: [&str; 3] = ["imagePullPolicy", "resources", "securityContext"];
 
 /// Node.js adds its file to its own roots, so it needs only the fleet's.
-pub(crate) fn variables() -> [Value; 3] {
+pub(crate) fn variables() -> [EnvVar; 3] {
     let (all, own) = (format!("{ROOTS_DIRECTORY}/{ROOTS_FILE}"), format!("{CA_DIRECTORY}/{CA}"));
     [variable("SSL_CERT_FILE", &all), variable("NODE_EXTRA_CA_CERTS", &own), variable("GIT_SSL_CAINFO", &all)]
 }
 
-pub(crate) fn mounts() -> [Value; 2] {
-    [(CA_VOLUME, CA_DIRECTORY), (ROOTS, ROOTS_DIRECTORY)]
-        .map(|(name, path)| json!({"name": name, "mountPath": path, "readOnly": true}))
+pub(crate) fn mounts() -> [VolumeMount; 2] {
+    [mount(CA_VOLUME, CA_DIRECTORY), mount(NAME, ROOTS_DIRECTORY)]
 }
 
-pub(crate) fn volumes(secret: &str) -> [Value; 2] {
-    [
-        json!({"name": CA_VOLUME, "secret": {"secretName": secret, "items": [{"key": CA, "path": CA}]}}),
-        json!({"name": ROOTS, "emptyDir": {}}),
-    ]
+pub(crate) fn volumes(secret: &str) -> [Volume; 2] {
+    let items = Some(vec![KeyToPath { key: CA.into(), path: CA.into(), mode: None }]);
+    let secret = Some(SecretVolumeSource { secret_name: Some(secret.into()), items, ..Default::default() });
+    [Volume { name: CA_VOLUME.into(), secret, ..Default::default() }, empty_dir(NAME)]
 }
 
-/// `runner` is the template's container of that name, or null.
-pub(crate) fn init_container(image: &str, runner: &Value) -> Value {
+pub(crate) fn empty_dir(name: &str) -> Volume {
+    Volume { name: name.into(), empty_dir: Some(Default::default()), ..Default::default() }
+}
+
+/// The arguments of [`COMMAND`].
+pub(crate) fn args() -> Option<Vec<String>> {
     let (all, own) = (format!("{ROOTS_DIRECTORY}/{ROOTS_FILE}"), format!("{CA_DIRECTORY}/{CA}"));
-    let mut container = json!({
-        "name": ROOTS,
-        "image": image,
-        "command": ["/bin/sh", "-ec", SCRIPT, ROOTS],
-        "args": ([&[all.as_str(), own.as_str()][..], &SYSTEM_FILES].concat()),
-        "volumeMounts": [mount(CA_VOLUME, CA_DIRECTORY), mount(ROOTS, ROOTS_DIRECTORY)],
-        "securityContext": unprivileged(USER),
-    });
+    strings(&[&[all.as_str(), own.as_str()][..], &SYSTEM_FILES].concat())
+}
+
+/// Copies the [`INHERITED`] fields of the template's `runner` as JSON, which keeps any that `k8s-openapi` lacks.
+pub(crate) fn inherit(container: &mut Value, runner: &Value) {
     for (field, value) in INHERITED.iter().filter_map(|field| Some((field, runner.get(field)?))) {
         container[field] = value.clone();
     }
-    container
 }
 
 #[cfg(test)]
 mod tests {
     use std::{fs, process::Command};
 
+    use serde_json::json;
+
     use super::*;
 
     /// Runs the init container in an image with these files, and returns what `SSL_CERT_FILE` then holds.
     fn roots_in(system_files: &[&str]) -> String {
-        let (image, container) = (tempfile::tempdir().unwrap(), init_container("image", &Value::Null));
+        let image = tempfile::tempdir().unwrap();
         let inside = |path: &str| image.path().join(&path[1..]);
         let own = format!("{CA_DIRECTORY}/{CA}");
         for (path, content) in system_files.iter().map(|path| (*path, "public\n")).chain([(&*own, "private\n")]) {
@@ -79,10 +82,9 @@ mod tests {
             fs::write(inside(path), content).unwrap();
         }
         fs::create_dir_all(inside(ROOTS_DIRECTORY)).unwrap();
-        let words = |field: &str| container[field].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
-        let mut command = Command::new(words("command").next().unwrap());
-        assert!(command.args(words("command").skip(1)).args(words("args").map(inside)).status().unwrap().success());
-        fs::read_to_string(inside(variables()[0]["value"].as_str().unwrap())).unwrap()
+        let paths = args().unwrap().into_iter().map(|path| inside(&path));
+        assert!(Command::new(COMMAND[0]).args(&COMMAND[1..]).args(paths).status().unwrap().success());
+        fs::read_to_string(inside(variables()[0].value.as_ref().unwrap())).unwrap()
     }
 
     #[test]
@@ -96,7 +98,8 @@ mod tests {
     #[test]
     fn the_init_container_has_the_runner_s_limits_and_user_but_not_its_command() {
         let runner = json!({"resources": {"limits": {"cpu": "1"}}, "securityContext": {"runAsUser": 7}, "command": []});
-        let container = init_container("image", &runner);
+        let mut container = json!({"command": COMMAND});
+        inherit(&mut container, &runner);
         assert!(["resources", "securityContext"].iter().all(|field| container[field] == runner[field]));
         assert_eq!(container["command"][0], "/bin/sh");
     }

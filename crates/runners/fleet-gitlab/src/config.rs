@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::{Table, Value, toml};
 
-/// Where a member's Secret is mounted, and its keys there.
+/// Where a replica's Secret is mounted, and its keys there.
 pub(crate) const DIRECTORY: &str = "/etc/gitlab-runner";
 pub(crate) const FILE: &str = "config.toml";
 pub(crate) const SYSTEM_ID: &str = ".runner_system_id";

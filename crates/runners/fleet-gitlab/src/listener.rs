@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use chrono::Utc;
-use fleet::{Feed, Listener, Reading, async_trait};
+use fleet::{Demand, Listener, Reporter, async_trait};
 use gitlab_client::{Client, JobQueue};
 use tokio::time::{Instant, sleep_until};
 
-use crate::agents::Family;
+use crate::agents::SystemIds;
 
 const TOO_OLD: &str =
     "this GitLab does not say which agents are busy: upgrade it to 18.3 or later, or use a RunnerDeployment";
 
 pub(crate) struct Poller {
     pub(crate) client: Client,
-    /// Of the provider config and what it names.
+    /// Changes when the provider config, or anything that it names, does.
     pub(crate) version: String,
     pub(crate) runner: u64,
-    pub(crate) family: Family,
+    pub(crate) system_ids: SystemIds,
     pub(crate) poll: Duration,
 }
 
@@ -31,23 +31,19 @@ impl Poller {
         Ok(())
     }
 
-    async fn read(&self, queue: &mut JobQueue, is_checked: &mut bool) -> Result<Reading> {
+    async fn read(&self, queue: &mut JobQueue, is_checked: &mut bool) -> Result<Demand> {
         if !*is_checked {
             self.check_version().await?;
             *is_checked = true;
         }
         // In this order, a job that starts between the two is missed for one poll. In the other it would count twice.
-        let managers = self
-            .client
-            .managers(self.runner)
-            .await
-            .map_err(anyhow::Error::from)
-            .context("cannot list the runner's managers")?;
+        let managers = self.client.managers(self.runner).await.map_err(anyhow::Error::from);
+        let managers = managers.context("cannot list the runner's managers")?;
         ensure!(managers.iter().all(|manager| manager.is_busy().is_some()), TOO_OLD);
         let pending = queue.read().await.map_err(anyhow::Error::from).context("cannot count pending jobs")?;
-        let census = self.family.census(&managers);
-        let jobs = pending.count.saturating_add(census.busy.len());
-        Ok(Reading { jobs, queued: pending.count, queued_at: pending.queued_at, census })
+        let agents = self.system_ids.agents(&managers);
+        let jobs = pending.count.saturating_add(agents.busy.len());
+        Ok(Demand { jobs, queued: pending.count, queued_at: pending.queued_at, agents })
     }
 }
 
@@ -57,18 +53,18 @@ impl Listener for Poller {
         format!("{} {}", self.version, self.runner)
     }
 
-    async fn run(self: Box<Self>, feed: Feed) {
+    async fn run(self: Box<Self>, reporter: Reporter) {
         let (mut queue, mut is_checked) = (JobQueue::new(self.client.clone(), self.runner), false);
         let polling = async {
             loop {
                 let (began, taken_at) = (Instant::now(), Utc::now());
                 match self.read(&mut queue, &mut is_checked).await {
-                    Ok(reading) => feed.report(taken_at, reading),
-                    Err(error) => feed.fail(&error, false),
+                    Ok(demand) => reporter.report(taken_at, demand),
+                    Err(error) => reporter.fail(&error, false),
                 }
                 sleep_until(began + self.poll).await;
             }
         };
-        feed.stop.run_until_cancelled(polling).await;
+        reporter.stop.run_until_cancelled(polling).await;
     }
 }

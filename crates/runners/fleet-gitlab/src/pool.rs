@@ -9,16 +9,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fleet::{Blueprint, Census, Data, Fleet, Keys, Leftover, Listener, Pool, async_trait};
+use fleet::{Agents, Data, Fleet, Leftover, Listener, Login, PodTemplate, Pool, async_trait};
 use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
 use longeron::Connect;
 
 use crate::{
-    Shared,
-    agents::Family,
+    agents::SystemIds,
     config::{CA, Config, FILE, Parts, SYSTEM_ID},
     listener::Poller,
     pod::{self, PROXY, Pod},
+    shared::Shared,
     source::{self, Provider, Registration},
 };
 
@@ -27,16 +27,16 @@ const PAUSED: (&str, &str) =
 
 pub(crate) struct Runner {
     shared: Arc<Shared>,
-    family: Family,
-    /// The last that could be read. They still serve to tidy up after pods once the runner's objects have gone.
+    system_ids: SystemIds,
+    /// The last registration that could be read. It is still used to clean up after pods once the Runner has gone.
     registration: Option<Registration>,
-    link: Option<Link>,
-    /// The config and the other files of new members.
+    connection: Option<Connection>,
+    /// The config and the other files of new replicas.
     files: Option<(Config, Data)>,
 }
 
 /// How GitLab is reached, by us and by the pods.
-struct Link {
+struct Connection {
     version: String,
     options: Options,
     /// The provider config's own client, or why a fleet cannot have it.
@@ -44,11 +44,11 @@ struct Link {
     /// The proxy, less any login that is not the tenant's.
     for_pods: Option<Proxy>,
     /// Whether GitLab has ever refused to list managers to this credential, and whether it has ever listed them.
-    is_blind: AtomicBool,
+    was_denied: AtomicBool,
     has_listed: AtomicBool,
 }
 
-impl Link {
+impl Connection {
     async fn new(shared: &Shared, provider: Provider) -> Result<Self> {
         let options = gitlab_config::network::options(&provider.spec, &provider.inputs)?;
         let client = match provider.no_credential {
@@ -59,24 +59,18 @@ impl Link {
             Some(proxy) => Some(Proxy::parse(&proxy.url, &proxy.no_proxy.unwrap_or_default())?),
             None => options.proxy.clone(),
         };
-        Ok(Self {
-            version: provider.version,
-            options,
-            client,
-            for_pods,
-            is_blind: false.into(),
-            has_listed: false.into(),
-        })
+        let (was_denied, has_listed) = Default::default();
+        Ok(Self { version: provider.version, options, client, for_pods, was_denied, has_listed })
     }
 }
 
 impl Runner {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, family: Family::default(), registration: None, link: None, files: None }
+        Self { shared, system_ids: SystemIds::default(), registration: None, connection: None, files: None }
     }
 
-    fn connected(&self) -> Result<(&Registration, &Link)> {
-        self.registration.as_ref().zip(self.link.as_ref()).context("the runner has not been read")
+    fn connected(&self) -> Result<(&Registration, &Connection)> {
+        self.registration.as_ref().zip(self.connection.as_ref()).context("the runner has not been read")
     }
 
     /// Deletes a manager's record. False if the token no longer works.
@@ -95,22 +89,22 @@ impl Runner {
 #[async_trait]
 impl Pool for Runner {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
-        self.family = Family::of(fleet.first_uid());
+        self.system_ids = SystemIds::of(fleet.first_uid());
         let reference = &fleet.spec.gitlab.as_ref().context("spec.gitlab is missing")?.runner_ref;
         let domain = &self.shared.flags.gitlab_api_domain;
         let (registration, config) = source::runner(fleet, domain, reference).await?;
         // Kept even if the config cannot be read, since the pods need the token in any case.
         let server = &self.registration.insert(registration).server;
         let provider = source::provider(fleet, domain, config.as_ref(), server).await?;
-        if self.link.as_ref().is_none_or(|link| link.version != provider.version) {
-            self.link = Some(Link::new(&self.shared, provider).await?);
+        if self.connection.as_ref().is_none_or(|connection| connection.version != provider.version) {
+            self.connection = Some(Connection::new(&self.shared, provider).await?);
         }
         Ok(())
     }
 
-    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
-        let (Registration { id, server, maximum_timeout, is_paused, .. }, link) = self.connected()?;
-        let (ca, proxy) = (link.options.roots.pem(), link.for_pods.as_ref().and_then(Proxy::for_pods));
+    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<PodTemplate> {
+        let (Registration { id, server, maximum_timeout, is_paused, .. }, connection) = self.connected()?;
+        let (ca, proxy) = (connection.options.roots.pem(), connection.for_pods.as_ref().and_then(Proxy::for_pods));
         let config = Config::new(Parts {
             given: fleet.spec.gitlab.as_ref().and_then(|it| it.config.as_deref()).unwrap_or_default(),
             namespace: fleet.namespace(),
@@ -131,105 +125,105 @@ impl Pool for Runner {
             no_proxy: proxy.map(|proxy| proxy.bypass().entries().collect()),
             is_process_one: !shares("shareProcessNamespace") && !shares("hostPID"),
         };
-        let blueprint = Blueprint {
+        let template = PodTemplate {
             settings: format!("{} {files:?}", config.render("")),
-            pod: Box::new(move |secret| pod.spec(secret)),
+            pod: Box::new(move |secret| serde_json::json!(pod.spec(secret))),
             rules: Some(pod::rules()),
             one_job: fleet.is_autoscaled(),
             reports_jobs: false,
             fatal_exit: None,
-            hindrance: is_paused.then_some(PAUSED),
+            not_ready: is_paused.then_some(PAUSED),
         };
         fleet.status.runner_id = Some(*id);
         self.files = Some((config, files));
-        Ok(blueprint)
+        Ok(template)
     }
 
-    fn keys(&self) -> Option<Keys> {
+    fn login(&self) -> Option<Login> {
         let Registration { id, server, token, .. } = self.registration.as_ref()?;
-        Some(Keys { identity: format!("{server} {id}"), credential: token.clone() })
+        Some(Login { identity: format!("{server} {id}"), credential: token.clone() })
     }
 
     fn lists_agents(&self) -> bool {
-        self.link
+        self.connection
             .as_ref()
-            .is_some_and(|it| it.client.is_ok() && (it.has_listed.load(Relaxed) || !it.is_blind.load(Relaxed)))
+            .is_some_and(|it| it.client.is_ok() && (it.has_listed.load(Relaxed) || !it.was_denied.load(Relaxed)))
     }
 
     fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
         if !fleet.is_autoscaled() {
             return Ok(None);
         }
-        let (registration, link) = self.connected()?;
-        let client = link.client.clone().map_err(|why| anyhow!("{why}: keep the credential in a Secret"))?;
-        let (runner, family, poll) = (registration.id, self.family.clone(), self.shared.flags.gitlab_poll);
-        Ok(Some(Box::new(Poller { client, version: link.version.clone(), runner, family, poll })))
+        let (registration, connection) = self.connected()?;
+        let client = connection.client.clone().map_err(|why| anyhow!("{why}: keep the credential in a Secret"))?;
+        let (runner, system_ids, poll) = (registration.id, self.system_ids.clone(), self.shared.flags.gitlab_poll);
+        Ok(Some(Box::new(Poller { client, version: connection.version.clone(), runner, system_ids, poll })))
     }
 
-    fn agent(&self, seat: &str) -> String {
-        self.family.system_id(seat)
+    fn agent(&self, registration: &str) -> String {
+        self.system_ids.system_id(registration)
     }
 
-    async fn census(&self) -> Result<Option<Census>> {
-        let (Registration { id, .. }, link) = self.connected()?;
-        let Ok(client) = &link.client else { return Ok(None) };
+    async fn agents(&self) -> Result<Option<Agents>> {
+        let (Registration { id, .. }, connection) = self.connected()?;
+        let Ok(client) = &connection.client else { return Ok(None) };
         let managers = match client.managers(*id).await {
-            // A credential that has never been let see them is done without. Any other failure is waited out.
+            // If this credential has never been allowed to list managers, do without the list. Retry any other failure.
             Err(error)
                 if matches!(error.reason(), Reason::Denied | Reason::RunnerNotShown | Reason::InsufficientScope)
-                    && !link.has_listed.load(Relaxed) =>
+                    && !connection.has_listed.load(Relaxed) =>
             {
-                link.is_blind.store(true, Relaxed);
+                connection.was_denied.store(true, Relaxed);
                 return Ok(None);
             }
             managers => managers.map_err(anyhow::Error::from).context("cannot list the runner's managers")?,
         };
-        link.has_listed.store(true, Relaxed);
-        Ok(Some(self.family.census(&managers)))
+        connection.has_listed.store(true, Relaxed);
+        Ok(Some(self.system_ids.agents(&managers)))
     }
 
     async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
-        let census = if fleet.is_restored() { self.census().await? } else { None };
-        Ok(census.into_iter().flat_map(|census| census.listed).collect())
+        let agents = if fleet.is_restored() { self.agents().await? } else { None };
+        Ok(agents.into_iter().flat_map(|agents| agents.listed).collect())
     }
 
-    /// A job goes on without its manager's record.
+    /// Deleting a manager's record does not end its job.
     async fn remove(&self, _: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
-        let (Registration { server, token, .. }, link) = self.connected()?;
-        let is_removed = self.unregister(server, &link.options, token, leftover.agent()).await?;
+        let (Registration { server, token, .. }, connection) = self.connected()?;
+        let is_removed = self.unregister(server, &connection.options, token, leftover.agent()).await?;
         ensure!(is_removed, "cannot remove a manager's record: GitLab refuses the token in the Runner's Secret");
         Ok(())
     }
 
-    async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
+    async fn register(&self, name: &str) -> Result<Option<Data>> {
         let ((registration, _), files) = (self.connected()?, self.files.clone());
         let (config, mut data) = files.context("there is no config")?;
-        data.extend([(FILE.into(), config.render(&registration.token)), (SYSTEM_ID.into(), self.agent(seat))]);
+        data.extend([(FILE.into(), config.render(&registration.token)), (SYSTEM_ID.into(), self.agent(name))]);
         Ok(Some(data))
     }
 
-    fn rekey(&self, mut data: Data) -> Result<Data> {
+    fn update_token(&self, mut data: Data) -> Result<Data> {
         let config = Config::parse(data.get(FILE).context("an old pod's Secret has no config")?)?;
-        data.insert(FILE.into(), config.render(&self.keys().context("the runner has not been read")?.credential));
+        data.insert(FILE.into(), config.render(&self.login().context("the runner has not been read")?.credential));
         Ok(data)
     }
 
-    /// Only the runner's present token can do this. With none, the runner has gone and taken its records along, or
-    /// the next [`census`](Self::census) sees to it.
-    async fn forget(&self, seat: &str, data: &Data) -> Result<()> {
-        let system_id = self.agent(seat);
+    /// Deletes the manager's record, which needs the runner's current token. If no token works, either the runner has
+    /// gone with its records, or the next [`agents`](Self::agents) finds the record as a leftover.
+    async fn clean_up(&self, registration: &str, data: &Data) -> Result<()> {
+        let system_id = self.agent(registration);
         let Some(text) = data.get(FILE) else {
-            // The pod has outlived its Secret, or the member never had a pod.
-            let Ok((known, link)) = self.connected() else { return Ok(()) };
-            return self.unregister(&known.server, &link.options, &known.token, &system_id).await.map(drop);
+            // The pod has outlived its Secret, or the replica never had a pod.
+            let Ok((known, connection)) = self.connected() else { return Ok(()) };
+            return self.unregister(&known.server, &connection.options, &known.token, &system_id).await.map(drop);
         };
         let config = Config::parse(text).context("the config in a pod's Secret cannot be read")?;
         let server = Server::parse(config.setting("url"))?;
         let mut tokens = vec![config.setting("token")];
         let mut options = Options::default();
         match self.connected().ok().filter(|(known, _)| known.server == server) {
-            Some((known, link)) => {
-                options = link.options.clone();
+            Some((known, connection)) => {
+                options = connection.options.clone();
                 tokens.splice(..0, (config.runner_id() == Some(known.id)).then_some(known.token.as_str()));
             }
             None => options.roots = data.get(CA).map(Roots::from_pem).transpose()?.unwrap_or_default(),
@@ -244,7 +238,7 @@ impl Pool for Runner {
     }
 }
 
-/// Tools differ in the case that they look for.
+/// The proxy variables for jobs, in both cases, since tools differ in which they read.
 fn for_jobs(proxy: &Proxy, docker: bool) -> Vec<String> {
     let direct = proxy.bypass().for_jobs() + if docker { ",docker" } else { "" };
     let variables = [("http_proxy", proxy.address()), ("https_proxy", proxy.address()), ("no_proxy", direct)];

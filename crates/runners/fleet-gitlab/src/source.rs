@@ -35,7 +35,7 @@ pub(crate) struct Provider {
     pub(crate) no_credential: Option<String>,
 }
 
-/// With the provider config that it names.
+/// Reads the Runner and its token. Also returns its reference to a provider config.
 pub(crate) async fn runner(
     fleet: &Fleet<'_>,
     domain: &str,
@@ -48,7 +48,7 @@ pub(crate) async fn runner(
         Scope::Instance => "instance",
     };
     let kind = resource(&format!("{group}.gitlab.m.{domain}"), "v1alpha1", "Runner", "runners");
-    let runner = fleet.read(&kind, &fleet.beside(name)).await?.with_context(|| {
+    let runner = fleet.read(&kind, &fleet.key_for(name)).await?.with_context(|| {
         format!(
             "there is no Runner {name} of {} in this namespace: create it, or correct spec.gitlab.runnerRef",
             kind.group
@@ -60,7 +60,7 @@ pub(crate) async fn runner(
     Ok((registration, spec.provider_config_ref))
 }
 
-/// A tenant can write status, so the ID must match the Secret's stamp, and the server must be the provider config's.
+/// A tenant can write status, so the runner's ID must match the one that is recorded in its Secret.
 async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result<Registration> {
     let Status { at_provider, conditions, external, .. } = runner.status().context("the Runner cannot be read")?;
     ensure!(!runner.meta.is_deleting(), "it is being deleted");
@@ -77,7 +77,7 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
         .zip(external.server)
         .context("its status does not say where it is: is Longeron's provider serving it?")?;
     let name = &spec.write_connection_secret_to_ref.as_ref().context("set its spec.writeConnectionSecretToRef")?.name;
-    let secret = fleet.input("Secret", &fleet.beside(name)).await?;
+    let secret = fleet.input("Secret", &fleet.key_for(name)).await?;
     let is_its_own = secret.meta.annotation(keys::OWNER).is_none_or(|owner| owner == runner.meta.uid);
     let is_for_it = TokenInfo::read(&secret.meta).is_none_or(|stamp| stamp.name == id.to_string());
     ensure!(is_its_own && is_for_it, "the Secret {name} holds the token of another runner");
@@ -93,7 +93,7 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
     Ok(Registration { id, server, token: token.into(), maximum_timeout, is_paused })
 }
 
-/// It must point at the runner's `server`.
+/// Reads the provider config, which must point at the runner's `server`.
 pub(crate) async fn provider(
     fleet: &Fleet<'_>,
     domain: &str,

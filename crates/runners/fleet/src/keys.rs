@@ -15,21 +15,20 @@ pub(crate) const HANDOVER: &str = "longeron.dev/handover";
 pub(crate) const KIND: &str = "longeron.dev/fleet-kind";
 pub(crate) const NAME: &str = "longeron.dev/fleet";
 pub(crate) const UID: &str = "longeron.dev/fleet-uid";
-/// Label on members: a digest of [`MADE_FROM`].
+/// Label on replicas: a digest of [`MADE_FROM`].
 pub(crate) const REVISION: &str = "longeron.dev/revision";
 
-/// On a member's Secret: digests of the runner or scale set, the template and the credential, with spaces between.
+/// On a replica's Secret: digests of the runner or scale set, the template and the credential, with spaces between.
 pub(crate) const MADE_FROM: &str = "longeron.dev/made-from";
-/// On a member's Secret that is kept only to be copied from.
-pub(crate) const SHELVED: &str = "longeron.dev/shelved";
-/// In the Secret of a `RunnerDeployment`'s one-job member: its pod's spec, as it was asked for.
+/// On the Secret of an old replica that has no pod any more, and is kept so that more can be made from its template.
+pub(crate) const RETAINED: &str = "longeron.dev/shelved";
+/// In the Secret of a `RunnerDeployment`'s one-job replica: its pod's spec, as it was asked for.
 pub(crate) const POD_SPEC: &str = "pod.json";
-/// On a member's pod and Secret: the UID that the Secret had before any restore.
+/// On a replica's pod and Secret: the UID that the Secret had before any restore.
 pub(crate) const SECRET_UID: &str = "longeron.dev/secret-uid";
 
-/// With a fleet's first UID appended, the finalizer on a Secret or ConfigMap that the fleet needs to the end. Several
-/// fleets may hold one.
-pub(crate) const HOLD: &str = "longeron.dev/fleet-";
+/// With a fleet's first UID appended, the finalizer on a Secret or ConfigMap that the fleet needs until it is deleted.
+pub(crate) const IN_USE_PREFIX: &str = "longeron.dev/fleet-";
 /// Label, with the value [`FLEETS`], on every object that has such a finalizer.
-pub(crate) const HELD_BY: &str = "longeron.dev/held-by";
+pub(crate) const IN_USE_LABEL: &str = "longeron.dev/held-by";
 pub(crate) const FLEETS: &str = "fleets";

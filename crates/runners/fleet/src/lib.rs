@@ -1,37 +1,40 @@
 //! Keeps the pods of a `RunnerDeployment` or an `AutoscalingRunnerSet`, for any CI server.
 //!
-//! A fleet's *members* are each a Secret and a pod of one name. The Secret comes first and goes last, under a
-//! finalizer, so whatever the CI server knows of a member has a record here that survives a crash. A pure function
-//! decides which members start and which retire, and a [`Backend`] speaks to the CI server.
+//! Each *replica* is a Secret and a pod of the same name. The Secret is created first and deleted last, under a
+//! finalizer, so every registration in the CI server has a record in the cluster that survives a crash. `reconcile`
+//! observes the replicas, asks `plan` which to start and drain, and applies that. A [`Backend`] calls the CI server.
 //!
 //! A restore from a backup gives every object a new UID. So children, finalizers and agents' names are all keyed by the
-//! UID that the fleet [first had](Fleet::first_uid), which it carries in an annotation.
+//! UID that the fleet [first had](Fleet::first_uid), which it keeps in an annotation.
 
 mod backend;
-mod children;
+mod caches;
 mod controller;
-mod definition;
 mod evidence;
-mod handle;
-mod holds;
-mod host;
+mod fleet;
+mod history;
+mod identity;
+mod in_use;
 mod keys;
-mod lineage;
+mod kind;
+mod leftovers;
 mod listener;
-mod member;
-mod memory;
 mod metrics;
 #[cfg(test)]
 mod model;
-mod pass;
 mod plan;
-mod pod;
-mod report;
+pub mod pod;
+mod pod_state;
+mod reconcile;
+mod replica;
+mod status;
 
 pub use async_trait::async_trait;
-pub use backend::{Backend, Blueprint, Census, Data, Keys, Pool, Release};
-pub use controller::{Settings, controller};
-pub use handle::Fleet;
-pub use listener::{Feed, Listener, Reading};
-pub use pass::{Leftover, Vacated};
-pub use pod::{RUNNER, unprivileged};
+pub use backend::{Backend, PodTemplate, Pool};
+pub use caches::Settings;
+pub use controller::controller;
+pub use evidence::Release;
+pub use fleet::Fleet;
+pub use leftovers::{Drained, Leftover};
+pub use listener::{Agents, Demand, Listener, Reporter};
+pub use replica::{Data, Login};

@@ -1,6 +1,6 @@
 //! The task that reads a fleet's demand, and what passes between it and the reconciler.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chrono::SubsecRound;
@@ -14,10 +14,8 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::Census;
-
 /// How long a listener gets to close its session.
-const GOODBYE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Reads one fleet's demand. It runs only in the leader.
 #[async_trait]
@@ -25,105 +23,109 @@ pub trait Listener: Send + Sync {
     /// A digest of all that it was made from. It is restarted when that changes, and for nothing else.
     fn depends_on(&self) -> String;
 
-    /// Reports to `feed`, through any number of failures, until [`Feed::stop`] is cancelled.
-    async fn run(self: Box<Self>, feed: Feed);
+    /// Reports demand, through any number of failures, until [`Reporter::stop`] is cancelled.
+    async fn run(self: Box<Self>, reporter: Reporter);
+}
+
+/// What the CI server says about a fleet's [agents](crate::Pool::agent).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Agents {
+    /// The agents that have made contact.
+    pub listed: BTreeSet<String>,
+    /// The agents that have a job.
+    pub busy: BTreeSet<String>,
+    /// The agents that have lately finished their one job.
+    pub done: BTreeSet<String>,
 }
 
 /// Demand at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct Demand {
     /// How many jobs wait for one of the fleet's pods, or run on one.
     pub jobs: usize,
     /// How many of those wait.
     pub queued: usize,
-    /// Since when some or all of them do.
+    /// When the waiting jobs were queued, as far as that is known.
     pub queued_at: Vec<Time>,
     /// The fleet's agents.
-    pub census: Census,
+    pub agents: Agents,
 }
 
-/// The listener's latest word.
+/// What the listener last reported.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Heard {
-    /// The reading, and a time before which every job that ended is accounted for in it. `None` after a failure.
-    pub(crate) reading: Option<(Time, Reading)>,
-    pub(crate) trouble: Option<String>,
+pub(crate) struct ListenerStatus {
+    /// The demand, and a time before which every job that ended is accounted for in it. `None` after a failure.
+    pub(crate) demand: Option<(Time, Demand)>,
+    pub(crate) error: Option<String>,
     /// The last session that it opened or closed.
     pub(crate) session: Option<String>,
     /// Whether someone else holds the session.
-    pub(crate) is_shut_out: bool,
-    /// Whether the reconciler wants to hear of the next reading even if it is the same.
-    wants_next: bool,
+    pub(crate) session_held_elsewhere: bool,
+    /// Whether the next report queues the fleet even if nothing has changed.
+    pub(crate) notify_on_next: bool,
 }
 
-impl Heard {
-    /// The word of a listener that is not running.
-    pub(crate) fn down(trouble: Option<String>) -> Self {
-        Self { trouble, ..Self::default() }
-    }
-}
-
-/// A listener's line to the reconciler.
-pub struct Feed {
+/// How a listener reports to the reconciler.
+pub struct Reporter {
     /// Cancelled when the listener is to end.
     pub stop: CancellationToken,
     /// The most jobs that the fleet can run at once.
     pub capacity: watch::Receiver<usize>,
-    heard: Arc<Mutex<Heard>>,
+    status: Arc<Mutex<ListenerStatus>>,
     queue: Arc<Queue<Key>>,
     fleet: Key,
 }
 
-impl Feed {
-    /// Gives a reading that was true at some moment since `taken_at`.
-    pub fn report(&self, taken_at: Time, reading: Reading) {
-        let essence = |it: &Reading| (it.jobs, it.queued, it.census.clone());
-        self.tell(|heard| {
-            let is_news = heard.reading.as_ref().is_none_or(|(_, old)| essence(old) != essence(&reading));
-            (heard.reading, heard.trouble, heard.is_shut_out) = (Some((taken_at, reading)), None, false);
-            std::mem::take(&mut heard.wants_next) || is_news
+impl Reporter {
+    /// Reports demand that was true at some moment since `taken_at`.
+    pub fn report(&self, taken_at: Time, demand: Demand) {
+        let compared = |it: &Demand| (it.jobs, it.queued, it.agents.clone());
+        self.update(|status| {
+            let changed = status.demand.as_ref().is_none_or(|(_, old)| compared(old) != compared(&demand));
+            (status.demand, status.error, status.session_held_elsewhere) = (Some((taken_at, demand)), None, false);
+            std::mem::take(&mut status.notify_on_next) || changed
         });
     }
 
-    /// Says that demand is unknown, and why. `is_shut_out` if that is because someone else holds the session.
-    pub fn fail(&self, error: &anyhow::Error, is_shut_out: bool) {
-        let trouble = Some(describe(error, None));
-        self.tell(|heard| {
-            let is_news = heard.trouble != trouble;
-            (heard.reading, heard.trouble, heard.is_shut_out) = (None, trouble, is_shut_out);
-            // Whoever holds it may have changed.
-            is_news || is_shut_out
+    /// Reports that demand is unknown, and why.
+    pub fn fail(&self, error: &anyhow::Error, session_held_elsewhere: bool) {
+        let error = Some(describe(error, None));
+        self.update(|status| {
+            let changed = status.error != error;
+            (status.demand, status.error, status.session_held_elsewhere) = (None, error, session_held_elsewhere);
+            // The session's holder may have changed, so the fleet is queued each time.
+            changed || session_held_elsewhere
         });
     }
 
     /// Names the session that it has opened, or has closed for a predecessor.
     pub fn session(&self, id: &str) {
-        self.tell(|heard| heard.session.replace(id.into()).as_deref() != Some(id));
+        self.update(|status| status.session.replace(id.into()).as_deref() != Some(id));
     }
 
-    /// Has the fleet looked at.
+    /// Queues the fleet.
     pub fn wake(&self) {
         self.queue.push(&self.fleet, Due::now(true));
     }
 
-    fn tell(&self, update: impl FnOnce(&mut Heard) -> bool) {
-        if update(&mut self.heard.lock()) {
+    fn update(&self, update: impl FnOnce(&mut ListenerStatus) -> bool) {
+        if update(&mut self.status.lock()) {
             self.wake();
         }
     }
 }
 
 /// A running listener.
-pub(crate) struct Listening {
+pub(crate) struct RunningListener {
     pub(crate) started_at: Time,
     depends_on: String,
-    heard: Arc<Mutex<Heard>>,
+    status: Arc<Mutex<ListenerStatus>>,
     capacity: watch::Sender<usize>,
     stop: CancellationToken,
     task: AbortOnDropHandle<()>,
 }
 
-impl Listening {
+impl RunningListener {
     pub(crate) fn start(
         listener: Box<dyn Listener>,
         queue: &Arc<Queue<Key>>,
@@ -131,28 +133,22 @@ impl Listening {
         capacity: usize,
         now: Time,
     ) -> Self {
-        let (heard, stop, capacity) =
+        let (status, stop, capacity) =
             (Arc::<Mutex<_>>::default(), CancellationToken::new(), watch::Sender::new(capacity));
-        let feed = Feed {
+        let reporter = Reporter {
             stop: stop.clone(),
             capacity: capacity.subscribe(),
-            heard: heard.clone(),
+            status: status.clone(),
             queue: queue.clone(),
             fleet,
         };
         let (started_at, depends_on) = (now.trunc_subsecs(3), listener.depends_on());
-        Self {
-            started_at,
-            depends_on,
-            heard,
-            capacity,
-            stop,
-            task: AbortOnDropHandle::new(tokio::spawn(listener.run(feed))),
-        }
+        let task = AbortOnDropHandle::new(tokio::spawn(listener.run(reporter)));
+        Self { started_at, depends_on, status, capacity, stop, task }
     }
 
-    /// Whether it is running, and is what `listener` would be.
-    pub(crate) fn stands_for(&self, listener: &dyn Listener) -> bool {
+    /// Whether this listener still runs, and was made from the same inputs as `listener`.
+    pub(crate) fn is_same_as(&self, listener: &dyn Listener) -> bool {
         self.depends_on == listener.depends_on() && !self.task.is_finished()
     }
 
@@ -160,18 +156,18 @@ impl Listening {
         self.capacity.send_if_modified(|known| std::mem::replace(known, capacity) != capacity);
     }
 
-    pub(crate) fn heard(&self) -> Heard {
-        self.heard.lock().clone()
+    pub(crate) fn status(&self) -> ListenerStatus {
+        self.status.lock().clone()
     }
 
-    /// Has the next reading wake the fleet, whatever it says.
-    pub(crate) fn want_next(&self) {
-        self.heard.lock().wants_next = true;
+    /// Makes the next report queue the fleet, even if nothing has changed.
+    pub(crate) fn notify_on_next(&self) {
+        self.status.lock().notify_on_next = true;
     }
 
     pub(crate) async fn stop(self) {
         self.stop.cancel();
         // A session that stays open is in status, for the next listener to close.
-        _ = timeout(GOODBYE, self.task).await;
+        _ = timeout(STOP_TIMEOUT, self.task).await;
     }
 }

@@ -11,7 +11,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::report::Counts;
+use crate::status::Counts;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -36,7 +36,7 @@ impl Metrics {
     }
 
     /// While demand is unknown its series is absent, and not zero.
-    pub(crate) fn show(&self, kind: &str, fleet: &Key, counts: &Counts, queued: Option<usize>) {
+    pub(crate) fn set(&self, kind: &str, fleet: &Key, counts: &Counts, queued: Option<usize>) {
         let labels = labels(kind, fleet);
         match queued {
             Some(queued) => _ = self.queued.get_or_create(&labels).set(queued as i64),
@@ -47,7 +47,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn waited(&self, kind: &str, fleet: &Key, time: TimeDelta) {
+    pub(crate) fn observe_latency(&self, kind: &str, fleet: &Key, time: TimeDelta) {
         self.latency.get_or_create(&labels(kind, fleet)).observe(time.as_seconds_f64().max(0.));
     }
 

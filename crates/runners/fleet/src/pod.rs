@@ -1,5 +1,10 @@
-//! Lays a user's pod template over a back end's defaults.
+//! Parts for a back end's default pod, and the merge of a user's template into it.
+//!
+//! The merge works on JSON, so that it keeps the fields that `k8s-openapi` does not know.
 
+use k8s_openapi::api::core::v1::{
+    Capabilities, EnvVar, EnvVarSource, SeccompProfile, SecretKeySelector, SecurityContext, VolumeMount,
+};
 use serde_json::{Map, Value, json};
 
 /// The name of the agent's container.
@@ -10,21 +15,48 @@ const CONTAINERS: [&str; 2] = ["containers", "initContainers"];
 const OTHERS: [&str; 3] = ["env", "volumeMounts", "volumes"];
 
 /// A container's `securityContext` that meets the Pod Security Standard `restricted`.
-pub fn unprivileged(user: u32) -> Value {
-    json!({
-        "runAsNonRoot": true,
-        "runAsUser": user,
-        "allowPrivilegeEscalation": false,
-        "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"},
-    })
+pub fn unprivileged(user: i64) -> SecurityContext {
+    SecurityContext {
+        run_as_non_root: Some(true),
+        run_as_user: Some(user),
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { add: None, drop: strings(&["ALL"]) }),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        ..Default::default()
+    }
 }
 
-/// The pod's spec. What has the wrong shape is passed on, for the API server to name.
+/// An environment variable. Kubernetes expands `$(NAME)` in `value`, unless it is made [`literal`].
+pub fn variable(name: &str, value: &str) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(value.into()), value_from: None }
+}
+
+/// An environment variable from a key of a Secret.
+pub fn secret_variable(name: &str, secret: &str, key: &str) -> EnvVar {
+    let secret_key_ref = Some(SecretKeySelector { name: secret.into(), key: key.into(), optional: None });
+    EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { secret_key_ref, ..Default::default() }) }
+}
+
+/// Escapes `text`, since Kubernetes expands `$(NAME)` in arguments and variables.
+pub fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+/// Mounts the volume `name` at `path`.
+pub fn mount(name: &str, path: &str) -> VolumeMount {
+    VolumeMount { name: name.into(), mount_path: path.into(), ..Default::default() }
+}
+
+/// The value of a field such as `command`.
+pub fn strings(items: &[&str]) -> Option<Vec<String>> {
+    Some(items.iter().map(|&item| item.into()).collect())
+}
+
+/// Merges `template` into the default `spec`. A field of the wrong shape is passed on, for the API server to report.
 pub(crate) fn render(mut spec: Value, template: Option<&Map<String, Value>>, one_job: bool) -> Value {
     overlay(&mut spec, template.into_iter().flatten());
     if one_job {
-        // Another run of the container would be another job, or a registration that has been used.
+        // A restarted container would take a second job, or reuse a spent registration.
         spec["restartPolicy"] = json!("Never");
     }
     spec

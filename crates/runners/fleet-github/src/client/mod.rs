@@ -16,7 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 pub(crate) use sessions::{Message, Session, Statistics};
-pub(crate) use sets::ScaleSet;
+pub(crate) use sets::{ScaleSet, ScaleSets};
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -25,9 +25,9 @@ use crate::{credential::Credential, target::Target};
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY: usize = 8 << 20;
 const API_VERSION: &str = "6.0-preview";
-/// How long a failed sign-in answers for all who need one.
+/// How long a failed sign-in is cached, so that concurrent callers do not each repeat it.
 const AFTER_FAILURE: TimeDelta = TimeDelta::seconds(2);
-/// The longest that a rate limit is taken at its word.
+/// The longest pause that a rate limit can cause.
 const MAX_PAUSE: TimeDelta = TimeDelta::hours(1);
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -40,14 +40,14 @@ pub(crate) struct Client {
     credential: Credential,
     /// Locked while it is renewed, so that those who need it meanwhile share the result.
     admin: Arc<Mutex<Option<SignIn>>>,
-    /// Until when GitHub has asked to be left alone.
+    /// When GitHub's rate limit ends.
     paused_until: Arc<Mutex<Option<Time>>>,
 }
 
-/// The outcome of a sign-in, and until when it stands.
+/// The result of a sign-in, and until when it is cached.
 type SignIn = (Result<Admin>, Time);
 
-/// The way into the Actions service.
+/// The address of the Actions service, and the token for it.
 #[derive(Clone)]
 struct Admin {
     url: Url,
@@ -247,7 +247,7 @@ fn service_url(base: &Url, path: &str, query: &[(&str, &str)]) -> Url {
     url
 }
 
-/// The signature is not ours to check.
+/// The expiry time in a JWT. The signature is not checked.
 fn expiry(jwt: &str) -> Option<Time> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?.trim_end_matches('=')).ok()?;
     Time::from_timestamp(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64().filter(|exp| *exp > 0)?, 0)

@@ -17,6 +17,7 @@ pub(crate) struct Session {
     pub(crate) id: String,
     /// As they were when it was opened or refreshed.
     pub(crate) statistics: Statistics,
+    client: Client,
     set: u64,
     queue: Url,
     token: SecretString,
@@ -50,79 +51,86 @@ struct Opened {
     statistics: Option<Statistics>,
 }
 
-impl Client {
-    pub(crate) async fn open_session(&self, set: u64, owner: &str) -> Result<Session> {
+impl Session {
+    pub(crate) async fn open(client: &Client, set: u64, owner: &str) -> Result<Session> {
         let (path, body) = (format!("{SETS}/{set}/sessions"), json!({"ownerName": owner}));
-        let reply = self.call("open the message session", Method::POST, &path, &[], Some(&body)).await?;
-        let session = self.session(set, &reply);
+        let reply = client.call("open the message session", Method::POST, &path, &[], Some(&body)).await?;
+        let session = Self::from_reply(client, set, &reply);
         if let (Err(_), Ok(Opened { session_id, .. })) = (&session, reply.json()) {
-            // GitHub has been known to open one that has no queue. Left open, it would shut the next one out.
-            self.close_session(set, &session_id).await?;
+            // GitHub has been known to open a session that has no queue. Left open, it would block the next one.
+            Self::close(client, set, &session_id).await?;
         }
         session
     }
 
-    /// One that is already closed is no error.
-    pub(crate) async fn close_session(&self, set: u64, id: &str) -> Result<()> {
-        match self.call("close the message session", Method::DELETE, &path(set, id)?, &[], None).await {
+    /// Closes a session. One that is already closed is no error.
+    pub(crate) async fn close(client: &Client, set: u64, id: &str) -> Result<()> {
+        match client.call("close the message session", Method::DELETE, &path(set, id)?, &[], None).await {
             Err(error) if error.status != Some(404) => Err(error),
             _ => Ok(()),
         }
     }
 
     /// Waits for the message after `last`. `None` if none came for a while.
-    pub(crate) async fn poll(&self, session: &mut Session, last: i64, capacity: usize) -> Result<Option<Message>> {
+    pub(crate) async fn poll(&mut self, last: i64, capacity: usize) -> Result<Option<Message>> {
         let request = |session: &Session| {
             let mut url = session.queue.clone();
             if last > 0 {
                 url.query_pairs_mut().append_pair("lastMessageId", &last.to_string());
             }
-            let request = self.http.get(url).timeout(POLL_TIMEOUT).header("x-scalesetmaxcapacity", capacity);
+            let request = session.client.http.get(url).timeout(POLL_TIMEOUT).header("x-scalesetmaxcapacity", capacity);
             request.header(header::ACCEPT, format!("application/json; api-version={API_VERSION}"))
         };
-        let reply = self.with_queue_token("poll for jobs", session, request).await?;
+        let reply = self.with_queue_token("poll for jobs", request).await?;
         if reply.status == 202 { Ok(None) } else { reply.json().map(Some) }
     }
 
-    pub(crate) async fn acquire(&self, session: &mut Session, requests: &[i64]) -> Result<()> {
-        let url = service_url(&self.admin().await?.url, &format!("{SETS}/{}/acquirejobs", session.set), &[]);
-        self.with_queue_token("acquire jobs", session, |_| self.http.post(url.clone()).json(requests)).await.map(drop)
+    pub(crate) async fn acquire(&mut self, requests: &[i64]) -> Result<()> {
+        let url = service_url(&self.client.admin().await?.url, &format!("{SETS}/{}/acquirejobs", self.set), &[]);
+        self.with_queue_token("acquire jobs", |session| session.client.http.post(url.clone()).json(requests))
+            .await
+            .map(drop)
     }
 
-    pub(crate) async fn acknowledge(&self, session: &mut Session, message: i64) -> Result<()> {
-        let request = |session: &Session| self.http.delete(joined(&session.queue, &message.to_string()));
-        self.with_queue_token("acknowledge a message", session, request).await.map(drop)
+    pub(crate) async fn acknowledge(&mut self, message: i64) -> Result<()> {
+        let request = |session: &Session| session.client.http.delete(joined(&session.queue, &message.to_string()));
+        self.with_queue_token("acknowledge a message", request).await.map(drop)
     }
 
     /// A 401 means that the token has run out, so the session is refreshed and the request sent once more.
     async fn with_queue_token(
-        &self,
+        &mut self,
         what: &'static str,
-        session: &mut Session,
         request: impl Fn(&Session) -> RequestBuilder,
     ) -> Result<Reply> {
-        match self.send(what, request(session), "Bearer", session.token.expose_secret()).await {
+        match self.client.send(what, request(self), "Bearer", self.token.expose_secret()).await {
             Err(error) if error.status == Some(401) => {
                 let reply = self
-                    .call("refresh the message session", Method::PATCH, &path(session.set, &session.id)?, &[], None)
+                    .client
+                    .call("refresh the message session", Method::PATCH, &path(self.set, &self.id)?, &[], None)
                     .await?;
-                *session = self.session(session.set, &reply)?;
-                self.send(what, request(session), "Bearer", session.token.expose_secret()).await
+                *self = Self::from_reply(&self.client, self.set, &reply)?;
+                self.client.send(what, request(self), "Bearer", self.token.expose_secret()).await
             }
             result => result,
         }
     }
 
-    fn session(&self, set: u64, reply: &Reply) -> Result<Session> {
+    fn from_reply(client: &Client, set: u64, reply: &Reply) -> Result<Session> {
         let opened: Opened = reply.json()?;
         match (
-            opened.message_queue_url.and_then(|url| self.trusted(&url)),
+            opened.message_queue_url.and_then(|url| client.trusted(&url)),
             opened.message_queue_access_token,
             opened.statistics,
         ) {
-            (Some(queue), Some(token), Some(statistics)) => {
-                Ok(Session { id: opened.session_id, statistics, set, queue, token: token.into() })
-            }
+            (Some(queue), Some(token), Some(statistics)) => Ok(Session {
+                id: opened.session_id,
+                statistics,
+                client: client.clone(),
+                set,
+                queue,
+                token: token.into(),
+            }),
             _ => Err(reply.unexpected()),
         }
     }

@@ -49,9 +49,14 @@ impl ScaleSet {
     }
 }
 
-impl Client {
+/// The endpoints for runner groups, scale sets and runners.
+#[derive(Clone, Copy)]
+pub(crate) struct ScaleSets<'a>(pub(crate) &'a Client);
+
+impl ScaleSets<'_> {
     pub(crate) async fn group_id(&self, name: &str) -> Result<Option<u64>> {
         let reply = self
+            .0
             .call("find the runner group", Method::GET, "_apis/runtime/runnergroups/", &[("groupName", name)], None)
             .await?;
         match reply.json::<List<Named>>()?.value.as_slice() {
@@ -63,14 +68,14 @@ impl Client {
 
     pub(crate) async fn find_set(&self, group: u64, name: &str) -> Result<Option<ScaleSet>> {
         let query = [("runnerGroupId", &*group.to_string()), ("name", name)];
-        let reply = self.call("look for the scale set", Method::GET, SETS, &query, None).await?;
+        let reply = self.0.call("look for the scale set", Method::GET, SETS, &query, None).await?;
         let mut found = reply.json::<List<ScaleSet>>()?.value;
         if found.len() > 1 { Err(reply.unexpected()) } else { Ok(found.pop()) }
     }
 
     /// `None` only if GitHub itself says that there is no such scale set.
     pub(crate) async fn set(&self, id: u64) -> Result<Option<ScaleSet>> {
-        match self.call("read the scale set", Method::GET, &format!("{SETS}/{id}"), &[], None).await {
+        match self.0.call("read the scale set", Method::GET, &format!("{SETS}/{id}"), &[], None).await {
             Err(error) if error.is(Exception::RunnerScaleSetNotFound) => Ok(None),
             reply => reply.and_then(|reply| {
                 reply.json::<ScaleSet>().ok().filter(|set| set.id == id).map(Some).ok_or_else(|| reply.unexpected())
@@ -83,15 +88,15 @@ impl Client {
         // A pod's runner is as new as its image. One that updated itself would do so before every job.
         let body =
             json!({"name": name, "runnerGroupId": group, "labels": labels, "RunnerSetting": {"disableUpdate": true}});
-        self.call("create the scale set", Method::POST, SETS, &[], Some(&body)).await?.json()
+        self.0.call("create the scale set", Method::POST, SETS, &[], Some(&body)).await?.json()
     }
 
     pub(crate) async fn update_set(&self, id: u64, changes: &Value) -> Result<()> {
-        self.call("update the scale set", Method::PATCH, &format!("{SETS}/{id}"), &[], Some(changes)).await.map(drop)
+        self.0.call("update the scale set", Method::PATCH, &format!("{SETS}/{id}"), &[], Some(changes)).await.map(drop)
     }
 
     pub(crate) async fn delete_set(&self, id: u64) -> Result<()> {
-        match self.call("delete the scale set", Method::DELETE, &format!("{SETS}/{id}"), &[], None).await {
+        match self.0.call("delete the scale set", Method::DELETE, &format!("{SETS}/{id}"), &[], None).await {
             Err(error) if !error.is(Exception::RunnerScaleSetNotFound) => Err(error),
             _ => Ok(()),
         }
@@ -101,26 +106,26 @@ impl Client {
     pub(crate) async fn jit_config(&self, set: u64, name: &str, work_folder: &str) -> Result<String> {
         let (path, body) =
             (format!("{SETS}/{set}/generatejitconfig"), json!({"name": name, "workFolder": work_folder}));
-        let reply = self.call("register a runner", Method::POST, &path, &[], Some(&body)).await?;
+        let reply = self.0.call("register a runner", Method::POST, &path, &[], Some(&body)).await?;
         let config = reply.json::<Value>()?["encodedJITConfig"].as_str().filter(|it| !it.is_empty()).map(Into::into);
         config.ok_or_else(|| reply.unexpected())
     }
 
     /// The runners of this name.
     pub(crate) async fn runners_named(&self, name: &str) -> Result<Vec<Runner>> {
-        let found = self.call("look for a runner", Method::GET, AGENTS, &[("agentName", name)], None).await?;
+        let found = self.0.call("look for a runner", Method::GET, AGENTS, &[("agentName", name)], None).await?;
         Ok(found.json::<List<Runner>>()?.value.into_iter().filter(|runner| runner.name == name).collect())
     }
 
     /// The runners in a scale set. GitHub can list only those of the whole repository, organization or enterprise.
     pub(crate) async fn runners_in(&self, set: u64) -> Result<Vec<Runner>> {
-        let all = self.call("list the runners", Method::GET, AGENTS, &[], None).await?.json::<List<Runner>>()?.value;
+        let all = self.0.call("list the runners", Method::GET, AGENTS, &[], None).await?.json::<List<Runner>>()?.value;
         Ok(all.into_iter().filter(|runner| runner.runner_scale_set_id == Some(set)).collect())
     }
 
     /// It fails with [`Exception::JobStillRunning`] while the runner is busy.
     pub(crate) async fn remove_runner(&self, runner: &Runner) -> Result<()> {
-        match self.call("remove a runner", Method::DELETE, &format!("{AGENTS}/{}", runner.id), &[], None).await {
+        match self.0.call("remove a runner", Method::DELETE, &format!("{AGENTS}/{}", runner.id), &[], None).await {
             Err(error) if !error.is(Exception::AgentNotFound) => Err(error),
             _ => Ok(()),
         }

@@ -16,10 +16,11 @@ use super::{
     world::{CREDENTIAL, FLEET, Group, World},
 };
 use crate::{
-    Backend, Blueprint, Census, Data, Feed, Fleet, Keys, Leftover, Listener, Pool, RUNNER, Reading, Release, Vacated,
+    Agents, Backend, Data, Demand, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, Reporter,
+    pod::RUNNER,
 };
 
-/// The key of a member's Secret that names its agent.
+/// The key of a replica's Secret that names its agent.
 pub(super) const AGENT: &str = "agent";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,19 +43,19 @@ pub(super) struct CiServer {
     pub(super) token: u32,
     /// Whether the fleet has ended in the proper way since it was last created.
     pub(super) is_torn_down: bool,
-    pub(super) feed: Option<Arc<Feed>>,
+    pub(super) reporter: Option<Arc<Reporter>>,
 }
 
 impl CiServer {
-    fn census(&self, prefix: &str) -> Census {
+    fn agents_with(&self, prefix: &str) -> Agents {
         let ours = || self.agents.iter().filter(|(name, _)| name.starts_with(prefix));
         let busy = ours().filter(|(_, is_busy)| **is_busy).map(|(name, _)| name.clone()).collect();
-        Census { listed: ours().map(|(name, _)| name.clone()).collect(), busy, done: BTreeSet::new() }
+        Agents { listed: ours().map(|(name, _)| name.clone()).collect(), busy, done: BTreeSet::new() }
     }
 
-    pub(super) fn reading(&self) -> Reading {
-        let census = Census { done: self.done.clone(), ..self.census("") };
-        Reading { jobs: self.queued + census.busy.len(), queued: self.queued, queued_at: Vec::new(), census }
+    pub(super) fn demand(&self) -> Demand {
+        let agents = Agents { done: self.done.clone(), ..self.agents_with("") };
+        Demand { jobs: self.queued + agents.busy.len(), queued: self.queued, queued_at: Vec::new(), agents }
     }
 }
 
@@ -99,27 +100,27 @@ impl Pool for Client {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
         self.prefix = format!("{}/", fleet.first_uid());
         ensure!(self.world.lock().unserved != Some(Group::Runners), "the Runner's kind is not served");
-        let credential = fleet.input("Secret", &fleet.beside(CREDENTIAL)).await?;
+        let credential = fleet.input("Secret", &fleet.key_for(CREDENTIAL)).await?;
         self.token = Some(self.world.lock().ci.token);
-        if self.flavor == Flavor::GitHub { fleet.hold(&[("Secret", &credential)]).await } else { Ok(()) }
+        if self.flavor == Flavor::GitHub { fleet.mark_in_use(&[("Secret", &credential)]).await } else { Ok(()) }
     }
 
-    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<Blueprint> {
+    async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<PodTemplate> {
         let reports_jobs = self.flavor == Flavor::GitHub;
-        Ok(Blueprint {
+        Ok(PodTemplate {
             settings: String::new(),
             pod: Box::new(|_| json!({"containers": [{"name": RUNNER}]})),
             rules: None,
             one_job: reports_jobs || fleet.is_autoscaled(),
             reports_jobs,
             fatal_exit: None,
-            hindrance: None,
+            not_ready: None,
         })
     }
 
-    fn keys(&self) -> Option<Keys> {
+    fn login(&self) -> Option<Login> {
         let credential = self.token.map(|token| if self.flavor == Flavor::GitLab { token } else { 0 })?;
-        Some(Keys { identity: String::new(), credential: credential.to_string() })
+        Some(Login { identity: String::new(), credential: credential.to_string() })
     }
 
     fn lists_agents(&self) -> bool {
@@ -131,19 +132,19 @@ impl Pool for Client {
         Ok(is_needed.then(|| Box::new(self.clone()) as _))
     }
 
-    fn agent(&self, seat: &str) -> String {
-        format!("{}{seat}", self.prefix)
+    fn agent(&self, registration: &str) -> String {
+        format!("{}{registration}", self.prefix)
     }
 
-    async fn census(&self) -> Result<Option<Census>> {
-        self.lists_agents().then(|| self.call(false, |world| world.ci.census(&self.prefix))).transpose()
+    async fn agents(&self) -> Result<Option<Agents>> {
+        self.lists_agents().then(|| self.call(false, |world| world.ci.agents_with(&self.prefix))).transpose()
     }
 
     async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>> {
         if !fleet.is_restored() {
             return Ok(BTreeSet::new());
         }
-        self.call(false, |world| world.ci.census(&self.prefix).listed)
+        self.call(false, |world| world.ci.agents_with(&self.prefix).listed)
     }
 
     async fn remove(&self, _: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
@@ -151,8 +152,8 @@ impl Pool for Client {
         self.unregister(leftover.agent()).map(drop)
     }
 
-    async fn enroll(&self, seat: &str) -> Result<Option<Data>> {
-        let agent = self.agent(seat);
+    async fn register(&self, registration: &str) -> Result<Option<Data>> {
+        let agent = self.agent(registration);
         let register = |world: &mut World| {
             world.ci.released.remove(&agent);
             !world.ci.agents.contains_key(&agent) && world.ci.agents.insert(agent.clone(), false).is_none()
@@ -161,19 +162,19 @@ impl Pool for Client {
         Ok(is_new.then(|| [(AGENT.into(), agent)].into()))
     }
 
-    async fn release(&self, _: &Fleet<'_>, seat: &str) -> Result<Release> {
+    async fn release(&self, _: &Fleet<'_>, registration: &str) -> Result<Release> {
         if self.flavor == Flavor::GitHub {
-            return self.unregister(&self.agent(seat));
+            return self.unregister(&self.agent(registration));
         }
-        self.world.lock().ci.released.insert(self.agent(seat));
+        self.world.lock().ci.released.insert(self.agent(registration));
         Ok(Release::Done)
     }
 
-    async fn forget(&self, seat: &str, _: &Data) -> Result<()> {
-        if self.flavor == Flavor::GitLab { self.unregister(&self.agent(seat)).map(drop) } else { Ok(()) }
+    async fn clean_up(&self, registration: &str, _: &Data) -> Result<()> {
+        if self.flavor == Flavor::GitLab { self.unregister(&self.agent(registration)).map(drop) } else { Ok(()) }
     }
 
-    async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Vacated) -> Result<Option<String>> {
+    async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Drained) -> Result<Option<String>> {
         self.call(true, |world| {
             if fleet.meta().name == FLEET {
                 invariants::before_teardown(world);
@@ -190,10 +191,10 @@ impl Listener for Client {
         String::new()
     }
 
-    /// The history decides when there is a reading.
-    async fn run(self: Box<Self>, feed: Feed) {
-        let stop = feed.stop.clone();
-        self.world.lock().ci.feed = Some(Arc::new(feed));
+    /// The history decides when demand is reported.
+    async fn run(self: Box<Self>, reporter: Reporter) {
+        let stop = reporter.stop.clone();
+        self.world.lock().ci.reporter = Some(Arc::new(reporter));
         stop.cancelled().await;
     }
 }

@@ -2,80 +2,20 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::Result;
-use async_trait::async_trait;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use kube::core::ApiResource;
-use longeron_core::{Time, plan::Event, wire::Meta};
 use longeron_kube::internal::{
-    cluster::{Api, DependencyWatch, Key, Object, Store, Write, merge},
-    controller::Reconciler,
-    queue::Queue,
-    tracking::TrackingKeys,
+    cluster::{Key, Store},
+    controller::{Context, Reconciler},
 };
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use super::{
     api_server::Request,
     ci_server::Client,
     world::{CREDENTIAL, World},
 };
-use crate::{
-    Settings,
-    controller::{Controllers, Fleets},
-    holds::StaleHolds,
-    host::Host,
-    keys,
-};
-
-struct InMemory {
-    world: Arc<Mutex<World>>,
-    client: kube::Client,
-    secrets: Arc<DependencyWatch>,
-    tracking_keys: TrackingKeys,
-}
-
-#[async_trait]
-impl Host for InMemory {
-    fn now(&self) -> Time {
-        self.world.lock().api.now
-    }
-
-    fn client(&self) -> &kube::Client {
-        &self.client
-    }
-
-    fn secrets(&self) -> &Arc<DependencyWatch> {
-        &self.secrets
-    }
-
-    fn queue(&self) -> Arc<Queue<Key>> {
-        Queue::new(1)
-    }
-
-    fn tracking_keys(&self) -> &TrackingKeys {
-        &self.tracking_keys
-    }
-
-    fn retry(&self) -> Duration {
-        Duration::from_secs(1)
-    }
-
-    fn restore_window(&self) -> Duration {
-        Duration::from_secs(300)
-    }
-
-    async fn record(&self, _: &ApiResource, _: &Meta, _: &Event) {}
-
-    async fn report(&self, store: &Store, fleet: &Object, status: &Value) -> Result<()> {
-        if let Some(patch) = merge::diff(&fleet.status()?, status) {
-            store.patch(fleet, json!({"status": patch}), Write::Status).await?;
-        }
-        Ok(())
-    }
-}
+use crate::{Backend, Settings, controller::Reconcilers, in_use::StaleFinalizers, keys, reconcile::FleetReconciler};
 
 fn client(world: Arc<Mutex<World>>) -> kube::Client {
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
@@ -102,37 +42,37 @@ pub(super) enum Caches {
 
 pub(super) struct Controller {
     world: Arc<Mutex<World>>,
-    fleets: Arc<Fleets>,
-    stale_holds: Arc<StaleHolds>,
+    fleets: Arc<FleetReconciler>,
+    stale_finalizers: Arc<StaleFinalizers>,
 }
 
 impl Controller {
     /// Like the real one, it lists every kind that is served before it reconciles.
     pub(super) async fn start(world: &Arc<Mutex<World>>) -> Self {
-        let (client, Ok(tracking_keys)) = (client(world.clone()), "".parse());
-        let secrets = DependencyWatch::new(Api::core(&client, "Secret"));
-        let host = Arc::new(InMemory { world: world.clone(), client, secrets, tracking_keys });
+        let clock = world.clone();
+        let context = Context::simulated(client(world.clone()), Duration::from_secs(300), move || clock.lock().api.now);
+        let backend: Box<dyn Backend> = Box::new(Client::new(world));
         let settings = Settings { scale_down_delay: Duration::from_secs(60), pod_backoff: Duration::from_secs(5) };
-        let Controllers { fleets, stale_holds: [stale_holds, _] } =
-            Controllers::new(host, settings, vec![Box::new(Client::new(world))], &mut Default::default());
-        let fleets = fleets.into_iter().find(|it| it.kind == world.lock().kind).unwrap();
-        (world.lock().is_killed, world.lock().ci.feed) = (false, None);
-        let controller = Self { world: world.clone(), fleets, stale_holds };
+        let Reconcilers { fleets, stale_finalizers: [stale_finalizers, _] } =
+            Reconcilers::new(context.into(), settings, [backend].into(), &mut Default::default());
+        let fleets = fleets.into_iter().find(|it| it.caches.kind == world.lock().kind).unwrap();
+        (world.lock().is_killed, world.lock().ci.reporter) = (false, None);
+        let controller = Self { world: world.clone(), fleets, stale_finalizers };
         controller.catch_up(Caches::All).await;
         controller
     }
 
     pub(super) async fn catch_up(&self, caches: Caches) {
         if matches!(caches, Caches::All | Caches::Fleets) {
-            self.refresh(&self.fleets.store, None).await;
+            self.refresh(&self.fleets.caches.store, None).await;
         }
-        for children in self.fleets.children() {
+        for children in self.fleets.caches.children() {
             if matches!((caches, children.kind()), (Caches::All | Caches::Children, _) | (Caches::Pods, "Pod")) {
                 self.refresh(&children.store, Some(keys::KIND)).await;
             }
         }
         if matches!(caches, Caches::All | Caches::Children) {
-            self.refresh(&self.stale_holds.held.store, Some(keys::HELD_BY)).await;
+            self.refresh(&self.stale_finalizers.objects.store, Some(keys::IN_USE_LABEL)).await;
         }
     }
 
@@ -144,7 +84,7 @@ impl Controller {
             let (key, metadata) = (Key::new(Some("ci"), name), &object["metadata"]);
             let same = cached.iter().position(|(own, version)| *own == key && metadata["resourceVersion"] == *version);
             match same {
-                Some(place) => _ = cached.swap_remove(place),
+                Some(index) => _ = cached.swap_remove(index),
                 None => changed.extend(label.is_none_or(|it| metadata["labels"][it].is_string()).then_some(key)),
             }
         }
@@ -162,7 +102,7 @@ impl Controller {
         for fleet in fleets {
             _ = self.fleets.reconcile(&Key::new(Some("ci"), fleet)).await;
         }
-        _ = self.stale_holds.reconcile(&Key::new(Some("ci"), CREDENTIAL)).await;
+        _ = self.stale_finalizers.reconcile(&Key::new(Some("ci"), CREDENTIAL)).await;
         // A new listener starts.
         tokio::task::yield_now().await;
     }

@@ -15,11 +15,11 @@ use super::{
     invariants,
     world::{BYSTANDER, FLEET, Fault, Group, RESTORED, World},
 };
-use crate::{definition::Kind, evidence::RESTORE_WINDOW, keys};
+use crate::{evidence::RESTORE_WINDOW, keys, kind::Kind};
 
 /// The name of a fleet that is made from the first one's manifest.
 const COPY: &str = "copy";
-/// How many rounds it may take to come to rest.
+/// How many rounds it may take to converge.
 const MAX_ROUNDS: usize = 30;
 /// Velero's order for the children. The fleet comes after these.
 const RESTORE_ORDER: [&str; 6] = ["owners", "roles", "serviceaccounts", "rolebindings", "secrets", "pods"];
@@ -41,7 +41,7 @@ pub(super) enum Step {
     Resize(u8),
     NewTemplate,
     NewToken,
-    /// A person deletes the child at this place in the list.
+    /// A person deletes the child at this index in the list.
     DeleteChild(u8),
     /// As `kubectl replace` does, which drops annotations and finalizers.
     Replace,
@@ -49,7 +49,7 @@ pub(super) enum Step {
     Copy,
     Delete,
     /// A person removes the fleet's finalizer, and deletes it.
-    GiveUp,
+    Abandon,
     BackUp,
     /// The namespace is lost, and the last backup is restored: at once, or the first half until `FinishRestore`.
     Restore(Restore),
@@ -77,7 +77,7 @@ pub(super) fn any_step() -> impl Strategy<Value = Step> {
         2 => select(&[1, 15, 90, 700][..]).prop_map(Wait),
         2 => (0..4_u8).prop_map(Resize),
         1 => (0..12_u8).prop_map(DeleteChild),
-        4 => select(vec![NewTemplate, NewTemplate, NewToken, Replace, Copy, Delete, GiveUp]),
+        4 => select(vec![NewTemplate, NewTemplate, NewToken, Replace, Copy, Delete, Abandon]),
         3 => restore.prop_map(|([keeps_owners, is_fleet_first, is_slow], lacks)| {
             Restore(self::Restore { keeps_owners, is_fleet_first, lacks, is_slow })
         }),
@@ -117,7 +117,7 @@ impl Run {
             }
             self.check_invariants()?;
         }
-        self.come_to_rest(&controller).await?;
+        self.converge(&controller).await?;
         let fleet = self.world.lock().fleet().cloned();
         fleet.map_or(Ok(()), |fleet| invariants::check_converged(&self.world.lock(), &fleet))?;
         self.world.lock().is_wanted = false;
@@ -126,7 +126,7 @@ impl Run {
             let address = world.address_of(name);
             world.api.delete(&address);
         }
-        self.come_to_rest(&controller).await?;
+        self.converge(&controller).await?;
         invariants::check_gone(&self.world.lock())
     }
 
@@ -137,11 +137,11 @@ impl Run {
     /// Returns whether anything was written.
     async fn round(&self, controller: &Controller) -> bool {
         let before = self.world.lock().activity();
-        let (feed, now, reading) = {
+        let (reporter, now, demand) = {
             let world = self.world.lock();
-            (world.ci.feed.clone(), world.api.now, world.ci.reading())
+            (world.ci.reporter.clone(), world.api.now, world.ci.demand())
         };
-        feed.iter().for_each(|feed| feed.report(now, reading.clone()));
+        reporter.iter().for_each(|reporter| reporter.report(now, demand.clone()));
         controller.catch_up(Caches::All).await;
         controller.reconcile(&[COPY, FLEET]).await;
         let mut world = self.world.lock();
@@ -156,7 +156,7 @@ impl Run {
     }
 
     /// Ends all jobs, and goes on until a reconcile writes nothing, even after every delay has passed.
-    async fn come_to_rest(&self, controller: &Controller) -> Result<()> {
+    async fn converge(&self, controller: &Controller) -> Result<()> {
         self.world.lock().ci.queued = 0;
         self.world.lock().end_jobs();
         let mut quiet = 0;
@@ -179,7 +179,7 @@ impl Run {
         let (at, fleet) = (world.address_of(FLEET), world.fleet().cloned().unwrap_or_default());
         let is_identified = fleet["metadata"]["annotations"][keys::FIRST_UID].is_string() && !is_deleting(&fleet);
         let edit = |world: &mut World, patch| _ = world.api.patch(&at, &patch);
-        world.is_wanted &= !matches!(step, Step::Delete | Step::GiveUp);
+        world.is_wanted &= !matches!(step, Step::Delete | Step::Abandon);
         match step {
             Step::Reconcile(..) | Step::Progress => {}
             Step::Restart => world.is_killed = true,
@@ -193,10 +193,10 @@ impl Run {
             Step::Resize(size) => edit(world, json!({"spec": {world.size_field(): size}})),
             Step::NewTemplate => edit(world, json!({"spec": {"template": {"spec": {"hostname": world.writes}}}})),
             Step::NewToken => world.ci.token += 1,
-            Step::DeleteChild(place) => {
+            Step::DeleteChild(index) => {
                 let children =
                     world.api.objects.iter().filter(|(_, it)| it["metadata"]["labels"][keys::UID].is_string());
-                let child = children.map(|(at, _)| at.clone()).cycle().nth((*place).into());
+                let child = children.map(|(at, _)| at.clone()).cycle().nth((*index).into());
                 child.iter().for_each(|child| world.api.delete(child));
             }
             // Until a restored fleet has a status, its annotations are all that says who it is.
@@ -210,7 +210,7 @@ impl Run {
                 world.api.create(&world.address_of(COPY), &copy);
             }
             Step::Delete => world.api.delete(&at),
-            Step::GiveUp => {
+            Step::Abandon => {
                 edit(world, json!({"metadata": {"finalizers": null}}));
                 world.api.delete(&at);
             }

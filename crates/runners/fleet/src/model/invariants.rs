@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{evidence::RESTORE_WINDOW, keys};
 
-fn require(world: &mut World, holds: bool, otherwise: &str) {
-    if !holds {
+fn require(world: &mut World, is_met: bool, otherwise: &str) {
+    if !is_met {
         world.violation.get_or_insert(otherwise.into());
     }
 }
@@ -27,11 +27,12 @@ pub(super) fn after_a_write(world: &mut World, request: &Request, before: &Value
     require(world, request.address.1 != BYSTANDER, "another's object was changed");
     let is_kept = world.fleet().is_some_and(|it| !items(&it["metadata"]["finalizers"]).is_empty() || !is_deleting(it));
     if request.address.1 == CREDENTIAL && world.flavor == Flavor::GitHub {
-        let holds = |secret: &Value| items(&secret["metadata"]["finalizers"]).to_vec();
+        let finalizers = |secret: &Value| items(&secret["metadata"]["finalizers"]).to_vec();
         let first_uid = world.fleet().and_then(|it| it["metadata"]["annotations"][keys::FIRST_UID].as_str());
-        let own = first_uid.and_then(|it| it.split_once(' ')).map(|(uid, _)| format!("{}{uid}", keys::HOLD).into());
-        let after = world.api.objects.get(&request.address).map(holds).unwrap_or_default();
-        let is_dropped = own.is_some_and(|own| holds(before).contains(&own) && !after.contains(&own));
+        let own =
+            first_uid.and_then(|it| it.split_once(' ')).map(|(uid, _)| format!("{}{uid}", keys::IN_USE_PREFIX).into());
+        let after = world.api.objects.get(&request.address).map(finalizers).unwrap_or_default();
+        let is_dropped = own.is_some_and(|own| finalizers(before).contains(&own) && !after.contains(&own));
         require(world, !is_dropped || !is_kept || world.ci.is_torn_down, "a credential that is needed was released");
     }
     let Some(agent) = agent.filter(|_| request.method == http::Method::DELETE) else { return };
@@ -83,12 +84,12 @@ fn check_records(world: &World) -> Result<()> {
     Ok(())
 }
 
-/// Nothing of the fleet is left. One that was given up leaves its records in the CI server.
+/// Nothing of the fleet is left. One that was abandoned leaves its records in the CI server.
 pub(super) fn check_gone(world: &World) -> Result<()> {
     let left: Vec<_> =
         world.api.objects.keys().filter(|(_, name)| ![BYSTANDER, CREDENTIAL, OWNER].contains(&name.as_str())).collect();
     ensure!(left.is_empty(), "it has left {left:?}");
     let credential = &world.api.objects[&address("secrets", CREDENTIAL)];
-    ensure!(items(&credential["metadata"]["finalizers"]).is_empty(), "its credential is still held");
+    ensure!(items(&credential["metadata"]["finalizers"]).is_empty(), "its credential still has a finalizer");
     if world.ci.is_torn_down { check_records(world) } else { Ok(()) }
 }

@@ -16,7 +16,7 @@ use proptest::{
 };
 
 use self::{ci_server::Flavor, history::Run};
-use crate::definition::Kind;
+use crate::kind::Kind;
 
 /// For all four tests together.
 const HISTORIES: u32 = 200;

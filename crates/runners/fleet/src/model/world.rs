@@ -11,7 +11,7 @@ use super::{
     ci_server::{AGENT, CiServer, Flavor},
     invariants,
 };
-use crate::{RUNNER, definition::Kind};
+use crate::{kind::Kind, pod::RUNNER};
 
 pub(super) const FLEET: &str = "build";
 /// The object that owns the fleet, as a pool or a composite does.

@@ -255,7 +255,7 @@ impl Scenario for Run {
         }))
         .await?;
         match stack.find(&self.credential()).await? {
-            Some(held) => stack.patch(&held, json!({"metadata": {"finalizers": null}})).await,
+            Some(stuck) => stack.patch(&stuck, json!({"metadata": {"finalizers": null}})).await,
             None => Ok(()),
         }
     }

@@ -19,7 +19,7 @@ fn controller(stack: &Stack, configure: impl FnOnce(&mut Command) -> &mut Comman
 /// ARC 36, 37, 38, 39
 #[tokio::test]
 async fn a_controller_of_its_own() -> Result<()> {
-    // A cluster is dear, so these take turns in one.
+    // A cluster is slow to start, so these cases share one.
     let stack = Stack::without_controllers().await?;
     default_credentials(&stack).await.context("default credentials")?;
     restarts(&stack).await.context("restarts")?;

@@ -165,13 +165,13 @@ async fn deletion_waits_for_the_job_holds_what_it_needs_and_goes_in_order() -> R
     finalizers.push(json!("example.org/theirs"));
     stack.patch(&credential, json!({"metadata": {"finalizers": finalizers}})).await?;
     stack.remove(&fleet.object).await?;
-    for held in [
+    for in_use in [
         credential.clone(),
         fleet.first("Role").await?,
         fleet.first("RoleBinding").await?,
         fleet.first("ServiceAccount").await?,
     ] {
-        stack.remove(&held).await?;
+        stack.remove(&in_use).await?;
     }
     fleet.says("Ready", "False", "waiting for 1 pods").await?;
     consistently(QUIET, "the job keeps what it needs", async || {
@@ -218,8 +218,8 @@ async fn an_object_from_another_version_is_served_like_any_other() -> Result<()>
     let fleet = site.fleet(DEPLOYMENT, json!({})).await?;
     let uid = fleet.running(1).await?["metadata"]["uid"].take();
     site.stack.patch(&fleet.object, json!({"metadata": {"labels": {"app.kubernetes.io/version": "99.0.0"}}})).await?;
-    let member = fleet.first("Secret").await?;
-    site.stack.annotate(&member, "longeron.dev/made-from", Some("a-later-format")).await?;
+    let secret = fleet.first("Secret").await?;
+    site.stack.annotate(&secret, "longeron.dev/made-from", Some("a-later-format")).await?;
     fleet.event("RevisionRetired").await?;
     that(fleet.running(1).await?["metadata"]["uid"] == uid)
 }
@@ -236,7 +236,7 @@ async fn no_pod_is_removed_on_the_word_of_another_address() -> Result<()> {
     })
     .await?;
 
-    // A person gives up on it. What it held must not be stuck in its turn.
+    // A person removes its finalizer. The Secrets that it used must then lose theirs.
     site.stack.remove(&fleet.object).await?;
     site.stack.patch(&fleet.object, json!({"metadata": {"finalizers": null}})).await?;
     fleet.gone().await

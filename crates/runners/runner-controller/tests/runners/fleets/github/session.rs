@@ -60,7 +60,7 @@ async fn expired_tokens_are_renewed_within_the_session() -> Result<()> {
 #[tokio::test]
 async fn a_session_that_someone_else_holds_is_reported_and_waited_for() -> Result<()> {
     let site = GitHub::start().await?;
-    // The fleet never learns of the first session, so to it that is a stranger's.
+    // The fleet never learns of the first session, so it takes that session for another controller's.
     site.sim.commit_then_fail("POST", "/sessions", 504);
     let fleet = site.fleet(AUTOSCALED, json!({})).await?;
     until("there is a session", || site.session().is_some()).await?;

@@ -139,7 +139,7 @@ async fn a_record_that_could_not_be_removed_holds_nothing_up_and_goes_later() ->
     http.post(format!("{}/api/v4/runners/verify", site.team.gitlab.url())).json(&strangers).send().await?;
     site.team.gitlab.inject(Fault::on("DELETE", "/api/v4/runners/managers").reply(503, ""));
     fleet.edit(json!({"replicas": 1})).await?;
-    eventually("the member goes", async || that(fleet.children_of("Secret").await?.len() == 1)).await?;
+    eventually("the replica goes", async || that(fleet.children_of("Secret").await?.len() == 1)).await?;
     fleet.edit(json!({"replicas": 2})).await?;
     fleet.running(2).await?;
     site.team.gitlab.clear_faults();

@@ -29,7 +29,7 @@ async fn behind_a_proxy() -> Result<(GitLab<'static>, Proxy, Value)> {
     Ok((GitLab::of(stack, team)?, proxy, config))
 }
 
-/// All that the first member holds, with its Secret decoded.
+/// The content of the first replica, with its Secret decoded.
 async fn contents(fleet: &Fleet<'_>) -> Result<String> {
     let (secret, mut text) = (fleet.first("Secret").await?, fleet.first("Pod").await?.to_string());
     for value in secret["data"].as_object().into_iter().flat_map(|data| data.values()) {

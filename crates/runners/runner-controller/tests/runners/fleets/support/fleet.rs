@@ -128,7 +128,7 @@ impl<'a> Fleet<'a> {
         self.children_of(kind).await?.into_iter().next().with_context(|| format!("there is no {kind}"))
     }
 
-    /// The text under a key of the first member's Secret.
+    /// The text under a key of the first replica's Secret.
     pub(crate) async fn file(&self, key: &str) -> Result<String> {
         let secret = self.first("Secret").await?;
         Ok(String::from_utf8(
@@ -198,7 +198,7 @@ impl<'a> Fleet<'a> {
         let mut finalizers = secrets.iter().flat_map(|it| items(&it["metadata"]["finalizers"]));
         ensure!(
             self.has_siblings().await? || !finalizers.any(|it| it.to_string().contains("longeron.dev/fleet")),
-            "a Secret is still held"
+            "a Secret still has a finalizer"
         );
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Kind {
         let decoded = match self {
             Self::Deployment => object.spec().map(|it: DeploymentSpec| (Size::Fixed(it.replicas as usize), it.fleet)),
             Self::Autoscaling => object.spec().map(|it: AutoscalingSpec| {
-                (Size::Elastic { min: it.min_runners as usize, max: it.max_runners as usize }, it.fleet)
+                (Size::Autoscaled { min: it.min_runners as usize, max: it.max_runners as usize }, it.fleet)
             }),
         };
         decoded.context("this version of the controller cannot read the spec")

@@ -10,7 +10,7 @@ use crate::keys;
 ///
 /// A tenant can write the UID, so it counts only for objects in the fleet's own namespace.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Lineage {
+pub(crate) struct FleetIdentity {
     pub(crate) first_uid: String,
     pub(crate) is_restored: bool,
     name: String,
@@ -18,7 +18,7 @@ pub(crate) struct Lineage {
     address: String,
 }
 
-impl Lineage {
+impl FleetIdentity {
     /// A saved UID counts only under the address that it was saved for, so a copied manifest makes a new fleet.
     pub(crate) fn of(kind: &str, fleet: &Object) -> Result<Self> {
         #[derive(Deserialize)]
@@ -40,9 +40,9 @@ impl Lineage {
         format!("{} {}", self.first_uid, self.address)
     }
 
-    /// The fleet's finalizer on a Secret or ConfigMap that it needs to the end.
-    pub(crate) fn hold(&self) -> String {
-        format!("{}{}", keys::HOLD, self.first_uid)
+    /// The fleet's finalizer on a Secret or ConfigMap that it needs until it is deleted.
+    pub(crate) fn in_use_finalizer(&self) -> String {
+        format!("{}{}", keys::IN_USE_PREFIX, self.first_uid)
     }
 
     /// Whether `child` has the fleet's UID or, after a restore, its saved UID and its name. The annotations are for a
@@ -55,7 +55,17 @@ impl Lineage {
     }
 }
 
-/// It goes into a label, a selector and a finalizer's name.
+/// Whether the fleet is being deleted without our finalizer, in which case it is no longer reconciled.
+pub(crate) fn is_abandoned(fleet: &Object) -> bool {
+    fleet.meta.is_deleting() && !fleet.meta.has_finalizer(keys::FINALIZER)
+}
+
+/// Whether this Secret passes an identity from a fleet to its successor, and so is not a replica's.
+pub(crate) fn is_handover(secret: &Object) -> bool {
+    secret.meta.annotation(keys::HANDOVER).is_some()
+}
+
+/// Whether `text` is safe to put in a label, a selector and a finalizer's name.
 fn is_uid(text: &str) -> bool {
     let is_word = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
     text.len() <= 36 && text.split('-').all(is_word)
@@ -71,10 +81,10 @@ mod tests {
         Object::parse(&object.to_string()).unwrap()
     }
 
-    fn lineage(annotation: &str, in_status: Option<&str>) -> Lineage {
+    fn identity(annotation: &str, in_status: Option<&str>) -> FleetIdentity {
         let metadata =
             json!({"name": "ci", "namespace": "a", "uid": "new", "annotations": {keys::FIRST_UID: annotation}});
-        Lineage::of("Kind", &object(json!({"metadata": metadata, "status": {"firstUid": in_status}}))).unwrap()
+        FleetIdentity::of("Kind", &object(json!({"metadata": metadata, "status": {"firstUid": in_status}}))).unwrap()
     }
 
     #[test]
@@ -87,7 +97,7 @@ mod tests {
             ("old Other/a/ci", None, "new"),
             ("old,x!=y Kind/a/ci", None, "new"),
         ] {
-            assert_eq!(lineage(annotation, in_status).first_uid, first_uid, "{annotation}");
+            assert_eq!(identity(annotation, in_status).first_uid, first_uid, "{annotation}");
         }
     }
 
@@ -95,6 +105,6 @@ mod tests {
     fn a_restored_fleet_needs_both_the_saved_uid_and_its_name() {
         let child = |uid, name| object(json!({"metadata": {"labels": {keys::UID: uid, keys::NAME: name}}}));
         let children = [child("old", "ci"), child("old", "other"), child("another", "ci")];
-        assert_eq!(children.map(|it| lineage("old Kind/a/ci", None).owns(&it)), [true, false, false]);
+        assert_eq!(children.map(|it| identity("old Kind/a/ci", None).owns(&it)), [true, false, false]);
     }
 }

@@ -1,0 +1,213 @@
+//! One fleet, as a reconcile and its back end see it.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use kube::core::ApiResource;
+use longeron_core::{Time, plan::Event, wire::Meta};
+use longeron_kube::internal::cluster::{Api, Key, Metadata, Object, Write, is_stale, merge};
+use runners_api_types::{fleet::FleetSpec, status::FleetStatus};
+use serde_json::{Value, json};
+
+use crate::{
+    caches::{Caches, Shared},
+    evidence::Owned,
+    identity::{FleetIdentity, is_handover},
+    keys,
+    plan::Size,
+    replica::{self, Replica},
+};
+
+/// A fleet during one reconcile.
+pub struct Fleet<'a> {
+    /// Its spec.
+    pub spec: FleetSpec,
+    /// Its status, which is stored at the end of the reconcile.
+    pub status: FleetStatus,
+    pub(crate) shared: &'a Shared,
+    pub(crate) caches: &'a Caches,
+    pub(crate) object: Arc<Object>,
+    pub(crate) identity: FleetIdentity,
+    pub(crate) size: Size,
+    /// The first thing that went wrong.
+    pub(crate) error: Option<anyhow::Error>,
+    /// Whether the back end wants another reconcile soon.
+    pub(crate) is_waiting: bool,
+}
+
+impl Fleet<'_> {
+    /// Its metadata.
+    pub fn meta(&self) -> &Meta {
+        &self.object.meta
+    }
+
+    /// The UID that it had before any restore from a backup.
+    ///
+    /// A tenant can write this, so it proves no right to anything that another namespace could have.
+    pub fn first_uid(&self) -> &str {
+        &self.identity.first_uid
+    }
+
+    /// Whether it was restored from a backup.
+    pub fn is_restored(&self) -> bool {
+        self.identity.is_restored
+    }
+
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        self.object.meta.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// Whether its size follows demand.
+    pub fn is_autoscaled(&self) -> bool {
+        matches!(self.size, Size::Autoscaled { .. })
+    }
+
+    /// A field of `spec.template.spec`.
+    pub fn template_field(&self, field: &str) -> Option<&Value> {
+        self.spec.template.as_ref()?.spec.as_ref()?.get(field)
+    }
+
+    /// The first delay after a failure.
+    pub fn retry(&self) -> Duration {
+        self.shared.context.retry()
+    }
+
+    /// Reads an object, and queues the fleet whenever that object changes.
+    pub async fn read(&self, kind: &ApiResource, key: &Key) -> Result<Option<Object>> {
+        let read = self.shared.watch(kind).read(&self.caches.queue, &self.object.key(), key).await;
+        read.with_context(|| format!("cannot read the {} {key}", kind.kind))
+    }
+
+    /// As [`read`](Self::read), for a `Secret` or `ConfigMap` that must exist.
+    pub async fn input(&self, kind: &str, key: &Key) -> Result<Object> {
+        let found = self.read(&Api::core(&self.shared.context.client, kind).resource, key).await?;
+        found.with_context(|| format!("the {kind} {key} does not exist"))
+    }
+
+    /// Applies a merge patch to its metadata, unless it has changed since it was read.
+    pub async fn edit(&mut self, metadata: Metadata) -> Result<()> {
+        self.object = self.caches.store.patch(&self.object, metadata.patch(), Write::Plain).await?;
+        Ok(())
+    }
+
+    /// Stores [`status`](Self::status) now, because the next step relies on it.
+    pub async fn save(&mut self) -> Result<()> {
+        if let Some(patch) = merge::diff(&self.stored_status()?, &self.status) {
+            self.object = self.caches.store.patch(&self.object, json!({"status": patch}), Write::Status).await?;
+        }
+        Ok(())
+    }
+
+    /// Its status as last stored.
+    pub fn stored_status(&self) -> Result<FleetStatus> {
+        Ok(self.object.status()?)
+    }
+
+    /// Every other fleet, of either kind. It fails while a kind has not been listed.
+    pub fn others(&self) -> Result<Vec<Arc<Object>>> {
+        if let Some(store) = self.shared.fleets.iter().find(|store| !store.is_complete()) {
+            bail!("the API server has not listed the {} objects yet", store.api.resource.kind);
+        }
+        let all = self.shared.fleets.iter().flat_map(|store| store.all());
+        Ok(all.filter(|other| other.meta.uid != self.meta().uid).collect())
+    }
+
+    /// Records an Event.
+    pub async fn record_event(&self, reason: &'static str, message: String) {
+        self.shared.context.recorder.record(self.caches.resource(), self.meta(), &Event::normal(reason, message)).await;
+    }
+
+    /// Shows an error in status and has the reconcile retried, without ending it.
+    pub fn record_error(&mut self, error: anyhow::Error) {
+        if self.error.as_ref().is_none_or(is_stale) {
+            self.error = Some(error);
+        }
+    }
+
+    /// Asks for another reconcile soon.
+    pub fn requeue(&mut self) {
+        self.is_waiting = true;
+    }
+
+    /// The key of an object in its namespace.
+    pub fn key_for(&self, name: &str) -> Key {
+        Key::new(Some(self.namespace()), name)
+    }
+
+    /// Whether `name` has the form of this fleet's registration names.
+    pub fn could_be_registration(&self, name: &str) -> bool {
+        replica::is_registration_of(&self.meta().name, name)
+    }
+
+    /// Puts the fleet's finalizer on these Secrets and ConfigMaps, each given once with its kind, and removes it from
+    /// all others. A fleet that is being deleted neither adds nor removes any.
+    pub async fn mark_in_use(&mut self, inputs: &[(&str, &Object)]) -> Result<()> {
+        let (finalizer, is_deleting) = (self.identity.in_use_finalizer(), self.meta().is_deleting());
+        for (kind, object) in inputs {
+            let objects = self.shared.in_use.iter().find(|it| it.kind() == *kind);
+            let added = (!is_deleting && !object.meta.is_deleting()).then_some(finalizer.as_str());
+            objects.context("only a Secret or a ConfigMap can be marked in use")?.add(object, added.as_slice()).await?;
+        }
+        let wanted = inputs.iter().map(|(kind, object)| format!("{kind}/{}", object.meta.name));
+        if is_deleting { Ok(()) } else { self.release_in_use_except(wanted.collect()).await }
+    }
+
+    /// Each object that may have its finalizer, as `Kind/name`. Status alone would miss those of a restored fleet.
+    pub(crate) fn in_use(&self) -> BTreeSet<String> {
+        let (finalizer, key) = (self.identity.in_use_finalizer(), self.object.key());
+        let mut all = BTreeSet::from_iter(self.status.held.iter().cloned());
+        for objects in &self.shared.in_use {
+            let own = objects.in_namespace_of(&key).filter(|it| it.meta.has_finalizer(&finalizer));
+            all.extend(own.map(|it| format!("{}/{}", objects.kind(), it.meta.name)));
+        }
+        all
+    }
+
+    /// Removes the fleet's finalizer from all but these objects, each given as `Kind/name`.
+    pub(crate) async fn release_in_use_except(&mut self, wanted: Vec<String>) -> Result<()> {
+        let finalizer = self.identity.in_use_finalizer();
+        for unused in self.in_use().iter().filter(|it| !wanted.contains(it)) {
+            if let Some((kind, name)) = unused.split_once('/')
+                && let Some(objects) = self.shared.in_use.iter().find(|it| it.kind() == kind)
+                && let Some(object) = objects.store.refresh(&self.key_for(name)).await?
+                && object.meta.has_finalizer(&finalizer)
+            {
+                objects.remove(&object, &[&finalizer]).await?;
+            }
+        }
+        self.status.held = wanted;
+        Ok(())
+    }
+
+    /// Its replicas. If only the Secret or only the pod is cached, GETs the other: its label may have been removed.
+    pub(crate) async fn replicas(&self) -> Result<Vec<Replica>> {
+        let Caches { secrets, pods, .. } = self.caches;
+        let cached = [secrets, pods].into_iter().flat_map(|children| children.of(&self.object.key()));
+        let mut replicas = Vec::new();
+        for key in cached.filter(|child| !is_handover(child)).map(|child| child.key()).collect::<BTreeSet<_>>() {
+            let found = [secrets.store.find(&key).await?, pods.store.find(&key).await?];
+            let [secret, pod] = found.map(|child| Owned::by(&self.identity, child?));
+            replicas.extend(Replica::new(self.first_uid(), secret, pod));
+        }
+        Ok(replicas)
+    }
+
+    /// As [`replicas`](Self::replicas), after a live list has brought the caches up to date.
+    pub(crate) async fn live_replicas(&self) -> Result<Vec<Replica>> {
+        let selector = format!("{}={}", keys::UID, self.first_uid());
+        for store in [&self.caches.secrets.store, &self.caches.pods.store] {
+            store.api.list(Some(self.namespace()), &selector).await?.into_iter().for_each(|it| _ = store.offer(it));
+        }
+        self.replicas().await
+    }
+
+    /// Returns the value, or else [records the error](Self::record_error).
+    pub(crate) fn or_record<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.record_error(error)).ok()
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.shared.context.now()
+    }
+}

@@ -1,0 +1,140 @@
+//! Applies a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Error, Result};
+use futures::future::join_all;
+use longeron_core::Time;
+use longeron_kube::internal::cluster::is_stale;
+
+use super::{
+    observe::Observed,
+    replica_client::ReplicaClient,
+    revision::{Revision, Source},
+};
+use crate::{
+    Demand,
+    plan::{DrainReason, Plan, Stage},
+    replica::{self, Replica},
+};
+
+/// How many replicas are acted on at once.
+const CONCURRENCY: usize = 10;
+/// How many replicas one reconcile starts, so that a long burst still follows demand.
+const MAX_STARTS: usize = 50;
+
+pub(super) struct Applier<'a> {
+    pub(super) client: ReplicaClient<'a>,
+    pub(super) observed: &'a Observed,
+    pub(super) plan: &'a Plan,
+}
+
+impl Applier<'_> {
+    /// Returns the errors, and when to retry a replica that the CI server has refused to release.
+    pub(super) async fn apply(
+        self,
+        revision: Option<&Revision>,
+        demand: Option<&Demand>,
+    ) -> (Vec<Error>, Option<Time>) {
+        let Self { client, plan, observed: Observed { replicas, states } } = &self;
+        let drained: BTreeSet<_> = plan.drain.iter().map(|(index, _)| *index).collect();
+        let indices = (0..replicas.len()).filter(|index| Some(*index) != plan.retain);
+        let (draining, active): (Vec<_>, Vec<_>) =
+            indices.partition(|it| states[*it].terminating || drained.contains(it));
+        let (no_pod, mut with_pod): (Vec<usize>, Vec<_>) =
+            active.iter().partition(|it| states[**it].stage == Stage::NoPod);
+        let mut errors = Vec::new();
+
+        // Jobs are waiting, so new pods come first. The oldest jobs go to the idle pods that exist.
+        let mut queued_at = demand.map(|it| it.queued_at.clone()).unwrap_or_default();
+        queued_at.sort();
+        let mut queued_at = queued_at.into_iter().skip(active.iter().filter(|it| !states[**it].busy).count());
+        let current = revision.map(|revision| (Source::Current(revision), plan.start));
+        let copies = revision.and(plan.fallback).map(|index| (Source::Fallback(&replicas[index]), plan.copy));
+        for (source, count) in current.into_iter().chain(copies) {
+            let no_pod: Vec<_> =
+                no_pod.iter().map(|index| &replicas[*index]).filter(|it| it.hash == *source.hash()).collect();
+            errors.extend(self.start(source, count, &no_pod, &mut queued_at).await.err());
+        }
+        errors.extend(until_error(&plan.update_token, |index| client.update_token(&replicas[*index])).await.err());
+
+        let mut retry_at = Vec::new();
+        if let Some(index) = plan.retain {
+            let result = client.drain_and_retain(&replicas[index]).await;
+            retry_at.extend(result.map_err(|error| errors.push(error)).ok().flatten());
+        }
+        for batch in draining.chunks(CONCURRENCY) {
+            let results = join_all(batch.iter().map(|index| client.drain_and_delete(&replicas[*index]))).await;
+            retry_at.extend(results.iter().flatten().flatten());
+            // If a whole batch fails, a server is likely down, and each further batch would wait out its timeout.
+            let all_failed = results.iter().all(|result| result.as_ref().is_err_and(|error| !is_stale(error)));
+            errors.extend(worst(results));
+            if all_failed {
+                break;
+            }
+        }
+
+        with_pod.retain(|index| !plan.update_token.contains(index));
+        errors.extend(until_error(&with_pod, |index| client.update_metadata(&replicas[*index])).await.err());
+        self.record_events().await;
+        (errors, retry_at.into_iter().min())
+    }
+
+    /// Creates the pods of the `no_pod` replicas, and then `count` more replicas.
+    async fn start(
+        &self,
+        source: Source<'_>,
+        count: usize,
+        no_pod: &[&Replica],
+        queued_at: &mut impl Iterator<Item = Time>,
+    ) -> Result<()> {
+        let (client, fleet) = (&self.client, self.client.fleet);
+        until_error(no_pod, |replica| client.create_pod(source, replica)).await?;
+        let taken: BTreeSet<_> = self.observed.replicas.iter().map(|replica| &replica.name).collect();
+        let free = replica::names(&fleet.meta().name, source.hash()).filter(|name| !taken.contains(name));
+        for names in free.take(count.min(MAX_STARTS)).collect::<Vec<_>>().chunks(CONCURRENCY) {
+            until_error(names, |name| client.create(source, name)).await?;
+            for at in queued_at.take(names.len()) {
+                fleet.shared.metrics.observe_latency(
+                    &fleet.caches.resource().kind,
+                    &fleet.object.key(),
+                    fleet.now() - at,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Records an Event for each revision that this reconcile has started to drain.
+    async fn record_events(&self) {
+        let (fleet, mut counts) = (self.client.fleet, BTreeMap::<_, usize>::new());
+        for (index, reason) in &self.plan.drain {
+            let replica = &self.observed.replicas[*index];
+            let secret = fleet.caches.secrets.store.get(&fleet.key_for(&replica.name));
+            let why = match reason {
+                _ if fleet.meta().is_deleting() || secret.is_some_and(|it| !it.meta.is_deleting()) => continue,
+                DrainReason::Superseded => "a newer one has taken over",
+                DrainReason::TokenRevoked => "the runner has a new token",
+                DrainReason::Unusable | DrainReason::Surplus => continue,
+            };
+            *counts.entry((replica.hash.revision(), why)).or_default() += 1;
+        }
+        for ((revision, why), count) in counts {
+            let message = format!("Draining {count} pods of revision {revision}, since {why}");
+            fleet.record_event("RevisionRetired", message).await;
+        }
+    }
+}
+
+/// Acts on a few items at a time, and stops at an error. One such as an exceeded quota would hit the rest too.
+async fn until_error<'a, T, F: Future<Output = Result<()>>>(items: &'a [T], act: impl Fn(&'a T) -> F) -> Result<()> {
+    for items in items.chunks(CONCURRENCY) {
+        worst(join_all(items.iter().map(&act)).await).map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+/// The error most worth showing: any other before a conflict.
+fn worst<T>(results: Vec<Result<T>>) -> Option<Error> {
+    results.into_iter().filter_map(Result::err).min_by_key(is_stale)
+}

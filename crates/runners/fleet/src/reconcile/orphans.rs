@@ -1,0 +1,85 @@
+//! Deletes the children of a fleet that went without its finalizer. Our finalizers stop the garbage collector from it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use longeron_core::{Time, wire::Uid};
+use longeron_kube::internal::{
+    cluster::{Key, Object},
+    controller::Context,
+};
+use parking_lot::Mutex;
+
+use crate::{
+    caches::{Caches, span},
+    evidence::Orphan,
+    identity::{FleetIdentity, is_handover},
+    keys,
+    replica::first_uid_of,
+};
+
+#[derive(Default)]
+pub(super) struct OrphanCollector {
+    /// By fleet, the UIDs of the children that it was last seen with. These cannot be part of a restore in progress.
+    seen: Mutex<HashMap<Key, HashSet<Uid>>>,
+}
+
+impl OrphanCollector {
+    /// Deletes the children that name `key` and are not the cached `fleet`'s. If some may be part of a restore,
+    /// returns when to look again.
+    pub(super) async fn collect(
+        &self,
+        context: &Context,
+        caches: &Caches,
+        key: &Key,
+        fleet: Option<&FleetIdentity>,
+    ) -> Result<Option<Time>> {
+        let is_orphan = |child: &Arc<Object>| fleet.is_none_or(|fleet| !fleet.owns(child));
+        if !caches.children().flat_map(|children| children.of(key)).any(|child| is_orphan(&child)) {
+            self.forget(key);
+            return Ok(None);
+        }
+        let mut not_restored = self.seen.lock().get(key).cloned().unwrap_or_default();
+        not_restored.extend(never_restored(caches, key));
+        let (kind, window, mut requeue_at) = (&caches.resource().kind, span(context.restore_window()), Vec::new());
+        for children in caches.children() {
+            for orphan in children.of(key).into_iter().filter(is_orphan) {
+                let live = caches.store.lookup(key).await?;
+                match Orphan::decide(&orphan, kind, &live, &not_restored, context.now(), window)? {
+                    Orphan::Keep => {}
+                    Orphan::Wait(until) => requeue_at.push(until),
+                    Orphan::Delete(orphan) => orphan.finalize(children).await?,
+                }
+            }
+            // Terminating pods still need their Secrets and RBAC.
+            if caches.pods.of(key).iter().any(is_orphan) {
+                break;
+            }
+        }
+        Ok(requeue_at.into_iter().min())
+    }
+
+    /// Records the children of a cached fleet. Pods are left out: one may have a job, so it needs better evidence.
+    pub(super) fn record_children(&self, caches: &Caches, key: &Key) {
+        let children = caches.rbac.iter().chain([&caches.secrets]).flat_map(|children| children.of(key));
+        self.seen.lock().insert(key.clone(), children.map(|child| child.meta.uid.clone()).collect());
+    }
+
+    pub(super) fn forget(&self, key: &Key) {
+        self.seen.lock().remove(key);
+    }
+}
+
+/// The UIDs of the replicas' Secrets that still have their first UID, and of their pods.
+fn never_restored(caches: &Caches, key: &Key) -> Vec<Uid> {
+    let mut uids = Vec::new();
+    for secret in caches.secrets.of(key).iter().filter(|it| first_uid_of(it) == it.meta.uid && !is_handover(it)) {
+        let is_its_pod = |pod: &Arc<Object>| pod.meta.annotation(keys::SECRET_UID) == Some(&secret.meta.uid);
+        uids.extend(caches.pods.store.get(&secret.key()).filter(is_its_pod).map(|pod| pod.meta.uid.clone()));
+        uids.push(secret.meta.uid.clone());
+    }
+    uids
+}
