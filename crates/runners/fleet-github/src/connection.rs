@@ -67,11 +67,8 @@ impl Connection {
             None => (default_keys(spec, &target, default).await?, "the controller's default credential".into()),
         };
         let login = inputs.proxy_login.as_ref().map(Object::secret_data);
-        let bundle = spec
-            .ca_bundle
-            .as_ref()
-            .zip(inputs.ca.as_ref())
-            .map(|(it, map)| (&it.config_map_key_ref, map.config_map_data()));
+        let selector = spec.ca_bundle.as_ref().map(|it| &it.config_map_key_ref);
+        let bundle = selector.zip(inputs.ca.as_ref().map(Object::config_map_data));
         let pem = bundle.as_ref().map(|(selector, data)| data.get(&selector.key));
         let proxy = spec.proxy.as_ref().map(|proxy| (&proxy.url, &proxy.no_proxy));
         let version = digest(format!("{:?}", (&target.url, &keys, proxy, &login, pem)).as_bytes());

@@ -52,11 +52,10 @@ impl DefaultCredential {
     /// What a Secret with this credential would hold. The key's file is read each time, so it may be replaced.
     pub(crate) async fn keys(&self) -> Result<Keys> {
         let key = match self.github_app_private_key.as_deref().filter(|it| !it.is_empty()) {
-            Some(path) if !path.contains("-----") => Some(
-                tokio::fs::read_to_string(path)
-                    .await
-                    .context("cannot read the file that --github-app-private-key names")?,
-            ),
+            Some(path) if !path.contains("-----") => {
+                let text = tokio::fs::read_to_string(path).await;
+                Some(text.context("cannot read the file that --github-app-private-key names")?)
+            }
             text => text.map(Into::into),
         };
         let given = [

@@ -121,7 +121,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         match step {
             Step::Connect => self.facts.server.clone_from(&self.sets()?.0.target.url),
             Step::Observe(name) => self.observe(name).await?,
-            Step::Search(queries) => self.search(queries).await?,
+            Step::Search(queries) => self.facts.search = Some(self.search(queries).await?),
             Step::SetRecord(record) => self.facts.record = record.clone(),
             Step::SaveRecord => self.save().await?,
             Step::PatchMetadata(edit) => self.edit(edit).await?,
@@ -171,12 +171,9 @@ impl<'a> ScaleSetReconciler<'a, '_> {
     }
 
     async fn observe(&mut self, name: &str) -> Result<()> {
-        let id = name
-            .parse()
-            .ok()
-            .with_context(|| format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME));
+        let why = || format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME);
         let look = async {
-            let set = self.sets()?.set(id?).await?;
+            let set = self.sets()?.set(name.parse().ok().with_context(why)?).await?;
             anyhow::Ok((set.as_ref().map(|set| self.present(set)).transpose()?, set))
         };
         let (present, set) = match look.await {
@@ -192,12 +189,9 @@ impl<'a> ScaleSetReconciler<'a, '_> {
 
     fn present(&self, set: &ScaleSet) -> Result<Present> {
         let (id, Wanted { name, group, .. }) = (set.id.to_string(), self.wanted);
-        let is_in_group = match group {
-            Some(group) => {
-                set.runner_group_name.as_ref().is_some_and(|actual| actual.to_lowercase() == group.to_lowercase())
-            }
-            None => set.runner_group_id == DEFAULT_GROUP,
-        };
+        let actual = set.runner_group_name.as_ref().map(|it| it.to_lowercase());
+        let is_in_group =
+            group.as_ref().map_or(set.runner_group_id == DEFAULT_GROUP, |it| actual == Some(it.to_lowercase()));
         let present = Present {
             diff: Diff::new().compare("name", Some(name), &set.name).compare("group", Some(&true), &is_in_group),
             identity: set.created_at().map(|at| Identity::new(None, Some(at))),
@@ -248,43 +242,30 @@ impl<'a> ScaleSetReconciler<'a, '_> {
     }
 
     async fn wanted_group(&self) -> Result<u64> {
-        let name = self.wanted.group.as_deref();
-        let why = || {
-            format!(
-                "there is no runner group {:?}: create it, or correct spec.github.runnerGroup",
-                name.unwrap_or_default()
-            )
-        };
-        self.find_group(name).await?.with_context(why)
+        let (name, fix) = (self.wanted.group.as_deref(), "create it, or correct spec.github.runnerGroup");
+        self.find_group(name)
+            .await?
+            .with_context(|| format!("there is no runner group {:?}: {fix}", name.unwrap_or_default()))
     }
 
-    async fn search(&mut self, queries: &[Query]) -> Result<()> {
+    async fn search(&self, queries: &[Query]) -> Result<SearchResult> {
         let (began, mut found) = (Utc::now(), Vec::new());
         for Query { placement, .. } in queries {
             let Ok((group, name)) = serde_json::from_str::<(Option<String>, String)>(placement) else {
                 let why = format!("the annotation {} does not name a runner group and a scale set", keys::ATTEMPT);
-                self.facts.search = Some(SearchResult::Impossible(why));
-                return Ok(());
+                return Ok(SearchResult::Impossible(why));
             };
             let Some(group) = self.find_group(group.as_deref()).await? else { continue };
             let Some(set) = self.sets()?.find_set(group, &name).await? else { continue };
-            match self.own_marker(&set)? {
-                Some(marker) => {
-                    found.push(Found { name: set.id.to_string().into(), marker, placement: placement.clone() });
-                }
-                None if marker_of(&set).is_none() && self.facts.name() != Some(&set.id.to_string()) => {
-                    let why = format!(
-                        "the scale set {} has the name {name} but no marker, as on a server that drops labels",
-                        set.id
-                    );
-                    self.facts.search = Some(SearchResult::Impossible(why));
-                    return Ok(());
-                }
-                None => {}
+            let id = set.id.to_string();
+            if let Some(marker) = self.own_marker(&set)? {
+                found.push(Found { name: id.into(), marker, placement: placement.clone() });
+            } else if marker_of(&set).is_none() && self.facts.name() != Some(&id) {
+                let why = "but no marker, as on a server that drops labels";
+                return Ok(SearchResult::Impossible(format!("the scale set {id} has the name {name} {why}")));
             }
         }
-        self.facts.search = Some(SearchResult::Complete(began, found));
-        Ok(())
+        Ok(SearchResult::Complete(began, found))
     }
 
     async fn adopt(&mut self, name: &str, attempt: Time) -> Result<()> {

@@ -47,18 +47,14 @@ impl JobTracker {
         self.runners.retain(|_, ended| ended.is_none_or(|at| now - at < DONE_FOR));
         let mut available = Vec::new();
         for item in items.into_iter().filter_map(|item| Item::deserialize(item).ok()) {
-            let (job, runner) = (
-                item.job_id.unwrap_or_else(|| item.runner_request_id.to_string()),
-                item.runner_name.filter(|name| !name.is_empty()),
-            );
+            let job = item.job_id.unwrap_or_else(|| item.runner_request_id.to_string());
+            let runner = item.runner_name.filter(|name| !name.is_empty());
             match item.message_type.as_str() {
                 "JobAvailable" => available.push(item.runner_request_id),
                 "JobAssigned" => {
                     // An unset time is the year 1.
-                    let queued_at = [item.queue_time, item.scale_set_assign_time]
-                        .into_iter()
-                        .filter_map(|it| parse_time(&it?))
-                        .find(|at| at.timestamp() > 0);
+                    let times = [item.queue_time, item.scale_set_assign_time].into_iter().flatten();
+                    let queued_at = times.filter_map(|it| parse_time(&it)).find(|at| at.timestamp() > 0);
                     self.waiting.entry(job).or_insert(queued_at.unwrap_or(now));
                 }
                 "JobStarted" => {
@@ -86,12 +82,8 @@ impl JobTracker {
             self.runners.iter().filter(move |(_, ended)| ended.is_some() == is_done).map(|(name, _)| name.clone())
         };
         let agents = Agents { busy: named(false).collect(), done: named(true).collect(), ..Agents::default() };
-        Demand {
-            jobs,
-            queued: jobs.saturating_sub(running),
-            queued_at: self.waiting.values().copied().collect(),
-            agents,
-        }
+        let queued_at = self.waiting.values().copied().collect();
+        Demand { jobs, queued: jobs.saturating_sub(running), queued_at, agents }
     }
 }
 

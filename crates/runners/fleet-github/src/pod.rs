@@ -42,10 +42,8 @@ impl Pod {
             env.extend(roots::variables());
             mounts.extend(roots::mounts().map(|it| VolumeMount { read_only: Some(true), ..it }));
             volumes.extend(roots::volumes(secret));
-            init.push(Container {
-                args: roots::args(),
-                ..self.container(roots::NAME, &roots::COMMAND, roots::mounts().into())
-            });
+            let container = self.container(roots::NAME, &roots::COMMAND, roots::mounts().into());
+            init.push(Container { args: roots::args(), ..container });
         }
         if self.docker {
             mounts.extend([mount("work", &format!("{HOME}/{WORK_FOLDER}")), mount("docker-socket", "/var/run")]);

@@ -1,4 +1,4 @@
-//! One fleet's scale set.
+//! The back end, and its pool for one fleet's scale set.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,21 +11,23 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
-use fleet::{Data, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, async_trait, pod::RUNNER};
+use fleet::{
+    Backend, Data, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, async_trait, pod::RUNNER,
+};
 use longeron_core::wire::{Record, StringMap, keys};
 use longeron_kube::internal::{cluster::Metadata, text::describe};
-use runners_api_types::status;
+use runners_api_types::{fleet::FleetSpec, status};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
     client::{Exception, ScaleSet, ScaleSets, Session},
     connection::{Connection, Inputs},
+    credential::DefaultCredential,
     lifecycle::{self, Reconciled, Wanted},
     listener::SessionListener,
     pod::{JIT_CONFIG, PROXY, Pod, WORK_FOLDER},
     roots::CA,
-    shared::Shared,
 };
 
 /// How long a verified scale set is not read again, unless an error suggests that it has changed.
@@ -33,7 +35,43 @@ const RECHECK_AFTER: Duration = Duration::from_secs(300);
 const OUTDATED: (i64, &str) =
     (7, "runs a version that GitHub no longer accepts: give the container runner a newer image");
 
-pub(crate) struct ScaleSetPool {
+/// The flags of the GitHub back end.
+#[derive(Clone, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct GitHubFlags {
+    /// The agent's image, where a fleet's template gives none
+    #[arg(long, value_name = "IMAGE", default_value = "ghcr.io/actions/actions-runner:2.338.2")]
+    github_runner_image: String,
+    #[command(flatten)]
+    default: DefaultCredential,
+}
+
+struct Shared {
+    flags: GitHubFlags,
+    /// Locked during an import, from reading the scale set until status records it, so that two fleets cannot take one.
+    importing: tokio::sync::Mutex<()>,
+}
+
+/// The [`Backend`].
+pub struct GitHub(Arc<Shared>);
+
+impl GitHub {
+    /// The back end with these flags. A default credential that is wrong fails the fleets that use it, and no more.
+    pub fn new(flags: GitHubFlags) -> Self {
+        Self(Arc::new(Shared { flags, importing: Default::default() }))
+    }
+}
+
+impl Backend for GitHub {
+    fn pool(&self, spec: &FleetSpec) -> Option<Box<dyn Pool>> {
+        spec.github.as_ref()?;
+        let (connection, (set, verified, needs_check, registered_at)) =
+            (Err("not connected".into()), Default::default());
+        Some(Box::new(ScaleSetPool { shared: self.0.clone(), connection, set, verified, needs_check, registered_at }))
+    }
+}
+
+struct ScaleSetPool {
     shared: Arc<Shared>,
     /// The connection, or why there is none.
     connection: Result<Connection, String>,
@@ -51,17 +89,6 @@ pub(crate) struct ScaleSetPool {
 struct PlannerInputs(String, Wanted, StringMap, Option<Record>);
 
 impl ScaleSetPool {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            connection: Err("not connected".into()),
-            set: None,
-            verified: None,
-            needs_check: Arc::default(),
-            registered_at: None,
-        }
-    }
-
     fn connection(&self) -> Result<&Connection> {
         self.connection.as_ref().map_err(|why| anyhow!(why.clone()))
     }
@@ -158,15 +185,10 @@ impl Pool for ScaleSetPool {
     async fn connect(&mut self, fleet: &mut Fleet<'_>) -> Result<()> {
         let spec = fleet.spec.github.clone().context("spec.github is missing")?;
         self.registered_at = fleet.status.external.as_ref().and_then(|record| record.server.clone());
-        let connected = async {
-            let inputs = Inputs::read(fleet, &spec).await?;
-            let connection =
-                Connection::new(&spec, &inputs, &self.shared.flags.default, self.connection.as_ref().ok()).await?;
-            anyhow::Ok((inputs, connection))
-        }
-        .await;
-        let (inputs, connection) = connected.inspect_err(|error| self.connection = Err(describe(error, None)))?;
-        self.connection = Ok(connection);
+        let inputs =
+            Inputs::read(fleet, &spec).await.inspect_err(|error| self.connection = Err(describe(error, None)))?;
+        let new = Connection::new(&spec, &inputs, &self.shared.flags.default, self.connection.as_ref().ok()).await;
+        self.connection = Ok(new.inspect_err(|error| self.connection = Err(describe(error, None)))?);
         fleet.mark_in_use(&inputs.objects()).await
     }
 
@@ -199,10 +221,8 @@ impl Pool for ScaleSetPool {
     }
 
     fn login(&self) -> Option<Login> {
-        Some(Login {
-            identity: format!("{} {}", self.connection().ok()?.client.target.url, self.set().ok()?.id),
-            credential: String::new(),
-        })
+        let identity = format!("{} {}", self.connection().ok()?.client.target.url, self.set().ok()?.id);
+        Some(Login { identity, credential: String::new() })
     }
 
     fn is_gone(&self) -> bool {
@@ -248,10 +268,8 @@ impl Pool for ScaleSetPool {
     async fn release(&self, _fleet: &Fleet<'_>, registration: &str) -> Result<Release> {
         let client = &self.connection()?.client;
         // On any other server, a busy runner would seem to be gone.
-        if let Some(registered_at) =
-            self.registered_at.as_ref().filter(|registered_at| **registered_at != client.target.url)
-        {
-            bail!("the pods are registered at {registered_at}: set spec.github.configUrl back to that");
+        if let Some(url) = self.registered_at.as_ref().filter(|url| **url != client.target.url) {
+            bail!("the pods are registered at {url}: set spec.github.configUrl back to that");
         }
         for runner in ScaleSets(client).runners_named(registration).await? {
             match ScaleSets(client).remove_runner(&runner).await {

@@ -1,4 +1,4 @@
-//! One fleet's runner.
+//! The back end, and its pool for one fleet's runner.
 
 use std::{
     collections::BTreeSet,
@@ -6,26 +6,72 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fleet::{Agents, Data, Fleet, Leftover, Listener, Login, PodTemplate, Pool, async_trait};
+use fleet::{Agents, Backend, Data, Fleet, Leftover, Listener, Login, PodTemplate, Pool, async_trait};
 use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
-use longeron::Connect;
+use longeron::{Connect, prometheus_client::registry::Registry};
+use longeron_kube::internal::flags::{domain, duration};
+use runners_api_types::fleet::FleetSpec;
 
 use crate::{
     agents::SystemIds,
     config::{CA, Config, FILE, Parts, SYSTEM_ID},
     listener::Poller,
     pod::{self, PROXY, Pod},
-    shared::Shared,
     source::{self, Provider, Registration},
 };
 
 const PAUSED: (&str, &str) =
     ("RunnerPaused", "GitLab gives a paused runner no jobs: set the Runner's spec.forProvider.paused to false");
 
-pub(crate) struct Runner {
+/// The flags of the GitLab back end.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct GitLabFlags {
+    /// The domain that provider-gitlab serves its API groups under
+    #[arg(long, value_name = "DOMAIN", default_value = "crossplane.io", value_parser = domain)]
+    pub gitlab_api_domain: String,
+    /// The agent's image, where a fleet's template gives none
+    #[arg(long, value_name = "IMAGE", default_value = "gitlab/gitlab-runner:v19.3.0")]
+    gitlab_runner_image: String,
+    /// How often an AutoscalingRunnerSet asks GitLab for pending jobs
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    gitlab_poll: Duration,
+}
+
+struct Shared {
+    flags: GitLabFlags,
+    /// Makes the clients that sign in as a user, and keeps a request budget for each credential.
+    users: gitlab_config::GitLab,
+    /// Makes those that sign in with a runner's token.
+    agents: gitlab_client::Clients,
+}
+
+/// The [`Backend`].
+pub struct GitLab(Arc<Shared>);
+
+impl GitLab {
+    /// The back end with these flags.
+    pub fn new(flags: GitLabFlags) -> Self {
+        Self(Arc::new(Shared { flags, users: Default::default(), agents: Default::default() }))
+    }
+}
+
+impl Backend for GitLab {
+    fn pool(&self, spec: &FleetSpec) -> Option<Box<dyn Pool>> {
+        let (shared, system_ids) = (spec.gitlab.as_ref().map(|_| self.0.clone())?, SystemIds::default());
+        Some(Box::new(Runner { shared, system_ids, registration: None, connection: None, files: None }))
+    }
+
+    fn register_metrics(&self, registry: &mut Registry) {
+        self.0.users.register_metrics(registry);
+    }
+}
+
+struct Runner {
     shared: Arc<Shared>,
     system_ids: SystemIds,
     /// The last registration that could be read. It is still used to clean up after pods once the Runner has gone.
@@ -65,10 +111,6 @@ impl Connection {
 }
 
 impl Runner {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, system_ids: SystemIds::default(), registration: None, connection: None, files: None }
-    }
-
     fn connected(&self) -> Result<(&Registration, &Connection)> {
         self.registration.as_ref().zip(self.connection.as_ref()).context("the runner has not been read")
     }
@@ -79,9 +121,7 @@ impl Runner {
             self.shared.agents.connect(server.clone(), Credential::new(TokenKind::Personal, token)?, options)?;
         match client.unregister_manager(system_id).await {
             Err(error) if error.reason() == Reason::Denied => Ok(false),
-            result => {
-                Ok(result.map(|()| true).map_err(anyhow::Error::from).context("cannot remove a manager's record")?)
-            }
+            result => result.map(|()| true).map_err(anyhow::Error::from).context("cannot remove a manager's record"),
         }
     }
 }
@@ -145,9 +185,8 @@ impl Pool for Runner {
     }
 
     fn lists_agents(&self) -> bool {
-        self.connection
-            .as_ref()
-            .is_some_and(|it| it.client.is_ok() && (it.has_listed.load(Relaxed) || !it.was_denied.load(Relaxed)))
+        let may_list = |it: &Connection| it.has_listed.load(Relaxed) || !it.was_denied.load(Relaxed);
+        self.connection.as_ref().is_some_and(|it| it.client.is_ok() && may_list(it))
     }
 
     fn listener(&self, fleet: &Fleet<'_>) -> Result<Option<Box<dyn Listener>>> {
@@ -242,8 +281,5 @@ impl Pool for Runner {
 fn for_jobs(proxy: &Proxy, docker: bool) -> Vec<String> {
     let direct = proxy.bypass().for_jobs() + if docker { ",docker" } else { "" };
     let variables = [("http_proxy", proxy.address()), ("https_proxy", proxy.address()), ("no_proxy", direct)];
-    variables
-        .iter()
-        .flat_map(|(name, value)| [format!("{name}={value}"), format!("{}={value}", name.to_uppercase())])
-        .collect()
+    variables.iter().flat_map(|(name, it)| [format!("{name}={it}"), format!("{}={it}", name.to_uppercase())]).collect()
 }

@@ -48,12 +48,9 @@ pub(crate) async fn runner(
         Scope::Instance => "instance",
     };
     let kind = resource(&format!("{group}.gitlab.m.{domain}"), "v1alpha1", "Runner", "runners");
-    let runner = fleet.read(&kind, &fleet.key_for(name)).await?.with_context(|| {
-        format!(
-            "there is no Runner {name} of {} in this namespace: create it, or correct spec.gitlab.runnerRef",
-            kind.group
-        )
-    })?;
+    let (runner, group) = (fleet.read(&kind, &fleet.key_for(name)).await?, &kind.group);
+    let fix = "create it, or correct spec.gitlab.runnerRef";
+    let runner = runner.with_context(|| format!("there is no Runner {name} of {group} in this namespace: {fix}"))?;
     let spec: Spec = runner.spec().context("the Runner's spec cannot be read")?;
     let registration =
         registration(fleet, &runner, &spec).await.with_context(|| format!("cannot use the Runner {name}"))?;
@@ -72,22 +69,16 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
     }
     let state = at_provider.map(serde_json::from_value::<RunnerState>).transpose();
     let state = state.context("its status.atProvider does not decode")?.unwrap_or_default();
-    let (id, server) = state
-        .id
-        .zip(external.server)
-        .context("its status does not say where it is: is Longeron's provider serving it?")?;
+    let location = state.id.zip(external.server);
+    let (id, server) = location.context("its status does not say where it is: is Longeron's provider serving it?")?;
     let name = &spec.write_connection_secret_to_ref.as_ref().context("set its spec.writeConnectionSecretToRef")?.name;
     let secret = fleet.input("Secret", &fleet.key_for(name)).await?;
     let is_its_own = secret.meta.annotation(keys::OWNER).is_none_or(|owner| owner == runner.meta.uid);
-    let is_for_it = TokenInfo::read(&secret.meta).is_none_or(|stamp| stamp.name == id.to_string());
+    let is_for_it = TokenInfo::read(&secret.meta).is_none_or(|info| info.name == id.to_string());
     ensure!(is_its_own && is_for_it, "the Secret {name} holds the token of another runner");
     let token = String::from_utf8(secret.secret_data().remove(TOKEN.key).unwrap_or_default()).unwrap_or_default();
-    let (token, is_plain) = (token.trim(), |c: char| c.is_ascii_graphic() && c != '$');
-    ensure!(
-        !token.is_empty() && token.chars().all(is_plain),
-        "the Secret {name} has no runner token under {}",
-        TOKEN.key
-    );
+    let (token, key, is_plain) = (token.trim(), TOKEN.key, |c: char| c.is_ascii_graphic() && c != '$');
+    ensure!(!token.is_empty() && token.chars().all(is_plain), "the Secret {name} has no runner token under {key}");
     let maximum_timeout = state.maximum_timeout.filter(|seconds| *seconds > 0);
     let (id, server, is_paused) = (id.try_into()?, Server::parse(&server)?, state.paused == Some(true));
     Ok(Registration { id, server, token: token.into(), maximum_timeout, is_paused })

@@ -40,7 +40,6 @@ pub(crate) fn span(duration: Duration) -> TimeDelta {
 
 /// What both kinds of fleet share.
 pub(crate) struct Shared {
-    pub(crate) context: Arc<Context>,
     pub(crate) settings: Settings,
     pub(crate) metrics: Metrics,
     /// Secrets and ConfigMaps.
@@ -52,26 +51,27 @@ pub(crate) struct Shared {
 
 impl Shared {
     /// The watch on a kind that fleets read. It starts on first use, so a back end that nobody uses costs nothing.
-    pub(crate) fn watch(&self, kind: &ApiResource) -> Arc<DependencyWatch> {
+    pub(crate) fn watch(&self, context: &Context, kind: &ApiResource) -> Arc<DependencyWatch> {
         let mut started = self.watches.lock();
         let running = started.iter().map(|(watch, _)| watch);
-        if let Some(watch) = running.chain([&self.context.secrets]).find(|watch| *watch.api.resource == *kind) {
+        if let Some(watch) = running.chain([&context.secrets]).find(|watch| *watch.api.resource == *kind) {
             return watch.clone();
         }
-        let watch = DependencyWatch::new(Api::new(&self.context.client, kind.clone()));
+        let watch = DependencyWatch::new(Api::new(&context.client, kind.clone()));
         started.push((watch.clone(), AbortOnDropHandle::new(tokio::spawn(watch.clone().run()))));
         watch
     }
 
     /// Stops watching the objects that the fleet's last reconcile read.
-    pub(crate) fn clear_watches(&self, queue: &Arc<Queue<Key>>, fleet: &Key) {
-        self.context.secrets.clear(queue, fleet);
+    pub(crate) fn clear_watches(&self, Caches { context, queue, .. }: &Caches, fleet: &Key) {
+        context.secrets.clear(queue, fleet);
         self.watches.lock().iter().for_each(|(watch, _)| watch.clear(queue, fleet));
     }
 }
 
 /// The fleets of one kind, and their children.
 pub(crate) struct Caches {
+    pub(crate) context: Arc<Context>,
     pub(crate) kind: Kind,
     pub(crate) store: Arc<Store>,
     pub(crate) queue: Arc<Queue<Key>>,
@@ -82,7 +82,7 @@ pub(crate) struct Caches {
 }
 
 impl Caches {
-    pub(crate) fn new(context: &Context, kind: Kind, in_use: [Arc<InUseObjects>; 2]) -> Self {
+    pub(crate) fn new(context: &Arc<Context>, kind: Kind, in_use: [Arc<InUseObjects>; 2]) -> Self {
         let (client, queue) = (&context.client, context.queue());
         let children = |api| {
             let (queue, filter) = (queue.clone(), Filter::Label(keys::KIND, kind.resource().kind));
@@ -96,13 +96,12 @@ impl Caches {
             if !is_attempt(&change) {
                 enqueue(&changed, &change);
             }
-            let has_gone =
-                |old: &Object| change.new.is_none_or(|new| new.meta.uid != old.meta.uid || is_abandoned(new));
-            if change.old.is_some_and(has_gone) {
+            let live = change.new.filter(|new| !is_abandoned(new));
+            if change.old.is_some_and(|old| live.is_none_or(|new| new.meta.uid != old.meta.uid)) {
                 in_use.iter().for_each(|objects| objects.enqueue_for(change.key));
             }
         });
-        Self { kind, store, queue, pods, secrets, rbac }
+        Self { context: context.clone(), kind, store, queue, pods, secrets, rbac }
     }
 
     pub(crate) fn children(&self) -> impl Iterator<Item = &Children> {
@@ -117,15 +116,12 @@ impl Caches {
 /// Whether a change only records an attempt to create a scale set. If that queued the fleet, a create that is refused
 /// would never back off.
 fn is_attempt(change: &Change<'_>) -> bool {
-    let other_metadata = |object: &Object| {
+    let rest = |object: &Object| {
         let mut meta = Meta { resource_version: String::new(), ..object.meta.clone() };
         for key in [crossplane::CREATE_PENDING, crossplane::CREATE_FAILED, crossplane::ATTEMPT] {
             meta.annotations.set(key, None);
         }
         meta
     };
-    change
-        .old
-        .zip(change.new)
-        .is_some_and(|(old, new)| new.is_edit_of(old) && other_metadata(old) == other_metadata(new))
+    change.old.zip(change.new).is_some_and(|(old, new)| new.is_edit_of(old) && rest(old) == rest(new))
 }

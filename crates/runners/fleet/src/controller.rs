@@ -19,14 +19,14 @@ use crate::{
     in_use::{InUseObjects, StaleFinalizers},
     kind::Kind,
     metrics::Metrics,
-    reconcile::FleetReconciler,
+    reconcile::{Backends, FleetReconciler},
 };
 
 /// Reconciles `RunnerDeployment`s and `AutoscalingRunnerSet`s with these back ends.
 pub fn controller(settings: Settings, backends: Vec<Box<dyn Backend>>) -> Controller {
     let crds = || Kind::ALL.into_iter().map(Kind::crd).collect();
     longeron_kube::internal::controller::new(crds, move |context, registry| {
-        let reconcilers = Reconcilers::new(context.clone(), settings, backends.into(), registry);
+        let reconcilers = Reconcilers::new(context, settings, backends.into(), registry);
         Prepared { stores: reconcilers.stores(), work: Box::pin(reconcilers.run(context.clone())) }
     })
 }
@@ -38,19 +38,14 @@ pub(crate) struct Reconcilers {
 }
 
 impl Reconcilers {
-    pub(crate) fn new(
-        context: Arc<Context>,
-        settings: Settings,
-        backends: Arc<[Box<dyn Backend>]>,
-        registry: &mut Registry,
-    ) -> Self {
+    pub(crate) fn new(context: &Arc<Context>, settings: Settings, backends: Backends, registry: &mut Registry) -> Self {
         backends.iter().for_each(|backend| backend.register_metrics(registry));
         let in_use = [Api::of::<Secret>(&context.client), Api::of::<ConfigMap>(&context.client)];
-        let in_use = in_use.map(|api| InUseObjects::new(&context, api));
-        let caches = Kind::ALL.map(|kind| Caches::new(&context, kind, in_use.clone()));
+        let in_use = in_use.map(|api| InUseObjects::new(context, api));
+        let caches = Kind::ALL.map(|kind| Caches::new(context, kind, in_use.clone()));
         let (fleets, metrics) = (caches.each_ref().map(|it| it.store.clone()), Metrics::register(registry));
         let stale_finalizers = in_use.clone().map(|objects| StaleFinalizers { objects, fleets: fleets.clone() }.into());
-        let shared = Arc::new(Shared { context, settings, metrics, in_use, fleets, watches: Default::default() });
+        let shared = Arc::new(Shared { settings, metrics, in_use, fleets, watches: Default::default() });
         Self { fleets: caches.map(|it| FleetReconciler::new(shared.clone(), it, backends.clone())), stale_finalizers }
     }
 

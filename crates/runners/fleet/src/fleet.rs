@@ -70,18 +70,19 @@ impl Fleet<'_> {
 
     /// The first delay after a failure.
     pub fn retry(&self) -> Duration {
-        self.shared.context.retry()
+        self.caches.context.retry()
     }
 
     /// Reads an object, and queues the fleet whenever that object changes.
     pub async fn read(&self, kind: &ApiResource, key: &Key) -> Result<Option<Object>> {
-        let read = self.shared.watch(kind).read(&self.caches.queue, &self.object.key(), key).await;
+        let Caches { context, queue, .. } = self.caches;
+        let read = self.shared.watch(context, kind).read(queue, &self.object.key(), key).await;
         read.with_context(|| format!("cannot read the {} {key}", kind.kind))
     }
 
     /// As [`read`](Self::read), for a `Secret` or `ConfigMap` that must exist.
     pub async fn input(&self, kind: &str, key: &Key) -> Result<Object> {
-        let found = self.read(&Api::core(&self.shared.context.client, kind).resource, key).await?;
+        let found = self.read(&Api::core(&self.caches.context.client, kind).resource, key).await?;
         found.with_context(|| format!("the {kind} {key} does not exist"))
     }
 
@@ -115,7 +116,7 @@ impl Fleet<'_> {
 
     /// Records an Event.
     pub async fn record_event(&self, reason: &'static str, message: String) {
-        self.shared.context.recorder.record(self.caches.resource(), self.meta(), &Event::normal(reason, message)).await;
+        self.caches.context.recorder.record(self.caches.resource(), self.meta(), &Event::normal(reason, message)).await;
     }
 
     /// Shows an error in status and has the reconcile retried, without ending it.
@@ -194,12 +195,35 @@ impl Fleet<'_> {
     }
 
     /// As [`replicas`](Self::replicas), after a live list has brought the caches up to date.
-    pub(crate) async fn live_replicas(&self) -> Result<Vec<Replica>> {
+    async fn live_replicas(&self) -> Result<Vec<Replica>> {
         let selector = format!("{}={}", keys::UID, self.first_uid());
         for store in [&self.caches.secrets.store, &self.caches.pods.store] {
             store.api.list(Some(self.namespace()), &selector).await?.into_iter().for_each(|it| _ = store.offer(it));
         }
         self.replicas().await
+    }
+
+    /// The `listed` agents that have no replica. No request is needed if the `cached` replicas account for them all.
+    pub(crate) async fn leftovers(
+        &self,
+        listed: &BTreeSet<String>,
+        cached: &[Replica],
+        agent: impl Fn(&str) -> String,
+    ) -> Result<Vec<Leftover>> {
+        let without = |replicas: &[Replica]| {
+            let known = replicas.iter().flat_map(Replica::registrations).map(&agent).collect();
+            listed.difference(&known).cloned().map(Leftover).collect::<Vec<_>>()
+        };
+        Ok(if without(cached).is_empty() { Vec::new() } else { without(&self.live_replicas().await?) })
+    }
+
+    /// Checks by live reads that the fleet is being deleted and has no replica.
+    pub(crate) async fn drained(&self) -> Result<Option<Drained>> {
+        if !self.meta().is_deleting() || !self.live_replicas().await?.is_empty() {
+            return Ok(None);
+        }
+        self.caches.store.confirm(&self.object).await?;
+        Ok(Some(Drained(())))
     }
 
     /// Returns the value, or else [records the error](Self::record_error).
@@ -208,6 +232,23 @@ impl Fleet<'_> {
     }
 
     pub(crate) fn now(&self) -> Time {
-        self.shared.context.now()
+        self.caches.context.now()
     }
 }
+
+/// An agent that has no replica: the CI server listed it, and a later, live list of the replicas lacked it.
+///
+/// A replica's Secret exists before its agent is registered, so this cannot be an agent that is just starting.
+#[derive(Debug)]
+pub struct Leftover(String);
+
+impl Leftover {
+    /// The CI server's name for the agent.
+    pub fn agent(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Evidence that a fleet is being deleted and has no replica.
+#[derive(Debug)]
+pub struct Drained(());

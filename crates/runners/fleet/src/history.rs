@@ -59,9 +59,8 @@ impl History {
     }
 
     pub(crate) fn forget_all_but(&mut self, replicas: &[Replica]) {
-        let mut by_registration = std::mem::take(&mut self.by_registration);
-        self.by_registration =
-            replicas.iter().filter_map(|it| by_registration.remove_entry(&it.registration)).collect();
+        let mut all = std::mem::take(&mut self.by_registration);
+        self.by_registration = replicas.iter().filter_map(|it| all.remove_entry(&it.registration)).collect();
     }
 
     pub(crate) fn record_agents(&mut self, taken_at: Time, agents: &Agents) {
@@ -96,16 +95,13 @@ impl History {
         // A released agent has no job, even if the listener missed the job's end.
         let is_busy = is_busy && !(template.reports_jobs && known.released.is_some());
         let has_worked = |at_once: bool| template.one_job && (known.had_job || !(at_once || template.reports_jobs));
+        let may_have_run = template.one_job && (known.had_pod || replica.is_restored());
         let stage = match replica.pod_state {
             _ if is_done || known.is_done => Stage::Finished,
-            // A one-job registration may have been used by the pod that has gone.
-            PodState::Absent if template.one_job && (known.had_pod || replica.is_restored()) => {
-                return (Stage::Finished, false);
-            }
-            PodState::Absent => return (Stage::NoPod, false),
-            PodState::NotReady(_) => return (Stage::Starting, is_busy),
-            PodState::Ready if known.is_unseen => return (Stage::Starting, is_busy),
-            PodState::Ready => return (Stage::Available, is_busy),
+            // A one-job registration may have been used by a pod that has gone.
+            PodState::Absent => return (if may_have_run { Stage::Finished } else { Stage::NoPod }, false),
+            PodState::Ready if !known.is_unseen => return (Stage::Available, is_busy),
+            PodState::Ready | PodState::NotReady(_) => return (Stage::Starting, is_busy),
             // The pod was drained, so its exit says nothing about the revision or about demand.
             _ if replica.is_terminating() && !known.had_job => return (Stage::Finished, false),
             PodState::Exited { code: 0, at_once } if has_worked(at_once) => {
@@ -113,15 +109,14 @@ impl History {
                 Stage::Finished
             }
             PodState::Exited { code, .. } if template.fatal_exit.is_some_and(|(fatal, _)| fatal == code) => {
-                return (Stage::Failed { retry_at: None }, false);
+                Stage::Failed { retry_at: None }
             }
             PodState::Exited { .. } | PodState::Lost(_) => {
-                let retry_at =
-                    *known.retry_at.get_or_insert_with(|| record_failure(&mut self.backoffs, replica, rules));
-                return (Stage::Failed { retry_at: Some(retry_at) }, false);
+                known.retry_at.get_or_insert_with(|| record_failure(&mut self.backoffs, replica, rules));
+                Stage::Failed { retry_at: known.retry_at }
             }
         };
-        if !std::mem::replace(&mut known.is_done, true) {
+        if stage == Stage::Finished && !std::mem::replace(&mut known.is_done, true) {
             self.backoffs.remove(&replica.hash.revision());
         }
         (stage, false)

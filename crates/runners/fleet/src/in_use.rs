@@ -28,11 +28,8 @@ impl InUseObjects {
         let (queue, filter) = (context.queue(), Filter::Label(keys::IN_USE_LABEL, keys::FLEETS.into()));
         let changed = queue.clone();
         let store = Store::new(api, filter, move |it| changed.push(it.key, Due::now(false)));
-        Arc::new(Self {
-            store,
-            queue,
-            finalizers: InUse::shared(keys::IN_USE_LABEL, keys::FLEETS, keys::IN_USE_PREFIX),
-        })
+        let finalizers = InUse::shared(keys::IN_USE_LABEL, keys::FLEETS, keys::IN_USE_PREFIX);
+        Arc::new(Self { store, queue, finalizers })
     }
 
     pub(crate) fn kind(&self) -> &str {
@@ -75,11 +72,8 @@ impl Reconciler for StaleFinalizers {
         let all = object.meta.finalizers.iter().map(String::as_str);
         let mut stale: Vec<_> = all.filter(|it| self.objects.finalizers.includes(it)).collect();
         for store in &self.fleets {
-            drop_live(
-                &mut stale,
-                store,
-                store.all().into_iter().filter(|it| it.meta.namespace == object.meta.namespace),
-            )?;
+            let cached = store.all().into_iter().filter(|it| it.meta.namespace == object.meta.namespace);
+            drop_live(&mut stale, store, cached)?;
         }
         // The cache may lag, so only a live list shows that a fleet does not exist.
         for store in &self.fleets {

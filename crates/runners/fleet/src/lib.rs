@@ -17,7 +17,6 @@ mod identity;
 mod in_use;
 mod keys;
 mod kind;
-mod leftovers;
 mod listener;
 mod metrics;
 #[cfg(test)]
@@ -34,7 +33,6 @@ pub use backend::{Backend, PodTemplate, Pool};
 pub use caches::Settings;
 pub use controller::controller;
 pub use evidence::Release;
-pub use fleet::Fleet;
-pub use leftovers::{Drained, Leftover};
+pub use fleet::{Drained, Fleet, Leftover};
 pub use listener::{Agents, Demand, Listener, Reporter};
 pub use replica::{Data, Login};

@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+use crate::Fleet;
+
 /// How long a listener gets to close its session.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -66,6 +68,7 @@ pub(crate) struct ListenerStatus {
 }
 
 /// How a listener reports to the reconciler.
+#[derive(Clone)]
 pub struct Reporter {
     /// Cancelled when the listener is to end.
     pub stop: CancellationToken,
@@ -108,6 +111,7 @@ impl Reporter {
         self.queue.push(&self.fleet, Due::now(true));
     }
 
+    /// Queues the fleet if `update` returns true.
     fn update(&self, update: impl FnOnce(&mut ListenerStatus) -> bool) {
         if update(&mut self.status.lock()) {
             self.wake();
@@ -119,32 +123,19 @@ impl Reporter {
 pub(crate) struct RunningListener {
     pub(crate) started_at: Time,
     depends_on: String,
-    status: Arc<Mutex<ListenerStatus>>,
+    reporter: Reporter,
     capacity: watch::Sender<usize>,
-    stop: CancellationToken,
     task: AbortOnDropHandle<()>,
 }
 
 impl RunningListener {
-    pub(crate) fn start(
-        listener: Box<dyn Listener>,
-        queue: &Arc<Queue<Key>>,
-        fleet: Key,
-        capacity: usize,
-        now: Time,
-    ) -> Self {
-        let (status, stop, capacity) =
-            (Arc::<Mutex<_>>::default(), CancellationToken::new(), watch::Sender::new(capacity));
-        let reporter = Reporter {
-            stop: stop.clone(),
-            capacity: capacity.subscribe(),
-            status: status.clone(),
-            queue: queue.clone(),
-            fleet,
-        };
-        let (started_at, depends_on) = (now.trunc_subsecs(3), listener.depends_on());
-        let task = AbortOnDropHandle::new(tokio::spawn(listener.run(reporter)));
-        Self { started_at, depends_on, status, capacity, stop, task }
+    pub(crate) fn start(listener: Box<dyn Listener>, fleet: &Fleet<'_>, capacity: usize) -> Self {
+        let (started_at, depends_on) = (fleet.now().trunc_subsecs(3), listener.depends_on());
+        let ((sender, capacity), (stop, status)) = (watch::channel(capacity), Default::default());
+        let reporter =
+            Reporter { stop, capacity, status, queue: fleet.caches.queue.clone(), fleet: fleet.object.key() };
+        let task = AbortOnDropHandle::new(tokio::spawn(listener.run(reporter.clone())));
+        Self { started_at, depends_on, reporter, capacity: sender, task }
     }
 
     /// Whether this listener still runs, and was made from the same inputs as `listener`.
@@ -157,16 +148,16 @@ impl RunningListener {
     }
 
     pub(crate) fn status(&self) -> ListenerStatus {
-        self.status.lock().clone()
+        self.reporter.status.lock().clone()
     }
 
     /// Makes the next report queue the fleet, even if nothing has changed.
     pub(crate) fn notify_on_next(&self) {
-        self.status.lock().notify_on_next = true;
+        self.reporter.status.lock().notify_on_next = true;
     }
 
     pub(crate) async fn stop(self) {
-        self.stop.cancel();
+        self.reporter.stop.cancel();
         // A session that stays open is in status, for the next listener to close.
         _ = timeout(STOP_TIMEOUT, self.task).await;
     }

@@ -47,7 +47,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn observe_latency(&self, kind: &str, fleet: &Key, time: TimeDelta) {
+    pub(crate) fn observe(&self, kind: &str, fleet: &Key, time: TimeDelta) {
         self.latency.get_or_create(&labels(kind, fleet)).observe(time.as_seconds_f64().max(0.));
     }
 

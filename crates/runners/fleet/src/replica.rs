@@ -27,7 +27,7 @@ pub struct Login {
 }
 
 /// Digests of what a replica was made from.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct RevisionHash {
     pub(crate) identity: String,
     pub(crate) template: String,

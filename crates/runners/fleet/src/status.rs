@@ -95,10 +95,9 @@ impl Summary {
     }
 
     pub(crate) fn write(&self, status: &mut FleetStatus, generation: i64, now: Time) {
-        let (counts, not_ready_reason, number) =
-            (&self.counts, self.not_ready_reason(), |count| u32::try_from(count).ok());
+        let (counts, not_ready, number) = (&self.counts, self.not_ready_reason(), |count| u32::try_from(count).ok());
         status.observed_generation = Some(generation);
-        status.phase = Some(match (&self.deleting, &not_ready_reason) {
+        status.phase = Some(match (&self.deleting, &not_ready) {
             (Some(_), _) => Phase::Terminating,
             (_, Some(_)) => Phase::Pending,
             _ => Phase::Running,
@@ -109,12 +108,10 @@ impl Summary {
         status.busy_replicas = self.demand.as_ref().and_then(|_| number(counts.busy));
         status.queued_jobs = self.demand.as_ref().and_then(|demand| number(*demand.as_ref().ok()?));
 
-        let too_few = counts.available < self.needed;
-        let too_few =
-            too_few.then(|| ("TooFewPods", format!("{} of {} pods are available", counts.available, self.needed)));
+        let too_few = format!("{} of {} pods are available", counts.available, self.needed);
         let mut set = |type_, good, error| status.conditions.set(condition(type_, good, error), generation, now);
-        set("Ready", "Running", not_ready_reason);
-        set("Available", "EnoughPods", too_few);
+        set("Ready", "Running", not_ready);
+        set("Available", "EnoughPods", (counts.available < self.needed).then_some(("TooFewPods", too_few)));
         set("Synced", "ReconcileSuccess", self.error.clone().map(|why| ("ReconcileError", why)));
         match &self.demand {
             Some(demand) => set("Listening", "DemandKnown", demand.clone().err().map(|why| ("DemandUnknown", why))),
@@ -124,17 +121,10 @@ impl Summary {
 }
 
 /// Sets `Ready` and `type_` to false for a fleet that is not being reconciled, such as a paused one.
-pub(crate) fn set_not_reconciled(
-    status: &mut FleetStatus,
-    type_: &str,
-    reason: &'static str,
-    why: &str,
-    generation: i64,
-    now: Time,
-) {
+pub(crate) fn set_not_ready(status: &mut FleetStatus, type_: &str, why: (&str, &str), generation: i64, now: Time) {
     status.phase = status.phase.filter(|phase| *phase == Phase::Terminating).or(Some(Phase::Pending));
     for type_ in ["Ready", type_] {
-        status.conditions.set(condition(type_, "", Some((reason, why.into()))), generation, now);
+        status.conditions.set(Condition::new(type_, false, why.0).because(why.1), generation, now);
     }
 }
 

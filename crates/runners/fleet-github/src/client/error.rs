@@ -1,7 +1,5 @@
 //! What a failed request means, and what to tell the user.
 
-use std::fmt;
-
 use longeron_core::ErrorClass;
 use longeron_kube::internal::text::clip;
 use serde_json::Value;
@@ -17,7 +15,8 @@ pub(crate) enum Exception {
 }
 
 /// A request that failed. Its text holds no token, and none of a successful reply.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub(crate) struct Error {
     /// If there was a reply.
     pub(crate) status: Option<u16>,
@@ -46,17 +45,16 @@ impl Error {
         let exception = known.into_iter().find(|it| type_name.contains(&format!("{it:?}Exception")));
         let said = body["message"].as_str().map(|said| said.replace(secret, "[hidden]").replace(char::is_control, " "));
         let said = said.map(|said| format!(" ({})", clip(&said, 300))).unwrap_or_default();
-        let (class, fix) = match status {
-            _ if exception.is_some() && status < 500 => (ErrorClass::Rejected, ""),
-            300..=399 => (ErrorClass::Rejected, ": a redirect is never followed, so update spec.github.configUrl"),
-            401 => (ErrorClass::Rejected, ": the credential is wrong, expired or revoked"),
-            403 | 404 => (
-                ErrorClass::Rejected,
-                ": check spec.github.configUrl, and that the credential may manage runners there",
-            ),
-            407 => (ErrorClass::Rejected, ": check spec.github.proxy.credentialsSecretRef"),
-            408 | 500.. => (ErrorClass::Unknown, ": this is tried again"),
-            _ => (ErrorClass::Rejected, ""),
+        let is_unknown = status >= 500 || (status == 408 && exception.is_none());
+        let class = if is_unknown { ErrorClass::Unknown } else { ErrorClass::Rejected };
+        let fix = match status {
+            _ if is_unknown => ": this is tried again",
+            _ if exception.is_some() => "",
+            300..=399 => ": a redirect is never followed, so update spec.github.configUrl",
+            401 => ": the credential is wrong, expired or revoked",
+            403 | 404 => ": check spec.github.configUrl, and that the credential may manage runners there",
+            407 => ": check spec.github.proxy.credentialsSecretRef",
+            _ => "",
         };
         let message = format!("cannot {what}: the answer was {status}{said}{fix}");
         Self { status: Some(status), exception: exception.filter(|_| status < 500), class, message }
@@ -66,14 +64,6 @@ impl Error {
         self.exception == Some(exception)
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
 
 #[cfg(test)]
 mod tests {

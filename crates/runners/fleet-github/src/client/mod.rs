@@ -79,10 +79,8 @@ impl Reply {
     }
 
     fn unexpected(&self) -> Error {
-        Error::unknown(format!(
-            "cannot {}: the answer makes no sense; check spec.github.configUrl, and any proxy",
-            self.what
-        ))
+        let what = self.what;
+        Error::unknown(format!("cannot {what}: the answer makes no sense; check spec.github.configUrl, and any proxy"))
     }
 }
 
@@ -189,13 +187,8 @@ impl Client {
         let mut response = sent.map_err(|error| unanswered(what, &error))?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        tracing::debug!(
-            what,
-            status,
-            activity = text("activityid"),
-            request = text("x-github-request-id"),
-            "called GitHub"
-        );
+        let (activity, request) = (text("activityid"), text("x-github-request-id"));
+        tracing::debug!(what, status, activity, request, "called GitHub");
         if let Some(until) = pause(text).filter(|_| matches!(status, 403 | 429)) {
             *self.paused_until.lock().await = Some(until);
         }
@@ -216,14 +209,9 @@ impl Client {
 
 fn pause<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Option<Time> {
     let (now, number) = (Utc::now(), |name| header(name)?.parse::<i64>().ok());
-    let reset = || {
-        Some(
-            number("x-ratelimit-reset")
-                .filter(|_| number("x-ratelimit-remaining") == Some(0))?
-                .saturating_sub(now.timestamp()),
-        )
-    };
-    Some(now + TimeDelta::seconds(number("retry-after").or_else(reset)?.clamp(0, MAX_PAUSE.num_seconds())))
+    let reset_at = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
+    let seconds = number("retry-after").or(reset_at.map(|at| at.saturating_sub(now.timestamp())))?;
+    Some(now + TimeDelta::seconds(seconds.clamp(0, MAX_PAUSE.num_seconds())))
 }
 
 /// Leaves out reqwest's own text, which quotes the address. A queue's may hold a session.

@@ -87,9 +87,8 @@ impl Session {
 
     pub(crate) async fn acquire(&mut self, requests: &[i64]) -> Result<()> {
         let url = service_url(&self.client.admin().await?.url, &format!("{SETS}/{}/acquirejobs", self.set), &[]);
-        self.with_queue_token("acquire jobs", |session| session.client.http.post(url.clone()).json(requests))
-            .await
-            .map(drop)
+        let request = |session: &Session| session.client.http.post(url.clone()).json(requests);
+        self.with_queue_token("acquire jobs", request).await.map(drop)
     }
 
     pub(crate) async fn acknowledge(&mut self, message: i64) -> Result<()> {
@@ -105,10 +104,8 @@ impl Session {
     ) -> Result<Reply> {
         match self.client.send(what, request(self), "Bearer", self.token.expose_secret()).await {
             Err(error) if error.status == Some(401) => {
-                let reply = self
-                    .client
-                    .call("refresh the message session", Method::PATCH, &path(self.set, &self.id)?, &[], None)
-                    .await?;
+                let path = path(self.set, &self.id)?;
+                let reply = self.client.call("refresh the message session", Method::PATCH, &path, &[], None).await?;
                 *self = Self::from_reply(&self.client, self.set, &reply)?;
                 self.client.send(what, request(self), "Bearer", self.token.expose_secret()).await
             }
@@ -117,28 +114,15 @@ impl Session {
     }
 
     fn from_reply(client: &Client, set: u64, reply: &Reply) -> Result<Session> {
-        let opened: Opened = reply.json()?;
-        match (
-            opened.message_queue_url.and_then(|url| client.trusted(&url)),
-            opened.message_queue_access_token,
-            opened.statistics,
-        ) {
-            (Some(queue), Some(token), Some(statistics)) => Ok(Session {
-                id: opened.session_id,
-                statistics,
-                client: client.clone(),
-                set,
-                queue,
-                token: token.into(),
-            }),
-            _ => Err(reply.unexpected()),
-        }
+        let Opened { session_id: id, message_queue_url, message_queue_access_token, statistics } = reply.json()?;
+        let queue = message_queue_url.and_then(|url| client.trusted(&url)).zip(message_queue_access_token);
+        let ((queue, token), statistics) = queue.zip(statistics).ok_or_else(|| reply.unexpected())?;
+        Ok(Session { id, statistics, client: client.clone(), set, queue, token: token.into() })
     }
 }
 
 fn path(set: u64, session: &str) -> Result<String> {
     let is_id = !session.is_empty() && session.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    is_id
-        .then(|| format!("{SETS}/{set}/sessions/{session}"))
-        .ok_or_else(|| Error::unsent("the session's ID is not one"))
+    let path = format!("{SETS}/{set}/sessions/{session}");
+    if is_id { Ok(path) } else { Err(Error::unsent("the session's ID is not one")) }
 }

@@ -55,10 +55,8 @@ pub(crate) struct ScaleSets<'a>(pub(crate) &'a Client);
 
 impl ScaleSets<'_> {
     pub(crate) async fn group_id(&self, name: &str) -> Result<Option<u64>> {
-        let reply = self
-            .0
-            .call("find the runner group", Method::GET, "_apis/runtime/runnergroups/", &[("groupName", name)], None)
-            .await?;
+        let path = "_apis/runtime/runnergroups/";
+        let reply = self.0.call("find the runner group", Method::GET, path, &[("groupName", name)], None).await?;
         match reply.json::<List<Named>>()?.value.as_slice() {
             [] => Ok(None),
             [group] => Ok(Some(group.id)),
@@ -75,12 +73,11 @@ impl ScaleSets<'_> {
 
     /// `None` only if GitHub itself says that there is no such scale set.
     pub(crate) async fn set(&self, id: u64) -> Result<Option<ScaleSet>> {
-        match self.0.call("read the scale set", Method::GET, &format!("{SETS}/{id}"), &[], None).await {
-            Err(error) if error.is(Exception::RunnerScaleSetNotFound) => Ok(None),
-            reply => reply.and_then(|reply| {
-                reply.json::<ScaleSet>().ok().filter(|set| set.id == id).map(Some).ok_or_else(|| reply.unexpected())
-            }),
-        }
+        let reply = match self.0.call("read the scale set", Method::GET, &format!("{SETS}/{id}"), &[], None).await {
+            Err(error) if error.is(Exception::RunnerScaleSetNotFound) => return Ok(None),
+            reply => reply?,
+        };
+        reply.json().and_then(|set: ScaleSet| if set.id == id { Ok(Some(set)) } else { Err(reply.unexpected()) })
     }
 
     pub(crate) async fn create_set(&self, group: u64, name: &str, labels: &[&str]) -> Result<ScaleSet> {

@@ -54,7 +54,7 @@ impl Controller {
         let backend: Box<dyn Backend> = Box::new(Client::new(world));
         let settings = Settings { scale_down_delay: Duration::from_secs(60), pod_backoff: Duration::from_secs(5) };
         let Reconcilers { fleets, stale_finalizers: [stale_finalizers, _] } =
-            Reconcilers::new(context.into(), settings, [backend].into(), &mut Default::default());
+            Reconcilers::new(&context.into(), settings, [backend].into(), &mut Default::default());
         let fleets = fleets.into_iter().find(|it| it.caches.kind == world.lock().kind).unwrap();
         (world.lock().is_killed, world.lock().ci.reporter) = (false, None);
         let controller = Self { world: world.clone(), fleets, stale_finalizers };

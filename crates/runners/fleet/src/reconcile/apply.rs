@@ -23,6 +23,9 @@ const CONCURRENCY: usize = 10;
 /// How many replicas one reconcile starts, so that a long burst still follows demand.
 const MAX_STARTS: usize = 50;
 
+/// The errors, and when to retry a replica that the CI server has refused to release.
+type Applied = (Vec<Error>, Option<Time>);
+
 pub(super) struct Applier<'a> {
     pub(super) client: ReplicaClient<'a>,
     pub(super) observed: &'a Observed,
@@ -30,12 +33,7 @@ pub(super) struct Applier<'a> {
 }
 
 impl Applier<'_> {
-    /// Returns the errors, and when to retry a replica that the CI server has refused to release.
-    pub(super) async fn apply(
-        self,
-        revision: Option<&Revision>,
-        demand: Option<&Demand>,
-    ) -> (Vec<Error>, Option<Time>) {
+    pub(super) async fn apply(self, revision: Option<&Revision>, demand: Option<&Demand>) -> Applied {
         let Self { client, plan, observed: Observed { replicas, states } } = &self;
         let drained: BTreeSet<_> = plan.drain.iter().map(|(index, _)| *index).collect();
         let indices = (0..replicas.len()).filter(|index| Some(*index) != plan.retain);
@@ -94,13 +92,8 @@ impl Applier<'_> {
         let free = replica::names(&fleet.meta().name, source.hash()).filter(|name| !taken.contains(name));
         for names in free.take(count.min(MAX_STARTS)).collect::<Vec<_>>().chunks(CONCURRENCY) {
             until_error(names, |name| client.create(source, name)).await?;
-            for at in queued_at.take(names.len()) {
-                fleet.shared.metrics.observe_latency(
-                    &fleet.caches.resource().kind,
-                    &fleet.object.key(),
-                    fleet.now() - at,
-                );
-            }
+            let (metrics, kind) = (&fleet.shared.metrics, &fleet.caches.resource().kind);
+            queued_at.take(names.len()).for_each(|at| metrics.observe(kind, &fleet.object.key(), fleet.now() - at));
         }
         Ok(())
     }

@@ -17,15 +17,14 @@ const INHERITED: &str = "longeron.dev/github-";
 
 /// The labels and annotations to apply to a child: the fleet's, then `own`, then those that name the fleet.
 pub(super) fn metadata(fleet: &Fleet<'_>, mut own: Metadata) -> Value {
-    let (meta, tracking) = (fleet.meta(), fleet.shared.context.tracking_keys());
+    let (meta, tracking) = (fleet.meta(), fleet.caches.context.tracking_keys());
     let is_inherited = |key: &str| key.starts_with(INHERITED) || !NOT_INHERITED.iter().any(|it| key.starts_with(it));
     for (pairs, from) in [(&mut own.labels, &meta.labels), (&mut own.annotations, &meta.annotations)] {
         for (key, value) in from.iter().filter(|(key, _)| is_inherited(key) && !tracking.contains(key)) {
             pairs.entry(key.into()).or_insert_with(|| Some(value.into()));
         }
-        pairs.extend(
-            [(keys::NAME, &*meta.name), (keys::UID, fleet.first_uid())].map(|(k, v)| (k.into(), Some(v.into()))),
-        );
+        pairs.insert(keys::NAME.into(), Some(meta.name.clone()));
+        pairs.insert(keys::UID.into(), Some(fleet.first_uid().into()));
     }
     json!(own.label(keys::KIND, Some(&fleet.caches.resource().kind)).patch())
 }

@@ -30,18 +30,20 @@ use runners_api_types::status::FleetStatus;
 
 use self::{orphans::OrphanCollector, state::FleetState};
 use crate::{
-    Backend, Drained, Fleet,
+    Backend, Fleet,
     caches::{Caches, Shared},
     evidence::remove_finalizer,
     identity::{FleetIdentity, is_abandoned},
     keys,
-    status::{Summary, set_not_reconciled},
+    status::{Summary, set_not_ready},
 };
+
+pub(crate) type Backends = Arc<[Box<dyn Backend>]>;
 
 pub(crate) struct FleetReconciler {
     pub(crate) caches: Caches,
     shared: Arc<Shared>,
-    backends: Arc<[Box<dyn Backend>]>,
+    backends: Backends,
     /// A reconcile takes its fleet's state out, and puts it back when it ends.
     states: Mutex<HashMap<Key, FleetState>>,
     orphans: OrphanCollector,
@@ -54,7 +56,7 @@ impl Reconciler for FleetReconciler {
 
     async fn reconcile(&self, key: &Key) -> Result<Next> {
         let Self { caches, shared, .. } = self;
-        shared.clear_watches(&caches.queue, key);
+        shared.clear_watches(caches, key);
         let object = caches.store.get(key).filter(|it| !is_abandoned(it));
         let mut state = self.states.lock().remove(key);
         if let Some(former) = state.take_if(|it| object.as_ref().is_none_or(|object| object.meta.uid != it.uid)) {
@@ -64,9 +66,9 @@ impl Reconciler for FleetReconciler {
             }
         }
         let Some(object) = object else {
-            if let Some(at) = self.orphans.collect(&shared.context, caches, key, None).await? {
+            if let Some(at) = self.orphans.run(caches, key, None).await? {
                 // The dispatcher ignores `Next` for an object that does not exist.
-                caches.queue.push(key, Due::after((at - shared.context.now()).to_std().unwrap_or_default(), false));
+                caches.queue.push(key, Due::after((at - caches.context.now()).to_std().unwrap_or_default(), false));
             }
             return Ok(Next::Sync);
         };
@@ -77,13 +79,13 @@ impl Reconciler for FleetReconciler {
 }
 
 impl FleetReconciler {
-    pub(crate) fn new(shared: Arc<Shared>, caches: Caches, backends: Arc<[Box<dyn Backend>]>) -> Arc<Self> {
+    pub(crate) fn new(shared: Arc<Shared>, caches: Caches, backends: Backends) -> Arc<Self> {
         Arc::new(Self { caches, shared, backends, states: Mutex::default(), orphans: OrphanCollector::default() })
     }
 
     /// Reconciles until the process stops. Then stops each listener, and says so in its fleet's status.
     pub(crate) async fn run(self: Arc<Self>) {
-        let context = &self.shared.context;
+        let context = &self.caches.context;
         context.reconcile(&context.lifecycle, self.clone()).await;
         let states = std::mem::take(&mut *self.states.lock());
         join_all(states.into_iter().map(|(key, state)| self.stop_listener(key, state))).await;
@@ -92,7 +94,7 @@ impl FleetReconciler {
     async fn stop_listener(&self, key: Key, state: FleetState) {
         let Some(listener) = state.listener else { return };
         listener.stop().await;
-        if let Some(object) = self.caches.store.get(&key).filter(|_| self.shared.context.lifecycle.leader.is_valid())
+        if let Some(object) = self.caches.store.get(&key).filter(|_| self.caches.context.lifecycle.leader.is_valid())
             && let Err(error) = self.skip(&object, "Listening", "NotListening", "the controller has stopped").await
         {
             tracing::debug!(object = %key, %error, "Cannot say that the listener has stopped");
@@ -111,7 +113,7 @@ impl FleetReconciler {
             return remove_finalizer(&caches.store, &object).await.map(|()| Next::Sync);
         }
         let (object, identity) = restore::save_identity(caches, object).await?;
-        self.orphans.collect(&self.shared.context, caches, &key, Some(&identity)).await?;
+        self.orphans.run(caches, &key, Some(&identity)).await?;
         let next = self.reconcile_spec(object, identity, state).await;
         self.orphans.record_children(caches, &key);
         next
@@ -158,9 +160,9 @@ impl FleetReconciler {
     }
 
     /// Says in status why the fleet is not being reconciled.
-    async fn skip(&self, object: &Object, type_: &str, reason: &'static str, why: &str) -> Result<Next> {
-        let (context, mut status) = (&self.shared.context, object.status::<FleetStatus>()?);
-        set_not_reconciled(&mut status, type_, reason, why, object.meta.generation, context.now());
+    async fn skip(&self, object: &Object, type_: &str, reason: &str, why: &str) -> Result<Next> {
+        let (context, mut status) = (&self.caches.context, object.status::<FleetStatus>()?);
+        set_not_ready(&mut status, type_, (reason, why), object.meta.generation, context.now());
         context.report(&self.caches.store, object, &merge::stored(&status)?, "Synced").await.map(|()| Next::Sync)
     }
 }
@@ -168,7 +170,7 @@ impl FleetReconciler {
 /// The last steps of a deletion, once no replica is cached. Returns why it has to wait, if it does.
 async fn finalize(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Result<Option<String>> {
     // A create whose reply was lost may not have reached the cache, and no later reconcile would find it.
-    let Some(drained) = Drained::check(fleet).await? else {
+    let Some(drained) = fleet.drained().await? else {
         fleet.requeue();
         return Ok(Some("waiting for its pods to go".into()));
     };
@@ -190,7 +192,7 @@ async fn finalize(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Result<Optio
 
 async fn write_status(mut fleet: Fleet<'_>, mut summary: Summary, next: Next) -> Result<Next> {
     let (shared, caches, meta) = (fleet.shared, fleet.caches, &fleet.object.meta);
-    let (context, store, kind) = (&shared.context, &caches.store, &caches.resource().kind);
+    let (context, store, kind) = (&caches.context, &caches.store, &caches.resource().kind);
     shared.metrics.set(kind, &fleet.object.key(), &summary.counts, summary.demand.clone().and_then(Result::ok));
     // A conflict only means that the cache lagged, so it is retried without being shown.
     if let Some(error) = fleet.error.take_if(|error| is_stale(error)) {

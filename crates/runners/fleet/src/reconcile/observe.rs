@@ -1,5 +1,7 @@
 //! Works out the state of each replica, for the planner and for status. No I/O.
 
+use std::collections::HashMap;
+
 use chrono::TimeDelta;
 use longeron_core::Time;
 
@@ -25,16 +27,16 @@ pub(super) struct Observed {
 impl Observed {
     pub(super) fn new(
         fleet: &Fleet<'_>,
-        known: &mut FleetState,
+        state: &mut FleetState,
         current: Option<&Revision>,
-        replicas: Vec<Replica>,
+        all: Vec<Replica>,
     ) -> Self {
-        let (FleetState { pool, history, .. }, backoff) = (known, span(fleet.shared.settings.pod_backoff));
+        let (FleetState { pool, history, .. }, backoff) = (state, span(fleet.shared.settings.pod_backoff));
         let login = pool.login().map(|login| RevisionHash::of(&login));
         let listed = login.as_ref().filter(|_| pool.lists_agents()).map(|it| it.identity.as_str());
         let rules = Rules { template: current.map(|it| &it.template), listed, backoff, now: fleet.now() };
-        let (mut revisions, mut states) = (Vec::new(), Vec::new());
-        for replica in &replicas {
+        let (mut revisions, mut states) = (HashMap::new(), Vec::new());
+        for replica in &all {
             let (stage, busy) = history.stage(replica, &pool.agent(&replica.registration), &rules);
             let (own, terminating) = (&replica.hash, replica.is_terminating());
             let token_revoked =
@@ -50,10 +52,7 @@ impl Observed {
             // Such a pod is Ready as soon as it runs, even if the CI server is about to reject the agent.
             let must_settle = stage == Stage::Available && rules.template.is_some_and(|it| it.reports_jobs);
             let is_same_identity = current.is_none_or(|new| own.identity == new.hash.identity);
-            let revision_index = revisions.iter().position(|it| *it == own).unwrap_or_else(|| {
-                revisions.push(own);
-                revisions.len() - 1
-            });
+            let revision_index = *revisions.entry(own).or_insert(states.len());
             states.push(ReplicaState {
                 stage,
                 created_at: replica.created_at,
@@ -67,7 +66,7 @@ impl Observed {
                 can_be_copied: outdated && is_same_identity && replica.pod_spec().is_some(),
             });
         }
-        Self { replicas, states }
+        Self { replicas: all, states }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&Replica, &ReplicaState)> {

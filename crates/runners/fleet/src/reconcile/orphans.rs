@@ -7,10 +7,7 @@ use std::{
 
 use anyhow::Result;
 use longeron_core::{Time, wire::Uid};
-use longeron_kube::internal::{
-    cluster::{Key, Object},
-    controller::Context,
-};
+use longeron_kube::internal::cluster::{Key, Object};
 use parking_lot::Mutex;
 
 use crate::{
@@ -30,13 +27,7 @@ pub(super) struct OrphanCollector {
 impl OrphanCollector {
     /// Deletes the children that name `key` and are not the cached `fleet`'s. If some may be part of a restore,
     /// returns when to look again.
-    pub(super) async fn collect(
-        &self,
-        context: &Context,
-        caches: &Caches,
-        key: &Key,
-        fleet: Option<&FleetIdentity>,
-    ) -> Result<Option<Time>> {
+    pub(super) async fn run(&self, caches: &Caches, key: &Key, fleet: Option<&FleetIdentity>) -> Result<Option<Time>> {
         let is_orphan = |child: &Arc<Object>| fleet.is_none_or(|fleet| !fleet.owns(child));
         if !caches.children().flat_map(|children| children.of(key)).any(|child| is_orphan(&child)) {
             self.forget(key);
@@ -44,13 +35,13 @@ impl OrphanCollector {
         }
         let mut not_restored = self.seen.lock().get(key).cloned().unwrap_or_default();
         not_restored.extend(never_restored(caches, key));
-        let (kind, window, mut requeue_at) = (&caches.resource().kind, span(context.restore_window()), Vec::new());
+        let (kind, window, mut waits) = (&caches.resource().kind, span(caches.context.restore_window()), Vec::new());
         for children in caches.children() {
             for orphan in children.of(key).into_iter().filter(is_orphan) {
                 let live = caches.store.lookup(key).await?;
-                match Orphan::decide(&orphan, kind, &live, &not_restored, context.now(), window)? {
+                match Orphan::decide(&orphan, kind, &live, &not_restored, caches.context.now(), window)? {
                     Orphan::Keep => {}
-                    Orphan::Wait(until) => requeue_at.push(until),
+                    Orphan::Wait(until) => waits.push(until),
                     Orphan::Delete(orphan) => orphan.finalize(children).await?,
                 }
             }
@@ -59,7 +50,7 @@ impl OrphanCollector {
                 break;
             }
         }
-        Ok(requeue_at.into_iter().min())
+        Ok(waits.into_iter().min())
     }
 
     /// Records the children of a cached fleet. Pods are left out: one may have a job, so it needs better evidence.

@@ -51,9 +51,8 @@ impl ReplicaClient<'_> {
                 return Deletable::child(secret).delete(secrets).await.map(drop);
             };
             let data = with_data(source.data(self.fleet.is_autoscaled(), &replica.name, data));
-            if let Err(error) =
-                secrets.patch(secret, annotation(keys::SECRET_UID, first_uid_of(secret)).with(data)).await
-            {
+            let patch = annotation(keys::SECRET_UID, first_uid_of(secret)).with(data);
+            if let Err(error) = secrets.patch(secret, patch).await {
                 // If the Secret has gone meanwhile, nothing else would ever know of this registration.
                 let live = secrets.store.refresh(&secret.key()).await?;
                 if live.is_none_or(|it| it.meta.uid != secret.meta.uid || it.meta.is_deleting()) {

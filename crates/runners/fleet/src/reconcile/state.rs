@@ -6,7 +6,7 @@ use anyhow::Result;
 use longeron_core::wire::Uid;
 
 use crate::{
-    Fleet, Leftover, Pool,
+    Fleet, Pool,
     history::History,
     listener::{ListenerStatus, RunningListener},
     plan::Size,
@@ -39,26 +39,19 @@ impl FleetState {
     }
 
     /// Starts, restarts or stops the listener, and returns its status. If connecting failed, keeps the running one.
-    pub(super) async fn ensure_listener(
-        &mut self,
-        fleet: &mut Fleet<'_>,
-        is_connected: bool,
-    ) -> Option<ListenerStatus> {
+    pub(super) async fn sync_listener(&mut self, fleet: &mut Fleet<'_>, connected: bool) -> Option<ListenerStatus> {
         let (Size::Fixed(capacity) | Size::Autoscaled { max: capacity, .. }) = fleet.size;
-        let (wanted, error) = match is_connected.then(|| self.pool.listener(fleet)).transpose() {
+        let (wanted, error) = match connected.then(|| self.pool.listener(fleet)).transpose() {
             Ok(wanted) => (wanted.flatten(), None),
             Err(error) => (None, Some(format!("{error:#}"))),
         };
-        let is_wanted =
-            |it: &RunningListener| !is_connected || wanted.as_ref().is_some_and(|new| it.is_same_as(&**new));
-        if let Some(old) =
-            self.listener.take_if(|it| fleet.meta().is_deleting() || self.pool.is_gone() || !is_wanted(it))
-        {
+        let is_wanted = |it: &RunningListener| wanted.as_ref().is_some_and(|new| it.is_same_as(&**new));
+        let must_stop = fleet.meta().is_deleting() || self.pool.is_gone();
+        if let Some(old) = self.listener.take_if(|it| must_stop || (connected && !is_wanted(it))) {
             old.stop().await;
         }
         if let Some(new) = wanted.filter(|_| self.listener.is_none()) {
-            let (queue, key) = (&fleet.caches.queue, fleet.object.key());
-            self.listener = Some(RunningListener::start(new, queue, key, capacity, fleet.now()));
+            self.listener = Some(RunningListener::start(new, fleet, capacity));
         }
         let Some(listener) = &self.listener else {
             let is_missing = !fleet.meta().is_deleting() && (fleet.is_autoscaled() || fleet.status.listener.is_some());
@@ -104,7 +97,7 @@ impl FleetState {
     }
 
     async fn remove_leftovers(&self, fleet: &Fleet<'_>, listed: &BTreeSet<String>, cached: &[Replica]) -> Result<()> {
-        for leftover in Leftover::find(fleet, listed, cached, |name| self.pool.agent(name)).await? {
+        for leftover in fleet.leftovers(listed, cached, |name| self.pool.agent(name)).await? {
             self.pool.remove(fleet, &leftover).await?;
         }
         Ok(())

@@ -20,7 +20,7 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
     let revision = current_revision(fleet, state).await;
     let revision = fleet.or_record(revision).flatten();
     let revision = revision.as_ref();
-    let listener = state.ensure_listener(fleet, revision.is_some()).await;
+    let listener = state.sync_listener(fleet, revision.is_some()).await;
     let report = listener.as_ref().and_then(|it| it.demand.as_ref());
     let demand = report.map(|(_, demand)| demand);
 
