@@ -5,8 +5,9 @@ RELEASE := $(TARGET_DIR)/release
 PACKAGE_DIR := package
 REFERENCE := docs/reference.md
 
-# The crates that ship. Each has a binary of its own name.
+# The binaries that ship, and the crates that build them.
 SHIPPED := provider-gitlab provider-bootstrap claim-controller runner-controller
+SHIPPED_CRATES := $(SHIPPED:provider-bootstrap=connector-bootstrap)
 # What tests run in pods, in place of the CI servers' agents.
 STAND_INS := stand-in-agent
 # The crates that others build on.
@@ -20,7 +21,7 @@ TRIPLE ?= $(shell uname -m)-unknown-linux-gnu
 PROFILE := release
 ifeq ($(PROFILE),dev)
 STATIC_DIR := $(TARGET_DIR)/static
-DEBUG_CARGO := RUSTC_WRAPPER="$(CURDIR)/.ci/rustc-static" cargo $(patsubst %,--config profile.dev.package.%.strip=true,$(SHIPPED) $(STAND_INS))
+DEBUG_CARGO := RUSTC_WRAPPER="$(CURDIR)/.ci/rustc-static" cargo $(patsubst %,--config profile.dev.package.%.strip=true,$(SHIPPED_CRATES) $(STAND_INS))
 else ifeq ($(PROFILE),release)
 STATIC_DIR := $(TARGET_DIR)/$(TRIPLE)/release
 DEBUG_CARGO := cargo
@@ -91,7 +92,7 @@ compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours
 	$(WITH_KUBE) $(XTASK) compat $(PEER_FLAGS)
 
 build: need-cargo ## Build the release binaries into target/release
-	cargo build --locked --release $(SHIPPED:%=-p %) -p longeron-xpkg -p sim-gitlab
+	cargo build --locked --release $(SHIPPED_CRATES:%=-p %) -p longeron-xpkg -p sim-gitlab
 
 static: need-cargo $(if $(filter dev,$(PROFILE)),debug-binaries) ## Build the static binaries that the images hold. PROFILE=dev is quick, and unoptimised
 ifeq ($(PROFILE),dev)
@@ -100,7 +101,7 @@ else
 # Naming the target keeps the flag away from build scripts and procedural macros, which cannot be static. Remapping
 # keeps the builder's home directory out of the binary, and so out of the digest.
 	RUSTFLAGS="-C target-feature=+crt-static --remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo" \
-	  cargo build --locked --release --target $(TRIPLE) $(SHIPPED:%=-p %) $(if $(filter e2e%,$(MAKECMDGOALS)),$(STAND_INS:%=-p %))
+	  cargo build --locked --release --target $(TRIPLE) $(SHIPPED_CRATES:%=-p %) $(if $(filter e2e%,$(MAKECMDGOALS)),$(STAND_INS:%=-p %))
 endif
 
 package: debug-binaries $(if $(BINARIES),,static) ## Write the Crossplane packages, the controllers' images and the chart into dist/. Takes BINARIES

@@ -1,11 +1,11 @@
-//! From a provider config to a client of its cluster.
+//! Builds a client for the cluster that a provider config names.
 
 use anyhow::{Context, Result, ensure};
 use bootstrap_api_types::ProviderConfigSpec;
 use kube::Config;
 use longeron::{Connect, Inputs, Source, async_trait};
 
-use crate::{Target, discovery::Discovery, kubeconfig, token::OWNER};
+use crate::{discovery::Discovery, kubeconfig, target::Target, token::UID_LABEL};
 
 /// Connects to Kubernetes clusters.
 #[derive(Debug)]
@@ -25,17 +25,17 @@ impl Connect for Clusters {
             Source::Identity => Config::infer().await.context("cannot find the provider's own cluster")?,
             source => kubeconfig::load(inputs.bytes(&source)?).with_context(|| format!("cannot use {source}"))?,
         };
-        // The reconciler decides what is safe to repeat.
+        // The client must not retry, because only the reconciler knows which requests are safe to repeat.
         config.default_retry = false;
         let url = config.cluster_url.to_string();
         ensure!(!url.contains('@'), "the server's address must not hold a user name or password");
-        let own = Discovery::new(&url, config.root_cert.as_deref().unwrap_or_default());
+        let fallback = Discovery::new(&url, config.root_cert.as_deref().unwrap_or_default());
         let client = longeron_kube::internal::connection::client(config).context("cannot use the kubeconfig")?;
-        Ok(Target { client, server: url.trim_end_matches('/').into(), endpoint: spec.endpoint.clone(), own })
+        Ok(Target { client, server: url.trim_end_matches('/').into(), endpoint: spec.endpoint.clone(), fallback })
     }
 
     async fn check(&self, target: &Target) -> Result<()> {
-        target.tokens_with(OWNER, "nobody").await.map(drop)
+        target.list_tokens(UID_LABEL, "nobody").await.map(drop)
     }
 
     fn server(&self, target: &Target) -> String {

@@ -1,118 +1,155 @@
-//! Tells which nodes have joined.
+//! Decides which nodes have joined with an object's tokens. It does no I/O.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use bootstrap_api_types::{Parameters, State};
-use k8s_openapi::api::{certificates::v1::CertificateSigningRequest, core::v1::Node};
-use kube::{Api, api::ListParams};
+use bootstrap_api_types::State;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use longeron::Time;
 use x509_parser::{certification_request::X509CertificationRequest, pem::parse_x509_pem, prelude::FromDer};
 
-use crate::{
-    gap::Gap,
-    target::{Target, explain},
-};
+use crate::{downtime::Downtime, settings::Settings};
 
-const SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
-const PAGE: u32 = 500;
-
-/// The names of existing Nodes.
+/// The names of existing Nodes. A certificate alone does not count, because a failed join may need the token again.
 #[derive(Default)]
 pub(crate) struct Joins {
-    /// Those that count for the spec.
-    pub(crate) certain: Vec<String>,
-    /// Those that may have used the token.
+    pub(crate) confirmed: Vec<String>,
+    /// Nodes that may have used the token during a [`Downtime`].
     pub(crate) possible: Vec<String>,
 }
 
-impl Target {
-    /// Adds to the joins that `state` records, and leaves out the nodes that have gone.
-    pub(crate) async fn joins(&self, spec: &Parameters, state: &State, gap: Option<Gap>) -> Result<Joins> {
-        let all_of = |nodes: Vec<(String, _)>| Joins {
-            certain: nodes.into_iter().map(|(name, _)| name).collect(),
-            possible: Vec::new(),
-        };
-        let joins = match (&spec.node_name, &spec.node_selector) {
-            (Some(name), _) => self.nodes(named(name)).await.map(all_of),
-            (_, Some(labels)) => {
-                let selector: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-                self.nodes(ListParams::default().labels(&selector.join(","))).await.map(all_of)
-            }
-            (None, None) => self.certified(state, gap).await,
-        };
-        joins.context(
-            "cannot tell which nodes have joined, so no token is minted or extended. The provider needs to list nodes \
-             and certificatesigningrequests, as the ClusterRole provider-bootstrap-joins allows",
-        )
+impl Joins {
+    /// Sets the joined nodes in `state`, and whether they have consumed the token.
+    pub(crate) fn save_to(mut self, state: &mut State, settings: &Settings) {
+        let by_certificate = settings.spec.node_name.is_none() && settings.spec.node_selector.is_none();
+        if by_certificate && !settings.is_pool && self.possible.is_empty() {
+            // Deleting the node does not make the token unused.
+            self.possible.clone_from(&state.possibly_joined_nodes);
+        }
+        let missing = (settings.spec.expected_nodes as usize).saturating_sub(self.confirmed.len());
+        self.possible.truncate(missing);
+        // A pool counts possible joins. If they are wrong, it only rotates early, and later nodes get the new token.
+        state.consumed = missing == if settings.is_pool { self.possible.len() } else { 0 };
+        (state.joined_nodes, state.possibly_joined_nodes) = (self.confirmed, self.possible);
     }
+}
 
-    /// A certificate alone is too early, since a join that fails may need the token again.
-    async fn certified(&self, state: &State, gap: Option<Gap>) -> Result<Joins> {
+/// A request for a kubelet's first client certificate, which has been approved and issued.
+pub(crate) struct KubeletRequest {
+    node: String,
+    user: String,
+}
+
+impl KubeletRequest {
+    /// Returns `None` for any other request, such as a node's renewal of its own certificate.
+    pub(crate) fn parse(request: &CertificateSigningRequest) -> Option<Self> {
+        // The API server sets the user name, so it cannot be forged.
+        let user = request.spec.username.clone().filter(|user| !user.starts_with("system:node:"))?;
+        let status = request.status.as_ref()?;
+        let is_approved = status.conditions.iter().flatten().any(|it| it.type_ == "Approved" && it.status == "True");
+        status.certificate.as_ref().filter(|certificate| is_approved && !certificate.0.is_empty())?;
+        let (_, pem) = parse_x509_pem(&request.spec.request.0).ok()?;
+        let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
+        let subject = parsed.certification_request_info.subject.iter_common_name().next()?.as_str().ok()?;
+        // The token's holder chose the node name, and it goes into a field selector, so it must be checked.
+        let node = subject.strip_prefix("system:node:").filter(|node| node.len() <= 253)?;
+        node.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)).then(|| Self { node: node.into(), user })
+    }
+}
+
+/// Node names, grouped by whether they requested their certificate with one of this object's tokens.
+pub(crate) struct Requesters<'a> {
+    ours: BTreeSet<String>,
+    others: BTreeSet<String>,
+    possible: &'a [String],
+    downtime: Option<Downtime>,
+}
+
+impl<'a> Requesters<'a> {
+    /// Starts from the joins that `state` records, because Kubernetes deletes old requests.
+    pub(crate) fn new(state: &'a State, downtime: Option<Downtime>, requests: Vec<KubeletRequest>) -> Self {
         let is_ours = |id: &str| state.token_id == id || state.previous_token_ids.iter().any(|it| it == id);
         let (mut ours, mut others) = (BTreeSet::from_iter(state.joined_nodes.iter().cloned()), BTreeSet::new());
-        for (node, user) in self.admissions().await? {
+        for KubeletRequest { node, user } in requests {
             let used_ours = user.strip_prefix("system:bootstrap:").is_some_and(is_ours);
             if used_ours { &mut ours } else { &mut others }.insert(node);
         }
-        let needs_all = ours.len() > 1 || gap.is_some() || !state.possibly_joined_nodes.is_empty();
-        // With no candidate the list is empty, and only shows that it can be read.
-        let query = if needs_all { ListParams::default() } else { named(ours.first().map_or("-", |it| it)) };
+        Self { ours, others, possible: &state.possibly_joined_nodes, downtime }
+    }
+
+    /// The one Node to list, or `None` to list all. With no candidate, listing `-` still shows that RBAC allows it.
+    pub(crate) fn only_candidate(&self) -> Option<&str> {
+        let needs_all = self.ours.len() > 1 || self.downtime.is_some() || !self.possible.is_empty();
+        (!needs_all).then(|| self.ours.first().map_or("-", String::as_str))
+    }
+
+    /// Takes the name and creation time of each existing Node.
+    pub(crate) fn classify(&self, nodes: Vec<(String, Time)>) -> Joins {
         let mut joins = Joins::default();
-        for (name, created_at) in self.nodes(query).await? {
-            let is_unexplained = !others.contains(&name) && gap.is_some_and(|gap| gap.contains(created_at));
-            if ours.contains(&name) {
-                joins.certain.push(name);
-            } else if is_unexplained || state.possibly_joined_nodes.contains(&name) {
+        for (name, created_at) in nodes {
+            let is_unexplained =
+                !self.others.contains(&name) && self.downtime.is_some_and(|it| it.contains(created_at));
+            if self.ours.contains(&name) {
+                joins.confirmed.push(name);
+            } else if is_unexplained || self.possible.contains(&name) {
                 joins.possible.push(name);
             }
         }
-        Ok(joins)
-    }
-
-    /// Each node whose first certificate request is still there, and the user that made it.
-    async fn admissions(&self) -> Result<Vec<(String, String)>> {
-        let (api, mut all) = (Api::<CertificateSigningRequest>::all(self.client.clone()), Vec::new());
-        let mut query = ListParams::default().fields(&format!("spec.signerName={SIGNER}")).limit(PAGE);
-        loop {
-            let page = api.list(&query).await.map_err(explain)?;
-            all.extend(page.items.iter().filter_map(admission));
-            let Some(next) = page.metadata.continue_.filter(|it| !it.is_empty()) else { return Ok(all) };
-            query.continue_token = Some(next);
-        }
-    }
-
-    /// Their names and creation times.
-    async fn nodes(&self, query: ListParams) -> Result<Vec<(String, Time)>> {
-        let (api, mut query, mut all) = (Api::<Node>::all(self.client.clone()), query.limit(PAGE), Vec::new());
-        loop {
-            let page = api.list_metadata(&query).await.map_err(explain)?;
-            for meta in page.items.into_iter().map(|node| node.metadata) {
-                let created_at = meta.creation_timestamp.and_then(|at| Time::from_timestamp(at.0.as_second(), 0));
-                all.push(meta.name.zip(created_at).context("a Node has no name or no creation time")?);
-            }
-            let Some(next) = page.metadata.continue_.filter(|it| !it.is_empty()) else { return Ok(all) };
-            query.continue_token = Some(next);
-        }
+        joins
     }
 }
 
-fn named(name: &str) -> ListParams {
-    ListParams::default().fields(&format!("metadata.name={name}"))
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
 
-/// The node that got its certificate by this request, and who asked. `None` for a node that only renewed its own.
-fn admission(request: &CertificateSigningRequest) -> Option<(String, String)> {
-    // The API server fills the user in, so it cannot be forged.
-    let user = request.spec.username.as_ref().filter(|user| !user.starts_with("system:node:"))?;
-    let status = request.status.as_ref()?;
-    let is_approved = status.conditions.iter().flatten().any(|it| it.type_ == "Approved" && it.status == "True");
-    status.certificate.as_ref().filter(|certificate| is_approved && !certificate.0.is_empty())?;
-    let (_, pem) = parse_x509_pem(&request.spec.request.0).ok()?;
-    let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
-    let subject = parsed.certification_request_info.subject.iter_common_name().next()?.as_str().ok()?;
-    // Whoever holds the token chose it, and it goes into a selector.
-    let is_name =
-        |name: &&str| name.len() <= 253 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-    subject.strip_prefix("system:node:").filter(is_name).map(|node| (node.into(), user.clone()))
+    use super::*;
+
+    fn names(text: &str) -> Vec<String> {
+        text.split_whitespace().map(Into::into).collect()
+    }
+
+    #[test]
+    fn a_node_counts_if_it_exists_and_used_one_of_our_tokens() {
+        let down = Some(Downtime::default());
+        for (rule, mut state, token_id, downtime, listed, confirmed, possible) in [
+            ("the current token", json!({}), Some("newest"), None, Some("a"), "a", ""),
+            ("a previous token", json!({"previousTokenIds": ["oldest"]}), Some("oldest"), None, Some("a"), "a", ""),
+            ("another object's token", json!({}), Some("theirs"), None, Some("-"), "", ""),
+            ("a recorded join needs no request", json!({"joinedNodes": ["a"]}), None, None, Some("a"), "a", ""),
+            ("a deleted node is dropped", json!({"joinedNodes": ["a", "gone"]}), None, None, None, "a", ""),
+            ("no request after downtime", json!({}), None, down, None, "", "a"),
+            ("another token after downtime", json!({}), Some("theirs"), down, None, "", ""),
+            ("a possible join is kept", json!({"possiblyJoinedNodes": ["a"]}), None, None, None, "", "a"),
+        ] {
+            state["tokenId"] = json!("newest");
+            let state = from_value(state).unwrap();
+            let request =
+                token_id.map(|id| KubeletRequest { node: "a".into(), user: format!("system:bootstrap:{id}") });
+            let requesters = Requesters::new(&state, downtime, request.into_iter().collect());
+            assert_eq!(requesters.only_candidate(), listed, "{rule}");
+            let joins = requesters.classify(vec![("a".into(), Time::UNIX_EPOCH)]);
+            assert_eq!((joins.confirmed, joins.possible), (names(confirmed), names(possible)), "{rule}");
+        }
+    }
+
+    #[test]
+    fn only_a_pool_is_consumed_by_possible_joins() {
+        let (single, named, pool) = (json!({}), json!({"nodeName": "n"}), json!({"mode": "Pool", "expectedNodes": 2}));
+        for (rule, spec, possible_before, confirmed, possible, consumed, possible_after) in [
+            ("no node has joined", &single, "", "", "", false, ""),
+            ("the node has joined", &single, "", "a", "b", true, ""),
+            ("a node may have joined", &single, "", "", "a b", false, "a"),
+            ("deleting that node changes nothing", &single, "a", "", "", false, "a"),
+            ("setting nodeName clears it", &named, "a", "", "", false, ""),
+            ("a pool is half full", &pool, "", "a", "", false, ""),
+            ("a pool may be full", &pool, "", "a", "b c", true, "b"),
+            ("a pool forgets a deleted node", &pool, "b", "a", "", false, ""),
+        ] {
+            let (spec, mut state) = (from_value(spec.clone()).unwrap(), State::default());
+            state.possibly_joined_nodes = names(possible_before);
+            let joins = Joins { confirmed: names(confirmed), possible: names(possible) };
+            joins.save_to(&mut state, &Settings::parse(&spec).unwrap());
+            assert_eq!((state.consumed, state.possibly_joined_nodes), (consumed, names(possible_after)), "{rule}");
+        }
+    }
 }

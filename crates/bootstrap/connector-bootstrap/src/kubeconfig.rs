@@ -1,4 +1,4 @@
-//! Reads a kubeconfig in the forms that kubectl accepts. Errors never quote it, since it holds a credential.
+//! Reads a kubeconfig in the forms that kubectl accepts. Errors never quote it, because it contains a credential.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -9,12 +9,12 @@ use kube::{
 };
 use secrecy::ExposeSecret;
 
-/// The settings of the current context, or of the only one.
+/// Returns the client configuration for the current context, or for the only context if there is just one.
 pub(crate) fn load(bytes: &[u8]) -> Result<Config> {
-    // This follows a byte-order mark, as kubectl does: PowerShell writes UTF-16.
+    // Like kubectl, `decode` switches to UTF-16 after a byte-order mark. PowerShell writes such files.
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(!is_malformed, "it is not UTF-8 text: save it as UTF-8");
-    let mut kubeconfig = Kubeconfig::from_yaml(&text).map_err(explain)?;
+    let mut kubeconfig = Kubeconfig::from_yaml(&text).map_err(redact)?;
     if let [only] = &kubeconfig.contexts[..] {
         kubeconfig.current_context = Some(only.name.clone());
     }
@@ -28,9 +28,9 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Config> {
     let cluster =
         current_cluster(&mut kubeconfig).context("its current-context must name a context and its cluster")?;
     if let Some(data) = &mut cluster.certificate_authority_data {
-        *data = plain_authorities(data).context("cannot use its certificate-authority-data")?;
+        *data = normalize_authorities(data).context("cannot use its certificate-authority-data")?;
     }
-    Config::try_from(kubeconfig).map_err(explain)
+    Config::try_from(kubeconfig).map_err(redact)
 }
 
 fn current_cluster(kubeconfig: &mut Kubeconfig) -> Option<&mut Cluster> {
@@ -39,13 +39,13 @@ fn current_cluster(kubeconfig: &mut Kubeconfig) -> Option<&mut Cluster> {
     kubeconfig.clusters.iter_mut().find(|it| it.name == *name)?.cluster.as_mut()
 }
 
-/// To kubectl, an empty field is one that is not set.
+/// Trims a field. Like kubectl, it treats an empty field as unset.
 fn trimmed(value: Option<&str>) -> Option<String> {
     value.map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned)
 }
 
-/// `base64` wraps its output unless told not to.
-pub(crate) fn unwrapped(base64: Option<&str>) -> Option<String> {
+/// Removes the line breaks that the `base64` command adds by default.
+pub(crate) fn without_whitespace(base64: Option<&str>) -> Option<String> {
     trimmed(base64).map(|it| it.split_whitespace().collect())
 }
 
@@ -54,8 +54,9 @@ fn normalize_user(user: &mut AuthInfo) {
     for field in [username, token_file, client_certificate, client_key, impersonate, impersonate_uid] {
         *field = trimmed(field.as_deref());
     }
-    user.client_certificate_data = unwrapped(user.client_certificate_data.as_deref());
-    user.client_key_data = unwrapped(user.client_key_data.as_ref().map(|it| it.expose_secret())).map(Into::into);
+    user.client_certificate_data = without_whitespace(user.client_certificate_data.as_deref());
+    user.client_key_data =
+        without_whitespace(user.client_key_data.as_ref().map(|it| it.expose_secret())).map(Into::into);
 }
 
 fn normalize_cluster(cluster: &mut Cluster) {
@@ -63,13 +64,13 @@ fn normalize_cluster(cluster: &mut Cluster) {
     for field in [server, certificate_authority, proxy_url, tls_server_name] {
         *field = trimmed(field.as_deref());
     }
-    cluster.certificate_authority_data = unwrapped(cluster.certificate_authority_data.as_deref());
+    cluster.certificate_authority_data = without_whitespace(cluster.certificate_authority_data.as_deref());
     if let Some(server) = cluster.server.as_mut().filter(|it| !it.contains("://")) {
         server.insert_str(0, "https://");
     }
 }
 
-/// Whoever can write the Secret would otherwise run commands in the provider's pod, or be sent its files.
+/// Rejects commands and file paths. They would let the Secret's author run code in the provider's pod or read its files.
 fn check_self_contained(kubeconfig: &Kubeconfig) -> Result<()> {
     let users = kubeconfig.auth_infos.iter().filter_map(|it| it.auth_info.as_ref()).flat_map(|user| {
         [
@@ -88,14 +89,14 @@ fn check_self_contained(kubeconfig: &Kubeconfig) -> Result<()> {
     Ok(())
 }
 
-/// kube would skip a certificate that is cut off, and then fail to connect with no word of why.
-fn plain_authorities(data: &str) -> Result<String> {
+/// Validates and re-encodes the CA bundle. kube would skip a truncated certificate, then fail with an unclear error.
+fn normalize_authorities(data: &str) -> Result<String> {
     let pem =
         BASE64_STANDARD.decode(data).map_err(|_| anyhow!("it is not base64: encode the PEM file with `base64`"))?;
     Ok(BASE64_STANDARD.encode(Roots::from_pem(pem)?.pem().context("it holds no certificate")?))
 }
 
-fn explain(error: KubeconfigError) -> anyhow::Error {
+fn redact(error: KubeconfigError) -> anyhow::Error {
     match error {
         KubeconfigError::Parse(error) => {
             let place = error.location().map(|at| format!(": check line {}", at.line())).unwrap_or_default();

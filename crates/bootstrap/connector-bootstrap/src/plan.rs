@@ -1,37 +1,24 @@
-//! Decides what becomes of a token. No I/O, no clock.
+//! Decides whether to refresh, rotate or leave a token. It does no I/O and reads no clock.
+//!
+//! As in Cluster API, a token is checked after a third of its TTL, and refreshed once at most five sixths remain. So
+//! every scheduled check refreshes it, a failed check leaves time for another, and an early reconcile writes nothing.
 
 use chrono::{SubsecRound, TimeDelta};
 use longeron::Time;
 
-use crate::{
-    settings::Settings,
-    token::{Expiry, show},
-};
+use crate::settings::Settings;
+use crate::token::{Expiry, rfc3339};
 
-// Shares of the TTL, as in Cluster API. A check comes after a third of it, by when less than five sixths remain: so
-// every check refreshes, one that fails leaves another before the expiry, and those that come sooner write nothing.
-const CHECK_EVERY: Share = Share(1, 3);
-const REFRESH_AT: Share = Share(5, 6);
-const ROTATE_BELOW: Share = Share(1, 2);
-
-/// Kubernetes collects a certificate request an hour after it was issued, and with it the proof of a join.
-const LONGEST_WAIT: TimeDelta = TimeDelta::minutes(20);
-
-struct Share(i32, i32);
-
-impl Share {
-    fn of(&self, settings: &Settings) -> TimeDelta {
-        settings.ttl * self.0 / self.1
-    }
-}
+/// Checks must run well within the hour after which Kubernetes deletes a certificate request, the proof of a join.
+const MAX_CHECK_INTERVAL: TimeDelta = TimeDelta::minutes(20);
 
 /// What is known of the current token.
 #[derive(Clone, Copy)]
 pub(crate) struct Facts {
-    /// `None` if its Secret is gone.
+    /// `None` if the token's Secret is gone.
     pub(crate) expiry: Option<Expiry>,
     pub(crate) issued_at: Time,
-    /// Whether the expected nodes have joined. `None` if there is no telling.
+    /// Whether the expected nodes have joined. `None` if the provider cannot tell.
     pub(crate) consumed: Option<bool>,
     pub(crate) has_drifted: bool,
 }
@@ -39,50 +26,47 @@ pub(crate) struct Facts {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Action {
     None,
-    /// Give it this expiry, and change nothing else.
-    Limit(Time),
-    /// Write its Secret as the spec says, with the same value and this expiry.
+    /// Set the token's expiry, and change nothing else.
+    SetExpiry(Time),
+    /// Create or update the Secret from the spec, with the same token and this expiry.
     Write(Time),
-    /// Make another, and leave this one to lapse.
+    /// Create a token with a new ID, and let the current token expire.
     Rotate,
 }
 
 impl Facts {
-    /// Whether it has done its job, for good.
-    pub(crate) fn is_spent(&self, settings: &Settings) -> bool {
-        self.consumed == Some(true) && !settings.is_pool()
+    /// True once the node of a `Single` token has joined. Such a token is never extended or created again.
+    pub(crate) fn is_finished(&self, settings: &Settings) -> bool {
+        self.consumed == Some(true) && !settings.is_pool
     }
 }
 
 /// The expiry that a token gets when it is issued or refreshed at `now`.
-pub(crate) fn fresh_expiry(settings: &Settings, issued_at: Time, now: Time) -> Time {
-    // Up to a whole second, since rounding down could leave a short TTL due again at once.
+pub(crate) fn new_expiry(settings: &Settings, issued_at: Time, now: Time) -> Time {
+    // Round up to a whole second. Rounding down could make a token with a short TTL due again at once.
     let full = (now + settings.ttl + TimeDelta::nanoseconds(999_999_999)).trunc_subsecs(0);
-    cap(settings, issued_at).map_or(full, |cap| full.min(cap))
+    max_expiry(settings, issued_at).map_or(full, |max| full.min(max))
 }
 
-fn cap(settings: &Settings, issued_at: Time) -> Option<Time> {
+fn max_expiry(settings: &Settings, issued_at: Time) -> Option<Time> {
     Some(issued_at.checked_add_signed(settings.max_lifetime?)?.trunc_subsecs(0))
 }
 
 pub(crate) fn next(settings: &Settings, facts: Facts, now: Time) -> Action {
-    let fresh = fresh_expiry(settings, facts.issued_at, now);
+    let fresh = new_expiry(settings, facts.issued_at, now);
+    let exceeds_max = |expiry| max_expiry(settings, facts.issued_at).is_some_and(|max| expiry > max);
     let (consumed, expiry) = match (facts.consumed, facts.expiry) {
-        (_, Some(Expiry::Missing)) => return Action::Limit(fresh),
-        (_, Some(Expiry::At(expiry)))
-            if expiry > now && cap(settings, facts.issued_at).is_some_and(|cap| expiry > cap) =>
-        {
-            return Action::Limit(fresh);
-        }
+        (_, Some(Expiry::Missing)) => return Action::SetExpiry(fresh),
+        (_, Some(Expiry::At(expiry))) if expiry > now && exceeds_max(expiry) => return Action::SetExpiry(fresh),
         (None, _) | (_, Some(Expiry::Unparsable)) => return Action::None,
-        _ if facts.is_spent(settings) => return Action::None,
-        (_, None) if settings.is_pool() => return Action::Rotate,
+        _ if facts.is_finished(settings) => return Action::None,
+        (_, None) if settings.is_pool => return Action::Rotate,
         (_, None) => return if fresh > now { Action::Write(fresh) } else { Action::None },
         (Some(consumed), Some(Expiry::At(expiry))) => (consumed, expiry),
     };
-    let is_due = !consumed && expiry - now <= REFRESH_AT.of(settings) && fresh > now;
+    let is_due = !consumed && expiry - now <= settings.ttl * 5 / 6 && fresh > now;
     let wanted = if is_due { expiry.max(fresh) } else { expiry };
-    if settings.is_pool() && wanted - now < ROTATE_BELOW.of(settings) {
+    if settings.is_pool && wanted - now < settings.ttl / 2 {
         Action::Rotate
     } else if wanted != expiry || facts.has_drifted {
         Action::Write(wanted)
@@ -91,26 +75,26 @@ pub(crate) fn next(settings: &Settings, facts: Facts, now: Time) -> Action {
     }
 }
 
-/// Why no node could join with it.
-pub(crate) fn fault(settings: &Settings, facts: Facts, now: Time) -> Option<String> {
+/// Why no node can join with the token, for the `Ready` condition.
+pub(crate) fn unavailable_reason(settings: &Settings, facts: Facts, now: Time) -> Option<String> {
     let what = match facts.expiry {
-        _ if facts.is_spent(settings) => return None,
+        _ if facts.is_finished(settings) => return None,
         None => "the token's Secret is gone".into(),
         Some(Expiry::Unparsable) => "the token does not work".into(),
-        Some(Expiry::At(expiry)) if expiry <= now => format!("the token expired at {}", show(expiry)),
+        Some(Expiry::At(expiry)) if expiry <= now => format!("the token expired at {}", rfc3339(expiry)),
         Some(_) => return None,
     };
-    Some(match !settings.is_pool() && fresh_expiry(settings, facts.issued_at, now) <= now {
+    Some(match !settings.is_pool && new_expiry(settings, facts.issued_at, now) <= now {
         true => "the token has reached spec.forProvider.maxLifetime: raise that, or make a new BootstrapToken".into(),
         false => what,
     })
 }
 
-/// The next check, or the expiry if that is to be reported sooner.
-pub(crate) fn again_at(settings: &Settings, facts: Facts, now: Time) -> Option<Time> {
-    let check = now + CHECK_EVERY.of(settings).min(LONGEST_WAIT);
+/// When to reconcile again: at the next check, or at the expiry if that is sooner, so that `Ready` turns false on time.
+pub(crate) fn requeue_at(settings: &Settings, facts: Facts, now: Time) -> Option<Time> {
+    let check = now + (settings.ttl / 3).min(MAX_CHECK_INTERVAL);
     match facts.expiry {
-        _ if facts.is_spent(settings) => None,
+        _ if facts.is_finished(settings) => None,
         Some(Expiry::At(expiry)) if expiry > now => Some(check.min(expiry)),
         _ => Some(check),
     }
@@ -141,38 +125,73 @@ mod tests {
         for (rule, spec, expiry, consumed, action) in [
             ("more than 5/6 left", &single, left(751), waiting, None),
             ("5/6 left", &single, left(750), waiting, Write(at(900))),
-            ("an expired one is revived", &single, left(-5), waiting, Write(at(900))),
-            ("a deleted one is restored", &single, gone, waiting, Write(at(900))),
-            ("a spent one lapses", &single, left(1), joined, None),
-            ("a spent one stays gone", &single, gone, joined, None),
+            ("an expired token is extended", &single, left(-5), waiting, Write(at(900))),
+            ("a deleted Secret is created again", &single, gone, waiting, Write(at(900))),
+            ("a consumed token is left to expire", &single, left(1), joined, None),
+            ("a consumed token is not created again", &single, gone, joined, None),
             ("a pool that is filling refreshes", &pool, left(10), waiting, Write(at(900))),
             ("a full pool with half left", &pool, left(450), joined, None),
             ("a full pool with less", &pool, left(449), joined, Rotate),
-            ("a pool replaces a deleted one", &pool, gone, waiting, Rotate),
-            ("none is immortal", &single, Some(Expiry::Missing), joined, Limit(at(900))),
-            ("not even while joins are unknown", &pool, Some(Expiry::Missing), unknown, Limit(at(900))),
+            ("a pool replaces a deleted token", &pool, gone, waiting, Rotate),
+            ("a missing expiry is set", &single, Some(Expiry::Missing), joined, SetExpiry(at(900))),
+            (
+                "a missing expiry is set while joins are unknown",
+                &pool,
+                Some(Expiry::Missing),
+                unknown,
+                SetExpiry(at(900)),
+            ),
             ("an unparsable expiry is left", &pool, Some(Expiry::Unparsable), joined, None),
-            ("nothing is extended blindly", &single, left(1), unknown, None),
-            ("nothing is minted blindly", &pool, gone, unknown, None),
-            ("the cap shortens a refresh", &capped("Single", "1200s"), left(100), waiting, Write(at(200))),
-            ("the cap ends refreshing", &capped("Single", "1200s"), left(200), waiting, None),
-            ("a lowered cap shortens a live one", &capped("Single", "1200s"), left(800), joined, Limit(at(200))),
-            ("past the cap nothing is restored", &capped("Single", "1000s"), gone, waiting, None),
-            ("near the cap a pool rotates", &capped("Pool", "1200s"), left(100), waiting, Rotate),
+            ("nothing is extended while joins are unknown", &single, left(1), unknown, None),
+            ("nothing is created while joins are unknown", &pool, gone, unknown, None),
+            ("maxLifetime shortens a refresh", &capped("Single", "1200s"), left(100), waiting, Write(at(200))),
+            ("maxLifetime ends refreshing", &capped("Single", "1200s"), left(200), waiting, None),
+            (
+                "a lower maxLifetime shortens a valid token",
+                &capped("Single", "1200s"),
+                left(800),
+                joined,
+                SetExpiry(at(200)),
+            ),
+            ("past maxLifetime nothing is restored", &capped("Single", "1000s"), gone, waiting, None),
+            ("near maxLifetime a pool rotates", &capped("Pool", "1200s"), left(100), waiting, Rotate),
         ] {
             assert_eq!(decide(spec, expiry, consumed), action, "{rule}");
         }
     }
 
     #[test]
-    fn a_check_refreshes_and_a_look_straight_after_does_not() {
+    fn a_check_refreshes_and_a_reconcile_straight_after_does_not() {
         for ttl in ["3s", "7s", "15m", "1h"] {
             let (spec, now) = (from_value(json!({"ttl": ttl})).unwrap(), at(0) + TimeDelta::milliseconds(900));
             let settings = Settings::parse(&spec).unwrap();
-            let expiry = Some(Expiry::At(fresh_expiry(&settings, now, now)));
+            let expiry = Some(Expiry::At(new_expiry(&settings, now, now)));
             let facts = Facts { expiry, issued_at: now, consumed: Some(false), has_drifted: false };
             assert_eq!(next(&settings, facts, now), None, "{ttl}");
-            assert!(matches!(next(&settings, facts, again_at(&settings, facts, now).unwrap()), Write(_)), "{ttl}");
+            assert!(matches!(next(&settings, facts, requeue_at(&settings, facts, now).unwrap()), Write(_)), "{ttl}");
+        }
+    }
+
+    #[test]
+    fn readiness_and_the_next_reconcile_follow_the_expiry() {
+        let (single, long, capped) = (json!({}), json!({"ttl": "24h"}), json!({"maxLifetime": "1000s"}));
+        let left = |seconds| Some(Expiry::At(at(seconds)));
+        for (rule, spec, expiry, consumed, reason, requeue) in [
+            ("a third of the TTL", &single, left(900), false, "", Some(300)),
+            ("at most 20 minutes", &long, left(9000), false, "", Some(1200)),
+            ("the expiry is sooner", &single, left(10), false, "", Some(10)),
+            ("expired", &single, left(0), false, "expired at 1970-01-01T00:00:00Z", Some(300)),
+            ("deleted", &single, Option::None, false, "Secret is gone", Some(300)),
+            ("unparsable", &single, Some(Expiry::Unparsable), false, "does not work", Some(300)),
+            ("past maxLifetime", &capped, left(0), false, "maxLifetime", Some(300)),
+            ("consumed", &single, Option::None, true, "", Option::None),
+        ] {
+            let spec = from_value(spec.clone()).unwrap();
+            let settings = Settings::parse(&spec).unwrap();
+            let facts = Facts { expiry, issued_at: at(-1000), consumed: Some(consumed), has_drifted: false };
+            let found = unavailable_reason(&settings, facts, at(0)).unwrap_or_default();
+            assert!(found.contains(reason) && found.is_empty() == reason.is_empty(), "{rule}: {found}");
+            assert_eq!(requeue_at(&settings, facts, at(0)), requeue.map(at), "{rule}");
         }
     }
 }

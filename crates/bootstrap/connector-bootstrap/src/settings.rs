@@ -1,4 +1,4 @@
-//! The spec, checked and parsed.
+//! Validates and parses `spec.forProvider`.
 
 use std::time::Duration;
 
@@ -7,21 +7,22 @@ use bootstrap_api_types::{Mode, Parameters};
 use chrono::TimeDelta;
 use longeron::ErrorClass;
 
-const SHORTEST: Duration = Duration::from_secs(1);
-const LONGEST: Duration = Duration::from_hours(365 * 24);
+const MIN_DURATION: Duration = Duration::from_secs(1);
+const MAX_DURATION: Duration = Duration::from_hours(365 * 24);
 
 pub(crate) struct Settings<'a> {
     pub(crate) spec: &'a Parameters,
+    pub(crate) is_pool: bool,
     pub(crate) ttl: TimeDelta,
     pub(crate) max_lifetime: Option<TimeDelta>,
 }
 
 impl<'a> Settings<'a> {
     pub(crate) fn parse(spec: &'a Parameters) -> Result<Self> {
-        Self::check(spec).map_err(|why| ErrorClass::Invalid.wrap(why))
+        Self::validate(spec).map_err(|why| ErrorClass::Invalid.wrap(why))
     }
 
-    fn check(spec: &'a Parameters) -> Result<Self> {
+    fn validate(spec: &'a Parameters) -> Result<Self> {
         let ttl = duration("ttl", &spec.ttl)?;
         let max_lifetime = spec.max_lifetime.as_deref().map(|text| duration("maxLifetime", text)).transpose()?;
         ensure!(
@@ -36,7 +37,7 @@ impl<'a> Settings<'a> {
             spec.node_name.is_none() || spec.node_selector.is_none(),
             "spec.forProvider.nodeName and nodeSelector are both set: remove one"
         );
-        // These go into selectors, where other characters are syntax.
+        // The node name and labels go into selectors, where any other character could be read as an operator.
         let is_plain = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         ensure!(
             spec.node_name.iter().all(is_plain),
@@ -46,17 +47,14 @@ impl<'a> Settings<'a> {
             spec.node_selector.iter().flatten().all(|(key, value)| !key.is_empty() && is_plain(key) && is_plain(value)),
             "spec.forProvider.nodeSelector must hold labels and their values: use letters, digits, '-', '_', '.' and '/'"
         );
-        Ok(Self { spec, ttl, max_lifetime })
-    }
-
-    pub(crate) fn is_pool(&self) -> bool {
-        self.spec.mode == Mode::Pool
+        Ok(Self { spec, is_pool: spec.mode == Mode::Pool, ttl, max_lifetime })
     }
 }
 
 fn duration(field: &str, text: &str) -> Result<TimeDelta> {
     let parsed = text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative()).map(Duration::from);
-    let parsed = parsed.filter(|it| (SHORTEST..=LONGEST).contains(it)).and_then(|it| TimeDelta::from_std(it).ok());
+    let parsed =
+        parsed.filter(|it| (MIN_DURATION..=MAX_DURATION).contains(it)).and_then(|it| TimeDelta::from_std(it).ok());
     parsed.with_context(|| format!("spec.forProvider.{field} is {text:?}: give from 1s to 8760h, such as 15m or 1h30m"))
 }
 

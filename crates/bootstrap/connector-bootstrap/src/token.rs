@@ -1,23 +1,25 @@
-//! A token, and the Secret that Kubernetes reads it from.
+//! The format of a bootstrap token (`<id>.<secret>`), and of the Secret that Kubernetes reads it from.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use bootstrap_api_types::{Parameters, Usage};
 use chrono::{DateTime, SecondsFormat};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::api::ObjectMeta;
 use longeron::{Diff, Time};
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-/// A label: the UID of the object that made the Secret.
-pub(crate) const OWNER: &str = "longeron.dev/bootstrap-token-uid";
-/// A label: a digest of that object's name, which is too long for one. It outlasts a restore, unlike the UID.
-pub(crate) const NAME: &str = "longeron.dev/bootstrap-token-name";
-/// An annotation. A Secret that is restored is younger than its token.
-const ISSUED_AT: &str = "longeron.dev/bootstrap-token-issued-at";
+/// The key of the whole token in the connection Secret.
+pub(crate) const TOKEN_KEY: &str = "token";
+/// The UID of the `BootstrapToken` that created the Secret.
+pub(crate) const UID_LABEL: &str = "longeron.dev/bootstrap-token-uid";
+/// A digest of that object's name, which can be too long for a label. A restore changes the UID but not the name.
+pub(crate) const NAME_LABEL: &str = "longeron.dev/bootstrap-token-name";
+/// When the token was issued. `creationTimestamp` cannot tell, because a deleted Secret is created again.
+const ISSUED_AT_ANNOTATION: &str = "longeron.dev/bootstrap-token-issued-at";
 const NAME_PREFIX: &str = "bootstrap-token-";
 const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
 const ID_LENGTH: usize = 6;
@@ -25,50 +27,48 @@ const SECRET_LENGTH: usize = 16;
 /// How many rotations a backup may be behind: about a year's worth with the default TTL.
 const MAX_ROTATIONS: usize = 50_000;
 
-/// The labels that say whose a token is.
+/// The values of [`UID_LABEL`] and [`NAME_LABEL`] for one `BootstrapToken`.
 pub(crate) struct Owner {
     pub(crate) uid: String,
-    pub(crate) name: String,
+    pub(crate) name_digest: String,
 }
 
 impl Owner {
     pub(crate) fn new(uid: &str, name: &str) -> Self {
-        Self { uid: uid.into(), name: format!("{:.32x}", Sha256::digest(name)) }
+        Self { uid: uid.into(), name_digest: format!("{:.32x}", Sha256::digest(name)) }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Expiry {
     At(Time),
-    /// It works for ever.
+    /// The Secret has no `expiration`, so the token never expires.
     Missing,
-    /// It does not work.
+    /// The `expiration` is not a time, so the API server rejects the token.
     Unparsable,
 }
 
-/// A token's Secret. It has no `Debug`, since it holds the token.
-pub(crate) struct Stored {
+/// A token's Secret as read from the target cluster. It has no `Debug`, because it contains the token.
+pub(crate) struct TokenSecret {
     pub(crate) id: String,
     pub(crate) uid: Option<String>,
-    pub(crate) version: Option<String>,
-    /// The UID in its label.
-    pub(crate) owner: Option<String>,
-    /// Whether a label names that object too.
-    pub(crate) is_named: bool,
+    pub(crate) resource_version: Option<String>,
+    pub(crate) owner_uid: Option<String>,
+    pub(crate) has_name_label: bool,
     pub(crate) issued_at: Option<Time>,
     data: BTreeMap<String, String>,
 }
 
-impl Stored {
-    /// `None` if it is no token's, or is being deleted and so no longer works.
-    pub(crate) fn read(Secret { metadata, data, .. }: Secret) -> Option<Self> {
+impl TokenSecret {
+    /// Returns `None` if the Secret is not named like a token, or is being deleted and so no longer authenticates.
+    pub(crate) fn parse(Secret { metadata, data, .. }: Secret) -> Option<Self> {
         let id = metadata.name?.strip_prefix(NAME_PREFIX)?.into();
-        let issued_at = metadata.annotations.and_then(|all| parse_time(all.get(ISSUED_AT)?));
+        let issued_at = metadata.annotations.and_then(|all| parse_time(all.get(ISSUED_AT_ANNOTATION)?));
         let data = data.into_iter().flatten().map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into()));
         let mut labels = metadata.labels.unwrap_or_default();
-        let (owner, is_named) = (labels.remove(OWNER), labels.contains_key(NAME));
-        let (uid, version) = (metadata.uid, metadata.resource_version);
-        let stored = Self { id, uid, version, owner, is_named, issued_at, data: data.collect() };
+        let (owner_uid, has_name_label) = (labels.remove(UID_LABEL), labels.contains_key(NAME_LABEL));
+        let (uid, resource_version) = (metadata.uid, metadata.resource_version);
+        let stored = Self { id, uid, resource_version, owner_uid, has_name_label, issued_at, data: data.collect() };
         metadata.deletion_timestamp.is_none().then_some(stored)
     }
 
@@ -83,22 +83,21 @@ impl Stored {
         }
     }
 
-    /// The part after the dot, unless it has been damaged.
+    /// The part of the token after the dot, or `None` if it is malformed.
     pub(crate) fn secret(&self) -> Option<SecretString> {
-        Some(self.text("token-secret")).filter(|it| is_word(it, SECRET_LENGTH)).map(Into::into)
+        Some(self.text("token-secret")).filter(|it| is_alphanumeric(it, SECRET_LENGTH)).map(Into::into)
     }
 
-    /// How it differs from the spec, apart from its expiry.
+    /// How the Secret differs from the spec, apart from its expiry.
     pub(crate) fn drift(&self, spec: &Parameters) -> Diff {
         let diff = Diff::new().compare("token-secret is well formed", Some(&true), &self.secret().is_some());
-        settings(&self.id, spec)
-            .iter()
-            .fold(diff, |diff, (key, wanted)| diff.compare(key, Some(&**wanted), self.text(key)))
+        let desired = spec_data(&self.id, spec);
+        desired.iter().fold(diff, |diff, (key, value)| diff.compare(key, Some(&**value), self.text(key)))
     }
 }
 
-/// The keys that follow from the spec. An empty one is left out.
-fn settings(id: &str, spec: &Parameters) -> [(&'static str, String); 5] {
+/// The Secret's keys that the spec determines. An empty value means that the key must be absent.
+fn spec_data(id: &str, spec: &Parameters) -> [(&'static str, String); 5] {
     let allows = |usage| if spec.usages.contains(&usage) { "true" } else { "" }.into();
     [
         ("token-id", id.into()),
@@ -109,40 +108,47 @@ fn settings(id: &str, spec: &Parameters) -> [(&'static str, String); 5] {
     ]
 }
 
-/// A token as it should be.
-pub(crate) struct Wanted<'a> {
+/// Everything that the provider writes to a token's Secret.
+pub(crate) struct DesiredToken<'a> {
     pub(crate) id: &'a str,
     pub(crate) owner: &'a Owner,
+    pub(crate) spec: &'a Parameters,
     pub(crate) secret: SecretString,
     pub(crate) issued_at: Time,
     pub(crate) expires_at: Time,
 }
 
-impl Wanted<'_> {
-    /// A merge patch that sets all that we manage.
-    pub(crate) fn patch(&self, spec: &Parameters) -> Value {
-        let own = [("token-secret", self.secret.expose_secret().into()), ("expiration", show(self.expires_at))];
-        let data = settings(self.id, spec).into_iter().chain(own);
+impl DesiredToken<'_> {
+    pub(crate) fn to_patch(&self) -> SecretPatch {
+        let mut patch = SecretPatch::expiry(self.expires_at);
         let data =
-            data.map(|(key, value)| (key.into(), json!((!value.is_empty()).then(|| BASE64_STANDARD.encode(value)))));
-        let labels = json!({OWNER: self.owner.uid, NAME: self.owner.name});
-        let metadata = json!({"labels": labels, "annotations": {ISSUED_AT: show(self.issued_at)}});
-        json!({"metadata": metadata, "data": data.collect::<Map<_, _>>()})
+            spec_data(self.id, self.spec).into_iter().chain([("token-secret", self.secret.expose_secret().into())]);
+        patch.data.extend(data.map(|(key, value)| (key, (!value.is_empty()).then(|| ByteString(value.into())))));
+        let labels = [(UID_LABEL, &self.owner.uid), (NAME_LABEL, &self.owner.name_digest)];
+        patch.metadata.labels = Some(labels.map(|(key, value)| (key.into(), value.clone())).into());
+        patch.metadata.annotations = Some([(ISSUED_AT_ANNOTATION.into(), rfc3339(self.issued_at))].into());
+        patch
     }
 
-    pub(crate) fn new_secret(&self, spec: &Parameters) -> Result<Secret> {
-        let mut secret = self.patch(spec);
-        secret["data"].as_object_mut().into_iter().for_each(|data| data.retain(|_, value| !value.is_null()));
-        secret["type"] = json!("bootstrap.kubernetes.io/token");
-        secret["metadata"]["name"] = json!(secret_name(self.id));
-        // Serde's own message might quote the token.
-        serde_json::from_value(secret).map_err(|_| anyhow!("cannot encode the Secret, which is a bug"))
+    pub(crate) fn to_secret(&self) -> Secret {
+        let SecretPatch { mut metadata, data } = self.to_patch();
+        metadata.name = Some(secret_name(self.id));
+        let data = Some(data.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect());
+        Secret { metadata, data, type_: Some("bootstrap.kubernetes.io/token".into()), ..Secret::default() }
     }
 }
 
-/// A merge patch that sets the expiry alone.
-pub(crate) fn expiry_patch(at: Time) -> Value {
-    json!({"data": {"expiration": BASE64_STANDARD.encode(show(at))}})
+/// A JSON merge patch for a Secret. Unlike [`Secret`], it can remove a key, by setting it to `None`.
+#[derive(Serialize)]
+pub(crate) struct SecretPatch {
+    pub(crate) metadata: ObjectMeta,
+    data: BTreeMap<&'static str, Option<ByteString>>,
+}
+
+impl SecretPatch {
+    pub(crate) fn expiry(at: Time) -> Self {
+        Self { metadata: ObjectMeta::default(), data: [("expiration", Some(ByteString(rfc3339(at).into())))].into() }
+    }
 }
 
 pub(crate) fn secret_name(id: &str) -> String {
@@ -150,25 +156,23 @@ pub(crate) fn secret_name(id: &str) -> String {
 }
 
 pub(crate) fn is_id(text: &str) -> bool {
-    is_word(text, ID_LENGTH)
+    is_alphanumeric(text, ID_LENGTH)
 }
 
-fn is_word(text: &str, length: usize) -> bool {
+fn is_alphanumeric(text: &str, length: usize) -> bool {
     text.len() == length && text.bytes().all(|byte| ALPHABET.contains(&byte))
 }
 
-/// The ID that follows `previous`, or the first if that is empty.
-///
-/// IDs are public, so they need not be random. Derived, they let a repeated rotation arrive at the same Secret.
+/// The ID that follows `previous`, or the first ID if `previous` is empty. IDs are public and need not be random.
+/// Deriving them makes a retried rotation create the same Secret.
 pub(crate) fn next_id(owner: &str, previous: &str) -> String {
     letters(Sha256::digest(format!("{owner} {previous}")).into_iter().take(ID_LENGTH))
 }
 
-/// The first of these tokens that `owner` reaches by rotating from `id`.
-pub(crate) fn first_successor(owner: &str, id: &str, tokens: &[&Stored]) -> Option<String> {
-    let rotations = if tokens.is_empty() { 0 } else { MAX_ROTATIONS };
+/// The first of `candidates` that `owner` reaches by rotating from `id`.
+pub(crate) fn first_successor(owner: &str, id: &str, candidates: &[&str]) -> Option<String> {
     let ids = std::iter::successors(Some(next_id(owner, id)), |id| Some(next_id(owner, id)));
-    ids.take(rotations).find(|id| tokens.iter().any(|it| it.id == *id))
+    ids.take(if candidates.is_empty() { 0 } else { MAX_ROTATIONS }).find(|id| candidates.contains(&id.as_str()))
 }
 
 pub(crate) fn random_secret() -> Result<SecretString> {
@@ -186,17 +190,76 @@ fn letters(bytes: impl Iterator<Item = u8>) -> String {
     bytes.map(|byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])).collect()
 }
 
-/// The secret part of a whole token, if it has this ID.
-pub(crate) fn secret_of(token: &[u8], id: &str) -> Option<SecretString> {
+/// Returns the secret part of `<id>.<secret>`, or `None` if the token is malformed or has another ID.
+pub(crate) fn parse_secret(token: &[u8], id: &str) -> Option<SecretString> {
     let (own, secret) = str::from_utf8(token).ok()?.split_once('.')?;
-    (own == id && is_word(secret, SECRET_LENGTH)).then(|| secret.into())
+    (own == id && is_alphanumeric(secret, SECRET_LENGTH)).then(|| secret.into())
 }
 
-pub(crate) fn show(time: Time) -> String {
+pub(crate) fn rfc3339(time: Time) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-/// Chrono takes a space or lower case for `T` and `Z`, and the API server does not.
+/// Parses RFC 3339 as the API server does. Chrono alone would also accept a space or lower case for `T` and `Z`.
 fn parse_time(text: &str) -> Option<Time> {
     DateTime::parse_from_rfc3339(text).ok().filter(|_| !text.contains([' ', 't', 'z'])).map(|time| time.to_utc())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json, to_value};
+
+    use super::*;
+
+    fn desired<'a>(owner: &'a Owner, spec: &'a Parameters) -> DesiredToken<'a> {
+        let (issued_at, expires_at) = (Time::UNIX_EPOCH, Time::from_timestamp(900, 0).unwrap());
+        DesiredToken { id: "abcdef", owner, spec, secret: "0123456789abcdef".into(), issued_at, expires_at }
+    }
+
+    #[test]
+    fn a_patch_removes_the_keys_that_a_new_secret_leaves_out() {
+        let owner = Owner::new("uid", "abc");
+        let spec = from_value(json!({"usages": ["authentication"], "extraGroups": []})).unwrap();
+        let mut expected = json!({
+            "metadata": {
+                "labels": {
+                    "longeron.dev/bootstrap-token-uid": "uid",
+                    "longeron.dev/bootstrap-token-name": "ba7816bf8f01cfea414140de5dae2223",
+                },
+                "annotations": {"longeron.dev/bootstrap-token-issued-at": "1970-01-01T00:00:00Z"},
+            },
+            "data": {
+                "token-id": "YWJjZGVm",
+                "token-secret": "MDEyMzQ1Njc4OWFiY2RlZg==",
+                "expiration": "MTk3MC0wMS0wMVQwMDoxNTowMFo=",
+                "usage-bootstrap-authentication": "dHJ1ZQ==",
+            },
+        });
+        let secret = to_value(desired(&owner, &spec).to_secret()).unwrap();
+        assert_eq!((&secret["data"], &secret["type"]), (&expected["data"], &json!("bootstrap.kubernetes.io/token")));
+        for key in ["usage-bootstrap-signing", "auth-extra-groups", "description"] {
+            expected["data"][key] = json!(null);
+        }
+        assert_eq!(to_value(desired(&owner, &spec).to_patch()).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_edited_secret_shows_as_drift_or_in_its_expiry() {
+        let (owner, spec) = (Owner::new("uid", "a"), from_value(json!({})).unwrap());
+        let unchanged = Expiry::At(desired(&owner, &spec).expires_at);
+        for (key, value, has_drifted, expiry) in [
+            ("unknown-key", "kept", false, unchanged),
+            ("token-secret", "short", true, unchanged),
+            ("auth-extra-groups", "system:masters", true, unchanged),
+            ("expiration", "1970-01-01T01:15:00+01:00", false, unchanged),
+            ("expiration", "", false, Expiry::Missing),
+            ("expiration", "tomorrow", false, Expiry::Unparsable),
+            ("expiration", "1970-01-01 00:15:00Z", false, Expiry::Unparsable),
+        ] {
+            let mut secret = desired(&owner, &spec).to_secret();
+            secret.data.as_mut().unwrap().insert(key.into(), ByteString(value.into()));
+            let token = TokenSecret::parse(secret).unwrap();
+            assert_eq!((!token.drift(&spec).is_empty(), token.expiry()), (has_drifted, expiry), "{key}={value}");
+        }
+    }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, from_value, json};
 
 use crate::{
-    stage::{BINARY, Stage, authenticate, credential},
+    env::{BINARY, TestEnv, authenticate, credential},
     token::decode,
 };
 
@@ -95,7 +95,7 @@ impl Service for Tokens<'_> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_token_survives_every_fault() -> Result<()> {
-    let cluster = &Stage::shared().await?.remote;
+    let cluster = &TestEnv::shared().await?.remote;
     let resources = ["secrets", "nodes", "certificatesigningrequests"];
     let rules: Vec<_> =
         from_value(json!([{"apiGroups": ["", "certificates.k8s.io"], "resources": resources, "verbs": ["*"]}]))?;

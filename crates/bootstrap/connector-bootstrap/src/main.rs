@@ -6,7 +6,7 @@ use connector_bootstrap::{BootstrapTokens, Clusters};
 use longeron::Provider;
 
 fn main() -> ExitCode {
-    // Whoever may create a token may add nodes, so there is no kind for tenants.
+    // Whoever can create a token can add nodes to the cluster, so there is no namespaced kind for tenants.
     let provider = Provider::new("bootstrap", "longeron.dev", Clusters).cluster_scoped_only();
     provider.version(env!("CARGO_PKG_VERSION")).serve(BootstrapTokens).main()
 }

@@ -1,4 +1,4 @@
-//! One `BootstrapToken`, and what can be done to it.
+//! A handle on one `BootstrapToken`, with the steps and checks that the tests share.
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -6,11 +6,11 @@ use chrono::{DateTime, Utc};
 use longeron_testkit::{Cluster, eventually, that};
 use serde_json::{Value, json};
 
-use crate::stage::{API, Stage, authenticate, client, output};
+use crate::env::{API, TestEnv, authenticate, client, output};
 
 pub(crate) struct Token {
-    pub(crate) stage: &'static Stage,
-    /// The cluster that it is for.
+    pub(crate) env: &'static TestEnv,
+    /// The cluster that nodes join with the token.
     pub(crate) target: &'static Cluster,
     pub(crate) name: &'static str,
 }
@@ -18,26 +18,26 @@ pub(crate) struct Token {
 impl Token {
     /// `config` is `default` for the provider's own cluster.
     pub(crate) async fn apply(name: &'static str, config: &str, parameters: Value) -> Result<Self> {
-        let stage = Stage::shared().await?;
+        let env = TestEnv::shared().await?;
         let spec = json!({
             "forProvider": parameters,
             "providerConfigRef": {"name": config},
             "writeConnectionSecretToRef": {"name": format!("join-{name}"), "namespace": "default"},
         });
         let object = json!({"apiVersion": API, "kind": "BootstrapToken", "metadata": {"name": name}, "spec": spec});
-        stage.home.apply(&object.to_string()).await?;
-        Ok(Self { stage, target: if config == "default" { stage.home } else { &stage.remote }, name })
+        env.local.apply(&object.to_string()).await?;
+        Ok(Self { env, target: if config == "default" { env.local } else { &env.remote }, name })
     }
 
     pub(crate) async fn get(&self) -> Result<Value> {
-        self.stage.home.get(API, "BootstrapToken", None, self.name).await?.context("it does not exist")
+        self.env.local.get(API, "BootstrapToken", None, self.name).await?.context("it does not exist")
     }
 
     pub(crate) async fn patch(&self, patch: Value) -> Result<()> {
-        self.stage.home.patch(API, "BootstrapToken", None, self.name, patch).await.map(drop)
+        self.env.local.patch(API, "BootstrapToken", None, self.name, patch).await.map(drop)
     }
 
-    /// Asks for a pass, and waits until it has ended.
+    /// Requests a reconcile, and waits until it has ended.
     pub(crate) async fn reconcile(&self) -> Result<()> {
         let request = fastrand::u64(..).to_string();
         self.patch(json!({"metadata": {"annotations": {"crossplane.io/reconcile-requested-at": request}}})).await?;
@@ -45,32 +45,36 @@ impl Token {
         eventually("the request is handled", handled).await
     }
 
-    /// Keeps the provider away from it, or lets it back.
+    /// Pauses or resumes reconciliation.
     pub(crate) async fn pause(&self, is_paused: bool) -> Result<()> {
         self.patch(json!({"metadata": {"annotations": {"crossplane.io/paused": is_paused.then_some("true")}}})).await?;
-        if is_paused { self.condition("Synced", "False", "ReconcilePaused").await } else { self.reconcile().await }
+        if is_paused {
+            self.wait_for_condition("Synced", "False", "ReconcilePaused").await
+        } else {
+            self.reconcile().await
+        }
     }
 
-    pub(crate) async fn condition(&self, type_: &str, status: &str, text: &str) -> Result<()> {
+    pub(crate) async fn wait_for_condition(&self, type_: &str, status: &str, text: &str) -> Result<()> {
         eventually(&format!("{type_} is {status}, saying {text:?}"), async || {
             check_condition(&self.get().await?, type_, status, text)
         })
         .await
     }
 
-    pub(crate) async fn consumed(&self, consumed: bool) -> Result<()> {
-        let holds = async || that(self.get().await?["status"]["atProvider"]["consumed"] == consumed);
-        eventually(&format!("consumed is {consumed}"), holds).await
+    pub(crate) async fn wait_for_consumed(&self, consumed: bool) -> Result<()> {
+        let matches = async || that(self.get().await?["status"]["atProvider"]["consumed"] == consumed);
+        eventually(&format!("consumed is {consumed}"), matches).await
     }
 
     /// One key of the connection Secret.
     pub(crate) async fn detail(&self, key: &str) -> Result<String> {
-        let secret = self.stage.home.get("v1", "Secret", Some("default"), &format!("join-{}", self.name)).await?;
+        let secret = self.env.local.get("v1", "Secret", Some("default"), &format!("join-{}", self.name)).await?;
         decode(&secret.context("there is no connection Secret")?, key)
     }
 
     /// The published token, once the API server accepts it.
-    pub(crate) async fn working(&self) -> Result<String> {
+    pub(crate) async fn wait_for_valid_token(&self) -> Result<String> {
         eventually("the published token works", async || {
             let token = self.detail("token").await?;
             authenticate(self.target, &token).await?.map(|_| token).context("it is refused")
@@ -78,11 +82,11 @@ impl Token {
         .await
     }
 
-    pub(crate) async fn refused(&self, token: &str) -> Result<()> {
+    pub(crate) async fn wait_for_rejection(&self, token: &str) -> Result<()> {
         eventually("the token is refused", async || that(authenticate(self.target, token).await?.is_none())).await
     }
 
-    /// Its Secrets in the target cluster.
+    /// The object's token Secrets in the target cluster.
     pub(crate) async fn secrets(&self) -> Result<Vec<Value>> {
         let uid = self.get().await?["metadata"]["uid"].take();
         let mut secrets = self.target.list("v1", "Secret", Some("kube-system")).await?;
@@ -95,8 +99,8 @@ impl Token {
         Ok(decode(&secret.context("its Secret is gone")?, "expiration")?.parse()?)
     }
 
-    /// Sets or removes a key of the token's Secret, behind the provider's back.
-    pub(crate) async fn tamper(&self, token: &str, key: &str, value: Option<&str>) -> Result<()> {
+    /// Sets or removes a key of the token's Secret directly in the target cluster.
+    pub(crate) async fn edit_secret(&self, token: &str, key: &str, value: Option<&str>) -> Result<()> {
         let patch = json!({"data": {key: value.map(|it| BASE64_STANDARD.encode(it))}});
         self.target.patch("v1", "Secret", Some("kube-system"), &secret_name(token), patch).await.map(drop)
     }
@@ -106,7 +110,7 @@ impl Token {
     }
 
     /// Asks for a kubelet's certificate with the token, and has it approved and issued.
-    pub(crate) async fn certify(&self, token: &str, node: &str) -> Result<()> {
+    pub(crate) async fn issue_certificate(&self, token: &str, node: &str) -> Result<()> {
         let (key, mut subject) = (rcgen::KeyPair::generate()?, rcgen::CertificateParams::default());
         subject.distinguished_name.push(rcgen::DnType::CommonName, format!("system:node:{node}"));
         let spec = json!({
@@ -125,8 +129,8 @@ impl Token {
             .map(drop)
     }
 
-    /// As Kubernetes does an hour after approving it.
-    pub(crate) async fn collect_request(&self, node: &str) -> Result<()> {
+    /// Deletes a node's certificate request, as Kubernetes does an hour after approving it.
+    pub(crate) async fn delete_csr(&self, node: &str) -> Result<()> {
         self.target.remove("certificates.k8s.io/v1", "CertificateSigningRequest", None, node).await
     }
 
@@ -135,17 +139,17 @@ impl Token {
         self.target.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}).to_string()).await
     }
 
-    /// Deletes the object, and checks that it revoked these tokens and never showed them.
-    pub(crate) async fn finish(self, tokens: &[&str]) -> Result<()> {
-        let (home, object) = (self.stage.home, self.get().await?);
-        home.remove(API, "BootstrapToken", None, self.name).await?;
-        eventually("it is gone", async || that(home.get(API, "BootstrapToken", None, self.name).await?.is_none()))
+    /// Deletes the object, and checks that these tokens are revoked and were never in status, logs or Events.
+    pub(crate) async fn delete_and_check(self, tokens: &[&str]) -> Result<()> {
+        let (local, object) = (self.env.local, self.get().await?);
+        local.remove(API, "BootstrapToken", None, self.name).await?;
+        eventually("it is gone", async || that(local.get(API, "BootstrapToken", None, self.name).await?.is_none()))
             .await?;
-        let shown = format!("{object}{}{}", self.stage.provider.output(), json!(home.list("v1", "Event", None).await?));
+        let shown = format!("{object}{}{}", self.env.provider.output(), json!(local.list("v1", "Event", None).await?));
         for token in tokens {
             ensure!(self.expiry(token).await.is_err(), "a token's Secret is left");
             ensure!(!shown.contains(&token[7..]), "a token shows in status, the log or an Event");
-            self.refused(token).await?;
+            self.wait_for_rejection(token).await?;
         }
         Ok(())
     }
@@ -153,8 +157,8 @@ impl Token {
 
 pub(crate) fn check_condition(object: &Value, type_: &str, status: &str, text: &str) -> Result<()> {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let holds = conditions.any(|it| it["type"] == type_ && it["status"] == status && it.to_string().contains(text));
-    ensure!(holds, "the status is {}", object["status"]);
+    let matches = conditions.any(|it| it["type"] == type_ && it["status"] == status && it.to_string().contains(text));
+    ensure!(matches, "the status is {}", object["status"]);
     Ok(())
 }
 

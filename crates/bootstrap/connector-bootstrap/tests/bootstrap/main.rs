@@ -2,8 +2,8 @@
 
 mod configs;
 mod conformance;
+mod env;
 mod lifecycle;
 mod repairs;
 mod restores;
-mod stage;
 mod token;
