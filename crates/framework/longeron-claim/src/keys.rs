@@ -1,21 +1,21 @@
 //! Annotation, label and finalizer names. They are stored with users' objects, so none may change.
 
-/// Held by a claim while an XR may be bound to it.
+/// On a claim, while an XR may be bound to it.
 pub(crate) const CLAIM_FINALIZER: &str = "longeron.dev/claim";
-/// Held by a typed XR while it may have children.
+/// On a typed XR, while it may have children.
 pub(crate) const COMPOSITE_FINALIZER: &str = "longeron.dev/composite";
-/// Held by an offer while its CRD may exist.
+/// On an offer, while its CRD may exist.
 pub(crate) const OFFER_FINALIZER: &str = "longeron.dev/offer";
-/// What Crossplane's own claim controller holds.
+/// The finalizer of Crossplane's own claim controller.
 pub(crate) const CROSSPLANE_FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
-/// Held by the garbage collector while it frees the dependents of an object deleted with `--cascade=orphan`.
+/// The garbage collector's finalizer, on an object that was deleted with `--cascade=orphan`.
 pub(crate) const ORPHAN_FINALIZER: &str = "orphan";
 
-/// On an XR whose schema has no `spec.claimRef`: the same, as JSON.
+/// On an XR whose schema has no `spec.claimRef`: the reference to its claim, as JSON.
 pub(crate) const CLAIM_REF: &str = "longeron.dev/claim-ref";
 /// On an unbound XR: the namespaces whose claims may bind it, with commas between, or `*`.
 pub(crate) const CLAIMABLE_BY: &str = "longeron.dev/claimable-by";
-/// On a new XR, until its claim has been seen to still want it: when the create was sent. Once it was `true`.
+/// On a new XR, until its claim has been seen to still want it: when the create was sent. Earlier versions wrote `true`.
 pub(crate) const UNCONFIRMED: &str = "longeron.dev/unconfirmed";
 /// On a claim, until it is bound: the name in `resourceRef`, if we chose it and so may choose another.
 pub(crate) const GENERATED_NAME: &str = "longeron.dev/generated-name";
@@ -35,14 +35,14 @@ pub(crate) const CLAIM_NAMESPACE: &str = "crossplane.io/claim-namespace";
 pub(crate) const COMPOSITE: &str = "crossplane.io/composite";
 /// Label on a child: its XR's kind. Children are watched by it.
 pub(crate) const COMPOSED_BY: &str = "longeron.dev/composed-by";
-/// On a child: what it is to its XR.
+/// On a child: its role, which identifies it among the children of its XR.
 pub(crate) const ROLE: &str = "crossplane.io/composition-resource-name";
 /// On a child: the external name that its composite last asked for.
 pub(crate) const REQUESTED_NAME: &str = "longeron.dev/requested-external-name";
 /// On a child that is a fleet of runners: what a managed resource has in `longeron.dev/object-uid`.
 pub(crate) const CONTROLLED_AS: &str = "longeron.dev/controlled-as";
 
-/// On a claim's CRD: the offer that keeps it.
+/// On a claim's CRD: the name of the offer that manages it.
 pub(crate) const OFFER: &str = "longeron.dev/offer";
 /// On a claim's CRD: the name of the composite's CRD.
 pub(crate) const OFFERED: &str = "longeron.dev/composite-crd";

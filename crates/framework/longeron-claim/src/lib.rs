@@ -61,6 +61,7 @@ mod claim;
 mod composite;
 mod keys;
 mod offer;
+mod primary;
 mod reference;
 mod restore;
 mod secret;

@@ -1,8 +1,10 @@
 //! How claims and XRs name each other.
 
+use std::fmt;
+
 use anyhow::{Context, Result};
 use kube::core::ApiResource;
-use longeron_core::wire::{Meta, OwnerRef};
+use longeron_core::wire::Meta;
 use longeron_kube::internal::cluster::{Key, Object};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +36,12 @@ impl ObjectRef {
     }
 }
 
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key())
+    }
+}
+
 /// An entry of a typed XR's `spec.resourceRefs`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChildRef {
@@ -43,7 +51,8 @@ pub(crate) struct ChildRef {
 }
 
 impl ChildRef {
-    /// Those in the annotation of a claim or its XR. A tenant can write it, so only the claim's `namespace` counts.
+    /// The references in the annotation of a claim or its XR. A tenant can write that annotation, so references outside
+    /// the claim's `namespace` are dropped.
     pub(crate) fn in_annotation(object: &Meta, namespace: Option<&str>) -> Result<Vec<Self>> {
         let Some(text) = object.annotation(keys::RESOURCE_REFS) else { return Ok(Vec::new()) };
         let all = serde_json::from_str(text)
@@ -51,34 +60,44 @@ impl ChildRef {
         Ok(Self::within(all, namespace))
     }
 
+    /// Names, for a message, the children that the annotation of `claim` lists.
+    pub(crate) fn describe(claim: &Meta) -> String {
+        let name = |Self { object, .. }: &Self| format!("the {} {}", object.kind, object.name);
+        match Self::in_annotation(claim, claim.namespace.as_deref()) {
+            Ok(children) if children.is_empty() => "what it made".into(),
+            Ok(children) => children.iter().map(name).collect::<Vec<_>>().join(" and "),
+            Err(error) => format!("what it made ({error})"),
+        }
+    }
+
     pub(crate) fn within(mut all: Vec<Self>, namespace: Option<&str>) -> Vec<Self> {
         all.retain(|it| namespace.is_some() && it.object.namespace.as_deref() == namespace);
         all
     }
 
-    /// The value of the annotation that holds `all`, unless there are none.
+    /// The value of the annotation that lists `all`, unless there are none.
     pub(crate) fn to_annotation(all: &[Self]) -> Result<Option<String>> {
         Ok((!all.is_empty()).then(|| serde_json::to_string(all)).transpose()?)
     }
 }
 
-/// Versions do not count: one object is served under all of them.
+/// Compares the group and the kind. The version is ignored, since every version serves the same objects.
 pub(crate) fn is_kind(api_version: &str, name: &str, kind: &ApiResource) -> bool {
     name == kind.kind && api_version.rsplit_once('/').map_or("", |(group, _)| group) == kind.group
 }
 
-/// Whom an XR's back-reference names.
+/// What an XR's back-reference names.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Claimant {
-    Nobody,
+pub(crate) enum ClaimRef {
+    Unset,
     /// A claim of the kind that was asked about.
     Claim(Key),
     /// Anything else, including a reference that cannot be read.
     Other,
 }
 
-impl Claimant {
-    /// Both places are read, since a schema can gain or lose `claimRef` while XRs are bound.
+impl ClaimRef {
+    /// Reads both `spec.claimRef` and the annotation, since a schema can gain or lose `claimRef` while XRs are bound.
     pub(crate) fn of(xr: &Object, claims: &ApiResource) -> Self {
         #[derive(Deserialize)]
         struct Spec {
@@ -91,33 +110,10 @@ impl Claimant {
             Ok(it) if it.is_a(claims) && it.namespace.is_some() => Self::Claim(it.key()),
             _ => Self::Other,
         });
-        named.reduce(|first, second| if first == second { first } else { Self::Other }).unwrap_or(Self::Nobody)
+        named.reduce(|first, second| if first == second { first } else { Self::Other }).unwrap_or(Self::Unset)
     }
 
     pub(crate) fn key(self) -> Option<Key> {
         if let Self::Claim(key) = self { Some(key) } else { None }
     }
-}
-
-/// The entry that makes `owner` an object's controller.
-///
-/// It does not block the owner's deletion, which would take more rights: our finalizers already do.
-pub(crate) fn controller(kind: &ApiResource, owner: &Meta) -> OwnerRef {
-    OwnerRef {
-        api_version: kind.api_version.clone(),
-        kind: kind.kind.clone(),
-        name: owner.name.clone(),
-        uid: owner.uid.clone(),
-        controller: Some(true),
-        block_owner_deletion: None,
-    }
-}
-
-pub(crate) fn controls(owner: &Meta, object: &Object) -> bool {
-    object.meta.controller().is_some_and(|controller| controller.uid == owner.uid)
-}
-
-/// Whether `reference` has the kind and name of `owner`, and the UID of an earlier object, as a restore leaves it.
-pub(crate) fn is_predecessor(reference: &OwnerRef, kind: &ApiResource, owner: &Meta) -> bool {
-    is_kind(&reference.api_version, &reference.kind, kind) && reference.name == owner.name && reference.uid != owner.uid
 }

@@ -1,32 +1,27 @@
-//! Connection Secrets: reading one that an object controls, and keeping one for an object.
+//! Reads the connection Secrets of other objects, and writes that of the primary resource.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use kube::core::ApiResource;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use longeron_core::{
     ConnectionDetails, Time,
     plan::Event,
     wire::{Meta, SecretRef, keys as managed, seconds},
 };
 use longeron_kube::internal::{
-    cluster::{ApiError, Key, Object, Write, merge},
-    controller::Context,
+    children::{Owner, create_or_patch},
+    cluster::{Body, DependencyWatch, Key, Metadata, Object, Write, merge},
     queue::Queue,
     tenancy,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    keys,
-    reference::{controller, controls, is_predecessor},
-    restore::is_restored,
-};
+use crate::{keys, primary::Primary};
 
 /// Where `object` writes its Secret. A namespaced object can name no namespace but its own.
-pub(crate) fn place(object: &Object) -> Result<Option<Key>> {
+pub(crate) fn key_of(object: &Object) -> Result<Option<Key>> {
     #[derive(Deserialize)]
     struct Spec {
         #[serde(rename = "writeConnectionSecretToRef")]
@@ -44,122 +39,110 @@ fn is_published_by(object: &Meta, secret: &Object) -> bool {
     }
 }
 
-/// The Secrets of one pass. A later change to any that it reads wakes its object.
+/// The Secrets of one reconcile. A later change to any Secret that it reads queues the primary resource again.
 pub(crate) struct Secrets<'a> {
-    context: &'a Context,
+    watch: &'a DependencyWatch,
     queue: &'a Arc<Queue<Key>>,
-    kind: &'a ApiResource,
-    key: &'a Key,
+    primary: &'a Key,
 }
 
-/// Where an object's own Secret goes, and what is there.
-pub(crate) struct Slot {
+/// Where the primary resource's Secret goes, and what is there now.
+pub(crate) struct Target {
     key: Key,
     current: Option<Object>,
 }
 
-impl Slot {
-    /// When `owner`'s Secret last changed, if it has one.
-    pub(crate) fn published_at(&self, owner: &Meta) -> Option<&str> {
-        self.current.as_ref().filter(|it| controls(owner, it))?.meta.annotation(keys::PUBLISHED_AT)
+impl Target {
+    /// When the Secret last changed, if `owner` controls it.
+    pub(crate) fn published_at(&self, owner: &Primary) -> Option<&str> {
+        self.current.as_ref().filter(|it| owner.as_owner().controls(&it.meta))?.meta.annotation(keys::PUBLISHED_AT)
     }
 }
 
 impl<'a> Secrets<'a> {
-    pub(crate) fn begin(context: &'a Context, queue: &'a Arc<Queue<Key>>, kind: &'a ApiResource, key: &'a Key) -> Self {
-        context.secrets.clear(queue, key);
-        Self { context, queue, kind, key }
+    /// Forgets which Secrets the last reconcile of `primary` read.
+    pub(crate) fn new(watch: &'a DependencyWatch, queue: &'a Arc<Queue<Key>>, primary: &'a Key) -> Self {
+        watch.clear(queue, primary);
+        Self { watch, queue, primary }
     }
 
-    async fn read(&self, secret: &Key) -> Result<Option<Object>, ApiError> {
-        self.context.secrets.read(self.queue, self.key, secret).await
-    }
-
-    /// What `object` has published. A Secret that does not name it is not its own, whatever its spec says.
+    /// What `object` has published. A Secret that does not name `object` is ignored, whatever its spec says.
     pub(crate) async fn details_of(&self, object: &Object) -> Result<Option<ConnectionDetails>> {
-        let Some(key) = place(object)? else { return Ok(None) };
-        let secret =
-            self.read(&key).await.with_context(|| format!("cannot read the Secret of {}", object.meta.name))?;
+        let Some(key) = key_of(object)? else { return Ok(None) };
+        let secret = self.watch.read(self.queue, self.primary, &key).await;
+        let secret = secret.with_context(|| format!("cannot read the Secret of {}", object.meta.name))?;
         let data = secret.filter(|secret| is_published_by(&object.meta, secret)).map(|secret| secret.secret_data());
         Ok(data.map(|data| data.into_iter().fold(ConnectionDetails::new(), |all, (key, value)| all.with(key, value))))
     }
 
     /// Call this before reading the details to publish. A write of old details over newer ones then conflicts.
-    pub(crate) async fn slot(&self, owner: &Object) -> Result<Option<Slot>> {
-        let Some(key) = place(owner)? else { return Ok(None) };
-        let current = self.read(&key).await.context("cannot read the Secret in spec.writeConnectionSecretToRef")?;
-        Ok(Some(Slot { key, current }))
+    pub(crate) async fn target(&self, owner: &Object) -> Result<Option<Target>> {
+        let Some(key) = key_of(owner)? else { return Ok(None) };
+        let current = self.watch.read(self.queue, self.primary, &key).await;
+        Ok(Some(Target { key, current: current.context("cannot read the Secret in spec.writeConnectionSecretToRef")? }))
     }
 
-    /// Makes the Secret hold exactly `details`.
-    pub(crate) async fn publish(&self, owner: &Meta, slot: &mut Slot, details: &ConnectionDetails) -> Result<()> {
-        let api = &self.context.secrets.api;
-        let Some(body) = change(self.kind, owner, slot.current.as_ref(), details, self.context.now())? else {
+    /// Makes `details` the whole data of the Secret.
+    pub(crate) async fn publish(
+        &self,
+        owner: &Primary<'_>,
+        to: &mut Target,
+        details: &ConnectionDetails,
+    ) -> Result<()> {
+        let Some(body) = body(owner.as_owner(), to.current.as_ref(), details, owner.context.now())? else {
             return Ok(());
         };
-        let written = match &slot.current {
-            Some(current) => api.patch(current, body, Write::Plain).await,
-            None => api.create(&slot.key, body, Write::Plain).await,
-        };
-        slot.current = Some(written.with_context(|| format!("cannot write the Secret {}", slot.key))?);
-        let event = Event::normal("PropagateConnectionSecret", format!("Wrote the Secret {}", slot.key.name));
-        self.context.recorder.record(self.kind, owner, &event).await;
+        let written = create_or_patch(&self.watch.api, &to.key, to.current.as_ref(), body, Write::Plain).await;
+        to.current = Some(written.with_context(|| format!("cannot write the Secret {}", to.key))?);
+        owner.record(Event::normal("PropagateConnectionSecret", format!("Wrote the Secret {}", to.key.name))).await;
         Ok(())
     }
 
-    /// Deletes `owner`'s Secret. One that we may not touch is left to the garbage collector, and holds nothing up.
-    pub(crate) async fn withdraw(&self, owner: &Object, finalizer: &str) -> Result<()> {
-        let Some(key) = place(owner)?.filter(|_| !owner.meta.has_finalizer(keys::ORPHAN_FINALIZER)) else {
-            return Ok(());
+    /// Deletes the Secret if `owner` controls it, or if we wrote it before `owner` was restored.
+    ///
+    /// If the API server refuses, the Secret is left to the garbage collector, and does not block the deletion.
+    pub(crate) async fn delete(&self, owner: &Primary<'_>) -> Result<()> {
+        let key = key_of(owner)?.filter(|_| !owner.meta.has_finalizer(keys::ORPHAN_FINALIZER));
+        let Some(key) = key else { return Ok(()) };
+        let is_ours = |secret: &Object| {
+            let was_ours = owner.is_restored() && secret.meta.annotation(keys::PUBLISHED_AT).is_some();
+            owner.as_owner().controls(&secret.meta)
+                || (was_ours && why_not_adoptable(owner.as_owner(), secret).is_none())
         };
-        let api = &self.context.secrets.api;
-        let deleted = match api.get(&key).await {
-            Ok(Some(secret)) if is_own(self.kind, &owner.meta, finalizer, &secret) => api.delete(&secret).await,
+        let deleted = match self.watch.api.get(&key).await {
+            Ok(Some(secret)) if is_ours(&secret) => self.watch.api.delete(&secret).await,
             other => other.map(drop),
         };
-        deleted.or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error.into()) })
+        deleted
+            .or_else(|it| if it.is_refusal() { Ok(()) } else { Err(it) })
+            .context("cannot delete the connection Secret")
     }
 }
 
-/// Whether the Secret that the spec of `owner` names is ours: `owner` controls it, or we wrote it before a restore.
-fn is_own(kind: &ApiResource, owner: &Meta, finalizer: &str, secret: &Object) -> bool {
-    let is_our_copy = secret.meta.annotation(keys::PUBLISHED_AT).is_some() && objection(kind, owner, secret).is_none();
-    controls(owner, secret) || (is_our_copy && is_restored(owner, finalizer))
-}
-
-/// The new Secret, or the patch to the current one, unless it is as it should be.
-fn change(
-    kind: &ApiResource,
-    owner: &Meta,
-    current: Option<&Object>,
-    details: &ConnectionDetails,
-    now: Time,
-) -> Result<Option<Value>> {
-    let encode = |(key, value): (&str, &[u8])| (key.to_owned(), BASE64_STANDARD.encode(value));
-    let data: BTreeMap<_, _> = details.iter().map(encode).collect();
-    let mut metadata = json!({"annotations": {keys::PUBLISHED_AT: seconds(now)}});
+/// The new Secret, or the patch to the current one. Returns `None` if the current one is up to date.
+fn body(owner: Owner, current: Option<&Object>, details: &ConnectionDetails, now: Time) -> Result<Option<Body<Value>>> {
+    let data = Some(details.iter().map(|(key, value)| (key.into(), ByteString(value.into()))).collect());
+    let wanted = Secret { data, ..Secret::default() };
+    let mut metadata = Metadata::default().annotation(keys::PUBLISHED_AT, Some(&seconds(now)));
     let Some(current) = current else {
-        metadata["ownerReferences"] = json!([controller(kind, owner)]);
-        return Ok(Some(json!({"metadata": metadata, "type": managed::SECRET_TYPE, "data": data})));
+        let secret = Secret { type_: Some(managed::SECRET_TYPE.into()), ..wanted };
+        return Ok(Some(metadata.owners(vec![owner.controller_ref()]).with(json!(secret))));
     };
-    let old = current.secret_data().iter().map(|(key, value)| encode((key, value))).collect();
-    let data = merge::diff(&old, &data);
-    if !controls(owner, current) {
-        if let Some(why) = objection(kind, owner, current) {
+    let data = Some(current.secret_data().into_iter().map(|(key, value)| (key, ByteString(value))).collect());
+    let patch = merge::diff(&Secret { data, ..Secret::default() }, &wanted);
+    if !owner.controls(&current.meta) {
+        if let Some(why) = why_not_adoptable(owner, current) {
             bail!("the Secret {} {why}: name another in spec.writeConnectionSecretToRef, or delete it", current.key());
         }
-        let owners = current.meta.owner_references.iter();
-        let others = owners.filter(|it| it.uid != owner.uid && !is_predecessor(it, kind, owner)).cloned();
-        metadata["ownerReferences"] = json!(others.chain([controller(kind, owner)]).collect::<Vec<_>>());
-    } else if data.is_none() && current.meta.annotation(keys::PUBLISHED_AT).is_some() {
+        metadata = metadata.owners([owner.other_owners(&current.meta), vec![owner.controller_ref()]].concat());
+    } else if patch.is_none() && current.meta.annotation(keys::PUBLISHED_AT).is_some() {
         return Ok(None);
     }
-    Ok(Some(json!({"metadata": metadata, "data": data.unwrap_or_else(|| json!({}))})))
+    Ok(Some(metadata.with(patch.unwrap_or_else(|| json!({})))))
 }
 
-/// Why `owner` may not take over the Secret that its spec names. A restored one may still name an earlier UID of `owner`.
-fn objection(kind: &ApiResource, owner: &Meta, secret: &Object) -> Option<String> {
-    if let Some(other) = secret.meta.controller().filter(|it| !is_predecessor(it, kind, owner)) {
+fn why_not_adoptable(owner: Owner, secret: &Object) -> Option<String> {
+    if let Some(other) = owner.other_controller(&secret.meta) {
         Some(format!("is controlled by {} {}", other.kind, other.name))
     } else if secret.type_.as_deref() != Some(managed::SECRET_TYPE) {
         Some(format!("already exists, and is not of the type {}", managed::SECRET_TYPE))

@@ -5,11 +5,11 @@ use longeron_core::{
     Time,
     wire::{Condition, Conditions, Meta, keys::PAUSED},
 };
-use longeron_kube::internal::{cluster::Object, text::describe};
+use longeron_kube::internal::cluster::Object;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-/// A status in the making.
+/// A status that is being built.
 pub(crate) struct Status {
     /// All but the conditions.
     pub(crate) fields: Map<String, Value>,
@@ -31,16 +31,13 @@ impl Status {
         self.conditions.set(condition, self.generation, self.now);
     }
 
-    pub(crate) fn set_synced<T>(&mut self, result: &Result<T>) {
-        self.set(match result {
-            Ok(_) => Condition::new("Synced", true, "ReconcileSuccess"),
-            Err(error) => Condition::new("Synced", false, "ReconcileError").because(describe(error, None)),
+    pub(crate) fn set_synced(&mut self, object: &Meta, failure: Option<&str>) {
+        self.set(match failure {
+            _ if is_paused(object) => Condition::new("Synced", false, "ReconcilePaused")
+                .because(format!("nothing is done, deletion included, until the annotation {PAUSED} is removed")),
+            None => Condition::new("Synced", true, "ReconcileSuccess"),
+            Some(message) => Condition::new("Synced", false, "ReconcileError").because(message),
         });
-    }
-
-    pub(crate) fn set_paused(&mut self) {
-        let message = format!("nothing is done, deletion included, until the annotation {PAUSED} is removed");
-        self.set(Condition::new("Synced", false, "ReconcilePaused").because(message));
     }
 
     pub(crate) fn set_published(&mut self, at: Option<&str>) {
@@ -64,14 +61,14 @@ pub(crate) fn is_paused(meta: &Meta) -> bool {
     meta.annotation(PAUSED) == Some("true")
 }
 
-/// A condition of someone else's status, which may lack fields that ours require.
+/// A condition of another controller's status, which may lack fields that ours require.
 pub(crate) fn condition(status: &Value, type_: &str) -> Option<Condition> {
     let found = status["conditions"].as_array()?.iter().find(|it| it["type"] == type_)?;
-    let holds = found["status"].as_str().and_then(|status| status.to_lowercase().parse::<bool>().ok());
-    let condition = Condition::new(type_, holds, found["reason"].as_str().unwrap_or("Unspecified"));
+    let value = found["status"].as_str().and_then(|status| status.to_lowercase().parse::<bool>().ok());
+    let condition = Condition::new(type_, value, found["reason"].as_str().unwrap_or("Unspecified"));
     Some(Condition { message: found["message"].as_str().filter(|it| !it.is_empty()).map(Into::into), ..condition })
 }
 
-pub(crate) fn holds(status: &Value, type_: &str) -> bool {
+pub(crate) fn is_true(status: &Value, type_: &str) -> bool {
     condition(status, type_).is_some_and(|condition| condition.status == "True")
 }

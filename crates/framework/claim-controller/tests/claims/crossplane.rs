@@ -8,7 +8,7 @@ use crate::support::*;
 const CROSSPLANES_FINALIZER: &str = "finalizer.apiextensions.crossplane.io";
 
 #[tokio::test]
-async fn an_offer_stands_aside_while_the_xrd_offers_a_claim() -> Result<()> {
+async fn an_offer_defers_to_crossplane_while_the_xrd_offers_a_claim() -> Result<()> {
     let kinds = Kinds::own("aside", Shape::Legacy).await?;
     kinds.xrd().apply(xrd(&kinds, claim_names(&kinds))).await?;
     kinds.install(&kinds.crd(), json!({})).await?;
@@ -48,7 +48,7 @@ async fn when_crossplane_takes_the_crd_over_binding_stops_and_no_claim_is_left_s
 }
 
 #[tokio::test]
-async fn the_xrds_enforced_composition_and_default_delete_policy_hold() -> Result<()> {
+async fn the_xrds_enforced_composition_and_default_delete_policy_apply() -> Result<()> {
     let check = async |name, shape: Shape| {
         let kinds = Kinds::own(name, shape).await?;
         let spec =

@@ -9,7 +9,7 @@ mod existing;
 mod offers;
 mod operating;
 mod propagation;
+mod reserved_fields;
 mod restores;
 mod secrets;
-mod smuggling;
 mod support;

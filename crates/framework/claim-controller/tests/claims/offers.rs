@@ -100,7 +100,7 @@ async fn a_composite_with_no_spec_and_no_status_can_be_claimed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_an_offer_joins_cannot_change() -> Result<()> {
+async fn the_kinds_of_an_offer_cannot_change() -> Result<()> {
     let offer = Kinds::shared(Installation::shared().await?, Shape::Plain).offer();
     for change in [
         json!({"compositeRef": {"kind": "XOther"}}),

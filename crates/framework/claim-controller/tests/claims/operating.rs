@@ -24,6 +24,7 @@ async fn the_controller_can_be_restarted_configured_and_replicated() -> Result<(
     settled_claims_cause_no_writes_even_after_a_restart(&installation).await.context("settling")?;
     what_happened_while_it_was_down_is_caught_up_with(&installation).await.context("catching up")?;
     the_tracking_keys_can_be_replaced(&installation).await.context("tracking keys")?;
+    an_event_names_the_children_of_a_composite_that_was_never_restored(&installation).await.context("orphans")?;
     two_controllers_at_once_still_make_one_composite_for_each_claim(&installation).await.context("two at once")?;
     only_the_leader_acts_until_it_hands_over(&installation).await.context("leader election")?;
 
@@ -111,7 +112,28 @@ async fn the_tracking_keys_can_be_replaced(installation: &Installation) -> Resul
     stop(&controller).await
 }
 
-/// Each saves a name of its own for each claim, and only the `resourceVersion` lets one of them through.
+async fn an_event_names_the_children_of_a_composite_that_was_never_restored(installation: &Installation) -> Result<()> {
+    let world = World::new(Kinds::shared(installation, Shape::V2)).await?;
+    let composite = world.composite("lost");
+    // A claim as a restore leaves it, deleted while no controller runs.
+    let child = |namespace: &str, name| json!({"kind": "Disk", "namespace": namespace, "name": name, "role": name});
+    let children = json!([child(&world.namespace, "data"), child("elsewhere", "foreign")]).to_string();
+    let restored = annotations(json!({"longeron.dev/original-uid": "earlier", "longeron.dev/resource-refs": children}));
+    world.claim.apply(merged(restored, json!({"spec": {"resourceRef": composite.reference()}}))).await?;
+    world.claim.set_finalizers(&["longeron.dev/claim"]).await?;
+    world.claim.remove().await?;
+
+    let controller = installation.start(&["--restore-window=2s"])?;
+    world.claim.goes().await?;
+    let events = installation.cluster.list("v1", "Event", Some(&world.namespace)).await?;
+    let event = events.iter().find(|it| it["reason"] == "OrphanedResources").context("there is no Event")?;
+    let message = format!("The XDatabase {} was not restored, so delete the Disk data yourself", composite.name);
+    assert_eq!((&event["type"], &event["message"]), (&json!("Warning"), &json!(message)));
+    composite.is_absent().await?;
+    stop(&controller).await
+}
+
+/// Each controller saves a name of its own for each claim, and only the `resourceVersion` lets one of them through.
 async fn two_controllers_at_once_still_make_one_composite_for_each_claim(installation: &Installation) -> Result<()> {
     let world = World::new(Kinds::shared(installation, Shape::V2)).await?;
     let controllers = [installation.start(&[])?, installation.start(&[])?];

@@ -1,4 +1,4 @@
-//! What passes between a claim and its composite.
+//! What is copied between a claim and its composite.
 
 use anyhow::{Context, Result, ensure};
 use longeron_testkit::eventually;
@@ -10,7 +10,7 @@ const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 const COMPOSED: [Shape; 2] = [Shape::Legacy, Shape::V2];
 
 #[tokio::test]
-async fn the_spec_goes_down_with_its_changes_and_removals() -> Result<()> {
+async fn the_spec_is_copied_to_the_composite_with_its_changes_and_removals() -> Result<()> {
     each_shape(async |world| {
         let backup = json!({"schedule": "daily", "bucket": "b"});
         let spec =
@@ -54,7 +54,7 @@ async fn edits_to_the_claims_fields_are_undone_and_what_others_add_survives() ->
 }
 
 #[tokio::test]
-async fn a_change_that_the_composite_refuses_is_reported_until_it_is_mended() -> Result<()> {
+async fn a_change_that_the_composite_refuses_is_reported_until_it_is_corrected() -> Result<()> {
     each_shape(async |world| {
         let composite = world.bind(json!({"spec": {"region": "north"}})).await?;
         world.claim.patch(json!({"spec": {"region": UNKNOWN_REGION}})).await?;
@@ -67,7 +67,7 @@ async fn a_change_that_the_composite_refuses_is_reported_until_it_is_mended() ->
 }
 
 #[tokio::test]
-async fn labels_and_annotations_go_down_with_their_changes_and_removals() -> Result<()> {
+async fn labels_and_annotations_are_copied_to_the_composite_with_their_changes_and_removals() -> Result<()> {
     each_shape(async |world| {
         let both = |keys: Value| json!({"metadata": {"labels": keys, "annotations": keys}});
         let first = both(json!({"team": "a", "example.org/cost": "low"}));
@@ -105,7 +105,7 @@ async fn kubernetes_keys_and_tracking_keys_stay_on_the_claim() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_external_name_goes_down_at_first_and_then_the_composites_wins() -> Result<()> {
+async fn the_external_name_is_copied_at_first_and_then_the_composites_wins() -> Result<()> {
     each_shape(async |world| {
         let named = |name| annotations(json!({EXTERNAL_NAME: name}));
         let composite = world.bind(named("asked-for")).await?;
@@ -122,7 +122,7 @@ async fn the_external_name_goes_down_at_first_and_then_the_composites_wins() -> 
 }
 
 #[tokio::test]
-async fn composition_selection_goes_down_to_where_the_composite_has_it() -> Result<()> {
+async fn composition_selection_is_copied_to_where_the_composite_has_it() -> Result<()> {
     shapes(&COMPOSED, async |world| {
         let selector = json!({"matchLabels": {"cloud": "a"}});
         let selection = json!({
@@ -143,7 +143,7 @@ async fn composition_selection_goes_down_to_where_the_composite_has_it() -> Resu
 }
 
 #[tokio::test]
-async fn the_composites_choice_of_composition_comes_up_where_the_claim_made_none() -> Result<()> {
+async fn the_composites_choice_of_composition_is_copied_to_the_claim_where_the_claim_made_none() -> Result<()> {
     shapes(&COMPOSED, async |world| {
         let (shape, composite) = (world.kinds.shape, world.bind(json!({})).await?);
         let chosen =
@@ -160,7 +160,7 @@ async fn the_composites_choice_of_composition_comes_up_where_the_claim_made_none
 }
 
 #[tokio::test]
-async fn an_automatic_revision_comes_up_and_never_goes_down() -> Result<()> {
+async fn an_automatic_revision_is_copied_to_the_claim_and_never_back() -> Result<()> {
     shapes(&COMPOSED, async |world| {
         let (shape, revision) = (world.kinds.shape, |name| json!({"compositionRevisionRef": {"name": name}}));
         let composite = world.bind(json!({"spec": {"compositionUpdatePolicy": "Automatic"}})).await?;
@@ -176,7 +176,7 @@ async fn an_automatic_revision_comes_up_and_never_goes_down() -> Result<()> {
 }
 
 #[tokio::test]
-async fn status_and_readiness_come_up_with_their_changes_and_removals() -> Result<()> {
+async fn status_and_readiness_are_copied_to_the_claim_with_their_changes_and_removals() -> Result<()> {
     each_shape(async |world| {
         let composite = world.bind(json!({})).await?;
         for status in [json!({"endpoint": "a", "replica": "b"}), json!({"endpoint": "c", "replica": null})] {
@@ -193,7 +193,7 @@ async fn status_and_readiness_come_up_with_their_changes_and_removals() -> Resul
 }
 
 #[tokio::test]
-async fn only_the_conditions_that_the_composite_lists_for_its_claim_come_up() -> Result<()> {
+async fn only_the_conditions_that_the_composite_lists_for_its_claim_are_copied() -> Result<()> {
     shapes(&[Shape::Legacy], async |world| {
         let types = |claim: &Value| {
             let conditions = claim["status"]["conditions"].as_array().into_iter().flatten();

@@ -7,8 +7,9 @@ use serde_json::Value;
 /// The fields that lead from a spec to a value.
 pub(super) type Path = Vec<String>;
 
-/// Where `claim` holds a default, `xr` has a value, and that value did not come from the claim, as `outline` tells.
-pub(super) fn suspects(schema: &Value, claim: &Value, xr: &Value, outline: &Value) -> Vec<Path> {
+/// The fields where `claim` has a default value and `xr` has a value of its own. `outline` lists the fields of `xr` that
+/// came from the claim.
+pub(super) fn conflicts(schema: &Value, claim: &Value, xr: &Value, outline: &Value) -> Vec<Path> {
     let mut paths = defaulted(schema, &[], claim);
     paths.retain(|path| !at(xr, path, "").is_null() && at(outline, path, "").is_null());
     paths
@@ -30,7 +31,8 @@ fn at<'a>(root: &'a Value, path: &Path, prefix: &str) -> &'a Value {
     path.iter().fold(root, |value, field| &value[format!("{prefix}{field}")])
 }
 
-/// Whether the author of `claim`, a whole object, is known to have written the field. Only the two kinds of apply tell.
+/// Whether the author of `claim`, a whole object, is known to have written the field. Only client-side
+/// and server-side apply record that.
 pub(super) fn is_written(claim: &Value, path: &Path) -> bool {
     let has = |root: &Value, prefix: &str| !at(&root[format!("{prefix}spec")], path, prefix).is_null();
     let last_applied = claim["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
@@ -59,6 +61,6 @@ mod tests {
         let schema = json!({"properties": {"disk": disk}});
         let claim = json!({"disk": {"size": 20, "kind": "ssd", "zone": "a"}});
         let xr = json!({"disk": {"size": 500, "kind": "hdd", "zone": "b"}});
-        assert_eq!(suspects(&schema, &claim, &xr, &json!({"disk": {"kind": 0}})), [["disk", "size"]]);
+        assert_eq!(conflicts(&schema, &claim, &xr, &json!({"disk": {"kind": 0}})), [["disk", "size"]]);
     }
 }

@@ -7,24 +7,24 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use longeron_kube::internal::cluster::{Gone, Key, Live, Object};
 
-use super::{Shape, binding::named};
+use super::Config;
 use crate::{
     keys,
-    reference::Claimant,
-    restore::{Restoring, Window},
+    reference::ClaimRef,
+    restore::{RestoreWindow, Wait},
     status::is_paused,
 };
 
-/// The longest that a create can take to land: twice the API server's time limit on a request.
-const LATEST_LANDING: TimeDelta = TimeDelta::minutes(2);
+/// The longest that a create can take to have effect: twice the API server's time limit on a request.
+const MAX_CREATE_DELAY: TimeDelta = TimeDelta::minutes(2);
 
 /// An XR whose back-reference names the claim. Tenants cannot write that, and a restore keeps it.
 #[derive(Clone)]
 pub(super) struct Bound(Arc<Object>);
 
 impl Bound {
-    pub(super) fn prove(shape: &Shape, xr: &Arc<Object>, claim: &Key) -> Option<Self> {
-        (Claimant::of(xr, &shape.claim).key().as_ref() == Some(claim)).then(|| Self(xr.clone()))
+    pub(super) fn prove(config: &Config, xr: &Arc<Object>, claim: &Key) -> Option<Self> {
+        (ClaimRef::of(xr, &config.claim).key().as_ref() == Some(claim)).then(|| Self(xr.clone()))
     }
 
     pub(super) fn xr(&self) -> &Arc<Object> {
@@ -42,10 +42,10 @@ pub(super) struct Claimable(Arc<Object>);
 
 impl Claimable {
     /// The error does not say whose the XR is, which is not for another tenant to know.
-    pub(super) fn prove(shape: &Shape, claim: &Object, xr: Arc<Object>) -> Result<Self, String> {
+    pub(super) fn prove(config: &Config, claim: &Object, xr: Arc<Object>) -> Result<Self, String> {
         let namespace = claim.meta.namespace.as_deref().unwrap_or_default();
         let mut allowed = xr.meta.annotation(keys::CLAIMABLE_BY).into_iter().flat_map(|list| list.split(','));
-        if Claimant::of(&xr, &shape.claim) != Claimant::Nobody {
+        if ClaimRef::of(&xr, &config.claim) != ClaimRef::Unset {
             Err("is bound to another claim: remove the field to get a new one".into())
         } else if !allowed.any(|it| [namespace, "*"].contains(&it.trim())) {
             Err(format!(
@@ -65,11 +65,11 @@ impl Claimable {
 }
 
 /// The name in a claim's `resourceRef`, if no XR has it and no restore is about to bring one back.
-pub(super) struct Vacant(Gone);
+pub(super) struct Creatable(Gone);
 
-impl Vacant {
-    pub(super) fn prove(shape: &Shape, claim: &Object, xr: Gone, window: Window) -> Result<Self, Restoring> {
-        window.restoring(&shape.claim.kind, &claim.meta, keys::CLAIM_FINALIZER).map_or(Ok(Self(xr)), Err)
+impl Creatable {
+    pub(super) fn prove(config: &Config, claim: &Object, xr: Gone, window: RestoreWindow) -> Result<Self, Wait> {
+        window.check(&config.claim.kind, &claim.meta, keys::CLAIM_FINALIZER).map(|()| Self(xr))
     }
 
     pub(super) fn key(&self) -> &Key {
@@ -77,26 +77,27 @@ impl Vacant {
     }
 }
 
-/// A create of ours that landed after its claim had gone or moved on.
+/// An XR whose create took effect only after its claim was deleted, or had named another XR.
 ///
-/// A confirmed XR is never a stray: its claim may have been let go on purpose. Nor is one that was created long after
-/// we sent the create: it was restored from a backup, and its claim may follow.
-pub(super) struct Stray(Arc<Object>);
+/// A confirmed XR does not count, since its claim's finalizer may have been removed on purpose. Nor does an XR that was
+/// created long after we sent the create: it was restored from a backup, and its claim may follow.
+pub(super) struct LateCreate(Arc<Object>);
 
-impl Stray {
-    /// Whether it is worth reading the claim. `cached` is what the cache holds of it.
-    pub(super) fn is_suspected(shape: &Shape, xr: &Bound, cached: Option<&Object>) -> bool {
+impl LateCreate {
+    /// Whether it is worth reading the claim. `cached` is the cached claim.
+    pub(super) fn is_suspected(config: &Config, xr: &Bound, cached: Option<&Object>) -> bool {
         let meta = &xr.0.meta;
         let is_our_create =
-            meta.time(keys::UNCONFIRMED).is_some_and(|sent| meta.creation_timestamp - sent < LATEST_LANDING);
-        let has_moved_on = |claim: &Object| {
-            !is_paused(&claim.meta) && named(shape, claim).is_ok_and(|key| key.is_some_and(|key| key != xr.0.key()))
+            meta.time(keys::UNCONFIRMED).is_some_and(|sent| meta.creation_timestamp - sent < MAX_CREATE_DELAY);
+        let names_another = |claim: &Object| {
+            !is_paused(&claim.meta)
+                && config.resource_ref(claim).is_ok_and(|key| key.is_some_and(|key| key != xr.0.key()))
         };
-        is_our_create && !meta.is_deleting() && cached.is_none_or(has_moved_on)
+        is_our_create && !meta.is_deleting() && cached.is_none_or(names_another)
     }
 
-    pub(super) fn prove(shape: &Shape, xr: Bound, claim: Live) -> Option<Self> {
-        Self::is_suspected(shape, &xr, claim.found().as_deref()).then_some(Self(xr.0))
+    pub(super) fn prove(config: &Config, xr: Bound, claim: Live) -> Option<Self> {
+        Self::is_suspected(config, &xr, claim.found().as_deref()).then_some(Self(xr.0))
     }
 
     pub(super) fn xr(&self) -> &Object {

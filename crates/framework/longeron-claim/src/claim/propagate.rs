@@ -1,4 +1,4 @@
-//! What passes from a claim down to its XR, and from the XR's spec and metadata back up.
+//! What is copied from a claim to its XR, and from the XR's spec and metadata back to the claim.
 
 use anyhow::{Context, Result, ensure};
 use longeron_core::{
@@ -10,17 +10,17 @@ use longeron_core::{
     },
 };
 use longeron_kube::internal::{
-    cluster::{Object, applied, merge},
+    cluster::{Metadata, Object, applied, merge},
     tracking::TrackingKeys,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{SELECTION, SPEC_MACHINERY, Shape};
+use super::{Config, SELECTION, SPEC_MACHINERY};
 use crate::{
     keys,
     reference::{ChildRef, ObjectRef},
-    restore::{self, Window},
+    restore::{self, RestoreWindow},
     secret,
 };
 
@@ -46,35 +46,35 @@ const MACHINERY_KEYS: [&str; 14] = [
 const MAX_DEPTH: usize = 120;
 
 /// The XR as its claim wants it.
-pub(super) struct Wanted {
-    /// Follows the claim, removals included.
-    pub(super) followed: Value,
-    /// Is set, and never removed.
+pub(super) struct DesiredXr {
+    /// The fields that follow the claim. One that leaves the claim is removed from the XR.
+    pub(super) applied: Value,
+    /// The fields that are set, and never removed.
     pinned: Value,
 }
 
-impl Wanted {
+impl DesiredXr {
     /// `xr` is the content of the XR, or null before it exists.
-    pub(super) fn new(shape: &Shape, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Result<Self> {
-        let passed = |all: &StringMap| -> Map<_, _> {
+    pub(super) fn new(config: &Config, tracking: &TrackingKeys, claim: &Object, xr: &Value) -> Result<Self> {
+        let copied = |all: &StringMap| -> Map<_, _> {
             let kept = all.iter().filter(|(key, _)| !is_reserved(key) && !tracking.contains(key));
             kept.map(|(key, value)| (key.into(), json!(value))).collect()
         };
         let mut metadata =
-            json!({"labels": passed(&claim.meta.labels), "annotations": passed(&claim.meta.annotations)});
+            json!({"labels": copied(&claim.meta.labels), "annotations": copied(&claim.meta.annotations)});
         // A typed XR never chooses its own external name, so a claim can correct or withdraw it.
-        if let Some(name) = claim.meta.annotation(EXTERNAL_NAME).filter(|_| shape.is_typed()) {
+        if let Some(name) = claim.meta.annotation(EXTERNAL_NAME).filter(|_| config.is_typed()) {
             metadata["annotations"][EXTERNAL_NAME] = json!(name);
         }
-        let followed = json!({"metadata": metadata, "spec": spec(shape, claim, &xr["spec"])?});
-        Ok(Self { followed: merge::stored(&followed)?, pinned: pinned(shape, claim, xr)? })
+        let applied = json!({"metadata": metadata, "spec": spec(config, claim, &xr["spec"])?});
+        Ok(Self { applied: merge::stored(&applied)?, pinned: pinned(config, claim, xr)? })
     }
 
     /// A new XR. It has its back-reference from the start, so it never exists unclaimed.
     ///
     /// `children` are those of the XR that it replaces, from [`former_children`].
     pub(super) fn body(self, children: Option<String>, now: Time) -> Value {
-        let mut body = applied::first(&self.followed);
+        let mut body = applied::first(&self.applied);
         merge::extend(&mut body, self.pinned);
         body["metadata"]["annotations"][keys::UNCONFIRMED] = json!(seconds(now));
         if let Some(children) = children {
@@ -85,34 +85,27 @@ impl Wanted {
 
     /// The patch to an existing XR, which also confirms it.
     pub(super) fn patch(self, xr: &Value) -> Option<Value> {
-        let followed = applied::patch(xr, &self.followed);
+        let applied = applied::patch(xr, &self.applied);
         let pinned = (!applied::covers(xr, &self.pinned)).then_some(self.pinned);
         let confirmed = xr["metadata"]["annotations"].get(keys::UNCONFIRMED).map(|_| confirmation());
-        combine([followed, pinned, confirmed])
+        [applied, pinned, confirmed].into_iter().flatten().reduce(|mut all, patch| {
+            merge::extend(&mut all, patch);
+            all
+        })
     }
 }
 
 /// The children that the claim's last XR had, for a new one to take back.
-pub(super) fn former_children(shape: &Shape, claim: &Meta) -> Result<Option<String>> {
-    if !shape.is_typed() {
+pub(super) fn former_children(config: &Config, claim: &Meta) -> Result<Option<String>> {
+    if !config.is_typed() {
         return Ok(None);
     }
     ChildRef::to_annotation(&ChildRef::in_annotation(claim, claim.namespace.as_deref())?)
 }
 
-/// The patch that records a typed XR's children on its claim, where a backup of the namespace includes them.
-fn record_children(shape: &Shape, claim: &Meta, xr: &Value) -> Result<Option<Value>> {
-    // A new XR has none until it has taken back those that the claim records.
-    let Some(saved) = xr["spec"].get("resourceRefs").filter(|_| shape.is_typed()) else { return Ok(None) };
-    let saved = Vec::deserialize(saved).context("the composite resource's spec.resourceRefs does not decode")?;
-    let value = ChildRef::to_annotation(&ChildRef::within(saved, claim.namespace.as_deref()))?;
-    Ok((claim.annotation(keys::RESOURCE_REFS) != value.as_deref())
-        .then(|| annotation(keys::RESOURCE_REFS, value.as_deref())))
-}
-
 /// The patch that confirms an XR.
 pub(super) fn confirmation() -> Value {
-    annotation(keys::UNCONFIRMED, None)
+    json!(Metadata::default().annotation(keys::UNCONFIRMED, None).patch())
 }
 
 fn is_reserved(key: &str) -> bool {
@@ -138,16 +131,16 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-fn spec(shape: &Shape, claim: &Object, xr: &Value) -> Result<Map<String, Value>> {
+fn spec(config: &Config, claim: &Object, xr: &Value) -> Result<Map<String, Value>> {
     let mut spec = decode_spec(claim)?;
     spec.retain(|field, _| !SPEC_MACHINERY.contains(&field.as_str()));
-    if shape.enforced {
+    if config.enforced {
         spec.remove("compositionRef");
     }
-    if follows_revisions(&spec, shape.selection(xr)) {
+    if follows_revisions(&spec, config.selection(xr)) {
         spec.remove("compositionRevisionRef");
     }
-    if shape.nests_selection() {
+    if config.nests_selection() {
         let selection: Map<_, _> = SELECTION.iter().filter_map(|field| spec.remove_entry(*field)).collect();
         spec.extend((!selection.is_empty()).then(|| ("crossplane".into(), selection.into())));
     }
@@ -159,20 +152,20 @@ fn follows_revisions(claim: &Map<String, Value>, selection: &Value) -> bool {
     claim.get("compositionUpdatePolicy").unwrap_or(&selection["compositionUpdatePolicy"]) == "Automatic"
 }
 
-fn pinned(shape: &Shape, claim: &Object, xr: &Value) -> Result<Value> {
+fn pinned(config: &Config, claim: &Object, xr: &Value) -> Result<Value> {
     let labels = json!({keys::CLAIM_NAME: claim.meta.name, keys::CLAIM_NAMESPACE: claim.meta.namespace});
     let mut pinned = json!({"metadata": {"labels": labels}});
-    let reference = json!(ObjectRef::new(&shape.claim, &claim.key()));
-    match shape.has_claim_ref() {
+    let reference = json!(ObjectRef::new(&config.claim, &claim.key()));
+    match config.has_claim_ref() {
         true => pinned["spec"]["claimRef"] = reference,
         false => pinned["metadata"]["annotations"][keys::CLAIM_REF] = json!(reference.to_string()),
     }
     if let Some(name) = claim.meta.annotation(EXTERNAL_NAME).filter(|_| external_name(xr).is_none()) {
         pinned["metadata"]["annotations"][EXTERNAL_NAME] = json!(name);
     }
-    let lacks_secret = shape.has_secret_ref() && xr["spec"]["writeConnectionSecretToRef"].is_null();
-    if let Some(namespace) = shape.secret_namespace.as_ref().filter(|_| lacks_secret)
-        && secret::place(claim)?.is_some()
+    let lacks_secret = config.has_secret_ref() && xr["spec"]["writeConnectionSecretToRef"].is_null();
+    if let Some(namespace) = config.secret_namespace.as_ref().filter(|_| lacks_secret)
+        && secret::key_of(claim)?.is_some()
     {
         pinned["spec"]["writeConnectionSecretToRef"] = json!({"namespace": namespace, "name": claim.meta.uid});
     }
@@ -184,13 +177,13 @@ fn external_name(content: &Value) -> Option<&str> {
 }
 
 /// The patch to a claim that is bound to `xr`: our finalizer, and what the XR has decided.
-pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value, window: Window) -> Result<Option<Value>> {
+pub(super) fn claim_patch(config: &Config, claim: &Object, xr: &Value, window: RestoreWindow) -> Result<Option<Value>> {
     let (meta, spec) = (&claim.meta, decode_spec(claim)?);
-    let (selection, outline) = (shape.selection(&xr["spec"]), applied::outline_of(xr));
-    let was_removed = |field: &str| !shape.selection(&outline["spec"])[field].is_null();
+    let (selection, outline) = (config.selection(&xr["spec"]), applied::outline_of(xr));
+    let was_removed = |field: &str| !config.selection(&outline["spec"])[field].is_null();
     let taken = [
         // Even if it was removed, as `kubectl replace` does: the XR would otherwise choose again.
-        ("compositionRef", shape.enforced || !spec.contains_key("compositionRef")),
+        ("compositionRef", config.enforced || !spec.contains_key("compositionRef")),
         (
             "compositionRevisionSelector",
             !spec.contains_key("compositionRevisionSelector") && !was_removed("compositionRevisionSelector"),
@@ -198,32 +191,38 @@ pub(super) fn up(shape: &Shape, claim: &Object, xr: &Value, window: Window) -> R
         ("compositionRevisionRef", follows_revisions(&spec, selection)),
     ];
     let fields = taken.into_iter().filter(|(_, taken)| *taken).filter_map(|(field, _)| {
-        let patch = merge::diff(spec.get(field).unwrap_or(&Value::Null), selection.get(field)?)?;
-        Some(json!({"spec": {field: patch}}))
+        Some((field.into(), merge::diff(spec.get(field).unwrap_or(&Value::Null), selection.get(field)?)?))
     });
-    let claim_sets_name = shape.is_typed()
+    let fields: Map<_, _> = fields.collect();
+
+    let mut metadata = Metadata::default();
+    if !meta.has_finalizer(keys::CLAIM_FINALIZER) {
+        metadata = restore::add_finalizer(meta, keys::CLAIM_FINALIZER);
+    }
+    let mut annotate = |key: &str, value: Option<&str>| {
+        if meta.annotation(key) != value {
+            metadata.annotations.insert(key.into(), value.map(Into::into));
+        }
+    };
+    annotate(keys::GENERATED_NAME, None);
+    if window.needs_uid(meta) {
+        annotate(keys::ORIGINAL_UID, Some(&meta.uid));
+    }
+    // A backup of the namespace lacks the XR, so the claim records its children. A new XR has not saved any yet.
+    if let Some(saved) = xr["spec"].get("resourceRefs").filter(|_| config.is_typed()) {
+        let saved = Vec::deserialize(saved).context("the composite resource's spec.resourceRefs does not decode")?;
+        let saved = ChildRef::to_annotation(&ChildRef::within(saved, meta.namespace.as_deref()))?;
+        annotate(keys::RESOURCE_REFS, saved.as_deref());
+    }
+    // This is copied to the XR like any other annotation, and so reaches an XR that is created again.
+    if let Some(name) = xr["metadata"]["annotations"][keys::IMPORTED_NAME].as_str() {
+        annotate(keys::IMPORTED_NAME, Some(name));
+    }
+    let claim_sets_name = config.is_typed()
         && (meta.annotation(EXTERNAL_NAME).is_some() || !outline["metadata"]["annotations"][EXTERNAL_NAME].is_null());
-    let name = external_name(xr).filter(|name| !claim_sets_name && meta.annotation(EXTERNAL_NAME) != Some(name));
-    // It passes down again like any other annotation, and so reaches an XR that is made again.
-    let imported = xr["metadata"]["annotations"][keys::IMPORTED_NAME].as_str();
-    let imported = imported.filter(|name| meta.annotation(keys::IMPORTED_NAME) != Some(name));
-    Ok(combine(fields.map(Some).chain([
-        (!meta.has_finalizer(keys::CLAIM_FINALIZER)).then(|| restore::add_finalizer(meta, keys::CLAIM_FINALIZER)),
-        window.missing_uid(meta),
-        record_children(shape, meta, xr)?,
-        imported.map(|name| annotation(keys::IMPORTED_NAME, Some(name))),
-        name.map(|name| annotation(EXTERNAL_NAME, Some(name))),
-        meta.annotations.get(keys::GENERATED_NAME).map(|_| annotation(keys::GENERATED_NAME, None)),
-    ])))
-}
-
-fn annotation(key: &str, value: Option<&str>) -> Value {
-    json!({"metadata": {"annotations": {key: value}}})
-}
-
-fn combine(patches: impl IntoIterator<Item = Option<Value>>) -> Option<Value> {
-    patches.into_iter().flatten().reduce(|mut all, patch| {
-        merge::extend(&mut all, patch);
-        all
-    })
+    if let Some(name) = external_name(xr).filter(|_| !claim_sets_name) {
+        annotate(EXTERNAL_NAME, Some(name));
+    }
+    let has_changes = !fields.is_empty() || metadata.finalizers.is_some() || !metadata.annotations.is_empty();
+    Ok(has_changes.then(|| json!(metadata.with(json!({"spec": fields})))))
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use claims_api_types::ClaimNames;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
+use longeron_kube::internal::cluster::resource;
 use longeron_kube::internal::crd::{
     definition::{Definition, Scope, age_column, column, condition_column},
     fields::{object, string},
@@ -12,15 +13,15 @@ use longeron_kube::internal::crd::{
 use serde_json::{Value, json};
 
 use super::Composite;
-use crate::offer::derive::{self, Source};
+use crate::offer::derive;
 
 pub(super) fn kind<C: Composite>() -> ApiResource {
-    crate::kind(C::GROUP, C::VERSION, C::KIND, C::PLURAL)
+    resource(C::GROUP, C::VERSION, C::KIND, C::PLURAL)
 }
 
 pub(super) fn crds<C: Composite>() -> Result<Vec<CustomResourceDefinition>> {
     let own = C::COLUMNS.iter().map(|it| column(it.name, "string", it.path));
-    // It becomes a label's value.
+    // The name becomes a label's value.
     let metadata = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
     let fields = [("metadata", metadata), ("spec", spec::<C>()?), ("status", status::<C>()?)];
     let composite = Definition {
@@ -36,10 +37,9 @@ pub(super) fn crds<C: Composite>() -> Result<Vec<CustomResourceDefinition>> {
     }
     .build()?;
     let Some([kind, plural]) = C::CLAIM else { return Ok(vec![composite]) };
-    let (spec, names) = (serde_json::to_value(&composite.spec)?, &ClaimNames::new(kind, plural));
     let claim =
-        derive::crd(Source { offer: plural, names, composite: (&spec, &spec["versions"][0]), delete_policy: None })?;
-    Ok(vec![composite, serde_json::from_value(claim)?])
+        derive::crd(plural, &ClaimNames::new(kind, plural), &composite.spec, &composite.spec.versions[0], None)?;
+    Ok(vec![composite, claim])
 }
 
 fn spec<C: Composite>() -> Result<Value> {

@@ -11,7 +11,7 @@ use longeron_kube::internal::{
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::claim::{Binder, Shape};
+use crate::claim::{self, Config};
 
 pub(super) struct Binders {
     context: Arc<Context>,
@@ -20,15 +20,15 @@ pub(super) struct Binders {
 }
 
 struct Running {
-    shape: Arc<Shape>,
-    has_rights: bool,
-    term: Lifecycle,
+    config: Arc<Config>,
+    is_authorized: bool,
+    lifecycle: Lifecycle,
     task: JoinHandle<()>,
 }
 
 impl Running {
     async fn stop(self) {
-        self.term.stopping.cancel();
+        self.lifecycle.stopping.cancel();
         // A panic has been logged where it happened.
         _ = self.task.await;
     }
@@ -39,20 +39,20 @@ impl Binders {
         Self { context: context.clone(), offers: offers.clone(), running: Mutex::default() }
     }
 
-    /// Starts, replaces or stops the offer's binder. The old one finishes its passes first.
+    /// Starts, replaces or stops the offer's binder. The old one finishes its reconciles first.
     ///
-    /// One that gains its rights is replaced too, since it would otherwise first wait out its backoff.
-    pub(super) async fn set(&self, offer: &Key, shape: Option<Shape>, has_rights: bool) {
-        let is_current = |it: &Running| Some(&*it.shape) == shape.as_ref() && it.has_rights == has_rights;
+    /// A binder that gains its permissions is replaced too, since it would otherwise first wait out its backoff.
+    pub(super) async fn set(&self, offer: &Key, config: Option<Config>, is_authorized: bool) {
+        let is_current = |it: &Running| Some(&*it.config) == config.as_ref() && it.is_authorized == is_authorized;
         if self.running.lock().get(offer).is_some_and(is_current) {
             return;
         }
         self.stop(offer).await;
-        let Some(shape) = shape else { return };
-        let (offers, key, term) = (self.offers.clone(), offer.clone(), self.context.lifecycle.child());
-        let binder = Binder::new(&self.context, shape, move || offers.push(&key, Due::now(true)));
-        let (shape, task) = (binder.shape.clone(), tokio::spawn(binder.run(term.clone())));
-        self.running.lock().insert(offer.clone(), Running { shape, has_rights, term, task });
+        let Some(config) = config else { return };
+        let (offers, key, lifecycle) = (self.offers.clone(), offer.clone(), self.context.lifecycle.child());
+        let (config, recheck_offer) = (Arc::new(config), move || offers.push(&key, Due::now(true)));
+        let task = tokio::spawn(claim::run(self.context.clone(), config.clone(), lifecycle.clone(), recheck_offer));
+        self.running.lock().insert(offer.clone(), Running { config, is_authorized, lifecycle, task });
     }
 
     pub(super) async fn stop(&self, offer: &Key) {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use claims_api_types::{ClaimOfferSpec, GROUP, VERSION};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
+use longeron_kube::internal::cluster::resource;
 use longeron_kube::internal::crd::{
     definition::{Definition, Scope, age_column, column, condition_column},
     fields::object,
@@ -13,7 +14,7 @@ use longeron_kube::internal::crd::{
 use super::derive::common_status;
 
 pub(super) fn kind() -> ApiResource {
-    crate::kind(GROUP, VERSION, "ClaimOffer", "claimoffers")
+    resource(GROUP, VERSION, "ClaimOffer", "claimoffers")
 }
 
 pub(super) fn crd() -> Result<CustomResourceDefinition> {

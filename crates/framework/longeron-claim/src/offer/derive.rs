@@ -1,11 +1,19 @@
-//! From a composite's CRD to its claim's.
+//! Derives a claim's CRD from its composite's.
 
+use anyhow::Result;
 use claims_api_types::ClaimNames;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition as Column, CustomResourceDefinition as Crd, CustomResourceDefinitionSpec as CrdSpec,
+    CustomResourceDefinitionVersion as Version,
+};
 use longeron_core::wire::Conditions;
-use longeron_kube::internal::crd::{
-    definition::{age_column, column, condition_column},
-    fields::{choice, defaulted, integer, object, string, time},
-    schema,
+use longeron_kube::internal::{
+    cluster::resource,
+    crd::{
+        definition::{Definition, Scope, age_column, column, condition_column},
+        fields::{choice, defaulted, integer, object, string, time},
+        schema,
+    },
 };
 use serde_json::{Map, Value, json};
 
@@ -14,75 +22,51 @@ use crate::{
     keys,
 };
 
-/// What a claim's CRD follows from.
-pub(crate) struct Source<'a> {
-    pub(crate) offer: &'a str,
-    pub(crate) names: &'a ClaimNames,
-    /// The spec of the composite's CRD, and the entry of its `versions` that is offered.
-    pub(crate) composite: (&'a Value, &'a Value),
-    pub(crate) delete_policy: Option<&'a str>,
-}
-
-/// The claim's CRD, with the defaults that the API server would add.
+/// The CRD of the claim for this `version` of a `composite`, with the defaults that the API server would add.
 pub(crate) fn crd(
-    Source { offer, names, composite: (composite, version), delete_policy }: Source,
-) -> anyhow::Result<Value> {
-    let group = composite["group"].as_str().unwrap_or_default();
-    let offered = format!("{}.{group}", composite["names"]["plural"].as_str().unwrap_or_default());
-    let root = &version["schema"]["openAPIV3Schema"];
-    let categories = names.categories.iter().flatten().map(String::as_str).filter(|it| *it != "claim");
+    offer: &str,
+    names: &ClaimNames,
+    composite: &CrdSpec,
+    version: &Version,
+    delete_policy: Option<&str>,
+) -> Result<Crd> {
+    let (group, root) = (&composite.group, root_schema(version));
     let mut schema = json!({
         "type": "object",
         "description": root["description"],
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
-            // It becomes a label's value.
+            // The name becomes a label's value.
             "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}},
-            "spec": spec(part(root, "spec"), delete_policy.unwrap_or("Background")),
-            "status": status(part(root, "status"))?,
+            "spec": spec(part(&root, "spec"), delete_policy.unwrap_or("Background")),
+            "status": status(part(&root, "status"))?,
         },
     });
     if schema["properties"]["spec"]["required"].is_array() {
         schema["required"] = json!(["spec"]);
     }
-    let mut crd = json!({
-        "metadata": {"name": format!("{}.{group}", names.plural), "annotations": {keys::OFFER: offer, keys::OFFERED: offered}},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {
-                "kind": names.kind,
-                "listKind": format!("{}List", names.kind),
-                "plural": names.plural,
-                "singular": names.singular.clone().unwrap_or_else(|| names.kind.to_lowercase()),
-                "shortNames": names.short_names.as_ref().filter(|it| !it.is_empty()),
-                "categories": categories.chain(["claim"]).collect::<Vec<_>>(),
-            },
-            "versions": [{
-                "name": version["name"],
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}, "scale": version["subresources"]["scale"]},
-                "additionalPrinterColumns": columns(&version["additionalPrinterColumns"]),
-                "schema": {"openAPIV3Schema": schema},
-            }],
-        },
-    });
-    if ["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{group}").ends_with(&format!(".{domain}"))) {
-        crd["metadata"]["annotations"]["api-approved.kubernetes.io"] = json!("unapproved, derived by a ClaimOffer");
+    let (resource, columns) = (resource(group, &version.name, &names.kind, &names.plural), columns(version));
+    let mut crd = Definition { resource, scope: Scope::Namespaced, categories: Vec::new(), columns, schema }.build()?;
+
+    let categories = names.categories.iter().flatten().filter(|it| *it != "claim").cloned();
+    crd.spec.names.categories = Some(categories.chain(["claim".into()]).collect());
+    crd.spec.names.singular = names.singular.clone().or(crd.spec.names.singular);
+    crd.spec.names.short_names = names.short_names.clone().filter(|it| !it.is_empty());
+    for subresources in crd.spec.versions.iter_mut().flat_map(|it| &mut it.subresources) {
+        subresources.scale = version.subresources.as_ref().and_then(|it| it.scale.clone());
     }
-    Ok(without_nulls(crd))
+    let annotations = crd.metadata.annotations.insert([(keys::OFFER.into(), offer.into())].into());
+    annotations.insert(keys::OFFERED.into(), format!("{}.{group}", composite.names.plural));
+    if ["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{group}").ends_with(&format!(".{domain}"))) {
+        annotations.insert("api-approved.kubernetes.io".into(), "unapproved, derived by a ClaimOffer".into());
+    }
+    Ok(crd)
 }
 
-/// Only the levels that we built: a null inside the composite's schema, as in an `enum` or a `default`, means something.
-fn without_nulls(mut crd: Value) -> Value {
-    for level in ["/spec/names", "/spec/versions/0/subresources", "/spec/versions/0/schema/openAPIV3Schema"] {
-        if let Some(Value::Object(fields)) = crd.pointer_mut(level) {
-            fields.retain(|_, value| !value.is_null());
-        }
-    }
-    crd
+/// The schema of a version. It is the user's, and is edited as JSON.
+pub(super) fn root_schema(version: &Version) -> Value {
+    json!(version.schema.as_ref().map(|it| &it.open_api_v3_schema))
 }
 
 /// The schema of the composite's spec or status.
@@ -111,7 +95,7 @@ fn spec(mut spec: Value, delete_policy: &str) -> Value {
     }
     for field in SELECTION {
         if let Some(mut schema) = nested.get(field).or(spec["properties"].get(field)).cloned() {
-            // The XR gets these itself. On the claim they would pass for its author's choice.
+            // The XR gets these defaults itself. On the claim they would look like its author's choice.
             schema.as_object_mut().map(|schema| schema.remove("default"));
             spec["properties"][field] = schema;
         }
@@ -131,8 +115,9 @@ fn spec(mut spec: Value, delete_policy: &str) -> Value {
     spec
 }
 
-/// It is only ever a copy, which must be stored just as it is written, and also before there is anything to copy.
-fn status(theirs: Value) -> anyhow::Result<Value> {
+/// A claim's status is a copy of the XR's, and is also written before the XR has one. So its schema drops the
+/// composite's defaults, required fields and rules.
+fn status(theirs: Value) -> Result<Value> {
     let kept = ["type", "description", "properties", "x-kubernetes-preserve-unknown-fields"];
     let mut status: Value = kept.iter().filter_map(|key| Some((*key, theirs.get(key)?.clone()))).collect();
     drop_fields(&mut status, &STATUS_MACHINERY);
@@ -147,7 +132,7 @@ fn status(theirs: Value) -> anyhow::Result<Value> {
 }
 
 /// The status fields that claims and typed XRs share.
-pub(crate) fn common_status() -> anyhow::Result<[(&'static str, Value); 3]> {
+pub(crate) fn common_status() -> Result<[(&'static str, Value); 3]> {
     let published = [("lastPublishedTime", time("When its data last changed."))];
     Ok([
         ("conditions", schema::of::<Conditions>()?),
@@ -183,18 +168,20 @@ fn edit(schema: &mut Map<String, Value>, keyword: &str, edit: impl FnOnce(&mut V
     }
 }
 
-fn columns(theirs: &Value) -> Vec<Value> {
-    let is_own = |column: &&Value| {
-        let [name, path] = ["name", "jsonPath"].map(|key| column[key].as_str().unwrap_or_default());
-        let field = path.strip_prefix(".spec.").and_then(|rest| rest.split(['.', '[']).next()).unwrap_or_default();
+fn columns(composite: &Version) -> Vec<Column> {
+    let is_copied = |Column { name, json_path, .. }: &&Column| {
+        let field = json_path.strip_prefix(".spec.").and_then(|rest| rest.split(['.', '[']).next()).unwrap_or_default();
         !["SYNCED", "READY", "AGE"].contains(&name.to_uppercase().as_str())
             && !SPEC_MACHINERY.contains(&field)
             && !SELECTION.contains(&field)
     };
     let secret = column("CONNECTION-SECRET", "string", ".spec.writeConnectionSecretToRef.name");
-    let ours = [condition_column("Synced"), condition_column("Ready"), secret].map(|it| json!(it));
-    let theirs = theirs.as_array().into_iter().flatten().filter(is_own).cloned();
-    ours.into_iter().chain(theirs).chain([json!(age_column())]).collect()
+    let theirs = composite.additional_printer_columns.iter().flatten().filter(is_copied).cloned();
+    [condition_column("Synced"), condition_column("Ready"), secret]
+        .into_iter()
+        .chain(theirs)
+        .chain([age_column()])
+        .collect()
 }
 
 #[cfg(test)]

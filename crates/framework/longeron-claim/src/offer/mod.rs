@@ -1,40 +1,36 @@
-//! Reconciles `ClaimOffer`s: keeps each one's CRD, and runs its binder.
+//! Reconciles `ClaimOffer`s: manages the CRD of each offer's claims, and runs a binder for them.
 
 mod binders;
 mod definition;
 pub(crate) mod derive;
-mod evidence;
+mod permissions;
 mod plan;
-mod rights;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use claims_api_types::{ClaimOfferSpec, CompositeRef};
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use longeron_core::wire::Condition;
 use longeron_kube::{
     Controller,
     internal::{
-        cluster::{Api, DependencyWatch, Filter, Key, Object, Store, Write, in_time, is_stale},
+        cluster::{Api, DependencyWatch, Filter, Key, Object, Store, Write, in_time, is_stale, resource},
         controller::{Context, Next, Prepared, Reconciler, enqueue},
-        finalizers,
         queue::Queue,
         text::describe,
     },
 };
-use serde_json::Value;
 use tokio::task::JoinSet;
 
 use self::{
     binders::Binders,
-    evidence::Unused,
-    plan::{Facts, Plan, unready},
+    plan::{Observation, Plan, Xrd, unready},
 };
-use crate::{keys, status::Status};
+use crate::{claim::Config, keys, primary::Primary, status::Status};
 
 /// How long every API server gets to learn that a CRD takes no new claims, before it is deleted for having none.
-const CLOSING: Duration = Duration::from_secs(2);
+const CRD_PROPAGATION: Duration = Duration::from_secs(2);
 
 /// The controller that serves `ClaimOffer`s, and binds the claims of each.
 pub fn offers() -> Controller {
@@ -60,17 +56,18 @@ impl Offers {
     fn new(context: &Arc<Context>) -> Arc<Self> {
         let (client, queue) = (&context.client, context.queue());
         let changed = queue.clone();
-        let (kind, plural) = ("CompositeResourceDefinition", "compositeresourcedefinitions");
+        let xrds = resource(
+            "apiextensions.crossplane.io",
+            "v1",
+            "CompositeResourceDefinition",
+            "compositeresourcedefinitions",
+        );
+        let offers = Api::new(client, definition::kind());
         Arc::new(Self {
             context: context.clone(),
-            store: Store::new(Api::new(client, definition::kind()), Filter::All, move |change| {
-                enqueue(&changed, &change)
-            }),
+            store: Store::new(offers, Filter::All, move |change| enqueue(&changed, &change)),
             crds: DependencyWatch::new(Api::crds(client)),
-            xrds: DependencyWatch::new(Api::new(
-                client,
-                crate::kind("apiextensions.crossplane.io", "v1", kind, plural),
-            )),
+            xrds: DependencyWatch::new(Api::new(client, xrds)),
             binders: Binders::new(context, &queue),
             queue,
         })
@@ -82,7 +79,7 @@ impl Offers {
         self.binders.stop_all().await;
     }
 
-    async fn gather<'a>(&self, offer: &'a Object, spec: &'a ClaimOfferSpec) -> Result<Facts<'a>> {
+    async fn observe<'a>(&self, offer: &'a Object, spec: &'a ClaimOfferSpec) -> Result<Observation<'a>> {
         let key = offer.key();
         let read = async |from: &DependencyWatch, name: &str| {
             let found = match from.read(&self.queue, &key, &Key::new(None, name)).await {
@@ -92,29 +89,25 @@ impl Offers {
             };
             found.with_context(|| format!("cannot read the {} {name}", from.api.resource.kind))
         };
-        let claim_crd = read(&self.crds, &plan::crd_name(&plan::claim_kind(spec))).await?;
-        let keeper = claim_crd.as_ref().and_then(|crd| crd.meta.annotation(keys::OFFER));
-        let rival = match keeper.filter(|name| *name != offer.meta.name) {
+        let claim_crd = read(&self.crds, &plan::crd_name(spec)).await?;
+        let manager = claim_crd.as_ref().and_then(|crd| crd.meta.annotation(keys::OFFER));
+        let other_offer = match manager.filter(|name| *name != offer.meta.name) {
             Some(name) => self.store.find(&Key::new(None, name)).await?,
             None => None,
         };
-        let wants_the_same = |it: &Arc<Object>| {
-            it.spec().is_ok_and(|theirs| {
-                plan::crd_name(&plan::claim_kind(&theirs)) == plan::crd_name(&plan::claim_kind(spec))
-            })
-        };
-        let rival = rival.filter(wants_the_same).map(|rival| rival.meta.name.clone());
+        let wants_the_same = |it: &Arc<Object>| it.spec().is_ok_and(|it| plan::crd_name(&it) == plan::crd_name(spec));
+        let other_offer = other_offer.filter(wants_the_same).map(|it| it.meta.name.clone());
         let name = self.discover(&spec.composite_ref).await?.or(plan::offered(claim_crd.as_ref()).map(Into::into));
         let (composite_crd, xrd) = match name {
             Some(name) => (read(&self.crds, &name).await?, read(&self.xrds, &name).await?),
             None => (None, None),
         };
         let composite_crd = match composite_crd {
-            Some(crd) if plan::has_kind(&crd, &spec.composite_ref.kind)? => Some(crd),
+            Some(crd) if plan::spec_of(&crd)?.names.kind == spec.composite_ref.kind => Some(crd),
             _ => None,
         };
-        let xrd = xrd.map_or(Ok(Value::Null), |xrd| xrd.spec()).context("the XRD's spec does not decode")?;
-        Ok(Facts { offer: &offer.meta, spec, claim_crd, rival, composite_crd, xrd })
+        let xrd = xrd.map_or(Ok(Xrd::default()), |xrd| xrd.spec()).context("the XRD's spec does not decode")?;
+        Ok(Observation { offer: &offer.meta, spec, claim_crd, other_offer, composite_crd, xrd })
     }
 
     /// The name that the composite's CRD must have.
@@ -129,51 +122,42 @@ impl Offers {
         Ok(found.map(|resource| format!("{}.{group}", resource.name)))
     }
 
-    /// Returns the condition `Ready`, unless the offer has been let go.
-    async fn reconcile(&self, offer: &mut Arc<Object>) -> Result<Option<Condition>> {
-        let (seen, key) = (offer.clone(), offer.key());
-        let spec: ClaimOfferSpec = seen.spec().context("the spec does not decode")?;
-        let facts = self.gather(&seen, &spec).await?;
-        let plan = plan::plan(&facts)?;
-        let deleting = seen.meta.is_deleting();
-        let is_held = seen.meta.has_finalizer(keys::OFFER_FINALIZER);
-        if deleting && (!is_held || facts.claim_crd.is_none() || plan.shape.is_none()) {
-            return self.release(offer).await;
+    /// Returns the condition `Ready`, or `None` once the finalizer has been removed.
+    async fn apply(&self, offer: &mut Primary<'_>) -> Result<Option<Condition>> {
+        let spec: ClaimOfferSpec = offer.spec().context("the spec does not decode")?;
+        let observed = self.observe(offer, &spec).await?;
+        let (plan, crd, deleting) = (plan::plan(&observed)?, observed.claim_crd, offer.meta.is_deleting());
+        if deleting && (!offer.has_finalizer() || crd.is_none() || plan.config.is_none()) {
+            return self.finalize(offer).await;
         }
-        let lacking = match &plan.shape {
-            Some(shape) => rights::missing(&self.context.client, shape).await?,
+        let missing = match &plan.config {
+            Some(config) => permissions::missing(&self.context.client, config).await?,
             None => None,
         };
-        // Claims that exist are looked after as far as possible, whatever else is amiss.
-        let served = facts.claim_crd.as_ref().map_or(Ok(false), plan::is_established)?;
-        self.binders.set(&key, plan.shape.clone().filter(|_| served), lacking.is_none()).await;
-        if let Some(why) = lacking {
-            return Ok(Some(plan.obstacle.filter(|_| !deleting).unwrap_or_else(|| unready("MissingRights", why))));
+        // Existing claims are reconciled as far as possible, even if the offer is not ready.
+        let served = crd.as_ref().map_or(Ok(false), plan::is_established)?;
+        self.binders.set(&offer.key(), plan.config.clone().filter(|_| served), missing.is_none()).await;
+        if let Some(why) = missing {
+            return Ok(Some(plan.not_ready.filter(|_| !deleting).unwrap_or_else(|| unready("MissingRights", why))));
         }
-        if !is_held && (plan.crd.is_some() || plan.owns_crd) {
-            *offer = self
-                .store
-                .patch(offer, finalizers::metadata(&offer.meta, keys::OFFER_FINALIZER, true).patch(), Write::Plain)
-                .await
-                .context("cannot update the offer")?;
+        if plan.crd.is_some() || plan.owns_crd {
+            offer.set_finalizer(true).await?;
         }
-        let crd = self.write_crd(offer, facts.claim_crd, &plan).await.context("cannot write the claim's CRD")?;
-        match crd {
-            Some(crd) if deleting => self.withdraw(offer, &crd, &plan).await,
-            crd => Ok(plan.obstacle.or(crd.as_ref().map(plan::readiness).transpose()?)),
+        match (self.write_crd(offer, crd, &plan).await.context("cannot write the claim's CRD")?, &plan.config) {
+            (Some(crd), Some(config)) if deleting => self.delete_crd(offer, &crd, config, plan.owns_crd).await,
+            (crd, _) => Ok(plan.not_ready.or(crd.as_ref().map(plan::readiness).transpose()?)),
         }
     }
 
-    async fn write_crd(&self, offer: &Object, current: Option<Object>, plan: &Plan) -> Result<Option<Object>> {
-        let api = &self.crds.api;
+    async fn write_crd(&self, offer: &Primary<'_>, current: Option<Object>, plan: &Plan) -> Result<Option<Object>> {
         Ok(match (current, &plan.crd) {
             (None, Some(wanted)) => {
-                self.store.confirm(offer).await?;
-                Some(api.post(None, wanted.clone(), Write::Plain).await?)
+                offer.confirm().await?;
+                Some(self.crds.api.post(None, wanted, Write::Plain).await?)
             }
             (Some(crd), wanted) if plan.owns_crd => {
                 match plan::crd_patch(&crd, wanted.as_ref(), offer.meta.is_deleting())? {
-                    Some(patch) => Some(api.patch(&crd, patch, Write::Plain).await?),
+                    Some(patch) => Some(self.crds.api.patch(&crd, patch, Write::Plain).await?),
                     None => Some(crd),
                 }
             }
@@ -181,36 +165,38 @@ impl Offers {
         })
     }
 
-    /// Deletes the CRD once no claim is left. Deleting it sooner would delete them.
-    async fn withdraw(&self, offer: &mut Arc<Object>, crd: &Object, plan: &Plan) -> Result<Option<Condition>> {
-        let Some(shape) = &plan.shape else { return self.release(offer).await };
-        let api = Api::new(&self.context.client, shape.claim.clone());
-        let mut unused = Unused::prove(&api, crd, plan).await?;
-        if unused.is_ok() {
-            tokio::time::sleep(CLOSING).await;
-            unused = Unused::prove(&api, crd, plan).await?;
+    /// Deleting a CRD deletes its claims, so two live lists must first show that none is left. A CRD that is not the
+    /// offer's own is kept, and then only claims with our finalizer count.
+    async fn delete_crd(
+        &self,
+        offer: &mut Primary<'_>,
+        crd: &Object,
+        config: &Config,
+        is_own: bool,
+    ) -> Result<Option<Condition>> {
+        for delay in [None, Some(CRD_PROPAGATION)] {
+            OptionFuture::from(delay.map(tokio::time::sleep)).await;
+            let mut claims = match Api::new(&self.context.client, config.claim.clone()).list(None, "").await {
+                // A CRD whose names were refused was never served.
+                Err(error) if error.is_not_served() && !plan::is_established(crd)? => Vec::new(),
+                claims => claims.context("cannot list the claims")?,
+            };
+            claims.retain(|it| is_own || it.meta.has_finalizer(keys::CLAIM_FINALIZER));
+            if let Some(first) = claims.first() {
+                let why = format!("waiting for {} claim(s) to be deleted, such as {}", claims.len(), first.key());
+                return Ok(Some(unready("Deleting", why)));
+            }
         }
-        let unused = match unused {
-            Ok(unused) => unused,
-            Err(why) => return Ok(Some(unready("Deleting", why))),
-        };
-        if let Some(crd) = unused.own_crd() {
-            self.store.confirm(offer).await?;
+        if is_own {
+            offer.confirm().await?;
             self.crds.api.delete(crd).await.context("cannot delete the claim's CRD")?;
         }
-        self.release(offer).await
+        self.finalize(offer).await
     }
 
-    async fn release(&self, offer: &mut Arc<Object>) -> Result<Option<Condition>> {
+    async fn finalize(&self, offer: &mut Primary<'_>) -> Result<Option<Condition>> {
         self.binders.stop(&offer.key()).await;
-        if offer.meta.has_finalizer(keys::OFFER_FINALIZER) {
-            *offer = self
-                .store
-                .patch(offer, finalizers::metadata(&offer.meta, keys::OFFER_FINALIZER, false).patch(), Write::Plain)
-                .await
-                .context("cannot update the offer")?;
-        }
-        Ok(None)
+        offer.set_finalizer(false).await.map(|()| None)
     }
 }
 
@@ -220,18 +206,18 @@ impl Reconciler for Offers {
     }
 
     async fn reconcile(&self, key: &Key) -> Result<Next> {
-        [&self.crds, &self.xrds].iter().for_each(|tripwires| tripwires.clear(&self.queue, key));
-        let Some(mut offer) = self.store.get(key) else {
+        [&self.crds, &self.xrds].iter().for_each(|watch| watch.clear(&self.queue, key));
+        let Some(mut offer) = Primary::cached(&self.context, &self.store, key, keys::OFFER_FINALIZER) else {
             self.binders.stop(key).await;
             return Ok(Next::Sync);
         };
-        let result = self.reconcile(&mut offer).await;
+        let result = self.apply(&mut offer).await;
         let ready = match &result {
             Ok(Some(ready)) => ready.clone(),
             Err(error) if !is_stale(error) => unready("ReconcileError", describe(error, None)),
             _ => return result.map(|_| Next::Sync),
         };
-        // No watch tells of a new right, a new kind, a rival's end or the last claim's.
+        // No watch reports a new permission, a new kind, or the deletion of another offer or of the last claim.
         let next = if matches!(&*ready.reason, "Offered" | "OfferedByCrossplane") { Next::Sync } else { Next::Poll };
         let watched = if matches!(&*ready.reason, "Establishing" | "Deleting") { "" } else { "Ready" };
         let mut status = Status::of(&offer, self.context.now())?;

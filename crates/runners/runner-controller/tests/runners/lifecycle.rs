@@ -150,7 +150,7 @@ async fn a_settled_pool_causes_no_writes() -> Result<()> {
     })
     .await?;
 
-    // Each of these wakes a controller, and gives it nothing to do.
+    // Each of these queues a reconcile, and gives it nothing to do.
     for object in [&ready.claim, &ready.composite, &ready.runner, &ready.secret] {
         stack.annotate(object, "example.kubernetes.io/nudge", Some("1")).await?;
     }

@@ -80,7 +80,7 @@ async fn nothing_changes(pool: &Pool<'_>, before: &Ready) -> Result<()> {
 }
 
 /// An edit reaches GitLab through the same objects as before.
-async fn carries_on(pool: &Pool<'_>, before: &Ready, tag: &str) -> Result<()> {
+async fn still_reconciles(pool: &Pool<'_>, before: &Ready, tag: &str) -> Result<()> {
     longeron_testkit::eventually("the edit is taken", async || {
         pool.apply(json!({"projectId": PROJECT_ID, "tagList": [tag]})).await
     })
@@ -111,13 +111,13 @@ async fn a_pool_keeps_its_runner_while_a_version_or_a_group_is_not_served() -> R
     serve(false).await?;
     nothing_changes(&pool, &before).await?;
     serve(true).await?;
-    carries_on(&pool, &before, "version").await?;
+    still_reconciles(&pool, &before, "version").await?;
 
     for (tag, group) in [("pools", "/apis/runners.longeron.dev/"), ("runners", "/apis/projects.gitlab.m.")] {
         hide.send_replace(Some(group));
         nothing_changes(&pool, &before).await?;
         hide.send_replace(None);
-        carries_on(&pool, &before, tag).await?;
+        still_reconciles(&pool, &before, tag).await?;
     }
     pool.finish().await
 }

@@ -103,11 +103,16 @@ impl<'a> Pool<'a> {
         self.ready_and("nothing more", |_| true).await
     }
 
-    /// Waits until it is ready and `holds` at the same time.
-    pub(crate) async fn ready_and(&self, what: &str, holds: impl Fn(&Ready) -> bool) -> Result<Ready> {
+    /// Waits until it is ready and `predicate` is true at the same time.
+    pub(crate) async fn ready_and(&self, what: &str, predicate: impl Fn(&Ready) -> bool) -> Result<Ready> {
         eventually(&format!("the pool is ready, and {what}"), async || {
             let ready = self.check_ready().await?;
-            ensure!(holds(&ready), "it is ready with the status {} and {:?}", ready.claim["status"], ready.in_gitlab);
+            ensure!(
+                predicate(&ready),
+                "it is ready with the status {} and {:?}",
+                ready.claim["status"],
+                ready.in_gitlab
+            );
             Ok(ready)
         })
         .await

@@ -18,7 +18,7 @@ use crate::{
 /// How long the controllers get to act on each part of a backup before the next arrives.
 const STEP: Duration = Duration::from_millis(400);
 
-/// What is lost, and what the backup holds.
+/// What is lost, and what the backup contains.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Loss {
     Everything,
@@ -129,7 +129,7 @@ fn start(stack: &Stack) -> Result<Vec<Process>> {
 }
 
 #[tokio::test]
-async fn a_pool_carries_on_after_a_restore_in_either_order_while_the_controllers_run() -> Result<()> {
+async fn a_pool_keeps_working_after_a_restore_in_either_order_while_the_controllers_run() -> Result<()> {
     let stack = Stack::idle().await?;
     let _running = start(&stack)?;
     let runs = back_up(&stack, &[false, true]).await?;
@@ -138,7 +138,7 @@ async fn a_pool_carries_on_after_a_restore_in_either_order_while_the_controllers
 }
 
 #[tokio::test]
-async fn a_pool_carries_on_after_a_restore_while_the_controllers_were_stopped() -> Result<()> {
+async fn a_pool_keeps_working_after_a_restore_while_the_controllers_were_stopped() -> Result<()> {
     let stack = Stack::idle().await?;
     let running = start(&stack)?;
     let runs = back_up(&stack, &[false]).await?;

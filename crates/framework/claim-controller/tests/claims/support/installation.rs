@@ -1,4 +1,4 @@
-//! A cluster that holds what the chart installs, and the controller's processes.
+//! A cluster that has what the chart installs, and the controller's processes.
 
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -79,7 +79,7 @@ impl Installation {
         self.processes().iter().map(|process| process.output()).collect()
     }
 
-    /// The last lines of the log that hold `word`, for a failure's message.
+    /// The last lines of the log that contain `word`, for a failure's message.
     pub(crate) fn log_about(&self, word: &str) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().filter(|line| line.contains(word)).collect();

@@ -146,7 +146,7 @@ impl<'a> Object<'a> {
         self.explained(eventually(&format!("{self} {what}"), check).await)
     }
 
-    /// Waits for a condition whose reason or message holds `text`.
+    /// Waits for a condition whose reason or message contains `text`.
     pub(crate) async fn condition(&self, type_: &str, status: &str, text: &str) -> Result<Value> {
         let says = |field: &Value| field.as_str().is_some_and(|it| it.contains(text));
         self.until(&format!("has {type_} {status}, saying {text:?}"), |object| {

@@ -139,7 +139,7 @@ impl<'a> World<'a> {
         composite.report(&[["Ready", "True", "Available"]]).await
     }
 
-    /// The fields of a Secret that holds `password`.
+    /// The fields of a Secret that contains `password`.
     pub(crate) fn holding(password: &str) -> Value {
         json!({"data": {"password": BASE64_STANDARD.encode(password)}})
     }

@@ -1,19 +1,19 @@
 use std::time::Duration;
 
 use longeron_core::{Time, wire::keys::OBJECT_UID};
-use longeron_kube::internal::cluster::{Key, Live};
+use longeron_kube::internal::cluster::{Key, Live, resource};
 
 use super::*;
 use crate::{
-    composite::evidence::{ClaimState, Parent, Stage},
+    composite::evidence::{ClaimState, Stage},
     reference::ObjectRef,
     testing::{gone, object},
 };
 
-const WINDOW: Window = Window { now: Time::UNIX_EPOCH, length: Duration::from_secs(300) };
+const WINDOW: RestoreWindow = RestoreWindow { now: Time::UNIX_EPOCH, length: Duration::from_secs(300) };
 
 fn jar(namespace: &str) -> Child {
-    Child::new(&crate::kind("e.org", "v1", "Jar", "jars"), json!({})).in_namespace(namespace)
+    Child::new(&resource("e.org", "v1", "Jar", "jars"), json!({})).in_namespace(namespace)
 }
 
 fn reference(role: &str, namespace: &str, name: &str) -> ChildRef {
@@ -21,10 +21,10 @@ fn reference(role: &str, namespace: &str, name: &str) -> ChildRef {
 }
 
 /// Calls `test` with an XR whose UID is `new`.
-fn with_parent<T>(original_uid: &str, test: impl FnOnce(Parent) -> T) -> T {
+fn with_owner<T>(original_uid: &str, test: impl FnOnce(Owner) -> T) -> T {
     let (labels, annotations) = (json!({keys::CLAIM_NAMESPACE: "ns"}), json!({keys::ORIGINAL_UID: original_uid}));
     let xr = object(json!({"metadata": {"name": "x", "uid": "new", "labels": labels, "annotations": annotations}}));
-    test(Parent { kind: &crate::kind("e.org", "v1", "XShelf", "xshelves"), meta: &xr.meta })
+    test(Owner { kind: &resource("e.org", "v1", "XShelf", "xshelves"), meta: &xr.meta })
 }
 
 fn owner(name: &str, uid: &str) -> Value {
@@ -33,7 +33,7 @@ fn owner(name: &str, uid: &str) -> Value {
 
 fn present(role: &str, namespace: &str, name: &str) -> Candidate {
     let child = object(json!({"metadata": {"ownerReferences": [owner("x", "new")]}})).into();
-    let state = State::Present(with_parent("new", |parent| Owned::by_uid(parent, &child)).unwrap());
+    let state = State::Present(with_owner("new", |xr| Owned::by_uid(xr, &child)).unwrap());
     Candidate { reference: reference(role, namespace, name), state, observed: Some(Observed::default()) }
 }
 
@@ -44,8 +44,8 @@ async fn missing(role: &str, name: &str) -> Candidate {
 /// What is done for the roles `a` and `b`.
 fn decide(candidates: &[Candidate], unproven: &[ChildRef], original_uid: &str, claim: ClaimState) -> String {
     let desired = Desired::new(()).with_child("a", jar("ns")).with_child("b", jar("ns")).keeping("kept");
-    let settled = with_parent(original_uid, |parent| Settled::prove(parent, &claim, WINDOW));
-    let plan = match Assignment::new(candidates, &desired).decide(unproven, &settled, WINDOW) {
+    let not_restoring = with_owner(original_uid, |owner| NotRestoring::prove(owner, &claim, WINDOW));
+    let plan = match Assignment::new(candidates, &desired).decide(unproven, &not_restoring, WINDOW) {
         Ok(Decision::Act(plan)) => plan,
         Ok(Decision::Wait(child, _)) => return format!("wait for {}", child.object.name),
         Err(_) => return "refuse".into(),
@@ -75,7 +75,7 @@ async fn each_role_is_filled_once_and_the_rest_go() {
 
 #[tokio::test]
 async fn nothing_is_created_again_forgotten_or_deleted_while_a_restore_may_be_under_way() {
-    let (kind, lost) = (crate::kind("e.org", "v1", "Shelf", "shelves"), gone("claim").await);
+    let (kind, lost) = (resource("e.org", "v1", "Shelf", "shelves"), gone("claim").await);
     let restored = || object(json!({"metadata": {"annotations": {keys::ORIGINAL_UID: "old"}}})).into();
     for (candidates, expected) in [
         (vec![missing("a", "late").await], "wait for late"),
@@ -106,24 +106,29 @@ fn an_object_that_only_names_the_composite_stops_a_second_one_beside_it() {
 fn a_saved_name_is_our_child_only_if_the_object_names_us_too() {
     let labels = json!({keys::COMPOSED_BY: "XShelf", keys::COMPOSITE: "x", keys::CLAIM_NAMESPACE: "ns"});
     let restored = json!({"name": "a", "namespace": "ns", "labels": labels, "annotations": {keys::ROLE: "a"}});
-    for (difference, owners) in [
-        (json!({}), Some("new controls")),
-        (json!({"ownerReferences": [owner("x", "old")]}), Some("old controls, new owns")),
-        (json!({"ownerReferences": [owner("y", "old")]}), None),
-        (json!({"labels": {keys::COMPOSITE: "y"}}), None),
-        (json!({"labels": {keys::CLAIM_NAMESPACE: "theirs"}}), None),
-        (json!({"annotations": {keys::ROLE: "b"}}), None),
+    for (rule, difference, owners) in [
+        ("a child with no owner is adopted at once", json!({}), Some("new controls")),
+        (
+            "a stale controller stays at first",
+            json!({"ownerReferences": [owner("x", "old")]}),
+            Some("old controls, new owns"),
+        ),
+        ("another controller keeps its child", json!({"ownerReferences": [owner("y", "old")]}), None),
+        ("the child must name this XR", json!({"labels": {keys::COMPOSITE: "y"}}), None),
+        ("the child must name this kind", json!({"labels": {keys::COMPOSED_BY: "XCrate"}}), None),
+        ("the child must name the same claim", json!({"labels": {keys::CLAIM_NAMESPACE: "theirs"}}), None),
+        ("the child must have the saved role", json!({"annotations": {keys::ROLE: "b"}}), None),
+        ("the child must have the saved name", json!({"name": "b"}), None),
     ] {
         let mut metadata = restored.clone();
-        merge::extend(&mut metadata, difference.clone());
+        merge::extend(&mut metadata, difference);
         let child = object(json!({"metadata": metadata})).into();
-        let next =
-            with_parent("old", |it| Owned::by_reference(it, &reference("a", "ns", "a"), &child)?.next_owners(it));
+        let next = with_owner("old", |it| Owned::by_reference(it, &reference("a", "ns", "a"), &child)?.next_owners(it));
         let next = next.map(|all| {
             let part = |controller| if controller == Some(true) { "controls" } else { "owns" };
             all.iter().map(|it| format!("{} {}", it.uid, part(it.controller))).collect::<Vec<_>>().join(", ")
         });
-        assert_eq!(next.as_deref(), owners, "{difference}");
+        assert_eq!(next.as_deref(), owners, "{rule}");
     }
 }
 
@@ -155,15 +160,29 @@ fn a_restored_child_is_told_that_its_owner_is_not_stale() {
     for (key, uids, stage, expected) in [
         (OBJECT_UID, "former new", Stage::Recovering, json!({})),
         (OBJECT_UID, "former new", Stage::Recovered, json!({OBJECT_UID: "child new"})),
-        (OBJECT_UID, "former new", Stage::Unwanted, json!({OBJECT_UID: "former"})),
-        (OBJECT_UID, "former old", Stage::Unwanted, json!({})),
-        (OBJECT_UID, "child new", Stage::Unwanted, json!({})),
+        (OBJECT_UID, "former new", Stage::Deleting, json!({OBJECT_UID: "former"})),
+        (OBJECT_UID, "former old", Stage::Deleting, json!({})),
+        (OBJECT_UID, "child new", Stage::Deleting, json!({})),
         (keys::CONTROLLED_AS, "former new", Stage::Recovering, json!({keys::CONTROLLED_AS: null})),
-        (keys::CONTROLLED_AS, "child new", Stage::Unwanted, json!({})),
+        (keys::CONTROLLED_AS, "child new", Stage::Deleting, json!({})),
     ] {
         let metadata = json!({"uid": "child", "ownerReferences": [owner("x", "new")], "annotations": {key: uids}});
         let child = object(json!({"metadata": metadata})).into();
-        let changes = with_parent("new", |it| Owned::by_uid(it, &child).unwrap().owner_confirmation(it, stage));
+        let changes = with_owner("new", |it| Owned::by_uid(it, &child).unwrap().owner_confirmation(it, stage));
         assert_eq!(json!(changes), expected, "{key}: {uids}, {stage:?}");
+    }
+}
+
+#[test]
+fn children_are_deleted_with_their_xr_unless_they_are_to_be_orphaned() {
+    let (child, kind, now) = (present("a", "ns", "a"), jar("ns").kind, Time::UNIX_EPOCH);
+    for (rule, metadata, is_deleted) in [
+        ("a live XR keeps its children", json!({}), false),
+        ("a deleted XR deletes them", json!({"deletionTimestamp": now}), true),
+        ("--cascade=orphan keeps them", json!({"deletionTimestamp": now, "finalizers": ["orphan"]}), false),
+    ] {
+        let xr = object(json!({"metadata": metadata}));
+        let deletable = Deletable::with_owner(child.owned().unwrap(), Owner { kind: &kind, meta: &xr.meta });
+        assert_eq!(deletable.is_some(), is_deleted, "{rule}");
     }
 }

@@ -50,7 +50,7 @@ async fn a_claims_schema_has_no_place_for_machinery() -> Result<()> {
 }
 
 #[tokio::test]
-async fn machinery_does_not_go_down_even_where_the_schema_keeps_unknown_fields() -> Result<()> {
+async fn machinery_is_not_copied_even_where_the_schema_keeps_unknown_fields() -> Result<()> {
     let check = async |name, shape| {
         let kinds = Kinds::own(name, shape).await?;
         let mut crd = kinds.crd();

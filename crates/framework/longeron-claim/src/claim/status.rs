@@ -1,23 +1,18 @@
 //! A claim's status.
 
-use anyhow::Result;
-use longeron_core::{Time, wire::Condition};
-use longeron_kube::internal::cluster::Object;
+use longeron_core::wire::Condition;
 use serde_json::Value;
 
 use super::STATUS_MACHINERY;
-use crate::status::{Status, condition, holds};
+use crate::status::{Status, condition, is_true};
 
-/// How far a pass got.
-#[derive(Default)]
+/// How far a reconcile got.
 pub(super) enum Progress {
     /// Not far enough to say anything new.
-    #[default]
     None,
-    Paused,
-    /// It has no XR.
+    /// The claim has no XR.
     Unbound,
-    /// It has an XR, with this status.
+    /// The claim has an XR, with this status.
     Bound {
         status: Value,
         is_deleting: bool,
@@ -37,31 +32,25 @@ pub(super) enum Secret {
     Published(String),
 }
 
-pub(super) fn status(claim: &Object, progress: &Progress, result: &Result<()>, now: Time) -> Result<Value> {
-    let mut status = Status::of(claim, now)?;
+pub(super) fn fill(status: &mut Status, progress: &Progress) {
     match progress {
-        Progress::Paused => status.set_paused(),
-        _ => status.set_synced(result),
-    }
-    match progress {
-        Progress::Bound { status: theirs, is_deleting, secret } => reflect(&mut status, theirs, *is_deleting, secret),
+        Progress::Bound { status: theirs, is_deleting, secret } => copy_from_xr(status, theirs, *is_deleting, secret),
         Progress::Deleting => status.set(Condition::new("Ready", false, "Deleting")),
-        Progress::None | Progress::Paused if status.conditions.get("Ready").is_some() => {}
-        _ => {
+        Progress::None if status.conditions.get("Ready").is_some() => {}
+        Progress::None | Progress::Unbound => {
             status.set_own(None);
             status.conditions.retain(is_own);
             status.set(waiting("for a composite resource"));
         }
     }
-    Ok(status.into_json())
 }
 
 fn is_own(type_: &str) -> bool {
     matches!(type_, "Ready" | "Synced")
 }
 
-/// The XR's own conditions are not shown, since they may tell of things that a tenant should not see.
-fn reflect(status: &mut Status, theirs: &Value, is_deleting: bool, secret: &Secret) {
+/// Copies only the conditions in `claimConditionTypes`, since the others may show what a tenant should not see.
+fn copy_from_xr(status: &mut Status, theirs: &Value, is_deleting: bool, secret: &Secret) {
     let fields = theirs.as_object().into_iter().flatten().filter(|(key, _)| !STATUS_MACHINERY.contains(&key.as_str()));
     status.set_own(fields.map(|(key, value)| (key.clone(), value.clone())));
     let types = theirs["claimConditionTypes"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -72,7 +61,7 @@ fn reflect(status: &mut Status, theirs: &Value, is_deleting: bool, secret: &Secr
     let had_secret = status.fields.contains_key("connectionDetails");
     status.set(match secret {
         _ if is_deleting => waiting("for the composite resource to be deleted and made again"),
-        _ if !holds(theirs, "Ready") => waiting("for the composite resource to become ready"),
+        _ if !is_true(theirs, "Ready") => waiting("for the composite resource to become ready"),
         Secret::Awaited => waiting("for the connection Secret"),
         Secret::Unknown if !had_secret => waiting("for the connection Secret"),
         Secret::NotOffered => available.because("the composite resource has no connection Secret to copy"),

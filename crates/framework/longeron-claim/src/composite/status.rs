@@ -2,12 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use longeron_core::{Time, wire::Condition};
-use longeron_kube::internal::{
-    cluster::Object,
-    text::{clip, describe},
-};
+use longeron_core::wire::Condition;
+use longeron_kube::internal::text::clip;
 use serde_json::{Map, Value, json};
 
 use crate::status::Status;
@@ -16,7 +12,7 @@ use crate::status::Status;
 const COMPOSED: &str = "Composed";
 const MAX_MESSAGE: usize = 900;
 
-/// How far a pass got.
+/// How far a reconcile got.
 pub(super) enum Progress {
     /// Not far enough to say anything new.
     None,
@@ -34,15 +30,10 @@ pub(super) struct Composed {
     pub(super) published_at: Option<String>,
 }
 
-pub(super) fn status(xr: &Object, progress: Progress, result: &Result<()>, now: Time) -> Result<Value> {
-    let mut status = Status::of(xr, now)?;
+pub(super) fn fill(status: &mut Status, progress: Progress, failure: Option<String>) {
     let unready = |reason| Condition::new("Ready", false, reason);
-    if matches!(progress, Progress::Paused) {
-        status.set_paused();
-        return Ok(status.into_json());
-    }
-    status.set_synced(result);
     match progress {
+        Progress::Paused => return,
         Progress::Composed(Composed { fields, conditions, ready, published_at }) => {
             status.set_own(fields);
             status.set_published(published_at.as_deref());
@@ -58,8 +49,7 @@ pub(super) fn status(xr: &Object, progress: Progress, result: &Result<()>, now: 
         _ => {}
     }
     status.fields.entry("claimConditionTypes").or_insert_with(|| json!([COMPOSED]));
-    status.set(condition(COMPOSED, result.as_ref().err().map(|error| describe(error, None))));
-    Ok(status.into_json())
+    status.set(condition(COMPOSED, failure));
 }
 
 fn condition(type_: &str, trouble: Option<String>) -> Condition {

@@ -6,17 +6,17 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::{api::PostParams, core::ApiResource};
 use longeron_kube::internal::cluster::in_time;
 
-use crate::claim::Shape;
+use crate::claim::Config;
 
-/// The label by which the Helm chart's ClusterRole gathers rights on offered kinds.
+/// The label by which the Helm chart's ClusterRole aggregates permissions on offered kinds.
 const AGGREGATE: &str = "longeron.dev/aggregate-to-claim-controller";
 
-/// Says which rights are missing and how to grant them, if any are.
-pub(super) async fn missing(client: &kube::Client, shape: &Shape) -> Result<Option<String>> {
+/// Says which permissions are missing and how to grant them, if any are.
+pub(super) async fn missing(client: &kube::Client, config: &Config) -> Result<Option<String>> {
     let needs: [(_, _, &[&str]); 3] = [
-        (&shape.claim, None, &["get", "list", "watch", "patch"]),
-        (&shape.claim, Some("status"), &["patch"]),
-        (&shape.composite, None, &["get", "list", "watch", "create", "patch", "delete"]),
+        (&config.claim, None, &["get", "list", "watch", "patch"]),
+        (&config.claim, Some("status"), &["patch"]),
+        (&config.composite, None, &["get", "list", "watch", "create", "patch", "delete"]),
     ];
     let mut lacking = Vec::new();
     for (kind, subresource, verbs) in needs {
@@ -28,7 +28,7 @@ pub(super) async fn missing(client: &kube::Client, shape: &Shape) -> Result<Opti
             lacking.push(format!("{} on {resource}", denied.join(", ")));
         }
     }
-    let (group, all) = (&shape.claim.group, lacking.join("; "));
+    let (group, all) = (&config.claim.group, lacking.join("; "));
     let fix = format!("grant them in a ClusterRole with the label {AGGREGATE}=true");
     Ok((!all.is_empty())
         .then(|| format!("the controller lacks these rights in the API group {group}: {all}. To mend this, {fix}")))

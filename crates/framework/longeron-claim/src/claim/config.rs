@@ -1,9 +1,14 @@
-//! Which fields belong to the machinery, and where one kind of XR keeps them.
+//! What binding knows about one offer: its kinds, and where its XRs have the fields of Crossplane's machinery.
 
+use anyhow::{Result, bail, ensure};
 use kube::core::ApiResource;
+use longeron_kube::internal::cluster::{Key, Object, is_name};
+use serde::Deserialize;
 use serde_json::Value;
 
-/// They choose a Composition. A claim has them in its spec.
+use crate::reference::ObjectRef;
+
+/// The fields of a claim's spec that choose a Composition.
 pub(crate) const SELECTION: [&str; 5] = [
     "compositionRef",
     "compositionSelector",
@@ -12,7 +17,7 @@ pub(crate) const SELECTION: [&str; 5] = [
     "compositionUpdatePolicy",
 ];
 
-/// Fields of a spec that are not the same on a claim and its XR, and never pass from one to the other.
+/// Fields of a spec that are not the same on a claim and its XR, and are never copied from one to the other.
 pub(crate) const SPEC_MACHINERY: [&str; 7] = [
     "claimRef",
     "compositeDeletePolicy",
@@ -23,16 +28,16 @@ pub(crate) const SPEC_MACHINERY: [&str; 7] = [
     "writeConnectionSecretToRef",
 ];
 
-/// The same, of a status.
+/// Fields of an XR's status that are not copied to its claim.
 pub(crate) const STATUS_MACHINERY: [&str; 5] =
     ["claimConditionTypes", "conditions", "connectionDetails", "crossplane", "observedGeneration"];
 
 /// All that binding needs to know of an offer.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Shape {
+pub(crate) struct Config {
     pub(crate) claim: ApiResource,
     pub(crate) composite: ApiResource,
-    pub(crate) duty: Duty,
+    pub(crate) mode: Mode,
     /// The schema of the XR's spec.
     pub(crate) schema: Value,
     /// Whether the XRD leaves claims no choice of Composition.
@@ -43,15 +48,32 @@ pub(crate) struct Shape {
 
 /// What is done for the claims of an offer. Deletions are completed in every case.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Duty {
+pub(crate) enum Mode {
     Bind,
-    /// Tell them why nothing can be bound.
+    /// Report on each claim why nothing can be bound.
     Refuse(String),
-    /// Leave them to Crossplane.
-    StandAside,
+    /// Leave the claims to Crossplane.
+    DeferToCrossplane,
 }
 
-impl Shape {
+impl Config {
+    /// The XR that a claim's `spec.resourceRef` names.
+    pub(super) fn resource_ref(&self, claim: &Object) -> Result<Option<Key>> {
+        #[derive(Deserialize)]
+        struct Spec {
+            #[serde(rename = "resourceRef")]
+            xr: Option<ObjectRef>,
+        }
+        let Ok(Spec { xr }) = claim.spec() else { bail!("spec.resourceRef needs an apiVersion, a kind and a name") };
+        let (Some(xr), kind) = (xr, &self.composite) else { return Ok(None) };
+        ensure!(xr.is_a(kind), "spec.resourceRef must have apiVersion {} and kind {}", kind.api_version, kind.kind);
+        ensure!(
+            is_name(&xr.name),
+            "spec.resourceRef.name must be lower-case letters and digits, with '-' or '.' between"
+        );
+        Ok(Some(Key::new(None, &xr.name)))
+    }
+
     fn has(&self, field: &str, parts: &[&str]) -> bool {
         parts.iter().all(|part| self.schema["properties"][field]["properties"][part].is_object())
     }
@@ -74,7 +96,7 @@ impl Shape {
         self.has("crossplane", &["compositionRef"])
     }
 
-    /// The object that holds the selection fields of an XR's `spec`.
+    /// The object that has the selection fields of an XR's `spec`.
     pub(super) fn selection<'a>(&self, spec: &'a Value) -> &'a Value {
         if self.nests_selection() { &spec["crossplane"] } else { spec }
     }
