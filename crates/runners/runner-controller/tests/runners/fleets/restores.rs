@@ -194,7 +194,7 @@ async fn a_fleet_that_was_backed_up_before_its_create_was_answered_finds_its_sca
 }
 
 #[tokio::test]
-async fn a_credential_that_is_restored_without_its_fleet_is_not_held() -> Result<()> {
+async fn a_credential_that_is_restored_without_its_fleet_loses_its_finalizer() -> Result<()> {
     let site = GitHub::start().await?;
     let fleet = site.fleet(AUTOSCALED, json!({})).await?;
     fleet.running(0).await?;

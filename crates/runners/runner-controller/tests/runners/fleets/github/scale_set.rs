@@ -155,7 +155,7 @@ async fn a_create_whose_answer_is_lost_is_found_by_its_marker_and_never_guessed_
 
 /// ARC 5, 25, 26
 #[tokio::test]
-async fn deletion_waits_for_the_job_holds_what_it_needs_and_goes_in_order() -> Result<()> {
+async fn deletion_waits_for_the_job_keeps_its_credential_and_goes_in_order() -> Result<()> {
     let site = GitHub::start().await?;
     let (stack, fleet) = (site.stack, site.fleet(AUTOSCALED, json!({"minRunners": 1})).await?);
     fleet.running(1).await?;

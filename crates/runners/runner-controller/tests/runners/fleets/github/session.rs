@@ -9,7 +9,7 @@ use crate::fleets::support::{AUTOSCALED, GitHub, QUIET, SHORT, names, secret, un
 
 /// ARC 10, 17
 #[tokio::test]
-async fn while_it_is_down_the_fleet_is_pending_and_holds_its_size() -> Result<()> {
+async fn while_it_is_down_the_fleet_is_pending_and_keeps_its_size() -> Result<()> {
     let site = GitHub::start().await?;
     let fleet = site.fleet(AUTOSCALED, json!({})).await?;
     fleet.running(0).await?;
@@ -73,7 +73,7 @@ async fn a_session_that_someone_else_holds_is_reported_and_waited_for() -> Resul
 
 /// ARC 18
 #[tokio::test]
-async fn other_credentials_restart_it_keep_the_pods_and_move_the_hold() -> Result<()> {
+async fn other_credentials_restart_it_keep_the_pods_and_move_the_finalizer() -> Result<()> {
     let site = GitHub::start().await?;
     let (stack, fleet) = (site.stack, site.fleet(AUTOSCALED, json!({"minRunners": 1})).await?);
     let (mut listener, pods) = (fleet.running(1).await?["status"]["listener"].take(), names(&fleet.pods().await?));

@@ -130,7 +130,7 @@ async fn any_child_that_is_deleted_or_spoiled_comes_back() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_record_that_could_not_be_removed_holds_nothing_up_and_goes_later() -> Result<()> {
+async fn a_record_that_could_not_be_removed_blocks_nothing_and_goes_later() -> Result<()> {
     let site = GitLab::start().await?;
     let fleet = site.fleet(DEPLOYMENT, json!({"replicas": 2})).await?;
     fleet.running(2).await?;

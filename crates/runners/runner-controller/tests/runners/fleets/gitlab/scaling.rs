@@ -58,7 +58,7 @@ async fn a_rollout_and_a_rotation_replace_the_idle_now_and_the_busy_later_within
 }
 
 #[tokio::test]
-async fn a_failed_reading_holds_the_size() -> Result<()> {
+async fn a_failed_poll_keeps_the_size() -> Result<()> {
     let site = GitLab::start().await?;
     let (sim, fleet) = (&site.team.gitlab, site.fleet(AUTOSCALED, json!({})).await?);
     site.kubelet.schedule(false);
