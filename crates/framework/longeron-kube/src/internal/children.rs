@@ -5,12 +5,12 @@
 //!
 //! ```no_run
 //! # use k8s_openapi::api::core::v1::ServiceAccount;
-//! # use longeron_kube::internal::{children::{self, Children, Owner}, cluster::{Key, Metadata, Write}};
+//! # use longeron_kube::internal::{children::{self, Children, Owner}, cluster::{Key, Metadata}};
 //! # async fn example(accounts: &Children, owner: Owner<'_>, key: &Key) -> anyhow::Result<()> {
 //! let owners = vec![owner.controller_ref()];
 //! let Some(child) = accounts.store.find(key).await? else {
 //!     let body = Metadata::default().owners(owners).with(ServiceAccount::default());
-//!     return accounts.create(key, body, Write::Strict).await.map(drop);
+//!     return accounts.create(key, body).await.map(drop);
 //! };
 //! anyhow::ensure!(owner.other_controller(&child.meta).is_none(), "{key} belongs to another object");
 //! // A restore leaves the child with no owner reference, or with the owner's old UID.
@@ -147,15 +147,15 @@ impl Children {
         self.by_owner.referrers(owner).iter().filter_map(|key| self.store.get(key)).collect()
     }
 
-    /// Creates a child. If the name is taken, as after a create whose reply was lost, that object is cached for the
-    /// next reconcile, and the conflict is returned.
-    pub async fn create(&self, key: &Key, body: impl Serialize, how: Write) -> Result<Arc<Object>> {
-        let created = self.store.api.create(key, body, how).await;
+    /// Creates a child, with strict field validation. If the name is taken, as after a create whose reply was lost,
+    /// that object is cached for the next reconcile, and the conflict is returned.
+    pub async fn create(&self, key: &Key, body: impl Serialize) -> Result<Arc<Object>> {
+        let created = self.store.api.create(key, body, Write::Strict).await;
         if created.as_ref().is_err_and(ApiError::is_conflict) {
             self.store.refresh(key).await?;
         }
         let created = created.with_context(|| format!("cannot create the {} {}", self.kind(), key.name))?;
-        Ok(if how == Write::DryRun { Arc::new(created) } else { self.store.offer(created) })
+        Ok(self.store.offer(created))
     }
 
     pub async fn patch(&self, child: &Object, patch: impl Serialize) -> Result<Arc<Object>> {

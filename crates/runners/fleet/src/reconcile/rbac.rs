@@ -70,7 +70,7 @@ async fn ensure_one(
     let metadata = children::metadata(fleet, Metadata::default());
     let body = children::new(&metadata, children::with_finalizer().owners(owners.into()).with(&desired));
     let Some(mut child) = children.store.find(&key).await? else {
-        return children.create(&key, body, Write::Strict).await;
+        return children.create(&key, body).await;
     };
     let owned = Owned::by(&fleet.identity, child.clone()).with_context(|| {
         let fix = "rename one of them, or set spec.template.spec.serviceAccountName";
@@ -84,7 +84,7 @@ async fn ensure_one(
             _ if child.meta.finalizers != [keys::FINALIZER] => return Ok(child),
             _ => Deletable::child(&owned).finalize(children).await?,
         }
-        return children.create(&key, body, Write::Strict).await;
+        return children.create(&key, body).await;
     }
     if !is_up_to_date(&child) {
         child = children.patch(&child, desired).await?;

@@ -7,7 +7,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use longeron_core::{Time, wire::OwnerRef};
 use longeron_kube::internal::{
     children::Owner,
-    cluster::{Metadata, Object, Write},
+    cluster::{Metadata, Object},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ impl ReplicaClient<'_> {
         let Self { fleet, .. } = self;
         let body = children::with_finalizer().annotation(keys::MADE_FROM, Some(&source.hash().to_string()));
         let body = children::new(&self.secret_metadata(source.hash()), body.patch());
-        let secret = fleet.caches.secrets.create(&fleet.key_for(name), body, Write::Strict).await?;
+        let secret = fleet.caches.secrets.create(&fleet.key_for(name), body).await?;
         let replica = Replica::new(fleet.first_uid(), Owned::by(&fleet.identity, secret), None);
         self.create_pod(source, &replica.context("something took the fleet's labels off a new Secret")?).await
     }
@@ -63,7 +63,7 @@ impl ReplicaClient<'_> {
         }
         let (metadata, owners) = self.pod_metadata(replica, secret);
         let body = Metadata::default().owners(owners).with(json!({"spec": source.pod_spec(&replica.name)}));
-        pods.create(&secret.key(), children::new(&metadata, body), Write::Strict).await?;
+        pods.create(&secret.key(), children::new(&metadata, body)).await?;
         // The pod may be gone again before any reconcile sees it.
         self.history.lock().of(replica).had_pod = true;
         Ok(())

@@ -85,7 +85,7 @@ pub(super) async fn write_handover(caches: &Caches, fleet: &Object) -> Result<()
     let key = handover_key(caches, fleet);
     match caches.secrets.store.refresh(&key).await?.filter(|it| is_handover(it)) {
         Some(earlier) => caches.secrets.patch(&earlier, body).await?,
-        None => caches.secrets.create(&key, body, Write::Strict).await?,
+        None => caches.secrets.create(&key, body).await?,
     };
     Ok(())
 }
