@@ -59,11 +59,12 @@ check: need-cargo ## Check formatting, and run the tests that need no cluster
 	cargo fmt --all --check
 	hack/test-without-cluster
 
-test: debug-binaries ## Run every test, with a real API server and three fault points of each story. Takes TEST_THREADS
-	$(WITH_KUBE) LONGERON_FAULT_SAMPLE=3 $(DEBUG_CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
+test: debug-binaries ## Check formatting and run every test, with three fault points of each story. Takes TEST_THREADS
+	cargo fmt --all --check
+	$(WITH_KUBE) LONGERON_FAULT_SAMPLE=$${LONGERON_FAULT_SAMPLE:-3} $(DEBUG_CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
 
 conformance: debug-binaries ## Run every fault point of every story
-	unset LONGERON_FAULT_SAMPLE && $(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked --test '*' -- conformance survives_every
+	unset LONGERON_FAULT_SAMPLE && $(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked --test '*' -- conformance
 
 contract: need-gitlab debug-binaries ## Check what we assume of GitLab, in a scratch project. Takes GITLAB_URL, GITLAB_TOKEN_FILE, GROUP, CA_BUNDLE
 	@"$(DEBUG)/gitlab-contract" --url "$(GITLAB_URL)" --token-file "$(GITLAB_TOKEN_FILE)" --group "$(GROUP)" \

@@ -1,4 +1,4 @@
-# Lets provider-bootstrap tell that a node has joined its own cluster. Until it can, it mints and extends no token.
+# Lets provider-bootstrap tell that a node has joined its own cluster. Until it can, it creates and extends no token.
 #
 # Apply it, then add `runtimeConfigRef: {name: longeron-bootstrap}` to the Provider's spec.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -92,6 +92,10 @@ impl<'a> Secrets<'a> {
         let Some(body) = body(owner.as_owner(), to.current.as_ref(), details, owner.context.now())? else {
             return Ok(());
         };
+        // A Secret made for an owner that has vanished with it would keep the restored Secret out.
+        if to.current.is_none() {
+            owner.confirm().await?;
+        }
         let written = create_or_patch(&self.watch.api, &to.key, to.current.as_ref(), body, Write::Plain).await;
         to.current = Some(written.with_context(|| format!("cannot write the Secret {}", to.key))?);
         owner.record(Event::normal("PropagateConnectionSecret", format!("Wrote the Secret {}", to.key.name))).await;

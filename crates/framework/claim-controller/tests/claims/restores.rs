@@ -32,14 +32,13 @@ async fn a_restored_claim_waits_for_its_composite_and_takes_its_secret_back() ->
             let composite = world.bind(world.asking()).await?;
             world.publish(&composite, "password").await?;
             world.claim.condition("Ready", "True", "Available").await?;
-            let backup = lose(&world, &[&world.claim, &composite]).await?;
-            // The Secret is lost last. A controller that still has the claim in its cache would write the Secret again.
-            restore(&world, &lose(&world, &[&world.secret()]).await?[0], how).await?;
+            let backup = lose(&world, &[&world.secret(), &world.claim, &composite]).await?;
             restore(&world, &backup[0], how).await?;
+            restore(&world, &backup[1], how).await?;
             world.claim.condition("Synced", "False", "was restored from a backup").await?;
             composite.stays_absent().await?;
 
-            restore(&world, &backup[1], how).await?;
+            restore(&world, &backup[2], how).await?;
             world.source().remove().await?;
             world.publish(&composite, "password").await?;
             world.claim.condition("Ready", "True", "Available").await?;
