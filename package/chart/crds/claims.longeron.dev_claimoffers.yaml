@@ -37,7 +37,9 @@ spec:
         description: Offers a namespaced claim for a cluster-scoped kind.
         properties:
           spec:
-            description: Which kind is offered, and what its claims are called.
+            description: >-
+              The kind of composite resource that can be claimed, and the names of the
+              claim's kind.
             properties:
               claimNames:
                 description: >-
@@ -123,20 +125,20 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: A message that explains the status.
                       type: string
                     observedGeneration:
                       description: The `metadata.generation` that this describes.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The reason for the status, in CamelCase.
                       type: string
                     status:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
-                      description: The aspect, such as `Ready` or `Synced`.
+                      description: The type of the condition, such as `Ready` or `Synced`.
                       type: string
                   required:
                   - lastTransitionTime

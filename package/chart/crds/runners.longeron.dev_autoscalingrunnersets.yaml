@@ -44,7 +44,7 @@ spec:
         description: One runner pod for each job, from zero.
         properties:
           spec:
-            description: How far to scale, and what the pods serve.
+            description: The limits of scaling, and which CI server the pods take jobs from.
             properties:
               docker:
                 default: false
@@ -167,8 +167,8 @@ spec:
                     type: string
                   runnerRef:
                     description: >-
-                      A `Runner` in the fleet's namespace. It goes on owning the registration and the
-                      token.
+                      A `Runner` in the fleet's namespace. The `Runner`, not the fleet, manages the
+                      registration and the token.
                     properties:
                       name:
                         description: Its name.
@@ -205,11 +205,11 @@ spec:
                 type: integer
               template:
                 description: >-
-                  What the pods have besides, or in place of, the defaults. The agent is the
-                  container named `runner`.
+                  A pod template that is merged over the defaults. The agent is the container
+                  named `runner`.
                 properties:
                   metadata:
-                    description: The pods' own labels and annotations. A change reaches them with no restart.
+                    description: Labels and annotations for the pods. Changing them does not restart the pods.
                     properties:
                       annotations:
                         additionalProperties:
@@ -236,24 +236,26 @@ spec:
             - message: "a fleet cannot move between GitLab and GitHub: make another"
               rule: has(self.gitlab) == has(oldSelf.gitlab)
           status:
-            description: How the fleet is doing.
+            description: The observed state of the fleet.
             properties:
               availableReplicas:
-                description: How many of those are ready and known to the CI server, of any revision.
+                description: >-
+                  How many of the pods in `replicas`, of any revision, are ready and known to the
+                  CI server.
                 format: int64
                 maximum: 4294967295
                 minimum: 0
                 type: integer
               busyReplicas:
                 description: >-
-                  How many pods are known to have a job. Absent for a `RunnerDeployment` on
-                  GitLab, which does not keep asking.
+                  How many pods are known to be running a job. Absent for a `RunnerDeployment` on
+                  GitLab, which does not poll for this.
                 format: int64
                 maximum: 4294967295
                 minimum: 0
                 type: integer
               conditions:
-                description: "`Ready` goes with the phase. `Available` says whether enough pods serve, of any revision. `Synced` says whether the last pass met an error. `Listening` says whether demand is being read, if the fleet reads it."
+                description: "`Ready` is true while the phase is `Running`. `Available` says whether enough pods of any revision can take jobs. `Synced` says whether the last reconcile succeeded. `Listening` says whether the listener can read the demand for jobs, if the fleet has a listener."
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -262,20 +264,20 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: A message that explains the status.
                       type: string
                     observedGeneration:
                       description: The `metadata.generation` that this describes.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The reason for the status, in CamelCase.
                       type: string
                     status:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
-                      description: The aspect, such as `Ready` or `Synced`.
+                      description: The type of the condition, such as `Ready` or `Synced`.
                       type: string
                   required:
                   - lastTransitionTime
@@ -294,38 +296,38 @@ spec:
                 minimum: 0
                 type: integer
               drainingReplicas:
-                description: How many pods are on their way out.
+                description: How many pods are draining before they are deleted.
                 format: int64
                 maximum: 4294967295
                 minimum: 0
                 type: integer
               external:
                 description: >-
-                  What the controller has established about the scale set. It survives `kubectl
+                  What the controller has recorded about the scale set. It survives `kubectl
                   replace`.
                 properties:
                   createdAt:
-                    description: When this object created it. Absent if it was imported.
+                    description: When this object created the resource. Absent if the resource was imported.
                     format: date-time
                     type: string
                   deletedAt:
-                    description: When the server confirmed that this object had deleted it.
+                    description: When the server confirmed that this object had deleted the resource.
                     format: date-time
                     type: string
                   former:
-                    description: The first and the latest few that this object managed before it.
+                    description: "External resources that this object managed earlier: the first one, and the latest few."
                     items:
                       description: An external resource that this object has managed.
                       properties:
                         createdAt:
-                          description: When it was made, by the server's clock.
+                          description: When the resource was created, by the server's clock.
                           format: date-time
                           type: string
                         name:
                           description: Its external name.
                           type: string
                         owner:
-                          description: What it belongs to on the server.
+                          description: What the resource belongs to on the server, such as a project.
                           type: string
                       required:
                       - name
@@ -333,21 +335,21 @@ spec:
                     type: array
                   identity:
                     description: >-
-                      What the server fixed when it made it. This tells it from a later one with the
-                      same name.
+                      The resource's owner and creation time, which tell it from a later resource
+                      with the same name.
                     properties:
                       createdAt:
-                        description: When it was made, by the server's clock.
+                        description: When the resource was created, by the server's clock.
                         format: date-time
                         type: string
                       owner:
-                        description: What it belongs to on the server.
+                        description: What the resource belongs to on the server, such as a project.
                         type: string
                     type: object
                   name:
                     description: >-
-                      Its external name, once this object has created it or passed the checks to
-                      import it.
+                      The external name, once this object has created the resource or passed the
+                      checks to import it.
                     type: string
                   refused:
                     description: >-
@@ -355,47 +357,53 @@ spec:
                       it.
                     type: string
                   resetUnansweredAt:
-                    description: When a token reset got no answer, for as long as it may still take effect.
+                    description: >-
+                      When a token reset got no reply. It is kept for as long as the reset may still
+                      take effect.
                     format: date-time
                     type: string
                   seal:
                     description: >-
-                      The provider's signature on this object's claim to it. A record without one is
-                      checked as an import is.
+                      The provider's signature, which shows that this object may manage the resource.
+                      A record with no signature must pass the import checks.
                     type: string
                   server:
-                    description: The server that holds it.
+                    description: The server that the external resource is on.
                     type: string
                   tokenIssuedAt:
                     description: When the token that last reached the connection Secret was issued.
                     format: date-time
                     type: string
                   unseen:
-                    description: Set from its creation until it is first seen.
+                    description: True from the resource's creation until the provider first observes it.
                     type: boolean
                   unsettled:
-                    description: Creates whose outcome is unknown, and which are still being searched for.
+                    description: >-
+                      Create requests whose result is unknown. The provider is still searching for
+                      what they may have made.
                     items:
                       description: A create that may or may not have happened.
                       properties:
                         attempt:
-                          description: When it began.
+                          description: When the create began.
                           format: date-time
                           type: string
                         placement:
-                          description: Where it would have landed. Absent if another provider made the attempt.
+                          description: >-
+                            Where the resource would have been created. Absent if another provider sent the
+                            request.
                           type: string
                         presumed:
                           description: >-
-                            Set if no such create is known of, but the object has lost the annotations that
-                            would show one.
+                            True if the create is only presumed, because the object has lost the
+                            annotations that would record it.
                           type: boolean
                         serverTime:
-                          description: When it began by the server's clock, if that was known.
+                          description: When the create began by the server's clock, if that was known.
                           format: date-time
                           type: string
                         since:
-                          description: When its outcome was found to be unknown.
+                          description: When the provider found that the result was unknown.
                           format: date-time
                           type: string
                       required:
@@ -415,13 +423,15 @@ spec:
                   type: string
                 type: array
               listener:
-                description: The task that reads demand.
+                description: The listener, which reads the demand for jobs from the CI server.
                 properties:
                   sessionId:
-                    description: Its message session in GitHub, which a successor closes if it was left open.
+                    description: >-
+                      The ID of the listener's message session in GitHub. The next listener closes
+                      the session if it was left open.
                     type: string
                   startedAt:
-                    description: When it last started.
+                    description: When the listener last started.
                     format: date-time
                     type: string
                 type: object
@@ -437,13 +447,13 @@ spec:
                 - Terminating
                 type: string
               queuedJobs:
-                description: How many jobs wait for a pod, if the fleet reads demand.
+                description: How many jobs are waiting for a pod, if the fleet has a listener.
                 format: int64
                 maximum: 4294967295
                 minimum: 0
                 type: integer
               replicas:
-                description: How many there are, without those that are draining.
+                description: How many pods there are, not counting those that are draining.
                 format: int64
                 maximum: 4294967295
                 minimum: 0
@@ -476,11 +486,11 @@ spec:
                 type: string
               tornDown:
                 description: >-
-                  Set once a deleted fleet has left nothing in the CI server, and so no longer
-                  needs its credential.
+                  True once a deleted fleet has removed everything that it had in the CI server,
+                  and so no longer needs its credential.
                 type: boolean
               updatedReplicas:
-                description: How many of those are up to date.
+                description: How many of the pods in `replicas` have the current revision.
                 format: int64
                 maximum: 4294967295
                 minimum: 0

@@ -185,7 +185,7 @@ spec:
             - message: give exactly one of projectId, projectPath, groupId and groupPath
               rule: "[has(self.projectId), has(self.projectPath), has(self.groupId), has(self.groupPath)].exists_one(x, x)"
           status:
-            description: The runner behind the pool.
+            description: The observed state of the pool's runner.
             properties:
               availableReplicas:
                 description: How many agent pods can take jobs, if `replicas` is set.
@@ -203,20 +203,20 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: A message that explains the status.
                       type: string
                     observedGeneration:
                       description: The `metadata.generation` that this describes.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The reason for the status, in CamelCase.
                       type: string
                     status:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
-                      description: The aspect, such as `Ready` or `Synced`.
+                      description: The type of the condition, such as `Ready` or `Synced`.
                       type: string
                   required:
                   - lastTransitionTime

@@ -345,20 +345,20 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: A message that explains the status.
                       type: string
                     observedGeneration:
                       description: The `metadata.generation` that this describes.
                       format: int64
                       type: integer
                     reason:
-                      description: Why, in one word.
+                      description: The reason for the status, in CamelCase.
                       type: string
                     status:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
-                      description: The aspect, such as `Ready` or `Synced`.
+                      description: The type of the condition, such as `Ready` or `Synced`.
                       type: string
                   required:
                   - lastTransitionTime
@@ -372,32 +372,32 @@ spec:
                 x-kubernetes-list-type: map
               external:
                 description: |-
-                  What the provider has established about the external resource.
+                  What the provider has recorded about the external resource.
 
                   Unlike annotations, it survives `kubectl replace` and cannot be set from a manifest.
                 properties:
                   createdAt:
-                    description: When this object created it. Absent if it was imported.
+                    description: When this object created the resource. Absent if the resource was imported.
                     format: date-time
                     type: string
                   deletedAt:
-                    description: When the server confirmed that this object had deleted it.
+                    description: When the server confirmed that this object had deleted the resource.
                     format: date-time
                     type: string
                   former:
-                    description: The first and the latest few that this object managed before it.
+                    description: "External resources that this object managed earlier: the first one, and the latest few."
                     items:
                       description: An external resource that this object has managed.
                       properties:
                         createdAt:
-                          description: When it was made, by the server's clock.
+                          description: When the resource was created, by the server's clock.
                           format: date-time
                           type: string
                         name:
                           description: Its external name.
                           type: string
                         owner:
-                          description: What it belongs to on the server.
+                          description: What the resource belongs to on the server, such as a project.
                           type: string
                       required:
                       - name
@@ -405,21 +405,21 @@ spec:
                     type: array
                   identity:
                     description: >-
-                      What the server fixed when it made it. This tells it from a later one with the
-                      same name.
+                      The resource's owner and creation time, which tell it from a later resource
+                      with the same name.
                     properties:
                       createdAt:
-                        description: When it was made, by the server's clock.
+                        description: When the resource was created, by the server's clock.
                         format: date-time
                         type: string
                       owner:
-                        description: What it belongs to on the server.
+                        description: What the resource belongs to on the server, such as a project.
                         type: string
                     type: object
                   name:
                     description: >-
-                      Its external name, once this object has created it or passed the checks to
-                      import it.
+                      The external name, once this object has created the resource or passed the
+                      checks to import it.
                     type: string
                   refused:
                     description: >-
@@ -427,47 +427,53 @@ spec:
                       it.
                     type: string
                   resetUnansweredAt:
-                    description: When a token reset got no answer, for as long as it may still take effect.
+                    description: >-
+                      When a token reset got no reply. It is kept for as long as the reset may still
+                      take effect.
                     format: date-time
                     type: string
                   seal:
                     description: >-
-                      The provider's signature on this object's claim to it. A record without one is
-                      checked as an import is.
+                      The provider's signature, which shows that this object may manage the resource.
+                      A record with no signature must pass the import checks.
                     type: string
                   server:
-                    description: The server that holds it.
+                    description: The server that the external resource is on.
                     type: string
                   tokenIssuedAt:
                     description: When the token that last reached the connection Secret was issued.
                     format: date-time
                     type: string
                   unseen:
-                    description: Set from its creation until it is first seen.
+                    description: True from the resource's creation until the provider first observes it.
                     type: boolean
                   unsettled:
-                    description: Creates whose outcome is unknown, and which are still being searched for.
+                    description: >-
+                      Create requests whose result is unknown. The provider is still searching for
+                      what they may have made.
                     items:
                       description: A create that may or may not have happened.
                       properties:
                         attempt:
-                          description: When it began.
+                          description: When the create began.
                           format: date-time
                           type: string
                         placement:
-                          description: Where it would have landed. Absent if another provider made the attempt.
+                          description: >-
+                            Where the resource would have been created. Absent if another provider sent the
+                            request.
                           type: string
                         presumed:
                           description: >-
-                            Set if no such create is known of, but the object has lost the annotations that
-                            would show one.
+                            True if the create is only presumed, because the object has lost the
+                            annotations that would record it.
                           type: boolean
                         serverTime:
-                          description: When it began by the server's clock, if that was known.
+                          description: When the create began by the server's clock, if that was known.
                           format: date-time
                           type: string
                         since:
-                          description: When its outcome was found to be unknown.
+                          description: When the provider found that the result was unknown.
                           format: date-time
                           type: string
                       required:
