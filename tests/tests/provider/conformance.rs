@@ -156,7 +156,7 @@ async fn careless_connectors_are_caught() -> Result<()> {
             command.env("FLAW", flaw);
             command
         });
-        let suite = suite.stories(&[story]).timeout(Duration::from_secs(15));
+        let suite = suite.stories(&[story]).patience(Duration::from_secs(15));
         // Naming the fault makes it run whatever a sample would have chosen.
         let suite = if let Some(fault) = fault { suite.only(fault) } else { suite };
         let result = suite.run(async || GitLab::start(Kind::PROJECT).await).await;

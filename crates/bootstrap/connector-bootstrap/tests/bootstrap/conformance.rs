@@ -94,24 +94,27 @@ impl Service for Tokens<'_> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_token_survives_every_fault() -> Result<()> {
+async fn a_single_token_survives_every_fault() -> Result<()> {
+    conforms("Single", &[Story::Create, Story::Update, Story::Recreate, Story::Delete], 100).await
+}
+
+/// A pool whose Secret is deleted rotates, so that story has every write of a rotation.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pool_survives_every_fault_in_a_rotation() -> Result<()> {
+    conforms("Pool", &[Story::Recreate], 20).await
+}
+
+async fn conforms(mode: &'static str, stories: &[Story], documented: usize) -> Result<()> {
     let cluster = &TestEnv::shared().await?.remote;
     let resources = ["secrets", "nodes", "certificatesigningrequests"];
     let rules: Vec<_> =
         from_value(json!([{"apiGroups": ["", "certificates.k8s.io"], "resources": resources, "verbs": ["*"]}]))?;
-    let identity = &cluster.identity("conformance", &rules, &[]).await?;
-    // A pool whose Secret is deleted rotates, so that story has every write of a rotation.
-    for (mode, stories, documented) in [
-        ("Single", &[Story::Create, Story::Update, Story::Recreate, Story::Delete][..], 100),
-        ("Pool", &[Story::Recreate], 20),
-    ] {
-        let start = async || {
-            let description = format!("run {}", fastrand::u64(..));
-            Ok(Tokens { cluster, identity, mode, description, seen: Mutex::default() })
-        };
-        let report = Suite::new(|| Command::new(BINARY)).stories(stories).run(start).await?;
-        println!("{mode}\n{report}");
-        report.expect_fault_points(documented)?;
-    }
-    Ok(())
+    let identity = &cluster.identity(&format!("conformance-{}", mode.to_lowercase()), &rules, &[]).await?;
+    let start = async || {
+        let description = format!("run {}", fastrand::u64(..));
+        Ok(Tokens { cluster, identity, mode, description, seen: Mutex::default() })
+    };
+    let report = Suite::new(|| Command::new(BINARY)).stories(stories).run(start).await?;
+    println!("{mode}\n{report}");
+    report.expect_fault_points(documented)
 }

@@ -36,7 +36,7 @@ impl Faults {
     }
 
     /// How long a run may take to reach its expected end. The default is a minute.
-    pub fn timeout(self, timeout: Duration) -> Self {
+    pub fn patience(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 

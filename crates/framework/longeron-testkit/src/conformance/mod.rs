@@ -58,5 +58,5 @@ mod story;
 pub use faults::Faults;
 pub use provider::{Service, Site, Suite};
 pub use report::Report;
-pub use scenario::{Controller, External, RunContext, Scenario};
+pub use scenario::{Controller, External, Scenario, Stage};
 pub use story::Story;

@@ -12,7 +12,7 @@ use super::{
     processes::{ClientCache, Processes},
     proxy::{HeldWrite, Interceptor, Proxy, Route, Socket},
     sample::Sample,
-    scenario::{External, RunContext, Scenario},
+    scenario::{External, Scenario, Stage},
     secret_leaks::check_no_leak,
 };
 
@@ -59,7 +59,7 @@ pub(super) async fn rerun(
 
 pub(super) struct Run<S> {
     pub(super) scenario: S,
-    pub(super) context: RunContext,
+    pub(super) context: Stage,
     processes: Processes,
     poll_interval: Duration,
     _external: Option<Proxy>,
@@ -73,8 +73,7 @@ impl<S: Scenario> Run<S> {
             None => None,
         };
         let external_url = external.as_ref().map(|(socket, _)| socket.url.clone());
-        let context =
-            RunContext { interceptor: Interceptor::new(), external_url, has_watch_fault, timeout: config.timeout };
+        let context = Stage { interceptor: Interceptor::new(), external_url, has_watch_fault, timeout: config.timeout };
         let processes = Processes::new(&scenario.controllers(&context), &config.clients, &context.interceptor).await?;
         let (writer, interceptor) = (processes.first()?, context.interceptor.clone());
         let external = external.map(|(socket, External { upstream, protocol })| {
@@ -154,7 +153,7 @@ impl<S: Scenario> Run<S> {
                 // The second process may be unable to finish the story while the write is held, which is no failure.
                 _ = timeout(
                     WRITE_DELAY,
-                    self.context.await_quiet(self.poll_interval, async || self.scenario.end_state().await),
+                    self.context.await_quiet(self.poll_interval, async || self.scenario.ending().await),
                 )
                 .await;
                 let reply = if let Some(reply) = reply { reply } else { write.commit().await? };
@@ -167,7 +166,7 @@ impl<S: Scenario> Run<S> {
     /// Waits until the story ends and writes stop, checks that no secret leaked, and returns the end state.
     pub(super) async fn await_end(&self, clean: Option<&Value>) -> Result<Value> {
         let end_state = async || {
-            let state = self.scenario.end_state().await?;
+            let state = self.scenario.ending().await?;
             ensure!(clean.is_none_or(|clean| *clean == state), "it ended as\n{state}\nand not as\n{}", json!(clean));
             Ok(state)
         };

@@ -13,11 +13,11 @@ use crate::{Identity, eventually_within};
 ///
 /// [`Faults`](super::Faults) makes a fresh one for every run. It starts the controllers, calls
 /// [`prepare`](Self::prepare), sets the fault, calls [`begin`](Self::begin) and waits for the
-/// [`end_state`](Self::end_state). Run controllers that should not be faulted as part of the environment.
+/// [`ending`](Self::ending). Run controllers that should not be faulted as part of the environment.
 #[expect(async_fn_in_trait, reason = "all runs share one task, so their futures need not be Send")]
 pub trait Scenario {
     /// The controllers to fault, always in the same order. Called again whenever one of them is to be started.
-    fn controllers(&self, context: &RunContext) -> Vec<Controller<'_>>;
+    fn controllers(&self, context: &Stage) -> Vec<Controller<'_>>;
 
     /// The service that the first controller calls, if its writes are to be faulted too.
     fn external(&self) -> Result<Option<External>> {
@@ -25,7 +25,7 @@ pub trait Scenario {
     }
 
     /// Sets up what must exist before the story begins. Writes made until it returns are not faulted.
-    async fn prepare(&mut self, context: &RunContext) -> Result<()>;
+    async fn prepare(&mut self, context: &Stage) -> Result<()>;
 
     /// Makes the change that starts the story, without waiting for the controllers.
     async fn begin(&self) -> Result<()>;
@@ -33,7 +33,7 @@ pub trait Scenario {
     /// Fails until the story has ended as it should, and then describes the end state.
     ///
     /// Every run must return the same value as the clean run, so leave out names, IDs and times. This is polled.
-    async fn end_state(&self) -> Result<Value>;
+    async fn ending(&self) -> Result<Value>;
 
     /// Called once, after the end. Returns what users can read, such as Events and status, each with a name for it.
     ///
@@ -65,12 +65,12 @@ impl<'a> Controller<'a> {
 
     /// Text that the controller logs once it is ready. The default is `Reconciling`, which Longeron's controllers log.
     #[must_use]
-    pub fn ready_message(self, ready_message: &'static str) -> Self {
+    pub fn at_work_on(self, ready_message: &'static str) -> Self {
         Self { ready_message, ..self }
     }
 }
 
-/// A service outside the cluster. The controller must reach it at [`RunContext::external_url`].
+/// A service outside the cluster. The controller must reach it at [`Stage::external_url`].
 pub struct External {
     pub(super) upstream: kube::Client,
     pub(super) protocol: Protocol,
@@ -93,21 +93,21 @@ impl External {
 }
 
 /// What a [`Scenario`] can learn about the run that it is part of.
-pub struct RunContext {
+pub struct Stage {
     pub(super) interceptor: Arc<Interceptor>,
     pub(super) external_url: Option<String>,
     pub(super) has_watch_fault: bool,
     pub(super) timeout: Duration,
 }
 
-impl RunContext {
+impl Stage {
     /// The `http://` address of the proxy for the [external service](Scenario::external), if there is one.
     pub fn external_url(&self) -> Option<&str> {
         self.external_url.as_deref()
     }
 
     /// Whether this run delays, cuts or expires watches. If so, turn polling off, since it would hide a lost event.
-    pub fn has_watch_fault(&self) -> bool {
+    pub fn troubles_watches(&self) -> bool {
         self.has_watch_fault
     }
 

@@ -9,7 +9,7 @@ use longeron_core::{
     wire::{CreateTarget, Managed, Status, keys},
 };
 use longeron_kube::internal::{
-    cluster::{ApiError, Object, Write, merge},
+    cluster::{ApiError, Metadata, Object, Write, merge},
     finalizers,
 };
 use serde::Serialize;
@@ -92,11 +92,13 @@ impl<'a> ManagedObject<'a> {
     }
 
     async fn try_edit(&mut self, edit: &MetadataPatch) -> Result<(), ApiError> {
-        let (meta, mut metadata) = (&self.latest.meta, json!({"annotations": edit.annotations}));
-        if let Some(present) = edit.finalizer.filter(|present| *present != meta.has_finalizer(keys::FINALIZER)) {
-            metadata["finalizers"] = json!(meta.finalizers_with(keys::FINALIZER, present));
-        }
-        self.patch(json!({"metadata": metadata}), Write::Plain).await
+        let meta = &self.latest.meta;
+        let change = edit.finalizer.filter(|present| *present != meta.has_finalizer(keys::FINALIZER));
+        let metadata =
+            change.map_or_else(Metadata::default, |present| finalizers::metadata(meta, keys::FINALIZER, present));
+        let metadata =
+            edit.annotations.iter().fold(metadata, |all, (key, value)| all.annotation(key, value.as_deref()));
+        self.patch(metadata.patch(), Write::Plain).await
     }
 
     pub(super) async fn edit(&mut self, edit: &MetadataPatch) -> StepResult {

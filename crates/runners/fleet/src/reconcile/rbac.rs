@@ -87,7 +87,10 @@ async fn ensure_one(
         return children.create(&key, body).await;
     }
     if !is_up_to_date(&child) {
-        child = children.patch(&child, desired).await?;
+        // A binding's `roleRef` is immutable, and a patch with another one would be refused whole.
+        let mut patch = serde_json::to_value(desired)?;
+        patch.as_object_mut().and_then(|fields| fields.remove("roleRef"));
+        child = children.patch(&child, patch).await?;
     }
     children.apply_metadata(&child, &metadata, owners).await?;
     Ok(child)

@@ -3,7 +3,7 @@
 //! The runner uses a provider config of that namespace, so a claim can do nothing in GitLab that its author could not.
 
 use anyhow::{Context, Result, bail};
-use gitlab_api_types::{RunnerState, groups, projects};
+use gitlab_api_types::{groups, projects};
 use longeron_claim::{ApiResource, Child, Children, Column, Composite, Desired, Observed, Xr};
 use longeron_core::{
     Time,
@@ -16,7 +16,6 @@ use runners_api_types::{
     GROUP, VERSION,
     gitlab::Scope,
     pool::{Spec, Status},
-    status::FleetStatus,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -148,20 +147,26 @@ fn why_not_imported(id: &str, runner: Option<&Observed>) -> Option<String> {
 
 /// The pool's status, and the ID of the runner that the fleet's pods use.
 fn status(runner: Option<&Observed>, fleet: Option<&Observed>) -> Result<(Status, Option<u64>)> {
+    // Only these fields are decoded, so that a value from a newer release in another field cannot stop the pool.
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct AtProvider {
-        #[serde(flatten)]
-        state: RunnerState,
+        id: Option<i64>,
         token_expires_at: Option<Time>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct FleetStatus {
+        available_replicas: Option<u32>,
+        runner_id: Option<u64>,
     }
     let mut status = Status::default();
     let Some(runner) = runner else { return Ok((status, None)) };
     let observed = Option::deserialize(&runner.status["atProvider"]).context("the Runner's status does not decode")?;
-    let AtProvider { state, token_expires_at } = observed.unwrap_or_default();
+    let AtProvider { id, token_expires_at } = observed.unwrap_or_default();
     let fleet = fleet.map(|it| FleetStatus::deserialize(&it.status)).transpose();
     let fleet = fleet.context("the RunnerDeployment's status does not decode")?.unwrap_or_default();
-    (status.runner_id, status.runner_name) = (state.id, Some(runner.name.clone()));
+    (status.runner_id, status.runner_name) = (id, Some(runner.name.clone()));
     (status.token_expires_at, status.available_replicas) = (token_expires_at, fleet.available_replicas);
     Ok((status, fleet.runner_id))
 }

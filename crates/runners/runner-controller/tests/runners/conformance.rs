@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
-use longeron_testkit::conformance::{Controller, Faults, RunContext, Scenario};
+use longeron_testkit::conformance::{Controller, Faults, Scenario, Stage};
 use serde_json::{Value, json};
 use sim_gitlab::PROJECT_ID;
 
@@ -68,12 +68,12 @@ impl Run {
 }
 
 impl Scenario for Run {
-    fn controllers(&self, _: &RunContext) -> Vec<Controller<'_>> {
+    fn controllers(&self, _: &Stage) -> Vec<Controller<'_>> {
         let Stack { claims, composites, .. } = &self.environment.stack;
         [claims, composites].map(|it| Controller::new(it.name, &it.identity, it.command())).into()
     }
 
-    async fn prepare(&mut self, context: &RunContext) -> Result<()> {
+    async fn prepare(&mut self, context: &Stage) -> Result<()> {
         if self.story == Story::Delete {
             self.apply().await?;
             context.await_quiet(POLL_INTERVAL, async || self.pool().check_ready().await).await?;
@@ -88,7 +88,7 @@ impl Scenario for Run {
         }
     }
 
-    async fn end_state(&self) -> Result<Value> {
+    async fn ending(&self) -> Result<Value> {
         if self.story == Story::Delete {
             return self.pool().check_gone().await.map(|()| Value::Null);
         }

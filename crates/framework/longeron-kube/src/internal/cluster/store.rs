@@ -1,4 +1,8 @@
-use longeron_core::wire::Uid;
+//! The cache of one kind.
+//!
+//! kube's reflector takes only what its watch reports. It cannot take in the reply to our own write, so the next
+//! reconcile could read an older version and repeat that write.
+
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
@@ -6,6 +10,7 @@ use std::{
 };
 
 use kube::core::params::ListParams;
+use longeron_core::wire::Uid;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;

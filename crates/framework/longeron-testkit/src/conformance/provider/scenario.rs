@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     conformance::{
-        scenario::{Controller, External, RunContext, Scenario},
+        scenario::{Controller, External, Scenario, Stage},
         story::Story,
     },
     eventually,
@@ -107,9 +107,9 @@ impl<'a, S: Service> ResourceScenario<'a, S> {
 }
 
 impl<S: Service> Scenario for ResourceScenario<'_, S> {
-    fn controllers(&self, context: &RunContext) -> Vec<Controller<'_>> {
+    fn controllers(&self, context: &Stage) -> Vec<Controller<'_>> {
         // Only polling can notice that the external resource was deleted.
-        let polls = !context.has_watch_fault() || self.story == Story::Recreate;
+        let polls = !context.troubles_watches() || self.story == Story::Recreate;
         vec![self.installation.provider(if polls { POLL } else { Duration::from_secs(3600) })]
     }
 
@@ -117,7 +117,7 @@ impl<S: Service> Scenario for ResourceScenario<'_, S> {
         self.service.external().map(Some)
     }
 
-    async fn prepare(&mut self, context: &RunContext) -> Result<()> {
+    async fn prepare(&mut self, context: &Stage) -> Result<()> {
         self.site.url = context.external_url().context("the service has no proxy")?.into();
         for object in self.service.prerequisites(&self.site) {
             self.installation.cluster.apply_object(&object).await?;
@@ -142,7 +142,7 @@ impl<S: Service> Scenario for ResourceScenario<'_, S> {
         self.trigger(self.story).await
     }
 
-    async fn end_state(&self) -> Result<Value> {
+    async fn ending(&self) -> Result<Value> {
         Ok(self.check_ended(self.story).await?.shape())
     }
 

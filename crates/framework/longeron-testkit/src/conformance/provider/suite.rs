@@ -36,8 +36,8 @@ impl Suite {
     }
 
     /// How long a run may take to reach its expected end. The default is a minute.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { faults: self.faults.timeout(timeout), ..self }
+    pub fn patience(self, timeout: Duration) -> Self {
+        Self { faults: self.faults.patience(timeout), ..self }
     }
 
     /// Runs exactly the disruptions whose description contains `text`. See [`Faults::only`].

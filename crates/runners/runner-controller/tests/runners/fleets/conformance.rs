@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::conformance::{Controller, External, Faults, RunContext, Scenario};
+use longeron_testkit::conformance::{Controller, External, Faults, Scenario, Stage};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, Owner, PROJECT_ID};
 
@@ -133,7 +133,7 @@ fn is_write(method: &str, path: &str) -> bool {
 }
 
 impl Scenario for Run {
-    fn controllers(&self, _: &RunContext) -> Vec<Controller<'_>> {
+    fn controllers(&self, _: &Stage) -> Vec<Controller<'_>> {
         let program = &self.environment.stack.composites;
         let mut command = program.command();
         // A create that got no answer is searched for until 90 of these have passed.
@@ -148,7 +148,7 @@ impl Scenario for Run {
             .map(Some)
     }
 
-    async fn prepare(&mut self, context: &RunContext) -> Result<()> {
+    async fn prepare(&mut self, context: &Stage) -> Result<()> {
         self.url = context.external_url().context("there is no proxy")?.into();
         self.github.configure(|it| (it.public_url, it.session_lingers) = (self.url.clone(), POLL_INTERVAL * 2));
         if self.is_on_github() {
@@ -183,7 +183,7 @@ impl Scenario for Run {
         }
     }
 
-    async fn end_state(&self) -> Result<Value> {
+    async fn ending(&self) -> Result<Value> {
         let (fleet, sets) = (self.fleet(), self.github.sets());
         if let (Story::GitHubScaleUp, [set], []) = (self.story, &sets[..], &self.github.jobs()[..]) {
             self.github.add_job(set.id, LONG);
