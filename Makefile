@@ -64,7 +64,7 @@ test: debug-binaries ## Check formatting and run every test, with three fault po
 	$(WITH_KUBE) LONGERON_FAULT_SAMPLE=$${LONGERON_FAULT_SAMPLE:-3} $(DEBUG_CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
 
 conformance: debug-binaries ## Run every fault point of every story
-	unset LONGERON_FAULT_SAMPLE && $(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked --test '*' -- conformance
+	unset LONGERON_FAULT_SAMPLE && $(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked --no-fail-fast --test '*' -- conformance
 
 contract: need-gitlab debug-binaries ## Check what we assume of GitLab, in a scratch project. Takes GITLAB_URL, GITLAB_TOKEN_FILE, GROUP, CA_BUNDLE
 	@"$(DEBUG)/gitlab-contract" --url "$(GITLAB_URL)" --token-file "$(GITLAB_TOKEN_FILE)" --group "$(GROUP)" \
