@@ -45,9 +45,12 @@ async fn list_from_before_restore(target: &Target, object: &Object) -> Result<Ve
     let mut named = target.list_tokens(NAME_LABEL, &Owner::new(&object.uid, &object.name).name_digest).await?;
     let saved: Vec<_> = object.state.iter().flat_map(|state| &state.previous_token_ids).chain([id]).collect();
     let mut owners: BTreeSet<_> = named.iter().filter_map(|it| it.owner_uid.clone()).collect();
+    // Following another owner's rotations is slow. It is needless if the ID came from this object's own UID.
+    let may_be_restored = !owners.is_empty() && token::first_successor(&object.uid, "", &[id]).is_none();
     owners.retain(|owner| {
         let ids: Vec<_> = named.iter().filter(|it| it.owner_uid.as_ref() == Some(owner)).map(|it| &*it.id).collect();
-        saved.iter().any(|id| ids.contains(&id.as_str())) || token::first_successor(owner, id, &ids).is_some()
+        saved.iter().any(|id| ids.contains(&id.as_str()))
+            || (may_be_restored && token::first_successor(owner, id, &ids).is_some())
     });
     named.retain(|it| it.owner_uid.as_ref().is_some_and(|owner| owners.contains(owner)));
     if named.is_empty() { list_without_name_label(target, object).await } else { Ok(named) }

@@ -59,7 +59,9 @@ impl Service for Tokens<'_> {
             "writeConnectionSecretToRef": {"name": "join", "namespace": site.namespace},
         });
         let api_version = format!("bootstrap.{}/v1alpha1", site.domain);
-        json!({"apiVersion": api_version, "kind": "BootstrapToken", "metadata": {"name": "a"}, "spec": spec})
+        // All runs share the target cluster, where a restored object searches every token that has its name.
+        let metadata = json!({"name": site.namespace});
+        json!({"apiVersion": api_version, "kind": "BootstrapToken", "metadata": metadata, "spec": spec})
     }
 
     fn edit(&self) -> Value {

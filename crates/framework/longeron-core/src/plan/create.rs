@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use chrono::SubsecRound;
+
 use super::{
     evidence::CreatePermit,
     facts::Facts,
@@ -49,8 +51,10 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
     }
     // The search that found nothing may have lagged. Record the presumed create, so that later searches remove a
     // duplicate.
-    if let Some(presumed) = presumed_attempt(facts).filter(|_| matches!(facts.search, Some(SearchResult::Complete(..))))
+    if let (Some(mut presumed), Some(SearchResult::Complete(searched_at, _))) = (presumed_attempt(facts), &facts.search)
     {
+        // Counted from the start of a slow reconcile, the search window could already be over.
+        presumed.since = searched_at.trunc_subsecs(3);
         set_record(facts, Record { unsettled: vec![presumed], ..facts.record.clone() })?;
     }
     Break(Step::Create(permit))

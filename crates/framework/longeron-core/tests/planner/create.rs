@@ -116,6 +116,7 @@ fn what_an_unrecorded_create_made_is_adopted_or_deleted() {
         ("an observer deletes no duplicate", twice.allowing(&[Action::Observe]), Idle),
         ("kubectl replace erased the attempt", replaced().with_resource("1", marker), Adopt("1", at(0))),
         ("an erased attempt made nothing", replaced(), Create(at(100))),
+        ("the search for it came late", replaced().with(|it| it.search_delay = chrono::TimeDelta::hours(1)), Create(at(100))),
         ("only the Secret is left", wiped.drifted(), Update("1")),
     ]);
 }

@@ -102,6 +102,8 @@ pub(crate) struct Fixture {
     pub(crate) proxy: Option<&'static str>,
     pub(crate) resources: Vec<(&'static str, Present)>,
     pub(crate) can_search: bool,
+    /// How long after the start of the reconcile a search is made.
+    pub(crate) search_delay: chrono::TimeDelta,
     /// Whether the reply for a missing resource also means "hidden".
     pub(crate) hides: bool,
     /// If set, a delete is performed and gets this reply.
@@ -310,7 +312,7 @@ impl Fixture {
             let marker = resource.marker.clone().filter(|marker| marker.uid() == UID)?;
             Some(Found { name: (*name).into(), marker, placement: PLACE.into() })
         });
-        SearchResult::Complete(now, found.collect())
+        SearchResult::Complete(now + self.search_delay, found.collect())
     }
 
     fn publish(&mut self, write: &SecretWrite) {
