@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod no_proxy;
+mod pool;
 mod proxy;
 mod roots;
 mod verifier;
@@ -9,6 +10,7 @@ mod verifier;
 use anyhow::{Context, Result};
 pub use diagnosis::Diagnosis;
 pub use no_proxy::NoProxy;
+pub use pool::Pool;
 pub use proxy::Proxy;
 use reqwest::ClientBuilder;
 pub use roots::Roots;

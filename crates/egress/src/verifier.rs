@@ -2,7 +2,10 @@
 //!
 //! Like Go, and unlike rustls's own verifier, it accepts a certificate that is itself in the bundle.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use rustls::{
@@ -19,13 +22,19 @@ use x509_parser::{certificate::X509Certificate, parse_x509_certificate, time::AS
 
 use crate::{Roots, diagnosis::webpki_error};
 
-/// The TLS settings of a client that trusts `roots` and the system's roots, of which there may be none.
-pub(crate) fn client_config(roots: &Roots) -> Result<ClientConfig> {
+/// The system's roots. They are read at the first handshake, and every client shares them.
+static SYSTEM: LazyLock<RootCertStore> = LazyLock::new(|| {
     let (system, mut authorities) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
     for error in &system.errors {
         tracing::warn!(%error, "cannot read some of the system's root certificates");
     }
     authorities.add_parsable_certificates(system.certs);
+    authorities
+});
+
+/// The TLS settings of a client that trusts `roots` and the system's roots, of which there may be none.
+pub(crate) fn client_config(roots: &Roots) -> Result<ClientConfig> {
+    let mut authorities = RootCertStore::empty();
     for certificate in roots.certificates().iter().filter(|it| parse(it).is_ok_and(|it| may_sign(&it))) {
         authorities.add(certificate.clone()).context("cannot trust a certificate of the bundle")?;
     }
@@ -40,6 +49,7 @@ pub(crate) fn client_config(roots: &Roots) -> Result<ClientConfig> {
 
 #[derive(Debug)]
 struct Verifier {
+    /// The bundle's CAs.
     authorities: RootCertStore,
     /// A server that presents one of these needs no chain.
     bundle: Vec<CertificateDer<'static>>,
@@ -61,16 +71,18 @@ impl ServerCertVerifier for Verifier {
         if self.bundle.contains(certificate) {
             verify_dates_and_purpose(&parse(certificate)?, now)?;
         } else {
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.authorities,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )
-            .map_err(|error| {
-                if is_self_signed_ca(&error, certificate) { CertificateError::UnknownIssuer.into() } else { error }
-            })?;
+            let signed_by = |authorities: &RootCertStore| {
+                verify_server_cert_signed_by_trust_anchor(&parsed, authorities, intermediates, now, self.algorithms.all)
+            };
+            signed_by(&self.authorities)
+                .or_else(|own| {
+                    // The store that knows the issuer has the more telling error.
+                    let is_unknown = own == CertificateError::UnknownIssuer.into();
+                    signed_by(&SYSTEM).map_err(|system| if is_unknown { system } else { own })
+                })
+                .map_err(|error| {
+                    if is_self_signed_ca(&error, certificate) { CertificateError::UnknownIssuer.into() } else { error }
+                })?;
         }
         Ok(ServerCertVerified::assertion())
     }

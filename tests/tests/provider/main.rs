@@ -21,5 +21,6 @@ mod references;
 mod restores;
 mod rotation;
 mod settings;
+mod tenants;
 mod tokens;
 mod upstream;

@@ -1,6 +1,7 @@
 //! What polls cost, and what goes ahead of them.
 
 use anyhow::Result;
+use chrono::TimeDelta;
 use futures::future::try_join_all;
 use longeron_testkit::{eventually, that};
 use longeron_tests::{Runner, World};
@@ -19,10 +20,10 @@ async fn fleet(world: &World) -> Result<Vec<Runner<'_>>> {
     Ok(runners)
 }
 
-/// The config's credential is checked once in each interval.
+/// One request reads all the runners in each interval.
 async fn await_polls(world: &World, polls: usize) -> Result<()> {
-    let before = world.requests_to("/user").len();
-    eventually("polls have passed", async || that(world.requests_to("/user").len() >= before + polls)).await
+    let before = world.requests_to("/graphql").len();
+    eventually("polls have passed", async || that(world.requests_to("/graphql").len() >= before + polls)).await
 }
 
 fn reads_of_single_runners(world: &World) -> usize {
@@ -45,8 +46,9 @@ async fn idle_polls_share_requests_and_leave_kubernetes_alone_with_graphql_or_wi
     world.gitlab.clear_requests();
     await_polls(&world, 4).await?;
     assert_eq!(reads_of_single_runners(&world), 0);
-    let (batches, polls) = (world.requests_to("/graphql").len(), world.requests_to("/user").len());
-    assert!((1..=3 * polls).contains(&batches), "{batches} requests in {polls} polls");
+    // Load can only lengthen the three intervals of a second that lie between four rounds.
+    let batches = world.requests_to("/graphql");
+    assert!(batches[3].at - batches[0].at >= TimeDelta::seconds(1), "{batches:?}");
 
     world.gitlab.set_graphql(false);
     eventually("each runner is read over REST", async || that(reads_of_single_runners(&world) > 2 * RUNNERS)).await?;
@@ -82,7 +84,6 @@ async fn a_restart_costs_one_batch_and_no_write() -> Result<()> {
     world.provider.start(&[])?;
     await_polls(&world, 3).await?;
     assert_eq!((reads_of_single_runners(&world), writes()?), (0, before));
-    assert!(!world.requests_to("/graphql").is_empty());
     Ok(())
 }
 

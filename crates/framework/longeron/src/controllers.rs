@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::{
     FutureExt,
-    future::{join, join_all},
+    future::{join_all, join3},
 };
 use longeron_kube::internal::runtime::{Runtime, Workload, synced};
 use prometheus_client::registry::Registry;
@@ -27,7 +27,7 @@ pub(crate) struct Parts {
     pub(crate) family: Family,
     pub(crate) lease: String,
     pub(crate) scopes: &'static [Scope],
-    pub(crate) connect: Box<dyn AnyConnect>,
+    pub(crate) connect: Arc<dyn AnyConnect>,
     pub(crate) connectors: Vec<Arc<dyn AnyConnector>>,
     pub(crate) registry: Registry,
 }
@@ -61,13 +61,14 @@ pub(crate) async fn run(
     // Objects that are older than the seal key are trusted without a seal, so the key is made as early as possible.
     // If that fails, each reconcile tries again and reports the error.
     let seal_key = shared.lifecycle.stopping.run_until_cancelled(shared.seal_key.key());
+    let inputs = shared.lifecycle.stopping.run_until_cancelled(configs.watch_unlabelled_inputs());
     let managed = join_all(controllers.iter().map(|controller| controller.clone().run(synced(&stores))));
     let workload = Workload {
         lease: &parts.lease,
         registry: parts.registry,
         before_scrape: Box::new(before_scrape),
         stores: &stores,
-        at_once: join(seal_key, managed).map(drop).boxed(),
+        at_once: join3(seal_key, inputs, managed).map(drop).boxed(),
         // A config's users are counted across kinds, so this controller waits for every cache.
         after_sync: ConfigController::new(&configs).run().boxed(),
     };

@@ -63,7 +63,7 @@ pub(crate) struct Health {
 }
 
 impl Entry {
-    pub(crate) fn new(kind: &Arc<Kind>, object: &Managed, placement: &str) -> Self {
+    pub(crate) fn new(kind: &Arc<Kind>, key: &Key, object: &Managed, placement: &str) -> Self {
         let (meta, status) = (&object.meta, &object.status);
         let released = meta.is_deleting() && !object.has_finalizer();
         let health = Health {
@@ -77,7 +77,7 @@ impl Entry {
         let placement = BuildHasherDefault::<DefaultHasher>::default().hash_one(placement);
         Self {
             kind: kind.clone(),
-            key: Key::of(meta),
+            key: key.clone(),
             config,
             placement,
             claims: ExternalNameClaim::all_of(object).into(),
@@ -118,14 +118,22 @@ pub(crate) struct ResourceIndex {
 
 #[derive(Default)]
 struct Entries {
-    by_uid: HashMap<Uid, Entry>,
-    users: HashMap<ConfigKey, usize>,
+    /// Boxed, because up to half of a map's slots are empty.
+    by_uid: HashMap<Uid, Box<Entry>>,
+    users: HashMap<ConfigKey, HashSet<Uid>>,
     /// UIDs by connector and external name.
     claims: Uids<(usize, ExternalName)>,
     /// UIDs by the UID of the object that they were restored from.
     restored: Uids<Uid>,
     /// UIDs by role, for those that the garbage collector may be about to delete.
     roles: Uids<Box<str>>,
+}
+
+impl Entries {
+    /// An equal key that shares its text with the config's other users.
+    fn intern(&self, config: ConfigKey) -> ConfigKey {
+        self.users.get_key_value(&config).map_or(config, |(known, _)| known.clone())
+    }
 }
 
 /// The UIDs of the objects that have each key.
@@ -138,7 +146,7 @@ impl<K: Eq + Hash> Uids<K> {
     }
 
     fn insert(&mut self, key: K, uid: &Uid) {
-        self.0.entry(key).or_default().push(uid.clone());
+        self.0.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(uid.clone());
     }
 
     fn remove(&mut self, key: K, uid: &Uid) {
@@ -164,12 +172,18 @@ impl ResourceIndex {
     pub(crate) fn set(&self, uid: &Uid, new: Option<Entry>) {
         let mut entries = self.entries.lock();
         let old = entries.by_uid.remove(uid);
+        let new = new.map(|new| Box::new(Entry { config: new.config.map(|it| entries.intern(it)), ..new }));
         let [was, is] = [&old, &new].map(|entry| entry.as_ref().and_then(|entry| entry.config.as_ref()));
         if was != is {
-            for (config, step) in [(was, -1), (is, 1)] {
-                let Some(config) = config else { continue };
-                let users = entries.users.remove(config).unwrap_or(0).saturating_add_signed(step);
-                entries.users.extend((users > 0).then(|| (config.clone(), users)));
+            if let Some(was) = was
+                && entries.users.get_mut(was).is_some_and(|users| users.remove(uid) && users.is_empty())
+            {
+                entries.users.remove(was);
+            }
+            if let Some(is) = is {
+                entries.users.entry(is.clone()).or_default().insert(uid.clone());
+            }
+            for config in [was, is].into_iter().flatten() {
                 self.config_queue.push(config, Due::after(self.recount_delay, true));
             }
         }
@@ -243,7 +257,12 @@ impl ResourceIndex {
     }
 
     pub(crate) fn users(&self, config: &ConfigKey) -> usize {
-        self.entries.lock().users.get(config).copied().unwrap_or(0)
+        self.entries.lock().users.get(config).map_or(0, HashSet::len)
+    }
+
+    /// The configs that have users.
+    pub(crate) fn configs_in_use(&self) -> Vec<ConfigKey> {
+        self.entries.lock().users.keys().cloned().collect()
     }
 
     /// Queues the object with this UID.
@@ -261,7 +280,8 @@ impl ResourceIndex {
 
     /// Queues the users of `config`: all of them, or only those that are not `Synced`.
     pub(crate) fn enqueue_users(&self, config: &ConfigKey, all: bool) {
-        for entry in self.entries.lock().by_uid.values().filter(|entry| entry.config.as_ref() == Some(config)) {
+        let entries = self.entries.lock();
+        for entry in entries.users.get(config).into_iter().flatten().filter_map(|uid| entries.by_uid.get(uid)) {
             if all || !entry.health.synced {
                 entry.kind.queue.reset_backoff(&entry.key);
                 let is_healthy = entry.health.ready && entry.health.synced;
@@ -271,7 +291,7 @@ impl ResourceIndex {
     }
 
     pub(crate) fn for_each(&self, visit: impl FnMut(&Entry)) {
-        self.entries.lock().by_uid.values().for_each(visit);
+        self.entries.lock().by_uid.values().map(Box::as_ref).for_each(visit);
     }
 
     /// Locks `name`, so that two objects cannot take the same thing before either has recorded it.

@@ -81,7 +81,7 @@ impl<C: Connect> Provider<C> {
         self.connect.configure(&options);
         self.connect.register_metrics(&mut registry);
         let (scopes, connectors) = (self.scopes, self.connectors);
-        let parts = Parts { family, lease, scopes, connect: Box::new(self.connect), connectors, registry };
+        let parts = Parts { family, lease, scopes, connect: Arc::new(self.connect), connectors, registry };
         controllers::run(parts, client, options, shutdown).await
     }
 

@@ -6,12 +6,8 @@ use anyhow::Result;
 use chrono::Utc;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use reqwest::{ClientBuilder, redirect, retry};
 
 use crate::{Client, Credential, Proxy, Roots, Server, account::Account, metrics::Metrics, transport::Transport};
-
-/// Below the idle limits of common load balancers: a POST on a connection that is being closed has an unknown outcome.
-const IDLE_LIMIT: Duration = Duration::from_secs(30);
 
 /// How to reach a server.
 #[derive(Clone, Debug)]
@@ -44,10 +40,12 @@ impl Default for Options {
 /// A server, and the digest of a credential.
 type AccountKey = (Server, [u8; 32]);
 
-/// The source of a process's clients. They share its metrics, and a quota per server and credential.
+/// The source of a process's clients. They share its metrics, connections if their TLS and proxy settings are equal,
+/// and a quota per server and credential.
 #[derive(Debug, Default)]
 pub struct Clients {
     metrics: Metrics,
+    pool: egress::Pool,
     accounts: Mutex<HashMap<AccountKey, Arc<Account>>>,
 }
 
@@ -56,7 +54,7 @@ impl Clients {
     pub fn connect(&self, server: Server, credential: Credential, options: &Options) -> Result<Client> {
         let trust =
             if options.insecure_skip_verify { egress::Trust::Any } else { egress::Trust::SystemAnd(&options.roots) };
-        let http = egress::client(builder(options), trust, options.proxy.as_ref())?;
+        let http = self.pool.client(trust, options.proxy.as_ref(), options.timeout)?;
         let account = self.account((server.clone(), credential.digest()));
         let _limit = options.max_requests_per_minute.map(|limit| account.limit(limit));
         let (timeout, metrics) = (options.timeout, self.metrics.clone());
@@ -71,17 +69,13 @@ impl Clients {
     fn account(&self, key: AccountKey) -> Arc<Account> {
         let (mut accounts, now) = (self.accounts.lock(), Utc::now());
         // Pauses and counts outlive their clients, or editing a provider config would end them.
-        accounts.retain(|_, account| Arc::strong_count(account) > 1 || account.has_live_state(now));
-        accounts.entry(key).or_default().clone()
+        let is_live = |account: &Arc<Account>| Arc::strong_count(account) > 1 || account.has_live_state(now);
+        // Sweeping only before the map grows keeps the cost of a connect independent of the number of accounts.
+        if accounts.len() == accounts.capacity() {
+            accounts.retain(|_, account| is_live(account));
+        }
+        let account = accounts.remove(&key).filter(is_live).unwrap_or_default();
+        accounts.insert(key, account.clone());
+        account
     }
-}
-
-fn builder(options: &Options) -> ClientBuilder {
-    reqwest::Client::builder()
-        .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .retry(retry::never())
-        // Shorter than the whole, so that a server that never accepts is known to have done nothing.
-        .connect_timeout(options.timeout / 2)
-        .pool_idle_timeout(IDLE_LIMIT)
 }

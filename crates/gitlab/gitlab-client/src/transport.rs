@@ -23,7 +23,7 @@ const MAX_REPLY_MIB: usize = 8;
 /// Sends requests to one server with one credential, within that credential's rate limits.
 #[derive(Clone, Debug)]
 pub(crate) struct Transport {
-    pub(crate) http: reqwest::Client,
+    pub(crate) http: Arc<reqwest::Client>,
     pub(crate) server: Server,
     pub(crate) credential: Credential,
     pub(crate) timeout: Duration,

@@ -19,79 +19,97 @@ pub(crate) const SECRETS: usize = 4000;
 const SECRET_BYTES: usize = 32 * 1024;
 const LATENCY: Duration = Duration::from_millis(50);
 const PER_PROJECT: usize = 50;
-const NAMESPACE: &str = "default";
 const RUNNERS: &str = "projects.gitlab.m.crossplane.io";
 /// How many creates are sent at once, to resemble a GitOps tool.
 const CREATORS: usize = 8;
 /// How long the provider may go without making any runner ready.
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// Who owns the runners.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Shape {
+    /// One namespace, provider config and credential for all runners
+    OneCredential,
+    /// A namespace, a provider config, a credential and a project for each runner
+    Tenants,
+}
+
 pub(crate) struct Load {
     pub(crate) gitlab: Sim,
     client: kube::Client,
+    shape: Shape,
+    /// The group that has every project.
+    group: u64,
 }
 
 impl Load {
-    /// Sets up a GitLab whose runners are all online. The credential is a Maintainer's, because GitLab allows an
-    /// administrator larger queries than most users get.
-    pub(crate) async fn prepare(cluster: &Cluster, poll: Duration) -> Result<Self> {
+    /// Sets up a GitLab, and the tenants for `runners` runners.
+    pub(crate) async fn prepare(cluster: &Cluster, shape: Shape, runners: usize) -> Result<Self> {
         let gitlab = Sim::start_with(Config { latency: LATENCY, ..Config::default() }).await?;
-        let user = gitlab.add_user("platform");
-        gitlab.grant(user, Owner::Group(gitlab.add_group("bench")), Role::Maintainer);
-        gitlab.set_online(true);
-        // Each runner's contact time changes once per poll. If it changed on every read, a provider that reconciles
-        // on its own status updates would never become idle.
-        gitlab.set_contact_step(poll);
+        let load = Self { group: gitlab.add_group("bench"), gitlab, client: cluster.client()?, shape };
+        let tenants = 0..if shape == Shape::Tenants { runners } else { 1 };
+        let namespace = |n| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(n)}});
+        load.create(tenants.clone().map(namespace)).await?;
+        load.create(tenants.flat_map(|n| load.config_and_credential(n))).await?;
+        Ok(load)
+    }
+
+    /// Has an agent contact GitLab for each runner, once per `poll`. If the contact time changed on every read, a
+    /// provider that reconciles on its own status updates would never become idle.
+    pub(crate) fn bring_online(&self, poll: Duration) {
+        self.gitlab.set_online(true);
+        self.gitlab.set_contact_step(poll);
+    }
+
+    /// The credential is a Maintainer's, because GitLab allows an administrator larger queries than most users get.
+    fn config_and_credential(&self, tenant: usize) -> [Value; 2] {
+        let namespace = namespace(tenant);
+        let user = self.gitlab.add_user(&namespace);
+        self.gitlab.grant(user, Owner::Group(self.group), Role::Maintainer);
         let (token, metadata) =
-            (gitlab.add_token(user, &[Scope::Api]), json!({"name": "gitlab", "namespace": NAMESPACE}));
+            (self.gitlab.add_token(user, &[Scope::Api]), json!({"name": "gitlab", "namespace": namespace}));
         let secret =
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": token}});
         let credentials = json!({
             "source": "Secret",
             "method": "PersonalAccessToken",
-            "secretRef": {"name": "gitlab", "namespace": NAMESPACE, "key": "token"},
+            "secretRef": {"name": "gitlab", "namespace": namespace, "key": "token"},
         });
         let config = json!({
             "apiVersion": "gitlab.m.crossplane.io/v1beta1",
             "kind": "ProviderConfig",
             "metadata": metadata,
-            "spec": {"baseURL": gitlab.url(), "credentials": credentials},
+            "spec": {"baseURL": self.gitlab.url(), "credentials": credentials},
         });
-        cluster.apply(&format!("{secret}\n---\n{config}")).await?;
-        Ok(Self { gitlab, client: cluster.client()? })
-    }
-
-    fn api(&self, group: &str, version: &str, kind: &str) -> Api<DynamicObject> {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-        Api::namespaced_with(self.client.clone(), NAMESPACE, &resource)
+        [secret, config]
     }
 
     pub(crate) async fn add_unrelated_secrets(&self, count: usize) -> Result<()> {
         let secret = |n| {
-            let (name, data) = (format!("unrelated-{n}"), json!({"blob": "x".repeat(SECRET_BYTES)}));
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+            let metadata = json!({"name": format!("unrelated-{n}"), "namespace": namespace(0)});
+            let data = json!({"blob": "x".repeat(SECRET_BYTES)});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
         };
-        create(&self.api("", "v1", "Secret"), (0..count).map(secret)).await.map(drop)
+        self.create((0..count).map(secret)).await.map(drop)
     }
 
     /// Creates the runners with these numbers. The returned future waits until each is `Ready`.
     pub(crate) async fn create_runners(&self, numbers: Range<usize>) -> Result<impl Future<Output = Result<()>>> {
-        let (api, mut version) = (self.api(RUNNERS, "v1alpha1", "Runner"), None);
-        let names = numbers.clone().map(name).collect();
-        for written in create(&api, numbers.map(|n| self.runner(n))).await? {
-            version = version.max(written.and_then(|it| it.parse::<u64>().ok()));
-        }
-        Ok(async move { await_ready(&api, version.unwrap_or_default().to_string(), names).await })
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(RUNNERS, "v1alpha1", "Runner"));
+        let (api, names) = (Api::all_with(self.client.clone(), &kind), numbers.clone().map(name).collect());
+        let version = self.create(numbers.map(|n| self.runner(n))).await?;
+        Ok(async move { await_ready(&api, version.to_string(), names).await })
     }
 
     /// The manifest has only one tag. The simulator shuffles tags, and a provider that compares their order would
     /// see that as drift.
     fn runner(&self, n: usize) -> Value {
-        let project = self.gitlab.add_project(format!("bench/project-{}", n / PER_PROJECT));
+        let (tenant, project) = if self.shape == Shape::Tenants { (n, n) } else { (0, n / PER_PROJECT) };
+        let project = self.gitlab.add_project(format!("bench/project-{project}"));
         json!({
             "apiVersion": format!("{RUNNERS}/v1alpha1"),
             "kind": "Runner",
-            "metadata": {"name": name(n)},
+            "metadata": {"name": name(n), "namespace": namespace(tenant)},
             "spec": {
                 "forProvider": {"projectId": project, "description": name(n), "tagList": ["docker"]},
                 "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"},
@@ -99,19 +117,31 @@ impl Load {
             },
         })
     }
+
+    /// Creates the objects, and returns the latest of their resource versions.
+    async fn create(&self, objects: impl Iterator<Item = Value>) -> Result<u64> {
+        let create = async |object| {
+            let object: DynamicObject = serde_json::from_value(object)?;
+            let kind = ApiResource::from_gvk(&object.types.as_ref().context("it has no kind")?.try_into()?);
+            let api: Api<DynamicObject> = match &object.metadata.namespace {
+                Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind),
+                None => Api::all_with(self.client.clone(), &kind),
+            };
+            let created = api.create(&PostParams::default(), &object).await?;
+            anyhow::Ok(created.metadata.resource_version.context("it has no version")?.parse::<u64>()?)
+        };
+        let versions = stream::iter(objects).map(create).buffer_unordered(CREATORS);
+        versions.try_fold(0, async |latest, version| Ok(version.max(latest))).await
+    }
+}
+
+fn namespace(tenant: usize) -> String {
+    format!("team-{tenant:06}")
 }
 
 /// Names sort in order of creation, so a new runner is never first in a list.
 fn name(n: usize) -> String {
     format!("runner-{n:06}")
-}
-
-/// Creates the objects, and returns their resource versions.
-async fn create(api: &Api<DynamicObject>, objects: impl Iterator<Item = Value>) -> Result<Vec<Option<String>>> {
-    let create = async |object| {
-        Ok(api.create(&PostParams::default(), &serde_json::from_value(object)?).await?.metadata.resource_version)
-    };
-    stream::iter(objects).map(create).buffer_unordered(CREATORS).try_collect().await
 }
 
 async fn await_ready(api: &Api<DynamicObject>, mut version: String, mut waiting: HashSet<String>) -> Result<()> {

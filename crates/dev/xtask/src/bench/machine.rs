@@ -44,3 +44,8 @@ pub(crate) fn total_cpu() -> Result<f64> {
     // User, nice, system, and both kinds of interrupt.
     Ok([1, 2, 3, 6, 7].iter().filter_map(|index| fields.get(*index)).sum::<f64>() / TICKS_PER_SECOND)
 }
+
+/// How many files and connections the process has open.
+pub(crate) fn open_files(pid: u32) -> Result<usize> {
+    Ok(fs::read_dir(format!("/proc/{pid}/fd")).context("the provider exited")?.count())
+}

@@ -13,7 +13,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use longeron_tests::crds_of;
 
-use crate::bench::trial::{Results, Trial};
+use crate::bench::{
+    load::Shape,
+    trial::{Results, Trial},
+};
 
 /// The flag of the trial that raises the rate limit above its default.
 const HIGH_RATE: &str = "--max-reconcile-rate=100";
@@ -29,13 +32,17 @@ pub(crate) struct Arguments {
     /// How many project runners to create
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     runners: u32,
-    /// The poll interval in seconds. The idle cost is measured over two intervals
-    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=3600))]
-    poll: u64,
-    /// Leaves out the trials at the high rate and with unrelated Secrets
+    /// The poll interval in seconds: by default 60 with one credential, and 30 with tenants. The idle cost is measured
+    /// over two intervals
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    poll: Option<u64>,
+    /// Measures only this shape
+    #[arg(long)]
+    shape: Option<Shape>,
+    /// Runs one trial: at default flags, and with one credential unless --shape says otherwise
     #[arg(long)]
     brief: bool,
-    /// Where results.md and chart.svg are written
+    /// Where results.md and the charts are written
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
 }
@@ -46,32 +53,59 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
         ensure!(binary.is_file(), "{} is not a file: give the path of a provider's binary", binary.display());
     }
     fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
-    let crds = crds_of(provider, &[])?;
-    let (runners, poll) = (*runners as usize, Duration::from_secs(arguments.poll));
-    let measure = async |name: &str, binary| {
-        let trial =
-            Trial { binary, crds: &crds, runners, poll, flags: &[], unrelated_secrets: 0, idle_and_restart: true };
-        println!("\n{name}, default flags");
-        let default = trial.run().await?;
-        if arguments.brief {
-            return Ok(Results { default, high_rate: None, with_secrets: None });
-        }
-        println!("{name}, {HIGH_RATE}");
-        let high_rate = Trial { flags: &[HIGH_RATE], idle_and_restart: false, ..trial }.run().await?;
-        println!("{name}, with {} unrelated Secrets", load::SECRETS);
-        let with_secrets = Trial { unrelated_secrets: load::SECRETS, idle_and_restart: false, ..trial }.run().await?;
-        anyhow::Ok(Results { default, high_rate: Some(high_rate), with_secrets: Some(with_secrets) })
+    let shapes = match arguments.shape.or(arguments.brief.then_some(Shape::OneCredential)) {
+        Some(shape) => vec![shape],
+        None => vec![Shape::OneCredential, Shape::Tenants],
     };
-    let ours = measure("Longeron", provider).await?;
-    let theirs = match peer {
-        Some(peer) => Some(measure("Peer", peer).await?),
-        None => None,
-    };
-    let rows = report::rows(&ours, theirs.as_ref());
-    let title = format!("{runners} runners on {}. GitLab is simulated.", machine::describe()?);
-    let table = format!("{title}\n\n{}", report::table(&rows));
-    fs::write(output.join("results.md"), &table)?;
-    fs::write(output.join("chart.svg"), chart::draw(&title, &rows))?;
-    println!("\n{table}\nThe table and a chart are in {}", output.display());
+    let (crds, mut tables) = (crds_of(provider, &[])?, String::new());
+    for shape in shapes {
+        let (poll, owners, chart) = match shape {
+            Shape::OneCredential => (60, "with one credential", "chart.svg"),
+            Shape::Tenants => (30, "of a tenant each", "tenants.svg"),
+        };
+        let (poll, is_shared) = (Duration::from_secs(arguments.poll.unwrap_or(poll)), shape == Shape::OneCredential);
+        let trial = Trial {
+            binary: provider,
+            crds: &crds,
+            shape,
+            runners: *runners as usize,
+            is_online: is_shared,
+            poll,
+            flags: &[],
+            unrelated_secrets: 0,
+            idles: true,
+            restarts: is_shared,
+        };
+        let has_variants = is_shared && !arguments.brief;
+        let ours = measure(&format!("Longeron, runners {owners}"), trial, has_variants).await?;
+        let theirs = match peer {
+            Some(binary) => {
+                Some(measure(&format!("Peer, runners {owners}"), Trial { binary, ..trial }, has_variants).await?)
+            }
+            None => None,
+        };
+        let rows = report::rows(&ours, theirs.as_ref());
+        let title = format!("{runners} runners {owners}, on {}. GitLab is simulated.", machine::describe()?);
+        tables += &format!("{title}\n\n{}\n", report::table(&rows));
+        fs::write(output.join("results.md"), &tables)?;
+        fs::write(output.join(chart), chart::draw(&title, &rows))?;
+    }
+    println!("\n{tables}The tables and charts are in {}", output.display());
     Ok(())
+}
+
+/// Runs `trial`, and then the variants of it that only create the runners.
+async fn measure(name: &str, trial: Trial<'_>, has_variants: bool) -> Result<Results> {
+    println!("\n{name}, default flags");
+    let mut results = Results { default: trial.run().await?, ..Results::default() };
+    if has_variants {
+        let trial = Trial { idles: false, restarts: false, ..trial };
+        println!("{name}, none online");
+        results.offline = Some(Trial { is_online: false, ..trial }.run().await?);
+        println!("{name}, {HIGH_RATE}");
+        results.high_rate = Some(Trial { flags: &[HIGH_RATE], ..trial }.run().await?);
+        println!("{name}, with {} unrelated Secrets", load::SECRETS);
+        results.with_secrets = Some(Trial { unrelated_secrets: load::SECRETS, ..trial }.run().await?);
+    }
+    Ok(results)
 }

@@ -12,24 +12,27 @@ pub(crate) struct Row {
 
 type Figure = (&'static str, &'static str, fn(&Results) -> Option<f64>);
 
-const FIGURES: [Figure; 17] = [
+const FIGURES: [Figure; 20] = [
     ("Peak memory until all are Ready", " MiB", |it| Some(it.default.memory)),
     ("Peak memory, with 4,000 unrelated 32 KiB Secrets", " MiB", |it| Some(it.with_secrets.as_ref()?.memory)),
     ("Peak memory, at the high rate", " MiB", |it| Some(it.high_rate.as_ref()?.memory)),
     ("Peak memory, idle polls included", " MiB", |it| Some(it.default.lifetime_memory)),
     ("Time until all are Ready", " s", |it| Some(it.default.time)),
     ("Time until all are Ready, at the high rate", " s", |it| Some(it.high_rate.as_ref()?.time)),
+    ("Time until all are Ready, with no runner online", " s", |it| Some(it.offline.as_ref()?.time)),
     ("CPU until all are Ready", " s", |it| Some(it.default.cpu)),
     ("CPU until all are Ready, at the high rate", " s", |it| Some(it.high_rate.as_ref()?.cpu)),
     ("The whole machine's CPU, at the high rate", " s", |it| Some(it.high_rate.as_ref()?.total_cpu)),
     ("Kubernetes writes per create", "", |it| Some(it.default.per_create.writes)),
     ("Kubernetes reads per create", "", |it| Some(it.default.per_create.reads)),
     ("GitLab requests per create", "", |it| Some(it.default.per_create.gitlab)),
+    ("GitLab requests per create, with no runner online", "", |it| Some(it.offline.as_ref()?.per_create.gitlab)),
     ("Idle poll: Kubernetes writes", "", |it| Some(it.default.per_poll.writes)),
     ("Idle poll: Kubernetes reads", "", |it| Some(it.default.per_poll.reads)),
     ("Idle poll: GitLab requests", "", |it| Some(it.default.per_poll.gitlab)),
     ("Idle poll: CPU", " s", |it| Some(it.default.cpu_per_poll)),
-    ("One more runner just after a restart", " s", |it| Some(it.default.restart)),
+    ("One more runner just after a restart", " s", |it| it.default.restart),
+    ("Open files", "", |it| Some(it.default.open_files)),
 ];
 
 pub(crate) fn rows(ours: &Results, theirs: Option<&Results>) -> Vec<Row> {

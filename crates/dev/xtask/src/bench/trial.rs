@@ -1,34 +1,46 @@
 //! One trial: measures a provider on a cluster and a GitLab of its own.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{cell::Cell, path::Path, process::Command, time::Duration};
 
 use anyhow::{Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use longeron_testkit::{ApiRequest, Cluster, Identity, Process};
 use tokio::time::{Instant, sleep};
 
-use crate::bench::{load::Load, machine};
+use crate::bench::{
+    load::{Load, Shape},
+    machine,
+};
 
 /// Lets the writes that follow `Ready` be counted with their create.
 const SETTLE: Duration = Duration::from_secs(3);
 const IDLE_POLLS: u32 = 2;
 const RESTARTS: usize = 3;
+/// How often the open files are counted.
+const SAMPLE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Trial<'a> {
     pub(crate) binary: &'a Path,
     pub(crate) crds: &'a [CustomResourceDefinition],
+    pub(crate) shape: Shape,
     pub(crate) runners: usize,
+    /// Whether agents are in contact for the runners.
+    pub(crate) is_online: bool,
     pub(crate) poll: Duration,
     pub(crate) flags: &'a [&'a str],
     pub(crate) unrelated_secrets: usize,
-    /// Whether to also measure idle polls and restarts, after the runners are created.
-    pub(crate) idle_and_restart: bool,
+    /// Whether to also measure idle polls, after the runners are created.
+    pub(crate) idles: bool,
+    /// Whether to measure restarts at the end.
+    pub(crate) restarts: bool,
 }
 
-/// The figures of all the trials of one provider.
+/// The figures of all the trials of one provider in one shape.
+#[derive(Default)]
 pub(crate) struct Results {
     pub(crate) default: Figures,
+    pub(crate) offline: Option<Figures>,
     pub(crate) high_rate: Option<Figures>,
     pub(crate) with_secrets: Option<Figures>,
 }
@@ -47,7 +59,9 @@ pub(crate) struct Figures {
     /// The peak memory of the first process, including its idle polls.
     pub(crate) lifetime_memory: f64,
     /// The median time from a restart until a new runner is `Ready`.
-    pub(crate) restart: f64,
+    pub(crate) restart: Option<f64>,
+    /// The most that the first process was seen to have open.
+    pub(crate) open_files: f64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -77,24 +91,36 @@ impl Trial<'_> {
     pub(crate) async fn run(self) -> Result<Figures> {
         let cluster = Cluster::start().await?;
         cluster.install_crds(self.crds).await?;
-        let (identity, load) =
-            (cluster.provider_identity("bench", self.crds).await?, Load::prepare(&cluster, self.poll).await?);
+        let identity = cluster.provider_identity("bench", self.crds).await?;
+        let load = Load::prepare(&cluster, self.shape, self.runners).await?;
+        if self.is_online {
+            load.bring_online(self.poll);
+        }
         load.add_unrelated_secrets(self.unrelated_secrets).await?;
         let environment = Environment { trial: self, cluster, identity, load };
         // The objects are created before the provider starts, so that the API server's work in storing them is no part of the figures.
         let ready = environment.load.create_runners(0..self.runners).await?;
         let provider = environment.start()?;
+        let open_files = Cell::new(0);
+        let count_files = async {
+            while let Ok(count) = machine::open_files(provider.pid()) {
+                open_files.set(open_files.get().max(count));
+                sleep(SAMPLE).await;
+            }
+            provider.wait().await
+        };
         let measured = tokio::select! {
             measured = environment.measure_first_process(&provider, ready) => measured,
-            status = provider.wait() => Err(anyhow::anyhow!("the provider ended with {}", status?)),
+            status = count_files => Err(anyhow::anyhow!("the provider ended with {}", status?)),
         };
         let mut figures = measured.inspect_err(|_| {
             let output = provider.output();
             eprintln!("{}", &output[output.floor_char_boundary(output.len().saturating_sub(4000))..]);
         })?;
         drop(provider);
-        if self.idle_and_restart {
-            figures.restart = environment.restarts().await?;
+        figures.open_files = open_files.get() as f64;
+        if self.restarts {
+            figures.restart = Some(environment.restarts().await?);
         }
         Ok(figures)
     }
@@ -139,7 +165,7 @@ impl Environment<'_> {
         let per_create = created.since(Requests::default(), runners as f64);
         let mut figures = Figures { time, cpu, total_cpu, memory, per_create, ..Figures::default() };
 
-        if self.trial.idle_and_restart {
+        if self.trial.idles {
             println!("  idling for {:?}", poll * IDLE_POLLS);
             let cpu = machine::cpu(pid)?;
             sleep(poll * IDLE_POLLS).await;

@@ -5,6 +5,7 @@ use std::{io::Write, path::Path, process::ExitCode};
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{connection, crd::output, logging};
@@ -21,6 +22,7 @@ pub fn emit(crds: Result<Vec<CustomResourceDefinition>>, directory: Option<&Path
 /// Sets up logs, finds the cluster, and calls `serve` with a client and a future that SIGTERM or Ctrl-C completes.
 pub fn run(debug: bool, serve: impl AsyncFnOnce(kube::Client, BoxFuture<'static, ()>) -> Result<()>) -> ExitCode {
     logging::init(debug);
+    raise_open_file_limit();
     // Controllers mostly wait on the network. More threads would cost memory, and CPU to wake each other.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
@@ -30,6 +32,15 @@ pub fn run(debug: bool, serve: impl AsyncFnOnce(kube::Client, BoxFuture<'static,
         })
     });
     exit_code(result.inspect_err(|error| tracing::error!("{error:#}")))
+}
+
+/// Raises the soft limit to the hard one, as Go does. Tenants that each have a server of their own need a connection
+/// each.
+fn raise_open_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "Cannot raise the limit on open files");
+    }
 }
 
 fn shutdown() -> Result<impl Future<Output = ()>> {

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use longeron_core::{
     wire::{Condition, Conditions},
 };
 use longeron_kube::internal::{
-    cluster::{Object, Write, merge},
+    cluster::{Object, Write, is_stale, merge},
     dispatch::{Reconciled, Worker},
     queue::{Due, Queue, WorkItem},
     text::describe,
@@ -25,8 +26,13 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
-use super::{Configs, expiry, session::Session};
+use super::{Configs, expiry, release::CANNOT_UPDATE, session::Session};
 use crate::{config_key::ConfigKey, context::Context, erased::guarded};
+
+/// For how many poll intervals a successful poll stands for the test of the credential. The next poll may be late.
+const PROVEN_POLLS: u32 = 2;
+/// How many poll intervals pass between reconciles of a config whose users' polls succeed.
+const QUIET_POLLS: u32 = 10;
 
 /// The last test of a config's credential.
 #[derive(Clone)]
@@ -78,11 +84,9 @@ impl Worker for ConfigController {
     async fn reconcile(&self, item: &WorkItem<ConfigKey>, (): &mut ()) -> Result<Reconciled> {
         let (key, options) = (&item.key, &self.shared.options);
         let failed = Reconciled::Failed(item.backoff(options.retry, false));
-        Ok(match self.shared.lifecycle.stopping.run_until_cancelled(self.sync(key)).await {
+        Ok(match self.shared.lifecycle.stopping.run_until_cancelled(self.sync(key, failed)).await {
             None => Reconciled::Interrupted(None),
-            Some(Ok(None)) => Reconciled::Gone,
-            Some(Ok(Some(true))) => Reconciled::Settled(Due::after(options.poll.min(options.sync), false)),
-            Some(Ok(Some(false))) => failed,
+            Some(Ok(reconciled)) => reconciled,
             // These errors are not shown in the config's status, so each one is logged.
             Some(Err(error)) => {
                 warn!(config = %key, error = describe(&error, []), "Cannot reconcile the provider config");
@@ -103,18 +107,15 @@ impl ConfigController {
     pub(crate) async fn run(self: Arc<Self>) {
         let lifecycle = &self.shared.lifecycle;
         let reconciles = self.shared.dispatcher.run(lifecycle, self.clone());
-        tokio::join!(reconciles, lifecycle.stopping.run_until_cancelled(self.clean_up_restored()));
+        let releases = self.shared.dispatcher.run(lifecycle, self.configs.finalizers.releaser.clone());
+        tokio::join!(reconciles, releases, lifecycle.stopping.run_until_cancelled(self.adopt_restored_usages()));
     }
 
-    /// Cleans up what belongs to no existing config: the finalizers on the inputs of a config that was deleted while no
-    /// provider ran, and the inputs and usages that a restore brings back.
-    async fn clean_up_restored(&self) {
+    async fn adopt_restored_usages(&self) {
         let mut failures = 0;
         loop {
-            let (swept, adopted) =
-                (self.configs.finalizers.sweep_restored().await, self.configs.usages.adopt_restored().await);
-            if let Err(error) = swept.and(adopted) {
-                warn!(error = describe(&error, []), "Cannot release unused credentials and usages");
+            if let Err(error) = self.configs.usages.adopt_restored().await {
+                warn!(error = describe(&error, []), "Cannot give restored usages an owner");
                 sleep(backoff(self.shared.options.retry, failures)).await;
                 failures += 1;
             } else {
@@ -124,8 +125,8 @@ impl ConfigController {
         }
     }
 
-    /// Reconciles one config. Returns whether its credential works, or `None` if it is gone.
-    async fn sync(&self, key: &ConfigKey) -> Result<Option<bool>> {
+    /// Reconciles one config. The result is `failed` if the config's status shows a problem.
+    async fn sync(&self, key: &ConfigKey, failed: Reconciled) -> Result<Reconciled> {
         let (store, users) = (&self.configs.cache.stores[&key.kind], self.shared.index.users(key));
         let config = store.get(&key.key);
         if config.as_ref().is_none_or(|config| config.meta.is_deleting() && users == 0) {
@@ -135,34 +136,49 @@ impl ConfigController {
             self.configs.sessions.forget(key);
             self.checks.lock().remove(key);
             self.shared.metrics.set_credential_expiry(key, None);
-            return self.configs.finalizers.sweep().await.map(|()| None);
+            // A release that fails is retried, and reported on the input.
+            _ = self.configs.finalizers.releaser.update(key);
+            return Ok(Reconciled::Gone);
         }
         let session = self.configs.sessions.get(key).await;
-        // An error here is returned only after the status has been written.
         let finalizers = self.configs.finalizers.update(key).await;
+        let is_proven = users > 0 && session.as_ref().is_ok_and(|it| it.has_worked_within(self.poll() * PROVEN_POLLS));
         let outcome = match session {
-            Ok(session) => self.check(key, &session).await,
+            Ok(session) => self.check(key, &session, is_proven).await,
             Err(why) => {
                 // Forgetting the check makes the next one queue the users, even if the same credential comes back.
                 self.checks.lock().remove(key);
                 Err(why)
             }
         };
+        let problem = finalizers.as_ref().err().filter(|error| !is_stale(error)).map(|error| describe(error, []));
         if let Some(config) = store.get(&key.key) {
-            self.report(key, &config, users, &outcome).await?;
+            self.report(key, &config, users, &outcome, problem.as_deref()).await?;
         }
-        finalizers.map(|()| Some(outcome.is_ok()))
+        if problem.is_some() || outcome.is_err() {
+            return Ok(failed);
+        }
+        // A user whose call fails has the config reconciled at once.
+        let wait = if is_proven { (self.poll() * QUIET_POLLS).min(self.shared.options.sync) } else { self.poll() };
+        finalizers.map(|()| Reconciled::Settled(Due::after(wait, false)))
     }
 
-    /// Tests the credential. One that works is not tested again until the next poll.
-    async fn check(&self, key: &ConfigKey, session: &Arc<Session>) -> Outcome {
+    fn poll(&self) -> Duration {
+        self.shared.options.poll.min(self.shared.options.sync)
+    }
+
+    /// Tests the credential. One that works is not tested again until the next poll, nor while it `is_proven` by polls.
+    async fn check(&self, key: &ConfigKey, session: &Arc<Session>, is_proven: bool) -> Outcome {
         let options = &self.shared.options;
         let last = self.checks.lock().get(key).cloned();
         let same = last.as_ref().filter(|last| last.of.as_ptr() == Arc::as_ptr(session));
         if let Some(last) = same {
-            let good_for = if last.outcome.is_err() { options.retry } else { options.poll.min(options.sync) };
+            let good_for = if last.outcome.is_err() { options.retry } else { self.poll() };
             if last.at.elapsed() < good_for {
                 return last.outcome.clone();
+            }
+            if is_proven && last.outcome.is_ok() {
+                return Ok(self.expiry(key, session, false).await);
             }
         }
         let result = guarded(options.call_timeout, self.configs.cache.connect.check(&session.client)).await;
@@ -191,7 +207,15 @@ impl ConfigController {
         })
     }
 
-    async fn report(&self, key: &ConfigKey, config: &Object, users: usize, outcome: &Outcome) -> Result<()> {
+    /// Writes the status. `problem` says why a finalizer cannot be added or removed.
+    async fn report(
+        &self,
+        key: &ConfigKey,
+        config: &Object,
+        users: usize,
+        outcome: &Outcome,
+        problem: Option<&str>,
+    ) -> Result<()> {
         let (store, old) = (&self.configs.cache.stores[&key.kind], config.status::<Status>()?);
         let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
         let ready = match outcome {
@@ -202,12 +226,20 @@ impl ConfigController {
                     new.credential_expires_at = *expires_at;
                 }
                 Condition {
-                    message: self.configs.finalizers.terminating_input(key, config),
+                    message: self.configs.finalizers.terminating_input(key),
                     ..Condition::new("Ready", true, "Available")
                 }
             }
         };
         new.conditions.set(ready, config.meta.generation, Utc::now());
+        match problem {
+            Some(why) => {
+                let refused =
+                    Condition::new("Synced", false, CANNOT_UPDATE).because(format!("cannot update a finalizer: {why}"));
+                new.conditions.set(refused, config.meta.generation, Utc::now());
+            }
+            None => new.conditions.retain(|type_| type_ != "Synced"),
+        }
         self.shared.metrics.set_credential_expiry(key, new.credential_expires_at);
         let warning = new.credential_expires_at.and_then(|at| expiry::warning(at, Utc::now()));
         let known = old.conditions.get(expiry::EXPIRING).and_then(|known| known.message.as_ref());

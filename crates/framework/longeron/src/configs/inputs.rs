@@ -1,35 +1,35 @@
-//! Reads what provider configs name, with one watch by name on each Secret and ConfigMap.
+//! Reads what provider configs name.
+//!
+//! A Secret or ConfigMap that is in use has our label, so one watch for each kind covers all of those. The others, such
+//! as a Secret that is missing or whose config has no users, are followed by name.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::future::join_all;
 use longeron_core::Source;
 use longeron_kube::internal::{
-    cluster::{Api, Filter, Key, Store},
-    queue::Due,
+    cluster::{Api, ApiError, ByName, Filter, Key, Object, Store},
+    queue::{Due, Queue},
 };
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Inputs, config_key::ConfigKey, index::ResourceIndex};
+use super::relation::Relation;
+use crate::{Inputs, config_key::ConfigKey, context::Context as Shared};
 
 /// As much as a Secret can hold.
 const MAX_FILE: u64 = 1 << 20;
 
 /// A Secret or ConfigMap that a config names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Input {
+pub(crate) struct Input {
     pub(super) kind: &'static str,
     pub(super) key: Key,
 }
 
 impl Input {
-    pub(super) const KINDS: [&str; 2] = ["Secret", "ConfigMap"];
+    const KINDS: [&str; 2] = ["Secret", "ConfigMap"];
 
     pub(super) fn of(source: &Source) -> Option<Self> {
         let (kind, selector) = match source {
@@ -47,56 +47,110 @@ impl fmt::Display for Input {
     }
 }
 
-struct Watched {
-    store: Arc<Store>,
-    readers: Arc<Mutex<BTreeSet<ConfigKey>>>,
-    _task: AbortOnDropHandle<()>,
+/// The Secrets and ConfigMaps that provider configs name.
+pub(super) struct InputCache {
+    kinds: HashMap<&'static str, KindCache>,
+    /// What the current spec of each config names.
+    readers: Arc<Mutex<Relation>>,
+    /// Inputs whose finalizer may no longer be needed.
+    pub(super) release_queue: Arc<Queue<Input>>,
 }
 
-pub(super) struct Watches {
-    client: kube::Client,
-    index: Arc<ResourceIndex>,
-    watched: Mutex<HashMap<Input, Watched>>,
+struct KindCache {
+    labelled: Arc<Store>,
+    others: Arc<ByName>,
 }
 
-impl Watches {
-    pub(super) fn new(client: kube::Client, index: Arc<ResourceIndex>) -> Self {
-        Self { client, index, watched: Mutex::default() }
-    }
-
-    /// Watches `sources` on behalf of `config`, and stops watching whatever else it named.
-    pub(super) fn follow(&self, config: &ConfigKey, sources: &[Source]) {
-        let inputs: BTreeSet<_> = sources.iter().filter_map(Input::of).collect();
-        let mut watched = self.watched.lock();
-        for input in &inputs {
-            watched.entry(input.clone()).or_insert_with(|| self.start(input, config));
-        }
-        watched.retain(|input, watched| {
-            let mut readers = watched.readers.lock();
-            if inputs.contains(input) {
-                readers.insert(config.clone())
-            } else {
-                readers.remove(config)
+impl InputCache {
+    /// `label` is on the inputs that have our finalizer.
+    pub(super) fn new(shared: &Shared, label: &str) -> Self {
+        let (readers, release_queue) =
+            (Arc::<Mutex<Relation>>::default(), Queue::new(shared.options.max_reconcile_rate));
+        let of_kind = |kind| {
+            let (readers, config_queue) = (readers.clone(), shared.index.config_queue.clone());
+            let queue_readers = move |key: &Key| {
+                for config in readers.lock().configs(&Input { kind, key: key.clone() }) {
+                    config_queue.push(config, Due::now(true));
+                }
             };
-            !readers.is_empty()
-        });
+            let api = Api::core(&shared.client, kind);
+            let others = ByName::new(api.clone(), queue_readers.clone());
+            let (by_name, release_queue) = (others.clone(), release_queue.clone());
+            let labelled = Store::new(api, Filter::HasLabel(label.into()), move |change| {
+                by_name.forget(change.key);
+                queue_readers(change.key);
+                // An earlier process, or a restore, may have left a finalizer that no config needs.
+                if change.new.is_some_and(|new| change.old.is_none_or(|old| old.meta.uid != new.meta.uid)) {
+                    release_queue.push(&Input { kind, key: change.key.clone() }, Due::now(false));
+                }
+            });
+            (kind, KindCache { labelled, others })
+        };
+        Self { kinds: Input::KINDS.map(of_kind).into(), readers, release_queue }
     }
 
-    fn start(&self, input: &Input, reader: &ConfigKey) -> Watched {
-        let readers = Arc::new(Mutex::new(BTreeSet::from([reader.clone()])));
-        let (index, to_queue) = (self.index.clone(), readers.clone());
-        let store = Store::new(Api::core(&self.client, input.kind), Filter::Named(input.key.clone()), move |_| {
-            for config in &*to_queue.lock() {
-                index.config_queue.push(config, Due::now(true));
+    pub(super) fn stores(&self) -> impl Iterator<Item = &Arc<Store>> {
+        self.kinds.values().map(|kind| &kind.labelled)
+    }
+
+    /// Watches the inputs that lack the label, until dropped.
+    pub(super) async fn watch_unlabelled(&self) {
+        join_all(self.kinds.values().map(|kind| kind.others.clone().run())).await;
+    }
+
+    /// Records that `config` now names `inputs`, and stops following what no config names.
+    pub(super) fn set_inputs(&self, config: &ConfigKey, inputs: &[Input]) {
+        let mut readers = self.readers.lock();
+        for input in readers.inputs(config).to_vec().iter().filter(|input| !inputs.contains(input)) {
+            readers.remove(config, input);
+            if readers.configs(input).is_empty() {
+                self.kinds[input.kind].others.forget(&input.key);
             }
-        });
-        Watched { _task: AbortOnDropHandle::new(tokio::spawn(store.clone().run())), store, readers }
+        }
+        inputs.iter().for_each(|input| readers.insert(config, input));
     }
 
-    /// The input's cache, or an empty one if it is not watched.
-    pub(super) fn store(&self, input: &Input) -> Arc<Store> {
-        let watched = self.watched.lock().get(input).map(|watched| watched.store.clone());
-        watched.unwrap_or_else(|| Store::new(Api::core(&self.client, input.kind), Filter::All, |_| {}))
+    /// What the config names. It is empty if the config is invalid or gone.
+    pub(super) fn named_by(&self, config: &ConfigKey) -> Vec<Input> {
+        self.readers.lock().inputs(config).to_vec()
+    }
+
+    /// The configs that name `input`.
+    pub(super) fn readers(&self, input: &Input) -> Vec<ConfigKey> {
+        self.readers.lock().configs(input).to_vec()
+    }
+
+    /// The cache of the labelled objects of the input's kind. Patch an input through it.
+    pub(super) fn labelled(&self, input: &Input) -> &Store {
+        &self.kinds[input.kind].labelled
+    }
+
+    /// The input, if it is cached.
+    pub(super) fn get(&self, input: &Input) -> Option<Arc<Object>> {
+        let KindCache { labelled, others } = &self.kinds[input.kind];
+        labelled.get(&input.key).or_else(|| others.get(&input.key))
+    }
+
+    pub(super) async fn find(&self, input: &Input) -> Result<Option<Arc<Object>>, ApiError> {
+        let KindCache { labelled, others } = &self.kinds[input.kind];
+        if let Some(object) = labelled.get(&input.key) {
+            return Ok(Some(object));
+        }
+        let found = others.find(&input.key).await;
+        // The label may have been added, or the config edited, since the checks that would have forgotten this input.
+        if labelled.get(&input.key).is_some() || self.readers.lock().configs(input).is_empty() {
+            others.forget(&input.key);
+        }
+        found
+    }
+
+    /// Stops trusting the cached input, after a write of it has conflicted.
+    pub(super) async fn invalidate(&self, input: &Input) {
+        let KindCache { labelled, others } = &self.kinds[input.kind];
+        if !others.invalidate(&input.key) {
+            // If this fails, the watch brings the same news.
+            _ = labelled.refresh(&input.key).await;
+        }
     }
 
     pub(super) async fn read(&self, sources: &[Source]) -> Result<Inputs> {
@@ -111,7 +165,7 @@ impl Watches {
     async fn value(&self, source: &Source) -> Result<Vec<u8>> {
         match (source, Input::of(source)) {
             (Source::Secret(selector) | Source::ConfigMap(selector), Some(input)) => {
-                let object = self.store(&input).find(&input.key).await?.context("it does not exist")?;
+                let object = self.find(&input).await?.context("it does not exist")?;
                 let secret = matches!(source, Source::Secret(_));
                 let mut data = if secret { object.secret_data() } else { object.config_map_data() };
                 data.remove(&selector.key).with_context(|| format!("it has only the keys {:?}", data.keys()))

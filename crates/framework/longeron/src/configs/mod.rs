@@ -5,6 +5,9 @@ mod controller;
 mod expiry;
 mod finalizers;
 mod inputs;
+mod locks;
+mod relation;
+mod release;
 mod restored;
 mod session;
 mod usage;
@@ -27,15 +30,20 @@ pub(crate) struct Configs {
 }
 
 impl Configs {
-    pub(crate) fn new(shared: &Arc<Context>, connect: Box<dyn AnyConnect>, scopes: &[Scope]) -> Arc<Self> {
+    pub(crate) fn new(shared: &Arc<Context>, connect: Arc<dyn AnyConnect>, scopes: &[Scope]) -> Arc<Self> {
         let restored = Arc::<Restored>::default();
         let cache = Arc::new(ConfigCache::new(shared, connect, scopes, &restored));
-        let finalizers = Arc::new(Finalizers::new(&cache, &restored));
+        let finalizers = Arc::new(Finalizers::new(&cache));
         let (sessions, usages) = (Sessions::new(&cache), Usages::new(&cache, &finalizers, &restored, scopes));
         Arc::new(Self { cache, restored, finalizers, sessions, usages })
     }
 
     pub(crate) fn stores(&self) -> impl Iterator<Item = Arc<Store>> {
-        self.cache.stores.values().chain(self.usages.stores.values()).chain(&self.finalizers.labelled).cloned()
+        self.cache.stores.values().chain(self.usages.stores.values()).chain(self.cache.inputs.stores()).cloned()
+    }
+
+    /// Follows the inputs that [`stores`](Self::stores) do not cover, until dropped.
+    pub(crate) async fn watch_unlabelled_inputs(&self) {
+        self.cache.inputs.watch_unlabelled().await;
     }
 }

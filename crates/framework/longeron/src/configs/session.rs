@@ -1,15 +1,15 @@
 //! Makes one client for each provider config, and replaces it when the config or its inputs change.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use longeron_core::{
     Source,
     wire::{Managed, Uid},
 };
-use longeron_kube::internal::{cluster::Object, text::describe};
+use longeron_kube::internal::{cluster::Object, queue::Due, text::describe};
 use parking_lot::Mutex;
-use tokio::sync::Mutex as AsyncMutex;
+use tokio::{sync::Mutex as AsyncMutex, time::Instant};
 
 use super::cache::{ConfigCache, revision};
 use crate::{
@@ -27,12 +27,23 @@ pub(crate) struct Session {
     pub(crate) route: Option<Arc<str>>,
     pub(crate) inputs: Inputs,
     pub(super) config: ConfigKey,
+    /// When it was made, or last read an external resource. `None` if a call has failed since.
+    worked_at: Mutex<Option<Instant>>,
 }
 
 impl Session {
     /// Whether it was made from the config that `object` names.
     pub(crate) fn serves(&self, object: &Managed) -> bool {
         ConfigKey::of(object).is_ok_and(|key| key == self.config)
+    }
+
+    /// Notes that the server has shown an external resource to this client, which proves the credential.
+    pub(crate) fn note_success(&self) {
+        *self.worked_at.lock() = Some(Instant::now());
+    }
+
+    pub(super) fn has_worked_within(&self, period: Duration) -> bool {
+        self.worked_at.lock().is_some_and(|at| at.elapsed() < period)
     }
 }
 
@@ -43,6 +54,8 @@ struct Slot {
     revision: Option<(Uid, i64)>,
     sources: Vec<Source>,
     session: Option<Arc<Session>>,
+    /// Whether the last attempt to get a session failed.
+    has_failed: bool,
 }
 
 pub(crate) struct Sessions {
@@ -61,7 +74,26 @@ impl Sessions {
         let slot = self.slots.lock().entry(key.clone()).or_default().clone();
         // The slot stays locked while connecting, so that the users of a config share one attempt.
         let mut slot = slot.lock().await;
-        let inputs = self.read(key, &config, &mut slot).await;
+        let (before, had_failed) = (slot.session.clone(), slot.has_failed);
+        let result = self.connect(key, &config, &mut slot).await;
+        slot.has_failed = result.is_err();
+        // No watch reports a change to a file, so the user that finds one has the config's status updated.
+        let is_replaced = before.zip(result.as_ref().ok()).is_some_and(|(before, now)| !Arc::ptr_eq(&before, now));
+        if is_replaced || slot.has_failed != had_failed {
+            self.cache.shared.index.config_queue.push(key, Due::now(false));
+        }
+        result
+    }
+
+    /// Notes that a call with `session` has failed, so that its credential is tested.
+    pub(crate) fn note_failure(&self, session: &Session) {
+        if session.worked_at.lock().take().is_some() {
+            self.cache.shared.index.config_queue.push(&session.config, Due::now(false));
+        }
+    }
+
+    async fn connect(&self, key: &ConfigKey, config: &Object, slot: &mut Slot) -> Result<Arc<Session>, String> {
+        let inputs = self.read(key, config, slot).await;
         let inputs = inputs.map_err(|error| format!("{key}: {}", describe(&error, [])))?;
         if let Some(session) = slot.session.as_ref().filter(|session| session.inputs == inputs) {
             return Ok(session.clone());
@@ -72,20 +104,20 @@ impl Sessions {
             connected.await.map_err(|error| format!("{key}: {}", describe(&error, inputs.secrets())))?;
         let route =
             route.filter(|_| key.kind == ConfigKind::Namespaced && !self.cache.shared.options.trust_namespaced_configs);
-        Ok(slot.session.insert(Arc::new(Session { client, server, route, inputs, config: key.clone() })).clone())
+        let session =
+            Session { client, server, route, inputs, config: key.clone(), worked_at: Some(Instant::now()).into() };
+        Ok(slot.session.insert(Arc::new(session)).clone())
     }
 
     async fn read(&self, key: &ConfigKey, config: &Object, slot: &mut Slot) -> Result<Inputs> {
         if slot.revision != Some(revision(config)) {
             let sources = self.cache.sources(key, config)?;
-            self.cache.watches.follow(key, &sources);
-            *slot = Slot { revision: Some(revision(config)), sources, session: None };
+            *slot = Slot { revision: Some(revision(config)), sources, session: None, has_failed: false };
         }
-        self.cache.watches.read(&slot.sources).await
+        self.cache.inputs.read(&slot.sources).await
     }
 
     pub(super) fn forget(&self, key: &ConfigKey) {
         self.slots.lock().remove(key);
-        self.cache.watches.follow(key, &[]);
     }
 }

@@ -34,13 +34,16 @@ pub trait Connect: Send + Sync + 'static {
     /// Builds a client. It should not need the server to be up.
     async fn connect(&self, config: &Self::Config, inputs: &Inputs) -> Result<Self::Client>;
 
-    /// Tests the credential, once per poll interval. The result is the config's `Ready` condition, and stops nothing.
+    /// Tests the credential. The result is the config's `Ready` condition, and stops nothing.
+    ///
+    /// It is called for each new client, and then once per poll interval. After it has succeeded, it is left out for
+    /// as long as observations through the client succeed, because they prove the credential too.
     async fn check(&self, _client: &Self::Client) -> Result<()> {
         Ok(())
     }
 
-    /// When the credential stops working, if the server says. Called after each successful [`check`](Self::check), so
-    /// keep the answer for a while.
+    /// When the credential stops working, if the server says. Called up to once per poll interval while the
+    /// credential works, so keep the answer for a while.
     ///
     /// It is shown in the config's status and in a metric, with a warning from 14 days before.
     async fn credential_expiry(&self, _client: &Self::Client) -> Result<Option<Time>> {

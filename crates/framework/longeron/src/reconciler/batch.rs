@@ -3,7 +3,7 @@
 //! A batch never acts. It asks the planner what a reconcile would do, given the caches and the answer of the connector.
 //! If that is anything at all, the object is queued, and its reconcile observes it again.
 
-use std::{collections::HashMap, ops::RangeInclusive, panic::AssertUnwindSafe, pin::pin, sync::Arc};
+use std::{collections::BTreeMap, ops::RangeInclusive, panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use chrono::Utc;
 use futures::{FutureExt, StreamExt, stream};
@@ -13,10 +13,14 @@ use longeron_kube::internal::{
     queue::{Answer, Poll, SLOW_AFTER, WorkItem},
     text::describe,
 };
-use tokio::{sync::Semaphore, task::JoinSet, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::JoinSet,
+    time::timeout,
+};
 use tracing::debug;
 
-use super::{context::KindContext, reconcile::Reconcile, references, startup::Deferred};
+use super::{context::KindContext, reconcile::Reconcile, references, slots::BUSY_CONFIGS, startup::Deferred};
 use crate::{config_key::ConfigKey, configs::Session, erased::guarded};
 
 /// A batch aims for a tenth of the polls that are due, within these sizes, and ends between placements. A larger batch
@@ -37,35 +41,38 @@ impl BatchObserver {
     pub(super) async fn run(self: Arc<Self>) {
         let KindContext { shared, kind, store, .. } = &*self.context;
         let (queue, mut tasks) = (&kind.queue, JoinSet::new());
-        let permits = Arc::new(Semaphore::new(shared.options.max_reconcile_rate.max(1)));
+        let configs_at_once = shared.options.max_reconcile_rate.clamp(1, u16::MAX.into()) * BUSY_CONFIGS;
+        let permits = Arc::new(Semaphore::new(configs_at_once));
         loop {
-            let mut by_config = HashMap::<_, Vec<_>>::new();
+            // Configs come in the same order in each round, so each is polled at even intervals.
+            let mut by_config = BTreeMap::<_, Vec<_>>::new();
             for poll in queue.next_batch().await {
                 match store.get(&poll.key).and_then(|object| shared.index.batch_of(&object.meta.uid)) {
                     Some((config, placement)) => by_config.entry(config).or_default().push((placement, poll)),
                     None => queue.finish_poll(&poll, Answer::Changed),
                 }
             }
-            while tasks.try_join_next().is_some() {}
             for (config, polls) in by_config {
-                tasks.spawn(self.clone().observe_users(config, polls, permits.clone()));
+                // The semaphore is never closed.
+                let Ok(permit) = permits.clone().acquire_owned().await else { return };
+                while tasks.try_join_next().is_some() {}
+                tasks.spawn(with_permit(permit, self.clone().observe_users(config, polls)));
             }
         }
     }
 
-    async fn observe_users(self: Arc<Self>, config: ConfigKey, polls: Vec<(u64, Poll<Key>)>, permits: Arc<Semaphore>) {
+    async fn observe_users(self: Arc<Self>, config: ConfigKey, polls: Vec<(u64, Poll<Key>)>) {
         let session = self.context.configs.sessions.get(&config).await.ok();
         let answer = async |polls: Vec<Poll<Key>>| {
             let answers = match &session {
-                Some(session) => {
-                    with_permit(&permits, AssertUnwindSafe(self.answer(session, &polls)).catch_unwind()).await.ok()
-                }
+                Some(session) => AssertUnwindSafe(self.answer(session, &polls)).catch_unwind().await.ok(),
                 None => None,
             };
             let answers = answers.into_iter().flatten().chain(std::iter::repeat(Answer::None));
             polls.iter().zip(answers).for_each(|(poll, answer)| self.context.kind.queue.finish_poll(poll, answer));
         };
-        stream::iter(batches(polls)).for_each_concurrent(CALLS, answer).await;
+        let calls = CALLS.min(self.context.shared.options.max_reconcile_rate.max(1));
+        stream::iter(batches(polls)).for_each_concurrent(calls, answer).await;
     }
 
     async fn answer(&self, session: &Arc<Session>, polls: &[Poll<Key>]) -> Vec<Answer> {
@@ -114,13 +121,14 @@ impl BatchObserver {
             return Answer::Changed;
         }
         self.context.shared.dispatcher.count_poll(&self.context.store.api.resource);
-        Answer::Unchanged(reconcile.next_due(&Outcome::Idle))
+        // Polls of one round go together, so jitter would spread nothing and only make the rounds more frequent.
+        Answer::Unchanged(reconcile.next_due(&Outcome::Idle, reconcile.poll_interval()))
     }
 }
 
-/// Limits calls to `--max-reconcile-rate`. Like a slow reconcile, a slow call gives up its permit.
-async fn with_permit<T>(permits: &Semaphore, call: impl Future<Output = T>) -> T {
-    let (permit, mut call) = (permits.acquire().await, pin!(call));
+/// Like a slow reconcile, a slow call gives up its permit.
+async fn with_permit<T>(permit: OwnedSemaphorePermit, call: impl Future<Output = T>) -> T {
+    let mut call = pin!(call);
     let answer = timeout(SLOW_AFTER, &mut call).await;
     drop(permit);
     match answer {

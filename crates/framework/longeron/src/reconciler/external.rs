@@ -107,6 +107,7 @@ impl<'a> External<'a> {
         call: impl Future<Output = anyhow::Result<T>>,
     ) -> StepResult<T> {
         guarded(self.context.shared.options.call_timeout, call).await.map_err(|error| {
+            self.session.iter().for_each(|session| self.context.configs.sessions.note_failure(session));
             let token = facts.secret.as_ref().and_then(|secret| str::from_utf8(facts.token_in(secret)?).ok());
             let credentials = self.session.iter().flat_map(|session| session.inputs.secrets());
             StepError::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, credentials.chain(token))))
@@ -142,6 +143,10 @@ impl<'a> External<'a> {
     pub(super) fn note_observation(&self, facts: &mut Facts, name: &str, mut present: Option<Present>) {
         let (context, object) = (self.context, &facts.object);
         let index = &context.shared.index;
+        // A connector may call a malformed name misplaced without asking the server.
+        if present.as_ref().is_some_and(|present| present.misplaced.is_none()) {
+            self.session.iter().for_each(|session| session.note_success());
+        }
         if let Some(present) = &mut present {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
             present.other_owner = maker.and_then(|uid| index.describe(&uid.into(), &object.meta));

@@ -11,9 +11,10 @@ mod object;
 mod reconcile;
 mod references;
 mod secrets;
+mod slots;
 mod startup;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use kube::core::ApiResource;
@@ -23,15 +24,19 @@ use longeron_kube::internal::{
     dispatch::{Reconciled, Worker},
     queue::{Done, Due, Queue, WorkItem},
 };
-use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::secrets::Secrets;
 use self::{
-    batch::BatchObserver, connection_secret::secret_key, context::KindContext, external::needs_attention,
-    reconcile::Reconcile, startup::Deferred,
+    batch::BatchObserver,
+    connection_secret::secret_key,
+    context::KindContext,
+    external::needs_attention,
+    reconcile::Reconcile,
+    slots::{BUSY_CONFIGS, Slots},
+    startup::Deferred,
 };
 use crate::{
-    config_key::ConfigKey,
     configs::Configs,
     context::Context,
     crd::RECORDED_NAME,
@@ -44,8 +49,7 @@ use crate::{
 pub(crate) struct Controller {
     pub(crate) context: Arc<KindContext>,
     deferred: Arc<Deferred>,
-    /// A clone of an entry is kept by each running reconcile that uses that provider config.
-    in_flight: Mutex<HashMap<Option<ConfigKey>, Arc<()>>>,
+    slots: Slots,
 }
 
 /// The versions that a reconcile last saw, to tell afterwards whether it missed a change.
@@ -72,16 +76,17 @@ impl Controller {
             connector: position,
             gvk: gvk(&resource),
             name: format!("{}.{}", resource.kind.to_lowercase(), resource.group),
-            queue: Queue::new(shared.options.max_reconcile_rate),
+            queue: Queue::new(shared.options.max_reconcile_rate.saturating_mul(BUSY_CONFIGS)),
         });
         let (index, changed, reader) = (shared.index.clone(), kind.clone(), connector.clone());
         shared.dispatcher.declare(&resource);
         let api = Api::new(&shared.client, resource);
         let store = Store::new(api, Filter::All, move |change| on_change(&index, &changed, &*reader, change));
         shared.index.register(&kind, &store);
+        let slots = Slots::new(&kind.queue, shared.options.max_reconcile_rate);
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
         let context = Arc::new(KindContext { shared, configs, secrets, connector: connector.clone(), kind, store });
-        Arc::new(Self { context, deferred: Arc::new(Deferred::new()), in_flight: Mutex::default() })
+        Arc::new(Self { context, deferred: Arc::new(Deferred::new()), slots })
     }
 
     /// Reconciles until the provider stops. Until the caches have `synced`, it reconciles only new objects.
@@ -91,22 +96,15 @@ impl Controller {
             let is_new = format!("{RECORDED_NAME}=");
             tokio::join!(store.prefetch(&is_new), synced);
             self.deferred.release(&kind.queue);
-            Arc::new(BatchObserver { context: self.context.clone(), deferred: self.deferred.clone() }).run().await;
+            let observer = Arc::new(BatchObserver { context: self.context.clone(), deferred: self.deferred.clone() });
+            // As a task, it runs on the thread of the tasks that it starts, which saves two wake-ups for each.
+            _ = AbortOnDropHandle::new(tokio::spawn(observer.run())).await;
         };
         tokio::select! {
             biased;
             () = polls => {}
             () = shared.dispatcher.run(&shared.lifecycle, self.clone()) => {}
         }
-    }
-
-    /// Counts a reconcile against its config until the result is dropped, unless the config is at its limit. Only slow
-    /// reconciles, which have given up their workers, can bring it there.
-    fn admit(&self, config: Option<ConfigKey>) -> Option<Arc<()>> {
-        let mut in_flight = self.in_flight.lock();
-        in_flight.retain(|_, count| Arc::strong_count(count) > 1);
-        let count = in_flight.entry(config).or_default();
-        (Arc::strong_count(count) <= self.context.shared.options.max_reconcile_rate.max(1)).then(|| count.clone())
     }
 }
 
@@ -124,13 +122,16 @@ impl Worker for Controller {
 
     async fn reconcile(&self, item: &WorkItem<Key>, seen: &mut Seen) -> Result<Reconciled> {
         let KindContext { shared, store, secrets, .. } = &*self.context;
+        let granted = self.slots.take_granted(&item.key);
         seen.object = store.get(&item.key);
         let Some(object) = seen.object.clone() else { return Ok(Reconciled::Skipped(None)) };
-        let Some(_admitted) = self.admit(shared.index.config_of(&object.meta.uid)) else {
-            return Ok(Reconciled::Skipped(Some(Due::after(shared.options.retry, item.urgent))));
+        let config = shared.index.config_of(&object.meta.uid);
+        let Some(slot) = self.slots.acquire(granted, config, &item.key, item.urgent) else {
+            return Ok(Reconciled::Skipped(Some(Due::after(Duration::MAX, false))));
         };
         let mut reconcile = Reconcile::new(&self.context, &self.deferred, item, object);
-        let reconciled = reconcile.run().await;
+        // Boxed, so that the many tasks that only get in line stay small.
+        let reconciled = Box::pin(reconcile.run(slot)).await;
         let Reconcile { object, secret, events, .. } = reconcile;
         let secret = secret_key(&object.facts.object).map(|key| (key, secrets.version(secret.current.as_deref())));
         *seen = Seen { object: Some(object.latest), secret, events };
@@ -165,7 +166,7 @@ fn on_change(
     }
     let Some(new) = new else { return kind.queue.enqueue_if_idle(key, Due::now(false)) };
     let (object, _) = object::decode(new);
-    let entry = Entry::new(kind, &object, &connector.spec_info(&object).placement);
+    let entry = Entry::new(kind, key, &object, &connector.spec_info(&object).placement);
     let urgent = old.is_some() || needs_attention(&object);
     index.set(&new.meta.uid, Some(entry));
     // Deletion raises the generation too.

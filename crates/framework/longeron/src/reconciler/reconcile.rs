@@ -29,6 +29,7 @@ use super::{
     issuing::Issuer,
     object::ManagedObject,
     references,
+    slots::Slot,
     startup::Deferred,
 };
 use crate::{index::Lock, metrics::Period};
@@ -71,8 +72,11 @@ impl<'a> Reconcile<'a> {
     }
 
     /// Performs the planner's steps, and then writes the status.
-    pub(super) async fn run(&mut self) -> Reconciled {
-        let outcome = match self.steps().await {
+    pub(super) async fn run(&mut self, slot: Slot<'_>) -> Reconciled {
+        let result = self.steps().await;
+        // The status write makes no call to the config's server.
+        drop(slot);
+        let outcome = match result {
             Ok(Outcome::Gone) => return Reconciled::Gone,
             Ok(outcome) => {
                 self.object.report(&outcome).await.map(|events| self.events.extend(events)).map(|()| outcome)
@@ -94,7 +98,9 @@ impl<'a> Reconcile<'a> {
                 Outcome::Idle
             }
         };
-        let (due, facts) = (self.next_due(&outcome), &self.object.facts);
+        // Jitter only shortens the interval, so that drift is found within it.
+        let poll = self.poll_interval().mul_f64(1.0 - fastrand::f64() / 10.0);
+        let (due, facts) = (self.next_due(&outcome, poll), &self.object.facts);
         match facts.problem(&outcome) {
             Some(_) => Reconciled::Failed(due),
             None if facts.is_unready() || matches!(outcome, Outcome::Waiting(_)) => Reconciled::Pending(due),
@@ -102,11 +108,12 @@ impl<'a> Reconcile<'a> {
         }
     }
 
-    pub(super) fn next_due(&self, outcome: &Outcome) -> Due {
+    pub(super) fn poll_interval(&self) -> Duration {
+        poll_interval(&self.object.facts.object.meta).unwrap_or(self.context.shared.options.poll)
+    }
+
+    pub(super) fn next_due(&self, outcome: &Outcome, poll: Duration) -> Due {
         let (options, now) = (&self.context.shared.options, Utc::now());
-        let poll = poll_interval(&self.object.facts.object.meta).unwrap_or(options.poll);
-        // Jitter only shortens the interval, so that drift is found within it.
-        let poll = poll.mul_f64(1.0 - fastrand::f64() / 10.0);
         let intervals = Intervals { poll, retry: backoff(options.retry, self.item.failures), sync: options.sync };
         let requeue = plan::requeue(&self.object.facts, outcome, intervals, now);
         let wait = (requeue.at - now).to_std().unwrap_or_default();

@@ -39,7 +39,7 @@ impl Secrets {
                 owners.extend((!owned.is_empty()).then_some((uid, owned)));
             }
             if let Some(uid) = new {
-                owners.entry(uid.into()).or_default().push(change.key.clone());
+                owners.entry(uid.into()).or_insert_with(|| Vec::with_capacity(1)).push(change.key.clone());
             }
             // A Secret that merely appears, as all do at start-up, matters only to an object that was restored before
             // it.

@@ -6,6 +6,7 @@
 mod api;
 pub mod applied;
 mod body;
+mod by_name;
 mod dependency_watch;
 mod error;
 mod filter;
@@ -18,6 +19,7 @@ mod watch;
 
 pub use api::{Api, Write, gvk, in_time, is_name, resource};
 pub use body::{Body, Metadata};
+pub use by_name::ByName;
 pub use dependency_watch::DependencyWatch;
 pub use error::{ApiError, is_stale};
 pub use filter::Filter;

@@ -26,6 +26,11 @@ use self::due::Priority;
 /// How long a reconcile may run before it gives up its worker.
 pub const SLOW_AFTER: Duration = Duration::from_secs(2);
 
+/// How many of `workers`, which is at least 1, may run routine reconciles. The rest are kept for urgent ones.
+pub fn routine_workers(workers: usize) -> usize {
+    workers - workers.div_ceil(5).min(workers - 1)
+}
+
 /// How a reconcile ended.
 #[derive(Clone, Copy, Debug)]
 pub enum Done {
@@ -240,9 +245,8 @@ impl<K: Clone + Ord + Hash> State<K> {
     fn take(&mut self, workers: usize) -> Result<WorkItem<K>, Option<Instant>> {
         let (now, mut soonest) = (Instant::now(), None::<Instant>);
         let free = self.running[0] + self.running[1] < workers;
-        let reserved = workers.div_ceil(5).min(workers - 1);
         for (priority, open) in
-            [(Priority::Urgent, free), (Priority::Routine, free && self.running[0] < workers - reserved)]
+            [(Priority::Urgent, free), (Priority::Routine, free && self.running[0] < routine_workers(workers))]
         {
             let (urgent, waiting) = (priority == Priority::Urgent, &mut self.waiting[priority as usize]);
             let Some(&(at, _)) = waiting.first().filter(|_| open) else { continue };
