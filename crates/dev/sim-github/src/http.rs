@@ -29,10 +29,15 @@ pub(crate) async fn serve(
     if !latency.is_zero() && !path.starts_with("/-/") {
         tokio::time::sleep(latency).await;
     }
-    let fault = {
-        let world = shared.world.lock();
-        let fault = world.faults.iter().find(|it| it.method == request.method && path.contains(&it.text));
-        fault.map(|fault| (fault.status, fault.commits))
+    let (fault, retry_after) = {
+        let mut world = shared.world.lock();
+        let mut active = world.faults.iter_mut().filter(|it| it.remaining != Some(0));
+        let fault = active.find(|it| it.method == request.method && format!("{path}$").contains(&it.text));
+        let effects = fault.map(|fault| {
+            fault.remaining = fault.remaining.map(|times| times - 1);
+            ((fault.status, fault.commits), fault.retry_after)
+        });
+        effects.unzip()
     };
     let Reply(status, body) = match fault {
         Some((status, false)) => Reply(status, Value::Null),
@@ -50,7 +55,8 @@ pub(crate) async fn serve(
     let mark = if path.starts_with("/service/") || path.starts_with("/queue/") { "\u{feff}" } else { "" };
     let body = if body.is_null() { String::new() } else { format!("{mark}{body}") };
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, [("content-type", "application/json")], body).into_response()
+    let retry_after = retry_after.flatten().map(|seconds| [("retry-after", seconds.to_string())]);
+    (status, [("content-type", "application/json")], retry_after, body).into_response()
 }
 
 async fn route(shared: &Shared, path: &str, request: &Request) -> Handled {

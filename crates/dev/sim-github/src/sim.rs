@@ -143,15 +143,29 @@ impl Sim {
     }
 
     /// Answers `status`, with no body, to requests with this method whose path has `text`. They are not carried out.
+    ///
+    /// A final `$` in `text` stands for the end of the path.
     pub fn fail(&self, method: &str, text: &str, status: u16) {
-        self.edit(|world| {
-            world.faults.push(Fault { method: method.into(), text: text.into(), status, commits: false })
-        });
+        self.inject(Fault::new(method, text, status));
+    }
+
+    /// As [`fail`](Self::fail), for the next `times` such requests.
+    pub fn fail_times(&self, times: u32, method: &str, text: &str, status: u16) {
+        self.inject(Fault { remaining: Some(times), ..Fault::new(method, text, status) });
+    }
+
+    /// As [`fail`](Self::fail), for the next such request, with a `Retry-After` of so many seconds.
+    pub fn throttle(&self, method: &str, text: &str, status: u16, seconds: u64) {
+        self.inject(Fault { remaining: Some(1), retry_after: Some(seconds), ..Fault::new(method, text, status) });
     }
 
     /// As [`fail`](Self::fail), but they are carried out first.
     pub fn commit_then_fail(&self, method: &str, text: &str, status: u16) {
-        self.edit(|world| world.faults.push(Fault { method: method.into(), text: text.into(), status, commits: true }));
+        self.inject(Fault { commits: true, ..Fault::new(method, text, status) });
+    }
+
+    fn inject(&self, fault: Fault) {
+        self.edit(|world| world.faults.push(fault));
     }
 
     /// Removes every fault.

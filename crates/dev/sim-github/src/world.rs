@@ -142,6 +142,16 @@ pub(crate) struct Fault {
     pub(crate) status: u16,
     /// Whether the request is carried out first.
     pub(crate) commits: bool,
+    /// How many more requests it applies to, if not to all.
+    pub(crate) remaining: Option<u32>,
+    /// The `Retry-After` header, in seconds.
+    pub(crate) retry_after: Option<u64>,
+}
+
+impl Fault {
+    pub(crate) fn new(method: &str, text: &str, status: u16) -> Self {
+        Self { method: method.into(), text: text.into(), status, commits: false, remaining: None, retry_after: None }
+    }
 }
 
 pub(crate) struct World {

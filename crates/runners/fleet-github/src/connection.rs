@@ -1,5 +1,7 @@
 //! From a fleet's spec to a client.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use egress::{Proxy, Roots};
 use fleet::Fleet;
@@ -59,6 +61,7 @@ impl Connection {
         spec: &GitHub,
         inputs: &Inputs,
         default: &DefaultCredential,
+        first_retry: Duration,
         known: Option<&Self>,
     ) -> Result<Self> {
         let target = Target::parse(&spec.config_url).context("spec.github.configUrl is not valid")?;
@@ -91,7 +94,12 @@ impl Connection {
             (Some(proxy), Some(login)) => Some(signed_in(proxy, &login).context("cannot use the proxy's Secret")?),
             (proxy, _) => proxy,
         };
-        Ok(Self { client: Client::new(target, credential, &roots, proxy.as_ref())?, roots, proxy, version })
+        Ok(Self {
+            client: Client::new(target, credential, &roots, proxy.as_ref(), first_retry)?,
+            roots,
+            proxy,
+            version,
+        })
     }
 }
 

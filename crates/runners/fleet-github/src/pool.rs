@@ -12,7 +12,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
 use fleet::{
-    Backend, Data, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, async_trait, pod::RUNNER,
+    Backend, Data, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, Removal, async_trait,
+    pod::RUNNER,
 };
 use longeron_core::wire::{Record, StringMap, keys};
 use longeron_kube::internal::{cluster::Metadata, text::describe};
@@ -21,7 +22,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    client::{Exception, ScaleSet, ScaleSets, Session},
+    client::{Client, Exception, ScaleSet, ScaleSets, Session},
     connection::{Connection, Inputs},
     credential::DefaultCredential,
     lifecycle::{self, Reconciled, Wanted},
@@ -93,6 +94,16 @@ impl ScaleSetPool {
         self.connection.as_ref().map_err(|why| anyhow!(why.clone()))
     }
 
+    /// The client, if it is for the server where the replicas are registered. On any other, a busy runner would seem
+    /// to be gone.
+    fn client_for_runners(&self) -> Result<&Client> {
+        let client = &self.connection()?.client;
+        if let Some(url) = self.registered_at.as_ref().filter(|url| **url != client.target.url) {
+            bail!("the pods are registered at {url}: set spec.github.configUrl back to that");
+        }
+        Ok(client)
+    }
+
     fn set(&self) -> Result<&ScaleSet> {
         let server = &self.connection()?.client.target.url;
         self.set.as_ref().filter(|(known, _)| known == server).map(|(_, set)| set).context("there is no scale set yet")
@@ -161,6 +172,17 @@ impl ScaleSetPool {
     }
 }
 
+/// Removes the runners of this name, unless one has a job.
+async fn unregister(client: &Client, name: &str) -> Result<Release> {
+    for runner in ScaleSets(client).runners_named(name).await? {
+        match ScaleSets(client).remove_runner(&runner).await {
+            Err(error) if error.is(Exception::JobStillRunning) => return Ok(Release::Busy),
+            removed => removed?,
+        }
+    }
+    Ok(Release::Done)
+}
+
 fn wanted(fleet: &Fleet<'_>) -> Wanted {
     let spec = fleet.spec.github.as_ref();
     Wanted {
@@ -187,7 +209,8 @@ impl Pool for ScaleSetPool {
         self.registered_at = fleet.status.external.as_ref().and_then(|record| record.server.clone());
         let inputs =
             Inputs::read(fleet, &spec).await.inspect_err(|error| self.connection = Err(describe(error, None)))?;
-        let new = Connection::new(&spec, &inputs, &self.shared.flags.default, self.connection.as_ref().ok()).await;
+        let (default, known) = (&self.shared.flags.default, self.connection.as_ref().ok());
+        let new = Connection::new(&spec, &inputs, default, fleet.retry(), known).await;
         self.connection = Ok(new.inspect_err(|error| self.connection = Err(describe(error, None)))?);
         fleet.mark_in_use(&inputs.objects()).await
     }
@@ -261,23 +284,13 @@ impl Pool for ScaleSetPool {
     }
 
     /// A busy runner is left alone. GitHub removes it when its job ends.
-    async fn remove(&self, fleet: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
-        self.release(fleet, leftover.agent()).await.map(drop)
+    fn remove(&self, leftover: &Leftover) -> Result<Removal> {
+        let (client, name) = (self.client_for_runners()?.clone(), leftover.agent().to_owned());
+        Ok(Box::pin(async move { unregister(&client, &name).await.map(drop) }))
     }
 
     async fn release(&self, _fleet: &Fleet<'_>, registration: &str) -> Result<Release> {
-        let client = &self.connection()?.client;
-        // On any other server, a busy runner would seem to be gone.
-        if let Some(url) = self.registered_at.as_ref().filter(|url| **url != client.target.url) {
-            bail!("the pods are registered at {url}: set spec.github.configUrl back to that");
-        }
-        for runner in ScaleSets(client).runners_named(registration).await? {
-            match ScaleSets(client).remove_runner(&runner).await {
-                Err(error) if error.is(Exception::JobStillRunning) => return Ok(Release::Busy),
-                removed => removed?,
-            }
-        }
-        Ok(Release::Done)
+        unregister(self.client_for_runners()?, registration).await
     }
 
     async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Drained) -> Result<Option<String>> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fleet::{Agents, Backend, Data, Fleet, Leftover, Listener, Login, PodTemplate, Pool, async_trait};
+use fleet::{Agents, Backend, Data, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Removal, async_trait};
 use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
 use longeron::{Connect, prometheus_client::registry::Registry};
 use longeron_kube::internal::flags::{domain, duration};
@@ -115,15 +115,45 @@ impl Runner {
         self.registration.as_ref().zip(self.connection.as_ref()).context("the runner has not been read")
     }
 
-    /// Deletes a manager's record. False if the token no longer works.
-    async fn unregister(&self, server: &Server, options: &Options, token: &str, system_id: &str) -> Result<bool> {
-        let client =
-            self.shared.agents.connect(server.clone(), Credential::new(TokenKind::Personal, token)?, options)?;
-        match client.unregister_manager(system_id).await {
-            Err(error) if error.reason() == Reason::Denied => Ok(false),
-            result => result.map(|()| true).map_err(anyhow::Error::from).context("cannot remove a manager's record"),
+    /// A client that signs in with a runner's token.
+    fn agent_client(&self, server: &Server, options: &Options, token: &str) -> Result<Client> {
+        self.shared.agents.connect(server.clone(), Credential::new(TokenKind::Personal, token)?, options)
+    }
+
+    /// A client for each token that may be able to delete the record of the pod whose Secret has `data`.
+    fn clients_for(&self, data: &Data) -> Result<Vec<Client>> {
+        let Some(text) = data.get(FILE) else {
+            // The pod has outlived its Secret, or the replica never had a pod.
+            let Ok((known, connection)) = self.connected() else { return Ok(Vec::new()) };
+            return Ok(vec![self.agent_client(&known.server, &connection.options, &known.token)?]);
+        };
+        let config = Config::parse(text).context("the config in a pod's Secret cannot be read")?;
+        let server = Server::parse(config.setting("url"))?;
+        let mut tokens = vec![config.setting("token")];
+        let mut options = Options::default();
+        match self.connected().ok().filter(|(known, _)| known.server == server) {
+            Some((known, connection)) => {
+                options = connection.options.clone();
+                tokens.splice(..0, (config.runner_id() == Some(known.id)).then_some(known.token.as_str()));
+            }
+            None => options.roots = data.get(CA).map(Roots::from_pem).transpose()?.unwrap_or_default(),
+        }
+        tokens.dedup();
+        tokens.into_iter().map(|token| self.agent_client(&server, &options, token)).collect()
+    }
+}
+
+/// Deletes a manager's record with the first client whose token still works. Returns false if none does.
+async fn unregister(clients: Vec<Client>, system_id: String) -> Result<bool> {
+    for client in clients {
+        match client.unregister_manager(&system_id).await {
+            Err(error) if error.reason() == Reason::Denied => {}
+            result => {
+                return result.map(|()| true).map_err(anyhow::Error::from).context("cannot remove a manager's record");
+            }
         }
     }
+    Ok(false)
 }
 
 #[async_trait]
@@ -227,11 +257,17 @@ impl Pool for Runner {
     }
 
     /// Deleting a manager's record does not end its job.
-    async fn remove(&self, _: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
+    fn remove(&self, leftover: &Leftover) -> Result<Removal> {
         let (Registration { server, token, .. }, connection) = self.connected()?;
-        let is_removed = self.unregister(server, &connection.options, token, leftover.agent()).await?;
-        ensure!(is_removed, "cannot remove a manager's record: GitLab refuses the token in the Runner's Secret");
-        Ok(())
+        let is_removed =
+            unregister(vec![self.agent_client(server, &connection.options, token)?], leftover.agent().into());
+        Ok(Box::pin(async move {
+            ensure!(
+                is_removed.await?,
+                "cannot remove a manager's record: GitLab refuses the token in the Runner's Secret"
+            );
+            Ok(())
+        }))
     }
 
     async fn register(&self, name: &str) -> Result<Option<Data>> {
@@ -249,31 +285,9 @@ impl Pool for Runner {
 
     /// Deletes the manager's record, which needs the runner's current token. If no token works, either the runner has
     /// gone with its records, or the next [`agents`](Self::agents) finds the record as a leftover.
-    async fn clean_up(&self, registration: &str, data: &Data) -> Result<()> {
-        let system_id = self.agent(registration);
-        let Some(text) = data.get(FILE) else {
-            // The pod has outlived its Secret, or the replica never had a pod.
-            let Ok((known, connection)) = self.connected() else { return Ok(()) };
-            return self.unregister(&known.server, &connection.options, &known.token, &system_id).await.map(drop);
-        };
-        let config = Config::parse(text).context("the config in a pod's Secret cannot be read")?;
-        let server = Server::parse(config.setting("url"))?;
-        let mut tokens = vec![config.setting("token")];
-        let mut options = Options::default();
-        match self.connected().ok().filter(|(known, _)| known.server == server) {
-            Some((known, connection)) => {
-                options = connection.options.clone();
-                tokens.splice(..0, (config.runner_id() == Some(known.id)).then_some(known.token.as_str()));
-            }
-            None => options.roots = data.get(CA).map(Roots::from_pem).transpose()?.unwrap_or_default(),
-        }
-        tokens.dedup();
-        for token in tokens {
-            if self.unregister(&server, &options, token, &system_id).await? {
-                break;
-            }
-        }
-        Ok(())
+    fn clean_up(&self, registration: &str, data: &Data) -> Option<Removal> {
+        let (clients, system_id) = (self.clients_for(data), self.agent(registration));
+        Some(Box::pin(async move { unregister(clients?, system_id).await.map(drop) }))
     }
 }
 

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use prometheus_client::registry::Registry;
 use runners_api_types::fleet::FleetSpec;
 use serde_json::Value;
 
 use crate::{Agents, Data, Drained, Fleet, Leftover, Listener, Login, Release};
+
+/// A request to delete a record in the CI server. It borrows nothing, so that it can run between reconciles.
+pub type Removal = BoxFuture<'static, Result<()>>;
 
 /// One kind of CI server.
 pub trait Backend: Send + Sync + 'static {
@@ -67,7 +71,7 @@ pub trait Pool: Send + Sync {
     async fn agents_after_restore(&self, fleet: &Fleet<'_>) -> Result<BTreeSet<String>>;
 
     /// Deletes the record of an agent that has no replica, unless it has a job that this would end.
-    async fn remove(&self, fleet: &Fleet<'_>, leftover: &Leftover) -> Result<()>;
+    fn remove(&self, leftover: &Leftover) -> Result<Removal>;
 
     /// Registers a replica, and returns its Secret's content. Returns `None` if the name is already registered.
     async fn register(&self, registration: &str) -> Result<Option<Data>>;
@@ -82,9 +86,9 @@ pub trait Pool: Send + Sync {
         Ok(Release::Done)
     }
 
-    /// Cleans up after a pod has gone. It is skipped after a few failures, so nothing may depend on it.
-    async fn clean_up(&self, _registration: &str, _data: &Data) -> Result<()> {
-        Ok(())
+    /// Cleans up after a pod has gone, if that is needed. It is given up in the end, so nothing may depend on it.
+    fn clean_up(&self, _registration: &str, _data: &Data) -> Option<Removal> {
+        None
     }
 
     /// Removes what [`ensure`](Self::ensure) made, once no replica is left. Returns why it has to wait, if it does.

@@ -27,7 +27,8 @@ pub(crate) struct ReplicaHistory {
     /// When the CI server last refused to release the replica.
     pub(crate) refused_at: Option<Time>,
     pub(crate) released: Option<Released>,
-    pub(crate) cleanup_failures: u32,
+    /// How often draining the replica has failed.
+    pub(crate) drain_failures: u32,
     /// Whether the last list of agents that could have shown this one did not.
     is_unseen: bool,
     had_job: bool,

@@ -29,7 +29,7 @@ mod replica;
 mod status;
 
 pub use async_trait::async_trait;
-pub use backend::{Backend, PodTemplate, Pool};
+pub use backend::{Backend, PodTemplate, Pool, Removal};
 pub use caches::Settings;
 pub use controller::controller;
 pub use evidence::Release;

@@ -70,6 +70,10 @@ pub(crate) struct Summary {
     pub(crate) deleting: Option<String>,
     /// What went wrong in the reconcile.
     pub(crate) error: Option<String>,
+    /// How many terminating replicas have no pod, and wait only for their records in the CI server to be removed.
+    pub(crate) cleaning_up: usize,
+    /// Why such a record is still there. That has its own retries, and does not fail the reconcile.
+    pub(crate) cleanup_error: Option<String>,
 }
 
 impl Summary {
@@ -112,7 +116,8 @@ impl Summary {
         let mut set = |type_, good, error| status.conditions.set(condition(type_, good, error), generation, now);
         set("Ready", "Running", not_ready);
         set("Available", "EnoughPods", (counts.available < self.needed).then_some(("TooFewPods", too_few)));
-        set("Synced", "ReconcileSuccess", self.error.clone().map(|why| ("ReconcileError", why)));
+        let error = self.error.clone().or_else(|| self.cleanup_error.clone());
+        set("Synced", "ReconcileSuccess", error.map(|why| ("ReconcileError", why)));
         match &self.demand {
             Some(demand) => set("Listening", "DemandKnown", demand.clone().err().map(|why| ("DemandUnknown", why))),
             None => status.conditions.retain(|type_| type_ != "Listening"),

@@ -4,6 +4,8 @@ use longeron_core::ErrorClass;
 use longeron_kube::internal::text::clip;
 use serde_json::Value;
 
+use super::retry::Failure;
+
 /// The exceptions that callers tell apart. GitHub gives each inside a long .NET name, and not always with one status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exception {
@@ -22,13 +24,15 @@ pub(crate) struct Error {
     pub(crate) status: Option<u16>,
     exception: Option<Exception>,
     pub(crate) class: ErrorClass,
+    pub(super) failure: Failure,
     message: String,
 }
 
 impl Error {
     /// For a request that surely had no effect.
     pub(crate) fn unsent(message: impl Into<String>) -> Self {
-        Self { status: None, exception: None, class: ErrorClass::Rejected, message: message.into() }
+        let (class, failure) = (ErrorClass::Rejected, Failure::Lasting);
+        Self { status: None, exception: None, class, failure, message: message.into() }
     }
 
     pub(super) fn unknown(message: String) -> Self {
@@ -57,7 +61,12 @@ impl Error {
             _ => "",
         };
         let message = format!("cannot {what}: the answer was {status}{said}{fix}");
-        Self { status: Some(status), exception: exception.filter(|_| status < 500), class, message }
+        let failure = if status == 429 { Failure::Throttled } else { Failure::Status(status) };
+        Self { status: Some(status), exception: exception.filter(|_| status < 500), class, failure, message }
+    }
+
+    pub(super) fn caused_by(self, failure: Failure) -> Self {
+        Self { failure, ..self }
     }
 
     pub(crate) fn is(&self, exception: Exception) -> bool {

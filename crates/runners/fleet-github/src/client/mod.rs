@@ -1,6 +1,7 @@
-//! A client for GitHub's Actions service. Each request is sent once, and no redirect is followed.
+//! A client for GitHub's Actions service. It follows no redirect, and [`retry`] decides which requests it repeats.
 
 mod error;
+mod retry;
 mod sessions;
 mod sets;
 
@@ -11,15 +12,19 @@ use chrono::{TimeDelta, Utc};
 use egress::{Diagnosis, Proxy, Roots, Trust};
 pub(crate) use error::{Error, Exception};
 use longeron_core::Time;
-use reqwest::{Method, RequestBuilder, header, redirect, retry};
+use reqwest::{Method, RequestBuilder, header, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 pub(crate) use sessions::{Message, Session, Statistics};
 pub(crate) use sets::{ScaleSet, ScaleSets};
-use tokio::sync::Mutex;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 use url::Url;
 
+use self::retry::{Failure, Repeat};
 use crate::{credential::Credential, target::Target};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -27,8 +32,6 @@ const MAX_REPLY: usize = 8 << 20;
 const API_VERSION: &str = "6.0-preview";
 /// How long a failed sign-in is cached, so that concurrent callers do not each repeat it.
 const AFTER_FAILURE: TimeDelta = TimeDelta::seconds(2);
-/// The longest pause that a rate limit can cause.
-const MAX_PAUSE: TimeDelta = TimeDelta::hours(1);
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -40,8 +43,9 @@ pub(crate) struct Client {
     credential: Credential,
     /// Locked while it is renewed, so that those who need it meanwhile share the result.
     admin: Arc<Mutex<Option<SignIn>>>,
-    /// When GitHub's rate limit ends.
+    /// Until when GitHub has asked for no more requests.
     paused_until: Arc<Mutex<Option<Time>>>,
+    first_retry: Duration,
 }
 
 /// The result of a sign-in, and until when it is cached.
@@ -90,21 +94,37 @@ impl Client {
         credential: Credential,
         roots: &Roots,
         proxy: Option<&Proxy>,
+        first_retry: Duration,
     ) -> anyhow::Result<Self> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
-            .retry(retry::never())
+            .retry(reqwest::retry::never())
             .timeout(TIMEOUT)
             .connect_timeout(TIMEOUT / 2)
             .pool_idle_timeout(Duration::from_secs(30));
         let http = egress::client(builder, Trust::SystemAnd(roots), proxy)?;
-        Ok(Self { http, target, credential, admin: Arc::default(), paused_until: Arc::default() })
+        Ok(Self { http, target, credential, admin: Arc::default(), paused_until: Arc::default(), first_retry })
     }
 
     /// Calls the Actions service as its administrator. `path` holds only our own text and numbers.
+    ///
+    /// A POST is taken to create something, and any other request to be safe to repeat.
     async fn call(
         &self,
+        what: &'static str,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<Reply> {
+        let repeat = if method == Method::POST { Repeat::IfRefused } else { Repeat::Safe };
+        self.call_with(repeat, what, method, path, query, body).await
+    }
+
+    async fn call_with(
+        &self,
+        repeat: Repeat,
         what: &'static str,
         method: Method,
         path: &str,
@@ -122,7 +142,7 @@ impl Client {
                 }
                 None => request,
             };
-            match self.send(what, request, "Bearer", admin.token.expose_secret()).await {
+            match self.send(repeat, what, request, "Bearer", admin.token.expose_secret()).await {
                 // It was revoked, or our clock is behind. Either way the request was not carried out.
                 Err(error) if error.status == Some(401) && std::mem::take(&mut may_renew) => {
                     self.admin.lock().await.take_if(|(known, _)| {
@@ -147,6 +167,7 @@ impl Client {
         known.insert(fresh).0.clone()
     }
 
+    /// Each step only issues a short-lived token, so each is safe to repeat.
     async fn sign_in(&self) -> Result<(Admin, Time)> {
         let post = |path: &str| self.http.post(joined(&self.target.api, path)).header(header::CONTENT_LENGTH, 0);
         let token = match &self.credential {
@@ -154,15 +175,16 @@ impl Client {
             Credential::App(app) => {
                 let jwt = app.jwt(Utc::now()).map_err(|error| Error::unsent(error.to_string()))?;
                 let request = post(&format!("app/installations/{}/access_tokens", app.installation));
-                self.send("sign in as the App", request, "Bearer", &jwt).await?.json::<Issued>()?.token
+                self.send(Repeat::Safe, "sign in as the App", request, "Bearer", &jwt).await?.json::<Issued>()?.token
             }
         };
-        let reply =
-            self.send("get a registration token", post(&self.target.registration_path()), "Bearer", &token).await?;
+        let reply = self
+            .send(Repeat::Safe, "get a registration token", post(&self.target.registration_path()), "Bearer", &token)
+            .await?;
         let request = self.http.post(joined(&self.target.api, "actions/runner-registration"));
         let request = request.json(&json!({"url": self.target.url, "runner_event": "register"}));
-        let reply =
-            self.send("reach the Actions service", request, "RemoteAuth", &reply.json::<Issued>()?.token).await?;
+        let token = reply.json::<Issued>()?.token;
+        let reply = self.send(Repeat::WithNewToken, "reach the Actions service", request, "RemoteAuth", &token).await?;
         let Issued { token, url } = reply.json()?;
         let (url, expires_at) =
             url.and_then(|url| self.trusted(&url)).zip(expiry(&token)).ok_or_else(|| reply.unexpected())?;
@@ -174,9 +196,43 @@ impl Client {
         Url::parse(url).ok().filter(|url| ["https", self.target.api.scheme()].contains(&url.scheme()))
     }
 
-    async fn send(&self, what: &'static str, request: RequestBuilder, scheme: &str, token: &str) -> Result<Reply> {
-        if self.paused_until.lock().await.is_some_and(|until| Utc::now() < until) {
-            return Err(Error::unsent(format!("cannot {what}: waiting for GitHub's rate limit to reset")));
+    /// Sends a request, and repeats it as far as `repeat` allows.
+    async fn send(
+        &self,
+        repeat: Repeat,
+        what: &'static str,
+        request: RequestBuilder,
+        scheme: &str,
+        token: &str,
+    ) -> Result<Reply> {
+        let (mut retries, mut failing_since) = (0, None);
+        loop {
+            let attempt =
+                request.try_clone().ok_or_else(|| Error::unsent(format!("cannot {what}: it is not valid")))?;
+            let error = match self.send_once(what, attempt, scheme, token).await {
+                Err(error) if repeat.allows(error.failure) => error,
+                result => return result,
+            };
+            let spent = failing_since.get_or_insert_with(Instant::now).elapsed();
+            let Some(wait) = retry::delay(self.first_retry, retries, self.pause().await, spent) else {
+                return Err(error);
+            };
+            tracing::debug!(%error, ?wait, "Retrying a request to GitHub");
+            // Jitter keeps requests that failed together from being repeated together.
+            sleep(wait + self.first_retry.mul_f64(fastrand::f64() / 4.0)).await;
+            retries += 1;
+        }
+    }
+
+    /// How much longer GitHub has asked for no more requests.
+    async fn pause(&self) -> Duration {
+        self.paused_until.lock().await.and_then(|until| (until - Utc::now()).to_std().ok()).unwrap_or_default()
+    }
+
+    async fn send_once(&self, what: &'static str, request: RequestBuilder, scheme: &str, token: &str) -> Result<Reply> {
+        if !self.pause().await.is_zero() {
+            let error = Error::unsent(format!("cannot {what}: waiting for GitHub's rate limit to reset"));
+            return Err(error.caused_by(Failure::Throttled));
         }
         let authorization =
             header::HeaderValue::from_str(&format!("{scheme} {token}")).ok().filter(|_| !token.is_empty());
@@ -189,8 +245,10 @@ impl Client {
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let (activity, request) = (text("activityid"), text("x-github-request-id"));
         tracing::debug!(what, status, activity, request, "called GitHub");
-        if let Some(until) = pause(text).filter(|_| matches!(status, 403 | 429)) {
-            *self.paused_until.lock().await = Some(until);
+        let paused_until = retry::paused_until(status, text, Utc::now());
+        if paused_until.is_some() {
+            let mut known = self.paused_until.lock().await;
+            *known = paused_until.max(*known);
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| unanswered(what, &error))? {
@@ -202,25 +260,24 @@ impl Client {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).to_vec();
         match status {
             200..=299 => Ok(Reply { what, status, body }),
+            403 if paused_until.is_some() => {
+                Err(Error::from_reply(what, status, &body, token).caused_by(Failure::Throttled))
+            }
             _ => Err(Error::from_reply(what, status, &body, token)),
         }
     }
 }
 
-fn pause<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Option<Time> {
-    let (now, number) = (Utc::now(), |name| header(name)?.parse::<i64>().ok());
-    let reset_at = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
-    let seconds = number("retry-after").or(reset_at.map(|at| at.saturating_sub(now.timestamp())))?;
-    Some(now + TimeDelta::seconds(seconds.clamp(0, MAX_PAUSE.num_seconds())))
-}
-
 /// Leaves out reqwest's own text, which quotes the address. A queue's may hold a session.
 fn unanswered(what: &str, error: &reqwest::Error) -> Error {
     let Diagnosis { cause, fix } = Diagnosis::of(error, "spec.github.configUrl");
-    if error.is_connect() || error.is_builder() {
-        return Error::unsent(format!("cannot {what}: cannot connect ({cause}): {fix}"));
-    }
-    Error::unknown(format!("cannot {what}: no answer came ({cause})"))
+    let is_lasting = error.is_timeout() || error.is_builder() || Diagnosis::of_tls(error, "").is_some();
+    let (error, failure) = if error.is_connect() || error.is_builder() {
+        (Error::unsent(format!("cannot {what}: cannot connect ({cause}): {fix}")), Failure::Unreachable)
+    } else {
+        (Error::unknown(format!("cannot {what}: no answer came ({cause})")), Failure::Disconnected)
+    };
+    error.caused_by(if is_lasting { Failure::Lasting } else { failure })
 }
 
 fn joined(base: &Url, path: &str) -> Url {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::{API_VERSION, Client, Error, Reply, Result, joined, service_url, sets::SETS};
+use super::{API_VERSION, Client, Error, Repeat, Reply, Result, joined, service_url, sets::SETS};
 
 /// GitHub ends a poll after about 50 seconds.
 const POLL_TIMEOUT: Duration = Duration::from_secs(90);
@@ -97,17 +97,19 @@ impl Session {
     }
 
     /// A 401 means that the token has run out, so the session is refreshed and the request sent once more.
+    ///
+    /// These requests are safe to repeat: a message is delivered until it is acknowledged, and a job is acquired once.
     async fn with_queue_token(
         &mut self,
         what: &'static str,
         request: impl Fn(&Session) -> RequestBuilder,
     ) -> Result<Reply> {
-        match self.client.send(what, request(self), "Bearer", self.token.expose_secret()).await {
+        match self.client.send(Repeat::Safe, what, request(self), "Bearer", self.token.expose_secret()).await {
             Err(error) if error.status == Some(401) => {
                 let path = path(self.set, &self.id)?;
                 let reply = self.client.call("refresh the message session", Method::PATCH, &path, &[], None).await?;
                 *self = Self::from_reply(&self.client, self.set, &reply)?;
-                self.client.send(what, request(self), "Bearer", self.token.expose_secret()).await
+                self.client.send(Repeat::Safe, what, request(self), "Bearer", self.token.expose_secret()).await
             }
             result => result,
         }

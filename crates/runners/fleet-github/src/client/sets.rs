@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Client, Exception, List, Result};
+use super::{Client, Exception, List, Repeat, Result};
 
 pub(super) const SETS: &str = "_apis/runtime/runnerscalesets";
 const AGENTS: &str = "_apis/distributedtask/pools/0/agents";
@@ -100,10 +100,12 @@ impl ScaleSets<'_> {
     }
 
     /// Registers a runner for one job, and returns its secret config.
+    ///
+    /// A name can be registered only once, so the repeat of a lost request fails with [`Exception::AgentExists`].
     pub(crate) async fn jit_config(&self, set: u64, name: &str, work_folder: &str) -> Result<String> {
         let (path, body) =
             (format!("{SETS}/{set}/generatejitconfig"), json!({"name": name, "workFolder": work_folder}));
-        let reply = self.0.call("register a runner", Method::POST, &path, &[], Some(&body)).await?;
+        let reply = self.0.call_with(Repeat::Safe, "register a runner", Method::POST, &path, &[], Some(&body)).await?;
         let config = reply.json::<Value>()?["encodedJITConfig"].as_str().filter(|it| !it.is_empty()).map(Into::into);
         config.ok_or_else(|| reply.unexpected())
     }

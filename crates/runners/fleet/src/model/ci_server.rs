@@ -16,8 +16,8 @@ use super::{
     world::{CREDENTIAL, FLEET, Group, World},
 };
 use crate::{
-    Agents, Backend, Data, Demand, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, Reporter,
-    pod::RUNNER,
+    Agents, Backend, Data, Demand, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, Removal,
+    Reporter, pod::RUNNER,
 };
 
 /// The key of a replica's Secret that names its agent.
@@ -147,9 +147,12 @@ impl Pool for Client {
         self.call(false, |world| world.ci.agents_with(&self.prefix).listed)
     }
 
-    async fn remove(&self, _: &Fleet<'_>, leftover: &Leftover) -> Result<()> {
-        self.call(false, |world| invariants::before_removing_a_record(world, leftover.agent()))?;
-        self.unregister(leftover.agent()).map(drop)
+    fn remove(&self, leftover: &Leftover) -> Result<Removal> {
+        let (client, agent) = (self.clone(), leftover.agent().to_owned());
+        Ok(Box::pin(async move {
+            client.call(false, |world| invariants::before_removing_a_record(world, &agent))?;
+            client.unregister(&agent).map(drop)
+        }))
     }
 
     async fn register(&self, registration: &str) -> Result<Option<Data>> {
@@ -170,8 +173,9 @@ impl Pool for Client {
         Ok(Release::Done)
     }
 
-    async fn clean_up(&self, registration: &str, _: &Data) -> Result<()> {
-        if self.flavor == Flavor::GitLab { self.unregister(&self.agent(registration)).map(drop) } else { Ok(()) }
+    fn clean_up(&self, registration: &str, _: &Data) -> Option<Removal> {
+        let (client, agent) = (self.clone(), self.agent(registration));
+        (self.flavor == Flavor::GitLab).then(|| Box::pin(async move { client.unregister(&agent).map(drop) }) as _)
     }
 
     async fn teardown(&mut self, fleet: &mut Fleet<'_>, _: &Drained) -> Result<Option<String>> {

@@ -103,7 +103,7 @@ impl Controller {
             _ = self.fleets.reconcile(&Key::new(Some("ci"), fleet)).await;
         }
         _ = self.stale_finalizers.reconcile(&Key::new(Some("ci"), CREDENTIAL)).await;
-        // A new listener starts.
+        // A new listener starts, and the clean-up runs.
         tokio::task::yield_now().await;
     }
 }

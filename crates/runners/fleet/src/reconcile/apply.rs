@@ -10,6 +10,7 @@ use longeron_kube::internal::cluster::is_stale;
 use super::{
     observe::Observed,
     replica_client::ReplicaClient,
+    requests::{CONCURRENCY, try_each},
     revision::{Revision, Source},
 };
 use crate::{
@@ -18,8 +19,6 @@ use crate::{
     replica::{self, Replica},
 };
 
-/// How many replicas are acted on at once.
-const CONCURRENCY: usize = 10;
 /// How many replicas one reconcile starts, so that a long burst still follows demand.
 const MAX_STARTS: usize = 50;
 
@@ -61,21 +60,27 @@ impl Applier<'_> {
             let result = client.drain_and_retain(&replicas[index]).await;
             retry_at.extend(result.map_err(|error| errors.push(error)).ok().flatten());
         }
-        for batch in draining.chunks(CONCURRENCY) {
-            let results = join_all(batch.iter().map(|index| client.drain_and_delete(&replicas[*index]))).await;
-            retry_at.extend(results.iter().flatten().flatten());
-            // If a whole batch fails, a server is likely down, and each further batch would wait out its timeout.
-            let all_failed = results.iter().all(|result| result.as_ref().is_err_and(|error| !is_stale(error)));
-            errors.extend(worst(results));
-            if all_failed {
-                break;
-            }
-        }
+        let results = self.drain(draining).await;
+        retry_at.extend(results.iter().flatten().flatten());
+        errors.extend(worst(results));
 
         with_pod.retain(|index| !plan.update_token.contains(index));
         errors.extend(until_error(&with_pod, |index| client.update_metadata(&replicas[*index])).await.err());
         self.record_events().await;
         (errors, retry_at.into_iter().min())
+    }
+
+    /// Drains these replicas. Those that have failed least often come first, so that a few cannot hold up the rest.
+    async fn drain(&self, indices: Vec<usize>) -> Vec<Result<Option<Time>>> {
+        let client = &self.client;
+        let mut replicas: Vec<_> = indices.into_iter().map(|index| &self.observed.replicas[index]).collect();
+        replicas.sort_by_cached_key(|it| (client.history.lock().of(it).drain_failures, it.pod.is_none()));
+        let drains: Vec<_> = replicas.iter().map(|replica| client.drain_and_delete(replica)).collect();
+        let results = try_each(drains).await;
+        for (replica, result) in replicas.iter().zip(&results) {
+            client.history.lock().of(replica).drain_failures += u32::from(matches!(result, Some(Err(_))));
+        }
+        results.into_iter().flatten().collect()
     }
 
     /// Creates the pods of the `no_pod` replicas, and then `count` more replicas.

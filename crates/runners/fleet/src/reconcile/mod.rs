@@ -5,10 +5,12 @@
 
 mod apply;
 mod children;
+mod cleanup;
 mod observe;
 mod orphans;
 mod rbac;
 mod replica_client;
+mod requests;
 mod restore;
 mod revision;
 mod state;
@@ -148,11 +150,13 @@ impl FleetReconciler {
         let (mut summary, next) = sync::sync(&mut fleet, state).await?;
         if fleet.meta().is_deleting() {
             summary.deleting = match summary.replicas {
+                0 if state.cleanup.is_running() => Some("waiting for its pods' records to be removed".into()),
                 0 => match finalize(&mut fleet, state).await {
                     Ok(None) => return remove_finalizer(&caches.store, &fleet.object).await.map(|()| Next::Sync),
                     Ok(why) => why,
                     Err(error) => Some(describe(fleet.error.insert(error), None)),
                 },
+                left if left == summary.cleaning_up => Some(format!("waiting for {left} pods' records to be removed")),
                 left => Some(format!("waiting for {left} pods to finish their jobs and go")),
             };
         }

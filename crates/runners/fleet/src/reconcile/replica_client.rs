@@ -12,7 +12,7 @@ use longeron_kube::internal::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{children, revision::Source};
+use super::{children, cleanup::Cleanup, revision::Source};
 use crate::{
     Data, Fleet, Pool,
     caches::{Caches, span},
@@ -23,13 +23,12 @@ use crate::{
     replica::{Replica, RevisionHash, first_uid_of},
 };
 
-const MAX_CLEANUP_FAILURES: u32 = 5;
-
 /// Its methods may run for several replicas at once.
 pub(super) struct ReplicaClient<'a> {
     pub(super) fleet: &'a Fleet<'a>,
     pub(super) pool: &'a dyn Pool,
     pub(super) history: Mutex<&'a mut History>,
+    pub(super) cleanup: Mutex<&'a mut Cleanup>,
 }
 
 impl ReplicaClient<'_> {
@@ -107,16 +106,12 @@ impl ReplicaClient<'_> {
         {
             return Ok(None);
         }
+        let mut is_cleaned_up = true;
         for registration in replica.registrations() {
-            if let Err(error) = self.pool.clean_up(registration, &replica.data()).await {
-                let mut history = self.history.lock();
-                history.of(replica).cleanup_failures += 1;
-                if history.of(replica).cleanup_failures < MAX_CLEANUP_FAILURES {
-                    return Err(error);
-                }
-            }
+            let removal = || self.pool.clean_up(registration, &replica.data());
+            is_cleaned_up &= self.cleanup.lock().request(registration, self.fleet.now(), removal);
         }
-        let Some(secret) = secret else { return Ok(None) };
+        let Some(secret) = secret.filter(|_| is_cleaned_up) else { return Ok(None) };
         remove_finalizer(&secrets.store, &secret).await.map(|()| None)
     }
 

@@ -26,6 +26,7 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
 
     let replicas = fleet.replicas().await?;
     state.history.forget_all_but(&replicas);
+    state.cleanup.update(fleet, &replicas);
     report.into_iter().for_each(|(taken_at, demand)| state.history.record_agents(*taken_at, &demand.agents));
     let (mut observed, mut plan) = observe_and_plan(fleet, state, revision, report, replicas);
     // Before a working pod is drained, the CI server is asked which agents are busy.
@@ -33,14 +34,17 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
     if revision.is_some()
         && (drains_working_pod || state.history.agents.is_none() || observed.newest_unlisted().is_some())
     {
-        state.refresh_agents(fleet, &observed.replicas).await;
+        state.refresh_agents(fleet, &observed.replicas, drains_working_pod).await;
         (observed, plan) = observe_and_plan(fleet, state, revision, report, observed.replicas);
     }
     let unlisted_since = observed.newest_unlisted();
 
-    let client = ReplicaClient { fleet, pool: &*state.pool, history: (&mut state.history).into() };
+    let applied_at = fleet.now();
+    let (history, cleanup) = ((&mut state.history).into(), (&mut state.cleanup).into());
+    let client = ReplicaClient { fleet, pool: &*state.pool, history, cleanup };
     let (errors, release_at) = Applier { client, observed: &observed, plan: &plan }.apply(revision, demand).await;
     errors.into_iter().for_each(|error| fleet.record_error(error));
+    state.cleanup.start_round(fleet);
 
     let replicas = fleet.replicas().await?;
     if revision.is_some() {
@@ -68,12 +72,15 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
         not_ready: template.and_then(|it| it.not_ready),
         failing_pod: revision.and_then(|revision| observed.failing_pod(revision, now)),
         demand: listener.map(|it| it.demand.map(|(_, demand)| demand.queued).ok_or_else(|| not_listening(it.error))),
+        cleaning_up: observed.replicas.iter().filter(|it| it.is_terminating() && it.pod.is_none()).count(),
+        cleanup_error: state.cleanup.error(),
         ..Summary::default()
     };
     // No watch shows an agent's first contact, so that is polled for, less often as the pod gets older.
     let poll_at = unlisted_since.map(|since| now + ((now - since) / 10).clamp(retry / 2, retry * 30));
     let give_up_at = observed.replicas.iter().filter_map(Replica::give_up_at).filter(|at| *at > now).min();
-    let requeue_at = [plan.requeue_at, release_at, poll_at, give_up_at].into_iter().flatten().min();
+    let cleanup_at = state.cleanup.retry_at(applied_at);
+    let requeue_at = [plan.requeue_at, release_at, cleanup_at, poll_at, give_up_at].into_iter().flatten().min();
     Ok((summary, requeue_at.map_or(Next::Sync, |at| Next::After((at - now).to_std().unwrap_or_default()))))
 }
 

@@ -4,6 +4,7 @@
 
 mod behaviours;
 mod conformance;
+mod draining;
 mod github;
 mod gitlab;
 mod operating;

@@ -1,4 +1,5 @@
 mod access;
+mod retries;
 mod scale_set;
 mod scaling;
 mod session;
