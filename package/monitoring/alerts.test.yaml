@@ -38,3 +38,13 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 12m
         exp_samples: [{labels: '{alertname="LongeronCredentialExpiring"}', value: 1}]
+  - name: a cache is stale after five minutes, and a short silence is no alert
+    interval: 1m
+    input_series:
+      - {series: 'longeron_cache_staleness_seconds{job="a", resource="secrets"}', values: 30 70 130 5 30+60x10}
+      - {series: 'longeron_unhealthy_resources{gvk="a"}', values: 0x30}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 8m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="LongeronCacheStale"}', value: 1}]

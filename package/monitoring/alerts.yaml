@@ -30,6 +30,13 @@ groups:
         annotations:
           summary: "For 15 minutes, some {{ $labels.gvk }} has not been Ready and Synced."
           description: Find it with `kubectl get managed -A`. Its Synced condition names the cause and the fix.
+      - alert: LongeronCacheStale
+        expr: max by (job, resource) (longeron_cache_staleness_seconds) > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "For five minutes, {{ $labels.job }} has not been able to watch {{ $labels.resource }}."
+          description: It does not see changes to them. Look for "Cannot watch" in its log.
       - alert: LongeronProviderDown
         expr: absent(longeron_unhealthy_resources)
         for: 10m

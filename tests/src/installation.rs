@@ -6,7 +6,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use longeron_testkit::{ApiRequest, Cluster, Identity, Process};
+use longeron_testkit::{ApiProxy, ApiRequest, Cluster, Identity, Process};
 use tokio::sync::OnceCell;
 
 /// Waits that are short enough for tests. Later flags override them.
@@ -62,7 +62,12 @@ impl Installation {
 
     /// An installation with a domain of its own and no process yet. It has only the namespaced project runner.
     pub async fn private() -> Result<Arc<Self>> {
-        let installation = Self::without_crds().await?;
+        Self::private_on(Cluster::shared().await?).await
+    }
+
+    /// Like [`private`](Self::private), on a cluster that the test may disrupt.
+    pub async fn private_on(cluster: &'static Cluster) -> Result<Arc<Self>> {
+        let installation = Self::on(cluster, random_domain()).await?;
         let needed =
             [format!("projects.gitlab.m.{}", installation.domain), format!("gitlab.m.{}", installation.domain)];
         let crds: Vec<_> = installation.crds.iter().filter(|crd| needed.contains(&crd.spec.group)).cloned().collect();
@@ -72,12 +77,15 @@ impl Installation {
 
     /// An installation with a domain of its own, no process, and its CRDs not yet installed.
     pub async fn without_crds() -> Result<Arc<Self>> {
-        Self::uninstalled(format!("t{:08x}.test", fastrand::u32(..))).await
+        Self::uninstalled(random_domain()).await
     }
 
     /// An installation under this domain, with no process, and its CRDs not yet installed.
     pub async fn uninstalled(domain: String) -> Result<Arc<Self>> {
-        let cluster = Cluster::shared().await?;
+        Self::on(Cluster::shared().await?, domain).await
+    }
+
+    async fn on(cluster: &'static Cluster, domain: String) -> Result<Arc<Self>> {
         let crds = crds_of(&provider_binary()?, &["--api-domain", &domain])?;
         let identity = cluster.provider_identity(&domain.replace('.', "-"), &crds).await?;
         Ok(Arc::new(Self { cluster, domain, crds, identity, processes: Mutex::default() }))
@@ -110,6 +118,18 @@ impl Installation {
         Ok(process)
     }
 
+    /// Starts a proxy in front of the API server, with the provider's rights.
+    pub async fn proxy(&self) -> Result<ApiProxy> {
+        ApiProxy::start(&self.identity).await
+    }
+
+    /// Like [`start`](Self::start), for a provider that reaches the API server through `proxy`.
+    pub fn start_behind(&self, proxy: &ApiProxy, flags: &[&str]) -> Result<Arc<Process>> {
+        let mut command = self.command(flags)?;
+        command.env("KUBECONFIG", proxy.kubeconfig());
+        self.spawn(command)
+    }
+
     /// Gives its processes Crossplane's role for all of its CRDs but these.
     pub async fn grant_all_but(&self, excluded: &[CustomResourceDefinition]) -> Result<()> {
         let granted: Vec<_> = self.crds.iter().filter(|crd| !excluded.contains(crd)).cloned().collect();
@@ -134,4 +154,8 @@ impl Installation {
     fn processes(&self) -> MutexGuard<'_, Vec<Arc<Process>>> {
         self.processes.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn random_domain() -> String {
+    format!("t{:08x}.test", fastrand::u32(..))
 }

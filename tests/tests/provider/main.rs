@@ -1,6 +1,7 @@
 //! `provider-gitlab`, run as a process against a real API server and a simulated GitLab.
 
 mod admission;
+mod cluster_faults;
 mod configs;
 mod conformance;
 mod creation;

@@ -73,6 +73,8 @@ async fn metrics_start_at_zero_and_follow_a_runners_life_and_the_log_is_json() -
         reads(address, series, |value| value == 0.0).await?;
     }
 
+    reads(address, r#"longeron_cache_staleness_seconds{resource="secrets"}"#, |age| age < 45.0).await?;
+
     let runner = world.runner("build").with_parameters(json!({"description": "build"})).create().await?;
     let first_token = runner.working_token().await?;
     world.runner("stuck").with_parameters(json!({"projectId": 404})).apply().await?;

@@ -17,7 +17,7 @@ pub struct Lifecycle {
     pub leader: LeaderGuard,
     /// Cancelled when no new work may begin.
     pub stopping: CancellationToken,
-    /// What `/readyz` says.
+    /// Whether the process has started. `/readyz` also asks that no cache is stale.
     pub(crate) ready: Arc<AtomicBool>,
 }
 

@@ -29,7 +29,7 @@ pub struct Cluster {
     assets: PathBuf,
     kubeconfig: PathBuf,
     // Fields drop in order: the servers stop before their directory is removed.
-    _control_plane: ControlPlane,
+    pub(crate) control_plane: ControlPlane,
     pub(crate) dir: Scratch,
 }
 
@@ -72,7 +72,7 @@ impl Cluster {
         let admin = Admin::new(&access)?;
         let control_plane = ControlPlane::start(assets, &dir, &ports, &admin, flags).await?;
         let (etcd_url, assets) = (ports.etcd_url(), assets.to_owned());
-        Ok(Self { admin, access, etcd_url, assets, kubeconfig, _control_plane: control_plane, dir })
+        Ok(Self { admin, access, etcd_url, assets, kubeconfig, control_plane, dir })
     }
 
     /// Makes an administrator's client that never retries. It works only as long as the calling runtime does.

@@ -1,12 +1,13 @@
 //! Starts etcd and kube-apiserver.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::TcpStream;
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::admin::Admin;
@@ -21,6 +22,10 @@ const START_POLL: Duration = Duration::from_millis(50);
 /// The name, in the cluster's directory, of the certificate that signs all others.
 pub(crate) const AUTHORITY: &str = "ca.crt";
 
+/// The name, in the cluster's directory, of etcd's data directory.
+pub(crate) const ETCD_DATA: &str = "etcd";
+
+#[derive(Clone, Copy)]
 pub(crate) struct Ports {
     pub(crate) api: u16,
     etcd: u16,
@@ -51,7 +56,11 @@ pub(crate) fn is_port_race(error: &anyhow::Error) -> bool {
 
 /// Keeps the servers running until it is dropped.
 pub(crate) struct ControlPlane {
-    _servers: [Process; 2],
+    api_server: Mutex<Process>,
+    etcd: Mutex<Process>,
+    assets: PathBuf,
+    ports: Ports,
+    flags: Vec<String>,
 }
 
 impl ControlPlane {
@@ -65,9 +74,32 @@ impl ControlPlane {
         let etcd = dir.spawn(etcd(assets, dir, ports))?;
         // Wait for etcd first. Otherwise the API server fails to connect, and backs off for longer than this wait.
         await_ready(&[&etcd], etcd_listens(ports)).await?;
-        let api_server = dir.spawn(api_server(assets, dir, ports, flags))?;
+        let flags: Vec<_> = flags.iter().map(|flag| (*flag).to_owned()).collect();
+        let api_server = dir.spawn(api_server(assets, dir, ports, &flags))?;
         await_ready(&[&etcd, &api_server], api_server_serves(admin)).await?;
-        Ok(Self { _servers: [api_server, etcd] })
+        Ok(Self { api_server: api_server.into(), etcd: etcd.into(), assets: assets.into(), ports: *ports, flags })
+    }
+
+    pub(crate) async fn with_etcd_frozen(&self, act: impl FnOnce() -> Result<()>) -> Result<()> {
+        let process = self.etcd.lock().await;
+        process.pause()?;
+        act().and(process.resume())
+    }
+
+    /// Kills etcd, runs `meanwhile`, and starts etcd again.
+    pub(crate) async fn restart_etcd(&self, dir: &Scratch, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut process = self.etcd.lock().await;
+        process.kill()?;
+        meanwhile()?;
+        *process = dir.spawn(etcd(&self.assets, dir, &self.ports))?;
+        await_ready(&[&process], etcd_listens(&self.ports)).await
+    }
+
+    pub(crate) async fn restart_api_server(&self, dir: &Scratch, admin: &Admin) -> Result<()> {
+        let mut process = self.api_server.lock().await;
+        process.kill()?;
+        *process = dir.spawn(api_server(&self.assets, dir, &self.ports, &self.flags))?;
+        await_ready(&[&process], api_server_serves(admin)).await
     }
 }
 
@@ -95,7 +127,7 @@ fn etcd(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
     let mut command = server(&assets.join("etcd"));
     command
         .arg("--data-dir")
-        .arg(dir.path().join("etcd"))
+        .arg(dir.path().join(ETCD_DATA))
         .args(["--listen-client-urls", &client, "--advertise-client-urls", &client])
         .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
         .args(["--initial-cluster", &format!("default={peer}")])
@@ -107,7 +139,7 @@ fn etcd(assets: &Path, dir: &Scratch, ports: &Ports) -> Command {
     command
 }
 
-fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[&str]) -> Command {
+fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[String]) -> Command {
     let mut command = server(&assets.join("kube-apiserver"));
     command
         .arg(format!("--etcd-servers={}", ports.etcd_url()))

@@ -42,6 +42,7 @@
 
 mod access;
 mod admin;
+mod api_proxy;
 mod assets;
 mod audit;
 mod backup;
@@ -49,6 +50,7 @@ mod cluster;
 pub mod conformance;
 mod control_plane;
 mod crds;
+mod forwarding;
 mod garbage;
 mod identity;
 mod objects;
@@ -56,12 +58,15 @@ mod pki;
 mod poll;
 mod process;
 mod scratch;
+mod snapshot;
 mod storage;
 mod watchdog;
 
+pub use api_proxy::{ApiFault, ApiProxy, ProxiedRequest};
 pub use audit::ApiRequest;
 pub use backup::{Backup, Restore};
 pub use cluster::Cluster;
 pub use identity::{Identity, provider_account};
 pub use poll::{consistently, eventually, eventually_within, that};
 pub use process::Process;
+pub use snapshot::EtcdSnapshot;

@@ -40,11 +40,12 @@ pub(crate) async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
     let component = format!("provider-{}", parts.family.name);
+    let runtime = Runtime::new(client, component, options.common(), &mut parts.registry);
     let shared = Arc::new(Context {
         index: ResourceIndex::new(&options),
         metrics: Arc::new(Metrics::new(&mut parts.registry)),
-        seal_key: SealKeySecret::new(&client, &parts.family),
-        runtime: Runtime::new(client, component, options.common(), &mut parts.registry),
+        seal_key: SealKeySecret::new(&runtime.client, &parts.family),
+        runtime,
         family: parts.family,
         options,
     });

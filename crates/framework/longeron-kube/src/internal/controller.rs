@@ -100,8 +100,8 @@ impl Context {
         restore_window: Duration,
         clock: impl Fn() -> Time + Send + Sync + 'static,
     ) -> Self {
-        let mut runtime = Runtime::new(client, String::new(), CommonFlags::default(), &mut Registry::default());
-        runtime.recorder.api = None;
+        let mut runtime = Runtime::new(client.clone(), String::new(), CommonFlags::default(), &mut Registry::default());
+        (runtime.client, runtime.recorder.api) = (client, None);
         Self::new(runtime, TrackingKeys::default(), restore_window, Box::new(clock))
     }
 

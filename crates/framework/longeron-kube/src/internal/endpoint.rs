@@ -16,6 +16,8 @@ use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::{net::TcpListener, task::JoinSet};
 use tracing::info;
 
+use super::cluster::stale_resources;
+
 pub(super) struct Endpoint {
     pub(super) registry: Registry,
     pub(super) ready: Arc<AtomicBool>,
@@ -51,11 +53,13 @@ impl Endpoint {
         Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
     }
 
-    async fn readiness(State(this): State<Arc<Self>>) -> impl IntoResponse {
-        match this.ready.load(Relaxed) {
-            true => (StatusCode::OK, "ok\n"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "not yet able to list every kind: see the log\n"),
-        }
+    async fn readiness(State(this): State<Arc<Self>>) -> (StatusCode, String) {
+        let problem: String = match stale_resources().as_slice() {
+            _ if !this.ready.load(Relaxed) => "not yet able to list every kind".into(),
+            [] => return (StatusCode::OK, "ok\n".into()),
+            stale => format!("no longer able to watch {}", stale.join(", ")),
+        };
+        (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}: see the log\n"))
     }
 }
 

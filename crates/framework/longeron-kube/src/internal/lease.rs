@@ -2,18 +2,23 @@
 //!
 //! kube-runtime has no leader election.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{
     api::coordination::v1::{self, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
 
-use super::cluster::{Api, ApiError, Key, Object, Write, own_namespace};
+use super::cluster::{Api, ApiError, Key, Object, Write, jitter, own_namespace, within};
 use crate::leadership::LeaderGuard;
+
+/// No attempt to renew gets less time than this, unless the term ends first.
+const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
+/// How long a process that is stopping tries to release the Lease.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub(super) struct Lease {
     api: Api,
@@ -22,7 +27,7 @@ pub(super) struct Lease {
     duration: Duration,
     leader: LeaderGuard,
     /// The Lease as last read or written, and when that version was first seen. Others' clocks are never trusted.
-    seen: Option<(Object, Instant)>,
+    seen: Option<(Arc<Object>, Instant)>,
 }
 
 impl Lease {
@@ -47,7 +52,7 @@ impl Lease {
                 Err(error) if !error.is_conflict() => warn!(lease = %self.key, %error, "Cannot take the lease"),
                 _ => {}
             }
-            sleep(self.duration / 15).await;
+            sleep(jitter(self.duration / 15)).await;
         }
     }
 
@@ -55,25 +60,40 @@ impl Lease {
     pub(super) async fn renew_until_lost(&mut self) {
         loop {
             let until = self.leader.deadline().unwrap_or_else(Instant::now);
-            let renewal = async {
-                sleep(self.duration / 6).await;
+            // This is a sixth of the duration after the last renewal began.
+            sleep_until(until.checked_sub(self.duration / 2).unwrap_or(until)).await;
+            if !self.leader.is_valid() || timeout_at(until, self.renew(until)).await != Ok(true) {
+                return self.leader.expire();
+            }
+        }
+    }
+
+    /// Tries to renew until it succeeds. Returns false if another process has taken the Lease.
+    async fn renew(&mut self, until: Instant) -> bool {
+        loop {
+            // An attempt that hangs must leave time for others, and one that is only slow must be able to finish.
+            let deadline = (until.saturating_duration_since(Instant::now()) / 2).max(SHORTEST_ATTEMPT);
+            let attempt = async {
                 match self.try_acquire().await {
-                    // Another process wrote the Lease. Find out at once whether it took over.
+                    // Another process wrote the Lease, or an earlier attempt did. Find out at once which.
                     Err(error) if error.is_conflict() => self.try_acquire().await,
                     result => result,
                 }
             };
-            match timeout_at(until, renewal).await {
-                Ok(Ok(true)) => {}
-                Ok(Err(error)) => warn!(lease = %self.key, %error, "Cannot renew the lease"),
-                Ok(Ok(false)) | Err(_) => break,
+            match within(deadline, attempt).await.flatten() {
+                Ok(is_leader) => return is_leader,
+                Err(error) => warn!(lease = %self.key, %error, "Cannot renew the lease"),
             }
+            sleep(jitter(self.duration / 30)).await;
         }
-        self.leader.expire();
     }
 
     /// Lets a successor start at once.
-    pub(super) async fn release(&mut self) -> Result<(), ApiError> {
+    pub(super) async fn release(&self) -> Result<(), ApiError> {
+        within(RELEASE_DEADLINE, self.clear_holder()).await?
+    }
+
+    async fn clear_holder(&self) -> Result<(), ApiError> {
         if let Some(lease) = self.api.get(&self.key).await?.filter(|lease| self.is_holder(lease)) {
             let spec = LeaseSpec {
                 holder_identity: Some(String::new()),
@@ -92,11 +112,11 @@ impl Lease {
     /// Takes or renews the Lease. Returns false if another process has it and it has not expired.
     async fn try_acquire(&mut self) -> Result<bool, ApiError> {
         let began = Instant::now();
-        let current = match self.seen.take() {
+        let current = match self.seen.clone() {
             Some((lease, since)) if self.is_holder(&lease) => Some((lease, since)),
             seen => self.api.get(&self.key).await?.map(|live| {
                 let unchanged = seen.filter(|(old, _)| old.meta.resource_version == live.meta.resource_version);
-                (live, unchanged.map_or_else(Instant::now, |(_, since)| since))
+                (Arc::new(live), unchanged.map_or_else(Instant::now, |(_, since)| since))
             }),
         };
         let old: Option<LeaseSpec> =
@@ -119,10 +139,13 @@ impl Lease {
             spec.lease_transitions = Some(old.lease_transitions.unwrap_or(0).saturating_add(current.is_some().into()));
         }
         let written = match current {
-            Some((lease, _)) => self.api.patch(&lease, with_spec(spec), Write::Plain).await?,
-            None => self.api.create(&self.key, with_spec(spec), Write::Plain).await?,
+            Some((lease, _)) => self.api.patch(&lease, with_spec(spec), Write::Plain).await,
+            None => self.api.create(&self.key, with_spec(spec), Write::Plain).await,
         };
-        self.seen = Some((written, began));
+        if written.as_ref().is_err_and(|error| error.is_conflict() || error.is_not_found()) {
+            self.seen = None;
+        }
+        self.seen = Some((Arc::new(written?), began));
         // The last third of the duration lets steps in flight finish before another process may lead.
         self.leader.extend(began + self.duration * 2 / 3);
         Ok(true)

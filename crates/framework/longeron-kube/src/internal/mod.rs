@@ -31,5 +31,6 @@ pub mod runtime;
 pub mod tenancy;
 pub mod text;
 pub mod tracking;
+mod transport;
 
 pub use crate::leadership::{LeaderGuard, Lifecycle};

@@ -14,7 +14,13 @@ use tokio::{task::JoinSet, time::timeout};
 use tracing::{info, warn};
 
 use super::{
-    cluster::Store, dispatch::Dispatcher, endpoint::Endpoint, events::Recorder, flags::CommonFlags, lease::Lease,
+    cluster::{Staleness, Store},
+    dispatch::Dispatcher,
+    endpoint::Endpoint,
+    events::Recorder,
+    flags::CommonFlags,
+    lease::Lease,
+    transport,
 };
 use crate::leadership::Lifecycle;
 
@@ -47,6 +53,8 @@ pub struct Workload<'a> {
 impl Runtime {
     /// `component` is the source of the process's Events.
     pub fn new(client: kube::Client, component: String, flags: CommonFlags, registry: &mut Registry) -> Self {
+        let client = transport::purging(client);
+        registry.register_collector(Box::new(Staleness));
         let (recorder, dispatcher) = (Recorder::new(&client, component), Dispatcher::new(flags.retry, registry));
         Self { client, flags, recorder, lifecycle: Lifecycle::default(), dispatcher }
     }
@@ -117,7 +125,7 @@ impl Runtime {
                 return Err(lease_lost());
             }
         }
-        if let Some(lease) = &mut lease
+        if let Some(lease) = &lease
             && let Err(error) = lease.release().await
         {
             warn!(%error, "Cannot release the lease");

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{
@@ -16,7 +15,7 @@ use super::{
     proxy::{Interceptor, Proxy, Route, Socket},
     scenario::Controller,
 };
-use crate::{Identity, Process, control_plane::AUTHORITY, eventually};
+use crate::{Identity, Process, control_plane::AUTHORITY, eventually, forwarding::kubeconfig_for};
 
 /// A client for each identity, reused between runs because TLS handshakes are slow.
 #[derive(Default)]
@@ -56,12 +55,7 @@ impl Processes {
                 (Writer { index, name, is_only_controller: controllers.len() == 1 }, Socket::bind().await?);
             let directory = identity.kubeconfig().parent().context("the cluster has no directory")?;
             let (kubeconfig, authority) = (NamedTempFile::new_in(directory)?, directory.join(AUTHORITY));
-            let contents = json!({
-                "current-context": "proxy",
-                "clusters": [{"name": "proxy", "cluster": {"server": socket.url}}],
-                "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "namespace": identity.namespace()}}],
-            });
-            std::fs::write(&kubeconfig, contents.to_string())?;
+            std::fs::write(&kubeconfig, kubeconfig_for(&socket.url, identity))?;
             let (upstream, protocol) = (clients.of(identity)?, Protocol::Kubernetes);
             let proxy = socket.serve(Route {
                 writer,

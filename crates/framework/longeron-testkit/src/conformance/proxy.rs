@@ -8,8 +8,8 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::{Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use http::{Request, Response, StatusCode};
+use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{body::Frame, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::json;
@@ -24,11 +24,10 @@ use super::{
     disruption::{Server, WatchFault, Write, Writer},
     protocol::Protocol,
 };
+use crate::forwarding::{Reply, buffered, forward, whole};
 
 /// Longer than a reconcile takes, so that the next reconcile reads a cache that lacks the last one's writes.
 const WATCH_DELAY: Duration = Duration::from_millis(300);
-
-type Reply = Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
 
 /// Records the writes that go through all proxies of a run, and knows which fault to inject.
 pub(super) struct Interceptor {
@@ -171,9 +170,7 @@ impl Socket {
 
 impl Route {
     async fn serve(self, request: Request<hyper::body::Incoming>) -> Result<Reply> {
-        let (mut parts, body) = request.into_parts();
-        parts.headers.remove(header::HOST);
-        let request = Request::from_parts(parts, body.collect().await?.to_bytes());
+        let request = buffered(request).await?;
         let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
         if let Some(label) = self.protocol.write_label(request.method().as_str(), path, query)
             && let Some(intercepted) = self.interceptor.record(self.writer, self.server, label)
@@ -212,13 +209,4 @@ fn end_of_watch(watch_fault: Option<WatchFault>) -> Result<Bytes> {
     } else {
         Err(anyhow!("the watch is cut"))
     }
-}
-
-async fn forward(upstream: &kube::Client, request: Request<Bytes>) -> Result<Reply> {
-    let reply = upstream.send(request.map(Into::into)).await?;
-    Ok(reply.map(|body| body.map_err(Into::into).boxed_unsync()))
-}
-
-fn whole(bytes: Bytes) -> UnsyncBoxBody<Bytes, anyhow::Error> {
-    Full::new(bytes).map_err(Into::into).boxed_unsync()
 }

@@ -1,8 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
-use futures::AsyncBufRead;
-use http::Request;
+use http::{HeaderValue, Request, header::ACCEPT_ENCODING};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::client::Body;
 use kube::core::{
     ApiResource, DynamicObject, GroupVersionKind, Resource,
     params::{
@@ -13,10 +13,18 @@ use kube::core::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
+use tokio::time::{sleep, timeout};
 
-use super::{ApiError, Gone, Key, Live, Object};
+use super::{
+    ApiError, Filter, Gone, Key, Live, Object,
+    pager::Pager,
+    request::{DEADLINE, send},
+};
 
-const DEADLINE: Duration = Duration::from_secs(15);
+/// Twice as long as the API server itself works on a request, by default.
+const PAGE_DEADLINE: Duration = Duration::from_secs(120);
+/// How long a page may take before a second request is sent beside the first, whose connection may be dead.
+const PAGE_PATIENCE: Duration = Duration::from_secs(30);
 /// Small, because a page is held in memory with its `managedFields`.
 pub(super) const PAGE: u32 = 200;
 /// A generated name has up to 63 characters, of which a dash and a random suffix take the rest.
@@ -70,13 +78,14 @@ pub(super) struct Page {
 pub struct Api {
     client: kube::Client,
     pub resource: Arc<ApiResource>,
-    /// Whether lists and watches leave out all but metadata.
+    /// Whether reads leave out all but metadata.
     metadata_only: bool,
+    deadline: Duration,
 }
 
 impl Api {
     pub fn new(client: &kube::Client, resource: ApiResource) -> Self {
-        Self { client: client.clone(), resource: Arc::new(resource), metadata_only: false }
+        Self { client: client.clone(), resource: Arc::new(resource), metadata_only: false, deadline: DEADLINE }
     }
 
     /// The kind of a `k8s-openapi` type.
@@ -96,6 +105,10 @@ impl Api {
 
     pub(super) fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
+    }
+
+    pub(super) fn with_deadline(&self, deadline: Duration) -> Self {
+        Self { deadline, ..self.clone() }
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -125,15 +138,28 @@ impl Api {
         Ok(error.is_not_served() && !self.resource.group.is_empty() && self.own_crd().await?.items.is_empty())
     }
 
-    /// The name that the kind's CRD has, if it has one.
-    pub(super) fn crd_name(&self) -> String {
-        format!("{}.{}", self.resource.plural, self.resource.group)
+    /// Such as `secrets` or `runners.example.org`. It is also the name of the kind's CRD, if it has one.
+    pub(super) fn name(&self) -> String {
+        format!("{}.{}", self.resource.plural, self.resource.group).trim_end_matches('.').into()
     }
 
-    /// A live list of the kind's CRD. Controllers may list and watch CRDs, but not all may get one.
+    /// What to list or watch to see the kind's CRD. Controllers may list and watch CRDs, but not all may get one.
+    pub(super) fn own_crd_source(&self) -> (Self, ListParams) {
+        let crds = Self { deadline: self.deadline, ..Self::crds(&self.client).metadata_only() };
+        (crds, ListParams::default().fields(&format!("metadata.name={}", self.name())))
+    }
+
+    /// A live list of the kind's CRD.
     pub(super) async fn own_crd(&self) -> Result<Page, ApiError> {
-        let selector = ListParams::default().fields(&format!("metadata.name={}", self.crd_name()));
-        Self::crds(&self.client).metadata_only().page(None, &selector, PAGE, None).await
+        let (crds, selector) = self.own_crd_source();
+        crds.fetch_page(None, &selector.limit(PAGE)).await
+    }
+
+    /// The latest version in etcd, from the shortest list that the rights for `filter` allow.
+    pub(super) async fn latest_version(&self, filter: &Filter) -> Result<String, ApiError> {
+        // A label selector would make the server search for a match.
+        let selector = ListParams { label_selector: None, ..filter.selector() }.limit(1);
+        Ok(self.clone().metadata_only().fetch_page(filter.namespace(), &selector).await?.version)
     }
 
     /// Reads the object as a `T`, which may have fields that [`Object`] leaves out. A missing object is an error.
@@ -204,17 +230,13 @@ impl Api {
 
     /// Every object that the label selector matches.
     pub async fn list(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<Object>, ApiError> {
-        let (mut all, mut next) = (Vec::new(), None);
         let label_selector = (!labels.is_empty()).then(|| labels.into());
         let selector = ListParams { label_selector, ..ListParams::default() };
-        loop {
-            let page = self.page(namespace, &selector, PAGE, next).await?;
+        let (mut all, mut pager) = (Vec::new(), Pager::new(self, namespace, &selector, PAGE));
+        while let Some(page) = pager.next().await? {
             all.extend(page.items);
-            next = page.next;
-            if next.is_none() {
-                return Ok(all);
-            }
         }
+        Ok(all)
     }
 
     /// The first matches in the API server's cache, which may lag. An up-to-date list might have to search etcd.
@@ -223,6 +245,7 @@ impl Api {
         self.page(None, &selector.clone().at("1").matching(VersionMatch::NotOlderThan), PAGE, None).await
     }
 
+    /// One page of a list. It waits for a slow server, and gets past a dead connection.
     pub(super) async fn page(
         &self,
         namespace: Option<&str>,
@@ -230,15 +253,35 @@ impl Api {
         limit: u32,
         next: Option<String>,
     ) -> Result<Page, ApiError> {
+        let api = self.with_deadline(PAGE_DEADLINE);
+        let params = ListParams { limit: Some(limit), continue_token: next, ..selector.clone() };
+        let second = async {
+            sleep(PAGE_PATIENCE).await;
+            loop {
+                match timeout(PAGE_PATIENCE, api.fetch_page(namespace, &params)).await {
+                    Ok(Ok(page)) => return page,
+                    // The first request may still succeed.
+                    Ok(Err(_)) => sleep(PAGE_PATIENCE).await,
+                    Err(_) => {}
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            first = api.fetch_page(namespace, &params) => first,
+            page = Box::pin(second) => Ok(page),
+        }
+    }
+
+    async fn fetch_page(&self, namespace: Option<&str>, params: &ListParams) -> Result<Page, ApiError> {
         #[derive(Deserialize)]
         struct List<'a> {
             metadata: kube::core::ListMeta,
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let (requests, params) =
-            (self.requests(namespace)?, ListParams { limit: Some(limit), continue_token: next, ..selector.clone() });
-        let request = if self.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) };
+        let requests = self.requests(namespace)?;
+        let request = if self.metadata_only { requests.list_metadata(params) } else { requests.list(params) };
         let text = self.send(None, request).await?;
         let List { metadata, items } = serde_json::from_str(&text).map_err(ApiError::undecodable)?;
         let items = items.into_iter().flatten().map(|item| Object::parse(item.get()));
@@ -256,7 +299,7 @@ impl Api {
         selector: &ListParams,
         version: &str,
         length: Duration,
-    ) -> Result<impl AsyncBufRead + use<>, ApiError> {
+    ) -> Result<Body, ApiError> {
         let ListParams { label_selector, field_selector, .. } = selector.clone();
         let timeout = length.as_secs().try_into().ok();
         let params =
@@ -267,7 +310,10 @@ impl Api {
         } else {
             requests.watch(&params, version)
         };
-        self.call(None, self.client.request_stream(request.map_err(unbuildable)?)).await
+        let mut request = request.map_err(unbuildable)?;
+        // A client with kube's feature `gzip` would decode only the first event of a compressed watch.
+        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        self.call(None, request, |body| std::future::ready(Ok(body))).await
     }
 
     async fn object(&self, key: Option<&Key>, request: Built) -> Result<Object, ApiError> {
@@ -276,12 +322,20 @@ impl Api {
 
     // `kube::Api` and `Client::request` log the body of a reply that they cannot decode, which may be a Secret.
     async fn send(&self, key: Option<&Key>, request: Built) -> Result<String, ApiError> {
-        self.call(key, self.client.request_text(request.map_err(unbuildable)?)).await
+        let bytes = self.call(key, request.map_err(unbuildable)?, Body::collect_bytes).await?;
+        Ok(String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?)
     }
 
     /// Makes a request about the kind, or about its object `key`.
-    async fn call<T>(&self, key: Option<&Key>, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-        in_time(async { Ok(call.await) }).await?.map_err(|error| ApiError::about(error, &self.resource, key))
+    async fn call<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        key: Option<&Key>,
+        request: Request<Vec<u8>>,
+        read: fn(Body) -> F,
+    ) -> Result<T, ApiError> {
+        // Boxed, since this future would otherwise be part of every caller's, many times over.
+        let reply = Box::pin(send(&self.client, request, self.deadline, read)).await?;
+        reply.map_err(|error| ApiError::about(error, &self.resource, key))
     }
 
     fn requests(&self, namespace: Option<&str>) -> Result<request::Request, ApiError> {
@@ -289,7 +343,9 @@ impl Api {
     }
 
     fn get_request(&self, key: &Key) -> Result<Built, ApiError> {
-        Ok(self.requests(key.namespace.as_deref())?.get(segment(&key.name)?, &GetParams::default()))
+        let (requests, name, params) =
+            (self.requests(key.namespace.as_deref())?, segment(&key.name)?, GetParams::default());
+        Ok(if self.metadata_only { requests.get_metadata(name, &params) } else { requests.get(name, &params) })
     }
 }
 
@@ -332,14 +388,6 @@ fn encode(body: impl Serialize) -> Result<Value, ApiError> {
 
 fn unbuildable(why: impl std::fmt::Display) -> ApiError {
     ApiError::new(400, format!("cannot build the request: {why}"))
-}
-
-/// Runs a call with the deadline that every request has.
-pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    match tokio::time::timeout(DEADLINE, call).await {
-        Ok(result) => Ok(result?),
-        Err(_) => Err(ApiError::unanswered(format!("the API server did not answer within {DEADLINE:?}"))),
-    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,8 @@ pub struct ApiError {
     pub code: Option<u16>,
     pub message: String,
     missing: Missing,
+    /// The token with which a list may go on, after its own has expired.
+    pub(super) continue_token: Option<String>,
 }
 
 /// What a 404 says does not exist.
@@ -25,11 +27,11 @@ enum Missing {
 
 impl ApiError {
     pub(super) fn new(code: u16, message: impl Into<String>) -> Self {
-        Self { code: Some(code), message: message.into(), missing: Missing::Unnamed }
+        Self { code: Some(code), message: message.into(), missing: Missing::Unnamed, continue_token: None }
     }
 
     pub(super) fn unanswered(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into(), missing: Missing::Unnamed }
+        Self { code: None, message: message.into(), missing: Missing::Unnamed, continue_token: None }
     }
 
     /// The failure of a request about `kind`, or about its object `key`.
@@ -85,6 +87,11 @@ impl ApiError {
         self.code == Some(409)
     }
 
+    /// Whether the server was out of reach, overloaded or failing.
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self.code, None | Some(429 | 500..))
+    }
+
     /// Whether the same request is likely to get the same answer.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code, Some(400 | 403 | 404 | 413 | 422)) && !self.is_not_served()
@@ -107,7 +114,10 @@ fn missing(status: &Status, kind: &ApiResource, key: Option<&Key>) -> Missing {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self::new(status.code, status.message),
+            kube::Error::Api(status) => {
+                let continue_token = status.metadata.and_then(|it| it.continue_).filter(|token| !token.is_empty());
+                Self { continue_token, ..Self::new(status.code, status.message) }
+            }
             other => Self::unanswered(format!("cannot reach the API server: {other}")),
         }
     }

@@ -10,22 +10,29 @@ mod by_name;
 mod dependency_watch;
 mod error;
 mod filter;
+mod freshness;
 mod index;
 mod live;
 pub mod merge;
 mod object;
+mod pager;
+mod position;
+mod request;
 mod store;
+mod stream;
 mod watch;
 
-pub use api::{Api, Write, gvk, in_time, is_name, resource};
+pub use api::{Api, Write, gvk, is_name, resource};
 pub use body::{Body, Metadata};
 pub use by_name::ByName;
 pub use dependency_watch::DependencyWatch;
 pub use error::{ApiError, is_stale};
 pub use filter::Filter;
+pub use freshness::{Staleness, stale_resources};
 pub use index::Index;
 pub use live::{Gone, Live};
 pub use object::{DecodeError, Key, Object};
+pub use request::{in_time, jitter, within};
 pub use store::{Change, Store};
 
 /// The namespace that this process runs in.

@@ -142,10 +142,12 @@ impl Object {
         entries(&self.data).map(|(key, value)| (key, value.into_bytes())).chain(decoded(&self.binary_data)).collect()
     }
 
-    /// Compares the content too, because one version can read differently after the schema of its CRD has changed.
+    /// Compares the content too, because one version can read differently after the schema of its CRD has changed,
+    /// and is given out again after a restore of etcd.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        self.meta.resource_version == other.meta.resource_version
-            && [&self.spec, &self.status].map(text) == [&other.spec, &other.status].map(text)
+        self.meta == other.meta
+            && [&self.spec, &self.status, &self.data, &self.binary_data].map(text)
+                == [&other.spec, &other.status, &other.data, &other.binary_data].map(text)
     }
 
     /// Whether anything but status may differ.

@@ -20,7 +20,9 @@ use super::{
     Api, ApiError, Filter, Key, Live, Object, Write,
     api::{PAGE, is_name},
     object::version,
-    watch::{Handler, events, list_and_watch},
+    pager::Pager,
+    stream::{End, Event, Watch},
+    watch::{Handler, list_and_watch},
 };
 
 /// A change to the cache.
@@ -38,6 +40,8 @@ pub struct Store {
     filter: Filter,
     cache: Mutex<Cache>,
     synced: watch::Sender<bool>,
+    /// The page size for the next list, if the last one showed that it must be larger than usual.
+    page_size: Mutex<Option<u32>>,
     /// Runs under the cache's lock, so that it sees changes in order. It must not call back into the store.
     on_change: Box<dyn Fn(Change<'_>) + Send + Sync>,
 }
@@ -54,10 +58,28 @@ struct Cache {
     gone: HashMap<Uid, Instant>,
 }
 
+/// A list in progress. It replaces whatever was cached before it began, even with lower versions.
+#[derive(Default)]
+struct Listing {
+    /// The version of its first page.
+    version: u64,
+    /// The versions of objects that were cached before the list began, and yet are newer than it. Only a restore of
+    /// etcd leaves any.
+    lost: HashMap<Key, u64>,
+    keys: HashSet<Key>,
+}
+
+impl Listing {
+    /// Whether the list is more recent than `cached`, which may be the reply to a request made since the list began.
+    fn supersedes(&self, key: &Key, cached: &Object) -> bool {
+        cached.version() <= self.version || self.lost.get(key) == Some(&cached.version())
+    }
+}
+
 impl Store {
     pub fn new(api: Api, filter: Filter, on_change: impl Fn(Change<'_>) + Send + Sync + 'static) -> Arc<Self> {
         let (cache, synced) = (Mutex::default(), watch::Sender::new(false));
-        Arc::new(Self { api, filter, cache, synced, on_change: Box::new(on_change) })
+        Arc::new(Self { api, filter, cache, synced, page_size: Mutex::default(), on_change: Box::new(on_change) })
     }
 
     /// Lists and watches until dropped.
@@ -76,13 +98,23 @@ impl Store {
         let feed = async {
             let mut page = api.cached_page(selector).await?;
             page.items.into_iter().for_each(|object| drop(self.offer(object)));
-            events(api, None, selector, &mut page.version, |object, exists| drop(exists.then(|| self.offer(object))))
-                .await
+            loop {
+                let events = Watch::new(api, None, selector).follow(&mut page.version, |event| {
+                    if let Event::Change(object, true) = event {
+                        self.offer(object);
+                    }
+                });
+                match events.await? {
+                    End::OnTime => {}
+                    End::Untimely => return Ok(()),
+                    End::Cut(error) | End::Failed(error) => return Err(error),
+                }
+            }
         };
         tokio::select! {
             biased;
             () = self.synced() => {}
-            Err(error) = feed => debug!(resource = api.crd_name(), %error, "Cannot look ahead of the list"),
+            Err(error) = feed => debug!(resource = api.name(), %error, "Cannot look ahead of the list"),
         }
     }
 
@@ -193,27 +225,57 @@ impl Store {
         self.advance(cache, &key, version, Some(object));
     }
 
+    /// Caches every page of a list, and returns the version to watch from.
+    async fn fill(&self, pager: &mut Pager<'_>) -> Result<String, ApiError> {
+        let newest = self.list_begins();
+        let (mut listing, mut first) = (Listing::default(), None);
+        while let Some(page) = pager.next().await? {
+            if first.is_none() {
+                listing = self.list_answered(newest, version(&page.version));
+                first = Some(page.version);
+            }
+            page.items.into_iter().for_each(|object| self.listed(&mut listing, object));
+        }
+        self.list_ended(&listing);
+        Ok(first.unwrap_or_default())
+    }
+
     /// A list is about to be asked for. The watch that follows it will not report what has gone already.
-    fn list_begins(&self) {
+    ///
+    /// Returns the highest version in the cache.
+    fn list_begins(&self) -> u64 {
         self.cache.lock().gone.clear();
+        self.newest().map_or(0, |object| object.version())
+    }
+
+    /// The first page of a list has arrived, with this `version`. `newest` was the highest when the list began.
+    fn list_answered(&self, newest: u64, version: u64) -> Listing {
+        let mut cache = self.cache.lock();
+        cache.watched = cache.watched.min(version);
+        let lost = cache.objects.iter().filter(|(_, it)| it.version() > version && it.version() <= newest);
+        Listing { version, lost: lost.map(|(key, it)| (key.clone(), it.version())).collect(), keys: HashSet::new() }
     }
 
     /// Caches an item of a list.
-    fn listed(&self, object: Object) {
-        let mut cache = self.cache.lock();
-        if !cache.gone.contains_key(&object.meta.uid) {
-            self.advance(&mut cache, &object.key(), object.version(), Some(Arc::new(object)));
+    fn listed(&self, listing: &mut Listing, object: Object) {
+        let (mut cache, key) = (self.cache.lock(), object.key());
+        let is_current =
+            |cached: &Arc<Object>| listing.supersedes(&key, cached) || cached.version() <= object.version();
+        if !cache.gone.contains_key(&object.meta.uid) && cache.objects.get(&key).is_none_or(is_current) {
+            self.set(&mut cache, &key, Some(Arc::new(object)));
         }
+        listing.keys.insert(key);
     }
 
-    /// Ends a list taken at `version`, and drops the objects that are not among its `keys`.
-    fn list_ended(&self, keys: &HashSet<Key>, version: u64) {
+    /// Ends a list, and drops the objects that it did not have.
+    fn list_ended(&self, listing: &Listing) {
         let mut cache = self.cache.lock();
-        let missing: Vec<_> = cache.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
-        for key in missing {
-            self.advance(&mut cache, &key, version, None);
+        let missing =
+            cache.objects.iter().filter(|(key, it)| !listing.keys.contains(key) && listing.supersedes(key, it));
+        for key in missing.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.set(&mut cache, &key, None);
         }
-        (cache.watched, cache.is_complete) = (version, true);
+        (cache.watched, cache.is_complete) = (listing.version, true);
         self.mark_synced();
     }
 
@@ -263,21 +325,15 @@ impl Handler for Store {
     }
 
     async fn list(&self) -> Result<String, ApiError> {
-        let selector = self.filter.selector();
-        let (mut keys, mut next) = (HashSet::new(), None);
-        self.list_begins();
-        loop {
-            let page = self.api.page(self.filter.namespace(), &selector, PAGE, next).await?;
-            for object in page.items {
-                keys.insert(object.key());
-                self.listed(object);
-            }
-            next = page.next;
-            if next.is_none() {
-                self.list_ended(&keys, version(&page.version));
-                return Ok(page.version);
-            }
-        }
+        let (selector, limit) = (self.filter.selector(), self.page_size.lock().unwrap_or(PAGE));
+        let mut pager = Pager::new(&self.api, self.filter.namespace(), &selector, limit);
+        let version = self.fill(&mut pager).await;
+        *self.page_size.lock() = pager.limit_to_keep();
+        version
+    }
+
+    fn newest(&self) -> Option<Arc<Object>> {
+        self.cache.lock().objects.values().max_by_key(|object| object.version()).cloned()
     }
 
     fn on_event(&self, object: Object, exists: bool) {
@@ -285,7 +341,7 @@ impl Handler for Store {
     }
 
     fn on_crd_missing(&self) {
-        self.list_ended(&HashSet::new(), u64::MAX);
+        self.list_ended(&Listing { version: u64::MAX, ..Listing::default() });
     }
 
     fn on_not_served(&self) {

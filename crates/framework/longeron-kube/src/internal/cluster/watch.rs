@@ -1,23 +1,29 @@
 //! Lists and watches a kind, and waits quietly while its CRD is not installed.
 //!
-//! This stands in for kube's `watcher`, which has no deadline on its list and does not list again after a watch is
-//! refused, so it cannot follow a CRD that comes and goes.
+//! This stands in for kube's `watcher`, which has no deadline on its list, takes five minutes to notice a dead
+//! connection, and cannot follow a CRD that comes and goes or an etcd that is restored.
 
-use std::{pin::pin, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
-use futures::{AsyncBufReadExt, StreamExt};
 use kube::core::params::ListParams;
 use longeron_core::plan::backoff;
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::{Api, ApiError, Filter, Key, Object};
+use super::{
+    Api, ApiError, Filter, Object,
+    freshness::Freshness,
+    jitter,
+    position::{Crd, Doubt, Position, Schema, Witness},
+    request::{DEADLINE, is_too_large},
+    stream::{End, Event, Watch},
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-/// How long past its end a watch may stay open before the connection is taken to be dead.
-const OVERRUN: Duration = Duration::from_secs(15);
+/// Lets a watch's connection get back to the pool, so that the next watch need not open another.
+const RENEWAL_PAUSE: Duration = Duration::from_millis(5);
+/// The first deadline for a request that may meet a dead connection. It leaves time for a purge of the pool.
+const FIRST_DEADLINE: Duration = Duration::from_secs(4);
 /// How long a kind that has a CRD, but is not served, may hold up the start of a process.
 const STARTUP_WAIT: Duration = Duration::from_secs(10);
 
@@ -25,8 +31,14 @@ const STARTUP_WAIT: Duration = Duration::from_secs(10);
 pub(super) trait Handler: Sync {
     fn source(&self) -> (&Api, &Filter);
 
-    /// Lists the kind, and returns the version to watch from.
+    /// Lists the kind, and returns the version to watch from. After a restore of etcd, versions may be lower than
+    /// before.
     fn list(&self) -> impl Future<Output = Result<String, ApiError>> + Send;
+
+    /// The object with the highest version in the last list, if the handler keeps objects.
+    fn newest(&self) -> Option<Arc<Object>> {
+        None
+    }
 
     fn on_event(&self, object: Object, exists: bool);
 
@@ -37,110 +49,197 @@ pub(super) trait Handler: Sync {
     fn on_not_served(&self);
 }
 
+/// Keeps `handler` up to date until dropped.
 pub(super) async fn list_and_watch(handler: &impl Handler) {
     let (api, filter) = handler.source();
-    let selector = filter.selector();
-    let (started, mut position, mut failures) = (Instant::now(), None::<String>, 0);
-    loop {
-        let began = Instant::now();
-        let result = match &mut position {
-            Some(position) => {
-                let on_event = |object, exists| handler.on_event(object, exists);
-                events(api, filter.namespace(), &selector, position, on_event).await
-            }
-            None => match handler.list().await {
-                Ok(version) => {
-                    position = Some(version);
+    Reflector::new(handler, api, filter).run().await;
+}
+
+/// One list, and the watches that follow from it.
+struct Reflector<'a, H> {
+    handler: &'a H,
+    api: &'a Api,
+    filter: &'a Filter,
+    selector: ListParams,
+    freshness: Arc<Freshness>,
+    started: Instant,
+    /// `None` if a list is needed.
+    position: Option<Position>,
+    /// How many attempts have failed since a watch last worked.
+    failures: u32,
+}
+
+impl<'a, H: Handler> Reflector<'a, H> {
+    fn new(handler: &'a H, api: &'a Api, filter: &'a Filter) -> Self {
+        let (selector, freshness) = (filter.selector(), Freshness::register(api.name()));
+        Self { handler, api, filter, selector, freshness, started: Instant::now(), position: None, failures: 0 }
+    }
+
+    async fn run(mut self) {
+        loop {
+            match self.list_or_watch().await {
+                Ok(End::OnTime) => {
+                    sleep(RENEWAL_PAUSE).await;
                     continue;
                 }
-                Err(error) => await_installation(handler, error, started).await,
-            },
-        };
-        if let Err(error) = result {
-            match error.code {
-                Some(404 | 410) => {}
-                // The API server's answer for a moment after a CRD is installed.
-                Some(429) if error.message.contains("initializing") => {
-                    info!(resource = api.crd_name(), %error, "Waiting for the API server's cache");
-                }
-                _ => warn!(resource = api.crd_name(), %error, "Cannot watch"),
+                Ok(End::Untimely) => {}
+                Ok(End::Cut(error) | End::Failed(error)) | Err(error) => self.log(&error),
             }
-            // The version can be watched from again only if the connection broke without a reply.
-            position = position.filter(|_| error.code.is_none());
+            sleep(jitter(backoff(FIRST_RETRY, self.failures))).await;
+            self.failures = self.failures.saturating_add(1);
         }
-        failures = if began.elapsed() > Duration::from_secs(1) { 0 } else { failures + 1 };
-        sleep(backoff(FIRST_RETRY, failures)).await;
     }
-}
 
-/// Returns once a list is worth another try. A role may lack an inactive kind, so 403 can mean "not installed" too.
-///
-/// Only the absence of its CRD empties a kind's cache.
-async fn await_installation(handler: &impl Handler, error: ApiError, started: Instant) -> Result<(), ApiError> {
-    let (api, _) = handler.source();
-    if api.resource.group.is_empty() || !(error.is_not_served() || error.is_forbidden()) {
-        return Err(error);
-    }
-    let mut page = match api.own_crd().await {
-        Ok(page) if page.items.is_empty() => page,
-        crd => {
-            // Without the right to list CRDs, a kind that was never installed looks the same.
-            if error.is_not_served() && (crd.is_err_and(|it| it.is_forbidden()) || started.elapsed() >= STARTUP_WAIT) {
-                handler.on_not_served();
+    /// Runs one watch, after a check or a list if it needs one.
+    async fn list_or_watch(&mut self) -> Result<End, ApiError> {
+        // An interruption suggests dead connections, so deadlines start short. They grow, in case the server is slow.
+        let deadline = Some(backoff(FIRST_DEADLINE, self.failures.saturating_sub(1))).filter(|it| *it < DEADLINE);
+        let api = self.api.with_deadline(deadline.unwrap_or(DEADLINE));
+        let mut deadline = deadline.filter(|_| self.position.as_ref().is_some_and(|it| it.doubt > Doubt::Events));
+        if let Some(position) = self.position.as_mut().filter(|it| it.doubt > Doubt::Events) {
+            match position.check(&api, self.filter).await {
+                Ok(None) => position.doubt = Doubt::None,
+                Ok(Some(reason)) => {
+                    info!(resource = api.name(), reason, "Listing again");
+                    (self.position, deadline) = (None, None);
+                }
+                Err(error) => return Err(self.on_refusal(error)),
             }
+        }
+        let mut position = match self.position.take() {
+            Some(position) => position,
+            None => self.list(&api).await?,
+        };
+        let end = self.watch(&mut position, deadline).await;
+        // With no view of the CRD, an untimely end is the only sign of a new schema.
+        let is_suspect = matches!(end, Ok(End::Untimely)) && position.crd.schema == Schema::Unknown;
+        self.position = (!is_suspect && !matches!(end, Ok(End::Failed(_)))).then_some(position);
+        end.map_err(|error| self.on_refusal(error))
+    }
+
+    /// Decides what a failed request means for the position.
+    fn on_refusal(&mut self, error: ApiError) -> ApiError {
+        match (&mut self.position, error.code) {
+            (None, _) | (_, Some(401 | 429)) => {}
+            (Some(position), _) if error.is_transient() && !is_too_large(&error.message) => {
+                position.doubt = Doubt::Outage;
+            }
+            _ => self.position = None,
+        }
+        error
+    }
+
+    /// Lists the kind, once it is installed. `checks` is for the requests that come before the list.
+    async fn list(&mut self, checks: &Api) -> Result<Position, ApiError> {
+        loop {
+            let crd = Crd::of(checks).await?;
+            match self.handler.list().await {
+                Ok(version) => {
+                    self.freshness.confirm();
+                    let witness = self.handler.newest().map(|object| Witness::of(&object, true));
+                    return Ok(Position { version, crd, witness, doubt: Doubt::None });
+                }
+                Err(error) => self.await_installation(error).await?,
+            }
+            sleep(jitter(backoff(FIRST_RETRY, self.failures))).await;
+            self.failures = self.failures.saturating_add(1);
+        }
+    }
+
+    /// Follows one watch, which has until `deadline` to begin, and notes in `position` what its end leaves in doubt.
+    async fn watch(&mut self, position: &mut Position, deadline: Option<Duration>) -> Result<End, ApiError> {
+        let Position { version, crd, witness, doubt } = position;
+        let (began, mut had_events) = (Instant::now(), false);
+        let mut watch = Watch::new(self.api, self.filter.namespace(), &self.selector);
+        watch.deadline = deadline.unwrap_or(watch.deadline);
+        let events = watch.follow(version, |event| {
+            self.freshness.confirm();
+            if let Event::Change(object, exists) = event {
+                (*witness, had_events) = (Some(Witness::of(&object, exists)), true);
+                self.handler.on_event(object, exists);
+            }
+        });
+        let crd_change = async {
+            if *doubt != Doubt::Events || !crd.may_have_changed(self.api).await {
+                pending::<()>().await;
+            }
+        };
+        let end = tokio::select! {
+            biased;
+            end = events => end?,
+            () = crd_change => End::Untimely,
+        };
+        if began.elapsed() > Duration::from_secs(1) {
+            self.failures = 0;
+        }
+        *doubt = match end {
+            End::OnTime if had_events => Doubt::Events,
+            End::OnTime => Doubt::None,
+            _ => Doubt::Interruption,
+        };
+        if matches!(end, End::OnTime) {
+            self.freshness.confirm();
+        }
+        Ok(end)
+    }
+
+    /// Returns once a list is worth another try. A role may lack an inactive kind, so 403 can mean "not installed" too.
+    ///
+    /// Only the absence of its CRD empties a kind's cache.
+    async fn await_installation(&mut self, error: ApiError) -> Result<(), ApiError> {
+        if self.api.resource.group.is_empty() || !(error.is_not_served() || error.is_forbidden()) {
             return Err(error);
         }
-    };
-    handler.on_crd_missing();
-    let (crds, filter) = (Api::crds(api.client()).metadata_only(), Filter::Named(Key::new(None, &api.crd_name())));
-    let selector = filter.selector();
-    info!(resource = api.crd_name(), "Waiting for the CRD to be installed");
-    let installed = tokio::sync::Notify::new();
-    tokio::select! {
-        result = events(&crds, None, &selector, &mut page.version, |_, _| installed.notify_one()) => result,
-        () = installed.notified() => Ok(()),
+        let mut version = match self.api.own_crd().await {
+            Ok(page) if page.items.is_empty() => page.version,
+            crd => {
+                // Without the right to list CRDs, a kind that was never installed looks the same.
+                let is_overdue = crd.is_err_and(|it| it.is_forbidden()) || self.started.elapsed() >= STARTUP_WAIT;
+                if error.is_not_served() && is_overdue {
+                    self.freshness.excuse();
+                    self.handler.on_not_served();
+                }
+                return Err(error);
+            }
+        };
+        self.handler.on_crd_missing();
+        info!(resource = self.api.name(), "Waiting for the CRD to be installed");
+        let (crds, selector) = self.api.own_crd_source();
+        let installed = tokio::sync::Notify::new();
+        loop {
+            self.freshness.confirm();
+            let (began, watch) = (Instant::now(), Watch::new(&crds, None, &selector));
+            let events = watch.follow(&mut version, |event| {
+                if matches!(event, Event::Change(..)) {
+                    installed.notify_one();
+                }
+            });
+            let end = tokio::select! {
+                end = events => end?,
+                () = installed.notified() => End::Untimely,
+            };
+            if began.elapsed() > Duration::from_secs(1) {
+                self.failures = 0;
+            }
+            match end {
+                End::OnTime => sleep(RENEWAL_PAUSE).await,
+                End::Untimely => return Ok(()),
+                End::Cut(error) | End::Failed(error) => return Err(error),
+            }
+        }
+    }
+
+    fn log(&self, error: &ApiError) {
+        match error.code {
+            Some(404 | 410) => {}
+            // The API server's answer while it fills its cache, as after a CRD is installed.
+            Some(429) if error.message.contains("initializing") => {
+                info!(resource = self.api.name(), %error, "Waiting for the API server's cache");
+            }
+            _ => warn!(resource = self.api.name(), %error, "Cannot watch"),
+        }
     }
 }
 
-/// Follows one watch to its end, moving `position` along.
-pub(super) async fn events(
-    api: &Api,
-    namespace: Option<&str>,
-    selector: &ListParams,
-    position: &mut String,
-    mut on_event: impl FnMut(Object, bool),
-) -> Result<(), ApiError> {
-    #[derive(Deserialize)]
-    struct Event<'a> {
-        #[serde(rename = "type")]
-        type_: &'a str,
-        #[serde(borrow)]
-        object: &'a RawValue,
-    }
-    let (began, length) = (Instant::now(), Duration::from_secs(fastrand::u64(240..290)));
-    let stream = api.watch(namespace, selector, position, length).await?;
-    let mut lines = pin!(stream.lines());
-    let follow = async {
-        while let Some(line) = lines.next().await {
-            let line = line.map_err(|error| ApiError::unanswered(format!("the watch was cut: {error}")))?;
-            let event: Event = serde_json::from_str(&line).map_err(ApiError::undecodable)?;
-            if event.type_ == "ERROR" {
-                let status: kube::core::Status =
-                    serde_json::from_str(event.object.get()).map_err(ApiError::undecodable)?;
-                return Err(ApiError::new(status.code, status.message));
-            }
-            let object = Object::parse(event.object.get()).map_err(ApiError::undecodable)?;
-            position.clone_from(&object.meta.resource_version);
-            if event.type_ != "BOOKMARK" {
-                on_event(object, event.type_ != "DELETED");
-            }
-        }
-        Ok(())
-    };
-    timeout(length + OVERRUN, follow).await.unwrap_or(Ok(()))?;
-    // When a CRD changes, its watches go on for a moment with the old schema, dropping new fields, and are then ended.
-    if began.elapsed() < length - OVERRUN && !api.resource.group.is_empty() {
-        return Err(ApiError::new(410, "the watch ended early"));
-    }
-    Ok(())
-}
+#[cfg(test)]
+mod tests;

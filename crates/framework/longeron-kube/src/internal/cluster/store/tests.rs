@@ -21,6 +21,15 @@ fn read(store: &Store, live: Option<Object>) {
     store.read(&key, Instant::now(), store.get(&key), live.map(Arc::new));
 }
 
+/// Runs a list at `version` that has `items`. `meanwhile` runs once it has been asked for.
+fn list(store: &Store, version: u64, items: impl IntoIterator<Item = Object>, meanwhile: impl FnOnce()) {
+    let newest = store.list_begins();
+    meanwhile();
+    let mut listing = store.list_answered(newest, version);
+    items.into_iter().for_each(|object| store.listed(&mut listing, object));
+    store.list_ended(&listing);
+}
+
 fn store() -> (Arc<Store>, impl Fn() -> (Option<u64>, usize)) {
     let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
     let changes = Arc::new(AtomicUsize::new(0));
@@ -32,8 +41,7 @@ fn store() -> (Arc<Store>, impl Fn() -> (Option<u64>, usize)) {
 #[tokio::test]
 async fn a_lagging_watch_neither_undoes_nor_repeats_our_write() {
     let (store, state) = store();
-    store.offer(object(5));
-    store.list_ended(&HashSet::new(), 2);
+    list(&store, 2, None, || _ = store.offer(object(5)));
     store.watched(object(3), false);
     store.watched(object(4), true);
     store.watched(object(5), true);
@@ -95,10 +103,7 @@ async fn a_false_miss_is_undone_by_a_later_read_and_by_no_earlier_one() {
 async fn a_list_in_flight_does_not_bring_back_what_a_read_found_gone() {
     let (store, state) = store();
     store.watched(object(5), true);
-    store.list_begins();
-    read(&store, None);
-    store.listed(object(5));
-    store.list_ended(&[Key::new(None, "a")].into(), 10);
+    list(&store, 10, [object(5)], || read(&store, None));
     store.watched(object(11), true);
     assert_eq!(state(), (None, 2));
 }
@@ -118,9 +123,7 @@ async fn an_object_that_a_restore_brings_back_is_watched_again() {
     let (store, state) = store();
     store.watched(object(5), true);
     read(&store, None);
-    store.list_begins();
-    store.listed(object(3));
-    store.list_ended(&[Key::new(None, "a")].into(), 3);
+    list(&store, 3, [object(3)], || {});
     store.watched(object(4), true);
     assert_eq!(state(), (Some(4), 4));
 }
@@ -129,7 +132,8 @@ async fn an_object_that_a_restore_brings_back_is_watched_again() {
 async fn a_new_list_restores_a_field_that_an_old_watch_pruned() {
     let (store, state) = store();
     store.watched(object(5), true);
-    store.listed(Object::parse(r#"{"metadata": {"name": "a", "resourceVersion": "5"}, "spec": {"new": 1}}"#).unwrap());
+    let whole = r#"{"metadata": {"name": "a", "uid": "first", "resourceVersion": "5"}, "spec": {"new": 1}}"#;
+    list(&store, 5, [Object::parse(whole).unwrap()], || {});
     store.watched(object(5), true);
     assert_eq!((state(), store.all()[0].spec_text()), ((Some(5), 2), r#"{"new": 1}"#));
 }
@@ -137,7 +141,20 @@ async fn a_new_list_restores_a_field_that_an_old_watch_pruned() {
 #[tokio::test]
 async fn a_new_list_drops_what_was_deleted_meanwhile() {
     let (store, state) = store();
-    store.listed(object(5));
-    store.list_ended(&HashSet::new(), 9);
+    store.watched(object(5), true);
+    list(&store, 9, None, || {});
     assert_eq!(state(), (None, 2));
+}
+
+#[tokio::test]
+async fn a_list_replaces_what_a_restore_of_etcd_lost() {
+    // A restore may lower the list's version, or raise it on purpose. The object's own version is lower either way.
+    for (version, restored) in [(30, Some(20)), (30, None), (1000, Some(20))] {
+        let (store, state) = store();
+        store.watched(object(50), true);
+        list(&store, version, restored.map(object), || {});
+        assert_eq!(state(), (restored, 2));
+        store.offer(object(version + 1));
+        assert_eq!(state().0, Some(version + 1));
+    }
 }

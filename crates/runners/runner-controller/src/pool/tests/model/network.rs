@@ -1,21 +1,24 @@
 //! The controllers' requests, and the API server's answers.
 
-use std::{collections::BTreeMap, convert::Infallible, io};
+use std::{collections::BTreeMap, convert::Infallible, io, time::Duration};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use futures::channel::mpsc as stream;
+use futures::{StreamExt, channel::mpsc as stream, stream::BoxStream};
 use http::{Method, Request, Response};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use kube::client::Body;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::sleep,
+};
 
 use super::cluster::{CRDS, Cluster, Kind, OFFERS, PARTS, POOLS, Place, Refusal, text};
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
-pub(crate) type Reply = Response<StreamBody<stream::UnboundedReceiver<Chunk>>>;
+pub(crate) type Reply = Response<StreamBody<BoxStream<'static, Chunk>>>;
 
 /// A request that has not been answered. Dropping `reply` breaks its connection.
 pub(crate) struct Call {
@@ -56,7 +59,7 @@ struct Target {
 impl Target {
     fn of(request: &Request<Bytes>) -> Self {
         let parts: Vec<_> = request.uri().path().split('/').skip(1).collect();
-        let (version, rest) = parts[1..].split_at(if parts[0] == "api" { 1 } else { 2 });
+        let (version, rest) = parts[1..].split_at_checked(if parts[0] == "api" { 1 } else { 2 }).unwrap_or_default();
         let (namespace, rest) = if let ["namespaces", name, rest @ ..] = rest { (*name, rest) } else { ("", rest) };
         let is_meant = |kind: &Kind| kind.0 == version.join("/") && rest.first() == Some(&kind.2);
         Self {
@@ -103,8 +106,9 @@ impl Network {
         let result = match *request.method() {
             Method::GET if target.query.contains_key("watch") => {
                 let (events, body) = stream::unbounded();
+                let end = sleep(Duration::from_secs(target.query["timeoutSeconds"].parse()?));
                 self.watches.push(Watch { position: target.query["resourceVersion"].parse()?, target, events });
-                return Ok(Response::new(StreamBody::new(body)));
+                return Ok(Response::new(StreamBody::new(body.take_until(end).boxed())));
             }
             Method::GET if target.name.is_empty() => {
                 let all = cluster.list(&[kind]).into_iter().map(|(_, object)| object);
@@ -182,5 +186,5 @@ fn other(request: &Request<Bytes>) -> Result<Reply> {
 fn reply(code: u16, body: impl ToString) -> Result<Reply> {
     let (sender, receiver) = stream::unbounded();
     sender.unbounded_send(Ok(Frame::data(body.to_string().into())))?;
-    Ok(Response::builder().status(code).body(StreamBody::new(receiver))?)
+    Ok(Response::builder().status(code).body(StreamBody::new(receiver.boxed()))?)
 }
