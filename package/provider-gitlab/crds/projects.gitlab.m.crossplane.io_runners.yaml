@@ -483,8 +483,6 @@ spec:
         required:
         - spec
         type: object
-    selectableFields:
-    - jsonPath: .status.external.name
     served: true
     storage: true
     subresources:

@@ -3,7 +3,7 @@
 use std::{io::Write, process::Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use longeron_testkit::{eventually, that};
+use longeron_testkit::{admission_policy_version, eventually, that};
 use longeron_tests::{crds_of, provider_binary};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_TOKEN, GROUP_ID, PROJECT_ID, Sim};
@@ -24,7 +24,7 @@ async fn install_rules(platform: &Platform) -> Result<()> {
         let policy: Value = serde_saphyr::from_str(&packaged(&format!("chart/admission/{name}.yaml"))?)?;
         let binding = json!({"policyName": name, "validationActions": ["Deny"]});
         for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-            platform.apply(&cluster_scoped("admissionregistration.k8s.io/v1", kind, name, spec)).await?;
+            platform.apply(&cluster_scoped(admission_policy_version(), kind, name, spec)).await?;
         }
     }
     Ok(())

@@ -5,12 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::TimeDelta;
 use futures::future::try_join_all;
-use longeron_testkit::{consistently, eventually, that};
+use longeron_testkit::{admission_policy_version, consistently, eventually, that};
 use longeron_tests::{Installation, Kind, World};
 use serde_json::json;
 use sim_gitlab::{ADMIN_ID, Config, Fault, GROUP_ID, Owner, PROJECT_ID, ReplicaReads, Role, Scope};
 
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const CREATE: &str = "/user/runners";
 const CONFIRM_GONE: &str = "longeron.dev/confirm-gone";
 
@@ -72,7 +71,8 @@ async fn forbid_deleting_secrets(world: &World) -> Result<()> {
     });
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
     for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-        world.apply(&json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": name}, "spec": spec})).await?;
+        let version = admission_policy_version();
+        world.apply(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})).await?;
     }
     let probe = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "probe", "namespace": name}});
     eventually("the policy is in force", async || {
@@ -92,7 +92,10 @@ async fn with_a_fine_grained_token_only_our_own_confirmed_delete_releases_the_ob
     ours.remove().await?;
     ours.condition("Synced", "False", "cannot unpublish").await?;
     process.kill()?;
-    world.cluster.remove(ADMISSION, "ValidatingAdmissionPolicyBinding", None, &world.namespace).await?;
+    world
+        .cluster
+        .remove(admission_policy_version(), "ValidatingAdmissionPolicyBinding", None, &world.namespace)
+        .await?;
     world.gitlab.delete_runner(theirs.id().await?);
     theirs.remove().await?;
 

@@ -4,12 +4,10 @@ use std::{fs, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use longeron_testkit::{eventually, that};
+use longeron_testkit::{admission_policy_version, eventually, that};
 use longeron_tests::{Runner, World};
 use serde_json::{Value, json};
 use sim_gitlab::{ADMIN_ID, Config, Scope};
-
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 /// Applies a config `name` that names the Secret `name`, and returns it.
 async fn add_config(world: &World, name: &str) -> Result<Value> {
@@ -130,7 +128,8 @@ async fn freeze_credential(world: &World) -> Result<()> {
     });
     let binding = json!({"policyName": name, "validationActions": ["Deny"]});
     for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)] {
-        world.apply(&json!({"apiVersion": ADMISSION, "kind": kind, "metadata": {"name": name}, "spec": spec})).await?;
+        let version = admission_policy_version();
+        world.apply(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})).await?;
     }
     let probe = || json!({"metadata": {"annotations": {"probe": fastrand::u32(..).to_string()}}});
     eventually("the policy is in force", async || that(world.patch_secret(name, probe()).await.is_err())).await
@@ -161,7 +160,10 @@ async fn a_secret_that_cannot_be_updated_troubles_only_its_own_config() -> Resul
     assert!(blamed.is_empty(), "{blamed:?}");
     frozen.condition(&frozen.config(true), "Synced", "False", "it is frozen").await?;
 
-    frozen.cluster.remove(ADMISSION, "ValidatingAdmissionPolicyBinding", None, &frozen.namespace).await?;
+    frozen
+        .cluster
+        .remove(admission_policy_version(), "ValidatingAdmissionPolicyBinding", None, &frozen.namespace)
+        .await?;
     eventually("the finalizer and the condition go", async || {
         let secret = frozen.cluster.get("v1", "Secret", Some(&frozen.namespace), &frozen.namespace).await?;
         let config = frozen.find(&frozen.config(true)).await?.context("it does not exist")?;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
 
-/// Where `hack/kube-assets` installs, within the user's cache directory.
-const CACHE: &str = "longeron/kubernetes-1.34/bin";
+/// The release of Kubernetes unless `KUBE_VERSION` names another. `hack/kube-assets` has the same default.
+const DEFAULT_VERSION: &str = "1.34";
 
 /// Returns the directory that holds all of [`PROGRAMS`].
 pub(crate) fn find() -> Result<PathBuf> {
@@ -25,9 +25,25 @@ pub(crate) fn find() -> Result<PathBuf> {
     Ok(path::absolute(dir)?)
 }
 
+/// Whether `KUBE_VERSION` names the release in which ValidatingAdmissionPolicy is a beta that is off by default.
+pub(crate) fn has_beta_admission_policies() -> bool {
+    env::var("KUBE_VERSION").is_ok_and(|version| version == "1.29")
+}
+
+/// The `apiVersion` under which a test's cluster serves ValidatingAdmissionPolicies and their bindings.
+pub fn admission_policy_version() -> &'static str {
+    if has_beta_admission_policies() {
+        "admissionregistration.k8s.io/v1beta1"
+    } else {
+        "admissionregistration.k8s.io/v1"
+    }
+}
+
+/// Where `hack/kube-assets` installs.
 fn cache() -> Option<PathBuf> {
     let root = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?;
-    Some(root.join(CACHE))
+    let version = variable("KUBE_VERSION").unwrap_or_else(|| DEFAULT_VERSION.into());
+    Some(root.join(format!("longeron/kubernetes-{}/bin", version.display())))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

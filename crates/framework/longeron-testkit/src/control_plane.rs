@@ -170,6 +170,12 @@ fn api_server(assets: &Path, dir: &Scratch, ports: &Ports, flags: &[String]) -> 
             "--profiling=false",
         ])
         .args(flags);
+    if crate::assets::has_beta_admission_policies() {
+        command.args([
+            "--feature-gates=ValidatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ]);
+    }
     command
 }
 

@@ -33,7 +33,8 @@
 //! # What it needs
 //!
 //! Linux or macOS, and a directory that holds `etcd`, `kube-apiserver` and `kubectl`: the one named by
-//! `KUBEBUILDER_ASSETS`, or else the cache that Longeron's `hack/kube-assets` fills. It does not need root.
+//! `KUBEBUILDER_ASSETS`, or else the cache that Longeron's `hack/kube-assets` fills for `KUBE_VERSION`.
+//! It does not need root.
 //!
 //! # What it leaves behind
 //!
@@ -63,6 +64,7 @@ mod storage;
 mod watchdog;
 
 pub use api_proxy::{ApiFault, ApiProxy, ProxiedRequest};
+pub use assets::admission_policy_version;
 pub use audit::ApiRequest;
 pub use backup::{Backup, Restore};
 pub use cluster::Cluster;

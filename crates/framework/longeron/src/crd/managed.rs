@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, SelectableField,
+    CustomResourceColumnDefinition, CustomResourceDefinition,
 };
 use longeron_core::ManagedKind;
 use longeron_core::wire::{Action, Conditions, DeletionPolicy, Record, Status, keys};
@@ -16,25 +16,18 @@ use serde_json::{Value, json};
 use super::reference;
 use crate::family::{ConfigKind, Family, Scope};
 
-/// The field by which objects that have nothing yet are found at start-up.
-pub(crate) const RECORDED_NAME: &str = "status.external.name";
-
 /// The CRD of `K` in one of its two scopes.
 pub(crate) fn managed<K: ManagedKind>(family: &Family, scope: Scope) -> Result<CustomResourceDefinition> {
     let spec = spec::<K>(scope).with_context(|| format!("cannot describe the spec of {}", K::KIND))?;
     let status = status::<K>().with_context(|| format!("cannot describe the status of {}", K::KIND))?;
-    let mut crd = Definition {
+    Definition {
         resource: family.managed::<K>(scope),
         scope,
         categories: vec!["crossplane", "managed", family.name],
         columns: columns::<K>(),
         schema: object(K::DESCRIPTION, &["spec"], [("spec", spec), ("status", status)]),
     }
-    .build()?;
-    for version in &mut crd.spec.versions {
-        version.selectable_fields = Some(vec![SelectableField { json_path: format!(".{RECORDED_NAME}") }]);
-    }
-    Ok(crd)
+    .build()
 }
 
 fn spec<K: ManagedKind>(scope: Scope) -> Result<Value> {

@@ -9,4 +9,4 @@ mod reference;
 mod tests;
 
 pub(crate) use config::{config, usage};
-pub(crate) use managed::{RECORDED_NAME, managed};
+pub(crate) use managed::managed;

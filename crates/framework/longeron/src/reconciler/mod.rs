@@ -18,7 +18,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use kube::core::ApiResource;
-use longeron_core::plan::Event;
+use longeron_core::{plan::Event, wire::keys};
 use longeron_kube::internal::{
     cluster::{Api, Change, Filter, Key, Object, Store, gvk},
     dispatch::{Reconciled, Worker},
@@ -39,7 +39,6 @@ use self::{
 use crate::{
     configs::Configs,
     context::Context,
-    crd::RECORDED_NAME,
     erased::AnyConnector,
     family::Scope,
     index::{BATCH_DELAY, Entry, Kind, ResourceIndex},
@@ -93,8 +92,7 @@ impl Controller {
     pub(crate) async fn run(self: Arc<Self>, synced: impl Future<Output = ()>) {
         let KindContext { shared, store, kind, .. } = &*self.context;
         let polls = async {
-            let is_new = format!("{RECORDED_NAME}=");
-            tokio::join!(store.prefetch(&is_new), synced);
+            tokio::join!(store.prefetch(|meta| !meta.has_finalizer(keys::FINALIZER)), synced);
             self.deferred.release(&kind.queue);
             let observer = Arc::new(BatchObserver { context: self.context.clone(), deferred: self.deferred.clone() });
             // As a task, it runs on the thread of the tasks that it starts, which saves two wake-ups for each.

@@ -66,25 +66,24 @@ async fn late_initialisation_needs_its_policy() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_cache_that_is_not_listed_yet_takes_in_matches_both_old_and_new() -> Result<()> {
+async fn a_cache_that_is_not_listed_yet_takes_in_new_objects_from_before_and_after_its_start() -> Result<()> {
     let cluster = Pantry::open("ahead").await?.cluster;
     let namespace = cluster.namespace("ahead").await?;
-    let add = async |name: &str, type_: &str| {
-        let metadata = json!({"name": name, "namespace": namespace});
-        cluster
-            .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_}).to_string())
-            .await
+    let apply = async |name: &str, age: &str| {
+        let metadata = json!({"name": name, "namespace": namespace, "labels": {"age": age}});
+        cluster.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string()).await
     };
-    add("other", "example.com/behind").await?;
-    add("old", "example.com/ahead").await?;
-    let store = Store::new(Api::core(&cluster.client()?, "Secret"), Filter::All, |_| {});
+    apply("other", "old").await?;
+    apply("before", "new").await?;
+    let store = Store::new(Api::core(&cluster.client()?, "ConfigMap"), Filter::All, |_| {});
     let follow = async {
-        eventually("the old one is cached", async || that(store.all().len() == 1)).await?;
-        add("new", "example.com/ahead").await?;
-        eventually("so is the new one", async || that(store.all().len() == 2)).await
+        eventually("the earlier one is cached", async || that(store.all().len() == 1)).await?;
+        apply("after", "new").await?;
+        eventually("so is the later one", async || that(store.all().len() == 2)).await?;
+        that(store.all().iter().all(|it| it.meta.name != "other"))
     };
     tokio::select! {
-        () = store.prefetch("type=example.com/ahead") => anyhow::bail!("it gave up"),
+        () = store.prefetch(|meta| meta.labels.get("age") == Some("new")) => anyhow::bail!("it gave up"),
         followed = follow => followed,
     }
 }

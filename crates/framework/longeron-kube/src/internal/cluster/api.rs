@@ -7,7 +7,7 @@ use kube::core::{
     ApiResource, DynamicObject, GroupVersionKind, Resource,
     params::{
         DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
-        ValidationDirective, VersionMatch, WatchParams,
+        ValidationDirective, WatchParams,
     },
     request,
 };
@@ -237,12 +237,6 @@ impl Api {
             all.extend(page.items);
         }
         Ok(all)
-    }
-
-    /// The first matches in the API server's cache, which may lag. An up-to-date list might have to search etcd.
-    pub(super) async fn cached_page(&self, selector: &ListParams) -> Result<Page, ApiError> {
-        // Version 0 would also read the cache, but it makes the server ignore the limit.
-        self.page(None, &selector.clone().at("1").matching(VersionMatch::NotOlderThan), PAGE, None).await
     }
 
     /// One page of a list. It waits for a slow server, and gets past a dead connection.

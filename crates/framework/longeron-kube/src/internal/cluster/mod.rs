@@ -17,6 +17,7 @@ pub mod merge;
 mod object;
 mod pager;
 mod position;
+mod prefetch;
 mod request;
 mod store;
 mod stream;

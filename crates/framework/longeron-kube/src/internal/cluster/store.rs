@@ -9,8 +9,7 @@ use std::{
     time::Instant,
 };
 
-use kube::core::params::ListParams;
-use longeron_core::wire::Uid;
+use longeron_core::wire::{Meta, Uid};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
@@ -21,7 +20,7 @@ use super::{
     api::{PAGE, is_name},
     object::version,
     pager::Pager,
-    stream::{End, Event, Watch},
+    prefetch,
     watch::{Handler, list_and_watch},
 };
 
@@ -90,31 +89,15 @@ impl Store {
         }
     }
 
-    /// Caches the objects that a field selector matches until the full list has arrived, so that they need not wait for
-    /// it. This is only an optimisation: it reads one page, watches, and gives up at the first error.
-    pub async fn prefetch(&self, fields: &str) {
-        let (api, selector) = (&self.api, &ListParams::default().fields(fields));
-        // A watch from version 0 would need no list, but Kubernetes 1.34 refuses one on an older etcd.
-        let feed = async {
-            let mut page = api.cached_page(selector).await?;
-            page.items.into_iter().for_each(|object| drop(self.offer(object)));
-            loop {
-                let events = Watch::new(api, None, selector).follow(&mut page.version, |event| {
-                    if let Event::Change(object, true) = event {
-                        self.offer(object);
-                    }
-                });
-                match events.await? {
-                    End::OnTime => {}
-                    End::Untimely => return Ok(()),
-                    End::Cut(error) | End::Failed(error) => return Err(error),
-                }
-            }
-        };
+    /// Caches the objects that are new until the full list has arrived, so that they need not wait for it. This is only
+    /// an optimisation: it finds only recent objects, and gives up at the first error.
+    pub async fn prefetch(&self, is_new: impl Fn(&Meta) -> bool + Sync) {
         tokio::select! {
             biased;
             () = self.synced() => {}
-            Err(error) = feed => debug!(resource = api.name(), %error, "Cannot look ahead of the list"),
+            Err(error) = prefetch::run(self, &self.filter, is_new) => {
+                debug!(resource = self.api.name(), %error, "Cannot look ahead of the list");
+            }
         }
     }
 
