@@ -50,6 +50,8 @@ pub(crate) struct Entry {
     /// Its [`role`], if it was restored with owner references that may be stale.
     role: Option<Box<str>>,
     is_deleting: bool,
+    /// Whether no reconcile has reported on it yet.
+    is_new: bool,
     pub(crate) health: Health,
 }
 
@@ -85,6 +87,7 @@ impl Entry {
             former_uid: object.former_uid().map(Into::into),
             role: (object.has_finalizer() && object.has_owners_from_backup()).then(|| role(kind, object)),
             is_deleting: meta.is_deleting(),
+            is_new: status.conditions.is_empty(),
             health,
         }
     }
@@ -282,7 +285,9 @@ impl ResourceIndex {
     pub(crate) fn enqueue_users(&self, config: &ConfigKey, all: bool) {
         let entries = self.entries.lock();
         for entry in entries.users.get(config).into_iter().flatten().filter_map(|uid| entries.by_uid.get(uid)) {
-            if all || !entry.health.synced {
+            // A new object that has not failed is queued or running already, and a second reconcile would cost requests.
+            let is_under_way = entry.is_new && !entry.kind.queue.is_failing(&entry.key);
+            if (all || !entry.health.synced) && !is_under_way {
                 entry.kind.queue.reset_backoff(&entry.key);
                 let is_healthy = entry.health.ready && entry.health.synced;
                 entry.kind.queue.push(&entry.key, if is_healthy { Due::batched(BATCH_DELAY) } else { Due::now(false) });

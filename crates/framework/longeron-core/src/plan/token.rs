@@ -134,13 +134,15 @@ impl Facts {
         let meta = &self.object.meta;
         let annotated = self.object.dated(keys::TOKEN_PUBLISHED).filter(|(_, of)| *of == name).map(|(at, _)| at);
         let recorded = self.record.token_issued_at.filter(|_| self.has_verified(name));
-        let never_seen =
-            [keys::SERVER, keys::ATTEMPT, keys::TOKEN_PUBLISHED].iter().all(|key| meta.annotation(key).is_none());
-        let inherited = self.mirrored().map(|(at, _)| at).or(meta.time(keys::CREATE_SUCCEEDED)).filter(|_| never_seen);
+        let inherited = || {
+            let never_seen =
+                [keys::SERVER, keys::ATTEMPT, keys::TOKEN_PUBLISHED].iter().all(|key| meta.annotation(key).is_none());
+            never_seen.then(|| self.mirrored().map(|(at, _)| at).or(meta.time(keys::CREATE_SUCCEEDED))).flatten()
+        };
         // A copied manifest that came without its Secret is an import, and the original's agents still use the token.
         let has_token = self.secret.as_ref().is_some_and(|secret| self.token_in(secret).is_some());
         let credible = |at: &Time| has_token || !self.predates_object(*at);
-        annotated.filter(credible).or(recorded).or(inherited.filter(credible))
+        annotated.filter(credible).or(recorded).or_else(|| inherited().filter(credible))
     }
 
     /// The secret value in `secret`, unless it is blank.
@@ -151,8 +153,8 @@ impl Facts {
     /// Describes the token in `secret`. `None` if nothing shows that it belongs to `name`.
     fn describe(&self, secret: &Secret, name: &str, now: Time) -> Option<TokenInfo> {
         let digest = digest(self.token_in(secret).filter(|_| secret.foreign.is_none())?);
-        if secret.token_info.as_ref().is_some_and(|token_info| token_info.digest == digest) {
-            return self.valid_token_info(secret, name);
+        if let Some(token_info) = secret.token_info.as_ref().filter(|token_info| token_info.digest == digest) {
+            return self.is_latest(token_info, name).then(|| token_info.clone());
         }
         // Another provider or a person wrote this token. Another provider leaves its dates in annotations or in status.
         let replaced = secret.token_info.as_ref().map(|token_info| token_info.issued_at);
@@ -183,10 +185,12 @@ impl Facts {
     /// since been replaced, as in a restored backup.
     fn valid_token_info(&self, secret: &Secret, name: &str) -> Option<TokenInfo> {
         let token = self.token_in(secret)?;
-        secret.token_info.clone().filter(|token_info| {
-            let current = self.last_published(name).is_none_or(|last| token_info.issued_at >= last);
-            token_info.name == name && token_info.digest == digest(token) && current
-        })
+        secret.token_info.clone().filter(|token_info| token_info.digest == digest(token) && self.is_latest(token_info, name))
+    }
+
+    /// Whether `token_info` is about a token of `name` that is no older than the last one published.
+    fn is_latest(&self, token_info: &TokenInfo, name: &str) -> bool {
+        token_info.name == name && self.last_published(name).is_none_or(|last| token_info.issued_at >= last)
     }
 
     /// The dates that another provider may have left. Go's reconciler saves annotations only after a create, so the

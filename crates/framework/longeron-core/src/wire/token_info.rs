@@ -55,5 +55,6 @@ impl TokenInfo {
 
 /// The first 64 bits of SHA-256, in hex: enough to tell two values apart.
 pub fn digest(value: &[u8]) -> String {
-    Sha256::digest(value).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    let whole = Sha256::digest(value);
+    format!("{:016x}", u64::from_be_bytes(std::array::from_fn(|index| whole[index])))
 }
