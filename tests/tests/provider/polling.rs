@@ -39,7 +39,7 @@ async fn idle_polls_share_requests_and_leave_kubernetes_alone_with_graphql_or_wi
     let about_runners = || {
         let requests = world.provider.requests()?.into_iter();
         // The provider checks now and then for the CRDs that this installation lacks.
-        anyhow::Ok(requests.filter(|it| it.is_write() || it.verb == "get").count())
+        anyhow::Ok(requests.filter(|it| it.is_write() || (it.verb == "get" && it.resource != "/livez")).count())
     };
     let before = about_runners()?;
 

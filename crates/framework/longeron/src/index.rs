@@ -282,11 +282,13 @@ impl ResourceIndex {
     }
 
     /// Queues the users of `config`: all of them, or only those that are not `Synced`.
-    pub(crate) fn enqueue_users(&self, config: &ConfigKey, all: bool) {
+    ///
+    /// `is_first` says that no user can have seen an earlier state of the config. A new object that has not failed is
+    /// then left out: it is queued or running already, and a second reconcile would cost requests.
+    pub(crate) fn enqueue_users(&self, config: &ConfigKey, all: bool, is_first: bool) {
         let entries = self.entries.lock();
         for entry in entries.users.get(config).into_iter().flatten().filter_map(|uid| entries.by_uid.get(uid)) {
-            // A new object that has not failed is queued or running already, and a second reconcile would cost requests.
-            let is_under_way = entry.is_new && !entry.kind.queue.is_failing(&entry.key);
+            let is_under_way = is_first && entry.is_new && !entry.kind.queue.is_failing(&entry.key);
             if (all || !entry.health.synced) && !is_under_way {
                 entry.kind.queue.reset_backoff(&entry.key);
                 let is_healthy = entry.health.ready && entry.health.synced;

@@ -29,6 +29,8 @@ pub(crate) struct ReplicaHistory {
     pub(crate) released: Option<Released>,
     /// How often draining the replica has failed.
     pub(crate) drain_failures: u32,
+    /// Set if the last request to release it failed.
+    pub(crate) release_failure: Option<crate::failure::Failure>,
     /// Whether the last list of agents that could have shown this one did not.
     is_unseen: bool,
     had_job: bool,

@@ -11,6 +11,7 @@ mod backend;
 mod caches;
 mod controller;
 mod evidence;
+mod failure;
 mod fleet;
 mod history;
 mod identity;

@@ -185,7 +185,10 @@ impl Facts {
     /// since been replaced, as in a restored backup.
     fn valid_token_info(&self, secret: &Secret, name: &str) -> Option<TokenInfo> {
         let token = self.token_in(secret)?;
-        secret.token_info.clone().filter(|token_info| token_info.digest == digest(token) && self.is_latest(token_info, name))
+        secret
+            .token_info
+            .clone()
+            .filter(|token_info| token_info.digest == digest(token) && self.is_latest(token_info, name))
     }
 
     /// Whether `token_info` is about a token of `name` that is no older than the last one published.

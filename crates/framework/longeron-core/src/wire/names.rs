@@ -4,18 +4,19 @@ use std::{
     borrow::{Borrow, Cow},
     fmt,
     ops::Deref,
+    sync::Arc,
 };
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-/// Defines a type that is serialized, printed and compared as a plain string.
+/// Defines a type that is serialized, printed and compared as a plain string. Its clones share their text.
 macro_rules! string_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
-        pub struct $name(String);
+        pub struct $name(Arc<str>);
 
         impl $name {
             /// The value as a string.
@@ -66,9 +67,9 @@ macro_rules! string_type {
         }
 
         string_type!(@convert &str => $name, |text| Self(text.into()));
-        string_type!(@convert String => $name, |text| Self(text));
-        string_type!(@convert $name => String, |value| value.0);
-        string_type!(@convert &$name => String, |value| value.0.clone());
+        string_type!(@convert String => $name, |text| Self(text.into()));
+        string_type!(@convert $name => String, |value| value.as_str().into());
+        string_type!(@convert &$name => String, |value| value.as_str().into());
         string_type!(@compare $name, str; $name, &str; $name, String; str, $name; &str, $name; String, $name);
     };
     (@convert $from:ty => $to:ty, |$value:ident| $body:expr) => {

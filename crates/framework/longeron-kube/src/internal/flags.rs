@@ -28,7 +28,7 @@ pub struct CommonFlags {
     // The path keeps clap from taking `Option` to mean that the flag has no default.
     #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = address)]
     pub metrics_bind_address: std::option::Option<SocketAddr>,
-    /// How many objects of a kind are reconciled at once
+    /// How many objects of a kind are reconciled at once. In a provider, this is for each provider config
     #[arg(long, value_name = "COUNT", default_value = "10", value_parser = count)]
     pub max_reconcile_rate: usize,
     /// The first delay after a failure, which later ones grow from

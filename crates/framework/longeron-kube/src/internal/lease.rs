@@ -47,7 +47,8 @@ impl Lease {
     pub(super) async fn acquire(&mut self) {
         info!(lease = %self.key, "Waiting to become the leader");
         loop {
-            match self.try_acquire().await {
+            // A slower attempt could win a term that is already over.
+            match within((self.duration / 3).max(SHORTEST_ATTEMPT), self.try_acquire()).await.flatten() {
                 Ok(true) => return info!(lease = %self.key, identity = self.identity, "Became the leader"),
                 Err(error) if !error.is_conflict() => warn!(lease = %self.key, %error, "Cannot take the lease"),
                 _ => {}

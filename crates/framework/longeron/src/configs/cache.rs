@@ -50,7 +50,7 @@ impl ConfigCache {
                     let named = change.new.and_then(|new| sources(&shared, &*connect, &config, new).ok());
                     inputs.set_inputs(&config, &named.iter().flatten().filter_map(Input::of).collect::<Vec<_>>());
                     if change.new.is_some() {
-                        shared.index.enqueue_users(&config, true);
+                        shared.index.enqueue_users(&config, true, change.old.is_none());
                         restored.recheck_usages();
                     }
                 }

@@ -184,7 +184,7 @@ impl ConfigController {
         let result = guarded(options.call_timeout, self.configs.cache.connect.check(&session.client)).await;
         // Failing users are retried at once for a new credential, or when the server is back.
         if same.is_none_or(|last| last.outcome.is_err() && result.is_ok()) {
-            self.shared.index.enqueue_users(key, false);
+            self.shared.index.enqueue_users(key, false, last.is_none());
         }
         let outcome = match result {
             Ok(()) => Ok(self.expiry(key, session, last.is_some() && same.is_none()).await),

@@ -27,7 +27,7 @@ pub(crate) struct Session {
     pub(crate) route: Option<Arc<str>>,
     pub(crate) inputs: Inputs,
     pub(super) config: ConfigKey,
-    /// When it was made, or last read an external resource. `None` if a call has failed since.
+    /// When it last read an external resource. `None` if it has not, or a call has failed since.
     worked_at: Mutex<Option<Instant>>,
 }
 
@@ -104,8 +104,7 @@ impl Sessions {
             connected.await.map_err(|error| format!("{key}: {}", describe(&error, inputs.secrets())))?;
         let route =
             route.filter(|_| key.kind == ConfigKind::Namespaced && !self.cache.shared.options.trust_namespaced_configs);
-        let session =
-            Session { client, server, route, inputs, config: key.clone(), worked_at: Some(Instant::now()).into() };
+        let session = Session { client, server, route, inputs, config: key.clone(), worked_at: Mutex::default() };
         Ok(slot.session.insert(Arc::new(session)).clone())
     }
 

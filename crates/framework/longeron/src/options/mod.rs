@@ -36,7 +36,8 @@ pub struct Options {
     pub poll: Duration,
     /// Whether to act only while holding a Lease, so that replicas take turns. `--leader-election`, off by default.
     pub leader_election: bool,
-    /// How many objects of a kind are reconciled at once: at least 1. `--max-reconcile-rate`, 10 by default.
+    /// How many objects of a kind are reconciled at once for one provider config: at least 1. All configs together may
+    /// have twice as many. `--max-reconcile-rate`, 10 by default.
     pub max_reconcile_rate: usize,
     /// How often objects are counted for the state metrics. `--poll-state-metric`, 5 seconds by default.
     pub poll_state_metric: Duration,

@@ -17,6 +17,7 @@ use crate::{
     Data, Fleet, Pool,
     caches::{Caches, span},
     evidence::{Deletable, Owned, Released, remove_finalizer},
+    failure::Failure,
     history::History,
     keys,
     pod_state::PodState,
@@ -140,12 +141,21 @@ impl ReplicaClient<'_> {
         if let Some(at) = self.history.lock().of(replica).refused_at.filter(|at| self.fleet.now() < *at + pause) {
             return Ok(Err(at + pause));
         }
+        // A request that fails is retried for seconds, and the fleet's next reconcile cannot start pods meanwhile.
+        let earlier = self.history.lock().of(replica).release_failure.clone();
+        if let Some(failure) = earlier.as_ref().filter(|it| !it.may_retry(self.fleet.now())) {
+            return Err(failure.error());
+        }
         let mut answers = Vec::new();
         for registration in replica.registrations() {
-            answers.push(self.pool.release(self.fleet, registration).await?);
+            answers.push(self.pool.release(self.fleet, registration).await.inspect_err(|error| {
+                let failure = Failure::after(earlier.as_ref(), error, self.fleet.now(), self.fleet.retry() * 5);
+                self.history.lock().of(replica).release_failure = Some(failure);
+            })?);
         }
         let (released, now, mut history) = (Released::by(&answers), self.fleet.now(), self.history.lock());
         let known = history.of(replica);
+        known.release_failure = None;
         (known.released, known.refused_at) = (released, released.is_none().then_some(now));
         Ok(released.ok_or(now + pause))
     }

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{cleanup::Cleanup, requests::Background};
 use crate::{
     Agents, Fleet, Pool, Removal,
+    failure::Failure,
     history::History,
     listener::{ListenerStatus, RunningListener},
     plan::Size,
@@ -33,6 +34,7 @@ pub(super) struct FleetState {
     sweep: Option<AbortOnDropHandle<()>>,
     /// Removes the agents that a restore left behind.
     restore_sweep: Option<Background<()>>,
+    restore_failure: Option<Failure>,
     /// Whether the agents that a restore left behind have been removed.
     leftovers_removed: bool,
     teardown_failures: u32,
@@ -49,6 +51,7 @@ impl FleetState {
             cleanup,
             sweep,
             restore_sweep,
+            restore_failure: None,
             leftovers_removed: false,
             teardown_failures: 0,
         }
@@ -108,8 +111,16 @@ impl FleetState {
 
     /// Goes on removing the agents of the replicas that a backup lacked, until that has been done.
     pub(super) async fn remove_leftovers_after_restore(&mut self, fleet: &Fleet<'_>, cached: &[Replica]) -> Result<()> {
-        self.leftovers_removed |= Background::take_result(&mut self.restore_sweep).transpose()?.is_some();
-        if !self.leftovers_removed && self.restore_sweep.is_none() {
+        match Background::take_result(&mut self.restore_sweep) {
+            Some(Ok(())) => self.leftovers_removed = true,
+            Some(Err(error)) => {
+                self.restore_failure =
+                    Some(Failure::after(self.restore_failure.as_ref(), &error, fleet.now(), fleet.retry()));
+            }
+            None => {}
+        }
+        let may_retry = self.restore_failure.as_ref().is_none_or(|it| it.may_retry(fleet.now()));
+        if !self.leftovers_removed && self.restore_sweep.is_none() && may_retry {
             let listed = tokio::select! {
                 biased;
                 listed = self.pool.agents_after_restore(fleet) => listed?,
@@ -119,7 +130,8 @@ impl FleetState {
             self.leftovers_removed = removals.is_empty();
             self.restore_sweep = (!removals.is_empty()).then(|| Background::start(fleet, remove_all(removals)));
         }
-        Ok(())
+        // The error is reported until a sweep succeeds, so that the status does not change with each attempt.
+        self.restore_failure.as_ref().filter(|_| !self.leftovers_removed).map_or(Ok(()), |it| Err(it.error()))
     }
 
     /// Looks for leftover agents once more. It gives up in the end, since the CI server may be out of reach for good.

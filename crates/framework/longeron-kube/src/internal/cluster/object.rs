@@ -65,7 +65,7 @@ pub struct Object {
     /// Whether a Secret is immutable.
     pub immutable: Option<bool>,
     /// The config that a `ProviderConfigUsage` names.
-    pub provider_config_ref: Option<ConfigRef>,
+    pub provider_config_ref: Option<Box<ConfigRef>>,
 }
 
 impl Object {
