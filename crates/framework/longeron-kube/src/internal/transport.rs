@@ -5,14 +5,7 @@
 //! and the client may be one that the user built. But the pool opens a connection only when it has no idle one, and
 //! closes one whose request is abandoned. So cheap requests, sent until one is answered, use up the dead connections.
 
-use std::{
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use http::{Request, Uri};
@@ -35,15 +28,13 @@ const REST: Duration = Duration::from_millis(250);
 /// Wraps `client`, so that a request that stalls has the pool purged. That request itself waits for its own deadline.
 pub(super) fn purging(client: kube::Client) -> kube::Client {
     let (namespace, valid_until) = (client.default_namespace().to_owned(), *client.valid_until());
-    let (stalled, peak) = (Arc::new(Notify::new()), Arc::new(AtomicUsize::new(0)));
-    let purger = AbortOnDropHandle::new(tokio::spawn(purge_on_request(client.clone(), stalled.clone(), peak.clone())));
-    let shared = Arc::new((client, stalled, peak, purger));
+    let stalled = Arc::new(Notify::new());
+    let purger = AbortOnDropHandle::new(tokio::spawn(purge_on_request(client.clone(), stalled.clone())));
+    let shared = Arc::new((client, stalled, purger));
     let service = tower::service_fn(move |request: Request<Body>| {
         let shared = shared.clone();
         async move {
-            let (client, stalled, peak, _) = &*shared;
-            // The service has one reference, and so has each request in flight.
-            peak.fetch_max(Arc::strong_count(&shared) - 1, Relaxed);
+            let (client, stalled, _) = &*shared;
             let mut reply = pin!(client.send(request));
             if let Ok(reply) = timeout(STALL, &mut reply).await {
                 return reply;
@@ -55,21 +46,19 @@ pub(super) fn purging(client: kube::Client) -> kube::Client {
     kube::Client::new(service, namespace).with_valid_until(valid_until)
 }
 
-/// `peak` is the most requests that were ever in flight, which the idle connections hardly exceed.
-async fn purge_on_request(client: kube::Client, stalled: Arc<Notify>, peak: Arc<AtomicUsize>) {
+async fn purge_on_request(client: kube::Client, stalled: Arc<Notify>) {
     loop {
         stalled.notified().await;
-        let probes = purge(&client, u32::try_from(peak.load(Relaxed) + 1).unwrap_or(u32::MAX)).await;
+        let probes = purge(&client).await;
         debug!(probes, "Checked the idle connections to the API server");
         sleep(REST * probes).await;
     }
 }
 
-/// Sends up to `limit` probes until one ends, and abandons the others. Returns how many it sent.
-async fn purge(client: &kube::Client, limit: u32) -> u32 {
+/// Sends probes until one ends, and abandons the others. Returns how many it sent.
+async fn purge(client: &kube::Client) -> u32 {
     let (mut probes, mut sent) = (FuturesUnordered::new(), 0);
     for count in ROUNDS {
-        let count = count.min(limit - sent);
         probes.extend((0..count).map(|_| probe(client)));
         sent += count;
         if timeout(ROUND, probes.next()).await.is_ok() {
