@@ -27,11 +27,18 @@ github:
 # default one, which has Argo CD's, Flux's, Helm's and kubectl's keys. Empty means the default.
 trackingKeys: []
 
+# Serves only these namespaces, with a Role in each, and installs nothing cluster-scoped but the CRDs. It needs
+# claimController.enabled: false. Empty means the whole cluster.
+namespaces: []
+
 # Serves ClaimOffers, and binds their claims.
 claimController:
   enabled: true
   # One replica leads, and the others wait to take over.
   replicas: 1
+  # A Deployment for each share, such as [{name: a, namespaces: [a]}, {name: rest, namespaces: ["!a"]}]. A share can
+  # also have a selector. Empty means one Deployment for everything.
+  shares: []
   # More flags, such as [--debug].
   args: []
   # More environment variables, as in a container's spec.
@@ -45,6 +52,9 @@ runnerController:
   enabled: true
   # One replica leads, and the others wait to take over.
   replicas: 1
+  # A Deployment for each share, such as [{name: a, namespaces: [a]}, {name: rest, namespaces: ["!a"]}]. A share can
+  # also have a selector. Empty means one Deployment for everything.
+  shares: []
   # More flags, such as [--debug].
   args: []
   # More environment variables, as in a container's spec.

@@ -1,9 +1,5 @@
 # What claim-controller may do in its own namespace.
+# Each share's Lease has a name of its own, so this rule names none.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [claim-controller]
-  verbs: [get, patch]
-# RBAC cannot limit a create by name.
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [create]
+  verbs: [get, create, patch]

@@ -3,11 +3,7 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create, patch, delete]
+# Each share's Lease has a name of its own, so this rule names none.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [runner-controller]
-  verbs: [get, patch]
-# RBAC cannot limit a create by name.
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [create]
+  verbs: [get, create, patch]

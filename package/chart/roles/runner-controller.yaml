@@ -1,4 +1,5 @@
 # What runner-controller may do everywhere. The chart fills in the domain from the value gitlab.apiDomain.
+# With the value namespaces, this is a Role in each of them, where the rules for cluster-scoped kinds grant nothing.
 - apiGroups: [runners.longeron.dev]
   resources: [xrunnerpools, autoscalingrunnersets]
   verbs: [get, list, watch, patch]

@@ -1,15 +1,32 @@
-{{/* A controller's Deployment. Takes a dict of root, name, values (its own section) and args (its own flags). */}}
+{{/*
+A controller's Deployments: one for each share, or one for everything.
+Takes a dict of root, name, values (its own section) and args (its own flags).
+*/}}
+{{- define "longeron.deployments" -}}
+{{- range $share := .values.shares | default (list (dict "name" "")) }}
+---
+{{ include "longeron.deployment" (dict "root" $.root "name" $.name "values" $.values "args" $.args "share" $share) }}
+{{- end }}
+{{- end }}
+
+{{/* One of those Deployments. The dict also has share. */}}
 {{- define "longeron.deployment" -}}
 {{- $values := .root.Values }}
 {{- $registry := required "set image.registry to where `make push` put the images" $values.image.registry }}
 {{- $args := prepend .args "--leader-election" }}
+{{- with .share.namespaces | default $values.namespaces }}
+{{- $args = append $args (print "--namespaces=" (join "," .)) }}
+{{- end }}
+{{- with .share.selector }}
+{{- $args = append $args (print "--selector=" .) }}
+{{- end }}
 {{- with $values.trackingKeys }}
 {{- $args = append $args (print "--tracking-keys=" (join "," .)) }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: longeron-{{ .name }}
+  name: longeron-{{ .name }}{{ with .share.name }}-{{ . }}{{ end }}
   namespace: {{ .root.Release.Namespace | quote }}
   labels:
     app.kubernetes.io/name: {{ .name }}
@@ -20,11 +37,17 @@ spec:
     matchLabels:
       app.kubernetes.io/name: {{ .name }}
       app.kubernetes.io/part-of: longeron
+      {{- with .share.name }}
+      longeron.dev/share: {{ quote . }}
+      {{- end }}
   template:
     metadata:
       labels:
         app.kubernetes.io/name: {{ .name }}
         {{- include "longeron.labels" .root | nindent 8 }}
+        {{- with .share.name }}
+        longeron.dev/share: {{ quote . }}
+        {{- end }}
         {{- with $values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

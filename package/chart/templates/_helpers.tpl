@@ -1,5 +1,5 @@
 {{/*
-Names do not hold the release's: a cluster has room for one of each controller, so Helm should refuse a second.
+Names do not hold the release's: two releases must not serve the same namespaces, so Helm should refuse the second.
 */}}
 
 {{/* The labels of every object. Takes the root context. */}}

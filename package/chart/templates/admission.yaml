@@ -6,7 +6,7 @@
 {{- $version = "v1beta1" }}
 {{- end }}
 {{- /* The value is absent after `helm upgrade --reuse-values`. */}}
-{{- if and $version (ne (toString .Values.admissionPolicies) "false") }}
+{{- if and $version (not .Values.namespaces) (ne (toString .Values.admissionPolicies) "false") }}
 {{- $claims := .Values.claimController.enabled }}
 {{- $runners := .Values.runnerController.enabled }}
 {{- range $name, $enabled := dict "claims" $claims "composites" $runners "fleets" $runners }}

@@ -1,6 +1,9 @@
 {{- if .Values.claimController.enabled }}
+{{- if .Values.namespaces }}
+{{- fail "claim-controller cannot run with only Roles: with namespaces, set claimController.enabled to false" }}
+{{- end }}
 {{- $controller := dict "root" . "name" "claim-controller" "values" .Values.claimController "args" list }}
-{{ include "longeron.deployment" $controller }}
+{{ include "longeron.deployments" $controller }}
 ---
 {{ include "longeron.rbac" $controller }}
 ---

@@ -1,4 +1,4 @@
-{{- if .Values.runnerController.enabled }}
+{{- if and .Values.runnerController.enabled (not .Values.namespaces) }}
 {{- $write := "get, list, watch, create, update, patch, delete, deletecollection" }}
 {{- $roles := dict }}
 {{- if .Values.rbac.aggregateToDefaultRoles }}

@@ -17,7 +17,7 @@
 {{- end }}
 {{- end }}
 {{- $controller := dict "root" . "name" "runner-controller" "values" $values "args" $args }}
-{{ include "longeron.deployment" $controller }}
+{{ include "longeron.deployments" $controller }}
 ---
 {{ include "longeron.rbac" $controller }}
 {{- end }}

@@ -22,6 +22,7 @@ mod references;
 mod restores;
 mod rotation;
 mod settings;
+mod shares;
 mod tenants;
 mod tokens;
 mod upstream;

@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use chrono::Utc;
 use futures::{FutureExt, future::join_all};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -33,6 +33,21 @@ pub struct Flags {
     tracking_keys: TrackingKeys,
     #[command(subcommand)]
     command: Option<Command>,
+}
+
+impl Flags {
+    /// A child is in its parent's share only if it gets the labels that the selector tests.
+    fn check_selector(&self) -> Result<()> {
+        for key in self.common.share.selector().keys() {
+            let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+            let is_reserved = [".kubernetes.io", ".k8s.io", ".crossplane.io"].iter().any(|it| domain.ends_with(it));
+            ensure!(
+                !is_reserved && !self.tracking_keys.contains(key),
+                "--selector tests the label {key}, which is not copied to children: use a label of your own, such as shard"
+            );
+        }
+        Ok(())
+    }
 }
 
 /// Controllers that share a process: its flags, leader election, log, metrics and health checks.
@@ -80,9 +95,11 @@ impl Manager {
     ///
     /// # Errors
     ///
-    /// If the metrics address cannot be bound, or the leader election lease is lost. All else is retried.
+    /// If `--selector` names a label that children do not get, the metrics address cannot be bound, or the leader
+    /// election lease is lost. All else is retried.
     pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<()> {
         let Self { name, flags, controllers, clock } = self;
+        flags.check_selector()?;
         let mut registry = Registry::default();
         let runtime = Runtime::new(client, name.into(), flags.common, &mut registry);
         let context = Arc::new(Context::new(runtime, flags.tracking_keys, flags.restore_window, clock));

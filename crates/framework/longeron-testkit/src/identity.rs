@@ -21,7 +21,7 @@ const TOKEN_SECONDS: u32 = 365 * 24 * 60 * 60;
 
 /// A service account for a controller to run as, valid while the cluster lives.
 ///
-/// Made by [`Cluster::identity`] or [`Cluster::provider_identity`].
+/// Made by [`Cluster::identity`], [`Cluster::provider_identity`] or [`Cluster::identity_of`].
 #[derive(Clone)]
 pub struct Identity {
     username: String,
@@ -74,7 +74,7 @@ impl Cluster {
         for object in [account(name, name), everywhere, in_namespace].concat() {
             self.apply_object(&object).await?;
         }
-        let identity = self.issue_token(name, name).await?;
+        let identity = self.identity_of(name, name).await?;
         self.await_granted(&identity, None, cluster_rules).await?;
         self.await_granted(&identity, Some(name), own_namespace_rules).await?;
         Ok(identity)
@@ -89,7 +89,7 @@ impl Cluster {
         for object in provider_account(NAMESPACE, name, crds) {
             self.apply_object(&object).await?;
         }
-        let identity = self.issue_token(NAMESPACE, name).await?;
+        let identity = self.identity_of(NAMESPACE, name).await?;
         self.await_granted(&identity, None, &provider_rules(crds)).await?;
         Ok(identity)
     }
@@ -101,7 +101,8 @@ impl Cluster {
         audit::read_requests(self.dir.path(), identity.username())
     }
 
-    async fn issue_token(&self, namespace: &str, name: &str) -> Result<Identity> {
+    /// The identity of a service account that exists, with whatever roles are bound to it.
+    pub async fn identity_of(&self, namespace: &str, name: &str) -> Result<Identity> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
         let reply = self.admin.post(&path, &json!({"spec": {"expirationSeconds": TOKEN_SECONDS}})).await?;
         let token = reply["status"]["token"].as_str().context("the API server issued no token")?;

@@ -29,6 +29,11 @@ impl ConfigKey {
         Ok(Self { kind, key: Key::new(namespace, name) })
     }
 
+    /// The config that must outlive `object`. An object that is being deleted and has no finalizer needs none.
+    pub(crate) fn in_use_by(object: &Managed) -> Option<Self> {
+        Self::of(object).ok().filter(|_| !object.meta.is_deleting() || object.has_finalizer())
+    }
+
     /// Refuses a source that the [tenancy rule](tenancy::may_read) keeps from this config.
     pub(crate) fn check_tenancy(&self, source: &Source) -> Result<()> {
         let own = self.key.namespace.as_deref();

@@ -2,7 +2,9 @@ use std::{ops::Deref, sync::Arc};
 
 use longeron_kube::internal::runtime::Runtime;
 
-use crate::{Options, family::Family, index::ResourceIndex, metrics::Metrics, seal_key::SealKeySecret};
+use crate::{
+    Options, family::Family, index::ResourceIndex, metrics::Metrics, seal_key::SealKeySecret, shares::OtherShares,
+};
 
 /// The [`Runtime`], with what only a provider's controllers need.
 pub(crate) struct Context {
@@ -12,6 +14,8 @@ pub(crate) struct Context {
     pub(crate) index: Arc<ResourceIndex>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) seal_key: SealKeySecret,
+    /// `None` if the provider serves the whole cluster.
+    pub(crate) other_shares: Option<Arc<OtherShares>>,
 }
 
 impl Deref for Context {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{
     FutureExt,
     future::{join_all, join3},
@@ -20,6 +20,7 @@ use crate::{
     metrics::Metrics,
     reconciler::{Controller, Secrets},
     seal_key::SealKeySecret,
+    shares::OtherShares,
 };
 
 /// A provider with its types erased.
@@ -39,18 +40,24 @@ pub(crate) async fn run(
     options: Options,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
+    let mut scopes = parts.scopes.to_vec();
+    scopes.retain(|scope| *scope == Scope::Namespaced || options.share.namespaces().contains(None));
+    ensure!(!scopes.is_empty(), "this provider has only cluster-scoped kinds: use --selector in place of --namespaces");
     let component = format!("provider-{}", parts.family.name);
     let runtime = Runtime::new(client, component, options.common(), &mut parts.registry);
     let shared = Arc::new(Context {
         index: ResourceIndex::new(&options),
         metrics: Arc::new(Metrics::new(&mut parts.registry)),
         seal_key: SealKeySecret::new(&runtime.client, &parts.family),
+        other_shares: (!options.share.is_whole()).then(|| {
+            Arc::new(OtherShares::new(&runtime.client, &options, &parts.family, parts.scopes, &parts.connectors))
+        }),
         runtime,
         family: parts.family,
         options,
     });
-    let (configs, secrets) = (Configs::new(&shared, parts.connect, parts.scopes), Secrets::new(&shared));
-    let served = parts.connectors.iter().enumerate().flat_map(|it| parts.scopes.iter().map(move |scope| (it, *scope)));
+    let (configs, secrets) = (Configs::new(&shared, parts.connect, &scopes), Secrets::new(&shared));
+    let served = parts.connectors.iter().enumerate().flat_map(|it| scopes.iter().map(move |scope| (it, *scope)));
     let controllers: Vec<_> =
         served.map(|(connector, scope)| Controller::new(&shared, &configs, &secrets, connector, scope)).collect();
 

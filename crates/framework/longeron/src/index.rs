@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use kube::core::ApiResource;
 use longeron_core::{
     Time,
     plan::{ExternalNameClaim, OtherOwner, Predecessor},
@@ -67,7 +68,6 @@ pub(crate) struct Health {
 impl Entry {
     pub(crate) fn new(kind: &Arc<Kind>, key: &Key, object: &Managed, placement: &str) -> Self {
         let (meta, status) = (&object.meta, &object.status);
-        let released = meta.is_deleting() && !object.has_finalizer();
         let health = Health {
             ready: status.conditions.is_true("Ready"),
             synced: status.conditions.is_true("Synced"),
@@ -75,7 +75,7 @@ impl Entry {
             token_renew_at: status.token_renew_at.as_deref().and_then(parse_time),
             token_expires_at: status.token_expires_at(),
         };
-        let config = ConfigKey::of(object).ok().filter(|_| !released);
+        let config = ConfigKey::in_use_by(object);
         let placement = BuildHasherDefault::<DefaultHasher>::default().hash_one(placement);
         Self {
             kind: kind.clone(),
@@ -92,16 +92,25 @@ impl Entry {
         }
     }
 
-    /// Its kind and name, for a message on `viewer`. The name is left out if it is in another tenant's namespace.
     fn describe(&self, viewer: &Meta) -> String {
-        match (self.key.namespace.as_deref(), viewer.namespace.as_deref()) {
-            (Some(own), Some(theirs)) if own != theirs => format!("a {} in another namespace", self.kind.name),
-            _ => format!("{} {}", self.kind.name, self.key),
-        }
+        describe(&self.kind.name, &self.key, viewer)
     }
 
     fn claimed(&self) -> impl Iterator<Item = (usize, ExternalName)> {
         self.claims.iter().map(|claim| (self.kind.connector, claim.name.clone()))
+    }
+}
+
+/// `kind.group`, as `kubectl` takes it.
+pub(crate) fn kind_name(kind: &ApiResource) -> String {
+    format!("{}.{}", kind.kind.to_lowercase(), kind.group)
+}
+
+/// An object's kind and name, for a message on `viewer`. The name is left out if it is in another tenant's namespace.
+pub(crate) fn describe(kind: &str, key: &Key, viewer: &Meta) -> String {
+    match (key.namespace.as_deref(), viewer.namespace.as_deref()) {
+        (Some(own), Some(theirs)) if own != theirs => format!("a {kind} in another namespace"),
+        _ => format!("{kind} {key}"),
     }
 }
 

@@ -102,6 +102,7 @@ mod options;
 mod provider;
 mod reconciler;
 mod seal_key;
+mod shares;
 
 pub use async_trait::async_trait;
 pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};
@@ -110,6 +111,7 @@ pub use longeron_core::{
     Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector,
     Identity, KeySelector, ManagedKind, Marker, Reference, Source, Time, TokenSpec,
 };
+pub use longeron_kube::internal::share::Share;
 pub use options::Options;
 pub use provider::Provider;
 // These appear in our signatures, so callers need the same versions.

@@ -65,7 +65,8 @@ impl<C: Connect> Provider<C> {
     ///
     /// # Errors
     ///
-    /// If the metrics address cannot be bound, or the leader election lease is lost. All else is retried.
+    /// If [`Options::share`] has none of its kinds, the metrics address cannot be bound, or the leader election lease is
+    /// lost. All else is retried.
     pub async fn run(
         mut self,
         client: kube::Client,

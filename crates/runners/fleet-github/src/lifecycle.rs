@@ -3,19 +3,21 @@
 //! The planner sees the fleet as a managed resource whose external name is the scale set's ID. A scale set has no
 //! field for a note, so its marker is a label.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, bail};
 use chrono::Utc;
 use fleet::Fleet;
 use longeron_core::{
     Diff, ErrorClass, Identity, Marker, Time,
     plan::{
-        self, CreatePermit, Deleted, Facts, Found, MetadataPatch, Outcome, Present, Problem, Query, SearchResult,
-        SpecInfo, Stage, Step, Timeouts,
+        self, CreatePermit, Deleted, Facts, Found, ListNeed, ListedClaim, MetadataPatch, Outcome, Present, Problem,
+        Query, SearchResult, SpecInfo, Stage, Step, Timeouts,
     },
-    wire::{CreateTarget, Managed, Record, Status, keys},
+    wire::{CreateTarget, Managed, Meta, Record, Status, keys},
 };
 use longeron_kube::internal::{
-    cluster::{Metadata, is_stale},
+    cluster::{Metadata, Object, is_stale},
     text::describe,
 };
 use runners_api_types::status::FleetStatus;
@@ -73,12 +75,15 @@ pub(crate) async fn run(fleet: &mut Fleet<'_>, client: Result<&Client, &str>, wa
     Reconciled { set: seen.into_iter().rfind(is_ours), is_gone, waiting }
 }
 
-/// The fleet's own finalizer, which it always has here, stands for Crossplane's.
 fn as_managed(fleet: &Fleet<'_>) -> Result<Managed> {
-    let mut meta = fleet.meta().clone();
-    meta.finalizers = vec![keys::FINALIZER.into()];
-    let status = Status { external: fleet.stored_status()?.external.unwrap_or_default(), ..Status::default() };
-    Ok(Managed { meta, status, ..Managed::default() })
+    Ok(managed(fleet.meta(), fleet.stored_status()?))
+}
+
+/// The fleet's own finalizer, which it has for as long as it has a scale set, stands for Crossplane's.
+fn managed(meta: &Meta, status: FleetStatus) -> Managed {
+    let meta = Meta { finalizers: vec![keys::FINALIZER.into()], ..meta.clone() };
+    let status = Status { external: status.external.unwrap_or_default(), ..Status::default() };
+    Managed { meta, status, ..Managed::default() }
 }
 
 /// The UID of the fleet that created `set`, and the time of its attempt.
@@ -171,12 +176,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
     }
 
     async fn observe(&mut self, name: &str) -> Result<()> {
-        let why = || format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME);
-        let look = async {
-            let set = self.sets()?.set(name.parse().ok().with_context(why)?).await?;
-            anyhow::Ok((set.as_ref().map(|set| self.present(set)).transpose()?, set))
-        };
-        let (present, set) = match look.await {
+        let (present, set) = match self.look_up(name).await {
             Ok(seen) => seen,
             Err(error) => {
                 return self.facts.note_observe_error(name, problem(&Step::Connect, &error)).map_err(|_| error);
@@ -187,7 +187,27 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         Ok(())
     }
 
-    fn present(&self, set: &ScaleSet) -> Result<Present> {
+    /// Reads the scale set and, before an import, the claims of other fleets to it.
+    async fn look_up(&mut self, name: &str) -> Result<(Option<Present>, Option<ScaleSet>)> {
+        let why = || format!("the annotation {} must be a scale set's ID", keys::EXTERNAL_NAME);
+        let Some(set) = self.sets()?.set(name.parse().ok().with_context(why)?).await? else { return Ok((None, None)) };
+        let mut present = self.present(&set).await?;
+        if !self.facts.has_verified(&set.id.to_string()) && present.marker.is_none() {
+            let others = self.fleet.others().await.with_context(|| cannot_tell(&set))?;
+            present.other_owner = self.other_owner(&set, &others);
+            if self.fleet.is_in_share() && self.facts.list_need(name, Some(&present)) == ListNeed::Always {
+                // `other_owner` has already objected to a fleet whose status does not decode.
+                let claims = others.iter().filter_map(|it| Some((it, managed(&it.meta, it.status().ok()?))));
+                let claims =
+                    claims.flat_map(|(it, other)| ListedClaim::all_of(&other, name, false, &self.describe(it)));
+                let claims = claims.collect();
+                self.facts.note_listed_claims(name, claims);
+            }
+        }
+        Ok((Some(present), Some(set)))
+    }
+
+    async fn present(&self, set: &ScaleSet) -> Result<Present> {
         let (id, Wanted { name, group, .. }) = (set.id.to_string(), self.wanted);
         let actual = set.runner_group_name.as_ref().map(|it| it.to_lowercase());
         let is_in_group =
@@ -195,7 +215,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         let present = Present {
             diff: Diff::new().compare("name", Some(name), &set.name).compare("group", Some(&true), &is_in_group),
             identity: set.created_at().map(|at| Identity::new(None, Some(at))),
-            marker: self.own_marker(set)?,
+            marker: self.own_marker(set).await?,
             ..Present::default()
         };
         if self.facts.has_verified(&id) || present.marker.is_some() {
@@ -204,36 +224,45 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         // An ID may have been copied from another manifest, or from another server.
         let misplaced = (set.name != *name)
             .then(|| format!("the scale set {id} is not named {name}: set spec.github.runnerScaleSetName to its name"));
-        Ok(Present { misplaced, other_owner: self.other_owner(set)?, ..present })
+        Ok(Present { misplaced, ..present })
     }
 
     /// The marker of `set`, under the fleet's present UID, if the fleet created it.
     ///
     /// A tenant can write the UID from before a restore, so that one counts only if no other fleet has the scale set.
-    fn own_marker(&self, set: &ScaleSet) -> Result<Option<Marker>> {
+    async fn own_marker(&self, set: &ScaleSet) -> Result<Option<Marker>> {
         let (Some((creator, attempt)), uid) = (marker_of(set), &self.fleet.meta().uid) else { return Ok(None) };
-        let is_own = creator == uid
-            || (creator == self.fleet.first_uid()
-                && (self.facts.has_verified(&set.id.to_string()) || self.other_owner(set)?.is_none()));
-        Ok(is_own.then(|| Marker::new(uid, attempt)))
+        if creator != uid && creator != self.fleet.first_uid() {
+            return Ok(None);
+        }
+        if creator != uid && !self.facts.has_verified(&set.id.to_string()) {
+            let others = self.fleet.visible_others().await.with_context(|| cannot_tell(set))?;
+            if self.other_owner(set, &others).is_some() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Marker::new(uid, attempt)))
     }
 
-    /// Describes another fleet that created or records `set`.
-    fn other_owner(&self, set: &ScaleSet) -> Result<Option<String>> {
+    /// Describes the one of `others` that created or records `set`.
+    fn other_owner(&self, set: &ScaleSet, others: &[Arc<Object>]) -> Option<String> {
         let (id, creator) = (set.id.to_string(), marker_of(set).map(|(uid, _)| uid));
-        let why = || format!("cannot tell whether another fleet has the scale set {id}");
-        let other_owner = self.fleet.others().with_context(why)?.into_iter().find(|other| {
+        let other_owner = others.iter().find(|other| {
             // A status that does not decode may record this scale set.
             let Ok(FleetStatus { external, .. }) = other.status() else { return true };
             let record = external.unwrap_or_default();
             creator == Some(&other.meta.uid)
                 || (record.name.as_deref() == Some(&id) && record.server.as_ref() == Some(&self.facts.server))
         });
-        // A name in another namespace is not this tenant's to know.
-        Ok(other_owner.map(|it| match it.meta.namespace == self.fleet.meta().namespace {
-            true => format!("the fleet {}", it.meta.name),
+        other_owner.map(|other| self.describe(other))
+    }
+
+    /// A name in another namespace is not this tenant's to know.
+    fn describe(&self, other: &Object) -> String {
+        match other.meta.namespace == self.fleet.meta().namespace {
+            true => format!("the fleet {}", other.meta.name),
             false => "a fleet in another namespace".into(),
-        }))
+        }
     }
 
     async fn find_group(&self, name: Option<&str>) -> Result<Option<u64>> {
@@ -258,7 +287,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
             let Some(group) = self.find_group(group.as_deref()).await? else { continue };
             let Some(set) = self.sets()?.find_set(group, &name).await? else { continue };
             let id = set.id.to_string();
-            if let Some(marker) = self.own_marker(&set)? {
+            if let Some(marker) = self.own_marker(&set).await? {
                 found.push(Found { name: id.into(), marker, placement: placement.clone() });
             } else if marker_of(&set).is_none() && self.facts.name() != Some(&id) {
                 let why = "but no marker, as on a server that drops labels";
@@ -279,7 +308,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         let (client, group, Wanted { name, labels, .. }) = (self.sets()?, self.wanted_group().await?, self.wanted);
         if let Some(set) = client.find_set(group, name).await? {
             let (id, key) = (set.id.to_string(), keys::EXTERNAL_NAME);
-            if self.own_marker(&set)?.is_some() {
+            if self.own_marker(&set).await?.is_some() {
                 return self.adopt(&id, attempt).await;
             }
             bail!(
@@ -322,6 +351,10 @@ impl<'a> ScaleSetReconciler<'a, '_> {
     async fn delete(&self, name: &str) -> Result<()> {
         Ok(self.sets()?.delete_set(name.parse()?).await?)
     }
+}
+
+fn cannot_tell(set: &ScaleSet) -> String {
+    format!("cannot tell whether another fleet has the scale set {}", set.id)
 }
 
 fn problem(step: &Step, error: &anyhow::Error) -> Problem {

@@ -57,7 +57,7 @@ impl Shared {
         if let Some(watch) = running.chain([&context.secrets]).find(|watch| *watch.api.resource == *kind) {
             return watch.clone();
         }
-        let watch = DependencyWatch::new(Api::new(&context.client, kind.clone()));
+        let watch = DependencyWatch::new(Api::new(&context.client, kind.clone()), &context.flags.share);
         started.push((watch.clone(), AbortOnDropHandle::new(tokio::spawn(watch.clone().run()))));
         watch
     }
@@ -83,16 +83,18 @@ pub(crate) struct Caches {
 
 impl Caches {
     pub(crate) fn new(context: &Arc<Context>, kind: Kind, in_use: [Arc<InUseObjects>; 2]) -> Self {
-        let (client, queue) = (&context.client, context.queue());
+        let (client, share, queue) = (&context.client, &context.flags.share, context.queue());
+        // The selector does not apply to children: a fleet that moves must find them all before it has relabelled any.
         let children = |api| {
-            let (queue, filter) = (queue.clone(), Filter::Label(keys::KIND, kind.resource().kind));
+            let (queue, filter) =
+                (queue.clone(), Filter::Label(keys::KIND, kind.resource().kind).within(share.namespaces()));
             let fleet_of = |it: &Object| Some(Key::new(it.meta.namespace.as_deref(), it.meta.labels.get(keys::NAME)?));
             Children::new(api, filter, fleet_of, move |fleet, _| queue.push(fleet, Due::now(true)))
         };
         let [pods, secrets] = [Api::of::<Pod>(client), Api::of::<Secret>(client)].map(children);
         let rbac = [Api::of::<ServiceAccount>(client), Api::of::<Role>(client), Api::of::<RoleBinding>(client)];
         let (rbac, changed) = (rbac.map(children), queue.clone());
-        let store = Store::new(Api::new(client, kind.resource()), Filter::All, move |change| {
+        let store = Store::new(Api::new(client, kind.resource()), share.objects(), move |change| {
             if !is_attempt(&change) {
                 enqueue(&changed, &change);
             }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use kube::core::ApiResource;
 use longeron_core::{Time, plan::Event, wire::Meta};
-use longeron_kube::internal::cluster::{Api, Key, Metadata, Object, Write, is_stale, merge};
+use longeron_kube::internal::cluster::{Api, ApiError, Key, Metadata, Object, Write, is_stale, merge};
 use runners_api_types::{fleet::FleetSpec, status::FleetStatus};
 use serde_json::{Value, json};
 
@@ -105,13 +105,52 @@ impl Fleet<'_> {
         Ok(self.object.status()?)
     }
 
-    /// Every other fleet, of either kind. It fails while a kind has not been listed.
-    pub fn others(&self) -> Result<Vec<Arc<Object>>> {
+    /// Whether the controller serves only a share of the cluster.
+    pub fn is_in_share(&self) -> bool {
+        !self.caches.context.flags.share.is_whole()
+    }
+
+    /// Every other fleet, of either kind and in any share. A share asks the API server, and otherwise this fails while a
+    /// kind has not been listed.
+    pub async fn others(&self) -> Result<Vec<Arc<Object>>> {
+        if self.is_in_share() {
+            return self.list_others(None).await;
+        }
         if let Some(store) = self.shared.fleets.iter().find(|store| !store.is_complete()) {
             bail!("the API server has not listed the {} objects yet", store.api.resource.kind);
         }
         let all = self.shared.fleets.iter().flat_map(|store| store.all());
         Ok(all.filter(|other| other.meta.uid != self.meta().uid).collect())
+    }
+
+    /// As [`others`](Self::others), except that a share with only Roles gets the fleets of its own namespaces.
+    pub async fn visible_others(&self) -> Result<Vec<Arc<Object>>> {
+        let is_forbidden = |error: &anyhow::Error| error.downcast_ref().is_some_and(ApiError::is_forbidden);
+        match (self.others().await, self.caches.context.flags.share.namespaces().listed()) {
+            (Err(error), Some(namespaces)) if is_forbidden(&error) => {
+                let mut all = Vec::new();
+                for namespace in namespaces {
+                    all.extend(self.list_others(Some(namespace)).await?);
+                }
+                Ok(all)
+            }
+            (others, _) => others,
+        }
+    }
+
+    async fn list_others(&self, namespace: Option<&str>) -> Result<Vec<Arc<Object>>> {
+        let mut all = Vec::new();
+        for store in &self.shared.fleets {
+            all.extend(store.api.list(namespace, "").await.map_err(|mut error| {
+                if error.is_forbidden() && namespace.is_none() {
+                    let kinds = self.shared.fleets.each_ref().map(|store| store.api.name()).join(" and ");
+                    error.message =
+                        format!("this share may not list {kinds} in the whole cluster: grant that in a ClusterRole");
+                }
+                error
+            })?);
+        }
+        Ok(all.into_iter().filter(|other| other.meta.uid != self.meta().uid).map(Arc::new).collect())
     }
 
     /// Records an Event.

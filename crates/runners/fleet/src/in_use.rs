@@ -27,7 +27,9 @@ impl InUseObjects {
     pub(crate) fn new(context: &Context, api: Api) -> Arc<Self> {
         let (queue, filter) = (context.queue(), Filter::Label(keys::IN_USE_LABEL, keys::FLEETS.into()));
         let changed = queue.clone();
-        let store = Store::new(api, filter, move |it| changed.push(it.key, Due::now(false)));
+        let store = Store::new(api, filter.within(context.flags.share.namespaces()), move |it| {
+            changed.push(it.key, Due::now(false))
+        });
         let finalizers = InUse::shared(keys::IN_USE_LABEL, keys::FLEETS, keys::IN_USE_PREFIX);
         Arc::new(Self { store, queue, finalizers })
     }
@@ -75,7 +77,7 @@ impl Reconciler for StaleFinalizers {
             let cached = store.all().into_iter().filter(|it| it.meta.namespace == object.meta.namespace);
             drop_live(&mut stale, store, cached)?;
         }
-        // The cache may lag, so only a live list shows that a fleet does not exist.
+        // The cache may lag, and lacks the fleets of other shares. So only a live list shows that a fleet does not exist.
         for store in &self.fleets {
             if !stale.is_empty() {
                 let live = store.api.list(key.namespace.as_deref(), "").await?;

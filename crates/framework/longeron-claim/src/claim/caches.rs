@@ -7,6 +7,7 @@ use longeron_kube::internal::{
     cluster::{Api, Filter, Index, Key, Object, Store},
     controller::enqueue,
     queue::{Due, Queue},
+    share::Share,
 };
 
 use super::{Config, evidence::Bound};
@@ -22,9 +23,11 @@ pub(super) struct Caches {
 
 impl Caches {
     /// A change to a claim, or to an XR that names it or that it names, puts the claim in `queue`.
-    pub(super) fn new(client: &kube::Client, config: Arc<Config>, queue: &Arc<Queue<Key>>) -> Self {
+    ///
+    /// A share caches the XRs that have its claims' labels. Binding gives an XR those labels.
+    pub(super) fn new(client: &kube::Client, share: &Share, config: Arc<Config>, queue: &Arc<Queue<Key>>) -> Self {
         let (xrs_by_claim, claims_by_xr) = (Arc::<Index>::default(), Arc::<Index>::default());
-        let claims = Store::new(Api::new(client, config.claim.clone()), Filter::All, {
+        let claims = Store::new(Api::new(client, config.claim.clone()), share.objects(), {
             let (config, queue, by_xr) = (config.clone(), queue.clone(), claims_by_xr.clone());
             move |change| {
                 let [old, new] = [change.old, change.new].map(|claim| config.resource_ref(claim?).ok()?);
@@ -32,7 +35,8 @@ impl Caches {
                 enqueue(&queue, &change);
             }
         });
-        let composites = Store::new(Api::new(client, config.composite.clone()), Filter::All, {
+        let filter = share.labelled(Filter::All, keys::CLAIM_NAMESPACE);
+        let composites = Store::new(Api::new(client, config.composite.clone()), filter, {
             let (config, queue) = (config.clone(), queue.clone());
             let (by_claim, by_xr) = (xrs_by_claim.clone(), claims_by_xr.clone());
             move |change| {
@@ -49,6 +53,19 @@ impl Caches {
     /// The cached claims whose `resourceRef` names `xr`.
     pub(super) fn claims_naming(&self, xr: &Key) -> impl Iterator<Item = Arc<Object>> {
         self.claims_by_xr.referrers(xr).into_iter().filter_map(|key| self.claims.get(&key))
+    }
+
+    /// The claims of every share whose `resourceRef` names `xr`, from the API server.
+    pub(super) async fn list_claims_naming(&self, xr: &Key) -> Result<Vec<Arc<Object>>> {
+        let mut naming = Vec::new();
+        let keep = |claim: Object| {
+            if self.config.resource_ref(&claim).is_ok_and(|named| named.as_ref() == Some(xr)) {
+                naming.push(Arc::new(claim));
+            }
+        };
+        let listed = self.claims.api.for_each(None, "", keep).await;
+        listed.with_context(|| format!("cannot tell whether a claim of another share names {xr}"))?;
+        Ok(naming)
     }
 
     /// The cached XRs that name `claim`.

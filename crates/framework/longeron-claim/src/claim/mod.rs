@@ -31,7 +31,7 @@ pub(crate) async fn run(
     on_forbidden: impl Fn() + Send + Sync + 'static,
 ) {
     let queue = context.queue();
-    let caches = Caches::new(&context.client, config, &queue);
+    let caches = Caches::new(&context.client, &context.flags.share, config, &queue);
     let stores = [caches.claims.clone(), caches.composites.clone()];
     let binder = Arc::new(Binder { context: context.clone(), queue, caches, on_forbidden });
     with_caches(&lifecycle, &stores, context.reconcile(&lifecycle, binder)).await;

@@ -30,6 +30,9 @@ use crate::{
     status::{is_paused, is_true},
 };
 
+/// After how many `--retry` intervals a claim looks again at an XR that is not watched.
+const UNWATCHED_RETRIES: u32 = 30;
+
 pub(super) async fn run(context: &Context, queue: &Arc<Queue<Key>>, caches: &Caches, key: &Key) -> Result<Next> {
     let (Caches { config, claims, composites, .. }, secrets) = (caches, Secrets::new(&context.secrets, queue, key));
     for xr in caches.bound_to(key) {
@@ -42,7 +45,12 @@ pub(super) async fn run(context: &Context, queue: &Arc<Queue<Key>>, caches: &Cac
     let Some(claim) = Primary::cached(context, claims, key, keys::CLAIM_FINALIZER) else { return Ok(Next::Sync) };
     let mut reconcile = Reconcile { caches, secrets, claim, progress: Progress::None };
     let result = reconcile.run().await;
-    let Reconcile { claim, progress, .. } = reconcile;
+    let Reconcile { mut claim, progress, .. } = reconcile;
+    // A share does not watch an XR that lacks its labels, such as one that the claim has not bound yet.
+    let is_unwatched = config.resource_ref(&claim).ok().flatten().is_some_and(|xr| composites.get(&xr).is_none());
+    if is_unwatched && claim.next == Next::Sync && !context.flags.share.is_whole() && !is_paused(&claim.meta) {
+        claim.next = Next::After(context.retry().saturating_mul(UNWATCHED_RETRIES));
+    }
     if config.mode == Mode::DeferToCrossplane {
         return result.map(|()| claim.next);
     }
@@ -133,14 +141,35 @@ impl Reconcile<'_> {
             Some(key) => Some(composites.lookup(&key).await.context(CANNOT_READ_XR)?),
             None => None,
         };
-        let is_reserved = |xr| self.caches.claims_naming(xr).any(|other| binding::has_precedence(&other, &self.claim));
-        let step = binding::next(config, &self.claim, target, &bound, self.claim.window());
-        Ok(match &step {
-            Step::Create(xr) if is_reserved(xr.key()) => {
-                Step::Refuse(format!("spec.resourceRef names {}, which is another claim's: remove the field", xr.key()))
-            }
-            _ => step,
+        Ok(match binding::next(config, &self.claim, target, &bound, self.claim.window()) {
+            Step::Create(xr) => match self.is_reserved(xr.key()).await? {
+                true => Step::Refuse(format!(
+                    "spec.resourceRef names {}, which is another claim's: remove the field",
+                    xr.key()
+                )),
+                false => Step::Create(xr),
+            },
+            step => step,
         })
+    }
+
+    /// Whether another claim is the one to create the missing `xr` again.
+    async fn is_reserved(&self, xr: &Key) -> Result<bool> {
+        // No claim has precedence over one that has the finalizer.
+        let others = match self.claim.context.flags.share.is_whole() || self.claim.has_finalizer() {
+            true => self.caches.claims_naming(xr).collect(),
+            false => self.caches.list_claims_naming(xr).await?,
+        };
+        Ok(others.iter().any(|other| binding::has_precedence(other, &self.claim)))
+    }
+
+    /// Whether `xr`, which has just been read, does not exist. A share caches only its own XRs, so it reads a miss again.
+    async fn is_missing(&self, xr: &Key) -> Result<bool> {
+        let composites = &self.caches.composites;
+        match self.claim.context.flags.share.is_whole() {
+            true => Ok(composites.get(xr).is_none()),
+            false => Ok(composites.find(xr).await.context(CANNOT_READ_XR)?.is_none()),
+        }
     }
 
     async fn set_reference(&mut self, xr: &Key, metadata: Metadata) -> Result<()> {
@@ -254,7 +283,9 @@ impl Reconcile<'_> {
                 self.secrets.delete(&self.claim).await?;
                 self.claim.patch(restore::record_uid(Metadata::default(), &self.claim.meta).patch()).await?;
             }
-        } else if let Some(xr) = named.filter(|xr| self.claim.is_restored() && composites.get(xr).is_none()) {
+        } else if let Some(xr) = named.filter(|_| self.claim.is_restored())
+            && self.is_missing(&xr).await?
+        {
             // Only the XR can delete its children, and it may still be restored.
             let (xr, children) = (format!("{} {xr}", config.composite.kind), ChildRef::describe(&self.claim.meta));
             if let Err(wait) = window.check(&config.claim.kind, &self.claim.meta, keys::CLAIM_FINALIZER) {

@@ -8,11 +8,13 @@ use longeron_kube::internal::{
     children::Children,
     cluster::{Api, Filter, Key, Live, Object, Store, is_name},
     queue::{Due, Queue},
+    share::Share,
 };
 use serde::Deserialize;
 
 use super::{
     evidence::{Owned, is_labelled_for},
+    in_share,
     plan::{Candidate, State},
 };
 use crate::{
@@ -46,12 +48,14 @@ impl ChildCaches {
     /// A change to a child puts its XR in `queue`.
     pub(super) fn new(
         client: &kube::Client,
+        share: &Share,
         xr: &ApiResource,
         kinds: Vec<ApiResource>,
         queue: &Arc<Queue<Key>>,
     ) -> Self {
         let cache = |kind| {
-            let (filter, xr, queue) = (Filter::Label(keys::COMPOSED_BY, xr.kind.clone()), xr.clone(), queue.clone());
+            let filter = in_share(share, Filter::Label(keys::COMPOSED_BY, xr.kind.clone()));
+            let (xr, queue) = (xr.clone(), queue.clone());
             let owner_of = move |child: &Object| xr_of(child, &xr);
             Children::new(Api::new(client, kind), filter, owner_of, move |xr, it| {
                 queue.push(xr, Due::now(it.old.is_some()))

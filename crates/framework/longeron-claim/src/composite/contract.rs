@@ -132,10 +132,16 @@ impl Child {
         Self { external_name: Some(name.into()), ..self }
     }
 
-    /// Adds a label.
+    /// Adds a label. If `--selector` tests this label, the child gets the XR's value instead.
     pub fn with_label(mut self, key: &str, value: &str) -> Self {
         self.content["metadata"]["labels"][key] = value.into();
         self
+    }
+
+    pub(super) fn remove_label(&mut self, key: &str) {
+        if let Some(Value::Object(labels)) = self.content.pointer_mut("/metadata/labels") {
+            labels.remove(key);
+        }
     }
 
     /// Adds an annotation.

@@ -11,8 +11,9 @@ use longeron_kube::internal::{
     cluster::{Api, ApiError, Key, Metadata, Object, Store, Write, is_stale, merge, resource},
     controller::{Context, Next, Reconciler},
     queue::Queue,
+    share::Labels,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Child, Composite, Observed, Xr,
@@ -81,9 +82,13 @@ impl<C: Composite> Reconcile<'_, C> {
         let (xr, mut target) = (self.input()?, self.secrets.target(&self.xr).await?);
         let (mut candidates, unproven) = self.composer.children.find(&self.xr).await?;
         for candidate in &mut candidates {
+            self.keep_in_share(candidate).await?;
             self.adopt_and_observe(candidate).await?;
         }
-        let desired = plan::compose(&candidates, |children| self.composer.composite.compose(&xr, children))?;
+        let mut desired = plan::compose(&candidates, |children| self.composer.composite.compose(&xr, children))?;
+        for key in self.xr.context.flags.share.selector().keys() {
+            desired.children.values_mut().for_each(|child| child.remove_label(key));
+        }
         let (assignment, window) = (Assignment::new(&candidates, &desired), self.xr.window());
         let claim = if assignment.depends_on_claim() { self.read_claim().await? } else { ClaimState::Unknown };
         let plan =
@@ -135,6 +140,28 @@ impl<C: Composite> Reconcile<'_, C> {
             Err(error) if error.is_forbidden() || api.is_uninstalled(&error).await? => Ok(ClaimState::Unknown),
             Err(error) => Err(error).with_context(|| format!("cannot read the {claim}")),
         }
+    }
+
+    /// The labels that put a child in the XR's share. They are not among the applied fields, which an overlapping share
+    /// with another selector would remove.
+    fn share_labels(&self) -> Labels {
+        self.xr.context.flags.share.selector().values_in(&self.xr.meta.labels)
+    }
+
+    /// Moves a child to the share that the XR has moved to.
+    async fn keep_in_share(&self, Candidate { reference, state, .. }: &mut Candidate) -> Result<()> {
+        let (State::Present(owned), labels) = (state, self.share_labels()) else { return Ok(()) };
+        if labels.iter().any(|(key, value)| owned.object().meta.labels.get(key) != value.as_deref()) {
+            let patched = self.patch_ownership(reference, owned, Metadata { labels, ..Metadata::default() }).await?;
+            *owned = Owned::by_reference(self.xr.as_owner(), reference, &patched).ok_or_else(ApiError::stale)?;
+        }
+        Ok(())
+    }
+
+    fn body(&self, role: &str, child: &Child) -> Result<Value> {
+        let mut body = plan::body(self.xr.as_owner(), role, child)?;
+        merge::extend(&mut body["metadata"]["labels"], merge::stored(&self.share_labels())?);
+        Ok(body)
     }
 
     async fn adopt_and_observe(&self, Candidate { reference, state, observed }: &mut Candidate) -> Result<()> {
@@ -207,7 +234,7 @@ impl<C: Composite> Reconcile<'_, C> {
     async fn generate_name(&self, role: &str, child: &Child) -> Result<ChildRef> {
         let (namespace, kind) = (child.namespace.as_deref(), &child.kind);
         let api = &self.composer.children.of_kind(&ObjectRef::new(kind, &Key::new(None, "")))?.store.api;
-        let name = api.propose(namespace, &self.xr.meta.name, plan::body(self.xr.as_owner(), role, child)?).await;
+        let name = api.propose(namespace, &self.xr.meta.name, self.body(role, child)?).await;
         let name = name.with_context(|| format!("a new {} in {} would be refused", kind.kind, kind.api_version))?;
         Ok(ChildRef { object: ObjectRef::new(kind, &Key::new(namespace, &name)), role: role.into() })
     }
@@ -238,7 +265,7 @@ impl<C: Composite> Reconcile<'_, C> {
         let store = &self.composer.children.of_kind(reference)?.store;
         match step {
             Step::Generate | Step::Create(..) => {
-                store.create(&reference.key(), plan::body(self.xr.as_owner(), role, child)?).await?;
+                store.create(&reference.key(), self.body(role, child)?).await?;
                 self.record("Created", reference).await;
             }
             Step::Update(_, current) if current.object().meta.is_deleting() => {}
@@ -268,7 +295,8 @@ impl<C: Composite> Reconcile<'_, C> {
     async fn delete(&mut self) -> Result<()> {
         self.progress = Progress::Deleting;
         let mut has_children = false;
-        for candidate in &self.composer.children.find(&self.xr).await?.0 {
+        for candidate in &mut self.composer.children.find(&self.xr).await?.0 {
+            self.keep_in_share(candidate).await?;
             if let Some(child) = candidate.owned().and_then(|child| Deletable::with_owner(child, self.xr.as_owner())) {
                 self.delete_child(&candidate.reference, child).await?;
                 has_children = true;

@@ -18,6 +18,7 @@ use longeron_kube::{
         cluster::{Api, DependencyWatch, Filter, Key, Object, Store, Write, in_time, is_stale, resource},
         controller::{Context, Next, Prepared, Reconciler, enqueue},
         queue::Queue,
+        share::Reports,
         text::describe,
     },
 };
@@ -27,7 +28,12 @@ use self::{
     binders::Binders,
     plan::{Observation, Plan, Xrd, unready},
 };
-use crate::{claim::Config, keys, primary::Primary, status::Status};
+use crate::{
+    claim::Config,
+    keys,
+    primary::Primary,
+    status::{self, Status},
+};
 
 /// How long every API server gets to learn that a CRD takes no new claims, before it is deleted for having none.
 const CRD_PROPAGATION: Duration = Duration::from_secs(2);
@@ -50,11 +56,12 @@ struct Offers {
     crds: Arc<DependencyWatch>,
     xrds: Arc<DependencyWatch>,
     binders: Binders,
+    reports: Reports<Key>,
 }
 
 impl Offers {
     fn new(context: &Arc<Context>) -> Arc<Self> {
-        let (client, queue) = (&context.client, context.queue());
+        let (client, share, queue) = (&context.client, &context.flags.share, context.queue());
         let changed = queue.clone();
         let xrds = resource(
             "apiextensions.crossplane.io",
@@ -65,10 +72,12 @@ impl Offers {
         let offers = Api::new(client, definition::kind());
         Arc::new(Self {
             context: context.clone(),
+            // Every share serves every offer, for its own claims.
             store: Store::new(offers, Filter::All, move |change| enqueue(&changed, &change)),
-            crds: DependencyWatch::new(Api::crds(client)),
-            xrds: DependencyWatch::new(Api::new(client, xrds)),
+            crds: DependencyWatch::new(Api::crds(client), share),
+            xrds: DependencyWatch::new(Api::new(client, xrds), share),
             binders: Binders::new(context, &queue),
+            reports: Reports::new(&context.flags),
             queue,
         })
     }
@@ -131,7 +140,7 @@ impl Offers {
             return self.finalize(offer).await;
         }
         let missing = match &plan.config {
-            Some(config) => permissions::missing(&self.context.client, config).await?,
+            Some(config) => permissions::missing(&self.context.client, &self.context.flags.share, config).await?,
             None => None,
         };
         // Existing claims are reconciled as far as possible, even if the offer is not ready.
@@ -209,6 +218,7 @@ impl Reconciler for Offers {
         [&self.crds, &self.xrds].iter().for_each(|watch| watch.clear(&self.queue, key));
         let Some(mut offer) = Primary::cached(&self.context, &self.store, key, keys::OFFER_FINALIZER) else {
             self.binders.stop(key).await;
+            self.reports.forget(key);
             return Ok(Next::Sync);
         };
         let result = self.apply(&mut offer).await;
@@ -220,9 +230,13 @@ impl Reconciler for Offers {
         // No watch reports a new permission, a new kind, or the deletion of another offer or of the last claim.
         let next = if matches!(&*ready.reason, "Offered" | "OfferedByCrossplane") { Next::Sync } else { Next::Poll };
         let watched = if matches!(&*ready.reason, "Establishing" | "Deleting") { "" } else { "Ready" };
-        let mut status = Status::of(&offer, self.context.now())?;
-        status.set(ready);
-        self.context.report(&self.store, &offer, &status.into_json(), watched).await?;
+        let finding = format!("{:?}", (&offer.meta.uid, offer.meta.generation, &ready));
+        if self.reports.is_due(key, &finding) || status::condition(&offer.status()?, "Ready").is_none() {
+            let mut status = Status::of(&offer, self.context.now())?;
+            status.set(ready);
+            self.context.report(&self.store, &offer, &status.into_json(), watched).await?;
+            self.reports.record(key, finding);
+        }
         result.map(|_| next)
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{api::PostParams, core::ApiResource};
-use longeron_kube::internal::cluster::in_time;
+use longeron_kube::internal::{cluster::in_time, share::Share};
 
 use crate::claim::Config;
 
@@ -12,20 +12,24 @@ use crate::claim::Config;
 const AGGREGATE: &str = "longeron.dev/aggregate-to-claim-controller";
 
 /// Says which permissions are missing and how to grant them, if any are.
-pub(super) async fn missing(client: &kube::Client, config: &Config) -> Result<Option<String>> {
-    let needs: [(_, _, &[&str]); 3] = [
-        (&config.claim, None, &["get", "list", "watch", "patch"]),
-        (&config.claim, Some("status"), &["patch"]),
-        (&config.composite, None, &["get", "list", "watch", "create", "patch", "delete"]),
-    ];
+pub(super) async fn missing(client: &kube::Client, share: &Share, config: &Config) -> Result<Option<String>> {
+    // A share that lists its namespaces needs rights on claims only there.
+    let listed = share.namespaces().listed().map(|names| names.iter().map(|name| Some(name.as_str())).collect());
+    let mut needs: Vec<(_, _, _, &[&str])> = Vec::new();
+    for namespace in listed.unwrap_or_else(|| vec![None]) {
+        needs.push((&config.claim, None, namespace, &["get", "list", "watch", "patch"]));
+        needs.push((&config.claim, Some("status"), namespace, &["patch"]));
+    }
+    needs.push((&config.composite, None, None, &["get", "list", "watch", "create", "patch", "delete"]));
     let mut lacking = Vec::new();
-    for (kind, subresource, verbs) in needs {
-        let allowed = try_join_all(verbs.iter().map(|verb| may(client, kind, subresource, verb))).await?;
+    for (kind, subresource, namespace, verbs) in needs {
+        let allowed = try_join_all(verbs.iter().map(|verb| may(client, kind, subresource, namespace, verb))).await?;
         let denied: Vec<_> = verbs.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(verb, _)| *verb).collect();
         if !denied.is_empty() {
             let resource =
                 [Some(kind.plural.as_str()), subresource].into_iter().flatten().collect::<Vec<_>>().join("/");
-            lacking.push(format!("{} on {resource}", denied.join(", ")));
+            let place = namespace.map(|name| format!(" in {name}")).unwrap_or_default();
+            lacking.push(format!("{} on {resource}{place}", denied.join(", ")));
         }
     }
     let (group, all) = (&config.claim.group, lacking.join("; "));
@@ -34,11 +38,18 @@ pub(super) async fn missing(client: &kube::Client, config: &Config) -> Result<Op
         .then(|| format!("the controller lacks these rights in the API group {group}: {all}. To mend this, {fix}")))
 }
 
-async fn may(client: &kube::Client, kind: &ApiResource, subresource: Option<&str>, verb: &str) -> Result<bool> {
+async fn may(
+    client: &kube::Client,
+    kind: &ApiResource,
+    subresource: Option<&str>,
+    namespace: Option<&str>,
+    verb: &str,
+) -> Result<bool> {
     let attributes = ResourceAttributes {
         group: Some(kind.group.clone()),
         resource: Some(kind.plural.clone()),
         subresource: subresource.map(Into::into),
+        namespace: namespace.map(Into::into),
         verb: Some(verb.into()),
         ..Default::default()
     };

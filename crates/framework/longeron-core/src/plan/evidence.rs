@@ -89,6 +89,9 @@ impl CreatePermit {
                 "{name} is already managed by {other_owner}, and only that object may create it again"
             ));
         }
+        if let Some(why) = facts.unconfirmed_intent(name) {
+            return Err(why);
+        }
         if !is_chosen && !facts.has_managed(name) {
             return Err(format!(
                 "cannot import {key}: {name} does not exist. Correct the annotation, or remove it to have a new one made"

@@ -45,6 +45,11 @@ impl Facts {
     }
 
     pub(super) fn refusal_reason_for(&self, name: &str, present: &Present) -> Option<String> {
+        self.objection(name, present).or_else(|| self.unconfirmed_intent(name))
+    }
+
+    /// The import check that `present` fails.
+    pub(super) fn objection(&self, name: &str, present: &Present) -> Option<String> {
         if self.shows_our_create(name, present) {
             return None;
         }

@@ -6,6 +6,7 @@ use super::{
     claim::{OtherOwner, Sealer},
     observation::{Observation, Present, SearchResult},
     problem::{Problem, Stage},
+    shares::Listed,
     verb::Verb,
 };
 use crate::{
@@ -46,6 +47,10 @@ pub struct Facts {
     pub observations: BTreeMap<ExternalName, Observation>,
     /// Other objects that claim the external names that were observed.
     pub(super) other_owners: Vec<OtherOwner>,
+    /// In a share, what live lists showed of other objects' claims.
+    pub(super) listed: Vec<Listed>,
+    /// In a share, how long a create that another share began may take to be recorded. Otherwise zero.
+    pub other_creator_timeout: Duration,
     /// The result of searching by marker.
     pub search: Option<SearchResult>,
     /// What has gone wrong in this reconcile.
@@ -162,6 +167,8 @@ impl Facts {
             predecessor: None,
             observations,
             other_owners: Vec::new(),
+            listed: Vec::new(),
+            other_creator_timeout: Duration::ZERO,
             search: None,
             problems: Vec::new(),
             delete_accepted: None,

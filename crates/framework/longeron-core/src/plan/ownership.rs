@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use chrono::TimeDelta;
 
 use super::{
-    claim::{OtherOwner, Sealer},
+    claim::{ExternalNameClaim, OtherOwner, Sealer},
     facts::Facts,
     observation::Present,
 };
@@ -107,12 +107,22 @@ impl Facts {
         }
         let named = present.and_then(|present| present.other_owner.as_deref()).filter(|_| !self.has_verified(name));
         named.or_else(|| {
-            Some(&self.other_owners_of(name).find(|other_owner| self.yields_to(other_owner, present))?.description)
+            let stronger = self.other_owners_of(name).find(|other_owner| self.yields_to(other_owner, present));
+            Some(&stronger.or_else(|| self.unchecked_owner(name, present))?.description)
         })
     }
 
     fn other_owners_of(&self, name: &str) -> impl Iterator<Item = &OtherOwner> {
-        self.other_owners.iter().filter(move |other_owner| other_owner.claim.name == name)
+        self.other_owners
+            .iter()
+            .filter(move |other_owner| other_owner.claim.name == name)
+            .chain(self.listed_owners(name))
+    }
+
+    /// Whether `claim` is for an earlier resource that had the ID of `present`.
+    pub(super) fn is_for_other_resource(&self, claim: &ExternalNameClaim, present: Option<&Present>) -> bool {
+        let seen = present.and_then(|present| present.identity.as_ref());
+        self.spec_info.chosen_name.is_none() && seen.is_some_and(|seen| seen.contradicts(&claim.identity))
     }
 
     fn yields_to(&self, other_owner: &OtherOwner, present: Option<&Present>) -> bool {
@@ -123,7 +133,7 @@ impl Facts {
             None => ClaimStrength::Unproven,
         };
         let seen = present.and_then(|present| present.identity.as_ref());
-        if self.spec_info.chosen_name.is_none() && seen.is_some_and(|seen| seen.contradicts(&claim.identity)) {
+        if self.is_for_other_resource(claim, present) {
             return false;
         }
         let is_old = self.sealer.as_ref().is_none_or(|sealer| sealer.key.is_newer_than(other_owner.creation_timestamp));
@@ -150,7 +160,8 @@ impl Facts {
             > (own, self.object.has_finalizer(), Reverse((meta.creation_timestamp, &meta.uid)))
     }
 
-    fn seal_of<'a>(&self, other_owner: &'a OtherOwner) -> Option<&'a Seal> {
+    /// The other object's seal, if our key made it.
+    pub(super) fn seal_of<'a>(&self, other_owner: &'a OtherOwner) -> Option<&'a Seal> {
         let sealer = self.sealer.as_ref()?;
         let holder =
             SealSubject { namespace: other_owner.namespace.as_deref(), name: &other_owner.name, ..self.holder(sealer) };

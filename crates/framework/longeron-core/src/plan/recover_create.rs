@@ -11,6 +11,7 @@ use super::{
     observation::{Found, Present, SearchResult},
     phase::{Phase, once, patch_metadata, read_secret_live, refuse, set_record, wait},
     problem::Stage,
+    shares::await_other_creator,
     step::{MetadataPatch, Outcome, Query, Step},
     verb::Verb,
 };
@@ -22,6 +23,7 @@ use crate::{
 
 pub(super) fn recover(facts: &Facts, now: Time) -> Phase {
     if let Some(attempt) = facts.object.pending_create() {
+        await_other_creator(facts, attempt, now)?;
         adopt_without_search(facts, attempt)?;
         set_record(facts, facts.with_unconfirmed_create(attempt, facts.object.target_of(attempt).as_ref(), now))?;
     }

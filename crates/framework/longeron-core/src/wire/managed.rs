@@ -2,7 +2,7 @@ use chrono::{SubsecRound, TimeDelta};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Conditions, DeletionPolicy, Meta, Record, Seal, keys, parse_time, seconds};
+use super::{Action, Conditions, DeletionPolicy, ExternalName, Meta, Record, Seal, keys, parse_time, seconds};
 use crate::Time;
 
 /// Any managed resource, of either scope, with its provider's own fields left as JSON.
@@ -120,6 +120,11 @@ impl Managed {
     /// The seal in its annotations. The signature is not checked.
     pub fn annotated_seal(&self) -> Option<Seal> {
         Seal::parse(self.meta.annotation(keys::SEAL)?)
+    }
+
+    /// The server and the external name in the annotation [`keys::INTENT`].
+    pub fn intent(&self) -> Option<(String, ExternalName)> {
+        serde_json::from_str(self.meta.annotation(keys::INTENT)?).ok()
     }
 
     /// The UID of the object that this one was restored or copied from.

@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use longeron_core::{
     ConnectionDetails, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
     plan::{
-        self, Deleted, Event, ExternalNameClaim, Facts, Found, MetadataPatch, OtherOwner, Outcome, Predecessor,
-        Present, Problem, RotationReason, Sealer, SearchResult, Secret, SecretWrite, SpecInfo, Stage, Step, Timeouts,
+        self, Deleted, Event, ExternalNameClaim, Facts, Found, ListNeed, ListedClaim, MetadataPatch, OtherOwner,
+        Outcome, Predecessor, Present, Problem, RotationReason, Sealer, SearchResult, Secret, SecretWrite, SpecInfo,
+        Stage, Step, Timeouts,
     },
     wire::{Action, CreateTarget, Managed, SealKey, SecretRef, keys},
 };
@@ -97,6 +98,10 @@ pub(crate) struct Fixture {
     pub(crate) had_usage: bool,
     /// Other objects of the same kind, with the same provider config.
     pub(crate) others: Vec<Managed>,
+    /// In a share, the other objects that a live list shows.
+    pub(crate) listed: Option<Vec<Managed>>,
+    /// Chooses the seal key.
+    pub(crate) key: u8,
     pub(crate) server: &'static str,
     /// The tenant's own proxy, if the server is reached through one.
     pub(crate) proxy: Option<&'static str>,
@@ -279,6 +284,7 @@ impl Fixture {
         facts.secret.clone_from(&self.secret);
         facts.former_secrets.clone_from(&self.former_secrets);
         facts.predecessor.clone_from(&self.predecessor);
+        facts.other_creator_timeout = Duration::from_secs(if self.listed.is_some() { 60 } else { 0 });
         facts
     }
 
@@ -289,14 +295,21 @@ impl Fixture {
     }
 
     fn connect(&self, facts: &mut Facts) {
-        let key = Arc::new(SealKey::new([7; SealKey::LENGTH], at(KEY_CREATED)));
+        let key = Arc::new(SealKey::new([self.key; SealKey::LENGTH], at(KEY_CREATED)));
         facts.had_usage = self.had_usage;
         facts.note_connected(self.server, Sealer { key, kind: "widgets".into(), route: self.proxy.map(Into::into) });
     }
 
     fn observe(&self, facts: &mut Facts, name: &str) {
         facts.note_other_owners(name, self.others.iter().filter_map(|other| other_owner(other, name, true)).collect());
-        match self.resources.iter().find(|(known, _)| *known == name) {
+        let resource = self.resources.iter().find(|(known, _)| *known == name);
+        if let Some(listed) = &self.listed
+            && facts.list_need(name, resource.map(|it| &it.1)) != ListNeed::None
+        {
+            let claims = listed.iter().flat_map(|other| ListedClaim::all_of(other, name, false, "another object"));
+            facts.note_listed_claims(name, claims.collect());
+        }
+        match resource {
             None if self.hides => facts
                 .note_observe_error(name, Problem::new(Stage::Observe, ErrorClass::Hidden, "404"))
                 .expect("a hidden resource is an observation"),

@@ -11,5 +11,6 @@ mod policies;
 mod publish;
 mod requeue;
 mod restore;
+mod shares;
 mod status;
 mod tokens;

@@ -89,7 +89,7 @@ pub enum Next {
 
 impl Context {
     pub(crate) fn new(runtime: Runtime, tracking_keys: TrackingKeys, restore_window: Duration, clock: Clock) -> Self {
-        let secrets = DependencyWatch::new(Api::of::<Secret>(&runtime.client));
+        let secrets = DependencyWatch::new(Api::of::<Secret>(&runtime.client), &runtime.flags.share);
         Self { runtime, secrets, tracking_keys, restore_window, clock }
     }
 

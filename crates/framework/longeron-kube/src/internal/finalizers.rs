@@ -76,6 +76,12 @@ impl InUse {
         Self { label: label.into(), value, prefix: Some(prefix) }
     }
 
+    /// The same finalizers, with this value for the label. An empty value stands for any.
+    #[must_use]
+    pub fn with_value(&self, value: &'static str) -> Self {
+        Self { value, ..self.clone() }
+    }
+
     pub fn label(&self) -> &str {
         &self.label
     }
@@ -99,7 +105,7 @@ impl InUse {
     fn addition(&self, object: &Meta, finalizers: &[&str]) -> Option<Metadata> {
         let missing = finalizers.iter().filter(|it| !object.has_finalizer(it)).map(|&it| it.to_owned());
         let all: Vec<_> = object.finalizers.iter().cloned().chain(missing).collect();
-        let is_labelled = object.labels.get(&self.label).is_some_and(|it| self.prefix.is_none() || it == self.value);
+        let is_labelled = object.labels.get(&self.label).is_some_and(|it| self.value.is_empty() || it == self.value);
         let is_needed = all.iter().any(|it| self.includes(it)) && (all != object.finalizers || !is_labelled);
         is_needed.then(|| self.metadata(all))
     }

@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 
+use super::share::Share;
+
 /// Longer durations are capped at this, so that adding one to a time cannot overflow.
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
@@ -37,6 +39,8 @@ pub struct CommonFlags {
     /// The longest that an object goes without being looked at
     #[arg(short, long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
     pub sync: Duration,
+    #[command(flatten)]
+    pub share: Share,
 }
 
 impl Default for CommonFlags {

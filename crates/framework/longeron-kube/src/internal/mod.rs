@@ -7,6 +7,7 @@
 //! | Create, adopt and delete the objects that another owns | [`children`] |
 //! | Add and remove finalizers | [`finalizers`] |
 //! | Keep a tenant to its namespace | [`tenancy`] |
+//! | Serve a part of the cluster | [`share`] |
 //! | Write a controller for a [`Manager`](crate::Manager) | [`controller`] |
 //! | Run reconciles | [`queue`], [`dispatch`] |
 //! | Run a process | [`flags`], [`process`], [`runtime`] |
@@ -28,6 +29,7 @@ mod logging;
 pub mod process;
 pub mod queue;
 pub mod runtime;
+pub mod share;
 pub mod tenancy;
 pub mod text;
 pub mod tracking;

@@ -38,7 +38,7 @@ pub struct Runtime {
 
 /// What a [`Runtime`] runs.
 pub struct Workload<'a> {
-    /// The name of the Lease, which is used only with `--leader-election`.
+    /// The name of the Lease, which is used only with `--leader-election`. A share adds a suffix to it.
     pub lease: &'a str,
     pub registry: Registry,
     /// Updates gauges before each scrape.
@@ -69,8 +69,12 @@ impl Runtime {
             lifecycle.mark_started();
             after_sync.await;
         });
+        let lease = flags.share.lease(lease);
+        if !flags.share.is_whole() {
+            info!(share = %flags.share, lease, "Serving a share of the cluster");
+        }
         let lease =
-            flags.leader_election.then(|| Lease::new(client, lease, flags.lease_duration, lifecycle.leader.clone()));
+            flags.leader_election.then(|| Lease::new(client, &lease, flags.lease_duration, lifecycle.leader.clone()));
         self.lead(lease, async { _ = join(at_once, synced).await }, shutdown).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use longeron_core::{Source, wire::Uid};
 use longeron_kube::internal::{
     cluster::{Api, Filter, Object, Store},
@@ -41,9 +41,14 @@ impl ConfigCache {
         let inputs = Arc::new(InputCache::new(shared, in_use.label()));
         let config_store = |kind| {
             let api = Api::new(&shared.client, shared.family.config(kind));
+            // A config serves objects with any labels, so the selector does not apply.
+            let filter = match kind {
+                ConfigKind::Namespaced => Filter::All.within(shared.options.share.namespaces()),
+                ConfigKind::Cluster | ConfigKind::Legacy => shared.options.share.if_allowed(Filter::All),
+            };
             let (shared, connect, inputs, restored) =
                 (shared.clone(), connect.clone(), inputs.clone(), restored.clone());
-            Store::new(api, Filter::All, move |change| {
+            Store::new(api, filter, move |change| {
                 let config = ConfigKey { kind, key: change.key.clone() };
                 if change.old.map(revision) != change.new.map(revision) {
                     // The config's reconcile reports why its sources are invalid.
@@ -68,7 +73,14 @@ impl ConfigCache {
     }
 
     pub(super) async fn find(&self, key: &ConfigKey) -> Result<Arc<Object>> {
-        let config = self.stores[&key.kind].find(&key.key).await.with_context(|| format!("cannot read {key}"))?;
+        let store = &self.stores[&key.kind];
+        ensure!(
+            !store.is_forbidden(&key.key),
+            "cannot use {key}, because this share may not list {}: grant it get, list, watch and patch on them, or name \
+             another in spec.providerConfigRef",
+            store.api.name()
+        );
+        let config = store.find(&key.key).await.with_context(|| format!("cannot read {key}"))?;
         config.with_context(|| format!("{key} does not exist: create it, or name another in spec.providerConfigRef"))
     }
 
@@ -84,7 +96,9 @@ impl ConfigCache {
 
     /// Whether the cache shows our label and finalizer on `input`.
     pub(super) fn is_protected(&self, input: &Input) -> bool {
-        self.inputs.labelled(input).get(&input.key).is_some_and(|it| it.meta.has_finalizer(self.in_use.label()))
+        let labelled = self.inputs.labelled(input);
+        let object = if labelled.covers(&input.key) { labelled.get(&input.key) } else { self.inputs.get(input) };
+        object.is_some_and(|it| it.meta.has_finalizer(self.in_use.label()))
     }
 }
 

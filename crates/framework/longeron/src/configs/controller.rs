@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use chrono::Utc;
 use kube::core::ApiResource;
 use longeron_core::{
@@ -18,6 +18,7 @@ use longeron_kube::internal::{
     cluster::{Object, Write, is_stale, merge},
     dispatch::{Reconciled, Worker},
     queue::{Due, Queue, WorkItem},
+    share::Reports,
     text::describe,
 };
 use parking_lot::Mutex;
@@ -26,7 +27,14 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
-use super::{Configs, expiry, release::CANNOT_UPDATE, session::Session};
+use super::{
+    Configs, expiry,
+    finalizers::IN_USE,
+    other_needs::recheck_interval,
+    release::CANNOT_UPDATE,
+    session::Session,
+    user_counts::{Count, UserCounts},
+};
 use crate::{config_key::ConfigKey, context::Context, erased::guarded};
 
 /// For how many poll intervals a successful poll stands for the test of the credential. The next poll may be late.
@@ -45,7 +53,7 @@ struct Check {
 /// When the credential expires, or why it does not work.
 type Outcome = Result<Expiry, String>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Expiry {
     /// `None` if it never does, or the server does not say.
     Known(Option<Time>),
@@ -65,6 +73,8 @@ pub(crate) struct ConfigController {
     shared: Arc<Context>,
     configs: Arc<Configs>,
     checks: Mutex<HashMap<ConfigKey, Check>>,
+    counts: UserCounts,
+    reports: Reports<ConfigKey>,
 }
 
 impl Worker for ConfigController {
@@ -87,6 +97,8 @@ impl Worker for ConfigController {
         Ok(match self.shared.lifecycle.stopping.run_until_cancelled(self.sync(key, failed)).await {
             None => Reconciled::Interrupted(None),
             Some(Ok(reconciled)) => reconciled,
+            // Shares often write one config at the same time.
+            Some(Err(error)) if is_stale(&error) && !options.share.is_whole() => failed,
             // These errors are not shown in the config's status, so each one is logged.
             Some(Err(error)) => {
                 warn!(config = %key, error = describe(&error, []), "Cannot reconcile the provider config");
@@ -100,7 +112,9 @@ impl Worker for ConfigController {
 
 impl ConfigController {
     pub(crate) fn new(configs: &Arc<Configs>) -> Arc<Self> {
-        Arc::new(Self { shared: configs.cache.shared.clone(), configs: configs.clone(), checks: Mutex::default() })
+        let shared = configs.cache.shared.clone();
+        let (counts, reports) = (UserCounts::new(&shared), Reports::new(&shared.flags));
+        Arc::new(Self { shared, configs: configs.clone(), checks: Mutex::default(), counts, reports })
     }
 
     /// Reconciles configs until the provider stops.
@@ -128,17 +142,20 @@ impl ConfigController {
     /// Reconciles one config. The result is `failed` if the config's status shows a problem.
     async fn sync(&self, key: &ConfigKey, failed: Reconciled) -> Result<Reconciled> {
         let (store, users) = (&self.configs.cache.stores[&key.kind], self.shared.index.users(key));
-        let config = store.get(&key.key);
-        if config.as_ref().is_none_or(|config| config.meta.is_deleting() && users == 0) {
-            if let Some(config) = config {
-                self.configs.finalizers.remove_from_config(key, &config).await?;
-            }
-            self.configs.sessions.forget(key);
-            self.checks.lock().remove(key);
-            self.shared.metrics.set_credential_expiry(key, None);
-            // A release that fails is retried, and reported on the input.
-            _ = self.configs.finalizers.releaser.update(key);
-            return Ok(Reconciled::Gone);
+        let Some(config) = store.get(&key.key) else { return Ok(self.forget(key)) };
+        let is_awaiting_others = config.meta.is_deleting() && users == 0;
+        let other_users = if is_awaiting_others { Some(self.other_users(key, &config).await?) } else { None };
+        if other_users == Some(0) {
+            self.configs.finalizers.remove_from_config(key, &config).await?;
+            return Ok(self.forget(key));
+        }
+        if users == 0 {
+            self.configs.finalizers.releaser.check_outside(key);
+        }
+        let recheck = is_awaiting_others.then(|| recheck_interval(&self.shared.options));
+        if users == 0 && !self.reports_unused(key, &config)? {
+            let gone = self.forget(key);
+            return Ok(recheck.map_or(gone, |wait| Reconciled::Settled(Due::after(wait, false))));
         }
         let session = self.configs.sessions.get(key).await;
         let finalizers = self.configs.finalizers.update(key).await;
@@ -153,14 +170,56 @@ impl ConfigController {
         };
         let problem = finalizers.as_ref().err().filter(|error| !is_stale(error)).map(|error| describe(error, []));
         if let Some(config) = store.get(&key.key) {
-            self.report(key, &config, users, &outcome, problem.as_deref()).await?;
+            // The config was read first, so the write conflicts if another share has written a later count.
+            let count = match other_users {
+                Some(total) => Count::Set(total),
+                None => self.counts.count(key, users).await,
+            };
+            self.report(key, &config, count, &outcome, problem.as_deref()).await?;
+            match count {
+                Count::Set(_) => self.counts.record(key, users),
+                Count::Later(wait) => self.queue().push(key, Due::after(wait, false)),
+                Count::Keep => {}
+            }
         }
         if problem.is_some() || outcome.is_err() {
             return Ok(failed);
         }
         // A user whose call fails has the config reconciled at once.
         let wait = if is_proven { (self.poll() * QUIET_POLLS).min(self.shared.options.sync) } else { self.poll() };
-        finalizers.map(|()| Reconciled::Settled(Due::after(wait, false)))
+        finalizers.map(|()| Reconciled::Settled(Due::after(recheck.unwrap_or(wait), false)))
+    }
+
+    /// Drops all that is kept for a config that this process no longer reconciles.
+    fn forget(&self, key: &ConfigKey) -> Reconciled {
+        self.configs.sessions.forget(key);
+        self.checks.lock().remove(key);
+        self.counts.forget(key);
+        self.reports.forget(key);
+        self.shared.metrics.set_credential_expiry(key, None);
+        // A release that fails is retried, and reported on the input.
+        _ = self.configs.finalizers.releaser.update(key);
+        Reconciled::Gone
+    }
+
+    /// For how many objects of other shares a config that is being deleted must keep its finalizer.
+    async fn other_users(&self, key: &ConfigKey, config: &Object) -> Result<usize> {
+        let Some(others) = self.shared.other_shares.as_ref().filter(|_| config.meta.has_finalizer(IN_USE)) else {
+            return Ok(0);
+        };
+        others.tallies.users(key, Instant::now()).await.context("cannot tell whether another share uses it")
+    }
+
+    /// Whether this process reports on a config that none of its objects use. A config may match no share's selector,
+    /// so every share of its namespace also reports until it is ready.
+    fn reports_unused(&self, key: &ConfigKey, config: &Object) -> Result<bool> {
+        let (share, meta) = (&self.shared.options.share, &config.meta);
+        if share.contains(meta) || self.counts.may_include_own(key) {
+            return Ok(true);
+        }
+        let Status { conditions, .. } = config.status()?;
+        let is_current = conditions.get("Ready").is_some_and(|it| it.observed_generation == Some(meta.generation));
+        Ok(share.namespaces().contains(meta.namespace.as_deref()) && !(is_current && conditions.is_true("Ready")))
     }
 
     fn poll(&self) -> Duration {
@@ -212,12 +271,13 @@ impl ConfigController {
         &self,
         key: &ConfigKey,
         config: &Object,
-        users: usize,
+        count: Count,
         outcome: &Outcome,
         problem: Option<&str>,
     ) -> Result<()> {
         let (store, old) = (&self.configs.cache.stores[&key.kind], config.status::<Status>()?);
-        let mut new = Status { users: Some(users).filter(|users| *users > 0), ..old.clone() };
+        let users = if let Count::Set(users) = count { Some(users).filter(|users| *users > 0) } else { old.users };
+        let mut new = Status { users, ..old.clone() };
         let ready = match outcome {
             // An expired credential cannot be asked about, so the last known expiry stays.
             Err(why) => Condition::new("Ready", false, "Unavailable").because(why),
@@ -254,8 +314,17 @@ impl ConfigController {
             let terminating = Condition::new("Terminating", true, "InUse").because(why);
             new.conditions.set(terminating, config.meta.generation, Utc::now());
         }
+        let messages = ["Ready", expiry::EXPIRING].map(|type_| new.conditions.get(type_).map(|it| &it.message));
+        let finding = format!("{:?}", (&config.meta.uid, config.meta.generation, outcome, problem, messages));
+        let is_due = old.conditions.is_empty() || self.reports.is_due(key, &finding);
+        if !is_due {
+            (new, events) = (Status { users, ..old.clone() }, Vec::new());
+        }
         if let Some(patch) = merge::diff(&old, &new) {
             store.patch(config, json!({"status": patch}), Write::Status).await?;
+        }
+        if is_due {
+            self.reports.record(key, finding);
         }
         if new.conditions.is_true("Terminating") && !old.conditions.is_true("Terminating") {
             events.push(Event::warning("UsageAccounting", why));

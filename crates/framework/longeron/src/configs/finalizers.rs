@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use longeron_kube::internal::{cluster::Object, finalizers};
 
-use super::{cache::ConfigCache, inputs::Input, locks::Locks, release::Releaser};
+use super::{cache::ConfigCache, inputs::Input, locks::Locks, reach::Reach, release::Releaser};
 use crate::config_key::ConfigKey;
 
 /// Crossplane's finalizer on provider configs.
-const IN_USE: &str = "in-use.crossplane.io";
+pub(super) const IN_USE: &str = "in-use.crossplane.io";
 
 /// Adds the finalizers that a config needs. Nothing that it does for one config waits for another config.
 pub(super) struct Finalizers {
@@ -74,11 +74,32 @@ impl Finalizers {
         let (_input, ConfigCache { inputs, in_use, .. }) = (self.releaser.locks.lock(input).await, &*self.cache);
         let Some(object) = inputs.find(input).await? else { return Ok(()) };
         self.releaser.keep(key, input);
-        let added = in_use.add(inputs.labelled(input), &object, &[in_use.label()]).await;
+        let stated = Reach::stated(&object.meta, in_use.label());
+        let reach = stated.with(Reach::of(key, input), &self.cache.shared.options.share);
+        let added = in_use.with_value(reach.as_str()).add(inputs.labelled(input), &object, &[in_use.label()]).await;
         if added.as_ref().is_err_and(|error| error.is_conflict() || error.is_not_found()) {
             inputs.invalidate(input).await;
         }
-        Ok(added?)
+        added?;
+        // Outside the share's namespaces, no cache takes in the reply to the patch.
+        if inputs.is_outside(input) && (reach != stated || !object.meta.has_finalizer(in_use.label())) {
+            inputs.refresh(input).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the config or one of its inputs is being deleted. Another share may have found no user of it just
+    /// before the new one was created, and be about to remove the finalizer.
+    pub(super) async fn check_new_user(&self, key: &ConfigKey) -> Result<()> {
+        let fix = "so it takes no new users: name another config in spec.providerConfigRef";
+        let config =
+            self.cache.stores[&key.kind].refresh(&key.key).await.with_context(|| format!("cannot read {key}"))?;
+        ensure!(config.is_none_or(|it| !it.meta.is_deleting()), "{key} is being deleted, {fix}");
+        for input in self.cache.inputs.named_by(key) {
+            let object = self.cache.inputs.refresh(&input).await.with_context(|| format!("cannot read {input}"))?;
+            ensure!(object.is_none_or(|it| !it.meta.is_deleting()), "the {input} of {key} is being deleted, {fix}");
+        }
+        Ok(())
     }
 
     /// Removes the finalizer from a deleted config, unless the config has just gained a user.

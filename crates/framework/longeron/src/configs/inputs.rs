@@ -1,7 +1,8 @@
 //! Reads what provider configs name.
 //!
 //! A Secret or ConfigMap that is in use has our label, so one watch for each kind covers all of those. The others, such
-//! as a Secret that is missing or whose config has no users, are followed by name.
+//! as a Secret that is missing or whose config has no users, are followed by name. So is each one that is outside the
+//! namespaces of this share.
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
@@ -66,6 +67,7 @@ impl InputCache {
     pub(super) fn new(shared: &Shared, label: &str) -> Self {
         let (readers, release_queue) =
             (Arc::<Mutex<Relation>>::default(), Queue::new(shared.options.max_reconcile_rate));
+        let (share, is_share) = (&shared.options.share, !shared.options.share.is_whole());
         let of_kind = |kind| {
             let (readers, config_queue) = (readers.clone(), shared.index.config_queue.clone());
             let queue_readers = move |key: &Key| {
@@ -74,13 +76,15 @@ impl InputCache {
                 }
             };
             let api = Api::core(&shared.client, kind);
-            let others = ByName::new(api.clone(), queue_readers.clone());
+            let others = ByName::new(api.clone(), share, queue_readers.clone());
             let (by_name, release_queue) = (others.clone(), release_queue.clone());
-            let labelled = Store::new(api, Filter::HasLabel(label.into()), move |change| {
+            let labelled = Store::new(api, Filter::HasLabel(label.into()).within(share.namespaces()), move |change| {
                 by_name.forget(change.key);
                 queue_readers(change.key);
-                // An earlier process, or a restore, may have left a finalizer that no config needs.
-                if change.new.is_some_and(|new| change.old.is_none_or(|old| old.meta.uid != new.meta.uid)) {
+                // An earlier process, or a restore, may have left a finalizer that no config needs. So may a share
+                // that has been retired, which matters once the input is deleted.
+                let has_appeared = |new: &Object| change.old.is_none_or(|old| old.meta.uid != new.meta.uid);
+                if change.new.is_some_and(|new| has_appeared(new) || (is_share && new.meta.is_deleting())) {
                     release_queue.push(&Input { kind, key: change.key.clone() }, Due::now(false));
                 }
             });
@@ -142,6 +146,21 @@ impl InputCache {
             others.forget(&input.key);
         }
         found
+    }
+
+    /// Whether the input is in a namespace that this share does not watch.
+    pub(super) fn is_outside(&self, input: &Input) -> bool {
+        !self.labelled(input).covers(&input.key)
+    }
+
+    /// Reads the input from the API server.
+    pub(super) async fn refresh(&self, input: &Input) -> Result<Option<Arc<Object>>, ApiError> {
+        let KindCache { labelled, others } = &self.kinds[input.kind];
+        if labelled.get(&input.key).is_some() {
+            return labelled.refresh(&input.key).await;
+        }
+        others.invalidate(&input.key);
+        self.find(input).await
     }
 
     /// Stops trusting the cached input, after a write of it has conflicted.

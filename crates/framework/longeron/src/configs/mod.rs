@@ -6,11 +6,14 @@ mod expiry;
 mod finalizers;
 mod inputs;
 mod locks;
+mod other_needs;
+mod reach;
 mod relation;
 mod release;
 mod restored;
 mod session;
 mod usage;
+mod user_counts;
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ use longeron_kube::internal::{
 };
 use parking_lot::Mutex;
 
-use super::{cache::ConfigCache, inputs::Input, locks::Locks, relation::Relation};
+use super::{cache::ConfigCache, inputs::Input, locks::Locks, other_needs::OtherNeeds, relation::Relation};
 use crate::config_key::ConfigKey;
 
 /// The reason of the condition and the Event about a finalizer that cannot be added or removed.
@@ -28,12 +28,13 @@ pub(super) struct Releaser {
     errors: Mutex<HashMap<Input, String>>,
     /// Locked while an input's finalizer changes, so that no create relies on one that is about to be removed.
     pub(super) locks: Locks<Input>,
+    other_needs: Option<OtherNeeds>,
 }
 
 impl Releaser {
     pub(super) fn new(cache: &Arc<ConfigCache>) -> Arc<Self> {
         let (keepers, errors, locks) = Default::default();
-        Arc::new(Self { cache: cache.clone(), keepers, errors, locks })
+        Arc::new(Self { cache: cache.clone(), keepers, errors, locks, other_needs: OtherNeeds::new(cache) })
     }
 
     /// Records that `input` has the finalizer, or is about to get it, for the sake of `config`.
@@ -53,6 +54,15 @@ impl Releaser {
         match unneeded.iter().find_map(|input| errors.get_key_value(input)) {
             Some((input, error)) => bail!("{input}: {error}"),
             None => Ok(()),
+        }
+    }
+
+    /// Queues the inputs of `config` that are outside the share's namespaces, where no watch finds a finalizer that an
+    /// earlier process left.
+    pub(super) fn check_outside(&self, config: &ConfigKey) {
+        let inputs = &self.cache.inputs;
+        for input in inputs.named_by(config).iter().filter(|input| inputs.is_outside(input)) {
+            self.queue().push(input, Due::now(false));
         }
     }
 
@@ -92,18 +102,27 @@ impl Releaser {
         })
     }
 
-    async fn release(&self, input: &Input) -> Result<(), ApiError> {
+    async fn release(&self, input: &Input) -> Result<Reconciled, ApiError> {
         let _input = self.locks.lock(input).await;
         if self.is_kept(input) {
-            return Ok(());
+            return Ok(Reconciled::Gone);
         }
+        let earlier = self.keepers.lock().configs(input).to_vec();
+        let reconciled = match &self.other_needs {
+            Some(other_needs) => other_needs.release(input, &earlier).await?,
+            None => self.remove_finalizer(input).await.map(|()| Reconciled::Gone)?,
+        };
+        let mut keepers = self.keepers.lock();
+        keepers.configs(input).to_vec().iter().for_each(|config| keepers.remove(config, input));
+        Ok(reconciled)
+    }
+
+    async fn remove_finalizer(&self, input: &Input) -> Result<(), ApiError> {
         let (store, name) = (self.cache.inputs.labelled(input), self.cache.in_use.label());
         let object = store.refresh(&input.key).await?;
         if let Some(object) = object.filter(|it| it.meta.has_finalizer(name) || it.meta.labels.get(name).is_some()) {
             self.cache.in_use.remove(store, &object, &[name]).await?;
         }
-        let mut keepers = self.keepers.lock();
-        keepers.configs(input).to_vec().iter().for_each(|config| keepers.remove(config, input));
         Ok(())
     }
 }
@@ -125,9 +144,10 @@ impl Worker for Releaser {
     async fn reconcile(&self, item: &WorkItem<Input>, (): &mut ()) -> Result<Reconciled> {
         let (input, shared) = (&item.key, &self.cache.shared);
         let keepers = self.keepers.lock().configs(input).to_vec();
-        let error = match self.release(input).await {
+        let (reconciled, error) = match self.release(input).await {
+            Ok(reconciled) => (reconciled, None),
             Err(error) if error.is_conflict() => return Err(error.into()),
-            result => result.err().map(|error| error.message),
+            Err(error) => (Reconciled::Failed(item.backoff(shared.options.retry, false)), Some(error.message)),
         };
         let before = match &error {
             Some(error) => self.errors.lock().insert(input.clone(), error.clone()),
@@ -136,12 +156,12 @@ impl Worker for Releaser {
         if before.is_some() != error.is_some() {
             keepers.iter().for_each(|config| shared.index.config_queue.push(config, Due::now(false)));
         }
-        let Some(error) = error else { return Ok(Reconciled::Gone) };
+        let Some(error) = error else { return Ok(reconciled) };
         // The config may be gone, so the input shows the error too.
         if let Some(object) = self.cache.inputs.get(input).filter(|_| before.is_none()) {
             let event = Event::warning(CANNOT_UPDATE, format!("cannot remove {}: {error}", self.cache.in_use.label()));
             shared.recorder.record(self.kind(input), &object.meta, &event).await;
         }
-        Ok(Reconciled::Failed(item.backoff(shared.options.retry, false)))
+        Ok(reconciled)
     }
 }

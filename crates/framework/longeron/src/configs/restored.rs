@@ -17,9 +17,9 @@ pub(super) struct Restored {
 
 impl Restored {
     /// A cache of usages.
-    pub(super) fn watch_usages(self: &Arc<Self>, api: Api, scope: Scope) -> Arc<Store> {
+    pub(super) fn watch_usages(self: &Arc<Self>, api: Api, filter: Filter, scope: Scope) -> Arc<Store> {
         let restored = self.clone();
-        Store::new(api, Filter::All, move |change| {
+        Store::new(api, filter, move |change| {
             if change.new.is_some_and(|new| new.meta.owner_references.is_empty()) {
                 restored.keep_usage(scope, change.key.clone());
                 restored.changed.notify_one();

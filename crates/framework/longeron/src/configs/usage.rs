@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use kube::core::ApiResource;
-use longeron_core::wire::{Meta, OwnerRef};
+use longeron_core::wire::{Meta, OwnerRef, keys};
 use longeron_kube::internal::{
     children::{self, Owner},
-    cluster::{Api, ApiError, Key, Metadata, Object, Store, Write},
+    cluster::{Api, ApiError, Filter, Key, Metadata, Object, Store, Write},
 };
 use serde::Serialize;
 
@@ -16,6 +16,7 @@ use super::{cache::ConfigCache, finalizers::Finalizers, inputs::Input, restored:
 use crate::{
     config_key::ConfigKey,
     family::{ConfigKind, Scope},
+    shares::labels,
 };
 
 const MAX_LABEL: usize = 63;
@@ -52,10 +53,19 @@ impl Usages {
         restored: &Arc<Restored>,
         scopes: &[Scope],
     ) -> Self {
-        let store =
-            |scope| restored.watch_usages(Api::new(&cache.shared.client, cache.shared.family.usage(scope)), scope);
+        let (shared, share) = (&cache.shared, &cache.shared.options.share);
+        let store = |scope| {
+            let filter = if scope == Scope::Namespaced { Filter::All.within(share.namespaces()) } else { Filter::All };
+            let api = Api::new(&shared.client, shared.family.usage(scope));
+            restored.watch_usages(api, labels::usages(share, filter), scope)
+        };
         let stores = scopes.iter().map(|&scope| (scope, store(scope))).collect();
         Self { cache: cache.clone(), finalizers: finalizers.clone(), restored: restored.clone(), stores }
+    }
+
+    /// The cache of the usage of `user`, and its key there.
+    pub(crate) fn locate(&self, user: &Meta) -> (&Store, Key) {
+        (&self.stores[&if user.namespace.is_some() { Scope::Namespaced } else { Scope::Cluster }], usage_key(user))
     }
 
     /// Whether any reconcile has recorded a use by `user`.
@@ -76,8 +86,12 @@ impl Usages {
 
     /// Adds the finalizers that protect the config, and writes the usage.
     pub(crate) async fn track(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
-        let config = &session.config;
-        if !self.has_finalizers(session).await {
+        let (config, share) = (&session.config, &self.cache.shared.options.share);
+        let is_new_in_share = !share.is_whole() && !user.has_finalizer(keys::FINALIZER);
+        if is_new_in_share {
+            self.finalizers.check_new_user(config).await?;
+        }
+        if is_new_in_share || !self.has_finalizers(session).await {
             self.finalizers.add(config).await.context("cannot add a finalizer to what the provider config needs")?;
         }
         let (store, key) = (&self.stores[&config.kind.users()], usage_key(user));
@@ -86,7 +100,7 @@ impl Usages {
             return Ok(());
         }
         let (name, config_kind) = (&*config.key.name, (config.kind != ConfigKind::Legacy).then(|| config.kind.kind()));
-        let mut metadata = Metadata::default()
+        let mut metadata = Metadata { labels: labels::for_usage(share, user), ..Metadata::default() }
             .label("crossplane.io/provider-config", Some(name).filter(|name| name.len() <= MAX_LABEL))
             .owners(vec![Owner { kind, meta: user }.blocking_controller_ref()]);
         if config_kind.is_some() {

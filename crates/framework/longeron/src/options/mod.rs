@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Parser;
-use longeron_kube::internal::flags::CommonFlags;
+use longeron_kube::internal::{flags::CommonFlags, share::Share};
 
 use self::cli::Cli;
 pub(crate) use self::parse::parse;
@@ -62,6 +62,8 @@ pub struct Options {
     /// Whether a namespaced provider config may read other namespaces, and the provider's environment and files.
     /// `--trust-namespaced-configs`, off by default: whoever can write such a config could then read any Secret.
     pub trust_namespaced_configs: bool,
+    /// Which objects the provider serves. `--namespaces` and `--selector`, the whole cluster by default.
+    pub share: Share,
 }
 
 impl Default for Options {
@@ -88,6 +90,7 @@ impl From<Cli> for Options {
             search_window: cli.search_window,
             call_timeout: cli.call_timeout,
             trust_namespaced_configs: cli.trust_namespaced_configs,
+            share: cli.common.share,
         }
     }
 }
@@ -98,6 +101,16 @@ impl Options {
         let Self {
             debug, sync, leader_election, lease_duration, max_reconcile_rate, metrics_bind_address, retry, ..
         } = *self;
-        CommonFlags { debug, leader_election, lease_duration, metrics_bind_address, max_reconcile_rate, retry, sync }
+        let share = self.share.clone();
+        CommonFlags {
+            debug,
+            leader_election,
+            lease_duration,
+            metrics_bind_address,
+            max_reconcile_rate,
+            retry,
+            sync,
+            share,
+        }
     }
 }

@@ -34,7 +34,8 @@ fn the_defaults_are_the_documented_ones() {
 fn each_flag_sets_its_own_field() {
     let o = run(
         "-dl -s 1s --poll=2s --poll-state-metric 3s --retry 4s --creation-grace 5s --search-window 6s \
-         --call-timeout 7s --lease-duration 1m8s --max-reconcile-rate 9 --trust-namespaced-configs",
+         --call-timeout 7s --lease-duration 1m8s --max-reconcile-rate 9 --trust-namespaced-configs \
+         --namespaces b --namespaces a --selector !c",
         &[],
     );
     let durations = [
@@ -49,6 +50,7 @@ fn each_flag_sets_its_own_field() {
     ];
     assert_eq!(durations.map(|duration| duration.as_secs()), [1, 2, 3, 4, 5, 6, 7, 68]);
     assert_eq!(o.max_reconcile_rate, 9);
+    assert_eq!(o.common().share, Share::new(Some("a,b"), Some("!c")).unwrap());
     assert!(o.debug && o.leader_election && o.trust_namespaced_configs);
 }
 
@@ -81,10 +83,12 @@ fn variables_are_named_as_for_a_provider_in_go() {
             ("CROSSPLANE_TOY_PROVIDER_MAX_RECONCILE_RATE", "4"),
             ("PROVIDER_TOY_POLL", ""),
             ("CROSSPLANE_TOY_PROVIDER_POLL", "5s"),
+            ("PROVIDER_TOY_NAMESPACES", "a, b"),
         ],
     );
     assert!(options.leader_election && !options.management_policies);
     assert_eq!((options.max_reconcile_rate, options.poll.as_secs()), (3, 5));
+    assert_eq!(options.share, Share::new(Some("a,b"), None).unwrap());
 }
 
 #[test]

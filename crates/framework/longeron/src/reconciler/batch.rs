@@ -20,7 +20,10 @@ use tokio::{
 };
 use tracing::debug;
 
-use super::{context::KindContext, reconcile::Reconcile, references, slots::BUSY_CONFIGS, startup::Deferred};
+use super::{
+    context::KindContext, dependents::Dependents, reconcile::Reconcile, references, slots::BUSY_CONFIGS,
+    startup::Deferred,
+};
 use crate::{config_key::ConfigKey, configs::Session, erased::guarded};
 
 /// A batch aims for a tenth of the polls that are due, within these sizes, and ends between placements. A larger batch
@@ -105,7 +108,9 @@ impl BatchObserver {
     async fn prepare<'a>(&'a self, session: &Arc<Session>, item: &'a WorkItem<Key>) -> Option<(Reconcile<'a>, String)> {
         let mut reconcile = Reconcile::new(&self.context, &self.deferred, item, self.context.store.get(&item.key)?);
         let facts = &mut reconcile.object.facts;
-        if references::has_unresolved(&self.context, &facts.object) || !session.serves(&facts.object) {
+        let (context, object) = (&*self.context, &facts.object);
+        let is_labelled = Dependents { context, object }.are_labelled();
+        if references::has_unresolved(context, object) || !session.serves(object) || !is_labelled {
             return None;
         }
         reconcile.external.use_session(facts, session.clone(), self.context.shared.seal_key.key().await.ok()?).await;

@@ -16,6 +16,7 @@ use longeron_kube::internal::{
 use super::{
     context::KindContext,
     error::{StepError, StepResult, WriteRetry},
+    secrets::UncachedOwner,
 };
 
 /// The Secret that the object's spec names.
@@ -33,16 +34,26 @@ pub(super) struct ConnectionSecret<'a> {
     context: &'a KindContext,
     /// The Secret as last read or written.
     pub(super) current: Option<Arc<Object>>,
+    /// What the last read showed of the object that the Secret names as its owner.
+    uncached_owner: UncachedOwner,
 }
 
 impl<'a> ConnectionSecret<'a> {
     /// Reads the object's Secrets from the cache.
     pub(super) fn load(context: &'a KindContext, facts: &mut Facts) -> Self {
-        let mut this = Self { context, current: None };
+        let mut this = Self { context, current: None, uncached_owner: UncachedOwner::MayExist };
         this.set_current(facts, secret_key(&facts.object).and_then(|key| context.secrets.store.get(&key)));
+        if this.needs_read(facts) {
+            facts.secret = None;
+        }
         let former = this.former_secrets(facts).into_iter().map(|secret| this.inspect(facts, &secret));
         facts.former_secrets = former.filter(|secret| secret.foreign.is_none()).collect();
         this
+    }
+
+    /// Whether the cache cannot say that the Secret exists, or whose it is.
+    fn needs_read(&self, facts: &Facts) -> bool {
+        self.current.as_ref().is_none_or(|secret| self.context.secrets.uncached_owner(secret, &facts.object).is_some())
     }
 
     /// The Secrets that the object wrote under names that its spec no longer gives.
@@ -53,7 +64,7 @@ impl<'a> ConnectionSecret<'a> {
     }
 
     fn inspect(&self, facts: &Facts, secret: &Object) -> Secret {
-        self.context.secrets.inspect(secret, &self.context.store.api.resource, &facts.object)
+        self.context.secrets.inspect(secret, &self.context.store.api.resource, &facts.object, self.uncached_owner)
     }
 
     fn set_current(&mut self, facts: &mut Facts, secret: Option<Arc<Object>>) {
@@ -63,6 +74,9 @@ impl<'a> ConnectionSecret<'a> {
 
     async fn reread(&mut self, facts: &mut Facts, key: &Key) -> Result<(), ApiError> {
         let live = self.context.secrets.store.refresh(key).await?;
+        if let Some(secret) = &live {
+            self.uncached_owner = self.context.secrets.look_up_owner(secret, &facts.object).await?;
+        }
         self.set_current(facts, live);
         Ok(())
     }
@@ -132,9 +146,8 @@ impl<'a> ConnectionSecret<'a> {
         owners.extend(write.owned.then(|| owner.blocking_controller_ref()));
         let token_info = write.token_info.iter().flat_map(|token_info| token_info.annotations());
         let annotations = token_info.map(|(key, value)| (key.into(), value)).collect();
-        let metadata = Metadata { annotations, ..Metadata::default() }
+        let metadata = Metadata { annotations, ..self.context.secrets.labels(owner.meta) }
             .annotation(keys::OWNER, Some(&owner.meta.uid))
-            .label(keys::PUBLISHER, Some(&self.context.secrets.publisher))
             .owners(owners);
         metadata.with(v1::Secret {
             data: Some(write.data.iter().map(|(key, value)| (key.into(), ByteString(value.into()))).collect()),
@@ -146,7 +159,7 @@ impl<'a> ConnectionSecret<'a> {
     /// Deletes the object's Secrets. With `keep`, a Secret whose content cannot be read again is orphaned instead.
     pub(super) async fn unpublish(&mut self, facts: &mut Facts, keep: bool) -> StepResult {
         let secrets = &self.context.secrets;
-        if let Some(key) = secret_key(&facts.object).filter(|_| self.current.is_none()) {
+        if let Some(key) = secret_key(&facts.object).filter(|_| self.needs_read(facts)) {
             let read = self.reread(facts, &key).await.or_else(|it| if it.code == Some(422) { Ok(()) } else { Err(it) });
             read.map_err(|error| StepError::new(Stage::Unpublish, error.message))?;
         }

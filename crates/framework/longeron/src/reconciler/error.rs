@@ -18,6 +18,8 @@ pub(super) enum StepError {
     Stopped,
     /// The step needs caches that have not synced yet.
     NotSynced,
+    /// An overlapping share serves the object, and this share leaves it alone for this long.
+    ServedElsewhere(Duration),
 }
 
 impl StepError {

@@ -6,7 +6,7 @@ use chrono::Utc;
 use longeron_core::{
     Diff, ErrorClass, Marker, Time,
     plan::{Deleted, Facts, Found, Present, Problem, Query, Sealer, SearchResult, Stage},
-    wire::{Managed, SealKey, parse_time},
+    wire::{Managed, SealKey, keys, parse_time},
 };
 use longeron_kube::internal::text::describe;
 
@@ -59,6 +59,13 @@ impl<'a> External<'a> {
         let key = self.unless_stopping(self.context.shared.seal_key.key()).await?;
         let key = key.map_err(|error| StepError::new(Stage::Connect, describe(&error, [])))?;
         self.use_session(facts, session, key).await;
+        let (shared, meta) = (&self.context.shared, &facts.object.meta);
+        if let Some(others) = shared.other_shares.as_ref().filter(|_| facts.record.seal.is_none())
+            && let Some(seal) = meta.annotation(keys::SEAL)
+            && let Some(wait) = others.own.note_foreign_seal(&meta.uid, seal, shared.options.poll)
+        {
+            return Err(StepError::ServedElsewhere(wait));
+        }
         Ok(())
     }
 
@@ -116,27 +123,36 @@ impl<'a> External<'a> {
 
     pub(super) async fn observe(&mut self, facts: &mut Facts, name: &str) -> StepResult {
         let (context, session) = (self.context, self.session()?);
-        let importing = !facts.has_verified(name);
+        if let Some(others) = context.shared.other_shares.as_ref().filter(|_| self.is_new) {
+            others.own.note_created(&facts.object.meta.uid);
+        }
         let observe =
             self.call(facts, Stage::Observe, context.connector.observe(&session.client, self.subject(facts, name)));
-        let present = match self.unless_stopping(observe).await? {
+        let mut present = match self.unless_stopping(observe).await? {
             Err(StepError::Problem(problem)) => {
                 return facts.note_observe_error(name, problem).map_err(StepError::Problem);
             }
             observed => observed?,
         };
-        if importing
-            && present.is_some()
-            && facts.allowed().manages()
-            && let Some(kind) = context.shared.index.unlisted_scope(&context.kind)
-        {
-            let why = format!("cannot tell whether another object manages {name}, because {kind} cannot be listed");
+        if let Err(why) = self.unless_stopping(self.check_claims(facts, name, present.as_mut())).await? {
+            let why = format!("cannot tell whether another object manages {name}, because {why}");
             let problem = Problem::new(Stage::Observe, ErrorClass::Rejected, why);
             return facts.note_observe_error(name, problem).map_err(StepError::Problem);
         }
         self.is_new = false;
         self.note_observation(facts, name, present);
         Ok(())
+    }
+
+    /// Makes sure that the planner knows of every claim to `name` that matters. The error says why it cannot.
+    async fn check_claims(&self, facts: &mut Facts, name: &str, present: Option<&mut Present>) -> Result<(), String> {
+        let KindContext { shared, kind, .. } = self.context;
+        if let Some(others) = &shared.other_shares {
+            return others.claims.note(kind.connector, facts, name, present).await.map_err(|error| error.message);
+        }
+        let is_import = present.is_some() && !facts.has_verified(name) && facts.allowed().manages();
+        let unlisted = is_import.then(|| shared.index.unlisted_scope(kind)).flatten();
+        unlisted.map_or(Ok(()), |kind| Err(format!("{kind} cannot be listed")))
     }
 
     /// Notes what the connector saw under `name`, and which other objects claim that name.
@@ -149,7 +165,8 @@ impl<'a> External<'a> {
         }
         if let Some(present) = &mut present {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
-            present.other_owner = maker.and_then(|uid| index.describe(&uid.into(), &object.meta));
+            present.other_owner =
+                maker.and_then(|uid| index.describe(&uid.into(), &object.meta)).or(present.other_owner.take());
             if let Some(time) = self.server_time() {
                 present.server_clock_ahead = time - Utc::now();
             }

@@ -8,7 +8,7 @@ use longeron_core::{
 };
 use longeron_kube::internal::{
     children,
-    cluster::{ApiError, Key, Metadata, Write, own_namespace},
+    cluster::{ApiError, Key, Write, own_namespace},
 };
 
 use super::{
@@ -27,7 +27,7 @@ pub(super) struct HandoverSecret<'a> {
 
 impl HandoverSecret<'_> {
     /// The Secret is beside a namespaced object, and otherwise in the provider's own namespace.
-    fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         let (context, object) = (self.context, self.object);
         let namespace = object.meta.namespace.clone().unwrap_or_else(|| own_namespace(&context.shared.client));
         let role = format!("{}/{}", context.kind.name, object.role());
@@ -66,7 +66,7 @@ impl HandoverSecret<'_> {
         let secrets = &self.context.secrets;
         let handover = serde_json::to_vec(handover).map_err(ApiError::undecodable)?;
         let secret = Secret { data: Some([(FIELD.into(), ByteString(handover))].into()), ..Secret::default() };
-        let body = Metadata::default().label(keys::PUBLISHER, Some(&secrets.publisher)).with(secret);
+        let body = secrets.labels(&self.object.meta).with(secret);
         let earlier = secrets.store.refresh(key).await?;
         secrets
             .store
@@ -80,11 +80,10 @@ impl HandoverSecret<'_> {
         let secrets = &self.context.secrets;
         if let Some(reference) = &handover.connection_secret
             && let Some(secret) = secrets.store.refresh(&key_of(self.object, reference)).await?
-            && secrets.inspect(&secret, &self.context.store.api.resource, self.object).foreign.is_none()
+            && let owner = secrets.look_up_owner(&secret, self.object).await?
+            && secrets.inspect(&secret, &self.context.store.api.resource, self.object, owner).foreign.is_none()
         {
-            let metadata = Metadata::default()
-                .label(keys::PUBLISHER, Some(&secrets.publisher))
-                .annotation(keys::OWNER, Some(&self.object.meta.uid));
+            let metadata = secrets.labels(&self.object.meta).annotation(keys::OWNER, Some(&self.object.meta.uid));
             secrets.store.patch(&secret, metadata.patch(), Write::Plain).await?;
         }
         match secrets.store.refresh(&self.key()).await? {

@@ -3,6 +3,7 @@
 mod batch;
 mod connection_secret;
 mod context;
+mod dependents;
 mod error;
 mod external;
 mod handover;
@@ -26,7 +27,6 @@ use longeron_kube::internal::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use self::secrets::Secrets;
 use self::{
     batch::BatchObserver,
     connection_secret::secret_key,
@@ -36,12 +36,14 @@ use self::{
     slots::{BUSY_CONFIGS, Slots},
     startup::Deferred,
 };
+pub(crate) use self::{object::decode, secrets::Secrets};
 use crate::{
     configs::Configs,
     context::Context,
     erased::AnyConnector,
     family::Scope,
-    index::{BATCH_DELAY, Entry, Kind, ResourceIndex},
+    index::{BATCH_DELAY, Entry, Kind, ResourceIndex, kind_name},
+    shares::OtherShares,
 };
 
 /// Reconciles one kind in one scope.
@@ -74,13 +76,15 @@ impl Controller {
             sealed_as: format!("{}.{}", cluster_scoped.plural, cluster_scoped.group).into(),
             connector: position,
             gvk: gvk(&resource),
-            name: format!("{}.{}", resource.kind.to_lowercase(), resource.group),
+            name: kind_name(&resource),
             queue: Queue::new(shared.options.max_reconcile_rate.saturating_mul(BUSY_CONFIGS)),
         });
         let (index, changed, reader) = (shared.index.clone(), kind.clone(), connector.clone());
         shared.dispatcher.declare(&resource);
         let api = Api::new(&shared.client, resource);
-        let store = Store::new(api, Filter::All, move |change| on_change(&index, &changed, &*reader, change));
+        let (share, others) = (&shared.options.share, shared.other_shares.clone());
+        let filter = if scope == Scope::Namespaced { share.objects() } else { Filter::All.matching(share.selector()) };
+        let store = Store::new(api, filter, move |it| on_change(&index, others.as_deref(), &changed, &*reader, it));
         shared.index.register(&kind, &store);
         let slots = Slots::new(&kind.queue, shared.options.max_reconcile_rate);
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
@@ -155,16 +159,20 @@ impl Worker for Controller {
 
 fn on_change(
     index: &ResourceIndex,
+    other_shares: Option<&OtherShares>,
     kind: &Arc<Kind>,
     connector: &dyn AnyConnector,
     Change { key, old, new }: Change<'_>,
 ) {
     if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
         index.set(&old.meta.uid, None);
+        other_shares.inspect(|it| it.own.remove(&old.meta.uid));
     }
     let Some(new) = new else { return kind.queue.enqueue_if_idle(key, Due::now(false)) };
-    let (object, _) = object::decode(new);
-    let entry = Entry::new(kind, key, &object, &connector.spec_info(&object).placement);
+    let (object, _) = decode(new);
+    let spec_info = connector.spec_info(&object);
+    let entry = Entry::new(kind, key, &object, &spec_info.placement);
+    other_shares.inspect(|it| it.own.set(kind.connector, &object, spec_info.chosen_name));
     let urgent = old.is_some() || needs_attention(&object);
     index.set(&new.meta.uid, Some(entry));
     // Deletion raises the generation too.

@@ -21,9 +21,12 @@ use super::{
 };
 use crate::metrics::Period;
 
+/// How long a share may take to store the reply to a create. It also allows for the rounding of the create's time.
+const RECORDING_TIME: Duration = Duration::from_secs(5);
+
 /// Decodes the object, and says why if its spec or status does not decode. The planner then stops before it uses
 /// either.
-pub(super) fn decode(object: &Object) -> (Managed, Option<String>) {
+pub(crate) fn decode(object: &Object) -> (Managed, Option<String>) {
     let (spec, status) = (object.spec(), object.status());
     let error = spec.as_ref().err().map(|error| format!("spec is not valid: {error}"));
     let error = error.or_else(|| status.as_ref().err().map(|error| format!("{error}: correct it")));
@@ -66,11 +69,11 @@ impl<'a> ManagedObject<'a> {
         let ((managed, spec_info), options) = (interpret(context, &latest), &context.shared.options);
         let grace = if context.connector.reads_may_lag() { options.creation_grace } else { Duration::ZERO };
         let timeouts = Timeouts { grace, window: options.search_window };
-        Self {
-            context,
-            latest,
-            facts: Facts::new(managed, spec_info, options.management_policies, timeouts, Utc::now()),
+        let mut facts = Facts::new(managed, spec_info, options.management_policies, timeouts, Utc::now());
+        if !options.share.is_whole() {
+            facts.other_creator_timeout = options.call_timeout.saturating_add(RECORDING_TIME);
         }
+        Self { context, latest, facts }
     }
 
     /// Replaces the object with a newer version.

@@ -23,6 +23,7 @@ use tracing::debug;
 use super::{
     connection_secret::{ConnectionSecret, secret_key},
     context::KindContext,
+    dependents::Dependents,
     error::{StepError, StepResult},
     external::External,
     handover::HandoverSecret,
@@ -87,6 +88,7 @@ impl<'a> Reconcile<'a> {
             Ok(outcome) => outcome,
             Err(StepError::Stopped) => return Reconciled::Interrupted(None),
             Err(StepError::NotSynced) => return Reconciled::Interrupted(Some(self.deferred.add(self.item))),
+            Err(StepError::ServedElsewhere(wait)) => return Reconciled::Skipped(Some(Due::after(wait, false))),
             Err(StepError::Conflict) => {
                 // If this read fails, the next reconcile meets the same error and reports it.
                 _ = self.context.store.refresh(&self.item.key).await;
@@ -127,6 +129,10 @@ impl<'a> Reconcile<'a> {
         if self.object.facts.object.status.conditions.is_empty() {
             self.context.measure(Period::FirstReconcile, self.object.facts.object.meta.creation_timestamp);
         }
+        match self.gather_dependents().await {
+            Err(StepError::Problem(problem)) => return Ok(Outcome::Refused(problem)),
+            result => result?,
+        }
         for _ in 0..MAX_STEPS {
             if !shared.lifecycle.leader.is_valid()
                 || (shared.lifecycle.stopping.is_cancelled() && !self.external.committed)
@@ -153,6 +159,26 @@ impl<'a> Reconcile<'a> {
         }
         let why = format!("the object did not settle in {MAX_STEPS} steps");
         Ok(Outcome::Refused(Problem::new(Stage::Observe, ErrorClass::Unknown, why)))
+    }
+
+    /// In a share, brings the object's Secrets and usage into the caches, and reads them from there.
+    async fn gather_dependents(&mut self) -> StepResult {
+        let (context, facts) = (self.context, &mut self.object.facts);
+        if context.shared.options.share.is_whole() {
+            return Ok(());
+        }
+        if self.is_early && !facts.is_independent() {
+            return Err(StepError::NotSynced);
+        }
+        let dependents = Dependents { context, object: &facts.object };
+        let relabelled = context.shared.lifecycle.stopping.run_until_cancelled(dependents.relabel()).await;
+        relabelled.ok_or(StepError::Stopped)?.map_err(|mut error| {
+            error.message = format!("cannot move the object's Secrets and usage into this share: {error}");
+            StepError::of_write(Stage::Initialize, error)
+        })?;
+        facts.predecessor = HandoverSecret { context, object: &facts.object }.find_predecessor();
+        self.secret = ConnectionSecret::load(context, facts);
+        Ok(())
     }
 
     async fn perform(&mut self, step: &Step) -> StepResult<Option<Outcome>> {

@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::Result;
+use chrono::TimeDelta;
 use longeron_core::{Time, wire::Uid};
-use longeron_kube::internal::cluster::{Key, Object};
+use longeron_kube::internal::cluster::{Key, Live, Object};
 use parking_lot::Mutex;
 
 use crate::{
@@ -18,20 +19,29 @@ use crate::{
     replica::first_uid_of,
 };
 
+/// How long the children of another share's fleet are left alone, with no request, however often they change.
+const RECHECK_AFTER: TimeDelta = TimeDelta::minutes(10);
+
 #[derive(Default)]
 pub(super) struct OrphanCollector {
     /// By fleet, the UIDs of the children that it was last seen with. These cannot be part of a restore in progress.
     seen: Mutex<HashMap<Key, HashSet<Uid>>>,
+    /// The fleets that were seen to be in another share, and when to read each again.
+    elsewhere: Mutex<HashMap<Key, Time>>,
 }
 
 impl OrphanCollector {
     /// Deletes the children that name `key` and are not the cached `fleet`'s. If some may be part of a restore,
-    /// returns when to look again.
+    /// or are another share's to deal with, returns when to look again.
     pub(super) async fn run(&self, caches: &Caches, key: &Key, fleet: Option<&FleetIdentity>) -> Result<Option<Time>> {
         let is_orphan = |child: &Arc<Object>| fleet.is_none_or(|fleet| !fleet.owns(child));
         if !caches.children().flat_map(|children| children.of(key)).any(|child| is_orphan(&child)) {
             self.forget(key);
             return Ok(None);
+        }
+        let now = caches.context.now();
+        if let Some(until) = self.elsewhere.lock().get(key).filter(|until| fleet.is_none() && now < **until) {
+            return Ok(Some(*until));
         }
         let mut not_restored = self.seen.lock().get(key).cloned().unwrap_or_default();
         not_restored.extend(never_restored(caches, key));
@@ -39,6 +49,11 @@ impl OrphanCollector {
         for children in caches.children() {
             for orphan in children.of(key).into_iter().filter(is_orphan) {
                 let live = caches.store.lookup(key).await?;
+                if matches!(&live, Live::Found(fleet) if !caches.store.admits(fleet)) {
+                    self.forget(key);
+                    self.elsewhere.lock().insert(key.clone(), now + RECHECK_AFTER);
+                    return Ok(Some(now + RECHECK_AFTER));
+                }
                 match Orphan::decide(&orphan, kind, &live, &not_restored, caches.context.now(), window)? {
                     Orphan::Keep => {}
                     Orphan::Wait(until) => waits.push(until),
@@ -61,6 +76,7 @@ impl OrphanCollector {
 
     pub(super) fn forget(&self, key: &Key) {
         self.seen.lock().remove(key);
+        self.elsewhere.lock().remove(key);
     }
 }
 

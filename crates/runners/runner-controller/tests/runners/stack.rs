@@ -117,6 +117,13 @@ impl Program {
     pub(crate) fn spawn(&self) -> Result<Process> {
         Process::spawn(self.command())
     }
+
+    /// Starts it with leader election, for the share that `flag` gives.
+    pub(crate) fn spawn_share(&self, flag: &str) -> Result<Process> {
+        let mut command = self.command();
+        command.args(["--leader-election", flag]);
+        Process::spawn(command)
+    }
 }
 
 pub(crate) fn binary(name: &str) -> Result<PathBuf> {
@@ -131,7 +138,7 @@ fn crds(name: &str) -> Result<Vec<CustomResourceDefinition>> {
     Ok(serde_saphyr::from_multiple(str::from_utf8(&output.stdout)?)?)
 }
 
-fn rules(role: &str) -> Result<Vec<PolicyRule>> {
+pub(crate) fn rules(role: &str) -> Result<Vec<PolicyRule>> {
     let path = format!("{}/../../../package/chart/roles/{role}.yaml", env!("CARGO_MANIFEST_DIR"));
     let yaml = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
     Ok(serde_saphyr::from_str(&yaml.replace("GITLAB_API_DOMAIN", "crossplane.io"))?)

@@ -103,7 +103,9 @@ impl Api {
         Self::of::<CustomResourceDefinition>(client)
     }
 
-    pub(super) fn metadata_only(self) -> Self {
+    /// Makes reads leave out all but metadata.
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
     }
 
@@ -135,11 +137,15 @@ impl Api {
 
     /// Whether `error` came about because the kind has no CRD, as opposed to one that is not served for the moment.
     pub async fn is_uninstalled(&self, error: &ApiError) -> Result<bool, ApiError> {
-        Ok(error.is_not_served() && !self.resource.group.is_empty() && self.own_crd().await?.items.is_empty())
+        Ok(error.is_not_served() && !self.resource.group.is_empty() && !self.has_crd().await?)
+    }
+
+    pub async fn has_crd(&self) -> Result<bool, ApiError> {
+        Ok(!self.own_crd().await?.items.is_empty())
     }
 
     /// Such as `secrets` or `runners.example.org`. It is also the name of the kind's CRD, if it has one.
-    pub(super) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!("{}.{}", self.resource.plural, self.resource.group).trim_end_matches('.').into()
     }
 
@@ -230,13 +236,25 @@ impl Api {
 
     /// Every object that the label selector matches.
     pub async fn list(&self, namespace: Option<&str>, labels: &str) -> Result<Vec<Object>, ApiError> {
+        let mut all = Vec::new();
+        self.for_each(namespace, labels, |object| all.push(object)).await?;
+        Ok(all)
+    }
+
+    /// As [`list`](Self::list), with only one page in memory at a time.
+    pub async fn for_each(
+        &self,
+        namespace: Option<&str>,
+        labels: &str,
+        mut visit: impl FnMut(Object),
+    ) -> Result<(), ApiError> {
         let label_selector = (!labels.is_empty()).then(|| labels.into());
         let selector = ListParams { label_selector, ..ListParams::default() };
-        let (mut all, mut pager) = (Vec::new(), Pager::new(self, namespace, &selector, PAGE));
+        let mut pager = Pager::new(self, namespace, &selector, PAGE);
         while let Some(page) = pager.next().await? {
-            all.extend(page.items);
+            page.items.into_iter().for_each(&mut visit);
         }
-        Ok(all)
+        Ok(())
     }
 
     /// One page of a list. It waits for a slow server, and gets past a dead connection.

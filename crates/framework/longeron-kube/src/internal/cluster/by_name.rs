@@ -1,7 +1,8 @@
 //! Caches the objects of a kind that are asked for by name, and that no selector covers.
 //!
 //! A watch can select only one name, and each watch takes a connection. So a few objects get a watch each, and other
-//! objects of the kind then cost nothing. More than a few share one watch on the metadata of the whole kind.
+//! objects of the kind then cost nothing. More than a few share one watch on the metadata of the whole kind. A share
+//! that lists its namespaces may have only Roles, so it applies this rule to each namespace by itself.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -21,6 +22,7 @@ use super::{
     api::is_name,
     watch::{Handler, list_and_watch},
 };
+use crate::internal::share::Share;
 
 /// The most objects that get a watch each.
 const MAX_WATCHES: usize = 16;
@@ -32,6 +34,7 @@ pub struct ByName {
     api: Api,
     entries: Mutex<HashMap<Key, Entry>>,
     keys_changed: Notify,
+    is_by_namespace: bool,
     /// Called when an object may have changed.
     on_change: Box<dyn Fn(&Key) + Send + Sync>,
 }
@@ -46,12 +49,18 @@ struct Entry {
 /// The object, or `None` if it does not exist.
 type Reply = Option<Arc<Object>>;
 
-/// What one watch covers: an object, or with `None` the whole kind.
-type Coverage = Option<Key>;
+/// What one watch covers.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Coverage {
+    Object(Key),
+    Namespace(Arc<str>),
+    Kind,
+}
 
 impl ByName {
-    pub fn new(api: Api, on_change: impl Fn(&Key) + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { api, entries: Mutex::default(), keys_changed: Notify::new(), on_change: Box::new(on_change) })
+    pub fn new(api: Api, share: &Share, on_change: impl Fn(&Key) + Send + Sync + 'static) -> Arc<Self> {
+        let (is_by_namespace, on_change) = (share.namespaces().listed().is_some(), Box::new(on_change));
+        Arc::new(Self { api, entries: Mutex::default(), keys_changed: Notify::new(), is_by_namespace, on_change })
     }
 
     /// Reads the object, and follows it until [`forget`](Self::forget).
@@ -91,11 +100,15 @@ impl ByName {
         loop {
             self.keys_changed.notified().await;
             sleep(WATCH_AFTER).await;
-            let wanted = coverage(self.due_keys(), watches.contains_key(&None));
+            let wanted = coverage(self.due_keys(), self.is_by_namespace, |it| watches.contains_key(it));
             watches.retain(|coverage, _| wanted.contains(coverage));
             for coverage in wanted {
                 watches.entry(coverage).or_insert_with_key(|coverage| {
-                    let filter = coverage.clone().map_or(Filter::All, Filter::Named);
+                    let filter = match coverage {
+                        Coverage::Object(key) => Filter::Named(key.clone()),
+                        Coverage::Namespace(namespace) => Filter::All.in_namespace(namespace),
+                        Coverage::Kind => Filter::All,
+                    };
                     let watch = Watch { cache: self.clone(), metadata: self.api.clone().metadata_only(), filter };
                     AbortOnDropHandle::new(tokio::spawn(async move { list_and_watch(&watch).await }))
                 });
@@ -117,11 +130,19 @@ impl ByName {
     }
 }
 
-/// The watches that cover `keys`. A watch on the whole kind stays until half as many are left, so that a count near the
-/// limit does not keep replacing the watches.
-fn coverage(keys: Vec<Key>, has_whole_kind: bool) -> HashSet<Coverage> {
-    let limit = if has_whole_kind { MAX_WATCHES / 2 } else { MAX_WATCHES };
-    if keys.len() > limit { [None].into() } else { keys.into_iter().map(Some).collect() }
+/// The watches that cover `keys`. A shared watch stays until half as many are left, so that a count near the limit does
+/// not keep replacing the watches.
+fn coverage(keys: Vec<Key>, is_by_namespace: bool, is_running: impl Fn(&Coverage) -> bool) -> HashSet<Coverage> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for key in keys {
+        let shared = key.namespace.clone().filter(|_| is_by_namespace).map_or(Coverage::Kind, Coverage::Namespace);
+        groups.entry(shared).or_default().push(Coverage::Object(key));
+    }
+    let watches = groups.into_iter().flat_map(|(shared, each)| {
+        let limit = if is_running(&shared) { MAX_WATCHES / 2 } else { MAX_WATCHES };
+        if each.len() > limit { vec![shared] } else { each }
+    });
+    watches.collect()
 }
 
 struct Watch {
@@ -140,7 +161,9 @@ impl Handler for Watch {
         let page = self.metadata.page(self.filter.namespace(), &self.filter.selector(), 1, None).await?;
         let covered = match &self.filter {
             Filter::Named(key) => vec![key.clone()],
-            _ => self.cache.entries.lock().keys().cloned().collect(),
+            filter => {
+                self.cache.entries.lock().keys().filter(|it| filter.covers(it.namespace.as_deref())).cloned().collect()
+            }
         };
         covered.iter().for_each(|key| self.cache.changed(key));
         Ok(page.version)
@@ -164,7 +187,14 @@ mod tests {
         let cases = [(0, false, 0), (16, false, 16), (17, false, 1), (9, true, 1), (8, true, 8), (0, true, 0)];
         for (count, has_whole_kind, watches) in cases {
             let keys = (0..count).map(|n| Key::new(Some("a"), &n.to_string())).collect();
-            assert_eq!(coverage(keys, has_whole_kind).len(), watches, "{count} {has_whole_kind}");
+            assert_eq!(coverage(keys, false, |_| has_whole_kind).len(), watches, "{count} {has_whole_kind}");
         }
+    }
+
+    #[test]
+    fn a_share_with_only_roles_never_watches_the_whole_kind() {
+        let other = Key::new(Some("b"), "other");
+        let keys = (0..17).map(|n| Key::new(Some("a"), &n.to_string())).chain([other.clone()]).collect();
+        assert!(coverage(keys, true, |_| false) == [Coverage::Namespace("a".into()), Coverage::Object(other)].into());
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! One watch on a kind's metadata serves any number of dependents and keeps nothing, where a cache of all Secrets would
 //! grow with the cluster and a watch for each would need a connection for each.
+//!
+//! A share that lists its namespaces may have only Roles, so it has a watch for each namespace that it has read from.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -9,18 +11,25 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use tokio::{sync::watch, task::JoinSet};
 
 use super::{
-    Api, ApiError, Filter, Index, Key, Object,
+    Api, ApiError, Filter, Index, Key, Object, is_name,
     watch::{Handler, list_and_watch},
 };
-use crate::internal::queue::{Due, Queue};
+use crate::internal::{
+    queue::{Due, Queue},
+    share::Share,
+};
 
 /// The watch on one kind.
 pub struct DependencyWatch {
     pub api: Api,
     metadata: Api,
     dependents: Mutex<Vec<Dependents>>,
+    /// The namespaces to watch, where `None` is the whole cluster.
+    namespaces: watch::Sender<BTreeSet<Option<Arc<str>>>>,
+    is_by_namespace: bool,
 }
 
 /// The dependents in one queue. They are forgotten when the queue is dropped.
@@ -31,13 +40,31 @@ struct Dependents {
 }
 
 impl DependencyWatch {
-    pub fn new(api: Api) -> Arc<Self> {
-        Arc::new(Self { metadata: api.clone().metadata_only(), api, dependents: Mutex::default() })
+    pub fn new(api: Api, share: &Share) -> Arc<Self> {
+        let is_by_namespace = share.namespaces().listed().is_some();
+        let namespaces = watch::Sender::new((!is_by_namespace).then_some(None).into_iter().collect());
+        let metadata = api.clone().metadata_only();
+        Arc::new(Self { metadata, api, dependents: Mutex::default(), namespaces, is_by_namespace })
     }
 
     /// Watches until dropped.
     pub async fn run(self: Arc<Self>) {
-        list_and_watch(&*self).await;
+        let (mut wanted, mut started, mut watches) = (self.namespaces.subscribe(), BTreeSet::new(), JoinSet::new());
+        loop {
+            let namespaces = wanted.borrow_and_update().clone();
+            for namespace in namespaces.difference(&started) {
+                let filter = match namespace {
+                    Some(namespace) => Filter::All.in_namespace(namespace),
+                    None if self.is_by_namespace => Filter::All.optional(),
+                    None => Filter::All,
+                };
+                let watch = Watch { of: self.clone(), filter };
+                watches.spawn(async move { list_and_watch(&watch).await });
+            }
+            started = namespaces;
+            // The sender lives as long as `self`.
+            _ = wanted.changed().await;
+        }
     }
 
     /// Reads `target`, and from now on queues `dependent` whenever it changes.
@@ -51,6 +78,9 @@ impl DependencyWatch {
             all.targets.entry(dependent.clone()).or_default().insert(target.clone());
             all.index.update(dependent, None, Some(target));
         });
+        if self.is_by_namespace && target.namespace.as_deref().is_none_or(is_name) {
+            self.namespaces.send_if_modified(|all| all.insert(target.namespace.clone()));
+        }
         self.api.get(target).await
     }
 
@@ -78,20 +108,26 @@ impl DependencyWatch {
     }
 }
 
-impl Handler for DependencyWatch {
+struct Watch {
+    of: Arc<DependencyWatch>,
+    filter: Filter,
+}
+
+impl Handler for Watch {
     fn source(&self) -> (&Api, &Filter) {
-        (&self.metadata, &Filter::All)
+        (&self.of.metadata, &self.filter)
     }
 
     /// Anything may have changed since the last watch ended.
     async fn list(&self) -> Result<String, ApiError> {
-        let page = self.metadata.page(None, &Filter::All.selector(), 1, None).await?;
-        self.enqueue(false, |all| all.targets.keys().cloned().collect());
+        let page = self.of.metadata.page(self.filter.namespace(), &self.filter.selector(), 1, None).await?;
+        let is_covered = |targets: &BTreeSet<Key>| targets.iter().any(|it| self.filter.covers(it.namespace.as_deref()));
+        self.of.enqueue(false, |all| all.targets.iter().filter(|it| is_covered(it.1)).map(|it| it.0.clone()).collect());
         Ok(page.version)
     }
 
     fn on_event(&self, object: Object, _: bool) {
-        self.enqueue(true, |all| all.index.referrers(&object.key()));
+        self.of.enqueue(true, |all| all.index.referrers(&object.key()));
     }
 
     fn on_crd_missing(&self) {}

@@ -16,6 +16,7 @@ mod live;
 pub mod merge;
 mod object;
 mod pager;
+mod partition;
 mod position;
 mod prefetch;
 mod request;

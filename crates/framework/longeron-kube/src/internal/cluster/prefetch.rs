@@ -10,17 +10,19 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{
-    ApiError, Filter, Store,
+    ApiError,
     object::version,
+    partition::Partition,
     stream::{End, Event, Watch},
 };
 
 /// How many writes to the whole cluster the watch looks back over. Their events delay the newest object.
 const LOOKBACK: u64 = 1000;
 
-/// Reads each recent object that `is_new` into `store`, until a watch fails or is ended early.
-pub(super) async fn run(store: &Store, filter: &Filter, is_new: impl Fn(&Meta) -> bool + Sync) -> Result<(), ApiError> {
-    let (api, namespace, selector) = (store.api.clone().metadata_only(), filter.namespace(), filter.selector());
+/// Reads each recent object that `is_new` into `cache`, until a watch fails or is ended early.
+pub(super) async fn run(cache: &Partition, is_new: impl Fn(&Meta) -> bool + Sync) -> Result<(), ApiError> {
+    let (api, namespace, selector) =
+        (cache.api.clone().metadata_only(), cache.filter.namespace(), cache.filter.selector());
     let current = version(&api.page(namespace, &selector, 1, None).await?.version);
     let (unread, found) = (Mutex::new(BTreeSet::new()), Notify::new());
     // An event from the past may be out of date, so it only says which object to read.
@@ -53,7 +55,8 @@ pub(super) async fn run(store: &Store, filter: &Filter, is_new: impl Fn(&Meta) -
         loop {
             let next = unread.lock().pop_first();
             match next {
-                Some(key) => drop(store.find(&key).await?),
+                Some(key) if cache.get(&key).is_some() => {}
+                Some(key) => drop(cache.lookup(&key).await?),
                 None => found.notified().await,
             }
         }

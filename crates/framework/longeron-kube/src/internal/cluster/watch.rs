@@ -24,7 +24,9 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const RENEWAL_PAUSE: Duration = Duration::from_millis(5);
 /// The first deadline for a request that may meet a dead connection. It leaves time for a purge of the pool.
 const FIRST_DEADLINE: Duration = Duration::from_secs(4);
-/// How long a kind that has a CRD, but is not served, may hold up the start of a process.
+/// The first delay before another list of objects that the process runs without.
+const FORBIDDEN_RETRY: Duration = Duration::from_secs(1);
+/// How long the start of a process waits for a kind that has a CRD but is not served, or for a namespace's Role.
 const STARTUP_WAIT: Duration = Duration::from_secs(10);
 
 /// Receives what a list and a watch report.
@@ -47,6 +49,9 @@ pub(super) trait Handler: Sync {
 
     /// The kind is not served, and the process should start without it. Its objects may all still exist.
     fn on_not_served(&self);
+
+    /// The filter is optional and its list is forbidden, so the process should start without its objects.
+    fn on_forbidden(&self) {}
 }
 
 /// Keeps `handler` up to date until dropped.
@@ -67,12 +72,24 @@ struct Reflector<'a, H> {
     position: Option<Position>,
     /// How many attempts have failed since a watch last worked.
     failures: u32,
+    /// How many lists of an optional filter have been forbidden.
+    refusals: u32,
 }
 
 impl<'a, H: Handler> Reflector<'a, H> {
     fn new(handler: &'a H, api: &'a Api, filter: &'a Filter) -> Self {
         let (selector, freshness) = (filter.selector(), Freshness::register(api.name()));
-        Self { handler, api, filter, selector, freshness, started: Instant::now(), position: None, failures: 0 }
+        Self {
+            handler,
+            api,
+            filter,
+            selector,
+            freshness,
+            started: Instant::now(),
+            position: None,
+            failures: 0,
+            refusals: 0,
+        }
     }
 
     async fn run(mut self) {
@@ -139,11 +156,38 @@ impl<'a, H: Handler> Reflector<'a, H> {
                     let witness = self.handler.newest().map(|object| Witness::of(&object, true));
                     return Ok(Position { version, crd, witness, doubt: Doubt::None });
                 }
-                Err(error) => self.await_installation(error).await?,
+                Err(error) => match self.await_installation(error).await {
+                    Err(error) if error.is_forbidden() && self.may_go_without() => self.go_without(&error).await,
+                    result => result?,
+                },
             }
             sleep(jitter(backoff(FIRST_RETRY, self.failures))).await;
             self.failures = self.failures.saturating_add(1);
         }
+    }
+
+    /// A namespace's Role may have been created together with the process, so it gets time to take effect.
+    fn may_go_without(&self) -> bool {
+        self.filter.is_optional() && (self.filter.namespace().is_none() || self.started.elapsed() >= STARTUP_WAIT)
+    }
+
+    /// Lets the process run without the objects, and waits before it asks for them again.
+    async fn go_without(&mut self, error: &ApiError) {
+        let resource = self.api.name();
+        match self.filter.namespace() {
+            Some(namespace) => warn!(resource, namespace, %error, "Cannot watch"),
+            // A share that has only Roles is meant to lack this right, so its cache does not count as stale.
+            None => {
+                if self.refusals == 0 {
+                    info!(resource, "Running without a kind that this share may not list in the whole cluster");
+                }
+                self.freshness.confirm();
+            }
+        }
+        self.freshness.excuse();
+        self.handler.on_forbidden();
+        sleep(backoff(FORBIDDEN_RETRY, self.refusals)).await;
+        self.refusals = self.refusals.saturating_add(1);
     }
 
     /// Follows one watch, which has until `deadline` to begin, and notes in `position` what its end leaves in doubt.

@@ -10,4 +10,5 @@ mod gitlab;
 mod operating;
 mod outages;
 mod restores;
+mod shares;
 mod support;

@@ -16,13 +16,13 @@ fn with_uid(uid: &str, version: u64) -> Object {
     Object::parse(&json!({"metadata": metadata}).to_string()).unwrap()
 }
 
-fn read(store: &Store, live: Option<Object>) {
+fn read(store: &Partition, live: Option<Object>) {
     let key = Key::new(None, "a");
     store.read(&key, Instant::now(), store.get(&key), live.map(Arc::new));
 }
 
 /// Runs a list at `version` that has `items`. `meanwhile` runs once it has been asked for.
-fn list(store: &Store, version: u64, items: impl IntoIterator<Item = Object>, meanwhile: impl FnOnce()) {
+fn list(store: &Partition, version: u64, items: impl IntoIterator<Item = Object>, meanwhile: impl FnOnce()) {
     let newest = store.list_begins();
     meanwhile();
     let mut listing = store.list_answered(newest, version);
@@ -30,11 +30,12 @@ fn list(store: &Store, version: u64, items: impl IntoIterator<Item = Object>, me
     store.list_ended(&listing);
 }
 
-fn store() -> (Arc<Store>, impl Fn() -> (Option<u64>, usize)) {
+fn store() -> (Arc<Partition>, impl Fn() -> (Option<u64>, usize)) {
     let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
     let changes = Arc::new(AtomicUsize::new(0));
     let counter = changes.clone();
-    let store = Store::new(Api::core(&client, "Secret"), Filter::All, move |_| _ = counter.fetch_add(1, Relaxed));
+    let on_change: OnChange = Arc::new(move |_| _ = counter.fetch_add(1, Relaxed));
+    let store = Arc::new(Partition::new(Api::core(&client, "Secret"), Filter::All, on_change));
     (store.clone(), move || (store.get(&Key::new(None, "a")).map(|it| it.version()), changes.load(Relaxed)))
 }
 
