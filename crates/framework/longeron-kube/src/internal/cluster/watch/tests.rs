@@ -188,7 +188,8 @@ async fn a_throttled_watch_waits_as_told_and_resumes() {
         pass(130).await;
         let log = std::mem::take(&mut fake.0.lock().log);
         assert!(log.len() > 2 && log.iter().all(|(line, _)| line == "watch 10"), "{log:?}");
-        assert!(log.windows(2).all(|pair| pair[1].1 - pair[0].1 >= Duration::from_secs(wait)), "{log:?}");
+        // Only the first two watches are refused. A later one may end after less than the wait.
+        assert!(log[..3].windows(2).all(|pair| pair[1].1 - pair[0].1 >= Duration::from_secs(wait)), "{log:?}");
     }
 }
 
