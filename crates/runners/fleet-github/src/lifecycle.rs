@@ -16,6 +16,7 @@ use longeron_core::{
     },
     wire::{CreateTarget, Managed, Meta, Record, Status, keys},
 };
+use longeron_kube::internal::cluster::ApiError;
 use longeron_kube::internal::{
     cluster::{Metadata, Object, is_stale},
     text::describe,
@@ -193,7 +194,16 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         let Some(set) = self.sets()?.set(name.parse().ok().with_context(why)?).await? else { return Ok((None, None)) };
         let mut present = self.present(&set).await?;
         if !self.facts.has_verified(&set.id.to_string()) && present.marker.is_none() {
-            let others = self.fleet.others().await.with_context(|| cannot_tell(&set))?;
+            let is_forbidden =
+                |error: &anyhow::Error| error.chain().filter_map(|it| it.downcast_ref()).any(ApiError::is_forbidden);
+            let others = match self.fleet.others().await {
+                // The import was never allowed, so the deletion leaves the scale set alone.
+                Err(error) if self.fleet.meta().is_deleting() && is_forbidden(&error) => {
+                    present.other_owner = Some("a fleet that this share may not list".into());
+                    return Ok((Some(present), Some(set)));
+                }
+                others => others.with_context(|| cannot_tell(&set))?,
+            };
             present.other_owner = self.other_owner(&set, &others);
             if self.fleet.is_in_share() && self.facts.list_need(name, Some(&present)) == ListNeed::Always {
                 // `other_owner` has already objected to a fleet whose status does not decode.

@@ -32,7 +32,8 @@ use crate::{
 pub enum ListNeed {
     /// No other claim could change them.
     None,
-    /// The object manages the resource, and goes on if the list fails. A list may show a later seal, as after a restore.
+    /// The object manages the resource, and goes on if the share has no right to list. A list may show a later seal, as
+    /// after a restore.
     IfPossible,
     /// The object is about to create a resource under a chosen name, and goes on if the share has no right to list.
     IfAllowed,
@@ -76,7 +77,9 @@ impl ListedClaim {
             Self { owner: owner(claim), server, is_intent: false }
         });
         let is_released = meta.is_deleting() && !object.has_finalizer();
-        let intent = object.intent().filter(|(_, wanted)| wanted == name && !is_released).map(|(server, name)| {
+        // A paused object cannot withdraw its intent. It reads another list before it acts on it.
+        let is_idle = is_released || meta.annotation(keys::PAUSED) == Some("true");
+        let intent = object.intent().filter(|(_, wanted)| wanted == name && !is_idle).map(|(server, name)| {
             let identity = Identity::default();
             let claim = ExternalNameClaim { name, seal: None, recorded_on: None, identity, is_creating: false };
             Self { owner: owner(claim), server: Some(server), is_intent: true }

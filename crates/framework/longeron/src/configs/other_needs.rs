@@ -22,8 +22,9 @@ use crate::{
     shares::{LiveKind, OtherShares},
 };
 
-/// For how many `--retry` intervals other processes may correct a [narrowed](Verdict::Narrow) label.
-const ANSWER_RETRIES: u32 = 5;
+/// For how many `--poll` intervals other processes may correct a [narrowed](Verdict::Narrow) label. By default, that is
+/// longer than a change of leader takes.
+const ANSWER_POLLS: u32 = 2;
 
 /// When to look again at a deleted object that another share uses. That share normally removes the finalizer itself.
 pub(super) fn recheck_interval(options: &Options) -> Duration {
@@ -71,7 +72,7 @@ impl OtherNeeds {
             Verdict::Release => return in_use.remove(store, &object, &[name]).await.map(|()| Reconciled::Gone),
             Verdict::Narrow => {
                 in_use.with_value(Reach::Namespace.as_str()).add(store, &object, &[]).await?;
-                shared.options.retry.saturating_mul(ANSWER_RETRIES)
+                shared.options.poll.saturating_mul(ANSWER_POLLS).min(shared.options.sync)
             }
             Verdict::Keep if object.meta.is_deleting() => recheck_interval(&shared.options),
             Verdict::Keep => shared.options.sync,

@@ -87,14 +87,15 @@ impl Usages {
     /// Adds the finalizers that protect the config, and writes the usage.
     pub(crate) async fn track(&self, session: &Session, kind: &ApiResource, user: &Meta) -> Result<()> {
         let (config, share) = (&session.config, &self.cache.shared.options.share);
-        let is_new_in_share = !share.is_whole() && !user.has_finalizer(keys::FINALIZER);
+        let (store, key) = (&self.stores[&config.kind.users()], usage_key(user));
+        let has_moved = store.get(&key).is_some_and(|usage| !refers_to(&usage, config));
+        let is_new_in_share = !share.is_whole() && (has_moved || !user.has_finalizer(keys::FINALIZER));
         if is_new_in_share {
             self.finalizers.check_new_user(config).await?;
         }
         if is_new_in_share || !self.has_finalizers(session).await {
             self.finalizers.add(config).await.context("cannot add a finalizer to what the provider config needs")?;
         }
-        let (store, key) = (&self.stores[&config.kind.users()], usage_key(user));
         let current = store.get(&key);
         if current.as_ref().is_some_and(|usage| refers_to(usage, config)) {
             return Ok(());

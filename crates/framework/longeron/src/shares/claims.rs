@@ -94,8 +94,8 @@ impl Claims {
         };
         let list = match self.lists.get(connector, is_enough, self.list(connector)).await {
             Ok(list) => list,
-            Err(_) if need == ListNeed::IfPossible => return Ok(()),
-            Err(error) if need == ListNeed::IfAllowed && error.is_forbidden() => return Ok(()),
+            // Any other failure could hide an object with a later seal, whose resource this one would then change.
+            Err(error) if need != ListNeed::Always && error.is_forbidden() => return Ok(()),
             Err(error) => return Err(error),
         };
         if let Some(present) = present {

@@ -143,7 +143,6 @@ async fn roles_are_enough(stack: &Stack) -> Result<()> {
 
     let import = importing(&github, "import", github.sim.add_set("repos/acme/app", "shared")).await?;
     import.pending("may not list runnerdeployments.runners.longeron.dev and").await?;
-    stack.annotate(&import.object, "crossplane.io/external-name", None).await?;
     import.delete().await?;
     try_join_all(fleets.iter().map(Fleet::delete)).await?;
     ensure!(github.only_set()?.name == "shared" && !process.output().contains("Cannot watch"));
