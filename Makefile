@@ -43,7 +43,7 @@ PEER_FLAGS = $(call flag,peer,$(PEER)) $(call flag,peer-crds,$(PEER_CRDS))
 E2E = $(XTASK) e2e $(RELEASE_FLAGS) $(call flag,agent-image,$(AGENT_IMAGE)) $(E2E_FLAGS)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev check test conformance contract soak bench bench-fleets e2e e2e-crossplane compat build static package push
+.PHONY: help demo dev check test conformance fuzz contract soak bench bench-fleets e2e e2e-crossplane compat build static package push
 .PHONY: push-stand-ins generate lint docs guide deny debug-binaries test-binaries need-cargo need-gitlab need-registry
 
 help: ## List these commands
@@ -65,6 +65,10 @@ test: debug-binaries ## Check formatting and run every test, with three fault po
 
 conformance: debug-binaries ## Run every fault point of every story
 	unset LONGERON_FAULT_SAMPLE && $(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked --no-fail-fast --test '*' -- conformance
+
+fuzz: need-cargo ## Feed mutated input to each parser of ours. Takes CASES (for each parser) and SEED
+	seed=$(or $(SEED),$$(date +%s)) && echo "SEED=$$seed" && \
+	  LONGERON_SEED=$$seed LONGERON_FUZZ_CASES=$(or $(CASES),50000) $(DEBUG_CARGO) test --workspace --locked --lib --no-fail-fast -- ::fuzz_
 
 contract: need-gitlab debug-binaries ## Check what we assume of GitLab, in a scratch project. Takes GITLAB_URL, GITLAB_TOKEN_FILE, GROUP, CA_BUNDLE
 	@"$(DEBUG)/gitlab-contract" --url "$(GITLAB_URL)" --token-file "$(GITLAB_TOKEN_FILE)" --group "$(GROUP)" \

@@ -72,6 +72,34 @@ rbac:
 # Refuses to delete a claim, an XRunnerPool or a fleet that has lost its finalizer, as after `kubectl replace`.
 admissionPolicies: true
 
+monitoring:
+  # These two need the Prometheus Operator's CRDs. Its Prometheus may select them by `labels`.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    # Includes the alerts about providers. One of them fires unless Prometheus scrapes a provider.
+    providers: true
+    labels: {}
+  # A ConfigMap with a Grafana dashboard, labelled for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+# Lets only the metrics port of the controllers' pods be reached.
+networkPolicy:
+  enabled: false
+  # Who may reach it, as in a NetworkPolicy's `from`. Empty means anyone.
+  metricsFrom: []
+  # A NetworkPolicy's egress rules. They must allow DNS, the API server and your CI servers. Empty means no limit.
+  egress: []
+
+# Keeps a drain from evicting a controller's leader and its standby together.
+podDisruptionBudget:
+  enabled: true
+
 # The rest goes for both controllers' pods.
 podAnnotations: {}
 podLabels: {}

@@ -1,4 +1,5 @@
-# Prometheus alert rules for any Longeron provider. With the Prometheus Operator, put `groups` in a PrometheusRule's spec.
+# Prometheus alert rules for any Longeron provider, and for the two controllers. Leave out the groups of the programs that you
+# do not run. The chart installs these as a PrometheusRule if `monitoring.prometheusRule.enabled` is set.
 groups:
   - name: longeron
     rules:
@@ -23,6 +24,13 @@ groups:
         annotations:
           summary: "The credential of {{ $labels.kind }} {{ $labels.config }} has expired or will within 14 days."
           description: Without it, no token is renewed. Put a new one in the Secret that the config names.
+      - alert: LongeronCredentialFailing
+        expr: max by (kind, config_namespace, config) (longeron_failing_configs) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "For 10 minutes, {{ $labels.kind }} {{ $labels.config_namespace }}/{{ $labels.config }} has not worked."
+          description: Its conditions say why. longeron_failing_resources shows which namespaces are affected.
       - alert: LongeronResourceStuck
         expr: max by (gvk) (longeron_unhealthy_resources) > 0
         for: 15m
@@ -30,13 +38,6 @@ groups:
         annotations:
           summary: "For 15 minutes, some {{ $labels.gvk }} has not been Ready and Synced."
           description: Find it with `kubectl get managed -A`. Its Synced condition names the cause and the fix.
-      - alert: LongeronCacheStale
-        expr: max by (job, resource) (longeron_cache_staleness_seconds) > 120
-        for: 3m
-        labels: {severity: warning}
-        annotations:
-          summary: "For five minutes, {{ $labels.job }} has not been able to watch {{ $labels.resource }}."
-          description: It does not see changes to them. Look for "Cannot watch" in its log.
       - alert: LongeronProviderDown
         expr: absent(longeron_unhealthy_resources)
         for: 10m
@@ -44,3 +45,39 @@ groups:
         annotations:
           summary: No Longeron provider is being scraped.
           description: While it is down, no token is renewed and the other alerts cannot fire.
+  - name: longeron-caches
+    rules:
+      - alert: LongeronCacheStale
+        expr: max by (job, resource) (longeron_cache_staleness_seconds) > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "For five minutes, {{ $labels.job }} has not been able to watch {{ $labels.resource }}."
+          description: It does not see changes to them. Look for "Cannot watch" in its log.
+  - name: longeron-claim-controller
+    rules:
+      - alert: LongeronClaimControllerDown
+        expr: absent(longeron_component_info{component="claim-controller"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: claim-controller is not being scraped.
+          description: While it is down, no claim is bound or deleted, and no new token reaches a claim's Secret.
+  - name: longeron-runner-controller
+    rules:
+      - alert: LongeronRunnerControllerDown
+        expr: absent(longeron_component_info{component="runner-controller"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: runner-controller is not being scraped.
+          description: While it is down, no fleet scales, and no new token reaches a fleet's pods.
+      - alert: LongeronFleetHasNoPods
+        expr: >-
+          max by (kind, fleet_namespace, fleet) (longeron_fleet_queued_jobs) > 0
+          unless sum by (kind, fleet_namespace, fleet) (longeron_fleet_pods{state=~"idle|busy"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "For 10 minutes, jobs have waited for {{ $labels.fleet_namespace }}/{{ $labels.fleet }}, and it has no working pod."
+          description: The fleet's Ready condition says why its pods do not start.

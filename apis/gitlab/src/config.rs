@@ -51,6 +51,7 @@ pub struct ProxySpec {
     pub url: String,
     /// Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR
     /// ranges, or `*` for all. A name or address may have a port.
+    #[schemars(extend("x-longeron-checks" = crate::checks::size(1000, "entries")))]
     pub no_proxy: Option<Vec<String>>,
     /// The key of a Secret that holds `user:password`, if the proxy asks for them.
     pub credentials_secret_ref: Option<KeySelector>,

@@ -4,7 +4,7 @@ use longeron_core::{ManagedKind, Reference, TokenSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{RunnerSettings, RunnerState, runner};
+use crate::{RunnerSettings, RunnerState, checks, runner};
 
 /// A runner that a group owns.
 #[derive(Clone, Copy, Debug)]
@@ -29,13 +29,16 @@ impl ManagedKind for Runner {
 /// The runner's group and settings. A setting that is left out is left alone in GitLab.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-longeron-checks" = checks::owner("group")))]
 #[non_exhaustive]
 pub struct Parameters {
     /// The numeric ID of the group that owns the runner, in which the credential needs the Owner role. A runner cannot
     /// move to another group.
+    #[schemars(extend("x-longeron-checks" = checks::id()))]
     pub group_id: Option<i64>,
     /// The group's whole path, such as `team/sub`, in place of `groupId`: give only one of the two. Case does not
     /// matter. To look it up, the credential needs the scope `read_api` or `api`.
+    #[schemars(extend("x-longeron-checks" = checks::path()))]
     pub group_path: Option<String>,
     /// The settings that every runner has.
     #[serde(flatten)]

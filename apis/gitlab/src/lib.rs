@@ -5,6 +5,8 @@
 //!
 //! The framework adds the `...Ref` and `...Selector` siblings of each reference, and the token's dates in `atProvider`.
 
+#[doc(hidden)]
+pub mod checks;
 mod config;
 pub mod groups;
 pub mod instance;

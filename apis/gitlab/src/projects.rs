@@ -4,7 +4,7 @@ use longeron_core::{ManagedKind, Reference, TokenSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{RunnerSettings, RunnerState, runner};
+use crate::{RunnerSettings, RunnerState, checks, runner};
 
 /// A runner that a project owns.
 #[derive(Clone, Copy, Debug)]
@@ -29,13 +29,16 @@ impl ManagedKind for Runner {
 /// The runner's project and settings. A setting that is left out is left alone in GitLab.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-longeron-checks" = checks::owner("project")))]
 #[non_exhaustive]
 pub struct Parameters {
     /// The numeric ID of the project that owns the runner, in which the credential needs the Maintainer role. A runner
     /// cannot move to another project.
+    #[schemars(extend("x-longeron-checks" = checks::id()))]
     pub project_id: Option<i64>,
     /// The project's whole path, such as `team/sub/app`, in place of `projectId`: give only one of the two. Case does
     /// not matter. To look it up, the credential needs the scope `read_api` or `api`.
+    #[schemars(extend("x-longeron-checks" = checks::path()))]
     pub project_path: Option<String>,
     /// The settings that every runner has.
     #[serde(flatten)]

@@ -4,6 +4,8 @@ use longeron_core::{Time, TokenSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::checks;
+
 /// Where a runner's authentication token and its dates are published.
 pub const TOKEN: TokenSpec = TokenSpec::new("token")
     .mirrored("runner.gitlab.crossplane.io/token-created-at", "runner.gitlab.crossplane.io/token-expires-at");
@@ -13,8 +15,10 @@ pub const TOKEN: TokenSpec = TokenSpec::new("token")
 #[serde(rename_all = "camelCase")]
 pub struct RunnerSettings {
     /// The text that GitLab shows beside the runner, up to 1024 characters. `""` clears it.
+    #[schemars(extend("x-longeron-checks" = checks::size(1024, "characters")))]
     pub description: Option<String>,
     /// A note for those who administer the runner, up to 1024 characters. `""` clears it.
+    #[schemars(extend("x-longeron-checks" = checks::size(1024, "characters")))]
     pub maintenance_note: Option<String>,
     /// Stops the runner from taking new jobs. Jobs under way finish.
     pub paused: Option<bool>,
@@ -24,10 +28,12 @@ pub struct RunnerSettings {
     pub run_untagged: Option<bool>,
     /// Up to 50 tags. The runner takes a job only if it has every tag of that job. Case matters and order does not; a
     /// comma separates two tags. `[]` removes them all.
+    #[schemars(extend("x-longeron-checks" = checks::size(1000, "entries, with at most 50 different tags")))]
     pub tag_list: Option<Vec<String>>,
     /// `ref_protected` keeps the runner to jobs on protected branches and tags; `not_protected` allows any.
     pub access_level: Option<AccessLevel>,
     /// The longest that a job may run, in seconds: at least 600. `0` removes the limit.
+    #[schemars(extend("x-longeron-checks" = checks::timeout()))]
     pub maximum_timeout: Option<i64>,
     /// How many days before its expiry the token is replaced. If this is left out, or is as long as the token's whole
     /// life, that happens after two thirds of the life. A token that never expires is not replaced.

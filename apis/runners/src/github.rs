@@ -50,6 +50,7 @@ pub struct Proxy {
     pub url: String,
     /// Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR
     /// ranges, or `*` for all. A name or address may have a port.
+    #[schemars(extend("x-longeron-checks" = gitlab_api_types::checks::size(1000, "entries")))]
     pub no_proxy: Option<Vec<String>>,
     /// A Secret with the keys `username` and `password`, if the proxy asks for them. Jobs can read them.
     pub credentials_secret_ref: Option<NameRef>,

@@ -2,12 +2,14 @@
 
 use std::{fmt, net::IpAddr, num::NonZeroU16};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
 use url::{Host, Url};
 
 const FORMS: &str = "write example.com, .example.com, *.example.com or an IP address, each with an optional :port, \
                      or a range such as 10.0.0.0/8, or *";
+
+const MAX_ENTRIES: usize = 1000;
 
 /// A `NO_PROXY` list, read as Go reads it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,7 +36,12 @@ impl NoProxy {
                 None => bail!("proxy.noProxy[{index}] has {:?}, which is not understood: {FORMS}", truncated(word)),
             })
         });
-        entries.collect::<Result<_>>().map(Self)
+        let entries: Vec<_> = entries.take(MAX_ENTRIES + 1).collect::<Result<_>>()?;
+        ensure!(
+            entries.len() <= MAX_ENTRIES,
+            "proxy.noProxy has more than {MAX_ENTRIES} entries: use domains and ranges"
+        );
+        Ok(Self(entries))
     }
 
     /// Reads the variable `NO_PROXY`. Other programs share it, so an entry that is not understood is only logged.

@@ -34,6 +34,7 @@ impl Proxy {
         let url = Url::parse(url.trim()).ok().context(EXAMPLE)?;
         ensure!(matches!(url.scheme(), "http" | "https") && url.domain().is_none_or(is_domain), EXAMPLE);
         ensure!(url.path() == "/" && url.query().is_none() && url.fragment().is_none(), EXAMPLE);
+        crate::check_address(&url).context("cannot use proxy.url")?;
         let (host, port) = url.host().zip(url.port_or_known_default()).context(EXAMPLE)?;
         let (scheme, host_and_port) = (url.scheme().into(), format!("{host}:{port}"));
         Ok(Self { scheme, host_and_port, bypass: NoProxy::parse(bypass)?, login: None })
@@ -107,6 +108,16 @@ impl Proxies {
         Ok(Self { http: address("HTTP_PROXY")?, https: address("HTTPS_PROXY")?, bypass })
     }
 
+    /// The proxies' host names. A variable may leave out the scheme.
+    pub(crate) fn hosts(&self) -> Vec<String> {
+        let host = |address: &String| {
+            let url =
+                if address.contains("://") { Url::parse(address) } else { Url::parse(&format!("http://{address}")) };
+            Some(url.ok()?.host_str()?.to_owned())
+        };
+        self.http.iter().chain(&self.https).filter_map(host).collect()
+    }
+
     pub(crate) fn proxy_for(&self, url: &Url) -> Option<&str> {
         let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
         proxy.as_deref().filter(|_| !self.bypass.matches(url))
@@ -116,6 +127,21 @@ impl Proxies {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_local_proxy_is_refused() {
+        assert!(format!("{:#}", Proxy::parse("http://169.254.0.1:3128", &[]).unwrap_err()).contains("link-local"));
+    }
+
+    #[test]
+    fn fuzz_a_proxy_and_its_exceptions_read_the_same_when_written_out() {
+        fuzz::text(&["http://p.test:3128\n*.a.test, 10.0.0.0/8 [::1]:443,.b.test:80"], |text| {
+            let (url, bypass) = text.split_once('\n').unwrap_or((text, ""));
+            let Ok(proxy) = Proxy::parse(url, &[bypass.into()]) else { return };
+            let again = Proxy::parse(&proxy.address(), &proxy.bypass().entries().collect::<Vec<_>>()).unwrap();
+            assert_eq!((again.address(), again.bypass()), (proxy.address(), proxy.bypass()));
+        });
+    }
 
     #[test]
     fn a_bad_proxy_is_explained_and_no_password_is_shown() {

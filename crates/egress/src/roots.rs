@@ -199,4 +199,14 @@ mod tests {
             prop_assert!(Roots::from_pem(text).is_err());
         }
     }
+
+    #[test]
+    fn fuzz_a_bundle_reads_the_same_when_written_out() {
+        let made = rcgen::generate_simple_self_signed(["a.test".into()]).unwrap();
+        let sample = format!("# a comment\n{}{}", made.cert.pem(), made.cert.pem());
+        fuzz::bytes(&[sample.as_bytes()], |bytes| {
+            let Ok(roots) = Roots::from_pem(bytes) else { return };
+            assert_eq!(Roots::from_pem(roots.pem().unwrap()).unwrap().certificates(), roots.certificates());
+        });
+    }
 }

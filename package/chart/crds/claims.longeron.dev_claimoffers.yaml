@@ -113,6 +113,8 @@ spec:
             - compositeRef
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whether claims are being bound, and if not, why.
             properties:
               conditions:

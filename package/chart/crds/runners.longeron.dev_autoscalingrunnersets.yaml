@@ -236,6 +236,8 @@ spec:
             - message: "a fleet cannot move between GitLab and GitHub: make another"
               rule: has(self.gitlab) == has(oldSelf.gitlab)
           status:
+            default:
+              observedGeneration: -1
             description: The observed state of the fleet.
             properties:
               availableReplicas:
@@ -502,6 +504,20 @@ spec:
         x-kubernetes-validations:
         - message: "the name goes in a label: use up to 63 characters"
           rule: size(self.metadata.name) <= 63
+        - fieldPath: .spec.github.proxy.noProxy
+          message: shorten it to at most 1000 entries
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.github) ||
+            !has(self.spec.github.proxy) || !has(self.spec.github.proxy.noProxy) ||
+            (size(self.spec.github.proxy.noProxy) <= 1000)
+        - fieldPath: .spec.github.proxy.noProxy
+          message: shorten it to at most 1000 entries
+          rule: >-
+            (!has(self.spec) || !has(self.spec.github) || !has(self.spec.github.proxy) ||
+            !has(self.spec.github.proxy.noProxy) || (size(self.spec.github.proxy.noProxy) <=
+            1000)) || !(!has(oldSelf.spec) || !has(oldSelf.spec.github) ||
+            !has(oldSelf.spec.github.proxy) || !has(oldSelf.spec.github.proxy.noProxy) ||
+            (size(oldSelf.spec.github.proxy.noProxy) <= 1000))
     served: true
     storage: true
     subresources:

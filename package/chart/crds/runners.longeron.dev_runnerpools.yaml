@@ -117,10 +117,32 @@ spec:
                 type: string
               providerConfigName:
                 default: default
-                description: The GitLab `ProviderConfig` to use, in the claim's namespace.
+                description: >-
+                  The GitLab `ProviderConfig` to use, in the claim's namespace, unless
+                  `providerConfigRef` is given.
                 maxLength: 253
                 minLength: 1
                 type: string
+              providerConfigRef:
+                description: >-
+                  The GitLab provider config to use. With a `ClusterProviderConfig`, the claim's
+                  namespace needs no credential.
+                properties:
+                  kind:
+                    default: ClusterProviderConfig
+                    description: Which kind of config it is.
+                    enum:
+                    - ClusterProviderConfig
+                    - ProviderConfig
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
               replicas:
                 description: >-
                   How many agent pods run the runner's jobs, as a `RunnerDeployment` in the
@@ -184,7 +206,11 @@ spec:
             x-kubernetes-validations:
             - message: give exactly one of projectId, projectPath, groupId and groupPath
               rule: "[has(self.projectId), has(self.projectPath), has(self.groupId), has(self.groupPath)].exists_one(x, x)"
+            - message: give either providerConfigRef or providerConfigName
+              rule: "!has(self.providerConfigRef) || self.providerConfigName == 'default'"
           status:
+            default:
+              observedGeneration: -1
             description: The observed state of the pool's runner.
             properties:
               availableReplicas:
@@ -253,6 +279,142 @@ spec:
                 type: string
             type: object
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.description) ||
+            (size(self.spec.description) <= 1024)
+        - fieldPath: .spec.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (!has(self.spec) || !has(self.spec.description) || (size(self.spec.description)
+            <= 1024)) || !(!has(oldSelf.spec) || !has(oldSelf.spec.description) ||
+            (size(oldSelf.spec.description) <= 1024))
+        - fieldPath: .spec.groupPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.groupPath) ||
+            (!self.spec.groupPath.contains(':') && !self.spec.groupPath.contains('@'))
+        - fieldPath: .spec.groupPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            (!has(self.spec) || !has(self.spec.groupPath) ||
+            (!self.spec.groupPath.contains(':') && !self.spec.groupPath.contains('@'))) || !(!has(oldSelf.spec) ||
+            !has(oldSelf.spec.groupPath) || (!oldSelf.spec.groupPath.contains(':') &&
+            !oldSelf.spec.groupPath.contains('@')))
+        - fieldPath: .spec.groupPath
+          message: remove .git from the end of the path
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.groupPath) ||
+            (!self.spec.groupPath.endsWith('.git'))
+        - fieldPath: .spec.groupPath
+          message: remove .git from the end of the path
+          rule: >-
+            (!has(self.spec) || !has(self.spec.groupPath) ||
+            (!self.spec.groupPath.endsWith('.git'))) || !(!has(oldSelf.spec) || !has(oldSelf.spec.groupPath) ||
+            (!oldSelf.spec.groupPath.endsWith('.git')))
+        - fieldPath: .spec.groupPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.groupPath) ||
+            (size(self.spec.groupPath) <= 1024 && !self.spec.groupPath.startsWith('/') &&
+            !self.spec.groupPath.endsWith('/') && !self.spec.groupPath.contains('//') &&
+            !self.spec.groupPath.contains(' '))
+        - fieldPath: .spec.groupPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            (!has(self.spec) || !has(self.spec.groupPath) || (size(self.spec.groupPath) <=
+            1024 && !self.spec.groupPath.startsWith('/') &&
+            !self.spec.groupPath.endsWith('/') && !self.spec.groupPath.contains('//') && !self.spec.groupPath.contains(' ')))
+            || !(!has(oldSelf.spec) || !has(oldSelf.spec.groupPath) ||
+            (size(oldSelf.spec.groupPath) <= 1024 && !oldSelf.spec.groupPath.startsWith('/') &&
+            !oldSelf.spec.groupPath.endsWith('/') && !oldSelf.spec.groupPath.contains('//') &&
+            !oldSelf.spec.groupPath.contains(' ')))
+        - fieldPath: .spec.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.maintenanceNote) ||
+            (size(self.spec.maintenanceNote) <= 1024)
+        - fieldPath: .spec.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (!has(self.spec) || !has(self.spec.maintenanceNote) ||
+            (size(self.spec.maintenanceNote) <= 1024)) || !(!has(oldSelf.spec) || !has(oldSelf.spec.maintenanceNote)
+            || (size(oldSelf.spec.maintenanceNote) <= 1024))
+        - fieldPath: .spec.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.maximumTimeout) ||
+            (self.spec.maximumTimeout == 0 || (self.spec.maximumTimeout >= 600 &&
+            self.spec.maximumTimeout <= 2147483647))
+        - fieldPath: .spec.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            (!has(self.spec) || !has(self.spec.maximumTimeout) || (self.spec.maximumTimeout
+            == 0 || (self.spec.maximumTimeout >= 600 && self.spec.maximumTimeout <=
+            2147483647))) || !(!has(oldSelf.spec) || !has(oldSelf.spec.maximumTimeout) ||
+            (oldSelf.spec.maximumTimeout == 0 || (oldSelf.spec.maximumTimeout >= 600 &&
+            oldSelf.spec.maximumTimeout <= 2147483647)))
+        - fieldPath: .spec.projectPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.projectPath) ||
+            (!self.spec.projectPath.contains(':') && !self.spec.projectPath.contains('@'))
+        - fieldPath: .spec.projectPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            (!has(self.spec) || !has(self.spec.projectPath) ||
+            (!self.spec.projectPath.contains(':') && !self.spec.projectPath.contains('@'))) || !(!has(oldSelf.spec) ||
+            !has(oldSelf.spec.projectPath) || (!oldSelf.spec.projectPath.contains(':') &&
+            !oldSelf.spec.projectPath.contains('@')))
+        - fieldPath: .spec.projectPath
+          message: remove .git from the end of the path
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.projectPath) ||
+            (!self.spec.projectPath.endsWith('.git'))
+        - fieldPath: .spec.projectPath
+          message: remove .git from the end of the path
+          rule: >-
+            (!has(self.spec) || !has(self.spec.projectPath) ||
+            (!self.spec.projectPath.endsWith('.git'))) || !(!has(oldSelf.spec) || !has(oldSelf.spec.projectPath) ||
+            (!oldSelf.spec.projectPath.endsWith('.git')))
+        - fieldPath: .spec.projectPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.projectPath) ||
+            (size(self.spec.projectPath) <= 1024 && !self.spec.projectPath.startsWith('/') &&
+            !self.spec.projectPath.endsWith('/') && !self.spec.projectPath.contains('//') &&
+            !self.spec.projectPath.contains(' '))
+        - fieldPath: .spec.projectPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            (!has(self.spec) || !has(self.spec.projectPath) || (size(self.spec.projectPath)
+            <= 1024 && !self.spec.projectPath.startsWith('/') &&
+            !self.spec.projectPath.endsWith('/') && !self.spec.projectPath.contains('//') &&
+            !self.spec.projectPath.contains(' '))) || !(!has(oldSelf.spec) || !has(oldSelf.spec.projectPath) ||
+            (size(oldSelf.spec.projectPath) <= 1024 && !oldSelf.spec.projectPath.startsWith('/') &&
+            !oldSelf.spec.projectPath.endsWith('/') &&
+            !oldSelf.spec.projectPath.contains('//') && !oldSelf.spec.projectPath.contains(' ')))
+        - fieldPath: .spec.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.tagList) ||
+            (size(self.spec.tagList) <= 1000)
+        - fieldPath: .spec.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            (!has(self.spec) || !has(self.spec.tagList) || (size(self.spec.tagList) <=
+            1000)) || !(!has(oldSelf.spec) || !has(oldSelf.spec.tagList) ||
+            (size(oldSelf.spec.tagList) <= 1000))
     served: true
     storage: true
     subresources:

@@ -6,6 +6,26 @@ Takes a dict of root, name, values (its own section) and args (its own flags).
 {{- range $share := .values.shares | default (list (dict "name" "")) }}
 ---
 {{ include "longeron.deployment" (dict "root" $.root "name" $.name "values" $.values "args" $.args "share" $share) }}
+{{- if $.root.Values.podDisruptionBudget.enabled }}
+---
+# It lets one pod go at a time, so it never blocks a drain, even with one replica.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: longeron-{{ $.name }}{{ with $share.name }}-{{ . }}{{ end }}
+  namespace: {{ $.root.Release.Namespace | quote }}
+  labels: {{- include "longeron.labels" $.root | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: {{ $.name }}
+      app.kubernetes.io/part-of: longeron
+      {{- with $share.name }}
+      longeron.dev/share: {{ quote . }}
+      {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 

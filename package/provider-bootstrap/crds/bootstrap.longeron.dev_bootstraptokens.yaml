@@ -199,6 +199,8 @@ spec:
             - forProvider
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the provider last found and did.
             properties:
               atProvider:

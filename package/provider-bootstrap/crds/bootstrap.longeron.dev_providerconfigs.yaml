@@ -100,6 +100,8 @@ spec:
             - credentials
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whether this config works, and whether it is in use.
             properties:
               conditions:
@@ -141,6 +143,10 @@ spec:
                 description: When the credential stops working, if the server says.
                 format: date-time
                 type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                type: integer
               users:
                 description: How many resources use this config. Its deletion waits until there are none.
                 format: int64

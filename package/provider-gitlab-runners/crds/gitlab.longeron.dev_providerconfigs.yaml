@@ -192,6 +192,8 @@ spec:
             - credentials
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whether this config works, and whether it is in use.
             properties:
               conditions:
@@ -233,6 +235,10 @@ spec:
                 description: When the credential stops working, if the server says.
                 format: date-time
                 type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                type: integer
               users:
                 description: How many resources use this config. Its deletion waits until there are none.
                 format: int64
@@ -241,6 +247,19 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.proxy.noProxy
+          message: shorten it to at most 1000 entries
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.proxy) ||
+            !has(self.spec.proxy.noProxy) || (size(self.spec.proxy.noProxy) <= 1000)
+        - fieldPath: .spec.proxy.noProxy
+          message: shorten it to at most 1000 entries
+          rule: >-
+            (!has(self.spec) || !has(self.spec.proxy) || !has(self.spec.proxy.noProxy) ||
+            (size(self.spec.proxy.noProxy) <= 1000)) || !(!has(oldSelf.spec) ||
+            !has(oldSelf.spec.proxy) || !has(oldSelf.spec.proxy.noProxy) ||
+            (size(oldSelf.spec.proxy.noProxy) <= 1000))
     served: true
     storage: true
     subresources:

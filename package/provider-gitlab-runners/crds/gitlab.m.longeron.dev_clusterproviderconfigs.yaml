@@ -39,6 +39,66 @@ spec:
           spec:
             description: Where to connect, and with which credential.
             properties:
+              access:
+                description: >-
+                  Who may use this config, and for what. With any rule present, what no rule
+                  allows is refused. With none, every namespace may create resources, but may not
+                  import any or create one that serves the whole instance.
+                items:
+                  description: >-
+                    Lets some namespaces use this config. One rule must allow the whole of what an
+                    object asks for.
+                  properties:
+                    allowImport:
+                      default: false
+                      description: Whether an object may manage or observe a resource that it did not create.
+                      type: boolean
+                    allowInstance:
+                      default: false
+                      description: >-
+                        Whether an object may have a resource that serves the whole external system,
+                        such as an instance runner.
+                      type: boolean
+                    kinds:
+                      description: >-
+                        The kinds, such as `Runner`, or `Runner.projects` for one API group. If this is
+                        left out, all kinds.
+                      items:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                      maxItems: 100
+                      minItems: 1
+                      type: array
+                    namespaces:
+                      description: The namespaces, by name or by a pattern such as `team-*`.
+                      items:
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[a-z0-9*?-]+$
+                        type: string
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                    paths:
+                      description: >-
+                        Where in the external system the resources may be, such as `acme/$(NAMESPACE)`.
+                        A path covers all that is below it. `$(NAMESPACE)` is the object's namespace,
+                        `*` matches within one segment, and case does not matter. If this is left out, they
+                        may be anywhere.
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^/?([^$:/\s]|\$\(NAMESPACE\))([^$:\s]|\$\(NAMESPACE\))*$
+                        type: string
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                  required:
+                  - namespaces
+                  type: object
+                maxItems: 1000
+                type: array
               baseURL:
                 description: >-
                   GitLab's address, with its sub-path if it has one, such as
@@ -192,6 +252,8 @@ spec:
             - credentials
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whether this config works, and whether it is in use.
             properties:
               conditions:
@@ -233,6 +295,10 @@ spec:
                 description: When the credential stops working, if the server says.
                 format: date-time
                 type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                type: integer
               users:
                 description: How many resources use this config. Its deletion waits until there are none.
                 format: int64
@@ -241,6 +307,19 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.proxy.noProxy
+          message: shorten it to at most 1000 entries
+          rule: >-
+            has(self.status) || !has(self.spec) || !has(self.spec.proxy) ||
+            !has(self.spec.proxy.noProxy) || (size(self.spec.proxy.noProxy) <= 1000)
+        - fieldPath: .spec.proxy.noProxy
+          message: shorten it to at most 1000 entries
+          rule: >-
+            (!has(self.spec) || !has(self.spec.proxy) || !has(self.spec.proxy.noProxy) ||
+            (size(self.spec.proxy.noProxy) <= 1000)) || !(!has(oldSelf.spec) ||
+            !has(oldSelf.spec.proxy) || !has(oldSelf.spec.proxy.noProxy) ||
+            (size(oldSelf.spec.proxy.noProxy) <= 1000))
     served: true
     storage: true
     subresources:

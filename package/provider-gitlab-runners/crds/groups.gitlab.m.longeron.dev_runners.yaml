@@ -221,6 +221,8 @@ spec:
             - forProvider
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the provider last found and did.
             properties:
               atProvider:
@@ -475,6 +477,177 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.forProvider
+          message: "name the group: set groupPath, groupId, groupIdRef or groupIdSelector"
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || (has(self.spec.forProvider.groupId) ||
+            has(self.spec.forProvider.groupIdRef) || has(self.spec.forProvider.groupIdSelector)
+            || (has(self.spec.forProvider.groupPath) && self.spec.forProvider.groupPath != ''))
+        - fieldPath: .spec.forProvider
+          message: "name the group: set groupPath, groupId, groupIdRef or groupIdSelector"
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || (has(self.spec.forProvider.groupId) ||
+            has(self.spec.forProvider.groupIdRef) || has(self.spec.forProvider.groupIdSelector) ||
+            (has(self.spec.forProvider.groupPath) && self.spec.forProvider.groupPath != ''))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || (has(oldSelf.spec.forProvider.groupId) ||
+            has(oldSelf.spec.forProvider.groupIdRef) || has(oldSelf.spec.forProvider.groupIdSelector) ||
+            (has(oldSelf.spec.forProvider.groupPath) && oldSelf.spec.forProvider.groupPath != '')))
+        - fieldPath: .spec.forProvider
+          message: "groupPath cannot be set together with groupId, groupIdRef or groupIdSelector: remove one"
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || (!(has(self.spec.forProvider.groupId) ||
+            has(self.spec.forProvider.groupIdRef) ||
+            has(self.spec.forProvider.groupIdSelector)) || !(has(self.spec.forProvider.groupPath) && self.spec.forProvider.groupPath !=
+            ''))
+        - fieldPath: .spec.forProvider
+          message: "groupPath cannot be set together with groupId, groupIdRef or groupIdSelector: remove one"
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || (!(has(self.spec.forProvider.groupId) ||
+            has(self.spec.forProvider.groupIdRef) || has(self.spec.forProvider.groupIdSelector)) ||
+            !(has(self.spec.forProvider.groupPath) && self.spec.forProvider.groupPath != ''))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || (!(has(oldSelf.spec.forProvider.groupId) ||
+            has(oldSelf.spec.forProvider.groupIdRef) || has(oldSelf.spec.forProvider.groupIdSelector)) ||
+            !(has(oldSelf.spec.forProvider.groupPath) && oldSelf.spec.forProvider.groupPath != '')))
+        - fieldPath: .spec.forProvider.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.description) ||
+            (size(self.spec.forProvider.description) <= 1024)
+        - fieldPath: .spec.forProvider.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.description) ||
+            (size(self.spec.forProvider.description) <= 1024)) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.description) || (size(oldSelf.spec.forProvider.description) <= 1024))
+        - fieldPath: .spec.forProvider.groupId
+          message: give the ID that GitLab shows, which is 1 or more
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.groupId) ||
+            (self.spec.forProvider.groupId >= 1)
+        - fieldPath: .spec.forProvider.groupId
+          message: give the ID that GitLab shows, which is 1 or more
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.groupId) ||
+            (self.spec.forProvider.groupId >= 1)) || !(oldSelf.spec.managementPolicies == ['Observe'] ||
+            !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.groupId) || (oldSelf.spec.forProvider.groupId >= 1))
+        - fieldPath: .spec.forProvider.groupPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.groupPath) ||
+            (!self.spec.forProvider.groupPath.contains(':') &&
+            !self.spec.forProvider.groupPath.contains('@'))
+        - fieldPath: .spec.forProvider.groupPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.groupPath) ||
+            (!self.spec.forProvider.groupPath.contains(':') && !self.spec.forProvider.groupPath.contains('@'))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || !has(oldSelf.spec.forProvider.groupPath) ||
+            (!oldSelf.spec.forProvider.groupPath.contains(':') &&
+            !oldSelf.spec.forProvider.groupPath.contains('@')))
+        - fieldPath: .spec.forProvider.groupPath
+          message: remove .git from the end of the path
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.groupPath) ||
+            (!self.spec.forProvider.groupPath.endsWith('.git'))
+        - fieldPath: .spec.forProvider.groupPath
+          message: remove .git from the end of the path
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.groupPath) ||
+            (!self.spec.forProvider.groupPath.endsWith('.git'))) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.groupPath) || (!oldSelf.spec.forProvider.groupPath.endsWith('.git')))
+        - fieldPath: .spec.forProvider.groupPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.groupPath) ||
+            (size(self.spec.forProvider.groupPath) <= 1024 &&
+            !self.spec.forProvider.groupPath.startsWith('/') && !self.spec.forProvider.groupPath.endsWith('/') &&
+            !self.spec.forProvider.groupPath.contains('//') &&
+            !self.spec.forProvider.groupPath.contains(' '))
+        - fieldPath: .spec.forProvider.groupPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.groupPath) ||
+            (size(self.spec.forProvider.groupPath) <= 1024 && !self.spec.forProvider.groupPath.startsWith('/') &&
+            !self.spec.forProvider.groupPath.endsWith('/') &&
+            !self.spec.forProvider.groupPath.contains('//') && !self.spec.forProvider.groupPath.contains(' '))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || !has(oldSelf.spec.forProvider.groupPath) ||
+            (size(oldSelf.spec.forProvider.groupPath) <= 1024 &&
+            !oldSelf.spec.forProvider.groupPath.startsWith('/') && !oldSelf.spec.forProvider.groupPath.endsWith('/') &&
+            !oldSelf.spec.forProvider.groupPath.contains('//') && !oldSelf.spec.forProvider.groupPath.contains('
+            ')))
+        - fieldPath: .spec.forProvider.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.maintenanceNote)
+            || (size(self.spec.forProvider.maintenanceNote) <= 1024)
+        - fieldPath: .spec.forProvider.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.maintenanceNote) ||
+            (size(self.spec.forProvider.maintenanceNote) <= 1024)) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.maintenanceNote) ||
+            (size(oldSelf.spec.forProvider.maintenanceNote) <= 1024))
+        - fieldPath: .spec.forProvider.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.maximumTimeout)
+            || (self.spec.forProvider.maximumTimeout == 0 ||
+            (self.spec.forProvider.maximumTimeout >= 600 && self.spec.forProvider.maximumTimeout <= 2147483647))
+        - fieldPath: .spec.forProvider.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.maximumTimeout) ||
+            (self.spec.forProvider.maximumTimeout == 0 || (self.spec.forProvider.maximumTimeout >= 600 &&
+            self.spec.forProvider.maximumTimeout <= 2147483647))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.maximumTimeout) ||
+            (oldSelf.spec.forProvider.maximumTimeout == 0 || (oldSelf.spec.forProvider.maximumTimeout >= 600 &&
+            oldSelf.spec.forProvider.maximumTimeout <= 2147483647)))
+        - fieldPath: .spec.forProvider.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.tagList) ||
+            (size(self.spec.forProvider.tagList) <= 1000)
+        - fieldPath: .spec.forProvider.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.tagList) ||
+            (size(self.spec.forProvider.tagList) <= 1000)) || !(oldSelf.spec.managementPolicies == ['Observe'] ||
+            !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.tagList) || (size(oldSelf.spec.forProvider.tagList) <= 1000))
     served: true
     storage: true
     subresources:

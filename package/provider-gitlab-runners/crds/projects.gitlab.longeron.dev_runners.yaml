@@ -244,6 +244,8 @@ spec:
             - forProvider
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the provider last found and did.
             properties:
               atProvider:
@@ -504,6 +506,181 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.forProvider
+          message: "name the project: set projectPath, projectId, projectIdRef or projectIdSelector"
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || (has(self.spec.forProvider.projectId) ||
+            has(self.spec.forProvider.projectIdRef) ||
+            has(self.spec.forProvider.projectIdSelector) || (has(self.spec.forProvider.projectPath) &&
+            self.spec.forProvider.projectPath != ''))
+        - fieldPath: .spec.forProvider
+          message: "name the project: set projectPath, projectId, projectIdRef or projectIdSelector"
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || (has(self.spec.forProvider.projectId) ||
+            has(self.spec.forProvider.projectIdRef) || has(self.spec.forProvider.projectIdSelector) ||
+            (has(self.spec.forProvider.projectPath) && self.spec.forProvider.projectPath != ''))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || (has(oldSelf.spec.forProvider.projectId) ||
+            has(oldSelf.spec.forProvider.projectIdRef) || has(oldSelf.spec.forProvider.projectIdSelector)
+            || (has(oldSelf.spec.forProvider.projectPath) &&
+            oldSelf.spec.forProvider.projectPath != '')))
+        - fieldPath: .spec.forProvider
+          message: "projectPath cannot be set together with projectId, projectIdRef or projectIdSelector: remove one"
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || (!(has(self.spec.forProvider.projectId) ||
+            has(self.spec.forProvider.projectIdRef) ||
+            has(self.spec.forProvider.projectIdSelector)) || !(has(self.spec.forProvider.projectPath) &&
+            self.spec.forProvider.projectPath != ''))
+        - fieldPath: .spec.forProvider
+          message: "projectPath cannot be set together with projectId, projectIdRef or projectIdSelector: remove one"
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || (!(has(self.spec.forProvider.projectId) ||
+            has(self.spec.forProvider.projectIdRef) || has(self.spec.forProvider.projectIdSelector)) ||
+            !(has(self.spec.forProvider.projectPath) && self.spec.forProvider.projectPath != ''))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || (!(has(oldSelf.spec.forProvider.projectId) ||
+            has(oldSelf.spec.forProvider.projectIdRef) ||
+            has(oldSelf.spec.forProvider.projectIdSelector)) || !(has(oldSelf.spec.forProvider.projectPath) &&
+            oldSelf.spec.forProvider.projectPath != '')))
+        - fieldPath: .spec.forProvider.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.description) ||
+            (size(self.spec.forProvider.description) <= 1024)
+        - fieldPath: .spec.forProvider.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.description) ||
+            (size(self.spec.forProvider.description) <= 1024)) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.description) || (size(oldSelf.spec.forProvider.description) <= 1024))
+        - fieldPath: .spec.forProvider.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.maintenanceNote)
+            || (size(self.spec.forProvider.maintenanceNote) <= 1024)
+        - fieldPath: .spec.forProvider.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.maintenanceNote) ||
+            (size(self.spec.forProvider.maintenanceNote) <= 1024)) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.maintenanceNote) ||
+            (size(oldSelf.spec.forProvider.maintenanceNote) <= 1024))
+        - fieldPath: .spec.forProvider.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.maximumTimeout)
+            || (self.spec.forProvider.maximumTimeout == 0 ||
+            (self.spec.forProvider.maximumTimeout >= 600 && self.spec.forProvider.maximumTimeout <= 2147483647))
+        - fieldPath: .spec.forProvider.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.maximumTimeout) ||
+            (self.spec.forProvider.maximumTimeout == 0 || (self.spec.forProvider.maximumTimeout >= 600 &&
+            self.spec.forProvider.maximumTimeout <= 2147483647))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.maximumTimeout) ||
+            (oldSelf.spec.forProvider.maximumTimeout == 0 || (oldSelf.spec.forProvider.maximumTimeout >= 600 &&
+            oldSelf.spec.forProvider.maximumTimeout <= 2147483647)))
+        - fieldPath: .spec.forProvider.projectId
+          message: give the ID that GitLab shows, which is 1 or more
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.projectId) ||
+            (self.spec.forProvider.projectId >= 1)
+        - fieldPath: .spec.forProvider.projectId
+          message: give the ID that GitLab shows, which is 1 or more
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.projectId) ||
+            (self.spec.forProvider.projectId >= 1)) || !(oldSelf.spec.managementPolicies == ['Observe'] ||
+            !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.projectId) || (oldSelf.spec.forProvider.projectId >= 1))
+        - fieldPath: .spec.forProvider.projectPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.projectPath) ||
+            (!self.spec.forProvider.projectPath.contains(':') &&
+            !self.spec.forProvider.projectPath.contains('@'))
+        - fieldPath: .spec.forProvider.projectPath
+          message: "this is a URL or an SSH address: give only the path, such as team/app"
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.projectPath) ||
+            (!self.spec.forProvider.projectPath.contains(':') &&
+            !self.spec.forProvider.projectPath.contains('@'))) || !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || !has(oldSelf.spec.forProvider.projectPath) ||
+            (!oldSelf.spec.forProvider.projectPath.contains(':') &&
+            !oldSelf.spec.forProvider.projectPath.contains('@')))
+        - fieldPath: .spec.forProvider.projectPath
+          message: remove .git from the end of the path
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.projectPath) ||
+            (!self.spec.forProvider.projectPath.endsWith('.git'))
+        - fieldPath: .spec.forProvider.projectPath
+          message: remove .git from the end of the path
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.projectPath) ||
+            (!self.spec.forProvider.projectPath.endsWith('.git'))) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.projectPath) ||
+            (!oldSelf.spec.forProvider.projectPath.endsWith('.git')))
+        - fieldPath: .spec.forProvider.projectPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.projectPath) ||
+            (size(self.spec.forProvider.projectPath) <= 1024 &&
+            !self.spec.forProvider.projectPath.startsWith('/') && !self.spec.forProvider.projectPath.endsWith('/') &&
+            !self.spec.forProvider.projectPath.contains('//') &&
+            !self.spec.forProvider.projectPath.contains(' '))
+        - fieldPath: .spec.forProvider.projectPath
+          message: >-
+            write the path like team/app, in at most 1024 characters, with no space and no
+            slash at either end
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.projectPath) ||
+            (size(self.spec.forProvider.projectPath) <= 1024 &&
+            !self.spec.forProvider.projectPath.startsWith('/') && !self.spec.forProvider.projectPath.endsWith('/') &&
+            !self.spec.forProvider.projectPath.contains('//') && !self.spec.forProvider.projectPath.contains(' ')))
+            || !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) ||
+            !has(oldSelf.spec.forProvider) || !has(oldSelf.spec.forProvider.projectPath) ||
+            (size(oldSelf.spec.forProvider.projectPath) <= 1024 &&
+            !oldSelf.spec.forProvider.projectPath.startsWith('/') && !oldSelf.spec.forProvider.projectPath.endsWith('/') &&
+            !oldSelf.spec.forProvider.projectPath.contains('//') &&
+            !oldSelf.spec.forProvider.projectPath.contains(' ')))
+        - fieldPath: .spec.forProvider.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.tagList) ||
+            (size(self.spec.forProvider.tagList) <= 1000)
+        - fieldPath: .spec.forProvider.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.tagList) ||
+            (size(self.spec.forProvider.tagList) <= 1000)) || !(oldSelf.spec.managementPolicies == ['Observe'] ||
+            !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.tagList) || (size(oldSelf.spec.forProvider.tagList) <= 1000))
     served: true
     storage: true
     subresources:

@@ -148,6 +148,8 @@ spec:
             - forProvider
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the provider last found and did.
             properties:
               atProvider:
@@ -385,6 +387,68 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.forProvider.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.description) ||
+            (size(self.spec.forProvider.description) <= 1024)
+        - fieldPath: .spec.forProvider.description
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.description) ||
+            (size(self.spec.forProvider.description) <= 1024)) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.description) || (size(oldSelf.spec.forProvider.description) <= 1024))
+        - fieldPath: .spec.forProvider.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.maintenanceNote)
+            || (size(self.spec.forProvider.maintenanceNote) <= 1024)
+        - fieldPath: .spec.forProvider.maintenanceNote
+          message: shorten it to at most 1024 characters
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.maintenanceNote) ||
+            (size(self.spec.forProvider.maintenanceNote) <= 1024)) || !(oldSelf.spec.managementPolicies ==
+            ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.maintenanceNote) ||
+            (size(oldSelf.spec.forProvider.maintenanceNote) <= 1024))
+        - fieldPath: .spec.forProvider.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.maximumTimeout)
+            || (self.spec.forProvider.maximumTimeout == 0 ||
+            (self.spec.forProvider.maximumTimeout >= 600 && self.spec.forProvider.maximumTimeout <= 2147483647))
+        - fieldPath: .spec.forProvider.maximumTimeout
+          message: give 600 to 2147483647 seconds, or 0 for no limit
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.maximumTimeout) ||
+            (self.spec.forProvider.maximumTimeout == 0 || (self.spec.forProvider.maximumTimeout >= 600 &&
+            self.spec.forProvider.maximumTimeout <= 2147483647))) ||
+            !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.maximumTimeout) ||
+            (oldSelf.spec.forProvider.maximumTimeout == 0 || (oldSelf.spec.forProvider.maximumTimeout >= 600 &&
+            oldSelf.spec.forProvider.maximumTimeout <= 2147483647)))
+        - fieldPath: .spec.forProvider.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            has(self.status) || self.spec.managementPolicies == ['Observe'] ||
+            !has(self.spec) || !has(self.spec.forProvider) || !has(self.spec.forProvider.tagList) ||
+            (size(self.spec.forProvider.tagList) <= 1000)
+        - fieldPath: .spec.forProvider.tagList
+          message: shorten it to at most 1000 entries, with at most 50 different tags
+          rule: >-
+            (self.spec.managementPolicies == ['Observe'] || !has(self.spec) ||
+            !has(self.spec.forProvider) || !has(self.spec.forProvider.tagList) ||
+            (size(self.spec.forProvider.tagList) <= 1000)) || !(oldSelf.spec.managementPolicies == ['Observe'] ||
+            !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) ||
+            !has(oldSelf.spec.forProvider.tagList) || (size(oldSelf.spec.forProvider.tagList) <= 1000))
     served: true
     storage: true
     subresources:

@@ -1,5 +1,6 @@
 //! `provider-gitlab`, run as a process against a real API server and a simulated GitLab.
 
+mod access;
 mod admission;
 mod cluster_faults;
 mod configs;
@@ -7,6 +8,7 @@ mod conformance;
 mod creation;
 mod evidence;
 mod format1;
+mod gitops;
 mod imports;
 mod installations;
 mod lifecycle;

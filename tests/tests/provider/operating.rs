@@ -19,10 +19,10 @@ use tokio::{
     net::TcpStream,
 };
 
-const SERVING: &str = "--metrics-bind-address=127.0.0.1:0";
+pub(crate) const SERVING: &str = "--metrics-bind-address=127.0.0.1:0";
 
 /// Where the process says that it serves metrics.
-async fn address(process: &Process) -> Result<SocketAddr> {
+pub(crate) async fn address(process: &Process) -> Result<SocketAddr> {
     eventually("it serves metrics", async || {
         let log = process.output();
         let line = log.lines().find(|line| line.contains("Serving metrics")).with_context(|| log.clone())?;
@@ -45,7 +45,7 @@ async fn get(address: SocketAddr, path: &str, status: u16) -> Result<String> {
 }
 
 /// Waits until the series that begins with `series` has a value that passes `test`.
-async fn reads(address: SocketAddr, series: &str, test: impl Fn(f64) -> bool) -> Result<()> {
+pub(crate) async fn reads(address: SocketAddr, series: &str, test: impl Fn(f64) -> bool) -> Result<()> {
     eventually(&format!("{series} has the expected value"), async || {
         let text = get(address, "/metrics", 200).await?;
         let line = text.lines().find(|line| line.starts_with(series)).context("there is no such series")?;

@@ -5,7 +5,12 @@ use bootstrap_api_types::ProviderConfigSpec;
 use kube::Config;
 use longeron::{Connect, Inputs, Source, async_trait};
 
-use crate::{discovery::Discovery, kubeconfig, target::Target, token::UID_LABEL};
+use crate::{
+    discovery::Discovery,
+    kubeconfig,
+    target::{MAX_REPLY_MIB, Target},
+    token::UID_LABEL,
+};
 
 /// Connects to Kubernetes clusters.
 #[derive(Debug)]
@@ -31,6 +36,7 @@ impl Connect for Clusters {
         ensure!(!url.contains('@'), "the server's address must not hold a user name or password");
         let fallback = Discovery::new(&url, config.root_cert.as_deref().unwrap_or_default());
         let client = longeron_kube::internal::connection::client(config).context("cannot use the kubeconfig")?;
+        let client = longeron_kube::internal::reply_limit::limited(client, MAX_REPLY_MIB << 20);
         Ok(Target { client, server: url.trim_end_matches('/').into(), endpoint: spec.endpoint.clone(), fallback })
     }
 

@@ -175,6 +175,16 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_a_kubeconfig_is_read_or_refused_without_its_token() {
+        let seed = "current-context: a\ncontexts: [{name: a, context: {cluster: b, user: c}}]\n\
+                    clusters: [{name: b, cluster: {server: 'https://a.test', certificate-authority-data: QUJD}}]\n\
+                    users:\n- name: c\n  user: &u\n    token: |\n      hunter2hunter2\n";
+        fuzz::bytes(&[seed.as_bytes()], |bytes| {
+            assert!(load(bytes).err().is_none_or(|error| !format!("{error:#}").contains("hunter2hunter2")));
+        });
+    }
+
+    #[test]
     fn each_mistake_is_named_and_not_quoted() {
         let with = |field: &str, value: &str| {
             let mut cluster = json!({"server": "https://a.test"});

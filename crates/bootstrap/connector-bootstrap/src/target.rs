@@ -17,7 +17,11 @@ use crate::{
 };
 
 const KUBELET_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
-const PAGE_SIZE: u32 = 500;
+/// A Node's metadata may take 30 KiB with its `managedFields`, and a page must fit in a reply.
+const PAGE_SIZE: u32 = 200;
+pub(crate) const MAX_REPLY_MIB: usize = 8;
+/// The most objects in all the pages of a list. Kubernetes supports clusters of up to 5,000 nodes.
+const MAX_LISTED: usize = 50_000;
 
 /// A connection to the cluster that a provider config names.
 pub struct Target {
@@ -116,6 +120,7 @@ impl Target {
         let mut query = ListParams::default().fields(&format!("spec.signerName={KUBELET_SIGNER}")).limit(PAGE_SIZE);
         loop {
             let page = api.list(&query).await.map_err(redact)?;
+            check_length(all.len())?;
             all.extend(page.items.iter().filter_map(KubeletRequest::parse));
             let Some(next) = page.metadata.continue_.filter(|it| !it.is_empty()) else { return Ok(all) };
             query.continue_token = Some(next);
@@ -127,6 +132,7 @@ impl Target {
         let (api, mut query, mut all) = (Api::<Node>::all(self.client.clone()), query.limit(PAGE_SIZE), Vec::new());
         loop {
             let page = api.list_metadata(&query).await.map_err(redact)?;
+            check_length(all.len())?;
             for meta in page.items.into_iter().map(|node| node.metadata) {
                 let created_at = meta.creation_timestamp.and_then(|at| Time::from_timestamp(at.0.as_second(), 0));
                 all.push(meta.name.zip(created_at).context("a Node has no name or no creation time")?);
@@ -149,6 +155,12 @@ fn ignore_not_found<T>(name: &str, reply: kube::Result<T>) -> Result<Option<T>> 
     }
 }
 
+/// A list that never ends, and adds nothing to its length, meets `--call-timeout` instead.
+fn check_length(listed: usize) -> Result<()> {
+    anyhow::ensure!(listed < MAX_LISTED, "the list has more than {MAX_LISTED} objects");
+    Ok(())
+}
+
 fn describe(id: &str) -> String {
     format!("the Secret kube-system/{}", secret_name(id))
 }
@@ -163,6 +175,9 @@ fn redact(error: kube::Error) -> anyhow::Error {
             ErrorClass::Rejected.wrap(anyhow!("{message} ({})", status.code))
         }
         kube::Error::Api(status) => anyhow!("the API server failed with {}", status.code),
+        error if longeron_kube::internal::reply_limit::is_exceeded(&error) => {
+            anyhow!("the reply is larger than {MAX_REPLY_MIB} MiB: check the server's address")
+        }
         kube::Error::SerdeError(_) => anyhow!("the reply is not a Kubernetes API server's: check the server's address"),
         error => match Diagnosis::of_tls(&error, "server") {
             Some(Diagnosis { cause, .. }) => anyhow!(

@@ -37,6 +37,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     // The reference leaves these out, because they differ from provider-gitlab's only in their API domain.
     write_crds(RUNNERS_PACKAGE, &[GITLAB], &["--api-domain", RUNNERS_DOMAIN])?;
 
+    // A chart can read only its own files.
+    let alerts = files::read(&arguments.package_dir.join("monitoring/alerts.yaml"))?;
+    let note = "# A copy of package/monitoring/alerts.yaml, written by `make generate`.";
+    files::write(&arguments.package_dir.join("chart/monitoring/alerts.yaml"), &format!("{note}\n{alerts}"))?;
+
     let parse = |path: &PathBuf| {
         serde_saphyr::from_str(&files::read(path)?).with_context(|| format!("{} is not YAML", path.display()))
     };

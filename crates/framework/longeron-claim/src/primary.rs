@@ -6,7 +6,7 @@ use anyhow::{Context as _, Error, Result, anyhow};
 use longeron_core::plan::Event;
 use longeron_kube::internal::{
     children::Owner,
-    cluster::{Key, Object, Store, Write, is_stale},
+    cluster::{Key, Object, Store, Write, is_stale, is_stalled},
     controller::{Context, Next},
     finalizers,
     text::describe,
@@ -95,6 +95,8 @@ impl<'a> Primary<'a> {
         if !is_finalized && !result.as_ref().is_err_and(is_stale) {
             let failure = self.blocked.as_ref().or(result.as_ref().err()).map(|error| describe(error, None));
             let mut status = Status::of(&self, self.context.now())?;
+            let needs_edit = self.blocked.is_some() && matches!(self.next, Next::Sync);
+            status.is_stalled = needs_edit || result.as_ref().is_err_and(is_stalled);
             status.set_synced(&self.meta, failure.as_deref());
             fill(&mut status, failure);
             self.context.report(self.store, &self, &status.into_json(), "Synced").await?;

@@ -14,6 +14,10 @@ pub(crate) struct Status {
     /// All but the conditions.
     pub(crate) fields: Map<String, Value>,
     pub(crate) conditions: Conditions,
+    /// Whether only a person can end the failure that `Synced` shows.
+    pub(crate) is_stalled: bool,
+    /// Why the object is in progress although it is `Ready` and `Synced`.
+    pub(crate) in_progress: Option<&'static str>,
     generation: i64,
     now: Time,
 }
@@ -24,7 +28,7 @@ impl Status {
         let mut fields: Map<_, _> = object.status()?;
         let conditions = fields.remove("conditions").map(Conditions::deserialize).transpose();
         let conditions = conditions.context("status.conditions does not decode")?.unwrap_or_default();
-        Ok(Self { fields, conditions, generation: object.meta.generation, now })
+        Ok(Self { fields, conditions, is_stalled: false, in_progress: None, generation: object.meta.generation, now })
     }
 
     pub(crate) fn set(&mut self, condition: Condition) {
@@ -51,6 +55,14 @@ impl Status {
     }
 
     pub(crate) fn into_json(mut self) -> Value {
+        let (generation, now) = (self.generation, self.now);
+        match self.in_progress.filter(|_| self.conditions.is_true("Ready") && self.conditions.is_true("Synced")) {
+            Some(why) => {
+                self.conditions.retain(|type_| type_ != "Stalled");
+                self.set(Condition::new("Reconciling", true, "Progressing").because(why));
+            }
+            None => self.conditions.set_progress(self.is_stalled, generation, now),
+        }
         self.fields.insert("conditions".into(), json!(self.conditions));
         self.fields.insert("observedGeneration".into(), json!(self.generation));
         self.fields.into()
@@ -71,4 +83,12 @@ pub(crate) fn condition(status: &Value, type_: &str) -> Option<Condition> {
 
 pub(crate) fn is_true(status: &Value, type_: &str) -> bool {
     condition(status, type_).is_some_and(|condition| condition.status == "True")
+}
+
+/// The condition in which a typed XR repeats `Synced` for its claim.
+pub(crate) const COMPOSED: &str = "Composed";
+
+/// Whether `status` says that it describes an earlier generation than `generation`.
+pub(crate) fn is_outdated(status: &Value, generation: i64) -> bool {
+    status["observedGeneration"].as_i64().is_some_and(|observed| observed < generation)
 }

@@ -45,6 +45,8 @@ pub use time::Time;
 
 // These are for the other Longeron crates, which are released together with this one. They may change in any release.
 #[doc(hidden)]
+pub mod access;
+#[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]
 pub mod wire;

@@ -53,4 +53,13 @@ mod tests {
             assert_eq!(Marker::split_off(&text), None, "{text}");
         }
     }
+
+    #[test]
+    fn fuzz_a_marker_is_split_off_the_end_of_any_text() {
+        let marker = Marker::new("0b1c-uid", Time::UNIX_EPOCH);
+        fuzz::text(&[&format!("a note {marker}")], |text| {
+            assert!(Marker::split_off(text).is_none_or(|(before, _)| text.contains(before)));
+            assert_eq!(Marker::split_off(&format!("{text} {marker}")).map(|(_, found)| found), Some(marker.clone()));
+        });
+    }
 }

@@ -16,10 +16,11 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::core::ApiResource;
 use longeron_core::{
     ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Reference, Source, Time,
+    access::AccessRule,
     plan::{Deleted, Present, SpecInfo},
     wire::{Managed, digest},
 };
-use longeron_kube::internal::{cluster::merge::stored, text::describe};
+use longeron_kube::internal::{cluster::merge::stored, salvage, text::describe};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -68,10 +69,16 @@ pub(crate) struct Connection {
     pub(crate) client: AnyClient,
     pub(crate) server: String,
     pub(crate) route: Option<Arc<str>>,
+    /// The config's `spec.access`.
+    pub(crate) rules: Arc<[AccessRule]>,
 }
 
-fn config<C: Connect>(spec: &str) -> Result<C::Config> {
-    decode("spec", &mut serde_json::Deserializer::from_str(spec))
+/// Decodes a config's spec into the provider's part and the access rules.
+fn config<C: Connect>(spec: &str) -> Result<(C::Config, Vec<AccessRule>)> {
+    let mut spec: serde_json::Map<_, _> = decode("spec", &mut serde_json::Deserializer::from_str(spec))?;
+    let is_ours = spec.contains_key(crd::ACCESS) && !crd::has_own_access::<C>();
+    let rules = is_ours.then(|| spec.remove(crd::ACCESS)).flatten().map(|rules| decode("spec.access", rules));
+    Ok((decode("spec", Value::Object(spec))?, rules.transpose()?.unwrap_or_default()))
 }
 
 fn client<T: 'static>(client: &AnyClient) -> Result<&T> {
@@ -81,14 +88,14 @@ fn client<T: 'static>(client: &AnyClient) -> Result<&T> {
 #[async_trait]
 impl<C: Connect> AnyConnect for C {
     fn sources(&self, spec: &str) -> Result<Vec<Source>> {
-        contained(|| Connect::sources(self, &config::<C>(spec)?))
+        contained(|| Connect::sources(self, &config::<C>(spec)?.0))
     }
 
     async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<Connection> {
-        let config = config::<C>(spec)?;
+        let (config, rules) = config::<C>(spec)?;
         let client = Connect::connect(self, &config, inputs).await?;
         let route = self.route(&config, inputs)?.map(|settings| digest(&settings).into());
-        Ok(Connection { server: self.server(&client), client: Arc::new(client), route })
+        Ok(Connection { server: self.server(&client), client: Arc::new(client), route, rules: rules.into() })
     }
 
     async fn check(&self, any: &AnyClient) -> Result<()> {
@@ -126,8 +133,11 @@ pub(crate) trait AnyConnector: Send + Sync {
     fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition>;
     fn references(&self) -> &'static [Reference];
     fn spec_info(&self, object: &Managed) -> SpecInfo;
+    /// `spec.forProvider` without the fields that do not decode, if the rest then does.
+    fn salvage(&self, parameters: &str) -> Option<Value>;
     fn reads_may_lag(&self) -> bool;
     fn server_time(&self, client: &AnyClient) -> Option<Time>;
+    async fn locate(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<String>>;
     async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
     async fn observe_many(&self, client: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>>;
     async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written>;
@@ -169,6 +179,7 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         details: observed.details,
         unavailable: observed.unavailable,
         misplaced: observed.misplaced,
+        path: observed.path,
         obstacle: observed.obstacle,
         renamed_to: observed.renamed_to.map(Into::into),
         identity: observed.identity,
@@ -214,6 +225,8 @@ impl<C: Connector> AnyConnector for C {
                 token,
                 unreadable: None,
                 undecodable: None,
+                warning: None,
+                is_instance_wide: self.is_instance_wide(&resource.parameters),
                 invalid: self.validate(&resource.parameters).err().map(|error| describe(&error, [])),
                 placement: self.placement(&resource.parameters),
                 chosen_name: self.external_name(&resource).filter(|name| !name.is_empty()).map(Into::into),
@@ -225,6 +238,15 @@ impl<C: Connector> AnyConnector for C {
             undecodable: Some(describe(&error, [])),
             ..SpecInfo::default()
         })
+    }
+
+    fn salvage(&self, parameters: &str) -> Option<Value> {
+        let kept = salvage::fields::<<C::Kind as ManagedKind>::Parameters>(parameters)?;
+        serde_json::from_str(&kept).ok()
+    }
+
+    async fn locate(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Option<String>> {
+        Connector::locate(self, client(any)?, &subject.typed()?).await
     }
 
     fn reads_may_lag(&self) -> bool {

@@ -40,8 +40,8 @@ pub(crate) struct Kind {
 /// One managed resource.
 pub(crate) struct Entry {
     pub(crate) kind: Arc<Kind>,
-    key: Key,
-    config: Option<ConfigKey>,
+    pub(crate) key: Key,
+    pub(crate) config: Option<ConfigKey>,
     /// A hash of its placement. Objects with the same placement are polled in one batch.
     placement: u64,
     claims: Box<[ExternalNameClaim]>,
@@ -94,6 +94,11 @@ impl Entry {
 
     fn describe(&self, viewer: &Meta) -> String {
         describe(&self.kind.name, &self.key, viewer)
+    }
+
+    /// Whether its last reconcile failed.
+    pub(crate) fn is_failing(&self) -> bool {
+        !(self.is_new || self.health.synced || self.health.paused)
     }
 
     fn claimed(&self) -> impl Iterator<Item = (usize, ExternalName)> {

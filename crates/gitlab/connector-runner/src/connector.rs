@@ -10,7 +10,9 @@ use longeron::{
     async_trait,
 };
 
-use crate::{Parameters, Scope, details, drift, identity, note, observation, search::Searcher, validate};
+use crate::{
+    Parameters, Scope, details, drift, identity, note, observation, search::Searcher, target::MAX_LOOKUP_AGE, validate,
+};
 
 const SECONDS_PER_DAY: u64 = 86_400;
 
@@ -108,6 +110,15 @@ impl<S: Scope> Connector for Runners<S> {
 
     fn placement(&self, parameters: &Parameters<S>) -> String {
         S::owner(parameters).map(|target| identity::placement(&target)).unwrap_or_default()
+    }
+
+    fn is_instance_wide(&self, _: &Parameters<S>) -> bool {
+        S::OWNER.is_none()
+    }
+
+    async fn locate(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<Option<String>> {
+        let max_age = if resource.is_routine { Duration::MAX } else { MAX_LOOKUP_AGE };
+        S::owner(&resource.parameters).map_err(invalid)?.locate(client, max_age).await
     }
 
     async fn find(&self, client: &Client, resource: &Resource<S::Kind>, search: &Search) -> Result<Findings> {

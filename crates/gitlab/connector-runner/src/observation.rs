@@ -174,6 +174,10 @@ pub(crate) fn interpret<S: Scope>(
         Observed::new(S::state(state, Some(runner))).with_diff(diff).with_details(details::derived(server, token));
     observed.misplaced =
         identity::misplaced::<S>(&observation.wanted, runner, metadata.and_then(|it| it.owner), trusted);
+    // The details do not say which of several projects owns the runner, but the spec does if the runner is in its place.
+    if let (DesiredOwner::Owner(wanted), None) = (&observation.wanted, &observed.misplaced) {
+        observed.path = runner.paths(server).find(|(owner, _)| owner == wanted).map(|(_, path)| path.as_str().into());
+    }
     observed.marker = marker;
     observed.unavailable.clone_from(&observation.ownerless);
     observed.token_is_current = metadata.zip(token).and_then(|(metadata, token)| metadata.is_current(token));

@@ -48,6 +48,24 @@ impl Target {
             }),
         }
     }
+
+    /// Where GitLab says that the owner is now, even if the spec gives a path that it has left. `None` if GitLab shows
+    /// no such owner.
+    pub(crate) async fn locate(&self, client: &Client, max_age: Duration) -> Result<Option<String>> {
+        let located = async {
+            let owner = match self {
+                Self::Known(owner) => *owner,
+                Self::At(path) => client.owner_at(path, max_age).await?,
+            };
+            client.path_of(owner, max_age).await
+        };
+        match located.await {
+            Err(error) if matches!(error.reason(), Reason::OwnerNotFound | Reason::Denied) => Ok(None),
+            located => located.map_err(anyhow::Error::from).context(
+                "cannot check the paths in the provider config's spec.access, which needs the scope read_api or api",
+            ),
+        }
+    }
 }
 
 impl fmt::Display for Target {

@@ -172,17 +172,22 @@ impl Client {
     ///
     /// A cached result is used if it is younger than both `max_age` and ten minutes.
     pub async fn owner_at(&self, path: &OwnerPath, max_age: Duration) -> Result<Owner, Error> {
-        self.owners.get(&self.transport, (path.kind(), path.escaped()), max_age).await
+        Ok(self.owners.get(&self.transport, (path.kind(), path.escaped()), max_age).await?.owner)
     }
 
     /// Succeeds if GitLab shows `owner` to this credential. Results are cached as for [`owner_at`](Self::owner_at).
     pub async fn check_owner(&self, owner: Owner, max_age: Duration) -> Result<(), Error> {
+        self.path_of(owner, max_age).await.map(drop)
+    }
+
+    /// Where `owner` is now. The instance has no path. Results are cached as for [`owner_at`](Self::owner_at).
+    pub async fn path_of(&self, owner: Owner, max_age: Duration) -> Result<Option<String>, Error> {
         let name = match owner {
-            Owner::Instance => return Ok(()),
+            Owner::Instance => return Ok(None),
             Owner::Group(id) => (PathKind::Group, id.to_string()),
             Owner::Project(id) => (PathKind::Project, id.to_string()),
         };
-        self.owners.get(&self.transport, name, max_age).await.map(drop)
+        Ok(self.owners.get(&self.transport, name, max_age).await?.path)
     }
 
     /// The runners of the owner's type that are available to it and may have been made since `since`, in ID order.

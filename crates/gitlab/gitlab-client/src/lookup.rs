@@ -1,4 +1,4 @@
-//! Resolves a project's or group's path to its ID, with a cache.
+//! Resolves a project's or group's path to its ID, and its ID to its path, with a cache.
 
 use std::{
     collections::HashMap,
@@ -7,11 +7,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use url::Url;
 
 use crate::{
     Error, Owner, PathKind, Reason,
-    model::Identified,
     route::Route,
     transport::{Request, Transport},
 };
@@ -33,12 +33,28 @@ type Name = (PathKind, String);
 #[derive(Debug)]
 struct Entry {
     at: Instant,
-    outcome: Result<Owner, Error>,
+    outcome: Result<Found, Error>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Found {
+    pub(crate) owner: Owner,
+    /// Where it is now. `None` if GitLab only redirected to its ID.
+    pub(crate) path: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Shown {
+    id: u64,
+    /// A project's.
+    path_with_namespace: Option<String>,
+    /// A group's.
+    full_path: Option<String>,
 }
 
 impl OwnerCache {
     /// Returns the cached owner if the entry is younger than `max_age`, and otherwise asks GitLab.
-    pub(crate) async fn get(&self, transport: &Transport, name: Name, max_age: Duration) -> Result<Owner, Error> {
+    pub(crate) async fn get(&self, transport: &Transport, name: Name, max_age: Duration) -> Result<Found, Error> {
         let (asked_at, slot) = (Instant::now(), self.slot(&name));
         let mut known = slot.lock().await;
         if let Some(entry) = known.as_ref().filter(|entry| entry.is_usable(asked_at, max_age)) {
@@ -69,7 +85,7 @@ impl Entry {
     }
 }
 
-async fn look_up(transport: &Transport, (kind, name): Name) -> Result<Owner, Error> {
+async fn look_up(transport: &Transport, (kind, name): Name) -> Result<Found, Error> {
     let (route, query) = match kind {
         PathKind::Project => (Route::PROJECT, None),
         PathKind::Group => (Route::GROUP, Some("with_projects=false")),
@@ -79,8 +95,14 @@ async fn look_up(transport: &Transport, (kind, name): Name) -> Result<Owner, Err
         Request { timeout: transport.timeout / 2, ..transport.get(route, &format!("{}s/{name}", kind.as_str())) };
     request.url.set_query(query);
     match transport.send(request).await {
-        Ok(reply) => Ok(kind.with_id(reply.json::<Identified>()?.id)),
-        Err(error) => error.location().and_then(|location| moved_to(kind, location)).ok_or(error),
+        Ok(reply) => {
+            let Shown { id, path_with_namespace, full_path } = reply.json()?;
+            Ok(Found { owner: kind.with_id(id), path: path_with_namespace.or(full_path) })
+        }
+        Err(error) => match error.location().and_then(|location| moved_to(kind, location)) {
+            Some(owner) => Ok(Found { owner, path: None }),
+            None => Err(error),
+        },
     }
 }
 
@@ -107,7 +129,8 @@ mod tests {
     fn an_entry_expires_and_a_transient_error_is_not_cached() {
         let at = Instant::now();
         let is_usable = |outcome, age| Entry { at, outcome }.is_usable(at + Duration::from_secs(age), Duration::MAX);
-        assert!(is_usable(Ok(PathKind::Project.with_id(1)), 599) && !is_usable(Ok(PathKind::Project.with_id(1)), 600));
+        let found = || Ok(Found { owner: PathKind::Project.with_id(1), path: None });
+        assert!(is_usable(found(), 599) && !is_usable(found(), 600));
         assert!(is_usable(Err(Error::new(Reason::OwnerNotFound, "")), 1));
         assert!(!is_usable(Err(Error::new(Reason::Unknown, "")), 1));
     }

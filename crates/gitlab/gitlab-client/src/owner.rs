@@ -90,6 +90,8 @@ impl OwnerPath {
     /// Refuses text that GitLab would not read as a path. Errors never repeat it, since it may be a URL with a token.
     pub fn parse(kind: PathKind, text: &str) -> Result<Self> {
         ensure!(text.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
+        ensure!(!text.contains([':', '@']), "it is a URL or an SSH address: give only the path, such as team/app");
+        ensure!(!text.to_ascii_lowercase().ends_with(".git"), "it ends in .git: remove that");
         ensure!(!text.chars().any(|c| c.is_control() || c.is_whitespace()), "it holds a space or a control character");
         ensure!(
             text.split('/').all(|part| !matches!(part, "" | "." | "..")),
@@ -147,6 +149,26 @@ mod tests {
         for text in ["", "..", "a/../b", "/a", "a/", "https://example.com/a", "a b", "a\nb", "42", &"x".repeat(1025)] {
             assert!(OwnerPath::parse(PathKind::Group, text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_clone_address_is_named_as_such() {
+        for (text, cause) in [("a/b.GIT", ".git"), ("https://a.test/a/b.git", "URL"), ("git@a.test:a/b.git", "SSH")] {
+            assert!(OwnerPath::parse(PathKind::Project, text).unwrap_err().to_string().contains(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn fuzz_a_path_and_a_server_make_a_url_on_that_server() {
+        fuzz::text(&["team/sub/app", "a/..%2f/b", "https://a.test:8443/git/api/v4/"], |text| {
+            if let Ok(path) = OwnerPath::parse(PathKind::Project, text) {
+                assert!(!path.escaped().contains(['/', '?', '#']) && !matches!(&*path.escaped(), "." | ".."));
+            }
+            if let Ok(server) = Server::parse(text) {
+                assert!(server.api("v4/user").path().ends_with("/api/v4/user"));
+                let _ = OwnerPath::of_group(text, &server);
+            }
+        });
     }
 
     #[test]

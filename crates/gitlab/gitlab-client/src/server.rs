@@ -25,6 +25,7 @@ impl Server {
             "baseURL must not hold a user name or password: give an access token in credentials"
         );
         ensure!(url.query().is_none() && url.fragment().is_none(), "baseURL must not have a ? or # part: remove it");
+        egress::check_address(&url).map_err(|why| anyhow!("cannot use baseURL: {why}"))?;
         let path = url.path().trim_end_matches('/');
         let root = format!("{}/", path.strip_suffix("/api/v4").unwrap_or(path).trim_end_matches('/'));
         url.set_path(&root);
@@ -70,7 +71,13 @@ mod tests {
 
     #[test]
     fn a_bad_address_is_explained_and_not_repeated() {
-        for text in ["hunter2", "me:hunter2@example.com", "https://me:hunter2@example.com", "https://a.test/?hunter2"] {
+        for text in [
+            "hunter2",
+            "me:hunter2@example.com",
+            "https://me:hunter2@example.com",
+            "https://a.test/?hunter2",
+            "http://169.254.0.1/hunter2",
+        ] {
             let message = Server::parse(text).unwrap_err().to_string();
             assert!(message.contains("baseURL") && !message.contains("hunter2"), "{message}");
         }

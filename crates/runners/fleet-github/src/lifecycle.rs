@@ -144,6 +144,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
             }
             // It has no references, token or connection Secret, and its labels cannot be changed.
             Step::ResolveReferences
+            | Step::Locate
             | Step::TrackUsage
             | Step::ReadSecret
             | Step::RotateToken(..)

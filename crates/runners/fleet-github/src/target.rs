@@ -26,7 +26,15 @@ impl Target {
     /// Errors never repeat the text, which may hold a password.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let url = normalized(text)?;
-        let segments: Vec<_> = url.path().split('/').filter(|it| !it.is_empty()).collect();
+        let mut segments: Vec<_> = url.path().split('/').filter(|it| !it.is_empty()).collect();
+        match &mut segments[..] {
+            // GitHub's own pages for an organization have these addresses, and no account can have these names.
+            ["orgs" | "organizations", _] => _ = segments.remove(0),
+            [_, repository] => {
+                *repository = repository.strip_suffix(".git").filter(|it| !it.is_empty()).unwrap_or(repository)
+            }
+            _ => {}
+        }
         let is_name = |it: &&str| it.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         ensure!(segments.iter().all(is_name), "a name in it has a character that GitHub does not allow");
         let scope = match segments[..] {
@@ -81,10 +89,12 @@ impl Target {
 
 /// GitHub ignores case in names.
 fn normalized(text: &str) -> Result<Url> {
+    ensure!(!text.trim().starts_with("git@") && !text.contains("ssh://"), "it is an SSH address: {EXAMPLE}");
     let url = Url::parse(&text.trim().to_lowercase()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.context(EXAMPLE)?;
     ensure!(url.username().is_empty() && url.password().is_none(), "it must not hold a user name or password");
     ensure!(url.query().is_none() && url.fragment().is_none(), "it must not have a ? or # part");
+    egress::check_address(&url)?;
     if url.host_str() == Some("www.github.com") {
         url.set_host(Some("github.com"))?;
     }
@@ -94,6 +104,28 @@ fn normalized(text: &str) -> Result<Url> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_from_the_browser_or_from_git_works_or_is_explained() {
+        let parse = |path: &str| Target::parse(&format!("https://github.com/{path}")).unwrap();
+        assert_eq!([parse("orgs/Acme"), parse("organizations/acme/")], [parse("acme"), parse("acme")]);
+        assert_eq!(parse("acme/app.git"), parse("acme/app"));
+        for (text, cause) in [("git@github.com:acme/app.git", "SSH"), ("http://169.254.0.1/acme", "link-local")] {
+            assert!(Target::parse(text).unwrap_err().to_string().contains(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn fuzz_a_config_url_gives_a_plain_path_and_labels_that_fit() {
+        fuzz::text(
+            &["https://github.com/orgs/acme", "https://ghes.test:8443/enterprises/a", "https://a.ghe.com/a/b.git"],
+            |text| {
+                let Ok(target) = Target::parse(text) else { return };
+                assert!(!target.registration_path().contains(['?', '#', '%']));
+                assert!(target.labels().iter().filter_map(|(_, value)| value.as_ref()).all(|value| value.len() <= 63));
+            },
+        );
+    }
 
     #[test]
     fn the_host_decides_the_api_and_the_path_the_scope() {

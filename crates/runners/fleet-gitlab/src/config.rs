@@ -1,7 +1,10 @@
 //! Renders `config.toml`. No I/O.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use longeron::ErrorClass;
 use toml::{Table, Value, toml};
+
+use crate::limits;
 
 /// Where a replica's Secret is mounted, and its keys there.
 pub(crate) const DIRECTORY: &str = "/etc/gitlab-runner";
@@ -11,6 +14,7 @@ pub(crate) const SYSTEM_ID: &str = ".runner_system_id";
 pub(crate) const CA: &str = "ca.crt";
 pub(crate) const PORT: u16 = 9252;
 
+const LONGEST_TOKEN: usize = 1024;
 const DOCKER_IMAGE: &str = "docker:29.7.1-dind";
 /// With `token_expires_at` the agent would reset the token itself, and so lock the other pods out.
 const RESERVED: [&str; 6] = ["url", "token", "id", "token_expires_at", "token_obtained_at", "listen_address"];
@@ -39,7 +43,8 @@ pub(crate) struct Config {
 impl Config {
     pub(crate) fn new(parts: Parts<'_>) -> Result<Self> {
         let Parts { namespace, fleet, url, mut environment, .. } = parts;
-        let given = Self::parse(parts.given).and_then(Self::checked).context("spec.gitlab.config is not valid")?;
+        let given = Self::parse(parts.given).and_then(Self::checked).context("spec.gitlab.config is not valid");
+        let given = given.map_err(|error| ErrorClass::Invalid.wrap(error))?;
         // The agent expands variables in both, with no way to escape them.
         ensure!(
             !url.contains('$'),
@@ -65,15 +70,23 @@ impl Config {
         merge(&mut runner, given.runner);
         global.insert("listen_address".into(), format!(":{PORT}").into());
         runner.extend([("url".into(), url.into()), ("id".into(), i64::try_from(parts.runner_id)?.into())]);
-        Ok(Self { global, runner })
+        let config = Self { global, runner };
+        // A replica's copy is read back under the same limits, when its token is replaced.
+        let reread = Self::parse(&config.render(&"x".repeat(LONGEST_TOKEN)));
+        reread
+            .context("spec.gitlab.config is not valid once it is written out")
+            .map_err(|error| ErrorClass::Invalid.wrap(error))?;
+        Ok(config)
     }
 
     /// Errors give the place but not the text, which may hold a secret.
     pub(crate) fn parse(text: &str) -> Result<Self> {
+        limits::check_text(text)?;
         let mut global: Table = text.parse().map_err(|error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             anyhow!("line {} is not TOML: {}", before.matches('\n').count() + 1, error.message())
         })?;
+        limits::check_table(&global)?;
         let runner = match global.remove("runners").as_ref().map(|it| it.as_array().map(Vec::as_slice)) {
             None => Table::new(),
             Some(Some([Value::Table(runner)])) => runner.clone(),
@@ -180,6 +193,47 @@ mod tests {
         assert_eq!((&global["concurrent"], &kubernetes["image"]), (&2.into(), &"mine".into()));
         assert_eq!((&kubernetes["namespace"], &kubernetes["privileged"]), (&"ci".into(), &true.into()));
         assert!(environment.contains(&"A=b".into()) && environment.contains(&"DOCKER_TLS_VERIFY=1".into()));
+    }
+
+    #[test]
+    fn a_config_past_a_limit_is_refused_by_its_name() {
+        let key = ["a"; 79].join(".");
+        let nested = format!("{}1{}", format!("{key} = {{").repeat(79) + "b = ", "}".repeat(79));
+        let keys: String = (0..3600).map(|n| format!("k{n}.a = 1\n")).collect();
+        for (given, limit) in [
+            (nested, "32 levels"),
+            (format!("a = {}", "[".repeat(60_000)), "32 levels"),
+            (format!("[{}]\n{keys}", "t".repeat(32_000)), "128 KiB"),
+            (format!("a = [{}]", "1,".repeat(30_000)), "20000 values"),
+        ] {
+            let message = format!("{:#}", config(&given, false).unwrap_err());
+            assert!(message.contains(limit), "{message}");
+        }
+    }
+
+    /// Run it with `--nocapture` to see the times.
+    #[test]
+    fn a_config_grows_in_proportion_to_its_size() {
+        let sizes = [0, 10, 100, 1000].map(|volumes| {
+            let volume = |n| format!("[[runners.kubernetes.volumes.secret]]\nname = 's{n}'\nmount_path = '/{n}'\n");
+            let (given, began) =
+                (format!("[[runners]]\n{}", (0..volumes).map(volume).collect::<String>()), std::time::Instant::now());
+            let size = config(&given, false).unwrap().render("token").len();
+            println!("{} bytes take {:?}, and give {size} bytes", given.len(), began.elapsed());
+            size
+        });
+        assert!(sizes[3] - sizes[0] <= 11 * (sizes[2] - sizes[0]));
+    }
+
+    #[test]
+    fn fuzz_no_config_changes_the_token_or_the_url() {
+        let seed =
+            "concurrent = 2\n[[runners]]\nname = 'a'\nenvironment = ['A=b']\n[runners.kubernetes]\nimage = \"x\"\n";
+        fuzz::text(&[seed, "runners = [{URL = 'x', 'token' = 1, a.b = {c = 2030-01-01}}]"], |given| {
+            let Ok(config) = config(given, true) else { return };
+            let read = Config::parse(&config.render("secret")).unwrap();
+            assert_eq!([read.setting("token"), read.setting("url")], ["secret", "https://gitlab.test"]);
+        });
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 mod agents;
 mod config;
+mod limits;
 mod listener;
 mod pod;
 mod pool;

@@ -1,10 +1,11 @@
 //! The two kinds of fleet, and their CRDs.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceSubresourceScale,
 };
 use kube::core::ApiResource;
+use longeron_core::ErrorClass;
 use longeron_kube::internal::{
     cluster::{Object, resource},
     crd::{
@@ -12,15 +13,20 @@ use longeron_kube::internal::{
         fields::object,
         schema,
     },
+    salvage,
 };
 use runners_api_types::{
     GROUP, VERSION,
     fleet::{AutoscalingSpec, DeploymentSpec, FleetSpec},
     status::FleetStatus,
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::plan::Size;
+
+const MAX_TEMPLATE_KIB: usize = 128;
+const MAX_TEMPLATE_DEPTH: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -46,14 +52,14 @@ impl Kind {
         }
     }
 
+    /// Decodes the spec. A template past its limits is left out, so that the fleet can still be drained and deleted.
     pub(crate) fn decode(self, object: &Object) -> Result<(Size, FleetSpec)> {
-        let decoded = match self {
-            Self::Deployment => object.spec().map(|it: DeploymentSpec| (Size::Fixed(it.replicas as usize), it.fleet)),
-            Self::Autoscaling => object.spec().map(|it: AutoscalingSpec| {
+        match self {
+            Self::Deployment => spec_of(object).map(|it: DeploymentSpec| (Size::Fixed(it.replicas as usize), it.fleet)),
+            Self::Autoscaling => spec_of(object).map(|it: AutoscalingSpec| {
                 (Size::Autoscaled { min: it.min_runners as usize, max: it.max_runners as usize }, it.fleet)
             }),
-        };
-        decoded.context("this version of the controller cannot read the spec")
+        }
     }
 
     pub(crate) fn crd(self) -> Result<CustomResourceDefinition> {
@@ -97,6 +103,27 @@ impl Kind {
         }
         Ok(crd)
     }
+}
+
+fn spec_of<T: DeserializeOwned>(object: &Object) -> Result<T> {
+    const UNKNOWN: &str = "this version of the controller cannot read the spec";
+    match check_template(object) {
+        Ok(()) => object.spec().context(UNKNOWN),
+        Err(_) => salvage::without(object.spec_text(), &["template", "spec"]).context(UNKNOWN),
+    }
+}
+
+/// Fails if the fleet's pod template is past a limit. A CRD cannot state them, since the template has no schema.
+pub(crate) fn check_template(fleet: &Object) -> Result<()> {
+    let template = salvage::field(fleet.spec_text(), "template").unwrap_or_default();
+    let why = if template.len() > MAX_TEMPLATE_KIB << 10 {
+        anyhow!("spec.template is larger than {MAX_TEMPLATE_KIB} KiB: move large values to a ConfigMap")
+    } else if salvage::depth(template) > MAX_TEMPLATE_DEPTH {
+        anyhow!("spec.template nests more than {MAX_TEMPLATE_DEPTH} levels deep, which no pod does")
+    } else {
+        return Ok(());
+    };
+    Err(ErrorClass::Invalid.wrap(why))
 }
 
 fn validate(schema: &mut Value, rule: &str, message: &str) {

@@ -131,6 +131,10 @@ pub(crate) fn set_not_ready(status: &mut FleetStatus, type_: &str, why: (&str, &
     for type_ in ["Ready", type_] {
         status.conditions.set(Condition::new(type_, false, why.0).because(why.1), generation, now);
     }
+    if type_ == "Synced" {
+        status.observed_generation = Some(generation);
+        status.conditions.set_progress(true, generation, now);
+    }
 }
 
 fn condition(type_: &str, good: &str, error: Option<(&str, String)>) -> Condition {

@@ -126,3 +126,27 @@ async fn a_kubeconfig_works_as_people_write_it() -> Result<()> {
     })
     .await
 }
+
+#[tokio::test]
+async fn a_reply_that_never_ends_is_cut_off() -> Result<()> {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let server = format!("http://{}", listener.local_addr()?);
+    let _serving = tokio::task::JoinSet::from_iter([async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            _ = stream.read(&mut [0; 4096]).await;
+            _ = stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n").await;
+            while stream.write_all(&[b' '; 1 << 16]).await.is_ok() {}
+        }
+    }]);
+    let kubeconfig = json!({
+        "current-context": "a",
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "clusters": [{"name": "a", "cluster": {"server": server}}],
+        "users": [{"name": "a", "user": {"token": "any-token"}}],
+    });
+    TestEnv::shared().await?.configure_with("endless", &kubeconfig.to_string()).await?;
+    let token = Token::apply("endless", "endless", json!({})).await?;
+    token.wait_for_condition("Synced", "False", "larger than 8 MiB").await.map(drop)
+}

@@ -258,3 +258,16 @@ async fn a_spec_that_is_too_deep_to_decode_changes_nothing_and_harms_no_other_cl
     kubectl(&["delete", "--wait=false"]).await?;
     composite.goes().await
 }
+
+#[tokio::test]
+async fn a_map_of_ten_thousand_keys_binds_and_follows_its_edits() -> Result<()> {
+    each_shape(async |world| {
+        let key = |n: u32| format!("an-option-with-a-long-name-{n}");
+        let options: Value = (0..10_000).map(|n| (key(n), json!("1"))).collect();
+        let composite = world.bind(json!({"spec": {"size": 1, "options": options}})).await?;
+        let changed = json!({"spec": {"options": {key(0): null, key(1): "2", "new": "3"}}});
+        world.claim.patch(changed.clone()).await?;
+        composite.becomes(changed).await.map(drop)
+    })
+    .await
+}

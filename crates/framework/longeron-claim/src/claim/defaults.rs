@@ -2,6 +2,7 @@
 //!
 //! The API server fills defaults into a claim, so a field that its author left out looks set.
 
+use longeron_kube::internal::cluster::applied;
 use serde_json::Value;
 
 /// The fields that lead from a spec to a value.
@@ -11,7 +12,7 @@ pub(super) type Path = Vec<String>;
 /// came from the claim.
 pub(super) fn conflicts(schema: &Value, claim: &Value, xr: &Value, outline: &Value) -> Vec<Path> {
     let mut paths = defaulted(schema, &[], claim);
-    paths.retain(|path| !at(xr, path, "").is_null() && at(outline, path, "").is_null());
+    paths.retain(|path| !at(xr, path, "").is_null() && !applied::includes(outline, path));
     paths
 }
 

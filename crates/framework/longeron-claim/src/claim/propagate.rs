@@ -1,8 +1,8 @@
 //! What is copied from a claim to its XR, and from the XR's spec and metadata back to the claim.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 use longeron_core::{
-    Time,
+    ErrorClass, Time,
     wire::{
         Meta, StringMap,
         keys::{EXTERNAL_NAME, PAUSED},
@@ -11,6 +11,7 @@ use longeron_core::{
 };
 use longeron_kube::internal::{
     cluster::{Metadata, Object, applied, merge},
+    salvage,
     tracking::TrackingKeys,
 };
 use serde::Deserialize;
@@ -44,6 +45,8 @@ const MACHINERY_KEYS: [&str; 14] = [
 
 /// The deepest spec that still decodes as part of a whole object, with its `managedFields`. The decoder stops at 128.
 const MAX_DEPTH: usize = 120;
+/// With its `managedFields`, a larger XR might not fit in etcd.
+const MAX_SPEC_KIB: usize = 768;
 
 /// The XR as its claim wants it.
 pub(super) struct DesiredXr {
@@ -118,17 +121,14 @@ fn is_reserved(key: &str) -> bool {
 }
 
 fn decode_spec(claim: &Object) -> Result<Map<String, Value>> {
-    let spec: Map<_, _> = claim.spec().context("the spec does not decode")?;
-    ensure!(spec.values().all(|it| depth(it) < MAX_DEPTH), "the spec is nested more than {MAX_DEPTH} levels deep");
-    Ok(spec)
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        _ => 0,
+    let invalid = |error| ErrorClass::Invalid.wrap(error);
+    if claim.spec_text().len() > MAX_SPEC_KIB << 10 {
+        return Err(invalid(anyhow!("the spec is larger than {MAX_SPEC_KIB} KiB")));
     }
+    if salvage::depth(claim.spec_text()) > MAX_DEPTH {
+        return Err(invalid(anyhow!("the spec is nested more than {MAX_DEPTH} levels deep")));
+    }
+    claim.spec().context("the spec does not decode").map_err(invalid)
 }
 
 fn spec(config: &Config, claim: &Object, xr: &Value) -> Result<Map<String, Value>> {

@@ -232,8 +232,9 @@ impl Reconcile<'_> {
     async fn sync(&mut self, xr: Arc<Object>) -> Result<()> {
         let status: Value = xr.status().context(CANNOT_READ_XR)?;
         let is_ready = is_true(&status, "Ready");
-        self.progress = Progress::Bound { status, is_deleting: xr.meta.is_deleting(), secret: Secret::Unknown };
         let updated = self.propagate(&xr).await;
+        let (generation, is_deleting) = (updated.as_ref().unwrap_or(&xr).meta.generation, xr.meta.is_deleting());
+        self.progress = Progress::Bound { status, generation, is_deleting, secret: Secret::Unknown };
         if updated.as_ref().is_err_and(is_stale) {
             return updated.map(drop);
         }

@@ -1,10 +1,10 @@
 //! A claim's status.
 
-use longeron_core::wire::Condition;
+use longeron_core::wire::{Condition, Conditions};
 use serde_json::Value;
 
 use super::STATUS_MACHINERY;
-use crate::status::{Status, condition, is_true};
+use crate::status::{COMPOSED, Status, condition, is_outdated, is_true};
 
 /// How far a reconcile got.
 pub(super) enum Progress {
@@ -15,6 +15,7 @@ pub(super) enum Progress {
     /// The claim has an XR, with this status.
     Bound {
         status: Value,
+        generation: i64,
         is_deleting: bool,
         secret: Secret,
     },
@@ -34,7 +35,10 @@ pub(super) enum Secret {
 
 pub(super) fn fill(status: &mut Status, progress: &Progress) {
     match progress {
-        Progress::Bound { status: theirs, is_deleting, secret } => copy_from_xr(status, theirs, *is_deleting, secret),
+        Progress::Bound { status: theirs, generation, is_deleting, secret } => {
+            copy_from_xr(status, theirs, *is_deleting, secret);
+            follow_xr(status, theirs, *generation);
+        }
         Progress::Deleting => status.set(Condition::new("Ready", false, "Deleting")),
         Progress::None if status.conditions.get("Ready").is_some() => {}
         Progress::None | Progress::Unbound => {
@@ -46,7 +50,27 @@ pub(super) fn fill(status: &mut Status, progress: &Progress) {
 }
 
 fn is_own(type_: &str) -> bool {
-    matches!(type_, "Ready" | "Synced")
+    matches!(type_, "Ready" | "Synced") || Conditions::is_progress(type_)
+}
+
+/// Keeps the claim from looking healthy while its XR is behind or failing.
+///
+/// Crossplane's XRs report no `observedGeneration` of their own, and their errors may show what a tenant should not see.
+/// A claim for one keeps Crossplane's meaning of `Ready` and `Synced`, and only says that it is in progress.
+fn follow_xr(status: &mut Status, theirs: &Value, generation: i64) {
+    let synced = theirs["conditions"].as_array().into_iter().flatten().find(|it| it["type"] == "Synced");
+    if synced.is_some_and(|synced| synced["status"] == "False" || is_outdated(synced, generation)) {
+        status.in_progress = Some("the composite resource is not Synced");
+    }
+    let composed = status.conditions.get(COMPOSED).filter(|it| it.status == "False").and_then(|it| it.message.clone());
+    if is_outdated(theirs, generation) {
+        if status.conditions.is_true("Ready") {
+            status.set(waiting("for the composite resource to apply the latest change"));
+        }
+    } else if let Some(why) = composed.filter(|_| status.conditions.is_true("Synced")) {
+        status.set(Condition::new("Synced", false, "ReconcileError").because(why));
+        status.is_stalled = is_true(theirs, "Stalled");
+    }
 }
 
 /// Copies only the conditions in `claimConditionTypes`, since the others may show what a tenant should not see.

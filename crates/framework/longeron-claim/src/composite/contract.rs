@@ -87,6 +87,8 @@ pub struct Observed {
     pub external_name: Option<String>,
     /// What it was last given with [`Child::with_external_name`].
     pub requested_name: Option<String>,
+    /// Its `metadata.generation`.
+    pub generation: i64,
     /// Its status.
     pub status: Value,
     /// The data of the Secret in its `spec.writeConnectionSecretToRef`, if it has published one.
@@ -94,14 +96,26 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// Why its condition of this type is not `True`, or `None` if it is.
+    /// Why its condition of this type is not `True` for its present spec, or `None` if it is.
     pub fn trouble(&self, condition: &str) -> Option<String> {
         match status::condition(&self.status, condition) {
+            Some(_) if self.is_outdated() => Some(format!("{} has not been reconciled since it changed", self.name)),
             Some(it) if it.status == "True" => None,
             Some(it) => Some(it.message.unwrap_or_else(|| format!("{} is not {condition}: {}", self.name, it.reason))),
             None => Some(format!("{} has not been reconciled yet", self.name)),
         }
     }
+
+    fn is_outdated(&self) -> bool {
+        status::is_outdated(&self.status, self.generation)
+    }
+}
+
+/// Why a child is not `Synced`.
+#[derive(Clone, Debug)]
+pub(super) struct ChildFailure {
+    pub(super) message: String,
+    pub(super) is_stalled: bool,
 }
 
 /// A child as it should be. Fields that it does not give are left to others.
@@ -159,6 +173,7 @@ pub struct Desired<S> {
     pub(super) children: BTreeMap<String, Child>,
     pub(super) kept: Vec<String>,
     pub(super) ready: bool,
+    pub(super) child_failure: Option<ChildFailure>,
     pub(super) details: Option<ConnectionDetails>,
     pub(super) conditions: BTreeMap<&'static str, Option<String>>,
     pub(super) imported_name: Option<String>,
@@ -168,7 +183,16 @@ impl<S> Desired<S> {
     /// No children, and not ready.
     pub fn new(status: S) -> Self {
         let (children, conditions) = Default::default();
-        Self { status, children, kept: Vec::new(), ready: false, details: None, conditions, imported_name: None }
+        Self {
+            status,
+            children,
+            kept: Vec::new(),
+            ready: false,
+            child_failure: None,
+            details: None,
+            conditions,
+            imported_name: None,
+        }
     }
 
     /// Adds a child. Its role identifies it: another role, kind or namespace replaces it.
@@ -192,6 +216,17 @@ impl<S> Desired<S> {
     /// Says whether the XR is ready.
     pub fn ready(self, ready: bool) -> Self {
         Self { ready, ..self }
+    }
+
+    /// Makes the XR and its claim show `Synced=False` while `child` does, with its message, and `Stalled` too. Of several
+    /// such children, the first is shown.
+    pub fn failing_with(self, child: &Observed) -> Self {
+        let has_failed =
+            !child.is_outdated() && status::condition(&child.status, "Synced").is_some_and(|it| it.status == "False");
+        let is_stalled = status::is_true(&child.status, "Stalled");
+        let failure =
+            child.trouble("Synced").filter(|_| has_failed).map(|message| ChildFailure { message, is_stalled });
+        Self { child_failure: self.child_failure.or(failure), ..self }
     }
 
     /// Sets the whole data of the XR's connection Secret. `None` leaves the Secret as it is.

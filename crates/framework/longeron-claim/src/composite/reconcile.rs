@@ -103,7 +103,7 @@ impl<C: Composite> Reconcile<'_, C> {
         self.xr.next = plan.postponed.as_ref().map_or(Next::Sync, |wait| Next::After(wait.duration));
         let applied = self.apply(plan, desired.imported_name.as_deref()).await;
         if applied.as_ref().is_err_and(is_stale) {
-            return applied;
+            return applied.map(drop);
         }
         // An edit that a child refuses must not keep a new secret from the XR.
         let published = match target.as_mut().zip(desired.details.as_ref()) {
@@ -114,10 +114,14 @@ impl<C: Composite> Reconcile<'_, C> {
         self.progress = Progress::Composed(Composed {
             fields: serde_json::from_value(merge::stored(&desired.status)?).context("the status must be a struct")?,
             conditions: desired.conditions,
-            ready: desired.ready && (desired.details.is_none() || published_at.is_some()),
+            // A child whose spec has just changed, or could not be changed, was ready only for an earlier spec.
+            ready: desired.ready
+                && applied.as_ref().is_ok_and(|changed| !changed)
+                && (desired.details.is_none() || published_at.is_some()),
+            child_failure: desired.child_failure,
             published_at,
         });
-        published.and(applied)
+        published.and(applied.map(drop))
     }
 
     fn input(&self) -> Result<Xr<C::Spec>> {
@@ -125,7 +129,14 @@ impl<C: Composite> Reconcile<'_, C> {
         let Meta { name, annotations, .. } = self.xr.meta.clone();
         let annotations = annotations.iter().map(|(key, value)| (key.into(), value.into())).collect();
         let claim_namespace = Machinery::of(&self.xr)?.claim_namespace().map(Into::into);
-        Ok(Xr { name, annotations, claim_namespace, spec: spec.context("the spec does not decode")? })
+        Ok(Xr {
+            name,
+            annotations,
+            claim_namespace,
+            spec: spec
+                .context("the spec does not decode")
+                .map_err(|error| longeron_core::ErrorClass::Invalid.wrap(error))?,
+        })
     }
 
     /// Reads the XR's claim from the API server.
@@ -173,6 +184,7 @@ impl<C: Composite> Reconcile<'_, C> {
         let child = owned.object();
         let observed = observed.insert(Observed {
             name: child.meta.name.clone(),
+            generation: child.meta.generation,
             external_name: child.meta.annotation(EXTERNAL_NAME).map(Into::into),
             requested_name: child.meta.annotation(keys::REQUESTED_NAME).map(Into::into),
             status: child.status().with_context(|| format!("cannot read {}", child.meta.name))?,
@@ -208,8 +220,13 @@ impl<C: Composite> Reconcile<'_, C> {
         self.composer.children.of_kind(&reference.object)?.patch(child.object(), metadata.patch()).await
     }
 
-    /// Names the new children, saves the names, and only then creates, updates and deletes.
-    async fn apply(&mut self, Plan { steps, deletions, retained, .. }: Plan<'_>, imported: Option<&str>) -> Result<()> {
+    /// Names the new children, saves the names, and only then creates, updates and deletes. Returns whether it changed
+    /// the spec of any child.
+    async fn apply(
+        &mut self,
+        Plan { steps, deletions, retained, .. }: Plan<'_>,
+        imported: Option<&str>,
+    ) -> Result<bool> {
         let mut references = Vec::new();
         for (role, child, step) in &steps {
             references.push(match step {
@@ -222,13 +239,15 @@ impl<C: Composite> Reconcile<'_, C> {
         if !saved && (creates || deletions.iter().any(|(_, it)| !it.child().object().meta.is_deleting())) {
             self.xr.confirm().await?;
         }
+        let mut has_changed = false;
         for ((role, child, step), ChildRef { object, .. }) in steps.into_iter().zip(&references) {
-            self.write(role, child, object, step).await.with_context(|| format!("cannot write the {object}"))?;
+            has_changed |=
+                self.write(role, child, object, step).await.with_context(|| format!("cannot write the {object}"))?;
         }
         for (reference, deletable) in deletions {
             self.delete_child(reference, deletable).await?;
         }
-        Ok(())
+        Ok(has_changed)
     }
 
     async fn generate_name(&self, role: &str, child: &Child) -> Result<ChildRef> {
@@ -261,7 +280,8 @@ impl<C: Composite> Reconcile<'_, C> {
         self.xr.patch(metadata.with(json!({"spec": spec}))).await.map(|()| true)
     }
 
-    async fn write(&self, role: &str, child: &Child, reference: &ObjectRef, step: Step<'_>) -> Result<()> {
+    /// Returns whether it changed the spec of an existing child.
+    async fn write(&self, role: &str, child: &Child, reference: &ObjectRef, step: Step<'_>) -> Result<bool> {
         let store = &self.composer.children.of_kind(reference)?.store;
         match step {
             Step::Generate | Step::Create(..) => {
@@ -271,11 +291,12 @@ impl<C: Composite> Reconcile<'_, C> {
             Step::Update(_, current) if current.object().meta.is_deleting() => {}
             Step::Update(_, current) => {
                 if let Some(patch) = plan::patch(self.xr.as_owner(), role, child, current.object())? {
-                    store.patch(current.object(), patch, Write::Plain).await?;
+                    let patched = store.patch(current.object(), patch, Write::Plain).await?;
+                    return Ok(patched.meta.generation != current.object().meta.generation);
                 }
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     async fn delete_child(&self, reference: &ChildRef, deletable: Deletable<'_>) -> Result<()> {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use longeron_core::wire::Condition;
+use longeron_core::wire::{Condition, Conditions};
 use longeron_kube::internal::text::clip;
 use serde_json::{Map, Value, json};
 
-use crate::status::Status;
+use super::contract::ChildFailure;
+use crate::status::{COMPOSED, Status};
 
-/// Repeats `Synced` for the claim, whose own `Synced` is about binding.
-const COMPOSED: &str = "Composed";
 const MAX_MESSAGE: usize = 900;
 
 /// How far a reconcile got.
@@ -27,18 +26,24 @@ pub(super) struct Composed {
     pub(super) fields: Map<String, Value>,
     pub(super) conditions: BTreeMap<&'static str, Option<String>>,
     pub(super) ready: bool,
+    pub(super) child_failure: Option<ChildFailure>,
     pub(super) published_at: Option<String>,
 }
 
-pub(super) fn fill(status: &mut Status, progress: Progress, failure: Option<String>) {
+pub(super) fn fill(status: &mut Status, progress: Progress, mut failure: Option<String>) {
     let unready = |reason| Condition::new("Ready", false, reason);
     match progress {
         Progress::Paused => return,
-        Progress::Composed(Composed { fields, conditions, ready, published_at }) => {
+        Progress::Composed(Composed { fields, conditions, ready, child_failure, published_at }) => {
+            if let Some(ChildFailure { message, is_stalled }) = child_failure.filter(|_| failure.is_none()) {
+                status.set(Condition::new("Synced", false, "ReconcileError").because(clip(&message, MAX_MESSAGE)));
+                (failure, status.is_stalled) = (Some(message), is_stalled);
+            }
             status.set_own(fields);
             status.set_published(published_at.as_deref());
             status.set(if ready { Condition::new("Ready", true, "Available") } else { unready("Creating") });
-            status.conditions.retain(|it| ["Ready", "Synced", COMPOSED].contains(&it) || conditions.contains_key(it));
+            let is_own = |type_: &str| ["Ready", "Synced", COMPOSED].contains(&type_) || Conditions::is_progress(type_);
+            status.conditions.retain(|it| is_own(it) || conditions.contains_key(it));
             let types: Vec<_> = [COMPOSED].into_iter().chain(conditions.keys().copied()).collect();
             status.fields.insert("claimConditionTypes".into(), json!(types));
             conditions.into_iter().for_each(|(type_, trouble)| status.set(condition(type_, trouble)));

@@ -10,6 +10,7 @@ use longeron_core::wire::Conditions;
 use longeron_kube::internal::{
     cluster::resource,
     crd::{
+        checks,
         definition::{Definition, Scope, age_column, column, condition_column},
         fields::{choice, defaulted, integer, object, string, time},
         schema,
@@ -45,6 +46,11 @@ pub(crate) fn crd(
     });
     if schema["properties"]["spec"]["required"].is_array() {
         schema["required"] = json!(["spec"]);
+    }
+    let checks: Vec<_> =
+        root["x-kubernetes-validations"].as_array().into_iter().flatten().filter(|it| checks::is_check(it)).collect();
+    if !checks.is_empty() {
+        schema["x-kubernetes-validations"] = json!(checks);
     }
     let (resource, columns) = (resource(group, &version.name, &names.kind, &names.plural), columns(version));
     let mut crd = Definition { resource, scope: Scope::Namespaced, categories: Vec::new(), columns, schema }.build()?;

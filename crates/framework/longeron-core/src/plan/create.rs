@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use chrono::SubsecRound;
 
 use super::{
+    access,
     evidence::CreatePermit,
     facts::Facts,
     observation::SearchResult,
@@ -42,6 +43,7 @@ pub(super) fn create(facts: &Facts, now: Time) -> Phase {
                    name a Secret to receive it";
         return refuse(Stage::Create, ErrorClass::Invalid, why);
     }
+    access::check_create(facts)?;
     read_secret_live(facts)?;
     if let Some(why) = facts.foreign_secret() {
         return refuse(Stage::Publish, ErrorClass::Rejected, why);

@@ -53,6 +53,9 @@ impl Facts {
         if self.shows_our_create(name, present) {
             return None;
         }
+        if let Some(why) = self.import_refusal(name, present) {
+            return Some(why);
+        }
         if self.is_other_resource(name, present) {
             return Some(format!(
                 "the {name} that this object managed is gone, and someone else took the name. To import theirs, delete \
@@ -206,7 +209,10 @@ fn verified(facts: &Facts, name: &str, present: &Present) -> Record {
         false => facts.record.succeeded_by(name),
     };
     if record.name.is_some() {
-        record.seal = record.seal.or_else(|| facts.new_seal(SealKind::Managed, name, facts.began));
+        record.seal = record.seal.or_else(|| match facts.has_verified(name) || facts.shows_our_create(name, present) {
+            true => facts.new_seal(SealKind::Managed, name, facts.began),
+            false => facts.new_import_seal(name),
+        });
         if let Some(seen) = present.identity.as_ref().filter(|_| !facts.may_be_predecessor(name, present)) {
             record.identity = Some(record.identity.unwrap_or_default().updated(seen));
         }

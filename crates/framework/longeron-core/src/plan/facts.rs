@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     ConnectionDetails, Marker, Time, TokenSpec,
+    access::{Access, Place},
     wire::{ExternalName, Handover, Managed, Policies, Record, TokenInfo, keys},
 };
 
@@ -33,6 +34,10 @@ pub struct Facts {
     pub state: Option<Value>,
     /// The server that the provider config points at, once connected. Empty if the connector names none.
     pub server: String,
+    /// What limits the use of the provider config. Set it before [`Facts::note_connected`].
+    pub access: Access,
+    /// Where the spec asks for the resource to be, once that has been looked up.
+    pub place: Place,
     /// Whether the object has a ProviderConfigUsage, and its provider config has the in-use finalizer.
     pub is_usage_tracked: bool,
     /// Whether an earlier reconcile made a ProviderConfigUsage, which happens just before a create.
@@ -74,6 +79,10 @@ pub struct SpecInfo {
     pub undecodable: Option<String>,
     /// Why the parameters cannot be created or applied.
     pub invalid: Option<String>,
+    /// What is wrong with the object, but stops nothing.
+    pub warning: Option<String>,
+    /// Whether the resource serves the whole external system.
+    pub is_instance_wide: bool,
     /// Where a create would put the resource, such as a project's ID.
     pub placement: String,
     /// The external name, if the connector chooses it and the server does not.
@@ -160,6 +169,8 @@ impl Facts {
             timeouts,
             began,
             server: String::new(),
+            access: Access::default(),
+            place: Place::default(),
             is_usage_tracked: false,
             had_usage: false,
             secret: None,

@@ -9,6 +9,7 @@
 //! [`Duplicate`].
 
 mod absence;
+mod access;
 mod claim;
 mod create;
 mod delete;
@@ -62,6 +63,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     restore::take_over(facts)?;
     connect(facts)?;
     external_name::check_server(facts)?;
+    access::check_import(facts)?;
     shares::store_intent(facts)?;
     external_name::observe(facts)?;
     shares::withdraw_intent(facts)?;

@@ -48,6 +48,8 @@ pub struct Present {
     pub unavailable: Option<String>,
     /// Why the resource differs from the spec in a way that no update can fix, for example by being in another project.
     pub misplaced: Option<String>,
+    /// Where the resource is, if this observation showed that.
+    pub path: Option<String>,
     /// Why the connector cannot fully manage the resource. This is reported in the `Synced` condition.
     pub obstacle: Option<String>,
     /// The resource's new external name, if that has changed.

@@ -14,8 +14,12 @@ use super::{
 };
 use crate::{
     Time,
+    access::Access,
     wire::{Record, Seal, SealKind, SealSubject, keys},
 };
+
+/// How many restores in a row an object may come through before its first reconcile.
+const MAX_PREDECESSORS: usize = 8;
 
 /// The strength of a claim, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +53,7 @@ impl Facts {
         match annotated.filter(|_| self.object.external_name().is_some() && self.allowed().manages()) {
             Some(seal) => self.follow_seal(&seal),
             None if recorded.is_some() => {}
-            None if self.predates_seals() => self.record.seal = None,
+            None if self.predates_seals() && !self.has_foreign_import() => self.record.seal = None,
             None => self.record = self.record.renamed(None),
         }
     }
@@ -169,7 +173,44 @@ impl Facts {
     }
 
     fn is_own(&self, seal: &Seal) -> bool {
-        self.has_route_of(seal) && self.sealer.as_ref().is_some_and(|it| it.key.has_signed(self.holder(it), seal))
+        self.is_usable(seal) && self.sealer.as_ref().is_some_and(|it| it.key.has_signed(self.holder(it), seal))
+    }
+
+    /// Whether `seal` was made in a way that counts for the present provider config.
+    ///
+    /// A tenant's own credential may be able to read a resource that it cannot change. So an import through that
+    /// credential gives no right to use a shared one on the resource.
+    fn is_usable(&self, seal: &Seal) -> bool {
+        self.has_route_of(seal) && !(seal.is_own_import && matches!(self.access, Access::Shared(_)))
+    }
+
+    /// Whether the record is of an import through the namespace's own config, and the config is now a shared one.
+    fn has_foreign_import(&self) -> bool {
+        let seal = self.record.seal.as_deref().and_then(Seal::parse);
+        matches!(self.access, Access::Shared(_)) && seal.is_some_and(|seal| seal.is_own_import || seal.route.is_some())
+    }
+
+    /// Whether a restored object that this one replaces, in the same namespace, had a seal on `name`.
+    pub(super) fn has_inherited_seal(&self, name: &str) -> bool {
+        let (Some(names), Some(sealer)) = (self.object.meta.annotation(keys::SEALED_FOR), &self.sealer) else {
+            return false;
+        };
+        let seal = self.object.annotated_seal().filter(|it| it.name == name && it.kind == SealKind::Managed);
+        seal.filter(|seal| self.is_usable(seal)).is_some_and(|seal| {
+            let is_signed_for = |name| sealer.key.has_signed(SealSubject { name, ..self.holder(sealer) }, &seal);
+            names.split(' ').take(MAX_PREDECESSORS).any(is_signed_for)
+        })
+    }
+
+    /// As [`new_seal`](Self::new_seal), for a resource that the object has no record of, and did not create.
+    pub(super) fn new_import_seal(&self, name: &str) -> Option<String> {
+        let (sealer, seal) = (self.sealer.as_ref()?, self.new_seal(SealKind::Managed, name, self.began)?);
+        if !matches!(self.access, Access::OwnConfig) {
+            return Some(seal);
+        }
+        let mut seal = Seal::parse(&seal)?;
+        seal.is_own_import = true;
+        Some(sealer.key.sign(self.holder(sealer), seal).to_string())
     }
 
     fn has_route_of(&self, seal: &Seal) -> bool {

@@ -12,6 +12,7 @@ pub enum Stage {
     Initialize,
     Resolve,
     Connect,
+    Authorize,
     Observe,
     Create,
     Update,
@@ -30,6 +31,7 @@ impl Stage {
             Self::Initialize => ("CannotInitializeManagedResource", ""),
             Self::Resolve => ("CannotResolveResourceReferences", "cannot resolve references: "),
             Self::Connect => ("CannotConnectToProvider", "connect failed: "),
+            Self::Authorize => ("AccessDenied", ""),
             Self::Observe => ("CannotObserveExternalResource", "observe failed: "),
             Self::Create => ("CannotCreateExternalResource", "create failed: "),
             Self::Update => ("CannotUpdateExternalResource", "update failed: "),
@@ -57,6 +59,11 @@ impl Problem {
     /// A problem.
     pub fn new(stage: Stage, class: ErrorClass, message: impl Into<String>) -> Self {
         Self { stage, class, message: message.into() }
+    }
+
+    /// Whether only a person can end it.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.class == ErrorClass::Invalid || self.stage == Stage::Authorize
     }
 }
 

@@ -23,10 +23,11 @@ use crate::{
 const RESTORE_TIME: TimeDelta = TimeDelta::minutes(5);
 
 /// The annotations that pass from an object that the garbage collector deleted to the one that replaces it.
-const INHERITED: [&str; 9] = [
+const INHERITED: [&str; 10] = [
     keys::EXTERNAL_NAME,
     keys::SERVER,
     keys::SEAL,
+    keys::SEALED_FOR,
     keys::CREATED,
     keys::CREATE_SUCCEEDED,
     keys::IMPORTED,
@@ -55,8 +56,9 @@ impl Facts {
     /// The last rotation request that was handled. A request that came with a backup counts as handled.
     pub(super) fn handled_rotation(&self) -> Option<&str> {
         let status = &self.object.status;
-        let restored =
-            self.rotation_request().filter(|_| status.observed_generation.is_none() && self.object.is_restored());
+        // The CRD's default is -1.
+        let is_new = status.observed_generation.is_none_or(|generation| generation < 0);
+        let restored = self.rotation_request().filter(|_| is_new && self.object.is_restored());
         status.last_handled_rotate_at.as_deref().or(restored)
     }
 
@@ -116,7 +118,9 @@ pub(super) fn hand_over(facts: &Facts) -> Phase {
     if facts.awaits_secret_until().is_some() {
         return wait("waiting for the connection Secret to be restored");
     }
-    let annotations = INHERITED.iter().filter_map(|key| Some(((*key).into(), meta.annotation(key)?.into()))).collect();
+    let inherited = INHERITED.iter().filter_map(|key| Some(((*key).into(), meta.annotation(key)?.into())));
+    let names = format!("{} {}", meta.name, meta.annotation(keys::SEALED_FOR).unwrap_or_default());
+    let annotations = inherited.chain([(keys::SEALED_FOR.into(), names.trim_end().into())]).collect();
     let secret = object.spec.write_connection_secret_to_ref.clone().filter(|_| facts.foreign_secret().is_none());
     once(facts, Step::HandOver(Handover { annotations, connection_secret: secret }))?;
     Break(Step::Finalize { keep_secret: true })

@@ -66,6 +66,7 @@ pub fn report(facts: &Facts, outcome: &Outcome, now: Time) -> (Status, Vec<Event
         events.extend(event.filter(|_| new));
         status.conditions.set(condition, meta.generation, now);
     }
+    status.conditions.set_progress(facts.problem(outcome).is_some_and(Problem::is_stalled), meta.generation, now);
     if matches!(outcome, Outcome::Paused(_)) {
         return (status, events);
     }
@@ -115,7 +116,11 @@ fn conditions(facts: &Facts, outcome: &Outcome, now: Time) -> Vec<ConditionUpdat
             Condition::new(SYNCED, false, "ReconcileError").because(problem.to_string()),
             Some(Event::warning(problem.stage.describe().0, problem.to_string())),
         ),
-        None => (Condition::new(SYNCED, true, "ReconcileSuccess"), None),
+        None => {
+            let warning = &facts.spec_info.warning;
+            let synced = Condition { message: warning.clone(), ..Condition::new(SYNCED, true, "ReconcileSuccess") };
+            (synced, warning.as_ref().map(|why| Event::warning("InvalidAnnotation", why)))
+        }
     };
     let up_to_date = up_to_date(facts).map(|condition| (condition, None));
     [ready(facts, outcome, now), Some(synced), up_to_date, token(facts, now)].into_iter().flatten().collect()

@@ -19,6 +19,8 @@ pub enum Step {
     ResolveReferences,
     /// Get a client from the provider config.
     Connect,
+    /// Ask the server where the place that the spec names is, for the provider config's access rules.
+    Locate,
     /// Make the ProviderConfigUsage, and add finalizers to the provider config and its credentials.
     TrackUsage,
     /// Read the connection Secret from the API server, not the cache.
@@ -71,6 +73,7 @@ impl Step {
         match self {
             Self::ResolveReferences => Verb::ResolveReferences,
             Self::Connect => Verb::Connect,
+            Self::Locate => Verb::Locate,
             Self::TrackUsage => Verb::TrackUsage,
             Self::ReadSecret => Verb::ReadSecret,
             Self::Observe(_) => Verb::Observe,
@@ -100,7 +103,15 @@ impl Step {
         use Verb::*;
         matches!(
             self.verb(),
-            ResolveReferences | TrackUsage | Search | DeleteDuplicate | RotateToken | Publish | RemoveMarker | Update
+            ResolveReferences
+                | Locate
+                | TrackUsage
+                | Search
+                | DeleteDuplicate
+                | RotateToken
+                | Publish
+                | RemoveMarker
+                | Update
         )
     }
 }

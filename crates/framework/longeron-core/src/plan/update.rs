@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use serde_json::{Map, Value};
 
 use super::{
+    access,
     evidence::OwnedResource,
     facts::Facts,
     observation::Present,
@@ -23,6 +24,9 @@ use crate::{
 pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.refusal_reason(name) {
+        if facts.import_refusal(name, present).is_some() && present.misplaced.is_none() {
+            return refuse(Stage::Authorize, ErrorClass::Rejected, why);
+        }
         if !facts.has_verified(name) && facts.other_owner(name, Some(present)).is_some() {
             patch_metadata(facts, MetadataPatch::default().set(keys::REFUSED, facts.refusal_annotation()))?;
             set_record(facts, Record { refused: Some(name.into()), ..facts.record.clone() })?;
@@ -44,6 +48,7 @@ pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     if present.marker.is_some() && (facts.allowed().create || facts.allowed().update) {
         once(facts, Step::RemoveMarker)?;
     }
+    access::check_update(facts, present)?;
     late_initialize(facts, present)?;
     correct_drift(facts, name, present)?;
     if let Some(why) = &present.obstacle {
@@ -103,6 +108,9 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
         .set(keys::SEAL, facts.record.seal.clone())
         .set(keys::REFUSED, facts.refusal_annotation())
         .set(keys::OBJECT_UID, facts.uid_annotation(now));
+    if facts.has_verified(name) {
+        change = change.set(keys::SEALED_FOR, None);
+    }
     if let Some(imported) = facts.import_annotation(name) {
         change = change.set(keys::IMPORTED, imported);
     }

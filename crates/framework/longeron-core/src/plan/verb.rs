@@ -4,6 +4,7 @@
 pub enum Verb {
     ResolveReferences,
     Connect,
+    Locate,
     TrackUsage,
     ReadSecret,
     Observe,

@@ -40,6 +40,8 @@ pub const IMPORTED: &str = "longeron.dev/imported";
 pub const OBJECT_UID: &str = "longeron.dev/object-uid";
 /// The UID of this object, while it asks for an external resource that another object manages.
 pub const REFUSED: &str = "longeron.dev/refused-uid";
+/// The names of the restored objects that this one replaces. Its seal was made for one of them.
+pub const SEALED_FOR: &str = "longeron.dev/sealed-for";
 /// `["<server>", "<external name>"]`, while a share is about to import or create that resource for this object.
 pub const INTENT: &str = "longeron.dev/intent";
 /// The name that a Composition gives to a composed resource.

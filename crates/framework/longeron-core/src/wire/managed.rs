@@ -190,6 +190,11 @@ impl Managed {
             .then(|| CreateTarget { placement: placement.into(), server_time: parse_time(server_time) })
     }
 
+    /// The placement of the last create, if a Longeron provider made it.
+    pub fn created_at_placement(&self) -> Option<&str> {
+        Some(self.meta.annotation(keys::ATTEMPT)?.split_once(' ').map_or("", |(_, placement)| placement))
+    }
+
     /// An annotation of the form `<time> <text>`.
     pub fn dated(&self, key: &str) -> Option<(Time, &str)> {
         let value = self.meta.annotation(key)?;

@@ -28,6 +28,8 @@ pub enum SealKind {
 pub struct Seal {
     /// What the seal states.
     pub kind: SealKind,
+    /// Whether the resource was imported through a provider config of the object's own namespace.
+    pub is_own_import: bool,
     /// When it was made.
     pub since: Time,
     /// The digest of the tenant's own proxy or certificate authority, if the server was reached through one.
@@ -55,34 +57,43 @@ pub struct SealKey {
     created_at: Time,
 }
 
-impl SealKind {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Managed => "managed",
-            Self::Reserved => "reserved",
-        }
-    }
-}
+/// A seal's first word, with its kind and whether it [is for an import](Seal::is_own_import).
+const WORDS: [(&str, SealKind, bool); 3] = [
+    ("managed", SealKind::Managed, false),
+    ("imported", SealKind::Managed, true),
+    ("reserved", SealKind::Reserved, false),
+];
 
 impl Seal {
     /// Reads a seal, without checking its signature.
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.splitn(5, ' ');
         let word = parts.next()?;
+        let (_, kind, is_own_import) = WORDS.into_iter().find(|(known, ..)| *known == word)?;
         Some(Self {
-            kind: [SealKind::Managed, SealKind::Reserved].into_iter().find(|kind| kind.as_str() == word)?,
+            kind,
+            is_own_import,
             since: parse_time(parts.next()?)?,
             route: Some(parts.next()?).filter(|route| *route != "-").map(Into::into),
             signature: Signature::from_str_radix(parts.next()?, 16).ok()?,
             name: parts.next()?.into(),
         })
     }
+
+    fn word(&self) -> &'static str {
+        let [(managed, ..), (imported, ..), (reserved, ..)] = WORDS;
+        match self.kind {
+            SealKind::Managed if self.is_own_import => imported,
+            SealKind::Managed => managed,
+            SealKind::Reserved => reserved,
+        }
+    }
 }
 
 impl fmt::Display for Seal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, since, route, name, signature } = self;
-        write!(f, "{} {} {} {signature:032x} {name}", kind.as_str(), millis(*since), route.as_deref().unwrap_or("-"))
+        let Self { since, route, name, signature, .. } = self;
+        write!(f, "{} {} {} {signature:032x} {name}", self.word(), millis(*since), route.as_deref().unwrap_or("-"))
     }
 }
 
@@ -102,8 +113,12 @@ impl SealKey {
 
     /// Makes a seal.
     pub fn seal(&self, holder: SealSubject<'_>, kind: SealKind, name: &str, route: Option<&str>, since: Time) -> Seal {
-        let mut seal =
-            Seal { kind, since: since.trunc_subsecs(3), route: route.map(Into::into), name: name.into(), signature: 0 };
+        let (since, route) = (since.trunc_subsecs(3), route.map(Into::into));
+        self.sign(holder, Seal { kind, is_own_import: false, since, route, name: name.into(), signature: 0 })
+    }
+
+    /// Signs what `seal` states.
+    pub fn sign(&self, holder: SealSubject<'_>, mut seal: Seal) -> Seal {
         let digest = self.digest(holder, &seal).finalize().into_bytes();
         seal.signature = Signature::from_be_bytes(std::array::from_fn(|index| digest[index]));
         seal
@@ -117,7 +132,7 @@ impl SealKey {
     fn digest(&self, SealSubject { kind, namespace, name, server }: SealSubject<'_>, seal: &Seal) -> Hmac<Sha256> {
         let (mut mac, route) = (self.mac.clone(), seal.route.as_deref().unwrap_or_default());
         mac.update(&seal.since.timestamp_micros().to_be_bytes());
-        for field in [kind, namespace.unwrap_or_default(), name, server, seal.kind.as_str(), route, &seal.name] {
+        for field in [kind, namespace.unwrap_or_default(), name, server, seal.word(), route, &seal.name] {
             mac.update(&(field.len() as u64).to_be_bytes());
             mac.update(field.as_bytes());
         }
@@ -152,9 +167,22 @@ mod tests {
         ] {
             assert!(!key.has_signed(other, &seal), "{other:?}");
         }
-        for (part, forged) in [("managed", "reserved"), ("1970", "1971"), ("proxy", "-"), ("a name", "another")] {
+        for (part, forged) in
+            [("managed", "reserved"), ("managed", "imported"), ("1970", "1971"), ("proxy", "-"), ("a name", "another")]
+        {
             let forged = Seal::parse(&seal.to_string().replace(part, forged)).unwrap();
             assert!(!key.has_signed(holder, &forged), "{forged}");
         }
+    }
+
+    #[test]
+    fn fuzz_no_edit_of_a_seal_makes_another_valid_statement() {
+        let key = SealKey::new([1; SealKey::LENGTH], Time::UNIX_EPOCH);
+        let holder = SealSubject { kind: "jars", namespace: Some("a"), name: "b", server: "s" };
+        let seal = key.seal(holder, SealKind::Managed, "7", Some("proxy"), Time::UNIX_EPOCH);
+        fuzz::text(&[&seal.to_string()], |text| {
+            let valid = Seal::parse(text).filter(|it| key.has_signed(holder, it));
+            assert!(valid.is_none_or(|it| it.to_string() == seal.to_string()));
+        });
     }
 }

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use longeron_core::{
     ConnectionDetails, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
+    access::{Access, Place},
     plan::{
         self, Deleted, Event, ExternalNameClaim, Facts, Found, ListNeed, ListedClaim, MetadataPatch, OtherOwner,
         Outcome, Predecessor, Present, Problem, RotationReason, Sealer, SearchResult, Secret, SecretWrite, SpecInfo,
@@ -96,6 +97,9 @@ pub(crate) struct Fixture {
     pub(crate) former_secrets: Vec<Secret>,
     pub(crate) predecessor: Option<Predecessor>,
     pub(crate) had_usage: bool,
+    pub(crate) access: Access,
+    /// Where the server says that the spec's place is.
+    pub(crate) path: Option<&'static str>,
     /// Other objects of the same kind, with the same provider config.
     pub(crate) others: Vec<Managed>,
     /// In a share, the other objects that a live list shows.
@@ -241,6 +245,7 @@ impl Fixture {
             match &step {
                 Step::ResolveReferences | Step::TrackUsage | Step::ReadSecret => {}
                 Step::Connect => self.connect(&mut facts),
+                Step::Locate => facts.place = self.path.map_or(Place::Nowhere, |path| Place::At(path.into())),
                 Step::SetRecord(record) => facts.record = record.clone(),
                 Step::SaveRecord => facts.object.status.external = facts.record.clone(),
                 Step::PatchMetadata(patch) => apply(&mut facts.object, patch),
@@ -296,7 +301,7 @@ impl Fixture {
 
     fn connect(&self, facts: &mut Facts) {
         let key = Arc::new(SealKey::new([self.key; SealKey::LENGTH], at(KEY_CREATED)));
-        facts.had_usage = self.had_usage;
+        (facts.had_usage, facts.access) = (self.had_usage, self.access.clone());
         facts.note_connected(self.server, Sealer { key, kind: "widgets".into(), route: self.proxy.map(Into::into) });
     }
 

@@ -1,6 +1,7 @@
 //! The planner's rules, with no cluster.
 
 mod absence;
+mod access;
 mod create;
 mod delete;
 mod fixture;

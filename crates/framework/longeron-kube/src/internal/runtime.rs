@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use futures::future::{BoxFuture, join, join_all};
-use prometheus_client::registry::Registry;
+use prometheus_client::{metrics::info::Info, registry::Registry};
 use tokio::{task::JoinSet, time::timeout};
 use tracing::{info, warn};
 
@@ -55,6 +55,8 @@ impl Runtime {
     pub fn new(client: kube::Client, component: String, flags: CommonFlags, registry: &mut Registry) -> Self {
         let client = transport::purging(client);
         registry.register_collector(Box::new(Staleness));
+        // An alert can tell by this series' absence that the process is down.
+        registry.register("longeron_component", "Which program this is", Info::new([("component", component.clone())]));
         let (recorder, dispatcher) = (Recorder::new(&client, component), Dispatcher::new(flags.retry, registry));
         Self { client, flags, recorder, lifecycle: Lifecycle::default(), dispatcher }
     }

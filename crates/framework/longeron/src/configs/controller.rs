@@ -65,6 +65,7 @@ enum Expiry {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     credential_expires_at: Option<Time>,
+    observed_generation: Option<i64>,
     users: Option<usize>,
     conditions: Conditions,
 }
@@ -197,6 +198,7 @@ impl ConfigController {
         self.counts.forget(key);
         self.reports.forget(key);
         self.shared.metrics.set_credential_expiry(key, None);
+        self.shared.metrics.failures.set_config(key, false);
         // A release that fails is retried, and reported on the input.
         _ = self.configs.finalizers.releaser.update(key);
         Reconciled::Gone
@@ -314,6 +316,9 @@ impl ConfigController {
             let terminating = Condition::new("Terminating", true, "InUse").because(why);
             new.conditions.set(terminating, config.meta.generation, Utc::now());
         }
+        new.observed_generation = Some(config.meta.generation);
+        new.conditions.set_progress(false, config.meta.generation, Utc::now());
+        self.shared.metrics.failures.set_config(key, outcome.is_err() || problem.is_some());
         let messages = ["Ready", expiry::EXPIRING].map(|type_| new.conditions.get(type_).map(|it| &it.message));
         let finding = format!("{:?}", (&config.meta.uid, config.meta.generation, outcome, problem, messages));
         let is_due = old.conditions.is_empty() || self.reports.is_due(key, &finding);

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::Result;
 use longeron_core::{
     Source,
+    access::{Access, AccessRule, Grant},
     wire::{Managed, Uid},
 };
 use longeron_kube::internal::{cluster::Object, queue::Due, text::describe};
@@ -26,6 +27,7 @@ pub(crate) struct Session {
     /// The digest of its route, if a tenant chose that.
     pub(crate) route: Option<Arc<str>>,
     pub(crate) inputs: Inputs,
+    rules: Arc<[AccessRule]>,
     pub(super) config: ConfigKey,
     /// When it last read an external resource. `None` if it has not, or a call has failed since.
     worked_at: Mutex<Option<Instant>>,
@@ -35,6 +37,17 @@ impl Session {
     /// Whether it was made from the config that `object` names.
     pub(crate) fn serves(&self, object: &Managed) -> bool {
         ConfigKey::of(object).is_ok_and(|key| key == self.config)
+    }
+
+    /// What limits `user`, whose `kind` is given as `kind.group`.
+    pub(crate) fn access(&self, user: &Managed, kind: &str) -> Access {
+        match (self.config.kind, &user.meta.namespace) {
+            (ConfigKind::Cluster, Some(namespace)) => {
+                Access::Shared(Grant::new(self.config.key.name.clone(), self.rules.clone(), namespace, kind))
+            }
+            (ConfigKind::Namespaced, _) => Access::OwnConfig,
+            _ => Access::Unrestricted,
+        }
     }
 
     /// Notes that the server has shown an external resource to this client, which proves the credential.
@@ -100,11 +113,12 @@ impl Sessions {
         }
         let connected =
             guarded(self.cache.shared.options.call_timeout, self.cache.connect.connect(config.spec_text(), &inputs));
-        let Connection { client, server, route } =
+        let Connection { client, server, route, rules } =
             connected.await.map_err(|error| format!("{key}: {}", describe(&error, inputs.secrets())))?;
         let route =
             route.filter(|_| key.kind == ConfigKind::Namespaced && !self.cache.shared.options.trust_namespaced_configs);
-        let session = Session { client, server, route, inputs, config: key.clone(), worked_at: Mutex::default() };
+        let session =
+            Session { client, server, route, inputs, rules, config: key.clone(), worked_at: Mutex::default() };
         Ok(slot.session.insert(Arc::new(session)).clone())
     }
 

@@ -139,6 +139,22 @@ pub trait Connector: Send + Sync + 'static {
         String::new()
     }
 
+    /// Whether a resource with these parameters serves the whole external system, and not one part of it.
+    ///
+    /// Through a `ClusterProviderConfig`, such a resource needs an access rule with `allowInstance`.
+    fn is_instance_wide(&self, _parameters: &Parameters<Self>) -> bool {
+        false
+    }
+
+    /// The path, such as `acme/app`, that the server gives for the place that the parameters name.
+    ///
+    /// Called before a create or an import, if the provider config has access rules with `paths`. Also called for an
+    /// existing resource unless [`Observed::path`] is set. `None` means that the server shows no such place, or has no
+    /// paths: no rule with `paths` then allows the resource.
+    async fn locate(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Lists the things that carry a marker, after a create of unknown outcome.
     ///
     /// The reconciler keeps those of this object, adopts one and deletes the rest. A list that may have gaps must be

@@ -63,6 +63,8 @@ pub struct Observed<K: ManagedKind> {
     pub unavailable: Option<String>,
     /// Why it is not what the spec describes, in a way that no update can correct. This also refuses an import.
     pub misplaced: Option<String>,
+    /// Where the server says that it is. This saves a call to [`locate`](crate::Connector::locate).
+    pub path: Option<String>,
     /// What keeps it from being looked after for now. This makes `Synced` false, as an error would, but all else that
     /// was observed is saved and acted on.
     pub obstacle: Option<String>,
@@ -96,6 +98,7 @@ impl<K: ManagedKind> Observed<K> {
             details: ConnectionDetails::new(),
             unavailable: None,
             misplaced: None,
+            path: None,
             obstacle: None,
             renamed_to: None,
             identity: None,

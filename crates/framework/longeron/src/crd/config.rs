@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceColumnDefinition, CustomResourceDefinition,
 };
-use longeron_core::wire::Conditions;
+use longeron_core::{access::AccessRule, wire::Conditions};
 use longeron_kube::internal::crd::{
     definition::{Definition, age_column, column, condition_column},
     fields::{described, integer, object, string, time},
@@ -15,6 +15,14 @@ use super::reference;
 use crate::Connect;
 use crate::family::{ConfigKind, Family, Scope};
 
+/// The field of a `ClusterProviderConfig`'s spec that the framework adds.
+pub(crate) const ACCESS: &str = "access";
+
+/// Whether the provider's config has a field of that name for a purpose of its own.
+pub(crate) fn has_own_access<C: Connect>() -> bool {
+    schema::of_object::<C::Config>().is_ok_and(|spec| spec["properties"].get(ACCESS).is_some())
+}
+
 /// The CRD of one kind of provider config.
 pub(crate) fn config<C: Connect>(family: &Family, kind: ConfigKind) -> Result<CustomResourceDefinition> {
     let (scope, users) = match kind {
@@ -22,10 +30,18 @@ pub(crate) fn config<C: Connect>(family: &Family, kind: ConfigKind) -> Result<Cu
         ConfigKind::Cluster => (Scope::Cluster, "namespaced resources in any namespace"),
         ConfigKind::Namespaced => (Scope::Namespaced, "resources in the same namespace"),
     };
-    let spec = schema::of_object::<C::Config>().context("cannot describe the spec of a provider config")?;
+    let mut spec = schema::of_object::<C::Config>().context("cannot describe the spec of a provider config")?;
+    if kind == ConfigKind::Cluster && !has_own_access::<C>() {
+        let about = "Who may use this config, and for what. With any rule present, what no rule allows is refused. With \
+                     none, every namespace may create resources, but may not import any or create one that serves the \
+                     whole instance.";
+        spec["properties"][ACCESS] = described(about, schema::of::<Vec<AccessRule>>()?);
+        spec["properties"][ACCESS]["maxItems"] = 1000.into();
+    }
     let status = [
         ("conditions", schema::of::<Conditions>()?),
         ("credentialExpiresAt", time("When the credential stops working, if the server says.")),
+        ("observedGeneration", integer("The `metadata.generation` that this status describes.")),
         ("users", integer("How many resources use this config. Its deletion waits until there are none.")),
     ];
     let fields = [

@@ -7,6 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use longeron_core::ManagedKind;
 use longeron_core::wire::{Action, Conditions, DeletionPolicy, Record, Status, keys};
 use longeron_kube::internal::crd::{
+    checks,
     definition::{Definition, age_column, column, condition_column},
     fields::{defaulted, described, integer, object, string, time},
     schema,
@@ -20,12 +21,15 @@ use crate::family::{ConfigKind, Family, Scope};
 pub(crate) fn managed<K: ManagedKind>(family: &Family, scope: Scope) -> Result<CustomResourceDefinition> {
     let spec = spec::<K>(scope).with_context(|| format!("cannot describe the spec of {}", K::KIND))?;
     let status = status::<K>().with_context(|| format!("cannot describe the status of {}", K::KIND))?;
+    let mut schema = object(K::DESCRIPTION, &["spec"], [("spec", spec), ("status", status)]);
+    // An object that only observes applies none of its settings, so none of them can be wrong.
+    schema[checks::EXEMPTION] = "self.spec.managementPolicies == ['Observe']".into();
     Definition {
         resource: family.managed::<K>(scope),
         scope,
         categories: vec!["crossplane", "managed", family.name],
         columns: columns::<K>(),
-        schema: object(K::DESCRIPTION, &["spec"], [("spec", spec), ("status", status)]),
+        schema,
     }
     .build()
 }

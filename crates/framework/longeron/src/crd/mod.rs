@@ -8,5 +8,5 @@ mod reference;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use config::{config, usage};
+pub(crate) use config::{ACCESS, config, has_own_access, usage};
 pub(crate) use managed::managed;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::Utc;
 use longeron_core::{
     Diff, ErrorClass, Marker, Time,
+    access::Place,
     plan::{Deleted, Facts, Found, Present, Problem, Query, Sealer, SearchResult, Stage},
     wire::{Managed, SealKey, keys, parse_time},
 };
@@ -74,6 +75,7 @@ impl<'a> External<'a> {
         facts.had_usage = usages.exists(&session, meta);
         facts.is_usage_tracked = usages.is_tracked(&session, meta).await;
         let sealer = Sealer { key, kind: self.context.kind.sealed_as.clone(), route: session.route.clone() };
+        facts.access = session.access(&facts.object, &self.context.kind.name);
         facts.note_connected(&session.server, sealer);
         self.session = Some(session);
     }
@@ -119,6 +121,15 @@ impl<'a> External<'a> {
             let credentials = self.session.iter().flat_map(|session| session.inputs.secrets());
             StepError::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, credentials.chain(token))))
         })
+    }
+
+    pub(super) async fn locate(&self, facts: &mut Facts) -> StepResult {
+        let session = self.session()?;
+        let locate =
+            self.context.connector.locate(&session.client, self.subject(facts, facts.name().unwrap_or_default()));
+        let path = self.unless_stopping(self.call(facts, Stage::Observe, locate)).await??;
+        facts.place = path.map_or(Place::Nowhere, Place::At);
+        Ok(())
     }
 
     pub(super) async fn observe(&mut self, facts: &mut Facts, name: &str) -> StepResult {

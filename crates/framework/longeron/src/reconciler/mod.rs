@@ -9,6 +9,7 @@ mod external;
 mod handover;
 mod issuing;
 mod object;
+mod poll_interval;
 mod reconcile;
 mod references;
 mod secrets;

@@ -6,11 +6,11 @@ use chrono::Utc;
 use longeron_core::{
     Time,
     plan::{self, Event, Facts, MetadataPatch, Outcome, SpecInfo, Stage, Timeouts},
-    wire::{CreateTarget, Managed, Status, keys},
+    wire::{CreateTarget, Managed, Spec, Status, keys},
 };
 use longeron_kube::internal::{
     cluster::{ApiError, Metadata, Object, Write, merge},
-    finalizers,
+    finalizers, salvage,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -18,6 +18,7 @@ use serde_json::json;
 use super::{
     context::KindContext,
     error::{StepError, StepResult, WriteRetry},
+    poll_interval,
 };
 use crate::metrics::Period;
 
@@ -27,16 +28,40 @@ const RECORDING_TIME: Duration = Duration::from_secs(5);
 /// Decodes the object, and says why if its spec or status does not decode. The planner then stops before it uses
 /// either.
 pub(crate) fn decode(object: &Object) -> (Managed, Option<String>) {
-    let (spec, status) = (object.spec(), object.status());
+    let (mut spec, mut status) = (object.spec(), object.status());
+    // A deletion goes on with what does decode. The policies and the provider config must, or it would act on a guess.
+    if object.meta.is_deleting() {
+        spec = spec.or_else(|error| salvage::without(object.spec_text(), &["forProvider"]).ok_or(error));
+        status = status.or_else(|error| salvage::decode(object.status_text()).ok_or(error));
+    }
     let error = spec.as_ref().err().map(|error| format!("spec is not valid: {error}"));
     let error = error.or_else(|| status.as_ref().err().map(|error| format!("{error}: correct it")));
     (Managed { meta: object.meta.clone(), spec: spec.unwrap_or_default(), status: status.unwrap_or_default() }, error)
 }
 
 fn interpret(context: &KindContext, object: &Object) -> (Managed, SpecInfo) {
-    let (managed, error) = decode(object);
+    let (mut managed, error) = decode(object);
+    let mut spec_info = context.connector.spec_info(&managed);
+    if managed.meta.is_deleting() && (spec_info.undecodable.is_some() || object.spec::<Spec>().is_err()) {
+        let salvaged = with_salvaged_parameters(context, object, &managed);
+        let why =
+            "spec.forProvider does not decode, and what is left of it does not say where the resource is: correct it";
+        match salvaged {
+            Some(salvaged) => (managed, spec_info) = salvaged,
+            None => spec_info.undecodable = spec_info.undecodable.or(Some(why.into())),
+        }
+    }
+    let warning = poll_interval::of(&managed.meta).err();
+    (managed, SpecInfo { unreadable: error, warning, ..spec_info })
+}
+
+/// The object without the parameters that do not decode, unless the rest names another place than its create did.
+fn with_salvaged_parameters(context: &KindContext, object: &Object, managed: &Managed) -> Option<(Managed, SpecInfo)> {
+    let mut managed = managed.clone();
+    managed.spec.for_provider = context.connector.salvage(salvage::field(object.spec_text(), "forProvider")?)?;
     let spec_info = context.connector.spec_info(&managed);
-    (managed, SpecInfo { unreadable: error, ..spec_info })
+    let is_same_place = managed.created_at_placement().is_none_or(|placement| placement == spec_info.placement);
+    is_same_place.then_some((managed, spec_info))
 }
 
 /// How a write with retries ended.
@@ -79,6 +104,7 @@ impl<'a> ManagedObject<'a> {
     /// Replaces the object with a newer version.
     fn set_latest(&mut self, object: Arc<Object>) {
         if object.meta.generation == self.latest.meta.generation
+            && !object.meta.is_deleting()
             && let (managed, None) = decode(&object)
         {
             self.facts.object = managed;

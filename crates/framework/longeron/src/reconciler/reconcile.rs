@@ -9,7 +9,6 @@ use longeron_core::{
         self, Deleted, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate, SecretWrite,
         Stage, Step, backoff,
     },
-    wire::{Meta, keys},
 };
 use longeron_kube::internal::{
     cluster::{Key, Object, Write, is_stale},
@@ -29,7 +28,7 @@ use super::{
     handover::HandoverSecret,
     issuing::Issuer,
     object::ManagedObject,
-    references,
+    poll_interval, references,
     slots::Slot,
     startup::Deferred,
 };
@@ -40,8 +39,6 @@ use crate::{index::Lock, metrics::Period};
 const MAX_STEPS: usize = 64;
 /// The first delay after a conflict.
 const CONFLICT_RETRY: Duration = Duration::from_millis(20);
-/// The floor for `crossplane.io/poll-interval`.
-const FASTEST_POLL: Duration = Duration::from_secs(1);
 
 pub(super) struct Reconcile<'a> {
     context: &'a KindContext,
@@ -111,7 +108,9 @@ impl<'a> Reconcile<'a> {
     }
 
     pub(super) fn poll_interval(&self) -> Duration {
-        poll_interval(&self.object.facts.object.meta).unwrap_or(self.context.shared.options.poll)
+        // The status reports an interval that is not valid.
+        let asked = poll_interval::of(&self.object.facts.object.meta).ok().flatten();
+        asked.unwrap_or(self.context.shared.options.poll)
     }
 
     pub(super) fn next_due(&self, outcome: &Outcome, poll: Duration) -> Due {
@@ -191,6 +190,7 @@ impl<'a> Reconcile<'a> {
             }
             Step::ResolveReferences => references::resolve(context, &mut self.object).await?,
             Step::Connect => self.external.connect(facts, self.is_early).await?,
+            Step::Locate => self.external.locate(facts).await?,
             Step::TrackUsage => self.track_usage().await?,
             Step::ReadSecret => self.read_secret().await?,
             Step::Observe(name) => self.observe(name).await?,
@@ -312,27 +312,5 @@ impl<'a> Reconcile<'a> {
             self.locks.push(self.context.shared.index.try_lock(&name).ok_or(StepError::Conflict)?);
         }
         Ok(())
-    }
-}
-
-/// The interval that the object asks for. Like Crossplane, this ignores one that is malformed or not positive.
-fn poll_interval(meta: &Meta) -> Option<Duration> {
-    let asked: kube::core::Duration = meta.annotation(keys::POLL_INTERVAL)?.parse().ok()?;
-    let interval = Some(Duration::from(asked)).filter(|interval| !asked.is_negative() && !interval.is_zero())?;
-    Some(interval.clamp(FASTEST_POLL, Duration::from_secs(u32::MAX.into())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_positive_poll_interval_counts() {
-        let cases =
-            [("90s", Some(90)), ("1h1m", Some(3660)), ("1ms", Some(1)), ("-5s", None), ("0", None), ("1d", None)];
-        for (text, seconds) in cases {
-            let meta = Meta { annotations: [(keys::POLL_INTERVAL, text)].into_iter().collect(), ..Meta::default() };
-            assert_eq!(poll_interval(&meta), seconds.map(Duration::from_secs), "{text}");
-        }
     }
 }

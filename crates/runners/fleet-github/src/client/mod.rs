@@ -5,14 +5,17 @@ mod retry;
 mod sessions;
 mod sets;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use chrono::{TimeDelta, Utc};
 use egress::{Diagnosis, Proxy, Roots, Trust};
 pub(crate) use error::{Error, Exception};
 use longeron_core::Time;
-use reqwest::{Method, RequestBuilder, header, redirect};
+use reqwest::{Method, RequestBuilder, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -38,7 +41,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 /// One credential's connection for one config URL.
 #[derive(Clone)]
 pub(crate) struct Client {
-    http: reqwest::Client,
+    http: Arc<reqwest::Client>,
     pub(crate) target: Target,
     credential: Credential,
     /// Locked while it is renewed, so that those who need it meanwhile share the result.
@@ -96,14 +99,8 @@ impl Client {
         proxy: Option<&Proxy>,
         first_retry: Duration,
     ) -> anyhow::Result<Self> {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("longeron/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .timeout(TIMEOUT)
-            .connect_timeout(TIMEOUT / 2)
-            .pool_idle_timeout(Duration::from_secs(30));
-        let http = egress::client(builder, Trust::SystemAnd(roots), proxy)?;
+        static POOL: LazyLock<egress::Pool> = LazyLock::new(egress::Pool::default);
+        let http = POOL.client(Trust::SystemAnd(roots), proxy, TIMEOUT)?;
         Ok(Self { http, target, credential, admin: Arc::default(), paused_until: Arc::default(), first_retry })
     }
 
@@ -239,7 +236,12 @@ impl Client {
         let mut authorization =
             authorization.ok_or_else(|| Error::unsent(format!("cannot {what}: GitHub gave no usable token")))?;
         authorization.set_sensitive(true);
-        let sent = request.header(header::AUTHORIZATION, authorization).send().await;
+        let (http, request) = request.header(header::AUTHORIZATION, authorization).build_split();
+        let request = request.map_err(|error| unanswered(what, &error))?;
+        // The server chooses most addresses, and a tenant chooses the server.
+        egress::check_address(request.url())
+            .map_err(|why| Error::unsent(format!("cannot {what}: {why}")).caused_by(Failure::Lasting))?;
+        let sent = http.execute(request).await;
         let mut response = sent.map_err(|error| unanswered(what, &error))?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());

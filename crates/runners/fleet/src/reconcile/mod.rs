@@ -22,9 +22,10 @@ use anyhow::{Context, Result};
 use futures::future::join_all;
 use longeron_core::wire::keys::PAUSED;
 use longeron_kube::internal::{
-    cluster::{Key, Object, Store, is_stale, merge},
+    cluster::{Key, Object, Store, is_stale, is_stalled, merge},
     controller::{Next, Reconciler},
     queue::{Due, Queue},
+    salvage,
     text::describe,
 };
 use parking_lot::Mutex;
@@ -142,7 +143,8 @@ impl FleetReconciler {
             Ok(decoded) => decoded,
             Err(error) => return self.skip(&object, "Synced", "UnknownSpec", &describe(&error, None)).await,
         };
-        let status = object.status()?;
+        let salvaged = || object.meta.is_deleting().then(|| salvage::decode(object.status_text())).flatten();
+        let status = object.status().or_else(|error| salvaged().ok_or(error))?;
         let mut fleet = Fleet { spec, status, shared, caches, object, identity, size, error: None, is_waiting: false };
         if state.session_held_elsewhere(&fleet) {
             return Ok(Next::Sync);
@@ -205,6 +207,7 @@ async fn write_status(mut fleet: Fleet<'_>, mut summary: Summary, next: Next) ->
     summary.error = fleet.error.as_ref().map(|error| describe(error, None));
     fleet.status.selector = Some(format!("{}={kind},{}={}", keys::KIND, keys::NAME, meta.name));
     summary.write(&mut fleet.status, meta.generation, context.now());
+    fleet.status.conditions.set_progress(fleet.error.as_ref().is_some_and(is_stalled), meta.generation, context.now());
     context.report(store, &fleet.object, &merge::stored(&fleet.status)?, "Synced").await?;
     fleet.error.map_or(Ok(if fleet.is_waiting { Next::Poll } else { next }), Err)
 }

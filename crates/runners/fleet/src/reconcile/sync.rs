@@ -92,6 +92,7 @@ async fn current_revision(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resu
         return Ok(None);
     }
     connected?;
+    crate::kind::check_template(&fleet.object)?;
     let template = state.pool.ensure(fleet).await?;
     let account = rbac::ensure(fleet, template.rules.as_ref()).await?;
     let login = state.pool.login().context("the back end has no login")?;

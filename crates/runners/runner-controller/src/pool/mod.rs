@@ -1,6 +1,7 @@
 //! The composite behind a `RunnerPool` claim: a GitLab runner in the claim's namespace, its token and its pods.
 //!
-//! The runner uses a provider config of that namespace, so a claim can do nothing in GitLab that its author could not.
+//! The runner is in that namespace, and so is bound by the same rules for provider configs:
+//! a claim can do nothing in GitLab that its author could not.
 
 use anyhow::{Context, Result, bail};
 use gitlab_api_types::{groups, projects};
@@ -62,9 +63,10 @@ impl Composite for RunnerPools {
         let namespace = pool.claim_namespace.as_deref();
         let namespace = namespace.context("no claim is bound, so there is no namespace for the runner")?;
         let (scope, role, parameters) = runner_parameters(&pool.spec)?;
+        let own_config = || json!({"kind": "ProviderConfig", "name": pool.spec.provider_config_name});
         let spec = json!({
             "forProvider": parameters,
-            "providerConfigRef": {"kind": "ProviderConfig", "name": pool.spec.provider_config_name},
+            "providerConfigRef": pool.spec.provider_config_ref.as_ref().map_or_else(own_config, |it| json!(it)),
             "writeConnectionSecretToRef": {"name": format!("{}-{role}", pool.name)},
         });
         let kind = if scope == Scope::Group { &self.group_runner } else { &self.project_runner };
@@ -177,11 +179,17 @@ fn with_readiness<S>(desired: Desired<S>, runner: Option<&Observed>, fleet: Opti
         return desired.with_condition("RunnerReady", Some("the runner is being created"));
     };
     let details = runner.connection_details.clone().filter(|_| has_token(runner));
-    let unready = runner.trouble("Ready").or_else(|| details.is_none().then(|| "it has no token yet".into()));
+    // A Runner stays `Ready` while its old token works, even if its credential has expired or its edit was refused.
+    let unready = ["Synced", "Ready"].into_iter().find_map(|condition| runner.trouble(condition));
+    let unready = unready.or_else(|| details.is_none().then(|| "it has no token yet".into()));
     let pods = |condition| fleet?.map_or(Some("the pods are being created".into()), |it| it.trouble(condition));
     // During a rollout the fleet is `Available` and not `Ready`, and still runs jobs.
     let desired = desired.ready(unready.is_none() && pods("Available").is_none()).with_connection_details(details);
-    let desired = desired.with_condition("RunnerReady", runner.trouble("Synced").or(unready));
+    let desired = [runner]
+        .into_iter()
+        .chain(fleet.flatten())
+        .fold(desired, Desired::failing_with)
+        .with_condition("RunnerReady", unready);
     if fleet.is_some() { desired.with_condition("PodsReady", pods("Ready")) } else { desired }
 }
 

@@ -1,4 +1,4 @@
-//! A pool acts only with the credentials of its own namespace.
+//! A pool acts only with the credentials that its own namespace may use.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -7,7 +7,7 @@ use sim_gitlab::PROJECT_ID;
 use crate::{pool::Pool, stack::Stack, team::Team};
 
 #[tokio::test]
-async fn a_pool_cannot_use_another_namespaces_config_or_a_cluster_wide_one() -> Result<()> {
+async fn a_pool_cannot_use_another_namespaces_config_nor_a_cluster_wide_one_by_its_name_alone() -> Result<()> {
     let stack = Stack::shared().await?;
     let (others, name) = (Team::without_config(stack).await?, "not-ours");
     let mut config = others.config(name);
@@ -17,7 +17,7 @@ async fn a_pool_cannot_use_another_namespaces_config_or_a_cluster_wide_one() -> 
 
     let pool = Pool::new(stack, &Team::new(stack).await?, "build");
     for (field, value) in [
-        ("providerConfigRef", json!({"kind": "ClusterProviderConfig", "name": name})),
+        ("providerConfigRef", json!({"kind": "ProviderConfig", "namespace": others.namespace, "name": name})),
         ("claimRef", json!({"namespace": others.namespace, "name": "theirs"})),
         ("resourceRefs", json!([{"namespace": others.namespace, "name": "theirs"}])),
     ] {

@@ -99,7 +99,7 @@ impl<'a> Reconciler<'a> {
     fn perform(&mut self, step: &Step) -> Result<(), Stop> {
         let now = self.world.now;
         match step {
-            Step::ResolveReferences | Step::LateInitialize(_) | Step::Finish(_) => {}
+            Step::ResolveReferences | Step::Locate | Step::LateInitialize(_) | Step::Finish(_) => {}
             Step::Connect => self.connect(),
             Step::TrackUsage => {
                 (self.world.namespaces[self.tenant].has_usage, self.facts.is_usage_tracked) = (true, true)

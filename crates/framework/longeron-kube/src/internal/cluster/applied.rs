@@ -11,6 +11,20 @@ use super::merge;
 /// The annotation. It is stored with users' objects, so neither its name nor its format may change.
 pub const FIELDS: &str = "longeron.dev/applied-fields";
 
+/// Half of what Kubernetes allows for all the annotations of an object.
+const MAX_OUTLINE: usize = 128 << 10;
+/// In an outline, stands for a map or a list of which everything is ours.
+const WHOLE: u64 = 1;
+
+/// Whether `outline` lists the field at `path`.
+pub fn includes(outline: &Value, path: &[String]) -> bool {
+    !path.iter().fold(outline, |outline, key| part(outline, key)).is_null()
+}
+
+fn part<'a>(outline: &'a Value, key: &str) -> &'a Value {
+    if *outline == WHOLE { outline } else { &outline[key] }
+}
+
 /// The body that creates an object with the `desired` content.
 pub fn first(desired: &Value) -> Value {
     let mut body = desired.clone();
@@ -32,8 +46,26 @@ pub fn outline_of(current: &Value) -> Value {
 
 fn annotation(desired: &Value) -> Value {
     let mut outline = outline(desired);
+    // The keys of a large map do not fit. The metadata and the spec itself always have other writers, and stay listed.
+    for limit in [1000, 100, 10, 0] {
+        if outline.to_string().len() <= MAX_OUTLINE {
+            break;
+        }
+        let fields = outline.get_mut("spec").and_then(Value::as_object_mut);
+        fields.into_iter().flat_map(Map::values_mut).for_each(|field| collapse(field, limit));
+    }
     outline.sort_all_objects();
     json!({"metadata": {"annotations": {FIELDS: outline.to_string()}}})
+}
+
+/// Replaces each map and list that has more than `limit` entries with [`WHOLE`].
+fn collapse(outline: &mut Value, limit: usize) {
+    match outline {
+        Value::Object(fields) if fields.len() <= limit => fields.values_mut().for_each(|it| collapse(it, limit)),
+        Value::Array(items) if items.len() <= limit => items.iter_mut().for_each(|it| collapse(it, limit)),
+        Value::Object(_) | Value::Array(_) => *outline = WHOLE.into(),
+        _ => {}
+    }
 }
 
 fn outline(value: &Value) -> Value {
@@ -49,12 +81,13 @@ fn outline(value: &Value) -> Value {
 fn changes(current: &Value, desired: &Value, last: &Value) -> Option<Value> {
     let (Value::Object(_), Value::Object(wanted)) = (current, desired) else {
         // A list is written whole, and only its outline shows that a field has left one of its items.
-        let reshaped = last.is_array() && *last != outline(desired);
+        let reshaped = (last.is_array() && *last != outline(desired)) || (*last == WHOLE && current != desired);
         return (reshaped || !covers(current, desired)).then(|| desired.clone());
     };
-    let dropped = fields(last).filter(|(key, _)| !wanted.contains_key(*key));
-    let removed = dropped.filter_map(|(key, last)| Some((key.clone(), removal(&current[key], last)?)));
-    let changed = wanted.iter().filter_map(|(key, it)| Some((key.clone(), changes(&current[key], it, &last[key])?)));
+    let dropped = fields(if *last == WHOLE { current } else { last }).filter(|(key, _)| !wanted.contains_key(*key));
+    let removed = dropped.filter_map(|(key, _)| Some((key.clone(), removal(&current[key], part(last, key))?)));
+    let changed =
+        wanted.iter().filter_map(|(key, it)| Some((key.clone(), changes(&current[key], it, part(last, key))?)));
     let patch: Map<_, _> = removed.chain(changed).collect();
     (!patch.is_empty()).then_some(Value::Object(patch))
 }
@@ -102,6 +135,25 @@ mod tests {
         let changes = patch(&current, desired).unwrap_or(json!({}));
         merge::extend(&mut current, changes);
         merge::stored(&current).unwrap()
+    }
+
+    #[test]
+    fn a_map_that_is_too_large_to_list_is_ours_as_a_whole() {
+        let with_keys = |keys: std::ops::Range<u32>| {
+            let map: Map<_, _> = keys.map(|n| (format!("a-rather-long-key-{n}"), json!({"n": n}))).collect();
+            spec(json!({"large": map, "small": {"ours": 1}}))
+        };
+        let mut current = first(&with_keys(0..10_000));
+        assert!(current["metadata"].to_string().len() < 1000);
+        current["spec"]["small"]["theirs"] = json!(2);
+        assert_eq!(patch(&current, &with_keys(0..10_000)), None);
+        for keys in [1..10_001, 5..7] {
+            current = applied(current, &with_keys(keys.clone()));
+            assert_eq!(
+                current["spec"],
+                json!({"large": with_keys(keys)["spec"]["large"], "small": {"ours": 1, "theirs": 2}})
+            );
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 use kube::core::{ApiResource, Status};
 
+use longeron_core::ErrorClass;
+
 use super::Key;
 
 /// A failed request. Its text never quotes a successful reply, which may be a Secret.
@@ -126,6 +128,13 @@ impl From<kube::Error> for ApiError {
 /// Whether a reconcile failed only because it worked from an old copy of an object. That is retried, and not reported.
 pub fn is_stale(error: &anyhow::Error) -> bool {
     error.downcast_ref::<ApiError>().is_some_and(ApiError::is_conflict)
+}
+
+/// Whether only an edit of the object can end `error`: it has the class `Invalid`, or the API server found a value
+/// invalid.
+pub fn is_stalled(error: &anyhow::Error) -> bool {
+    let is_invalid = |error: &ApiError| matches!(error.code, Some(400 | 413 | 422));
+    ErrorClass::of(error) == ErrorClass::Invalid || error.chain().filter_map(|it| it.downcast_ref()).any(is_invalid)
 }
 
 #[cfg(test)]

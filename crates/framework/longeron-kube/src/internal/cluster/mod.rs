@@ -28,7 +28,7 @@ pub use api::{Api, Write, gvk, is_name, resource};
 pub use body::{Body, Metadata};
 pub use by_name::ByName;
 pub use dependency_watch::DependencyWatch;
-pub use error::{ApiError, is_stale};
+pub use error::{ApiError, is_stale, is_stalled};
 pub use filter::Filter;
 pub use freshness::{Staleness, stale_resources};
 pub use index::Index;

@@ -117,6 +117,10 @@ impl Object {
         text(&self.spec)
     }
 
+    pub fn status_text(&self) -> &str {
+        text(&self.status)
+    }
+
     pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_str(self.spec_text())
     }
@@ -197,5 +201,15 @@ mod tests {
             let text = format!(r#"{{"apiVersion": "e.org/v1", "metadata": {{}}, "spec": {{"a": 1}}, {fields}}}"#);
             assert_eq!(Object::parse(&text).unwrap().spec_text(), r#"{"a": 1}"#, "{fields}");
         }
+    }
+
+    #[test]
+    fn fuzz_an_object_that_parses_can_be_read() {
+        let sample = r#"{"apiVersion": "v1", "type": "Opaque", "metadata": {"name": "a", "labels": {"b": "c"}}, "data": {"k": "YQ=="}}"#;
+        fuzz::text(&[sample], |text| {
+            let Ok(object) = Object::parse(text) else { return };
+            let keys = entries(&object.data).count();
+            assert!(object.type_.is_none() || object.secret_data().len() == keys);
+        });
     }
 }

@@ -24,9 +24,14 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn build(self) -> Result<CustomResourceDefinition> {
+    pub fn build(mut self) -> Result<CustomResourceDefinition> {
         let ApiResource { group, version, kind, plural, .. } = self.resource;
         let has_status = self.schema["properties"].get("status").is_some();
+        // kstatus takes an object with no status for healthy, and one with another generation for in progress.
+        if self.schema.pointer("/properties/status/properties/observedGeneration").is_some() {
+            self.schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
+        }
+        super::checks::hoist(&mut self.schema);
         let crd = json!({
             "metadata": {"name": format!("{plural}.{group}")},
             "spec": {

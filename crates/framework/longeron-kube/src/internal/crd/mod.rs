@@ -1,5 +1,6 @@
 //! The parts that custom resource definitions are built from.
 
+pub mod checks;
 pub mod definition;
 pub mod fields;
 pub mod output;

@@ -83,3 +83,12 @@ async fn a_share_repeats_a_finding_only_after_the_sync_interval() {
         assert!(reports.is_due(&1, "broken"));
     }
 }
+
+#[test]
+fn fuzz_a_share_has_a_valid_lease_name() {
+    fuzz::text(&["a,b\nshard in (a, b),!x", "!a, !b\na.io/k!=v,k==1"], |text| {
+        let (namespaces, selector) = text.split_once('\n').unwrap_or((text, "a"));
+        let Ok(share) = Share::new(Some(namespaces), Some(selector)) else { return };
+        assert!(crate::internal::cluster::is_name(&share.lease("whole")));
+    });
+}

@@ -12,3 +12,4 @@ mod outages;
 mod restores;
 mod shares;
 mod support;
+mod tenants;

@@ -1,5 +1,7 @@
 //! Crossplane's metrics and our own.
 
+mod failures;
+
 use std::{
     collections::HashMap,
     sync::Arc,
@@ -14,6 +16,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use self::failures::Failures;
 use crate::{
     config_key::ConfigKey,
     index::{Health, Kind, ResourceIndex},
@@ -59,6 +62,7 @@ pub(crate) struct Metrics {
     periods: [Histograms; 4],
     rotations: Family<Labels, Counter>,
     credential_expiry: Family<Labels, Gauge>,
+    pub(crate) failures: Failures,
 }
 
 impl Metrics {
@@ -88,6 +92,7 @@ impl Metrics {
                 let name = format!("crossplane_managed_resource_{name}_seconds");
                 add(registry, &name, help, Family::new_with_constructor(buckets))
             }),
+            failures: Failures::new(registry),
             rotations: add(registry, "longeron_token_rotations", "Tokens replaced", Family::default()),
             credential_expiry: add(
                 registry,
@@ -118,9 +123,7 @@ impl Metrics {
     }
 
     pub(crate) fn set_credential_expiry(&self, config: &ConfigKey, expires_at: Option<Time>) {
-        // Not `namespace`, which Prometheus gives to the provider's own pod.
-        let namespace = ("config_namespace", config.key.namespace.as_deref().unwrap_or_default().into());
-        let labels = vec![("kind", config.kind.kind().into()), namespace, ("config", config.key.name.to_string())];
+        let labels = config_labels(Some(config));
         match expires_at {
             Some(at) => _ = self.credential_expiry.get_or_create(&labels).set(at.timestamp()),
             None => _ = self.credential_expiry.remove(&labels),
@@ -140,6 +143,7 @@ impl Metrics {
             let mut counted_at = counted_at.lock();
             if counted_at.is_none_or(|at| at.elapsed() >= interval) {
                 metrics.recount(&kinds, &index);
+                metrics.failures.recount(&index);
                 *counted_at = Some(Instant::now());
             }
         }
@@ -175,4 +179,11 @@ impl Metrics {
 
 fn labels(gvk: &str, extra: Option<(&'static str, &str)>) -> Labels {
     [("gvk", gvk)].into_iter().chain(extra).map(|(label, value)| (label, value.into())).collect()
+}
+
+/// The labels are empty for an object whose reference to a config is invalid.
+fn config_labels(config: Option<&ConfigKey>) -> Labels {
+    let values = config.map(|it| [it.kind.kind(), it.key.namespace.as_deref().unwrap_or_default(), &it.key.name]);
+    // Not `namespace`, which Prometheus gives to the provider's own pod.
+    ["kind", "config_namespace", "config"].into_iter().zip(values.unwrap_or_default().map(Into::into)).collect()
 }

@@ -1,0 +1,105 @@
+//! Applies a shared provider config's [access rules](crate::access).
+//!
+//! The rules stop creates, imports and updates. They never stop a token's renewal or a deletion, so a tightened rule
+//! breaks nothing that runs.
+
+use std::ops::ControlFlow::Continue;
+
+use super::{
+    facts::Facts,
+    observation::Present,
+    phase::{Phase, once, refuse},
+    problem::Stage,
+    step::Step,
+};
+use crate::{
+    ErrorClass,
+    access::{Access, Place, Request, Verdict},
+};
+
+impl Facts {
+    fn verdict(&self, request: Request, present: Option<&Present>) -> Verdict {
+        let Access::Shared(grant) = &self.access else { return Verdict::Allowed };
+        match present.and_then(|present| present.path.clone()) {
+            _ if self.spec_info.is_instance_wide => grant.check(request, &Place::Instance),
+            Some(path) => grant.check(request, &Place::At(path)),
+            None => grant.check(request, &self.place),
+        }
+    }
+
+    /// Whether using the existing resource `name` would be an import through a shared config.
+    fn is_import(&self, name: &str) -> bool {
+        matches!(self.access, Access::Shared(_))
+            && !self.has_verified(name)
+            && self.seal_on(name).is_none()
+            && !self.has_inherited_seal(name)
+            && !self.was_in_use_before_upgrade()
+    }
+
+    /// Whether the object worked before there were access rules, and has no record because another provider managed it
+    /// or because it only observes.
+    fn was_in_use_before_upgrade(&self) -> bool {
+        let status = &self.object.status;
+        let has_no_record = status.external.server.is_none() || !self.allowed().manages();
+        self.predates_seals() && status.conditions.is_true("Ready") && has_no_record
+    }
+
+    /// Why the rules keep the object from `present`, which it did not create.
+    pub(super) fn import_refusal(&self, name: &str, present: &Present) -> Option<String> {
+        if !self.is_import(name) {
+            return None;
+        }
+        // The spec's own place is judged, so that the answer says nothing of where someone else's resource is.
+        match self.verdict(Request::Import, None) {
+            Verdict::Refused(why) => Some(why),
+            Verdict::NeedsPath => Some(NO_PATH.into()),
+            Verdict::Allowed if present.misplaced.is_some() => {
+                Some(format!("{name} is not of the kind, or not in the place, that the spec names"))
+            }
+            Verdict::Allowed => match self.verdict(Request::Import, Some(present)) {
+                Verdict::Refused(why) => Some(why),
+                _ => None,
+            },
+        }
+    }
+}
+
+const NO_PATH: &str = "spec.access of the provider config cannot be checked, because the server did not give the path";
+
+/// Refuses an import before the resource is read, so that the refusal shows nothing of it.
+pub(super) fn check_import(facts: &Facts) -> Phase {
+    let Some(name) = facts.object.external_name().filter(|name| facts.is_import(name)) else { return Continue(()) };
+    // In the other cases, only an observation shows whether the object is about to create the resource, or has.
+    let is_sure = facts.spec_info.chosen_name.is_none()
+        && facts.record.name.is_none()
+        && facts.record.unsettled.is_empty()
+        && facts.object.pending_create().is_none()
+        && !facts.has_created(name)
+        && !facts.object.meta.is_deleting();
+    match facts.verdict(Request::Import, None) {
+        Verdict::NeedsPath => once(facts, Step::Locate),
+        Verdict::Refused(why) if is_sure => refuse(Stage::Authorize, ErrorClass::Rejected, why),
+        _ => Continue(()),
+    }
+}
+
+pub(super) fn check_create(facts: &Facts) -> Phase {
+    let request = if facts.record.name.is_some() { Request::Keep } else { Request::Create };
+    // The place may come to exist, or move, with no edit of the spec. So this is retried.
+    require(facts, facts.verdict(request, None), ErrorClass::Rejected)
+}
+
+pub(super) fn check_update(facts: &Facts, present: &Present) -> Phase {
+    require(facts, facts.verdict(Request::Keep, Some(present)), ErrorClass::Invalid)
+}
+
+fn require(facts: &Facts, verdict: Verdict, class: ErrorClass) -> Phase {
+    match verdict {
+        Verdict::Allowed => Continue(()),
+        Verdict::Refused(why) => refuse(Stage::Authorize, class, why),
+        Verdict::NeedsPath => {
+            once(facts, Step::Locate)?;
+            refuse(Stage::Observe, ErrorClass::Rejected, NO_PATH)
+        }
+    }
+}
