@@ -68,7 +68,7 @@ async fn a_create_costs_six_writes_and_a_settled_runner_none() -> Result<()> {
     let before = consistently(Duration::from_millis(500), "the log is written", async || writes()).await?.len();
 
     world.runner("second").create().await?.event("CreatedExternalResource", "").await?;
-    let polls = || world.gitlab.requests().iter().filter(|it| it.method == "GET").count();
+    let polls = || world.gitlab.requests().iter().filter(|it| it.path.contains("graphql")).count();
     let (settled_at, gitlab_writes) = (polls(), world.gitlab_writes());
     eventually("several polls have passed", async || that(polls() > settled_at + 8)).await?;
 

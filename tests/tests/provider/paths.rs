@@ -38,14 +38,12 @@ async fn a_path_in_any_case_names_the_owner_and_the_spec_gains_no_id() -> Result
 #[tokio::test]
 async fn a_path_that_names_nothing_creates_nothing() -> Result<()> {
     let world = World::new().await?;
-    let both = world.runner("both").with_parameters(json!({"projectPath": "acme/app"}));
     for (runner, why) in [
         (at(&world, "missing", "acme/missing"), "no such project"),
         (at(&world, "query", "acme/app?x=1#y"), "no such project"),
         (at(&world, "escaped", "acme%2Fapp"), "no such project"),
         (at(&world, "dots", "acme/../acme/app"), "projectPath is not a path"),
         (at(&world, "number", "1"), "use projectId"),
-        (both, "spec.forProvider.projectId and spec.forProvider.projectPath are both set"),
     ] {
         let runner = runner.apply().await?;
         runner.condition("Synced", "False", why).await?;

@@ -132,7 +132,7 @@ async fn dates_are_right_from_the_first_create_and_outlive_a_restart_and_a_wiped
     assert_eq!(Dates::of(&runner.ready().await?)?, first);
 
     let wiped = runner.patch_status(json!({"status": null})).await?;
-    assert_eq!(wiped["status"], Value::Null);
+    assert_eq!(wiped["status"], json!({"observedGeneration": -1}));
     assert_eq!(Dates::of(&runner.ready().await?)?, first);
     runner.patch(json!({"metadata": {"annotations": {CREATED_AT: null, EXPIRES_AT: "soon"}}})).await?;
     assert_eq!(Dates::current(&runner, 3 * DAY).await?, first);

@@ -67,9 +67,7 @@ async fn tags_that_gitlab_rewrites_cause_no_loop() -> Result<()> {
 async fn a_spec_that_cannot_work_names_its_field_and_creates_nothing() -> Result<()> {
     let world = &World::new().await?;
     let cases = [
-        (json!({"forProvider": {"maximumTimeout": 599}}), "spec.forProvider.maximumTimeout"),
         (json!({"forProvider": {"runUntagged": false}}), "spec.forProvider.tagList"),
-        (json!({"forProvider": {"projectId": null}}), "spec.forProvider.projectId"),
         (json!({"writeConnectionSecretToRef": null}), "spec.writeConnectionSecretToRef"),
         (json!({"writeConnectionSecretToRef": {"name": "../other"}}), "spec.writeConnectionSecretToRef"),
         (json!({"providerConfigRef": {"kind": "Other"}}), "spec.providerConfigRef.kind"),

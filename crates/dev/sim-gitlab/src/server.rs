@@ -29,12 +29,30 @@ impl Server {
     pub(crate) async fn start(config: Config) -> Result<Self> {
         config.profile.check()?;
         let tls = config.tls.as_ref().map(acceptor).transpose()?;
-        let listener = TcpListener::bind(config.listen).await.with_context(|| format!("bind {}", config.listen))?;
+        let listener = bind(config.listen).await.with_context(|| format!("bind {}", config.listen))?;
         let address = reachable(listener.local_addr().context("read the bound address")?);
         let site = Site::new(tls.is_some(), address, config.effective_sub_path());
         let shared = Arc::new(Shared::new(site, config.profile, config.latency));
         let accepting = tokio::spawn(accept(listener, tls, shared.clone())).abort_handle();
         Ok(Self { shared, accepting })
+    }
+}
+
+/// For port 0, picks a port that no earlier simulator of this process had. A provider that outlives a test may still have
+/// objects that point at that test's port.
+async fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    static USED: std::sync::Mutex<Vec<u16>> = std::sync::Mutex::new(Vec::new());
+    // These stay open, so that the system offers other ports.
+    let mut passed_over = Vec::new();
+    loop {
+        let listener = TcpListener::bind(address).await?;
+        let port = listener.local_addr()?.port();
+        let mut used = USED.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if address.port() != 0 || !used.contains(&port) {
+            used.push(port);
+            return Ok(listener);
+        }
+        passed_over.push(listener);
     }
 }
 

@@ -91,7 +91,7 @@ impl OwnerPath {
     pub fn parse(kind: PathKind, text: &str) -> Result<Self> {
         ensure!(text.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
         ensure!(!text.contains([':', '@']), "it is a URL or an SSH address: give only the path, such as team/app");
-        ensure!(!text.to_ascii_lowercase().ends_with(".git"), "it ends in .git: remove that");
+        ensure!(!text.ends_with(".git"), "it ends in .git: remove that");
         ensure!(!text.chars().any(|c| c.is_control() || c.is_whitespace()), "it holds a space or a control character");
         ensure!(
             text.split('/').all(|part| !matches!(part, "" | "." | "..")),
@@ -153,9 +153,10 @@ mod tests {
 
     #[test]
     fn a_clone_address_is_named_as_such() {
-        for (text, cause) in [("a/b.GIT", ".git"), ("https://a.test/a/b.git", "URL"), ("git@a.test:a/b.git", "SSH")] {
+        for (text, cause) in [("a/b.git", ".git"), ("https://a.test/a/b.git", "URL"), ("git@a.test:a/b.git", "SSH")] {
             assert!(OwnerPath::parse(PathKind::Project, text).unwrap_err().to_string().contains(cause), "{text}");
         }
+        assert!(OwnerPath::parse(PathKind::Project, "a/b.GIT").is_ok());
     }
 
     #[test]

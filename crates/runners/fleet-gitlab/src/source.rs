@@ -67,6 +67,10 @@ async fn registration(fleet: &Fleet<'_>, runner: &Object, spec: &Spec) -> Result
             .find_map(|it| conditions.get(it).filter(|it| it.status != "True")?.message.clone());
         bail!("it is not Ready{}", why.map(|why| format!(": {why}")).unwrap_or_default());
     }
+    // Otherwise a Runner that was Ready through the tenant's own config could be paused and pointed at a shared one.
+    let is_current = conditions.get("Ready").is_some_and(|it| it.observed_generation == Some(runner.meta.generation));
+    let is_checked = is_current || is_own_config(spec.provider_config_ref.as_ref());
+    ensure!(is_checked, "the provider has not checked it since its spec changed");
     let state = at_provider.map(serde_json::from_value::<RunnerState>).transpose();
     let state = state.context("its status.atProvider does not decode")?.unwrap_or_default();
     let location = state.id.zip(external.server);
@@ -91,7 +95,7 @@ pub(crate) async fn provider(
     reference: Option<&ConfigRef>,
     server: &Server,
 ) -> Result<Provider> {
-    let is_own = reference.is_some_and(|it| it.kind.as_deref() == Some("ProviderConfig"));
+    let is_own = is_own_config(reference);
     let kind = if is_own { "ProviderConfig" } else { "ClusterProviderConfig" };
     let key = Key::new(is_own.then(|| fleet.namespace()), reference.map_or("default", |it| &it.name));
     let resource = resource(&format!("gitlab.m.{domain}"), GitLab::VERSION, kind, &format!("{}s", kind.to_lowercase()));
@@ -117,6 +121,10 @@ pub(crate) async fn provider(
     let values: Vec<_> = inputs.iter().map(|(_, value)| value).collect();
     let version = longeron_core::wire::digest(format!("{} {values:?}", config.spec_text()).as_bytes());
     Ok(Provider { spec, inputs: inputs.into_iter().collect(), version, is_own, no_credential })
+}
+
+fn is_own_config(reference: Option<&ConfigRef>) -> bool {
+    reference.is_some_and(|it| it.kind.as_deref() == Some("ProviderConfig"))
 }
 
 fn is_readable(fleet: &Fleet<'_>, is_own: bool, source: &Source) -> bool {

@@ -40,7 +40,7 @@ async fn when_crossplane_takes_the_crd_over_binding_stops_and_no_claim_is_left_s
     released.is_absent().await?;
     world.has_only(&[&kept]).await?;
     kept.is(json!({"spec": {"size": 1}})).await?;
-    new.is(json!({"metadata": {"finalizers": null}, "status": null})).await?;
+    new.is(json!({"metadata": {"finalizers": null}, "status": {"observedGeneration": -1, "conditions": null}})).await?;
 
     kinds.offer().delete().await?;
     assert_eq!(kinds.claim_crd().get().await?, crd);

@@ -236,7 +236,8 @@ async fn a_spec_that_is_too_deep_to_decode_changes_nothing_and_harms_no_other_cl
         ensure!(output.status.success(), "kubectl failed: {}", String::from_utf8_lossy(&output.stderr));
         anyhow::Ok(String::from_utf8(output.stdout)?)
     };
-    for (depth, why) in [(125, "more than 120 levels deep"), (130, "the spec does not decode")] {
+    let why = "more than 120 levels deep";
+    for depth in [125, 130] {
         let patch = format!(r#"{{"spec": {{"size": 4, "deep": {}{}}}}}"#, "[".repeat(depth), "]".repeat(depth));
         kubectl(&["patch", "--type=merge", "-p", &patch]).await?;
         eventually("Synced says why", async || {

@@ -5,6 +5,8 @@
 
 use std::ops::ControlFlow::Continue;
 
+use serde_json::Value;
+
 use super::{
     facts::Facts,
     observation::Present,
@@ -28,20 +30,26 @@ impl Facts {
     }
 
     /// Whether using the existing resource `name` would be an import through a shared config.
-    fn is_import(&self, name: &str) -> bool {
+    pub(super) fn is_import(&self, name: &str) -> bool {
         matches!(self.access, Access::Shared(_))
             && !self.has_verified(name)
             && self.seal_on(name).is_none()
             && !self.has_inherited_seal(name)
-            && !self.was_in_use_before_upgrade()
+            && !self.was_in_use_before_upgrade(name)
     }
 
-    /// Whether the object worked before there were access rules, and has no record because another provider managed it
-    /// or because it only observes.
-    fn was_in_use_before_upgrade(&self) -> bool {
+    /// Whether the object used `name` before there were access rules, and has no record because another provider managed
+    /// it or because it only observes.
+    fn was_in_use_before_upgrade(&self, name: &str) -> bool {
         let status = &self.object.status;
         let has_no_record = status.external.server.is_none() || !self.allowed().manages();
-        self.predates_seals() && status.conditions.is_true("Ready") && has_no_record
+        let has_seen_it = match status.at_provider.as_ref().and_then(|state| state.get("id")) {
+            Some(Value::Number(id)) => id.to_string() == name,
+            Some(id) => id == name,
+            // The kind's status does not say which resource it describes.
+            None => status.conditions.is_true("Ready"),
+        };
+        self.predates_seals() && has_no_record && has_seen_it
     }
 
     /// Why the rules keep the object from `present`, which it did not create.

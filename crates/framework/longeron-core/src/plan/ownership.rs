@@ -53,7 +53,7 @@ impl Facts {
         match annotated.filter(|_| self.object.external_name().is_some() && self.allowed().manages()) {
             Some(seal) => self.follow_seal(&seal),
             None if recorded.is_some() => {}
-            None if self.predates_seals() && !self.has_foreign_import() => self.record.seal = None,
+            None if self.predates_seals() && !self.has_tenant_seal() => self.record.seal = None,
             None => self.record = self.record.renamed(None),
         }
     }
@@ -184,10 +184,10 @@ impl Facts {
         self.has_route_of(seal) && !(seal.is_own_import && matches!(self.access, Access::Shared(_)))
     }
 
-    /// Whether the record is of an import through the namespace's own config, and the config is now a shared one.
-    fn has_foreign_import(&self) -> bool {
+    /// Whether the record was sealed on the word of the namespace's own config: after an import, or through its proxy.
+    fn has_tenant_seal(&self) -> bool {
         let seal = self.record.seal.as_deref().and_then(Seal::parse);
-        matches!(self.access, Access::Shared(_)) && seal.is_some_and(|seal| seal.is_own_import || seal.route.is_some())
+        seal.is_some_and(|seal| seal.is_own_import || seal.route.is_some())
     }
 
     /// Whether a restored object that this one replaces, in the same namespace, had a seal on `name`.

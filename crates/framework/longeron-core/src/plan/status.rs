@@ -144,6 +144,10 @@ fn ready(facts: &Facts, outcome: &Outcome, now: Time) -> Option<ConditionUpdate>
         return None;
     } else if let Some(why) = facts.refusal_reason(name) {
         not("Unavailable").because(why)
+    } else if let Outcome::Refused(Problem { stage: Stage::Authorize, message, .. }) = outcome
+        && facts.is_import(name)
+    {
+        not("Unavailable").because(message)
     } else if let Some((reason, why)) = token_problem(facts, now) {
         not(reason).because(why)
     } else {

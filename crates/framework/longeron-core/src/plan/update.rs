@@ -24,7 +24,7 @@ use crate::{
 pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     let Some(name) = facts.name() else { return Continue(()) };
     if let Some(why) = facts.refusal_reason(name) {
-        if facts.import_refusal(name, present).is_some() && present.misplaced.is_none() {
+        if facts.import_refusal(name, present).is_some() {
             return refuse(Stage::Authorize, ErrorClass::Rejected, why);
         }
         if !facts.has_verified(name) && facts.other_owner(name, Some(present)).is_some() {

@@ -26,6 +26,7 @@ fn with_no_rules_nothing_is_imported_and_what_worked_carries_on() {
     let own_import = || Fixture::importing().with(|it| it.access = Access::OwnConfig).after(0);
     let old = |it: &mut Fixture| it.object.meta.creation_timestamp = at(KEY_CREATED - 1);
     let ready = |it: &mut Fixture| it.object.status.conditions.set(Condition::new("Ready", true, "Available"), 1, at(0));
+    let saw = |id: u64| move |it: &mut Fixture| it.object.status.at_provider = Some(json!({"id": id}));
     let successor = |sealed_for| shared(Fixture::created().drifted()).annotated(keys::SEALED_FOR, sealed_for).with(|it| {
         (it.object.meta.name, it.object.status) = ("b".into(), Default::default());
     });
@@ -44,6 +45,8 @@ fn with_no_rules_nothing_is_imported_and_what_worked_carries_on() {
         ("but not one through the namespace's own config", shared(own_import().drifted()), Refused("allowImport")),
         ("even if the object is older than the key", shared(own_import().drifted()).with(old), Refused("allowImport")),
         ("another provider's object carries on", shared(Fixture::importing().drifted()).with(old).with(ready), Update("1")),
+        ("even while it is not Ready", shared(Fixture::importing().drifted()).with(old).with(saw(1)), Update("1")),
+        ("but not with another resource", shared(Fixture::importing()).with(old).with(ready).with(saw(2)), Refused("allowImport")),
         ("if it worked", shared(Fixture::importing()).with(old), Refused("allowImport")),
         ("and is older than the key", shared(Fixture::importing()).with(ready), Refused("allowImport")),
         ("a restored object's successor carries on", successor("a"), Update("1")),

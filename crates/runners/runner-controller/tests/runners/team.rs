@@ -47,7 +47,7 @@ impl Team {
     /// The one runner in its GitLab.
     pub(crate) fn only_runner(&self) -> Result<sim_gitlab::Runner> {
         let mut runners = self.gitlab.runners();
-        ensure!(runners.len() == 1, "GitLab has {} runners", runners.len());
+        ensure!(runners.len() == 1, "the GitLab of {} has {runners:?}", self.namespace);
         runners.pop().context("GitLab has no runner")
     }
 }
