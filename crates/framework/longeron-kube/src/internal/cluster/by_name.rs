@@ -66,8 +66,10 @@ impl ByName {
     /// Reads the object, and follows it until [`forget`](Self::forget).
     pub async fn find(&self, key: &Key) -> Result<Reply, ApiError> {
         let new_entry = || {
+            // The time is taken first. Otherwise `run` could end its wait just before the entry is due, and never watch it.
+            let since = Instant::now();
             self.keys_changed.notify_one();
-            Entry { since: Instant::now(), reply: Arc::default() }
+            Entry { since, reply: Arc::default() }
         };
         let cell = self.entries.lock().entry(key.clone()).or_insert_with(new_entry).reply.clone();
         if let Some(reply) = cell.lock().clone() {
