@@ -18,6 +18,8 @@ pub struct Due {
     pub(super) priority: Priority,
     /// How much sooner a batch may take it.
     pub(super) slack: Duration,
+    /// Whether it follows a reconcile, and so is not yet in step with the rounds of polls.
+    pub(super) is_out_of_step: bool,
 }
 
 impl Due {
@@ -25,7 +27,7 @@ impl Due {
         // Far enough to mean "never", and near enough not to overflow.
         const YEAR: Duration = Duration::from_secs(365 * 86_400);
         let priority = if urgent { Priority::Urgent } else { Priority::Routine };
-        Self { at: Instant::now() + wait.min(YEAR), priority, slack: Duration::ZERO }
+        Self { at: Instant::now() + wait.min(YEAR), priority, slack: Duration::ZERO, is_out_of_step: false }
     }
 
     pub fn now(urgent: bool) -> Self {
@@ -45,6 +47,7 @@ impl Due {
             at: self.at.min(other.at),
             priority: self.priority.max(other.priority),
             slack: self.slack.min(other.slack),
+            is_out_of_step: self.is_out_of_step && other.is_out_of_step,
         }
     }
 }

@@ -213,7 +213,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         state.running[usize::from(item.urgent)] -= usize::from(!entry.is_slow);
         let pushed = entry.due.take();
         let (next, failures, settled_at) = match done {
-            Done::Settled(due) => (Some(due), 0, Some(Instant::now())),
+            Done::Settled(due) => (Some(Due { is_out_of_step: true, ..due }), 0, Some(Instant::now())),
             Done::Unsettled(due) => (Some(due), entry.failures.saturating_add(1), entry.settled_at),
             Done::Postponed(due) => (Some(due), entry.failures, entry.settled_at),
             Done::Forget => (None, 0, None),
@@ -274,9 +274,12 @@ impl<K: Clone + Ord + Hash> State<K> {
         };
         // Only the first key's slack counts, so that an object with a short interval does not make all the others
         // early.
-        let horizon = now + poll(first).map(|poll| poll.due.slack).unwrap_or_default();
-        let near = waiting.iter().take_while(|(at, _)| *at <= horizon).filter_map(|(_, key)| poll(key));
-        let polls: Vec<_> = near.filter(|poll| poll.due.at <= now + poll.due.slack).collect();
+        let slack = poll(first).map(|poll| poll.due.slack).unwrap_or_default();
+        // A key that is out of step joins from a whole interval away. If it waited, it would start the next round early
+        // for all the others.
+        let near = waiting.iter().take_while(|(at, _)| *at <= now + slack * 3 / 2).filter_map(|(_, key)| poll(key));
+        let joins = |Poll { due, .. }: &Poll<K>| due.is_out_of_step || due.at <= now + due.slack.min(slack);
+        let polls: Vec<_> = near.filter(joins).collect();
         for poll in &polls {
             waiting.remove(&(poll.due.at, poll.key.clone()));
         }

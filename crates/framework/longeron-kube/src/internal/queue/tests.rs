@@ -63,6 +63,20 @@ async fn polls_that_are_soon_due_go_with_the_first_and_take_no_worker() {
     assert!(ready(&queue).is_none());
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_key_that_settled_just_before_a_round_joins_it_and_hastens_no_other() {
+    let (queue, began) = (Queue::new(1), Instant::now());
+    queue.push(&1, Due::batched(MINUTE));
+    tokio::time::advance(MINUTE * 9 / 10).await;
+    queue.push(&2, Due::now(false));
+    queue.finish(&ready(&queue).unwrap(), Done::Settled(Due::batched(MINUTE)));
+    for round in 1..=3 {
+        let polls = queue.next_batch().await;
+        assert_eq!((polls.len(), began.elapsed()), (2, MINUTE * round));
+        polls.iter().for_each(|poll| queue.finish_poll(poll, Answer::Unchanged(Due::batched(MINUTE))));
+    }
+}
+
 /// Rounds that stay apart each read the lists that their objects share.
 #[tokio::test(start_paused = true)]
 async fn jittered_polls_fall_into_one_round_however_they_were_spread() {

@@ -103,8 +103,7 @@ impl Run {
         stack.patch(&config, json!({"spec": {"baseURL": self.url}})).await?;
         stack.apply(&secret(namespace, "build", json!({"token": runner.token}))).await?;
         let reference = json!({"kind": "ProviderConfig", "name": "default"});
-        let spec =
-            json!({"forProvider": {}, "providerConfigRef": reference, "writeConnectionSecretToRef": {"name": "build"}});
+        let spec = json!({"forProvider": {"projectId": PROJECT_ID}, "providerConfigRef": reference, "writeConnectionSecretToRef": {"name": "build"}});
         stack
             .apply(&json!({
                 "apiVersion": PROJECT_RUNNERS,
