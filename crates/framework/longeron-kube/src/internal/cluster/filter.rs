@@ -27,7 +27,7 @@ pub struct Narrowed {
 impl Filter {
     /// Keeps the objects in `namespaces`. The kind must be namespaced.
     ///
-    /// A listed namespace is [optional](Self::optional), so that one with no Role does not hold up the others.
+    /// A listed namespace is optional, so that one with no Role does not hold up the others.
     #[must_use]
     pub fn within(self, namespaces: &Namespaces) -> Self {
         if namespaces.is_all() {
