@@ -245,7 +245,8 @@ async fn objects_can_still_be_given_up(platform: &Platform, gitlab: &Sim, github
     unbound["spec"]["resourceRef"] = json!({"apiVersion": RUNNERS, "kind": "XRunnerPool", "name": name(&composite)});
     let programs = platform.start(&[])?;
     platform.apply(&unbound).await?;
-    eventually("the claim is refused", async || that(platform.get(&unbound).await?["status"].is_object())).await?;
+    let has_conditions = async || that(platform.get(&unbound).await?["status"]["conditions"].is_array());
+    eventually("the claim is refused", has_conditions).await?;
     drop(programs);
     platform.give_up(&unbound).await?;
 

@@ -61,7 +61,9 @@ impl<'a, S: Service> ResourceScenario<'a, S> {
         eventually("the provider config has its status", async || {
             for manifest in &configs {
                 let config = self.get(manifest).await?.context("it does not exist")?;
-                ensure!(config["status"].is_object() && config["status"]["users"] == users, "it is {config}");
+                // The CRD gives a new config a default status, before the provider has seen it.
+                let is_reconciled = config["status"]["observedGeneration"] == config["metadata"]["generation"];
+                ensure!(is_reconciled && config["status"]["users"] == users, "it is {config}");
             }
             Ok(())
         })
