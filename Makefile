@@ -43,8 +43,8 @@ PEER_FLAGS = $(call flag,peer,$(PEER)) $(call flag,peer-crds,$(PEER_CRDS))
 E2E = $(XTASK) e2e $(RELEASE_FLAGS) $(call flag,agent-image,$(AGENT_IMAGE)) $(E2E_FLAGS)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo dev check test conformance fuzz contract soak bench bench-fleets e2e e2e-crossplane compat build static package push
-.PHONY: push-stand-ins generate lint docs guide deny debug-binaries test-binaries need-cargo need-gitlab need-registry
+.PHONY: help demo dev check test conformance fuzz contract soak bench bench-fleets e2e e2e-agent e2e-crossplane compat build static package push
+.PHONY: push-stand-ins generate lint docs guide deny debug-binaries test-binaries need-agent need-cargo need-gitlab need-registry
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -88,6 +88,9 @@ bench-fleets: need-cargo ## Measure only the time from a queued job to its pod
 
 e2e: push push-stand-ins ## Test teardown, the images as pods, claims and fleets, on the throwaway cluster that KUBECONFIG names. Takes REGISTRY, AGENT_IMAGE
 	$(E2E) cluster
+
+e2e-agent: need-agent push ## Run real jobs on fleets of the gitlab-runner in AGENT=folder, on such a cluster. Takes REGISTRY, BASE_IMAGE
+	$(E2E) agent --directory "$(AGENT)" $(call flag,base-image,$(BASE_IMAGE))
 
 e2e-crossplane: push push-stand-ins ## Install, upgrade, compose and claim on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
 	$(E2E) crossplane --binary "$(STATIC_DIR)/provider-gitlab" $(PEER_FLAGS)
@@ -148,6 +151,10 @@ need-cargo:
 	  echo "cargo is not on PATH. Install Rust (https://rustup.rs), open a new shell and try again." >&2; exit 1; }
 	@command -v "$(firstword $(CC))" >/dev/null || { \
 	  echo "$(firstword $(CC)) is not on PATH. Rust needs a C compiler: install gcc or clang and try again." >&2; exit 1; }
+
+need-agent:
+	@test -x "$(AGENT)/gitlab-runner" && test -x "$(AGENT)/gitlab-runner-helper" || { \
+	  echo "Set AGENT to a folder that holds gitlab-runner and gitlab-runner-helper, built for Linux." >&2; exit 1; }
 
 need-gitlab:
 	@test -n "$(GITLAB_URL)" && test -n "$(GITLAB_TOKEN_FILE)" && test -n "$(GROUP)" || { \

@@ -12,9 +12,12 @@ gitlab:
   apiDomain: crossplane.io
   # The agent's image, for fleets whose template gives none. Empty means the one that this version pins.
   runnerImage: ""
+  # Takes GitLab's job events on port 8081 of the Service longeron-gitlab-webhook, so that autoscaled pods start sooner.
+  webhook:
+    enabled: false
 
 github:
-  # As above.
+  # The agent's image, for fleets whose template gives none. Empty means GitHub's, with the tag latest.
   runnerImage: ""
   # For fleets that name no credential. Whoever may create a fleet can use it.
   defaultCredential:
@@ -88,10 +91,10 @@ monitoring:
     enabled: false
     labels: {grafana_dashboard: "1"}
 
-# Lets only the metrics port of the controllers' pods be reached.
+# Lets only the metrics port of the controllers' pods be reached, and the webhook's if that is enabled.
 networkPolicy:
   enabled: false
-  # Who may reach it, as in a NetworkPolicy's `from`. Empty means anyone.
+  # Who may reach the metrics, as in a NetworkPolicy's `from`. Empty means anyone.
   metricsFrom: []
   # A NetworkPolicy's egress rules. They must allow DNS, the API server and your CI servers. Empty means no limit.
   egress: []

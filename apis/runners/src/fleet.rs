@@ -6,7 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{github::GitHub, gitlab::GitLab};
+use crate::{
+    github::GitHub,
+    gitlab::GitLab,
+    schedule::{MAX_SCHEDULES, MinRunners, Replicas, Schedule},
+};
 
 /// The most pods that a fleet may ask for.
 pub const MAX_PODS: u32 = 10_000;
@@ -14,12 +18,19 @@ pub const MAX_PODS: u32 = 10_000;
 /// How many runner pods to keep, and which CI server they take jobs from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.gitlab) || !has(self.gitlab.webhookSecretRef)",
+    "message": "a RunnerDeployment does not read the job queue: remove gitlab.webhookSecretRef",
+}]))]
 #[non_exhaustive]
 pub struct DeploymentSpec {
     /// How many runner pods to keep.
     #[serde(default = "one")]
     #[schemars(range(max = MAX_PODS))]
     pub replicas: u32,
+    /// Other values of `replicas`, by time of day and day of week. The first entry that applies counts.
+    #[schemars(length(max = MAX_SCHEDULES))]
+    pub schedules: Option<Vec<Schedule<Replicas>>>,
     /// What every fleet has.
     #[serde(flatten)]
     pub fleet: FleetSpec,
@@ -31,6 +42,9 @@ pub struct DeploymentSpec {
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "self.minRunners <= self.maxRunners",
     "message": "minRunners is above maxRunners: lower the one or raise the other",
+}, {
+    "rule": "!has(self.schedules) || self.schedules.all(it, it.minRunners <= self.maxRunners)",
+    "message": "a schedule's minRunners is above maxRunners: lower the one or raise the other",
 }]))]
 #[non_exhaustive]
 pub struct AutoscalingSpec {
@@ -42,6 +56,9 @@ pub struct AutoscalingSpec {
     #[serde(default = "a_thousand")]
     #[schemars(range(max = MAX_PODS))]
     pub max_runners: u32,
+    /// Other values of `minRunners`, by time of day and day of week. The first entry that applies counts.
+    #[schemars(length(max = MAX_SCHEDULES))]
+    pub schedules: Option<Vec<Schedule<MinRunners>>>,
     /// What every fleet has.
     #[serde(flatten)]
     pub fleet: FleetSpec,
@@ -67,6 +84,8 @@ pub struct FleetSpec {
     /// Gives each job a Docker daemon. That takes a privileged container, with which a job can take over its node.
     #[serde(default)]
     pub docker: bool,
+    /// Lets a node drain evict pods that run a job. By default the drain waits for the job.
+    pub evict_busy_pods: Option<bool>,
     /// A pod template that is merged over the defaults. The agent is the container named `runner`.
     pub template: Option<Template>,
 }
@@ -83,7 +102,7 @@ pub struct Template {
 }
 
 #[derive(JsonSchema)]
-struct AnyFields {}
+pub(crate) struct AnyFields {}
 
 /// Labels and annotations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,10 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::fleet::AnyFields;
 
 /// The runner scale set that the fleet owns in GitHub.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.workVolumeClaim) || has(self.containerMode)",
+    "message": "workVolumeClaim needs containerMode: kubernetes",
+}]))]
 #[non_exhaustive]
 pub struct GitHub {
     /// The address of a repository, an organization or an enterprise, such as `https://github.com/acme/app`,
@@ -22,13 +29,29 @@ pub struct GitHub {
     /// The runner group that the scale set is in. By default, GitHub's default group.
     #[schemars(length(min = 1, max = 256))]
     pub runner_group: Option<String>,
-    /// More labels for `runs-on`. GitHub takes them only when the scale set is created.
+    /// More labels for `runs-on`, besides the scale set's name.
     #[schemars(length(max = 50), inner(length(min = 1, max = 256)))]
     pub labels: Option<Vec<String>>,
     /// The proxy through which the controller and the pods reach GitHub.
     pub proxy: Option<Proxy>,
     /// Certificate authorities for the controller and the pods to trust as well as the system's.
     pub ca_bundle: Option<CaBundle>,
+    /// With `kubernetes`, each job's containers run in pods of their own, and nothing is privileged. Every job must then
+    /// name a container.
+    pub container_mode: Option<ContainerMode>,
+    /// The spec of the PersistentVolumeClaim that an agent shares with its job's pods. By default, 10Gi of the default
+    /// storage class, with the access mode `ReadWriteOnce`.
+    #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true), with = "Option<AnyFields>")]
+    pub work_volume_claim: Option<Map<String, Value>>,
+}
+
+/// Where a job's containers run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ContainerMode {
+    /// In pods, which the runner's container hooks create.
+    Kubernetes,
 }
 
 /// An object in the fleet's namespace.

@@ -4,6 +4,7 @@ pub mod fleet;
 pub mod github;
 pub mod gitlab;
 pub mod pool;
+pub mod schedule;
 pub mod status;
 
 /// The API group.

@@ -20,7 +20,7 @@ spec:
     - jsonPath: .status.phase
       name: PHASE
       type: string
-    - jsonPath: .spec.replicas
+    - jsonPath: .status.desiredReplicas
       name: DESIRED
       type: integer
     - jsonPath: .status.updatedReplicas
@@ -47,6 +47,11 @@ spec:
                 description: >-
                   Gives each job a Docker daemon. That takes a privileged container, with which a
                   job can take over its node.
+                type: boolean
+              evictBusyPods:
+                description: >-
+                  Lets a node drain evict pods that run a job. By default the drain waits for the
+                  job.
                 type: boolean
               github:
                 description: Runs GitHub Actions jobs. Give either this or `gitlab`.
@@ -84,6 +89,13 @@ spec:
                     maxLength: 512
                     minLength: 1
                     type: string
+                  containerMode:
+                    description: >-
+                      With `kubernetes`, each job's containers run in pods of their own, and nothing
+                      is privileged. Every job must then name a container.
+                    enum:
+                    - kubernetes
+                    type: string
                   credentialsSecretRef:
                     description: >-
                       A Secret in the fleet's namespace. It holds either `github_token`, or all of
@@ -99,7 +111,7 @@ spec:
                     - name
                     type: object
                   labels:
-                    description: More labels for `runs-on`. GitHub takes them only when the scale set is created.
+                    description: More labels for `runs-on`, besides the scale set's name.
                     items:
                       maxLength: 256
                       minLength: 1
@@ -149,18 +161,44 @@ spec:
                     maxLength: 63
                     minLength: 1
                     type: string
+                  workVolumeClaim:
+                    description: >-
+                      The spec of the PersistentVolumeClaim that an agent shares with its job's pods.
+                      By default, 10Gi of the default storage class, with the access mode
+                      `ReadWriteOnce`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - configUrl
                 type: object
+                x-kubernetes-validations:
+                - message: "workVolumeClaim needs containerMode: kubernetes"
+                  rule: "!has(self.workVolumeClaim) || has(self.containerMode)"
               gitlab:
                 description: Runs GitLab CI jobs. Give either this or `github`.
                 properties:
+                  cacheSecretRef:
+                    description: "A Secret with the credentials of the cache that `config` describes. Its keys are those of GitLab's chart: `accesskey` and `secretkey`, `gcs-access-id` and `gcs-private-key`, `gcs-application-credentials-file`, or `azure-account-name` and `azure-account-key`."
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
                   config:
                     description: >-
                       Your own `config.toml`, with at most one `[[runners]]`. It is merged over the
                       defaults. It cannot set the URL, the token or `listen_address`.
                     maxLength: 65536
                     type: string
+                  restrictedJobs:
+                    description: >-
+                      Runs jobs as a user other than root, in pods that meet the Pod Security
+                      Standard `restricted`.
+                    type: boolean
                   runnerRef:
                     description: >-
                       A `Runner` in the fleet's namespace. The `Runner`, not the fleet, manages the
@@ -182,6 +220,19 @@ spec:
                     required:
                     - name
                     type: object
+                  webhookSecretRef:
+                    description: >-
+                      A Secret whose key `token` is the secret token of a GitLab webhook for job
+                      events. Each event makes an autoscaled fleet read the job queue at once.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
                 required:
                 - runnerRef
                 type: object
@@ -192,6 +243,58 @@ spec:
                 maximum: 10000
                 minimum: 0
                 type: integer
+              schedules:
+                description: >-
+                  Other values of `replicas`, by time of day and day of week. The first entry
+                  that applies counts.
+                items:
+                  description: Another size for a part of the week.
+                  properties:
+                    days:
+                      description: The days on which it starts. By default, every day.
+                      items:
+                        description: A day of the week.
+                        enum:
+                        - Monday
+                        - Tuesday
+                        - Wednesday
+                        - Thursday
+                        - Friday
+                        - Saturday
+                        - Sunday
+                        type: string
+                      maxItems: 7
+                      minItems: 1
+                      type: array
+                    end:
+                      default: "24:00"
+                      description: >-
+                        The time of day at which it ends. If that is not after `start`, it ends on the
+                        next day.
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    replicas:
+                      description: How many runner pods to keep meanwhile.
+                      format: int64
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                    start:
+                      default: 00:00
+                      description: The time of day at which it starts, such as `08:00`.
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: The IANA name of the time zone, such as `Europe/Berlin`.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                  required:
+                  - replicas
+                  type: object
+                maxItems: 50
+                type: array
               template:
                 description: >-
                   A pod template that is merged over the defaults. The agent is the container
@@ -218,10 +321,16 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
+            - message: "a RunnerDeployment does not read the job queue: remove gitlab.webhookSecretRef"
+              rule: "!has(self.gitlab) || !has(self.gitlab.webhookSecretRef)"
             - message: give exactly one of gitlab and github
               rule: has(self.gitlab) != has(self.github)
             - message: "a fleet cannot move between GitLab and GitHub: make another"
               rule: has(self.gitlab) == has(oldSelf.gitlab)
+            - message: "docker needs privileged pods: remove it or gitlab.restrictedJobs"
+              rule: "!self.docker || !has(self.gitlab) || !has(self.gitlab.restrictedJobs) || !self.gitlab.restrictedJobs"
+            - message: give either docker or github.containerMode
+              rule: "!self.docker || !has(self.github) || !has(self.github.containerMode)"
           status:
             default:
               observedGeneration: -1

@@ -52,6 +52,17 @@ spec:
                 - not_protected
                 - ref_protected
                 type: string
+              cacheSecretRef:
+                description: "A Secret with the credentials of the cache that `config` describes. Its keys are those of GitLab's chart: `accesskey` and `secretkey`, `gcs-access-id` and `gcs-private-key`, `gcs-application-credentials-file`, or `azure-account-name` and `azure-account-key`."
+                properties:
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
               claimRef:
                 description: The claim that it is bound to.
                 properties:
@@ -73,11 +84,27 @@ spec:
                 - namespace
                 - name
                 type: object
+              config:
+                description: >-
+                  Your own `config.toml`, with at most one `[[runners]]`. It is merged over the
+                  defaults. It cannot set the URL, the token or `listen_address`.
+                maxLength: 65536
+                type: string
               description:
                 description: >-
                   The text that GitLab shows beside the runner, up to 1024 characters. `""`
                   clears it.
                 type: string
+              docker:
+                description: >-
+                  Gives each job a Docker daemon. That takes a privileged container, with which a
+                  job can take over its node.
+                type: boolean
+              evictBusyPods:
+                description: >-
+                  Lets a node drain evict pods that run a job. By default the drain waits for the
+                  job.
+                type: boolean
               groupId:
                 description: The numeric ID of the group that gets the runner, in place of a project.
                 format: int64
@@ -98,9 +125,25 @@ spec:
                   A note for those who administer the runner, up to 1024 characters. `""` clears
                   it.
                 type: string
+              maxRunners:
+                description: >-
+                  The most pods that may exist at once. The pods are then an
+                  `AutoscalingRunnerSet`.
+                format: int64
+                maximum: 10000
+                minimum: 0
+                type: integer
               maximumTimeout:
                 description: "The longest that a job may run, in seconds: at least 600. `0` removes the limit."
                 format: int64
+                type: integer
+              minRunners:
+                description: >-
+                  How many spare pods to keep, on top of one for each job. The pods are then an
+                  `AutoscalingRunnerSet`.
+                format: int64
+                maximum: 10000
+                minimum: 0
                 type: integer
               paused:
                 description: Stops the runner from taking new jobs. Jobs under way finish.
@@ -148,8 +191,8 @@ spec:
               replicas:
                 description: >-
                   How many agent pods run the runner's jobs, as a `RunnerDeployment` in the
-                  claim's namespace. If this is left out there are none, and it is up to you to run
-                  agents with the token.
+                  claim's namespace. With neither this, `minRunners` nor `maxRunners` there are none,
+                  and it is up to you to run agents with the token.
                 format: int64
                 maximum: 10000
                 minimum: 0
@@ -181,11 +224,72 @@ spec:
                   - role
                   type: object
                 type: array
+              restrictedJobs:
+                description: >-
+                  Runs jobs as a user other than root, in pods that meet the Pod Security
+                  Standard `restricted`.
+                type: boolean
               runUntagged:
                 description: >-
                   Lets the runner take jobs that have no tags, as a new runner does. If false, it
                   needs at least one tag.
                 type: boolean
+              schedules:
+                description: >-
+                  Other sizes, by time of day and day of week. The first entry that applies
+                  counts.
+                items:
+                  description: Another size for a part of the week.
+                  properties:
+                    days:
+                      description: The days on which it starts. By default, every day.
+                      items:
+                        description: A day of the week.
+                        enum:
+                        - Monday
+                        - Tuesday
+                        - Wednesday
+                        - Thursday
+                        - Friday
+                        - Saturday
+                        - Sunday
+                        type: string
+                      maxItems: 7
+                      minItems: 1
+                      type: array
+                    end:
+                      default: "24:00"
+                      description: >-
+                        The time of day at which it ends. If that is not after `start`, it ends on the
+                        next day.
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    minRunners:
+                      description: How many spare pods to keep meanwhile, in a pool that autoscales.
+                      format: int64
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                    replicas:
+                      description: How many agent pods to keep meanwhile, in a pool that has `replicas`.
+                      format: int64
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                    start:
+                      default: 00:00
+                      description: The time of day at which it starts, such as `08:00`.
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    timeZone:
+                      default: UTC
+                      description: The IANA name of the time zone, such as `Europe/Berlin`.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                  type: object
+                maxItems: 50
+                type: array
               tagList:
                 description: >-
                   Up to 50 tags. The runner takes a job only if it has every tag of that job.
@@ -193,6 +297,30 @@ spec:
                 items:
                   type: string
                 type: array
+              template:
+                description: >-
+                  A pod template that is merged over the defaults. The agent is the container
+                  named `runner`.
+                properties:
+                  metadata:
+                    description: Labels and annotations for the pods. Changing them does not restart the pods.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the pods.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for the pods.
+                        type: object
+                    type: object
+                  spec:
+                    description: Any fields of a pod's spec. A change starts a new revision.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               tokenRenewBeforeDays:
                 description: >-
                   How many days before its expiry the token is replaced. If this is left out, or
@@ -201,6 +329,19 @@ spec:
                 format: int64
                 minimum: 1
                 type: integer
+              webhookSecretRef:
+                description: >-
+                  A Secret whose key `token` is the secret token of a GitLab webhook for job
+                  events. Each event makes an autoscaled fleet read the job queue at once.
+                properties:
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
               writeConnectionSecretToRef:
                 description: >-
                   Where its connection details go. By default, to a Secret named by its UID,
@@ -222,13 +363,29 @@ spec:
               rule: "[has(self.projectId), has(self.projectPath), has(self.groupId), has(self.groupPath)].exists_one(x, x)"
             - message: give either providerConfigRef or providerConfigName
               rule: "!has(self.providerConfigRef) || self.providerConfigName == 'default'"
+            - message: "replicas fixes the pool's size: remove it, or remove minRunners, maxRunners and webhookSecretRef"
+              rule: "!has(self.replicas) || !(has(self.minRunners) || has(self.maxRunners) || has(self.webhookSecretRef))"
+            - message: "minRunners is above maxRunners: lower the one or raise the other"
+              rule: "!has(self.minRunners) || self.minRunners <= (has(self.maxRunners) ? self.maxRunners : 1000)"
+            - message: "this pool has settings for pods, but no pods: give replicas or maxRunners"
+              rule: >-
+                has(self.replicas) || has(self.minRunners) || has(self.maxRunners) ||
+                !(has(self.schedules) || has(self.config) || has(self.cacheSecretRef) ||
+                has(self.restrictedJobs) || has(self.webhookSecretRef) || has(self.docker) ||
+                has(self.evictBusyPods) || has(self.template))
+            - message: >-
+                give each schedule replicas if the pool has replicas, and otherwise minRunners
+                up to maxRunners
+              rule: "!has(self.schedules) || self.schedules.all(it, has(self.replicas) ? has(it.replicas) && !has(it.minRunners) : has(it.minRunners) && !has(it.replicas) && it.minRunners <= (has(self.maxRunners) ? self.maxRunners : 1000))"
+            - message: "docker needs privileged pods: remove it or restrictedJobs"
+              rule: "!(has(self.docker) && self.docker && has(self.restrictedJobs) && self.restrictedJobs)"
           status:
             default:
               observedGeneration: -1
             description: The observed state of the pool's runner.
             properties:
               availableReplicas:
-                description: How many agent pods can take jobs, if `replicas` is set.
+                description: How many agent pods can take jobs, if the pool has pods.
                 format: int64
                 maximum: 4294967295
                 minimum: 0

@@ -7,3 +7,7 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, patch]
+# The leader labels its own pod, so that GitLab's job events reach it.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, patch]

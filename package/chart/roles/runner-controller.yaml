@@ -1,14 +1,14 @@
 # What runner-controller may do everywhere. The chart fills in the domain from the value gitlab.apiDomain.
 # With the value namespaces, this is a Role in each of them, where the rules for cluster-scoped kinds grant nothing.
 - apiGroups: [runners.longeron.dev]
-  resources: [xrunnerpools, autoscalingrunnersets]
+  resources: [xrunnerpools]
   verbs: [get, list, watch, patch]
 # To tell a deleted Runner from one whose namespace is being restored.
 - apiGroups: [runners.longeron.dev]
   resources: [runnerpools]
   verbs: [get]
 - apiGroups: [runners.longeron.dev]
-  resources: [runnerdeployments]
+  resources: [runnerdeployments, autoscalingrunnersets]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [runners.longeron.dev]
   resources: [xrunnerpools/status, runnerdeployments/status, autoscalingrunnersets/status]
@@ -33,6 +33,13 @@
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+# To delete what GitHub's container hooks leave behind.
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, delete]
 # To read a CA, and hold it with a finalizer.
 - apiGroups: [""]
   resources: [configmaps]
@@ -40,10 +47,16 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
-# The rest is never used. It is in the Role of GitLab's agents, and Kubernetes lets nobody grant what they lack.
+# The rest is never used. It is in the agents' Roles, and Kubernetes lets nobody grant what they lack.
 - apiGroups: [""]
   resources: [events]
-  verbs: [list]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get, list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [create, get]
 - apiGroups: [""]
   resources: [pods/attach, pods/exec]
   verbs: [create, delete, get, patch]

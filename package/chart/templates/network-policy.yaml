@@ -15,6 +15,9 @@ spec:
       {{- with .metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if $.Values.gitlab.webhook.enabled }}
+    - ports: [{port: 8081}]
+    {{- end }}
   {{- with .egress }}
   egress: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -6,6 +6,11 @@
 {{- end }}
 {{- end }}
 {{- $values := deepCopy .Values.runnerController }}
+{{- if .Values.gitlab.webhook.enabled }}
+{{- $args = append $args "--gitlab-webhook-bind-address=:8081" }}
+{{- $source := dict "fieldRef" (dict "fieldPath" "metadata.name") }}
+{{- $_ := set $values "env" (append ($values.env | default list) (dict "name" "POD_NAME" "valueFrom" $source)) }}
+{{- end }}
 {{- with .Values.github.defaultCredential }}
 {{- if .secretName }}
 {{- $args = append $args (print "--github-url=" .url) }}

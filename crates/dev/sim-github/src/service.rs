@@ -113,15 +113,22 @@ fn create(world: &mut World, scope: &str, body: &Value) -> Handled {
     if !body["RunnerSetting"].is_object() {
         return Err(refuse(400, "RunnerSetting is missing"));
     }
-    let given = body["labels"].as_array().into_iter().flatten().filter_map(|label| label["name"].as_str());
-    let labels: Vec<_> = given.take(if world.settings.drops_labels { 1 } else { usize::MAX }).map(Into::into).collect();
+    let labels = labels_in(world, body);
     let id = world.add_set(scope, group, name, if labels.is_empty() { vec![name.into()] } else { labels });
     Ok(Reply(200, show(world, &world.sets[&id])))
+}
+
+fn labels_in(world: &World, body: &Value) -> Vec<String> {
+    let given = body["labels"].as_array().into_iter().flatten().filter_map(|label| label["name"].as_str());
+    given.take(if world.settings.drops_labels { 1 } else { usize::MAX }).map(Into::into).collect()
 }
 
 fn update(world: &mut World, mut set: ScaleSet, body: &Value) -> Handled {
     set.name = body["name"].as_str().map_or(set.name, Into::into);
     set.group = body["runnerGroupId"].as_u64().unwrap_or(set.group);
+    if body["labels"].is_array() && !world.settings.fixes_labels {
+        set.labels = labels_in(world, body);
+    }
     validate_name_and_group(world, &set.scope, set.group, &set.name, set.id)?;
     let shown = show(world, &set);
     world.sets.insert(set.id, set);

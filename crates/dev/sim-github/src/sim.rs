@@ -132,6 +132,12 @@ impl Sim {
         })
     }
 
+    /// The scale set that a job with this `runs-on` goes to: the first that has all of its labels.
+    pub fn set_for(&self, runs_on: &[&str]) -> Option<u64> {
+        let has = |set: &ScaleSet, wanted: &str| set.labels.iter().any(|label| label.eq_ignore_ascii_case(wanted));
+        self.sets().iter().find(|set| runs_on.iter().all(|label| has(set, label))).map(|set| set.id)
+    }
+
     /// Assigns a queued job to its scale set, as if a listener had acquired it.
     pub fn assign_job(&self, id: u64) {
         self.edit(|world| world.set_job_state(id, JobState::Assigned));

@@ -26,6 +26,8 @@ pub struct Settings {
     pub admin_token_lasts: Duration,
     /// Whether all labels but the first vanish in silence, as on older servers.
     pub drops_labels: bool,
+    /// Whether an update leaves a scale set's labels as they are. What GitHub does is not known.
+    pub fixes_labels: bool,
 }
 
 /// A runner scale set.
@@ -188,6 +190,7 @@ impl World {
                 session_lingers,
                 admin_token_lasts,
                 drops_labels: false,
+                fixes_labels: false,
             },
             tokens: [(crate::TOKEN.into(), Grant::Personal)].into(),
             groups: vec!["Default".into()],

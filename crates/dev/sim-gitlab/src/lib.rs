@@ -1,7 +1,7 @@
 //! A strict simulator of GitLab's runner API, as a library and a binary.
 //!
 //! It validates, normalises, authorises and fails as GitLab's source says that GitLab does, and it shares no types
-//! with any client, so that a client's misunderstanding shows up as a failed test. A [`Job`] only takes time.
+//! with any client, so that a client's misunderstanding shows up as a failed test.
 //!
 //! ```
 //! use sim_gitlab::{Fault, Owner, PROJECT_ID, Sim};
@@ -22,6 +22,9 @@
 //! It serves the runner and job endpoints, the lookups around them and the creation and deletion of projects under
 //! `/api/v4`, and queries for runners and pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it
 //! does whatever is harder on the client.
+//!
+//! For a real agent it also takes jobs' logs and artifacts, serves a [`Repository`] by Git's dumb protocol, and has the S3
+//! bucket [`BUCKET`] for their cache.
 //!
 //! # Profiles
 //!
@@ -71,10 +74,12 @@
 //! {"method": "POST", "path": "/api/v4/user/runners", "times": 1, "effect": "commit_then_reply", "status": 502}
 //! ```
 
+mod bucket;
 mod config;
 mod control;
 mod duration;
 mod fault;
+mod git;
 mod graphql;
 mod log;
 mod pipeline;
@@ -87,13 +92,17 @@ mod throttle;
 mod wire;
 mod world;
 
+pub use bucket::{BUCKET, BUCKET_ACCESS_KEY, BUCKET_SECRET_KEY};
 pub use config::{Config, Tls};
 pub use duration::parse_duration;
 pub use fault::{Fault, FaultId};
 pub use log::LoggedRequest;
 pub use profile::{Profile, Version};
 pub use sim::Sim;
-pub use world::{AccessLevel, Backup, Job, JobState, Manager, Owner, ReplicaReads, Role, Runner, RunnerType, Scope};
+pub use world::{
+    AccessLevel, Backup, Job, JobSpec, JobState, Manager, Owner, ReplicaReads, Repository, Role, Runner, RunnerType,
+    Scope,
+};
 
 /// The ID of the administrator, `root`.
 pub const ADMIN_ID: u64 = 1;

@@ -12,7 +12,7 @@ use crate::fault::{Answer, Commit, Fault};
 use crate::state::{Shared, State};
 use crate::wire::{Reply, Request};
 use crate::world::World;
-use crate::{control, graphql, rest};
+use crate::{bucket, control, git, graphql, rest};
 
 enum Outcome {
     Reply(Reply),
@@ -101,11 +101,14 @@ fn commit(shared: &Shared, request: &Request) -> Reply {
 }
 
 fn dispatch(world: &mut World, request: &Request) -> Reply {
+    if let Some(key) = request.path.strip_prefix(&format!("/{}/", bucket::BUCKET)) {
+        return bucket::handle(world, key, request);
+    }
     match request.path.strip_prefix("/api/v4/") {
         _ if !request.under_sub_path => Reply::no_such_page(),
         Some(path) => rest::handle(world, path, request),
         None if request.path == "/api/graphql" => world.load_balanced(|world| graphql::handle(world, request)),
-        None => Reply::no_such_page(),
+        None => git::handle(world, request).unwrap_or_else(Reply::no_such_page),
     }
 }
 

@@ -11,7 +11,8 @@ use crate::state::State;
 use crate::throttle::Throttle;
 use crate::world::TokenKind;
 use crate::{
-    Backup, Config, Fault, FaultId, Job, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Role, Runner, Scope,
+    Backup, Config, Fault, FaultId, Job, JobSpec, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Repository,
+    Role, Runner, Scope,
 };
 
 /// A running simulator. Clones share it, and it stops when the last one is dropped.
@@ -203,11 +204,32 @@ impl Sim {
 
 /// Jobs.
 impl Sim {
-    /// Queues a job that takes this long, and returns its ID.
+    /// Queues a job that only sleeps this long, and returns its ID.
     pub fn add_job(&self, project: u64, tags: &[&str], duration: Duration) -> u64 {
+        let script = vec![format!("sleep {}", duration.as_secs_f64())];
+        self.add_job_with(project, tags, JobSpec { script, ..JobSpec::default() })
+    }
+
+    /// Queues a job, and returns its ID.
+    pub fn add_job_with(&self, project: u64, tags: &[&str], spec: JobSpec) -> u64 {
         let world = &mut self.state().world;
         let now = world.now();
-        world.jobs.add(project, tags.iter().map(|tag| (*tag).into()).collect(), duration, now)
+        world.jobs.add(project, tags.iter().map(|tag| (*tag).into()).collect(), spec, now)
+    }
+
+    /// Gives a project the repository that its jobs clone. Without one, they clone nothing.
+    pub fn set_repository(&self, project: u64, repository: Repository) {
+        self.state().world.storage.repositories.insert(project, repository);
+    }
+
+    /// As much of a job's log as its agent has sent.
+    pub fn job_log(&self, id: u64) -> String {
+        String::from_utf8_lossy(self.state().world.storage.logs.get(&id).map_or(&[], Vec::as_slice)).into_owned()
+    }
+
+    /// The keys of the objects in [`BUCKET`](crate::BUCKET).
+    pub fn bucket_keys(&self) -> Vec<String> {
+        self.state().world.storage.objects.keys().cloned().collect()
     }
 
     /// Cancels a job, which its agent learns at its next update.

@@ -1,6 +1,4 @@
-//! `config.toml`. Every key here is in gitlab-runner's source. Unlike the real agent, this refuses any other.
-
-#![expect(dead_code, reason = "most settings are read only to check their names and types")]
+//! The parts of `config.toml` that the stand-in uses. Like the real agent, it ignores keys that it does not know.
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -8,62 +6,24 @@ use serde::Deserialize;
 use crate::host;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct Config {
-    /// The real agent exits if this is 0, as it is when left out.
+    /// `run` exits if this is 0.
+    #[serde(default)]
     pub(crate) concurrent: usize,
     pub(crate) check_interval: Option<u64>,
     pub(crate) listen_address: Option<String>,
-    log_level: Option<String>,
     pub(crate) runners: [Runner; 1],
 }
 
-/// It has no `token_expires_at`, with which the real agent would reset the token.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct Runner {
     pub(crate) name: String,
     pub(crate) url: String,
     pub(crate) token: String,
-    id: Option<i64>,
+    token_expires_at: Option<toml::Value>,
     #[serde(rename = "tls-ca-file")]
     pub(crate) ca_file: Option<String>,
     executor: String,
-    builds_dir: Option<String>,
-    cache_dir: Option<String>,
-    environment: Option<Vec<String>>,
-    kubernetes: Option<Kubernetes>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Kubernetes {
-    namespace: Option<String>,
-    image: Option<String>,
-    privileged: Option<bool>,
-    services: Option<Vec<Service>>,
-    volumes: Option<Volumes>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Service {
-    name: String,
-    alias: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Volumes {
-    empty_dir: Vec<EmptyDir>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct EmptyDir {
-    name: String,
-    mount_path: String,
-    medium: Option<String>,
 }
 
 impl Config {
@@ -71,7 +31,7 @@ impl Config {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let config: Self = toml::from_str(text).map_err(|error| anyhow::anyhow!("{}", error.message()))?;
         let [runner] = &config.runners;
-        ensure!(config.concurrent > 0, "concurrent is less than 1");
+        ensure!(runner.token_expires_at.is_none(), "with token_expires_at, the real agent would reset the token");
         ensure!(["kubernetes", "shell"].contains(&runner.executor.as_str()), "unknown executor");
         Ok(config)
     }

@@ -94,6 +94,7 @@ impl Agent {
     }
 
     async fn serve(mut self, path: &str) -> Result<()> {
+        ensure!(self.config.concurrent > 0, "concurrent is less than 1");
         let _port = match self.config.listen_address.as_ref().filter(|_| host::root().is_none()) {
             Some(address) => Some(tokio::spawn(accept(TcpListener::bind(format!("0.0.0.0{address}")).await?))),
             None => None,
@@ -171,6 +172,11 @@ impl Agent {
                     sleep(host::poll_interval(CHECK_INTERVAL)).await;
                 }
             };
+            // The real agent keeps a job's log in a temporary file.
+            if host::is_tmp_read_only() {
+                _ = update("failed").await;
+                return;
+            }
             let state = tokio::select! {
                 () = sleep_until(end) => "success",
                 () = canceled => return,

@@ -1,6 +1,6 @@
 //! The agent's files, environment variables and HTTP client.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, io::ErrorKind, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use reqwest::{Certificate, Client};
@@ -12,6 +12,11 @@ pub(crate) fn root() -> Option<PathBuf> {
 pub(crate) fn read(path: &str) -> Result<String> {
     let file = root().map_or_else(|| path.into(), |root| root.join(path.trim_start_matches('/')));
     std::fs::read_to_string(file).with_context(|| format!("cannot read {path}"))
+}
+
+pub(crate) fn is_tmp_read_only() -> bool {
+    root().is_none()
+        && std::fs::create_dir_all("/tmp/trace").is_err_and(|it| it.kind() == ErrorKind::ReadOnlyFilesystem)
 }
 
 pub(crate) fn poll_interval(usual: Duration) -> Duration {

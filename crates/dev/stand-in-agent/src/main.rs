@@ -1,6 +1,6 @@
 //! Stands in for `gitlab-runner` and for GitHub's runner, in tests. Its jobs only sleep.
 //!
-//! With arguments it is `gitlab-runner`, and as strict: see [`gitlab`]. With none it is GitHub's `run.sh`.
+//! With arguments it is `gitlab-runner`: see [`gitlab`]. With none it is GitHub's `run.sh`.
 //!
 //! Two variables are its own. `STAND_IN_POLL_MS` shortens the time between polls. `STAND_IN_ROOT` is for running
 //! outside a container: files are looked for below that directory, and no port is opened.

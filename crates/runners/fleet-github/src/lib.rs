@@ -6,6 +6,7 @@
 mod client;
 mod connection;
 mod credential;
+mod labels;
 mod lifecycle;
 mod listener;
 mod messages;

@@ -24,9 +24,11 @@ use longeron_kube::internal::{
 use runners_api_types::status::FleetStatus;
 use serde_json::json;
 
-use crate::client::{Client, ScaleSet, ScaleSets};
+use crate::{
+    client::{Client, ScaleSet, ScaleSets},
+    labels::{self, MARKER},
+};
 
-const MARKER: &str = "longeron-";
 const DEFAULT_GROUP: u64 = 1;
 /// Far more steps than any reconcile needs.
 const MAX_STEPS: usize = 32;
@@ -36,7 +38,7 @@ const MAX_STEPS: usize = 32;
 pub(crate) struct Wanted {
     pub(crate) name: String,
     pub(crate) group: Option<String>,
-    pub(crate) labels: Vec<String>,
+    pub(crate) labels: Option<Vec<String>>,
 }
 
 /// The result of reconciling a scale set.
@@ -90,8 +92,8 @@ fn managed(meta: &Meta, status: FleetStatus) -> Managed {
 /// The UID of the fleet that created `set`, and the time of its attempt.
 fn marker_of(set: &ScaleSet) -> Option<(&str, Time)> {
     set.labels().find_map(|label| {
-        let (uid, attempt) = label.strip_prefix(MARKER)?.rsplit_once('-')?;
-        Some((uid, Time::from_timestamp(attempt.parse().ok()?, 0)?))
+        let (uid, attempt) = labels::parse_marker(label)?;
+        Some((uid, Time::from_timestamp(attempt, 0)?))
     })
 }
 
@@ -142,7 +144,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
                 self.delete(ours.name()).await?;
                 self.facts.note_deleted(ours.name(), Deleted::Requested, Utc::now());
             }
-            // It has no references, token or connection Secret, and its labels cannot be changed.
+            // It has no references, token or connection Secret, and it keeps its marker.
             Step::ResolveReferences
             | Step::Locate
             | Step::TrackUsage
@@ -330,8 +332,7 @@ impl<'a> ScaleSetReconciler<'a, '_> {
         let target = CreateTarget { placement: self.facts.spec_info.placement.clone(), server_time: None };
         self.edit(&self.facts.create_pending_patch(permit, &target)).await?;
         let marker = format!("{MARKER}{}-{}", self.fleet.meta().uid, attempt.timestamp());
-        let others = labels.iter().filter(|label| *label != name && !label.starts_with(MARKER));
-        let labels: Vec<_> = [name].into_iter().chain(others).chain([&marker]).map(String::as_str).collect();
+        let labels = labels::all(name, labels.iter().flatten().map(String::as_str), Some(&marker));
         match client.create_set(group, name, &labels).await {
             Ok(set) => {
                 self.adopt(&set.id.to_string(), attempt).await?;

@@ -12,22 +12,22 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use egress::Proxy;
 use fleet::{
-    Backend, Data, Drained, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Release, Removal, async_trait,
-    pod::RUNNER,
+    Backend, Data, Drained, Fleet, JobObjects, Leftover, Listener, Login, PodTemplate, Pool, Release, Removal, Rules,
+    async_trait,
 };
 use longeron_core::wire::{Record, StringMap, keys};
 use longeron_kube::internal::{cluster::Metadata, text::describe};
 use runners_api_types::{fleet::FleetSpec, status};
-use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
     client::{Client, Exception, ScaleSet, ScaleSets, Session},
     connection::{Connection, Inputs},
     credential::DefaultCredential,
+    labels,
     lifecycle::{self, Reconciled, Wanted},
     listener::SessionListener,
-    pod::{JIT_CONFIG, PROXY, Pod, WORK_FOLDER},
+    pod::{Containers, JIT_CONFIG, PROXY, Pod, WORK_FOLDER, hook_rules},
     roots::CA,
 };
 
@@ -40,8 +40,8 @@ const OUTDATED: (i64, &str) =
 #[derive(Clone, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct GitHubFlags {
-    /// The agent's image, where a fleet's template gives none
-    #[arg(long, value_name = "IMAGE", default_value = "ghcr.io/actions/actions-runner:2.338.2")]
+    /// The agent's image, where a fleet's template gives none. With the tag latest, fleets follow the runner's releases
+    #[arg(long, value_name = "IMAGE", default_value = "ghcr.io/actions/actions-runner:latest")]
     github_runner_image: String,
     #[command(flatten)]
     default: DefaultCredential,
@@ -66,9 +66,16 @@ impl GitHub {
 impl Backend for GitHub {
     fn pool(&self, spec: &FleetSpec) -> Option<Box<dyn Pool>> {
         spec.github.as_ref()?;
-        let (connection, (set, verified, needs_check, registered_at)) =
-            (Err("not connected".into()), Default::default());
-        Some(Box::new(ScaleSetPool { shared: self.0.clone(), connection, set, verified, needs_check, registered_at }))
+        Some(Box::new(ScaleSetPool {
+            shared: self.0.clone(),
+            connection: Err("not connected".into()),
+            set: None,
+            verified: None,
+            needs_check: Arc::default(),
+            registered_at: None,
+            refused_labels: None,
+            has_hooks: false,
+        }))
     }
 }
 
@@ -83,6 +90,10 @@ struct ScaleSetPool {
     needs_check: Arc<AtomicBool>,
     /// Where the replicas are registered, which an edit of the config URL does not change.
     registered_at: Option<String>,
+    /// A scale set's ID, and labels that GitHub would not give it. They are not asked for again.
+    refused_labels: Option<(u64, Vec<String>)>,
+    /// Whether new pods run their jobs through the container hooks.
+    has_hooks: bool,
 }
 
 /// All that the planner's answer depends on in the cluster.
@@ -145,6 +156,34 @@ impl ScaleSetPool {
         Ok(())
     }
 
+    /// Gives the scale set the labels that the spec asks for, or else reports how they differ.
+    ///
+    /// Only a reconcile that has just read the scale set `may_ask`, so a failing request delays few pods.
+    async fn sync_labels(&mut self, fleet: &mut Fleet<'_>, may_ask: bool) -> Result<()> {
+        let (Wanted { name, labels: given, .. }, id) = (wanted(fleet), self.set()?.id);
+        let labels_of = |set: &ScaleSet| set.labels().map(Into::into).collect::<Vec<String>>();
+        let wanted = labels::wanted(&name, given.as_deref(), &labels_of(self.set()?));
+        let mut difference = labels::difference(&wanted, &labels_of(self.set()?));
+        if may_ask && difference.is_some() && self.refused_labels != Some((id, wanted.clone())) {
+            let client = self.connection()?.client.clone();
+            match ScaleSets(&client).set_labels(id, &wanted).await {
+                Err(error) if !matches!(error.status, Some(400 | 422)) => return Err(error.into()),
+                _ => {}
+            }
+            let set = ScaleSets(&client).set(id).await?.context("the scale set has gone")?;
+            difference = labels::difference(&wanted, &labels_of(&set));
+            (self.set, self.refused_labels) =
+                (Some((client.target.url, set)), difference.as_ref().map(|_| (id, wanted)));
+        }
+        if let Some(difference) = difference {
+            fleet.report_ignored(format!(
+                "GitHub has not applied spec.github.labels, and the scale set {difference}: create another fleet with \
+                 these labels. On GitHub Enterprise Server before 3.21, first allow custom labels"
+            ));
+        }
+        Ok(())
+    }
+
     /// Records the scale set in the fleet's labels, annotations and status.
     async fn record_scale_set(&self, fleet: &mut Fleet<'_>) -> Result<()> {
         let Ok(set) = self.set() else { return Ok(()) };
@@ -168,7 +207,8 @@ impl ScaleSetPool {
         let Connection { roots, proxy, .. } = self.connection()?;
         let proxy = proxy.as_ref().and_then(Proxy::for_pods);
         let files = [(CA, roots.pem().map(Into::into)), (PROXY, proxy.map(Proxy::address))];
-        Ok(files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
+        let files = files.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+        Ok(files.chain(self.has_hooks.then(|| JobObjects::ContainerHooks.entry())).collect())
     }
 }
 
@@ -188,13 +228,18 @@ fn wanted(fleet: &Fleet<'_>) -> Wanted {
     Wanted {
         name: spec.and_then(|it| it.runner_scale_set_name.clone()).unwrap_or_else(|| fleet.meta().name.clone()),
         group: spec.and_then(|it| it.runner_group.clone()),
-        labels: spec.and_then(|it| it.labels.clone()).unwrap_or_default(),
+        labels: spec.and_then(|it| it.labels.clone()),
     }
 }
 
-/// The template's container for the agent. The init containers run its image.
-fn given_runner<'a>(fleet: &'a Fleet<'_>) -> Option<&'a Value> {
-    fleet.template_field("containers")?.as_array()?.iter().find(|it| it["name"] == RUNNER)
+fn containers(fleet: &Fleet<'_>) -> Containers {
+    let lists = ["containers", "initContainers"].into_iter().filter_map(|list| fleet.template_field(list)?.as_array());
+    match fleet.spec.github.as_ref().filter(|it| it.container_mode.is_some()) {
+        Some(spec) => Containers::Pods(spec.work_volume_claim.clone()),
+        None if !fleet.spec.docker => Containers::Nowhere,
+        None if lists.flatten().any(|it| it["name"] == "dind") => Containers::GivenDocker,
+        None => Containers::Docker,
+    }
 }
 
 fn changes(current: &StringMap, wanted: [(&str, Option<String>); 3]) -> BTreeMap<String, Option<String>> {
@@ -219,27 +264,34 @@ impl Pool for ScaleSetPool {
         let planner_inputs = self.planner_inputs(fleet)?;
         let is_verified =
             self.verified.as_ref().is_some_and(|(asked, at)| *asked == planner_inputs && at.elapsed() < RECHECK_AFTER);
-        match self.needs_check.swap(false, Relaxed) || !is_verified {
+        let must_verify = self.needs_check.swap(false, Relaxed) || !is_verified;
+        match must_verify {
             true => self.verify(fleet).await?,
             false => self.record_scale_set(fleet).await?,
         }
+        // A scale set that could not be verified may not be as it was last seen.
+        if self.verified.is_some()
+            && let Err(error) = self.sync_labels(fleet, must_verify).await
+        {
+            fleet.record_error(error);
+        }
+        let (containers, given_runner) = (containers(fleet), fleet.template_runner().cloned().unwrap_or_default());
+        self.has_hooks = matches!(containers, Containers::Pods(_));
         let Connection { roots, proxy, .. } = self.connection()?;
-        let given_runner = given_runner(fleet).cloned().unwrap_or_default();
-        let pod = Pod {
-            image: given_runner["image"].as_str().unwrap_or(&self.shared.flags.github_runner_image).into(),
-            given_runner,
-            docker: fleet.spec.docker,
-            has_ca: roots.pem().is_some(),
-            no_proxy: proxy.as_ref().and_then(Proxy::for_pods).map(|proxy| proxy.bypass().for_jobs()),
-        };
+        let image = given_runner["image"].as_str().unwrap_or(&self.shared.flags.github_runner_image).to_owned();
+        // The kubelet pulls an image with this tag for each new pod, unless it is told otherwise.
+        let follows_releases =
+            image.ends_with(":latest") && given_runner["imagePullPolicy"].as_str().is_none_or(|it| it == "Always");
+        let no_proxy = proxy.as_ref().and_then(Proxy::for_pods).map(|proxy| proxy.bypass().for_jobs());
+        let pod = Pod { image, given_runner, containers, has_ca: roots.pem().is_some(), no_proxy };
         Ok(PodTemplate {
             settings: format!("{:?}", self.files()?),
-            pod: Box::new(move |secret| pod.spec(secret)),
-            rules: None,
+            rules: Rules::ForJobObjects { rules: hook_rules(), are_needed: self.has_hooks },
             one_job: true,
             reports_jobs: true,
             fatal_exit: Some(OUTDATED),
-            not_ready: None,
+            follows_releases,
+            ..PodTemplate::new(move |secret| pod.spec(secret))
         })
     }
 
@@ -259,7 +311,7 @@ impl Pool for ScaleSetPool {
         Ok(Some(Box::new(SessionListener { client, version, set, leftover, needs_check, retry })))
     }
 
-    async fn register(&self, registration: &str) -> Result<Option<Data>> {
+    async fn register(&self, _pod: &str, registration: &str) -> Result<Option<Data>> {
         let mut data = self.files()?;
         match ScaleSets(&self.connection()?.client).jit_config(self.set()?.id, registration, WORK_FOLDER).await {
             Ok(config) => data.insert(JIT_CONFIG.into(), config),

@@ -3,9 +3,8 @@
 //! `SSL_CERT_FILE` and `GIT_SSL_CAINFO` replace a program's roots, so they must name a file that has both. An init
 //! container writes it. The public roots are about 200 KiB, which is too much to store in the Secret of every pod.
 
-use fleet::pod::{mount, strings, variable};
+use fleet::pod::{empty_dir, mount, strings, variable};
 use k8s_openapi::api::core::v1::{EnvVar, KeyToPath, SecretVolumeSource, Volume, VolumeMount};
-use serde_json::Value;
 
 /// The key of a replica's Secret that has the fleet's certificates.
 pub(crate) const CA: &str = "ca.crt";
@@ -28,8 +27,6 @@ const SYSTEM_FILES: [&str; 4] = [
 const SCRIPT: &str =
     r#"exec >"$1"; cat "$2"; shift 2; for roots in "$@"; do if [ -e "$roots" ]; then exec cat "$roots"; fi; done"#;
 pub(crate) const COMMAND: [&str; 4] = ["/bin/sh", "-ec", SCRIPT, NAME];
-/// What the init container takes from the template's `runner`, so that a quota or a policy that admits one admits both.
-const INHERITED: [&str; 3] = ["imagePullPolicy", "resources", "securityContext"];
 
 /// Node.js adds its file to its own roots, so it needs only the fleet's.
 pub(crate) fn variables() -> [EnvVar; 3] {
@@ -47,28 +44,15 @@ pub(crate) fn volumes(secret: &str) -> [Volume; 2] {
     [Volume { name: CA_VOLUME.into(), secret, ..Default::default() }, empty_dir(NAME)]
 }
 
-pub(crate) fn empty_dir(name: &str) -> Volume {
-    Volume { name: name.into(), empty_dir: Some(Default::default()), ..Default::default() }
-}
-
 /// The arguments of [`COMMAND`].
 pub(crate) fn args() -> Option<Vec<String>> {
     let (all, own) = (format!("{ROOTS_DIRECTORY}/{ROOTS_FILE}"), format!("{CA_DIRECTORY}/{CA}"));
     strings(&[&[all.as_str(), own.as_str()][..], &SYSTEM_FILES].concat())
 }
 
-/// Copies the [`INHERITED`] fields of the template's `runner` as JSON, which keeps any that `k8s-openapi` lacks.
-pub(crate) fn inherit(container: &mut Value, runner: &Value) {
-    for (field, value) in INHERITED.iter().filter_map(|field| Some((field, runner.get(field)?))) {
-        container[field] = value.clone();
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::{fs, process::Command};
-
-    use serde_json::json;
 
     use super::*;
 
@@ -93,14 +77,5 @@ mod tests {
             assert_eq!(roots_in(files), "private\npublic\n", "{files:?}");
         }
         assert_eq!(roots_in(&[]), "private\n");
-    }
-
-    #[test]
-    fn the_init_container_has_the_runner_s_limits_and_user_but_not_its_command() {
-        let runner = json!({"resources": {"limits": {"cpu": "1"}}, "securityContext": {"runAsUser": 7}, "command": []});
-        let mut container = json!({"command": COMMAND});
-        inherit(&mut container, &runner);
-        assert!(["resources", "securityContext"].iter().all(|field| container[field] == runner[field]));
-        assert_eq!(container["command"][0], "/bin/sh");
     }
 }

@@ -4,11 +4,13 @@
 //! deletes a runner, and a replica needs only a `config.toml` and a system ID of its own.
 
 mod agents;
+mod cache_inputs;
 mod config;
-mod limits;
+mod hints;
 mod listener;
 mod pod;
 mod pool;
 mod source;
+mod webhook;
 
 pub use pool::{GitLab, GitLabFlags};

@@ -1,14 +1,21 @@
-//! Polls GitLab for an autoscaled fleet's demand.
+//! Polls GitLab for an autoscaled fleet's demand, and sooner after a hint.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use fleet::{Demand, Listener, Reporter, async_trait};
 use gitlab_client::{Client, JobQueue};
-use tokio::time::{Instant, sleep_until};
+use longeron_core::wire::digest;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::agents::SystemIds;
+use crate::{
+    agents::SystemIds,
+    hints::{Hints, TokenDigest},
+};
+
+/// The least time between the starts of two reads, however many hints come.
+const HINT_SPACING: Duration = Duration::from_secs(1);
 
 const TOO_OLD: &str =
     "this GitLab does not say which agents are busy: upgrade it to 18.3 or later, or use a RunnerDeployment";
@@ -20,6 +27,8 @@ pub(crate) struct Poller {
     pub(crate) runner: u64,
     pub(crate) system_ids: SystemIds,
     pub(crate) poll: Duration,
+    pub(crate) hints: Arc<Hints>,
+    pub(crate) webhook_token: Option<TokenDigest>,
 }
 
 impl Poller {
@@ -50,19 +59,25 @@ impl Poller {
 #[async_trait]
 impl Listener for Poller {
     fn depends_on(&self) -> String {
-        format!("{} {}", self.version, self.runner)
+        format!("{} {} {:?}", self.version, self.runner, self.webhook_token.map(|token| digest(&token.0)))
     }
 
     async fn run(self: Box<Self>, reporter: Reporter) {
         let (mut queue, mut is_checked) = (JobQueue::new(self.client.clone(), self.runner), false);
+        let mut hints = self.webhook_token.map(|token| self.hints.subscribe(token));
         let polling = async {
             loop {
+                hints.iter_mut().for_each(|hints| hints.mark_unchanged());
                 let (began, taken_at) = (Instant::now(), Utc::now());
                 match self.read(&mut queue, &mut is_checked).await {
                     Ok(demand) => reporter.report(taken_at, demand),
                     Err(error) => reporter.fail(&error, false),
                 }
-                sleep_until(began + self.poll).await;
+                let is_hinted = match &mut hints {
+                    Some(hints) => matches!(timeout_at(began + self.poll, hints.changed()).await, Ok(Ok(()))),
+                    None => false,
+                };
+                sleep_until(began + if is_hinted { HINT_SPACING.min(self.poll) } else { self.poll }).await;
             }
         };
         reporter.stop.run_until_cancelled(polling).await;

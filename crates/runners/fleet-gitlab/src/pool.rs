@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,22 +11,33 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fleet::{Agents, Backend, Data, Fleet, Leftover, Listener, Login, PodTemplate, Pool, Removal, async_trait};
+use fleet::{
+    Agents, Backend, Data, Fleet, JobObjects, JobPod, Leftover, Listener, Login, PodTemplate, Pool, Removal, Rules,
+    async_trait, pod::is_read_only,
+};
 use gitlab_client::{Client, Credential, Options, Proxy, Reason, Roots, Server, TokenKind};
 use longeron::{Connect, prometheus_client::registry::Registry};
-use longeron_kube::internal::flags::{domain, duration};
+use longeron_kube::internal::flags::{address, domain, duration};
 use runners_api_types::fleet::FleetSpec;
 
 use crate::{
     agents::SystemIds,
-    config::{CA, Config, FILE, Parts, SYSTEM_ID},
+    cache_inputs::{CacheInputs, text_data},
+    config::{CA, Config, FILE, GCS_FILE, Parts, SYSTEM_ID},
+    hints::{Hints, TokenDigest},
     listener::Poller,
     pod::{self, PROXY, Pod},
     source::{self, Provider, Registration},
+    webhook,
 };
 
 const PAUSED: (&str, &str) =
     ("RunnerPaused", "GitLab gives a paused runner no jobs: set the Runner's spec.forProvider.paused to false");
+
+const NO_TOKEN: &str =
+    "with no token the agent cannot create jobs' pods: remove spec.template.spec.automountServiceAccountToken";
+const NO_WEBHOOK: &str = "the controller takes no job events: set the chart's gitlab.webhook.enabled, or remove \
+                          spec.gitlab.webhookSecretRef";
 
 /// The flags of the GitLab back end.
 #[derive(Clone, Debug, clap::Args)]
@@ -40,6 +52,10 @@ pub struct GitLabFlags {
     /// How often an AutoscalingRunnerSet asks GitLab for pending jobs
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
     gitlab_poll: Duration,
+    /// Where to take GitLab's job events: HOST:PORT, :PORT, or 0 for nowhere
+    // The path keeps clap from taking `Option` to mean that the flag has no default.
+    #[arg(long, value_name = "ADDRESS", default_value = "0", value_parser = address)]
+    gitlab_webhook_bind_address: std::option::Option<SocketAddr>,
 }
 
 struct Shared {
@@ -48,6 +64,7 @@ struct Shared {
     users: gitlab_config::GitLab,
     /// Makes those that sign in with a runner's token.
     agents: gitlab_client::Clients,
+    hints: Arc<Hints>,
 }
 
 /// The [`Backend`].
@@ -56,14 +73,33 @@ pub struct GitLab(Arc<Shared>);
 impl GitLab {
     /// The back end with these flags.
     pub fn new(flags: GitLabFlags) -> Self {
-        Self(Arc::new(Shared { flags, users: Default::default(), agents: Default::default() }))
+        let (users, agents, hints) = Default::default();
+        Self(Arc::new(Shared { flags, users, agents, hints }))
+    }
+
+    /// Binds the webhook's address, if there is one, and returns its server.
+    ///
+    /// # Errors
+    ///
+    /// If the address cannot be bound.
+    pub fn webhook(&self) -> Result<Option<impl Future<Output = std::io::Result<()>> + use<>>> {
+        let Some(address) = self.0.flags.gitlab_webhook_bind_address else { return Ok(None) };
+        let why = || format!("cannot take job events on {address}: give --gitlab-webhook-bind-address another address");
+        Ok(Some(webhook::serve(webhook::bind(address).with_context(why)?, self.0.hints.clone())))
     }
 }
 
 impl Backend for GitLab {
     fn pool(&self, spec: &FleetSpec) -> Option<Box<dyn Pool>> {
         let (shared, system_ids) = (spec.gitlab.as_ref().map(|_| self.0.clone())?, SystemIds::default());
-        Some(Box::new(Runner { shared, system_ids, registration: None, connection: None, files: None }))
+        Some(Box::new(Runner {
+            shared,
+            system_ids,
+            registration: None,
+            connection: None,
+            files: None,
+            webhook_token: None,
+        }))
     }
 
     fn register_metrics(&self, registry: &mut Registry) {
@@ -79,6 +115,7 @@ struct Runner {
     connection: Option<Connection>,
     /// The config and the other files of new replicas.
     files: Option<(Config, Data)>,
+    webhook_token: Option<TokenDigest>,
 }
 
 /// How GitLab is reached, by us and by the pods.
@@ -113,6 +150,22 @@ impl Connection {
 impl Runner {
     fn connected(&self) -> Result<(&Registration, &Connection)> {
         self.registration.as_ref().zip(self.connection.as_ref()).context("the runner has not been read")
+    }
+
+    /// The secret token of the fleet's webhook, if it has one that can work.
+    async fn read_webhook_token(&self, fleet: &mut Fleet<'_>) -> Result<Option<TokenDigest>> {
+        let Some(secret) = fleet.spec.gitlab.as_ref().and_then(|it| it.agent.webhook_secret_ref.clone()) else {
+            return Ok(None);
+        };
+        if self.shared.flags.gitlab_webhook_bind_address.is_none() {
+            fleet.report_ignored(NO_WEBHOOK);
+            return Ok(None);
+        }
+        let why = || format!("cannot use the Secret {} of spec.gitlab.webhookSecretRef", secret.name);
+        let data = text_data(fleet, "Secret", &secret.name, None).await.with_context(why)?;
+        let token =
+            data.get("token").filter(|it| !it.trim().is_empty()).context("it has no token").with_context(why)?;
+        Ok(Some(TokenDigest::of(token.as_bytes())))
     }
 
     /// A client that signs in with a runner's token.
@@ -173,38 +226,62 @@ impl Pool for Runner {
     }
 
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<PodTemplate> {
+        let webhook_token = self.read_webhook_token(fleet).await;
+        self.webhook_token = webhook_token.map_err(|error| fleet.record_error(error)).ok().flatten();
         let (Registration { id, server, maximum_timeout, is_paused, .. }, connection) = self.connected()?;
         let (ca, proxy) = (connection.options.roots.pem(), connection.for_pods.as_ref().and_then(Proxy::for_pods));
-        let config = Config::new(Parts {
-            given: fleet.spec.gitlab.as_ref().and_then(|it| it.config.as_deref()).unwrap_or_default(),
+        let (cache, image) = (CacheInputs::read(fleet).await?, &self.shared.flags.gitlab_runner_image);
+        let agent = &fleet.spec.gitlab.as_ref().context("spec.gitlab is missing")?.agent;
+        let (one_job, restricted_jobs) = (fleet.is_autoscaled(), agent.restricted_jobs == Some(true));
+        let (config, mut ignored) = Config::new(&Parts {
+            given: agent.config.as_deref().unwrap_or_default(),
             namespace: fleet.namespace(),
             fleet: &fleet.meta().name,
             url: server.as_str(),
             runner_id: *id,
+            image: fleet.template_runner().and_then(|it| it["image"].as_str()).unwrap_or(image),
             has_ca: ca.is_some(),
             docker: fleet.spec.docker,
+            restricted_jobs,
+            one_job,
+            has_user_account: fleet.has_user_account(),
             environment: proxy.map(|proxy| for_jobs(proxy, fleet.spec.docker)).unwrap_or_default(),
+            cache: cache.variables,
         })?;
-        let files = [(CA, ca.map(Into::into)), (PROXY, proxy.map(Proxy::address))];
-        let files: Data = files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
-        let shares = |field| fleet.template_field(field).is_some_and(|it| *it == true);
+        let makes_pods = config.runs_jobs_in(fleet.namespace());
+        let files = [(CA, ca.map(Into::into)), (PROXY, proxy.map(Proxy::address)), (GCS_FILE, cache.gcs_file)];
+        let mut files: Data = files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+        files.extend(makes_pods.then(|| JobObjects::KubernetesExecutor.entry()));
+        let is = |field, value: bool| fleet.template_field(field).is_some_and(|it| *it == value);
+        ignored.extend(
+            (makes_pods && is("automountServiceAccountToken", false) && fleet.template_field("volumes").is_none())
+                .then(|| NO_TOKEN.into()),
+        );
         let pod = Pod {
-            image: self.shared.flags.gitlab_runner_image.clone(),
-            single: fleet.is_autoscaled().then(|| config.setting("name").into()),
+            image: image.clone(),
+            single: one_job.then(|| config.setting("name").into()),
             maximum_timeout: *maximum_timeout,
             no_proxy: proxy.map(|proxy| proxy.bypass().entries().collect()),
-            is_process_one: !shares("shareProcessNamespace") && !shares("hostPID"),
+            is_process_one: !is("shareProcessNamespace", true) && !is("hostPID", true),
+            needs_tmp: fleet.template_runner().is_some_and(is_read_only),
+            variables: if one_job { config.variables() } else { Vec::new() },
+        };
+        let fix = match (fleet.spec.docker, restricted_jobs) {
+            (true, _) => "turn spec.docker off, or use a namespace that allows privileged pods",
+            (_, true) => "remove from spec.gitlab.config what the standard forbids",
+            _ => "set spec.gitlab.restrictedJobs, and remove from spec.gitlab.config what the standard forbids",
         };
         let template = PodTemplate {
             settings: format!("{} {files:?}", config.render("")),
-            pod: Box::new(move |secret| serde_json::json!(pod.spec(secret))),
-            rules: Some(pod::rules()),
-            one_job: fleet.is_autoscaled(),
-            reports_jobs: false,
-            fatal_exit: None,
+            rules: Rules::Exactly(pod::rules(config.budgets_job_pods())),
+            one_job,
             not_ready: is_paused.then_some(PAUSED),
+            job_pod: config.job_pod(fleet.namespace()).map(|spec| JobPod { spec, fix }),
+            budgets_job_pods: config.budgets_job_pods(),
+            ..PodTemplate::new(move |secret| serde_json::json!(pod.spec(secret)))
         };
         fleet.status.runner_id = Some(*id);
+        ignored.into_iter().for_each(|why| fleet.report_ignored(why));
         self.files = Some((config, files));
         Ok(template)
     }
@@ -226,7 +303,9 @@ impl Pool for Runner {
         let (registration, connection) = self.connected()?;
         let client = connection.client.clone().map_err(|why| anyhow!("{why}: keep the credential in a Secret"))?;
         let (runner, system_ids, poll) = (registration.id, self.system_ids.clone(), self.shared.flags.gitlab_poll);
-        Ok(Some(Box::new(Poller { client, version: connection.version.clone(), runner, system_ids, poll })))
+        let (version, hints, webhook_token) =
+            (connection.version.clone(), self.shared.hints.clone(), self.webhook_token);
+        Ok(Some(Box::new(Poller { client, version, runner, system_ids, poll, hints, webhook_token })))
     }
 
     fn agent(&self, registration: &str) -> String {
@@ -270,10 +349,13 @@ impl Pool for Runner {
         }))
     }
 
-    async fn register(&self, name: &str) -> Result<Option<Data>> {
+    async fn register(&self, pod: &str, name: &str) -> Result<Option<Data>> {
         let ((registration, _), files) = (self.connected()?, self.files.clone());
         let (config, mut data) = files.context("there is no config")?;
-        data.extend([(FILE.into(), config.render(&registration.token)), (SYSTEM_ID.into(), self.agent(name))]);
+        data.extend([
+            (FILE.into(), config.for_pod(pod).render(&registration.token)),
+            (SYSTEM_ID.into(), self.agent(name)),
+        ]);
         Ok(Some(data))
     }
 

@@ -73,8 +73,9 @@ pub trait Pool: Send + Sync {
     /// Deletes the record of an agent that has no replica, unless it has a job that this would end.
     fn remove(&self, leftover: &Leftover) -> Result<Removal>;
 
-    /// Registers a replica, and returns its Secret's content. Returns `None` if the name is already registered.
-    async fn register(&self, registration: &str) -> Result<Option<Data>>;
+    /// Registers the replica whose pod is named `pod`, and returns its Secret's content. Returns `None` if the
+    /// registration exists.
+    async fn register(&self, pod: &str, registration: &str) -> Result<Option<Data>>;
 
     /// Puts the current [credential](Login::credential) into the Secret content of an old replica.
     fn update_token(&self, data: Data) -> Result<Data> {
@@ -104,8 +105,8 @@ pub struct PodTemplate {
     /// The default `PodSpec` as JSON, given the name of the replica's Secret. It has the container
     /// [`RUNNER`](crate::pod::RUNNER).
     pub pod: Box<dyn Fn(&str) -> Value + Send + Sync>,
-    /// The rules of the pods' Role. With `None` it starts empty, and others may add to it.
-    pub rules: Option<Vec<PolicyRule>>,
+    /// The rules of the pods' Role.
+    pub rules: Rules,
     /// Whether a pod exits after one job.
     pub one_job: bool,
     /// Whether the listener reports every job. If so, a pod that exits without one has failed.
@@ -114,4 +115,49 @@ pub struct PodTemplate {
     pub fatal_exit: Option<(i64, &'static str)>,
     /// Why pods get no jobs however well they run: a condition's reason, and its message.
     pub not_ready: Option<(&'static str, &'static str)>,
+    /// Whether each new pod pulls the newest release of the agent. If so, no exit is fatal, and old idle pods are replaced.
+    pub follows_releases: bool,
+    /// What the agent makes for a job, if that is known.
+    pub job_pod: Option<JobPod>,
+    /// Whether the agent gives each job's pod a PodDisruptionBudget of its own.
+    pub budgets_job_pods: bool,
+}
+
+impl PodTemplate {
+    /// Long-lived pods that need no rights, and make nothing for their jobs.
+    pub fn new(pod: impl Fn(&str) -> Value + Send + Sync + 'static) -> Self {
+        Self {
+            settings: String::new(),
+            pod: Box::new(pod),
+            rules: Rules::ForJobObjects { rules: Vec::new(), are_needed: false },
+            one_job: false,
+            reports_jobs: false,
+            fatal_exit: None,
+            not_ready: None,
+            follows_releases: false,
+            job_pod: None,
+            budgets_job_pods: false,
+        }
+    }
+}
+
+/// What the pods' Role allows.
+pub enum Rules {
+    /// These rules, and no others.
+    Exactly(Vec<PolicyRule>),
+    /// Whatever rules users have added, and `rules` too while any pod makes [`JobObjects`](crate::JobObjects).
+    ForJobObjects {
+        /// What such a pod needs.
+        rules: Vec<PolicyRule>,
+        /// Whether new pods make them.
+        are_needed: bool,
+    },
+}
+
+/// A job's pod, as far as Pod Security admission looks at it.
+pub struct JobPod {
+    /// Its `PodSpec`.
+    pub spec: Value,
+    /// What to tell the user if the namespace refuses it.
+    pub fix: &'static str,
 }

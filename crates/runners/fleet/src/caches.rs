@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use chrono::TimeDelta;
 use k8s_openapi::api::{
     core::v1::{Pod, Secret, ServiceAccount},
+    policy::v1::PodDisruptionBudget,
     rbac::v1::{Role, RoleBinding},
 };
 use kube::core::ApiResource;
@@ -31,6 +32,9 @@ pub struct Settings {
     /// How long a failed pod waits to be replaced. It doubles with each failure, to 16 times as long
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration)]
     pub(crate) pod_backoff: Duration,
+    /// How long an idle GitHub pod whose image has the tag `latest` lives, before a new one pulls that tag again
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration)]
+    pub(crate) max_idle_age: Duration,
 }
 
 /// Converts `duration`, saturating at the longest `TimeDelta`.
@@ -46,6 +50,8 @@ pub(crate) struct Shared {
     pub(crate) in_use: [Arc<InUseObjects>; 2],
     /// The caches of both kinds of fleet.
     pub(crate) fleets: [Arc<Store>; 2],
+    /// The pods that agents have made for jobs, by the key of the agent's pod.
+    pub(crate) job_pods: Children,
     pub(crate) watches: Mutex<Vec<(Arc<DependencyWatch>, AbortOnDropHandle<()>)>>,
 }
 
@@ -79,6 +85,7 @@ pub(crate) struct Caches {
     pub(crate) secrets: Children,
     /// ServiceAccounts, Roles and RoleBindings.
     pub(crate) rbac: [Children; 3],
+    pub(crate) budgets: Children,
 }
 
 impl Caches {
@@ -91,7 +98,8 @@ impl Caches {
             let fleet_of = |it: &Object| Some(Key::new(it.meta.namespace.as_deref(), it.meta.labels.get(keys::NAME)?));
             Children::new(api, filter, fleet_of, move |fleet, _| queue.push(fleet, Due::now(true)))
         };
-        let [pods, secrets] = [Api::of::<Pod>(client), Api::of::<Secret>(client)].map(children);
+        let [pods, secrets, budgets] =
+            [Api::of::<Pod>(client), Api::of::<Secret>(client), Api::of::<PodDisruptionBudget>(client)].map(children);
         let rbac = [Api::of::<ServiceAccount>(client), Api::of::<Role>(client), Api::of::<RoleBinding>(client)];
         let (rbac, changed) = (rbac.map(children), queue.clone());
         let store = Store::new(Api::new(client, kind.resource()), share.objects(), move |change| {
@@ -103,11 +111,11 @@ impl Caches {
                 in_use.iter().for_each(|objects| objects.enqueue_for(change.key));
             }
         });
-        Self { context: context.clone(), kind, store, queue, pods, secrets, rbac }
+        Self { context: context.clone(), kind, store, queue, pods, secrets, rbac, budgets }
     }
 
     pub(crate) fn children(&self) -> impl Iterator<Item = &Children> {
-        [&self.pods, &self.secrets].into_iter().chain(&self.rbac)
+        [&self.pods, &self.secrets, &self.budgets].into_iter().chain(&self.rbac)
     }
 
     pub(crate) fn resource(&self) -> &ApiResource {

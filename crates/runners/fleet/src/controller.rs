@@ -17,6 +17,7 @@ use crate::{
     Backend,
     caches::{Caches, Settings, Shared},
     in_use::{InUseObjects, StaleFinalizers},
+    job_objects,
     kind::Kind,
     metrics::Metrics,
     reconcile::{Backends, FleetReconciler},
@@ -45,14 +46,16 @@ impl Reconcilers {
         let caches = Kind::ALL.map(|kind| Caches::new(context, kind, in_use.clone()));
         let (fleets, metrics) = (caches.each_ref().map(|it| it.store.clone()), Metrics::register(registry));
         let stale_finalizers = in_use.clone().map(|objects| StaleFinalizers { objects, fleets: fleets.clone() }.into());
-        let shared = Arc::new(Shared { settings, metrics, in_use, fleets, watches: Default::default() });
+        let job_pods = job_objects::watch_pods(context, &caches);
+        let shared = Arc::new(Shared { settings, metrics, in_use, fleets, job_pods, watches: Default::default() });
         Self { fleets: caches.map(|it| FleetReconciler::new(shared.clone(), it, backends.clone())), stale_finalizers }
     }
 
     fn stores(&self) -> Vec<Arc<Store>> {
         let children = self.fleets.iter().flat_map(|it| it.caches.children().map(|children| &children.store));
         let in_use = self.stale_finalizers.iter().map(|it| &it.objects.store);
-        self.fleets.iter().map(|it| &it.caches.store).chain(children).chain(in_use).cloned().collect()
+        let fleets = self.fleets.iter().map(|it| &it.caches.store);
+        fleets.chain(children).chain(in_use).chain([&self.fleets[0].shared.job_pods.store]).cloned().collect()
     }
 
     async fn run(self, context: Arc<Context>) {

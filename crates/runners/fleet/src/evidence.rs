@@ -1,28 +1,30 @@
 //! What must be known before a child is deleted.
 //!
-//! Every deletion takes a [`Deletable`], and only this module makes one.
+//! Every deletion takes a [`Deletable`] or a [`JobLeftover`], and only this module makes them.
 //!
 //! | To delete | Enough | Not enough |
 //! |---|---|---|
 //! | A live fleet's Secret or RBAC object | It is [`Owned`] | Its name |
 //! | A live fleet's pod | That, and the CI server has [`Released`] its agent | That it looks idle |
+//! | What an agent made for a job | Its label names the agent's pod, and a later live read shows that pod ended, gone or replaced | That the job looks over |
 //! | The child of a fleet that is gone | A live read of the fleet, and no sign of a restore in progress | A 404 for the kind, or an empty cache |
 
 use std::{collections::HashSet, ops::Deref, sync::Arc};
 
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
+use kube::api::PropagationPolicy;
 use longeron_core::{
     Time,
     wire::{Uid, keys::EXTERNAL_NAME},
 };
 use longeron_kube::internal::{
     children::Children,
-    cluster::{Live, Object, Store},
+    cluster::{Api, Live, Object, Store},
     finalizers,
 };
 
-use crate::{identity::FleetIdentity, keys};
+use crate::{identity::FleetIdentity, keys, pod_state::PodState};
 
 /// The shortest time that restored children wait for their fleet. Velero restores custom resources last.
 pub(crate) const RESTORE_WINDOW: TimeDelta = TimeDelta::minutes(10);
@@ -89,6 +91,44 @@ impl Deletable {
         let Some(left) = self.delete(children).await? else { return Ok(()) };
         remove_finalizer(&children.store, &left).await
     }
+}
+
+/// An object that an agent made for a job, and that no agent will delete any more.
+pub(crate) struct JobLeftover(Object);
+
+impl JobLeftover {
+    /// `agent` is a live read of the pod that `object` names, made after `object` was read.
+    pub(crate) fn of(object: Object, agent: &Live) -> Option<Self> {
+        let agent = if let Live::Found(pod) = agent { Some(&**pod) } else { None };
+        (!object.meta.is_deleting() && has_outlived(&object, agent)).then_some(Self(object))
+    }
+
+    /// `secret` is one that this pod pulls its images with. It counts if it has the type that GitLab's agent gives
+    /// it, and no owner but this pod.
+    pub(crate) fn pull_secret(&self, secret: Object) -> Option<Self> {
+        let is_its_own = secret.meta.owner_references.iter().all(|owner| owner.uid == self.meta.uid);
+        (is_its_own && secret.type_.as_deref() == Some("kubernetes.io/dockercfg")).then_some(Self(secret))
+    }
+
+    pub(crate) async fn delete(self, api: &Api) -> Result<()> {
+        // By default, a Job would leave its pods behind.
+        let deleted = api.delete_with(&self, Some(PropagationPolicy::Background)).await;
+        deleted.with_context(|| format!("cannot delete the {} {} of an ended job", api.resource.kind, self.meta.name))
+    }
+}
+
+impl Deref for JobLeftover {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+/// Whether the agent that made `object` for a job has ended, given the pod that now has that agent's name.
+pub(crate) fn has_outlived(object: &Object, agent: Option<&Object>) -> bool {
+    agent
+        .is_none_or(|pod| object.meta.creation_timestamp < pod.meta.creation_timestamp || PodState::of(pod).has_ended())
 }
 
 /// Removes [`keys::FINALIZER`] from a fleet or a child. An error names the object.

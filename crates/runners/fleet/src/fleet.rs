@@ -15,7 +15,9 @@ use crate::{
     identity::{FleetIdentity, is_handover},
     keys,
     plan::Size,
+    pod::RUNNER,
     replica::{self, Replica},
+    template,
 };
 
 /// A fleet during one reconcile.
@@ -31,6 +33,8 @@ pub struct Fleet<'a> {
     pub(crate) size: Size,
     /// The first thing that went wrong.
     pub(crate) error: Option<anyhow::Error>,
+    /// The settings that have no effect, each with why.
+    pub(crate) ignored: Vec<String>,
     /// Whether the back end wants another reconcile soon.
     pub(crate) is_waiting: bool,
 }
@@ -68,6 +72,17 @@ impl Fleet<'_> {
         self.spec.template.as_ref()?.spec.as_ref()?.get(field)
     }
 
+    /// The template's container for the agent.
+    pub fn template_runner(&self) -> Option<&Value> {
+        self.template_field("containers")?.as_array()?.iter().find(|it| template::has_name(it, RUNNER))
+    }
+
+    /// Whether the template names a ServiceAccount, in which case the fleet makes none.
+    pub fn has_user_account(&self) -> bool {
+        let given = ["serviceAccountName", "serviceAccount"].into_iter().filter_map(|field| self.template_field(field));
+        given.filter_map(Value::as_str).any(|name| !name.is_empty())
+    }
+
     /// The first delay after a failure.
     pub fn retry(&self) -> Duration {
         self.caches.context.retry()
@@ -82,8 +97,12 @@ impl Fleet<'_> {
 
     /// As [`read`](Self::read), for a `Secret` or `ConfigMap` that must exist.
     pub async fn input(&self, kind: &str, key: &Key) -> Result<Object> {
-        let found = self.read(&Api::core(&self.caches.context.client, kind).resource, key).await?;
-        found.with_context(|| format!("the {kind} {key} does not exist"))
+        self.optional_input(kind, key).await?.with_context(|| format!("the {kind} {key} does not exist"))
+    }
+
+    /// As [`read`](Self::read), for a `Secret` or `ConfigMap`.
+    pub async fn optional_input(&self, kind: &str, key: &Key) -> Result<Option<Object>> {
+        self.read(&Api::core(&self.caches.context.client, kind).resource, key).await
     }
 
     /// Applies a merge patch to its metadata, unless it has changed since it was read.
@@ -165,6 +184,11 @@ impl Fleet<'_> {
         }
     }
 
+    /// Says in status that a setting has no effect, and how to correct it. The pods run all the same.
+    pub fn report_ignored(&mut self, why: impl Into<String>) {
+        self.ignored.push(why.into());
+    }
+
     /// Asks for another reconcile soon.
     pub fn requeue(&mut self) {
         self.is_waiting = true;
@@ -231,6 +255,20 @@ impl Fleet<'_> {
             replicas.extend(Replica::new(self.first_uid(), secret, pod));
         }
         Ok(replicas)
+    }
+
+    /// The cached pods that name `replica` as their agent, and are not being deleted.
+    pub(crate) fn job_pods(&self, replica: &Replica) -> Vec<Arc<Object>> {
+        let mut pods = self.shared.job_pods.of(&self.key_for(&replica.name));
+        pods.retain(|pod| !pod.meta.is_deleting());
+        pods
+    }
+
+    /// The key of its ServiceAccount, Role, RoleBinding and PodDisruptionBudget. Those that exist keep their name.
+    pub(crate) fn account_key(&self) -> Key {
+        let mut existing = self.caches.rbac.iter().flat_map(|children| children.of(&self.object.key()));
+        let own = existing.find(|child| self.identity.owns(child)).map(|child| child.key());
+        own.unwrap_or_else(|| self.key_for(&self.caches.kind.child_name(&self.meta().name, "")))
     }
 
     /// As [`replicas`](Self::replicas), after a live list has brought the caches up to date.

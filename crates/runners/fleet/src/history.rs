@@ -99,6 +99,7 @@ impl History {
         let is_busy = is_busy && !(template.reports_jobs && known.released.is_some());
         let has_worked = |at_once: bool| template.one_job && (known.had_job || !(at_once || template.reports_jobs));
         let may_have_run = template.one_job && (known.had_pod || replica.is_restored());
+        let is_fatal = |code| !template.follows_releases && template.fatal_exit.is_some_and(|(fatal, _)| fatal == code);
         let stage = match replica.pod_state {
             _ if is_done || known.is_done => Stage::Finished,
             // A one-job registration may have been used by a pod that has gone.
@@ -111,9 +112,7 @@ impl History {
                 self.ended.insert(agent.into(), rules.now);
                 Stage::Finished
             }
-            PodState::Exited { code, .. } if template.fatal_exit.is_some_and(|(fatal, _)| fatal == code) => {
-                Stage::Failed { retry_at: None }
-            }
+            PodState::Exited { code, .. } if is_fatal(code) => Stage::Failed { retry_at: None },
             PodState::Exited { .. } | PodState::Lost(_) => {
                 known.retry_at.get_or_insert_with(|| record_failure(&mut self.backoffs, replica, rules));
                 Stage::Failed { retry_at: known.retry_at }
@@ -171,9 +170,8 @@ mod tests {
         (one_job, reports_jobs): (bool, bool),
         now: i64,
     ) -> (Stage, bool) {
-        let (settings, rules, not_ready) = Default::default();
-        let (pod, fatal_exit) = (Box::new(|_: &str| Value::Null), Some((7, "")));
-        let template = PodTemplate { settings, pod, rules, one_job, reports_jobs, fatal_exit, not_ready };
+        let template =
+            PodTemplate { one_job, reports_jobs, fatal_exit: Some((7, "")), ..PodTemplate::new(|_| Value::Null) };
         let replica = Replica::new("", Some(Default::default()), None).unwrap();
         let replica = Replica { registration: name.into(), pod_state, ..replica };
         let rules = Rules { template: Some(&template), listed: None, backoff: TimeDelta::seconds(5), now: at(now) };

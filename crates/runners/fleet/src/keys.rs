@@ -32,3 +32,8 @@ pub(crate) const IN_USE_PREFIX: &str = "longeron.dev/fleet-";
 /// Label, with the value [`FLEETS`], on every object that has such a finalizer.
 pub(crate) const IN_USE_LABEL: &str = "longeron.dev/held-by";
 pub(crate) const FLEETS: &str = "fleets";
+
+/// Label on the pods that run a job: their fleet's first UID. The fleet's PodDisruptionBudget selects it.
+pub(crate) const BUSY: &str = "longeron.dev/busy";
+/// In a replica's Secret: which objects its agent makes for jobs.
+pub(crate) const JOB_OBJECTS: &str = "job-objects";

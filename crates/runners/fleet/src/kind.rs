@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceSubresourceScale,
 };
 use kube::core::ApiResource;
-use longeron_core::ErrorClass;
+use longeron_core::{ErrorClass, wire::digest};
 use longeron_kube::internal::{
     cluster::{Object, resource},
     crd::{
@@ -23,8 +23,9 @@ use runners_api_types::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::plan::Size;
+use crate::{plan::Size, schedule::Sizing};
 
+const MAX_LABEL_VALUE: usize = 63;
 const MAX_TEMPLATE_KIB: usize = 128;
 const MAX_TEMPLATE_DEPTH: usize = 32;
 
@@ -44,20 +45,30 @@ impl Kind {
         }
     }
 
-    /// The name of a fleet's ServiceAccount, Role and RoleBinding.
-    pub(crate) fn account(self, fleet: &str) -> String {
-        match self {
-            Self::Deployment => format!("{fleet}-agent"),
-            Self::Autoscaling => format!("{fleet}-autoscaled"),
+    /// The name for a fleet's ServiceAccount, Role, RoleBinding and PodDisruptionBudget, with `suffix` after it.
+    ///
+    /// It fits a label value. A fleet's name that is too long for that is cut, and a digest keeps it unique.
+    pub(crate) fn child_name(self, fleet: &str, suffix: &str) -> String {
+        let suffix = format!("-{}{suffix}", if self == Self::Deployment { "agent" } else { "autoscaled" });
+        if fleet.len() + suffix.len() <= MAX_LABEL_VALUE {
+            return format!("{fleet}{suffix}");
         }
+        let suffix = format!("-{}{suffix}", &digest(fleet.as_bytes())[..8]);
+        let stem = &fleet[..fleet.floor_char_boundary(MAX_LABEL_VALUE - suffix.len())];
+        format!("{}{suffix}", stem.trim_end_matches(['.', '-']))
     }
 
     /// Decodes the spec. A template past its limits is left out, so that the fleet can still be drained and deleted.
-    pub(crate) fn decode(self, object: &Object) -> Result<(Size, FleetSpec)> {
+    pub(crate) fn decode(self, object: &Object) -> Result<(Sizing, FleetSpec)> {
         match self {
-            Self::Deployment => spec_of(object).map(|it: DeploymentSpec| (Size::Fixed(it.replicas as usize), it.fleet)),
-            Self::Autoscaling => spec_of(object).map(|it: AutoscalingSpec| {
-                (Size::Autoscaled { min: it.min_runners as usize, max: it.max_runners as usize }, it.fleet)
+            Self::Deployment => spec_of(object).map(|spec: DeploymentSpec| {
+                let schedules = spec.schedules.into_iter().flatten().map(|it| (it.period, it.size.replicas)).collect();
+                (Sizing { usual: Size::Fixed(spec.replicas as usize), schedules }, spec.fleet)
+            }),
+            Self::Autoscaling => spec_of(object).map(|spec: AutoscalingSpec| {
+                let usual = Size::Autoscaled { min: spec.min_runners as usize, max: spec.max_runners as usize };
+                let schedules = spec.schedules.into_iter().flatten().map(|it| (it.period, it.size.min_runners));
+                (Sizing { usual, schedules: schedules.collect() }, spec.fleet)
             }),
         }
     }
@@ -68,7 +79,7 @@ impl Kind {
             Self::Deployment => (
                 "A fixed number of runner pods, which roll on every change and finish their jobs before they go.",
                 schema::of_object::<DeploymentSpec>()?,
-                vec![count("DESIRED", ".spec.replicas"), count("UP-TO-DATE", ".status.updatedReplicas")],
+                vec![count("DESIRED", ".status.desiredReplicas"), count("UP-TO-DATE", ".status.updatedReplicas")],
             ),
             Self::Autoscaling => (
                 "One runner pod for each job, from zero.",
@@ -88,6 +99,16 @@ impl Kind {
             &mut spec,
             "has(self.gitlab) == has(oldSelf.gitlab)",
             "a fleet cannot move between GitLab and GitHub: make another",
+        );
+        validate(
+            &mut spec,
+            "!self.docker || !has(self.gitlab) || !has(self.gitlab.restrictedJobs) || !self.gitlab.restrictedJobs",
+            "docker needs privileged pods: remove it or gitlab.restrictedJobs",
+        );
+        validate(
+            &mut spec,
+            "!self.docker || !has(self.github) || !has(self.github.containerMode)",
+            "give either docker or github.containerMode",
         );
         let mut schema =
             object(description, &["spec"], [("spec", spec), ("status", schema::of_status::<FleetStatus>()?)]);
@@ -129,4 +150,17 @@ pub(crate) fn check_template(fleet: &Object) -> Result<()> {
 fn validate(schema: &mut Value, rule: &str, message: &str) {
     let (rules, rule) = (&mut schema["x-kubernetes-validations"], json!({"rule": rule, "message": message}));
     *rules = rules.as_array().into_iter().flatten().cloned().chain([rule]).collect();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_s_name_fits_a_label_value_and_is_its_fleet_s_alone() {
+        assert_eq!(Kind::Deployment.child_name("ci", ""), "ci-agent");
+        assert_eq!(Kind::Autoscaling.child_name("ci", "-handover"), "ci-autoscaled-handover");
+        let names = ["a", "b"].map(|last| Kind::Autoscaling.child_name(&("ab.".repeat(20) + last), "-handover"));
+        assert!(names[0] != names[1] && names.iter().all(|name| name.len() <= 63 && !name.contains(".-")), "{names:?}");
+    }
 }

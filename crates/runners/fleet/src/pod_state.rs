@@ -50,6 +50,7 @@ struct ContainerStatus {
     name: String,
     image: String,
     ready: bool,
+    restart_count: u32,
     state: ContainerState,
     last_state: ContainerState,
 }
@@ -69,7 +70,18 @@ struct StateDetails {
     finished_at: Option<String>,
 }
 
+/// Whether the kubelet has started the agent again, which then knows nothing of its earlier jobs.
+pub(crate) fn has_restarted(pod: &Object) -> bool {
+    pod.status()
+        .is_ok_and(|it: PodStatus| it.container_statuses.iter().any(|it| it.name == RUNNER && it.restart_count > 0))
+}
+
 impl PodState {
+    /// Whether the agent no longer runs, and will not run again.
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self, Self::Absent | Self::Exited { .. } | Self::Lost(_))
+    }
+
     pub(crate) fn of(pod: &Object) -> Self {
         let status: PodStatus = match pod.status() {
             Ok(status) => status,
@@ -99,7 +111,7 @@ impl PodState {
 
 /// Why a container is not running. The kubelet's own messages are left out: they change at each retry, and a
 /// container can write its own termination message.
-fn problem(ContainerStatus { name, image, ready, state, last_state }: &ContainerStatus) -> Option<String> {
+fn problem(ContainerStatus { name, image, ready, state, last_state, .. }: &ContainerStatus) -> Option<String> {
     let exit = [state, last_state].iter().find_map(|it| it.terminated.as_ref()?.exit_code);
     let waiting = state.waiting.as_ref().and_then(|it| it.reason.as_deref());
     match waiting.filter(|reason| !matches!(*reason, "ContainerCreating" | "PodInitializing")) {

@@ -122,9 +122,13 @@ impl Replica {
     }
 
     pub(crate) fn data(&self) -> Data {
-        let data = self.secret.iter().flat_map(|secret| secret.secret_data());
-        data.filter_map(|(key, value)| Some((key, String::from_utf8(value).ok()?))).collect()
+        self.secret.as_deref().map(data_of).unwrap_or_default()
     }
+}
+
+/// The content of a replica's Secret.
+pub(crate) fn data_of(secret: &Object) -> Data {
+    secret.secret_data().into_iter().filter_map(|(key, value)| Some((key, String::from_utf8(value).ok()?))).collect()
 }
 
 /// The UID that a replica's Secret had before any restore.

@@ -61,7 +61,9 @@ pub(crate) struct Summary {
     /// Whether there was a template to make pods from.
     pub(crate) can_start: bool,
     /// Why no pod gets a job, with a condition's reason.
-    pub(crate) not_ready: Option<(&'static str, &'static str)>,
+    pub(crate) not_ready: Option<(&'static str, String)>,
+    /// The settings that have no effect, each with why.
+    pub(crate) ignored: Vec<String>,
     /// What is wrong with a pod that is up to date.
     pub(crate) failing_pod: Option<String>,
     /// If the fleet has a listener: how many jobs wait, or why that is not known.
@@ -94,7 +96,7 @@ impl Summary {
                 let reason = if counts.active > counts.updated { "RollingOut" } else { "Starting" };
                 (reason, format!("{available} of {needed} pods are up to date and available"))
             }
-            _ => self.not_ready.map(|(reason, why)| (reason, why.into()))?,
+            _ => self.not_ready.clone()?,
         })
     }
 
@@ -117,7 +119,8 @@ impl Summary {
         set("Ready", "Running", not_ready);
         set("Available", "EnoughPods", (counts.available < self.needed).then_some(("TooFewPods", too_few)));
         let error = self.error.clone().or_else(|| self.cleanup_error.clone());
-        set("Synced", "ReconcileSuccess", error.map(|why| ("ReconcileError", why)));
+        let ignored = || summarize(&self.ignored).map(|why| ("SettingsIgnored", why));
+        set("Synced", "ReconcileSuccess", error.map(|why| ("ReconcileError", why)).or_else(ignored));
         match &self.demand {
             Some(demand) => set("Listening", "DemandKnown", demand.clone().err().map(|why| ("DemandUnknown", why))),
             None => status.conditions.retain(|type_| type_ != "Listening"),
@@ -137,6 +140,14 @@ pub(crate) fn set_not_ready(status: &mut FleetStatus, type_: &str, why: (&str, &
     }
 }
 
+/// The first few `messages` as one, unless there are none.
+fn summarize(messages: &[String]) -> Option<String> {
+    const SHOWN: usize = 5;
+    let more = messages.len().checked_sub(SHOWN).filter(|count| *count > 0).map(|count| format!("and {count} more"));
+    let shown: Vec<_> = messages.iter().take(SHOWN).cloned().chain(more).collect();
+    (!shown.is_empty()).then(|| shown.join("; "))
+}
+
 fn condition(type_: &str, good: &str, error: Option<(&str, String)>) -> Condition {
     match error {
         Some((reason, why)) => Condition::new(type_, false, reason).because(why),
@@ -152,7 +163,7 @@ mod tests {
     fn ready_gives_the_most_pressing_reason() {
         let counts = Counts { active: 1, updated: 1, available: 1, updated_and_available: 1, ..Counts::default() };
         let ready = || Summary { counts, wanted: 1, needed: 1, is_fixed: true, can_start: true, ..Summary::default() };
-        let (why, not_ready) = (|| Some("why".to_owned()), Some(("RunnerPaused", "why")));
+        let (why, not_ready) = (|| Some("why".to_owned()), || Some(("RunnerPaused", "why".to_owned())));
         let (surged, starting) = (Counts { active: 2, ..counts }, Counts { updated_and_available: 0, ..counts });
         for (rule, summary, reason) in [
             ("all pods are available", ready(), None),
@@ -164,8 +175,12 @@ mod tests {
             ("a pod fails", Summary { failing_pod: why(), ..ready() }, Some("PodFailing")),
             ("an old pod is left", Summary { counts: surged, ..ready() }, Some("RollingOut")),
             ("an autoscaler may keep old pods", Summary { counts: surged, is_fixed: false, ..ready() }, None),
-            ("a pod is not available yet", Summary { counts: starting, not_ready, ..ready() }, Some("Starting")),
-            ("the back end's reason comes last", Summary { not_ready, ..ready() }, Some("RunnerPaused")),
+            (
+                "a pod is not available yet",
+                Summary { counts: starting, not_ready: not_ready(), ..ready() },
+                Some("Starting"),
+            ),
+            ("the back end's reason comes last", Summary { not_ready: not_ready(), ..ready() }, Some("RunnerPaused")),
         ] {
             assert_eq!(summary.not_ready_reason().map(|(reason, _)| reason), reason, "{rule}");
         }

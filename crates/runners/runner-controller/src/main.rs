@@ -1,8 +1,10 @@
 //! Serves the kinds of `runners.longeron.dev`.
 
+mod webhook;
+
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, error::ErrorKind};
 use fleet::Backend;
 use fleet_github::{GitHub, GitHubFlags};
 use fleet_gitlab::{GitLab, GitLabFlags};
@@ -18,6 +20,9 @@ struct Cli {
     /// Where composites' connection Secrets go [default: the namespace that this runs in]
     #[arg(long, value_name = "NAMESPACE", value_parser = domain)]
     connection_secret_namespace: Option<String>,
+    /// The pod that this runs in. While it leads and takes job events, it has the label longeron.dev/leader=true
+    #[arg(long, value_name = "NAME", env = "POD_NAME")]
+    pod_name: Option<String>,
     #[command(flatten)]
     fleets: fleet::Settings,
     #[command(flatten)]
@@ -32,6 +37,12 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let pools =
         longeron_claim::composite(RunnerPools::new(&cli.gitlab.gitlab_api_domain), cli.connection_secret_namespace);
-    let backends: Vec<Box<dyn Backend>> = vec![Box::new(GitLab::new(cli.gitlab)), Box::new(GitHub::new(cli.github))];
-    Manager::new("runner-controller", cli.flags).with(pools).with(fleet::controller(cli.fleets, backends)).main()
+    let (gitlab, mut manager) = (GitLab::new(cli.gitlab), Manager::new("runner-controller", cli.flags).with(pools));
+    match gitlab.webhook() {
+        Ok(Some(server)) => manager = manager.with(webhook::controller(server, cli.pod_name)),
+        Ok(None) => {}
+        Err(error) => Cli::command().error(ErrorKind::Io, format!("{error:#}")).exit(),
+    }
+    let backends: Vec<Box<dyn Backend>> = vec![Box::new(gitlab), Box::new(GitHub::new(cli.github))];
+    manager.with(fleet::controller(cli.fleets, backends)).main()
 }

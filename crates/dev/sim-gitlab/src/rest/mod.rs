@@ -4,6 +4,7 @@
 
 mod agent;
 mod auth;
+mod builds;
 mod call;
 mod changes;
 mod create;
@@ -30,9 +31,11 @@ pub(crate) fn handle(world: &mut World, path: &str, request: &Request) -> Reply 
         ("POST", ["runners", "reset_authentication_token"]) => agent::reset(world, request),
         ("DELETE", ["runners"]) => agent::unregister(world, request),
         ("DELETE", ["runners", "managers"]) => agent::unregister_manager(world, request),
-        ("POST", ["jobs", "request"]) => jobs::request(world, request),
-        ("PUT", ["jobs", id]) => jobs::update(world, id, request),
-        ("PATCH", ["jobs", id, "trace"]) => jobs::append_log(world, id, request),
+        ("POST", ["jobs", "request"]) => builds::request(world, request),
+        ("PUT", ["jobs", id]) => builds::update(world, id, request),
+        ("PATCH", ["jobs", id, "trace"]) => builds::append_log(world, id, request),
+        ("POST", ["jobs", id, "artifacts"]) => builds::upload_artifacts(world, id, request),
+        ("GET", ["jobs", id, "artifacts"]) => builds::download_artifacts(world, id, request),
         _ => handle_for_user(world, &segments, request),
     };
     handled.unwrap_or_else(|refusal| refusal)

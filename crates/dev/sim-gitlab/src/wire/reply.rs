@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 pub(crate) struct Reply {
     pub(crate) status: u16,
     headers: Vec<(String, String)>,
-    body: String,
+    body: Bytes,
 }
 
 impl Reply {
-    fn new(status: u16, content_type: &str, body: String) -> Self {
-        Self { status, headers: Vec::new(), body }.header("content-type", content_type)
+    fn new(status: u16, content_type: &str, body: impl Into<Bytes>) -> Self {
+        Self { status, headers: Vec::new(), body: body.into() }.header("content-type", content_type)
     }
 
     pub(crate) fn json(status: u16, body: &Value) -> Self {
@@ -24,6 +24,10 @@ impl Reply {
 
     pub(crate) fn text(status: u16, body: impl Into<String>) -> Self {
         Self::new(status, "text/plain", body.into())
+    }
+
+    pub(crate) fn file(content: impl Into<Bytes>) -> Self {
+        Self::new(200, "application/octet-stream", content)
     }
 
     /// Chooses the content type by looking at the body.
@@ -37,7 +41,7 @@ impl Reply {
     }
 
     pub(crate) fn no_content() -> Self {
-        Self { status: 204, headers: Vec::new(), body: String::new() }
+        Self { status: 204, headers: Vec::new(), body: Bytes::new() }
     }
 
     /// An error from GitLab's own code, which repeats the status: `{"message": "404 Runner Not Found"}`.
@@ -52,7 +56,7 @@ impl Reply {
 
     /// What a wrong base URL gets.
     pub(crate) fn no_such_page() -> Self {
-        Self::new(404, "text/html", "<!DOCTYPE html>\n<title>Not Found</title>\n<h1>404</h1>\n".into())
+        Self::new(404, "text/html", "<!DOCTYPE html>\n<title>Not Found</title>\n<h1>404</h1>\n")
     }
 
     /// Sets a header, replacing any of the same name.

@@ -1,7 +1,5 @@
 //! The job queue.
 
-use std::time::Duration;
-
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
@@ -25,7 +23,24 @@ pub enum JobState {
     Canceled,
 }
 
-/// A CI job, which does nothing but take time.
+/// What a job does, as `.gitlab-ci.yml` would say it.
+#[derive(Clone, Debug, Default)]
+pub struct JobSpec {
+    /// Its shell commands.
+    pub script: Vec<String>,
+    /// Its variables, with their values.
+    pub variables: Vec<(String, String)>,
+    /// The images of its services.
+    pub services: Vec<String>,
+    /// The paths that it uploads as artifacts.
+    pub artifacts: Vec<String>,
+    /// The IDs of the jobs whose artifacts it downloads.
+    pub dependencies: Vec<u64>,
+    /// The paths that it restores from the cache, and saves there.
+    pub cache: Vec<String>,
+}
+
+/// A CI job.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Job {
@@ -35,8 +50,9 @@ pub struct Job {
     pub project: u64,
     /// The tags that a runner needs in order to take it.
     pub tags: Vec<String>,
-    /// How long its script sleeps.
-    pub duration: Duration,
+    /// What it does.
+    #[serde(skip)]
+    pub spec: JobSpec,
     /// Its status.
     pub state: JobState,
     /// When it was queued.
@@ -81,15 +97,20 @@ impl Jobs {
         self.rows.read()
     }
 
-    pub(crate) fn add(&mut self, project: u64, tags: Vec<String>, duration: Duration, queued_at: DateTime<Utc>) -> u64 {
+    pub(crate) fn add(&mut self, project: u64, tags: Vec<String>, spec: JobSpec, queued_at: DateTime<Utc>) -> u64 {
         let (id, token) = (self.rows.primary().len() as u64 + 1, format!("glcbt-{:032x}", fastrand::u128(..)));
         let state = JobState::Pending;
-        self.rows.write(Job { id, project, tags, duration, state, queued_at, started_at: None, taken_by: None, token });
+        self.rows.write(Job { id, project, tags, spec, state, queued_at, started_at: None, taken_by: None, token });
         id
     }
 
     pub(crate) fn on_primary(&self, id: u64) -> Option<&Job> {
         self.rows.primary().iter().find(|job| job.id == id)
+    }
+
+    /// The running job that has this token.
+    pub(crate) fn running_with(&self, token: &str) -> Option<&Job> {
+        self.rows.primary().iter().find(|job| job.token == token && job.state == JobState::Running)
     }
 
     pub(crate) fn set_state(&mut self, id: u64, state: JobState) {

@@ -7,6 +7,7 @@ mod namespaces;
 mod policy;
 mod replica;
 mod runner;
+mod storage;
 mod store;
 pub(crate) mod tags;
 pub(crate) mod token;
@@ -19,13 +20,14 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 pub use accounts::{Role, Scope};
 pub(crate) use accounts::{Token, User};
 pub(crate) use contact::{LastContact, has_polled};
-pub use jobs::{Job, JobState};
+pub use jobs::{Job, JobSpec, JobState};
 pub(crate) use namespaces::Namespace;
 pub use namespaces::Owner;
 pub(crate) use policy::Viewer;
 pub use replica::ReplicaReads;
 pub(crate) use runner::Status;
 pub use runner::{AccessLevel, Manager, Runner, RunnerType};
+pub use storage::Repository;
 pub use store::Backup;
 pub(crate) use token::TokenKind;
 
@@ -34,6 +36,7 @@ use accounts::Accounts;
 use jobs::Jobs;
 use namespaces::Namespaces;
 use replica::{LoadBalancer, Replicated};
+use storage::Storage;
 use store::Store;
 
 pub(crate) struct World {
@@ -45,6 +48,7 @@ pub(crate) struct World {
     pub(crate) namespaces: Namespaces,
     pub(crate) runners: Store,
     pub(crate) jobs: Jobs,
+    pub(crate) storage: Storage,
     pub(crate) load_balancer: LoadBalancer,
 }
 
@@ -85,6 +89,7 @@ impl World {
             accounts,
             namespaces,
             runners: Store::new(profile.replica_lag),
+            storage: Storage::default(),
             jobs: Jobs { rows: Replicated::new(profile.replica_lag) },
             load_balancer: LoadBalancer::default(),
         }

@@ -45,3 +45,20 @@ async fn denied_access_to_the_queue_looks_like_an_empty_one() {
         answer.is(200, json!({"data": {"runner": runner, "jobs": {"count": count}}}));
     }
 }
+
+#[tokio::test]
+async fn a_log_has_no_gaps_and_a_canceled_job_is_told_so() {
+    let api = Api::start().await;
+    let (runner, id) = (api.sim.add_runner(None), api.sim.add_job(PROJECT_ID, &[], Duration::ZERO));
+    let job = send(api.anonymous("POST", "/jobs/request").json(&json!({"token": runner.token}))).await.body;
+    let append = async |range: &str, text: &'static str| {
+        let request = api.anonymous("PATCH", &format!("/jobs/{id}/trace")).header("content-range", range);
+        request.header("job-token", job["token"].as_str().unwrap()).body(text).send().await.unwrap()
+    };
+    for (range, text, status) in [("0-1", "ab", 202), ("1-2", "bc", 202), ("4-4", "e", 416)] {
+        assert_eq!(append(range, text).await.status(), status, "{range}");
+    }
+    assert_eq!(api.sim.job_log(id), "abc");
+    api.sim.cancel_job(id);
+    assert_eq!(append("3-3", "d").await.headers()["job-status"], "canceled");
+}

@@ -6,7 +6,7 @@ use std::{collections::HashSet, future::ready, path::PathBuf, pin::pin, process:
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use futures::{StreamExt, future::try_join};
+use futures::{FutureExt, StreamExt, future::try_join};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
@@ -26,6 +26,7 @@ const JOB: Duration = Duration::from_secs(60);
 const SPACING: Duration = Duration::from_millis(730);
 const SINGLES: usize = 41;
 const BURST: usize = 100;
+const WEBHOOK_TOKEN: &str = "bench";
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -39,25 +40,59 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(Arguments { binaries, output }: Arguments) -> Result<()> {
     let cluster = Cluster::start().await?;
-    let mut processes = Vec::new();
+    let (mut processes, webhook) = (Vec::new(), std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?);
     for name in ["provider-gitlab", "runner-controller"] {
         cluster.install_crds(&crds_of(&binaries.join(name), &[])?).await?;
         let mut command = Command::new(binaries.join(name));
         command.arg("--metrics-bind-address=0").env_clear().env("KUBECONFIG", cluster.kubeconfig());
+        command.args((name == "runner-controller").then(|| format!("--gitlab-webhook-bind-address={webhook}")));
         processes.push(Process::spawn(command)?);
     }
-    let (github, gitlab) = (sim_github::Sim::start().await?, sim_gitlab::Sim::start().await?);
+    let github = sim_github::Sim::start().await?;
     github.configure(|settings| settings.latency = LATENCY);
-    gitlab.set_latency(LATENCY);
 
-    let secret = |data| json!({"apiVersion": "v1", "kind": "Secret", "stringData": data});
     let spec =
         json!({"github": {"configUrl": format!("{}/acme", github.url()), "credentialsSecretRef": {"name": "ci"}}});
     let namespace = fleet(&cluster, spec, |_| vec![secret(json!({"github_token": sim_github::TOKEN}))]).await?;
     let set = github.sets().first().context("there is no scale set")?.id;
     let on_github = row("GitHub", &cluster, &namespace, || github.add_job(set, JOB)).await?;
 
-    let namespace = fleet(&cluster, json!({"gitlab": {"runnerRef": {"name": "ci"}}}), |namespace| {
+    let (gitlab, namespace) = gitlab_fleet(&cluster, Value::Null).await?;
+    let polled =
+        row("GitLab, polled every 10 s", &cluster, &namespace, || gitlab.add_job(PROJECT_ID, &[], JOB)).await?;
+
+    let (gitlab, namespace) = gitlab_fleet(&cluster, json!({"name": "webhook"})).await?;
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let queue = || {
+        let event = client.post(format!("http://{webhook}")).header("x-gitlab-token", WEBHOOK_TOKEN);
+        let event = event.json(&json!({"object_kind": "build", "build_status": "pending"}));
+        // A lost event shows as a long wait.
+        tokio::spawn(sleep(LATENCY).then(|()| event.send()));
+        gitlab.add_job(PROJECT_ID, &[], JOB)
+    };
+    let hinted = row("GitLab, with its webhook", &cluster, &namespace, queue).await?;
+
+    let head = format!(
+        "| From job queued to pod created | Median of {SINGLES} | Longest | Last of {BURST} at once |\n\
+         |---|---|---|---|"
+    );
+    let table = format!("{head}\n{on_github}\n{polled}\n{hinted}\n");
+    files::write(&output.join("fleets.md"), &table)?;
+    println!("\n{table}");
+    Ok(())
+}
+
+fn secret(data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "stringData": data})
+}
+
+/// A GitLab, and the namespace of a fleet on it that has this `webhookSecretRef`.
+async fn gitlab_fleet(cluster: &Cluster, webhook: Value) -> Result<(sim_gitlab::Sim, String)> {
+    let (gitlab, mut hook) = (sim_gitlab::Sim::start().await?, secret(json!({"token": WEBHOOK_TOKEN})));
+    gitlab.set_latency(LATENCY);
+    hook["metadata"]["name"] = json!("webhook");
+    let spec = json!({"gitlab": {"runnerRef": {"name": "ci"}, "webhookSecretRef": webhook}});
+    let namespace = fleet(cluster, spec, |namespace| {
         let credentials = json!({
             "source": "Secret",
             "secretRef": {"namespace": namespace, "name": "ci", "key": "token"},
@@ -71,32 +106,24 @@ pub(crate) async fn run(Arguments { binaries, output }: Arguments) -> Result<()>
         });
         vec![
             secret(json!({"token": ADMIN_TOKEN})),
+            hook.clone(),
             json!({"apiVersion": "gitlab.m.crossplane.io/v1beta1", "kind": "ProviderConfig", "spec": config}),
             json!({"apiVersion": "projects.gitlab.m.crossplane.io/v1alpha1", "kind": "Runner", "spec": runner}),
         ]
     })
     .await?;
-    let on_gitlab =
-        row("GitLab, polled every 10 s", &cluster, &namespace, || gitlab.add_job(PROJECT_ID, &[], JOB)).await?;
-
-    let head = format!(
-        "| From job queued to pod created | Median of {SINGLES} | Longest | Last of {BURST} at once |\n\
-         |---|---|---|---|"
-    );
-    let table = format!("{head}\n{on_github}\n{on_gitlab}\n");
-    files::write(&output.join("fleets.md"), &table)?;
-    println!("\n{table}");
-    Ok(())
+    Ok((gitlab, namespace))
 }
 
-/// Makes a namespace with a fleet and the objects that it needs, all named `ci`, and waits until it is Running.
+/// Makes a namespace with a fleet and the objects that it needs, by default named `ci`, and waits until it is Running.
 async fn fleet(cluster: &Cluster, spec: Value, needs: impl Fn(&str) -> Vec<Value>) -> Result<String> {
     let (namespace, api_version, kind) =
         (cluster.namespace("bench").await?, "runners.longeron.dev/v1alpha1", "AutoscalingRunnerSet");
     for mut object in
         needs(&namespace).into_iter().chain([json!({"apiVersion": api_version, "kind": kind, "spec": spec})])
     {
-        object["metadata"] = json!({"name": "ci", "namespace": namespace});
+        object["metadata"] =
+            json!({"name": object["metadata"]["name"].as_str().unwrap_or("ci"), "namespace": namespace});
         cluster.apply(&object.to_string()).await?;
     }
     let phase = async || {

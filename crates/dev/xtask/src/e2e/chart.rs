@@ -38,7 +38,8 @@ impl Chart {
     pub(crate) async fn install(&self) -> Result<()> {
         let Self { domain, agent, .. } = self;
         let agents = format!("gitlab.runnerImage={agent},github.runnerImage={agent}");
-        let values = format!("--set image.pullPolicy=Always,gitlab.apiDomain={domain},{agents}");
+        let values =
+            format!("--set image.pullPolicy=Always,gitlab.webhook.enabled=true,gitlab.apiDomain={domain},{agents}");
         helm(&format!(
             "install {RELEASE} {} -n {RELEASE} --create-namespace {values} --wait --timeout 3m",
             self.source

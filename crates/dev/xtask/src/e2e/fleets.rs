@@ -10,9 +10,11 @@ use sim_gitlab::{JobState, PROJECT_ID};
 use tokio::time::sleep;
 
 use crate::e2e::{
+    chart::RELEASE,
+    drains::await_protected,
     environment::Environment,
     gitlab::GitLab,
-    kubectl::{all, apply, condition, get, gone, kubectl, until, with_input},
+    kubectl::{TIMEOUT, all, apply, condition, get, gone, kubectl, until, with_input},
     team::Team,
 };
 
@@ -43,7 +45,7 @@ fn example(name: &str, kind: &str, namespace: &str) -> Result<Value> {
 }
 
 /// A team whose GitLab both the provider, which runs on this machine, and the pods can reach.
-async fn team(env: &Environment, domain: &str) -> Result<Team> {
+pub(super) async fn team(env: &Environment, domain: &str) -> Result<Team> {
     Team::new(domain, GitLab::start(env.host_ip, &env.host_ip.to_string()).await?).await
 }
 
@@ -65,7 +67,7 @@ async fn gitlab_fleet(env: &Environment, domain: &str, kind: &str) -> Result<Tea
 }
 
 /// Waits until the fleet runs this many pods, of another revision than `before`, and no others. Returns that revision.
-async fn settled(fleet: &str, pods: usize, before: &Value) -> Result<Value> {
+pub(super) async fn settled(fleet: &str, pods: usize, before: &Value) -> Result<Value> {
     until(&format!("{fleet} has settled at {pods} pods"), async || {
         let mut object = get(fleet).await?;
         let is_current = object["status"]["observedGeneration"] == object["metadata"]["generation"];
@@ -131,6 +133,13 @@ async fn rollouts_under_load(env: &Environment, domain: &str) -> Result<String> 
 
 async fn gitlab_scaling(env: &Environment, domain: &str) -> Result<String> {
     let team = gitlab_fleet(env, domain, "AutoscalingRunnerSet").await?;
+    until("the webhook's Service leads to the controller", async || {
+        let path = format!("/api/v1/namespaces/{RELEASE}/services/longeron-gitlab-webhook:http/proxy/");
+        let reply = kubectl(&format!("get --raw {path}")).await.err().context("the webhook took a GET")?;
+        ensure!(reply.to_string().contains("MethodNotAllowed"), "{reply}");
+        Ok(())
+    })
+    .await?;
     let (sim, fleet) = (&team.gitlab.sim, team.args("autoscalingrunnersets build"));
     settled(&fleet, 0, &Value::Null).await?;
     (0..3).for_each(|_| _ = sim.add_job(PROJECT_ID, &[], JOB));
@@ -147,7 +156,7 @@ async fn pool(env: &Environment, domain: &str) -> Result<String> {
     let team = team(env, domain).await?;
     let (metadata, spec) = (
         json!({"name": "ci", "namespace": team.namespace}),
-        json!({"projectId": PROJECT_ID, "providerConfigName": "gitlab", "replicas": 1}),
+        json!({"projectId": PROJECT_ID, "providerConfigName": "gitlab", "replicas": 1, "template": {"spec": {"containers": [{"name": "runner", "securityContext": {"readOnlyRootFilesystem": true}}]}}}),
     );
     apply(&[json!({
         "apiVersion": "runners.longeron.dev/v1alpha1",
@@ -158,7 +167,7 @@ async fn pool(env: &Environment, domain: &str) -> Result<String> {
     .await?;
     condition(&team.args("runnerpools ci"), "PodsReady", "True").await?;
     team.run_a_job(PROJECT_ID).await?;
-    team.delete_namespace(0).await.map(|()| "one RunnerPool with replicas runs a job".into())
+    team.delete_namespace(0).await.map(|()| "one RunnerPool with replicas runs a job, on a read-only root".into())
 }
 
 async fn github_scaling(env: &Environment) -> Result<String> {
@@ -187,13 +196,20 @@ async fn github_scaling(env: &Environment) -> Result<String> {
     let left = all(&format!("-n {namespace} pods,secrets -l longeron.dev/fleet")).await?;
     ensure!(left.is_empty() && sim.runners().is_empty(), "a pod, a Secret or a registration is left");
 
-    sim.add_job(set, JOB);
-    until("one more job runs", async || that(count(Running) == 1)).await?;
-    kubectl(&format!("delete {fleet} --cascade=foreground --timeout=3m")).await?;
+    kubectl(&format!(r#"patch {fleet} --type=merge -p {{"spec":{{"minRunners":1}}}}"#)).await?;
+    let job = sim.add_job(set, TIMEOUT * 3);
+    await_protected(&namespace, 1, 1).await?;
+    kubectl(&format!("delete {fleet} --cascade=foreground --wait=false")).await?;
+    await_protected(&namespace, 1, 0).await?;
+    ensure!(count(Running) == 1, "the deletion ended the job");
+    sim.end_job(job, Succeeded);
+    gone(&fleet).await?;
+    gone(&format!("-n {namespace} poddisruptionbudgets")).await?;
     ensure!(
         count(Succeeded) == 4 && sim.sets().is_empty() && sim.runners().is_empty(),
         "the job was killed, or something is left"
     );
     kubectl(&format!("delete namespace {namespace} --timeout=3m")).await?;
-    Ok("one on GitHub does too, and even its foreground deletion waits for a job and leaves nothing".into())
+    Ok("one on GitHub does too; only its busy pod is kept from eviction; its foreground deletion waits for a job"
+        .into())
 }

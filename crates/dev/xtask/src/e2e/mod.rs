@@ -1,9 +1,11 @@
-//! `make e2e` and `make e2e-crossplane`: the tests that need a cluster with a node and a controller manager.
+//! `make e2e`, `make e2e-agent` and `make e2e-crossplane`: the tests that need a cluster with a node and a controller manager.
 
+mod agent;
 mod chart;
 mod claims;
 mod composition;
 mod crossplane;
+mod drains;
 mod environment;
 mod fleets;
 mod gitlab;
@@ -40,6 +42,8 @@ pub(crate) struct Arguments {
 enum Suite {
     /// Namespace teardown, the image as a pod, RunnerPool claims, and fleets
     Cluster,
+    /// Fleets with a real gitlab-runner, which runs real jobs through its Kubernetes executor. Needs crane, git and bash
+    Agent(agent::Arguments),
     /// Packages, Compositions and offered claims, on a cluster that has Crossplane and function-patch-and-transform
     Crossplane {
         /// Our static binary, from which a second revision is made
@@ -68,6 +72,7 @@ pub(crate) async fn run(Arguments { env, only_claims, suite }: Arguments) -> Res
             }
             Ok(())
         }
+        Suite::Agent(arguments) => agent::run(&env, &arguments).await,
         Suite::Crossplane { binary, peer, peer_crds } => {
             let peer = peer.as_deref().map(|binary| swap::Peer { binary, crds: peer_crds.as_deref() });
             if !only_claims {

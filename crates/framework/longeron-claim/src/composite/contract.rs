@@ -34,6 +34,8 @@ pub trait Composite: Send + Sync + 'static {
     /// plural takes that CRD over. Let the controller `get` these claims, so that it can tell when their namespace has
     /// been lost or restored.
     const CLAIM: Option<[&str; 2]> = None;
+    /// When the XR is deleted, its other children stay until those of these kinds have gone.
+    const DELETED_FIRST: &[&str] = &[];
 
     /// Every kind that a child may have, or may once have had. Each is watched, and need not be installed yet.
     fn child_kinds(&self) -> Vec<ApiResource>;

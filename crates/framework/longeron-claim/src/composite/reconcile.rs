@@ -316,8 +316,18 @@ impl<C: Composite> Reconcile<'_, C> {
     async fn delete(&mut self) -> Result<()> {
         self.progress = Progress::Deleting;
         let mut has_children = false;
-        for candidate in &mut self.composer.children.find(&self.xr).await?.0 {
+        let mut candidates = self.composer.children.find(&self.xr).await?.0;
+        let is_first = |reference: &ChildRef| C::DELETED_FIRST.contains(&reference.object.kind.as_str());
+        let has_first = candidates.iter().any(|it| {
+            is_first(&it.reference)
+                && it.owned().and_then(|child| Deletable::with_owner(child, self.xr.as_owner())).is_some()
+        });
+        for candidate in &mut candidates {
             self.keep_in_share(candidate).await?;
+            if has_first && !is_first(&candidate.reference) {
+                has_children = true;
+                continue;
+            }
             if let Some(child) = candidate.owned().and_then(|child| Deletable::with_owner(child, self.xr.as_owner())) {
                 self.delete_child(&candidate.reference, child).await?;
                 has_children = true;

@@ -81,7 +81,8 @@ fn count(text: &str) -> Result<usize> {
     Ok(count.get().into())
 }
 
-fn address(text: &str) -> Result<Option<SocketAddr>> {
+/// Parses `HOST:PORT`, `:PORT`, or `0` for no address.
+pub fn address(text: &str) -> Result<Option<SocketAddr>> {
     if text == "0" {
         return Ok(None);
     }

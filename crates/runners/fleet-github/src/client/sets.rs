@@ -49,6 +49,11 @@ impl ScaleSet {
     }
 }
 
+/// GitHub's own client gives every label this type.
+fn with_types(labels: &[String]) -> Value {
+    labels.iter().map(|label| json!({"type": "System", "name": label})).collect()
+}
+
 /// The endpoints for runner groups, scale sets and runners.
 #[derive(Clone, Copy)]
 pub(crate) struct ScaleSets<'a>(pub(crate) &'a Client);
@@ -80,8 +85,8 @@ impl ScaleSets<'_> {
         reply.json().and_then(|set: ScaleSet| if set.id == id { Ok(Some(set)) } else { Err(reply.unexpected()) })
     }
 
-    pub(crate) async fn create_set(&self, group: u64, name: &str, labels: &[&str]) -> Result<ScaleSet> {
-        let labels: Value = labels.iter().map(|label| json!({"type": "System", "name": label})).collect();
+    pub(crate) async fn create_set(&self, group: u64, name: &str, labels: &[String]) -> Result<ScaleSet> {
+        let labels = with_types(labels);
         // A pod's runner is as new as its image. One that updated itself would do so before every job.
         let body =
             json!({"name": name, "runnerGroupId": group, "labels": labels, "RunnerSetting": {"disableUpdate": true}});
@@ -90,6 +95,11 @@ impl ScaleSets<'_> {
 
     pub(crate) async fn update_set(&self, id: u64, changes: &Value) -> Result<()> {
         self.0.call("update the scale set", Method::PATCH, &format!("{SETS}/{id}"), &[], Some(changes)).await.map(drop)
+    }
+
+    /// Asks for these labels. A server may ignore that, so read the scale set again.
+    pub(crate) async fn set_labels(&self, id: u64, labels: &[String]) -> Result<()> {
+        self.update_set(id, &json!({"labels": with_types(labels)})).await
     }
 
     pub(crate) async fn delete_set(&self, id: u64) -> Result<()> {

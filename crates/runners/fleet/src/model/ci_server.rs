@@ -107,15 +107,8 @@ impl Pool for Client {
 
     async fn ensure(&mut self, fleet: &mut Fleet<'_>) -> Result<PodTemplate> {
         let reports_jobs = self.flavor == Flavor::GitHub;
-        Ok(PodTemplate {
-            settings: String::new(),
-            pod: Box::new(|_| json!({"containers": [{"name": RUNNER}]})),
-            rules: None,
-            one_job: reports_jobs || fleet.is_autoscaled(),
-            reports_jobs,
-            fatal_exit: None,
-            not_ready: None,
-        })
+        let template = PodTemplate::new(|_| json!({"containers": [{"name": RUNNER}]}));
+        Ok(PodTemplate { one_job: reports_jobs || fleet.is_autoscaled(), reports_jobs, ..template })
     }
 
     fn login(&self) -> Option<Login> {
@@ -155,7 +148,7 @@ impl Pool for Client {
         }))
     }
 
-    async fn register(&self, registration: &str) -> Result<Option<Data>> {
+    async fn register(&self, _pod: &str, registration: &str) -> Result<Option<Data>> {
         let agent = self.agent(registration);
         let register = |world: &mut World| {
             world.ci.released.remove(&agent);

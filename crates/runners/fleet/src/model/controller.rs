@@ -52,7 +52,8 @@ impl Controller {
         let clock = world.clone();
         let context = Context::simulated(client(world.clone()), Duration::from_secs(300), move || clock.lock().api.now);
         let backend: Box<dyn Backend> = Box::new(Client::new(world));
-        let settings = Settings { scale_down_delay: Duration::from_secs(60), pod_backoff: Duration::from_secs(5) };
+        let [scale_down_delay, pod_backoff, max_idle_age] = [60, 5, 86_400].map(Duration::from_secs);
+        let settings = Settings { scale_down_delay, pod_backoff, max_idle_age };
         let Reconcilers { fleets, stale_finalizers: [stale_finalizers, _] } =
             Reconcilers::new(&context.into(), settings, [backend].into(), &mut Default::default());
         let fleets = fleets.into_iter().find(|it| it.caches.kind == world.lock().kind).unwrap();

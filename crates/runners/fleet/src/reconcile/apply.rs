@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Error, Result};
-use futures::future::join_all;
 use longeron_core::Time;
-use longeron_kube::internal::cluster::is_stale;
 
 use super::{
     observe::Observed,
     replica_client::ReplicaClient,
-    requests::{CONCURRENCY, try_each},
+    requests::{CONCURRENCY, try_each, until_error, worst},
     revision::{Revision, Source},
 };
 use crate::{
@@ -40,7 +38,8 @@ impl Applier<'_> {
             indices.partition(|it| states[*it].terminating || drained.contains(it));
         let (no_pod, mut with_pod): (Vec<usize>, Vec<_>) =
             active.iter().partition(|it| states[**it].stage == Stage::NoPod);
-        let mut errors = Vec::new();
+        // An agent that starts under the name of a dead one must not find that one's jobs.
+        let mut errors = Vec::from_iter(until_error(replicas, |it| client.delete_job_leftovers(it)).await.err());
 
         // Jobs are waiting, so new pods come first. The oldest jobs go to the idle pods that exist.
         let mut queued_at = demand.map(|it| it.queued_at.clone()).unwrap_or_default();
@@ -122,17 +121,4 @@ impl Applier<'_> {
             fleet.record_event("RevisionRetired", message).await;
         }
     }
-}
-
-/// Acts on a few items at a time, and stops at an error. One such as an exceeded quota would hit the rest too.
-async fn until_error<'a, T, F: Future<Output = Result<()>>>(items: &'a [T], act: impl Fn(&'a T) -> F) -> Result<()> {
-    for items in items.chunks(CONCURRENCY) {
-        worst(join_all(items.iter().map(&act)).await).map_or(Ok(()), Err)?;
-    }
-    Ok(())
-}
-
-/// The error most worth showing: any other before a conflict.
-fn worst<T>(results: Vec<Result<T>>) -> Option<Error> {
-    results.into_iter().filter_map(Result::err).min_by_key(is_stale)
 }

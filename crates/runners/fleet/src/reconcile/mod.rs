@@ -6,8 +6,10 @@
 mod apply;
 mod children;
 mod cleanup;
+mod disruption;
 mod observe;
 mod orphans;
+mod pod_security;
 mod rbac;
 mod replica_client;
 mod requests;
@@ -38,6 +40,7 @@ use crate::{
     evidence::remove_finalizer,
     identity::{FleetIdentity, is_abandoned},
     keys,
+    schedule::Scheduled,
     status::{Summary, set_not_ready},
 };
 
@@ -45,7 +48,7 @@ pub(crate) type Backends = Arc<[Box<dyn Backend>]>;
 
 pub(crate) struct FleetReconciler {
     pub(crate) caches: Caches,
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     backends: Backends,
     /// A reconcile takes its fleet's state out, and puts it back when it ends.
     states: Mutex<HashMap<Key, FleetState>>,
@@ -133,23 +136,25 @@ impl FleetReconciler {
             let why = "the annotation crossplane.io/paused is \"true\"";
             return self.skip(&object, "Synced", "ReconcilePaused", why).await;
         }
-        let decoded = caches.kind.decode(&object).and_then(|(size, spec)| {
+        let decoded = caches.kind.decode(&object).and_then(|(sizing, spec)| {
             let pool = || self.backends.iter().find_map(|backend| backend.pool(&spec));
             let known = state.take().or_else(|| Some(FleetState::new(object.meta.uid.clone(), pool()?)));
             let known = known.context("the spec names no CI server that this version of the controller knows")?;
-            Ok((size, spec, state.insert(known)))
+            Ok((sizing, spec, state.insert(known)))
         });
-        let (size, spec, state) = match decoded {
+        let (sizing, spec, state) = match decoded {
             Ok(decoded) => decoded,
             Err(error) => return self.skip(&object, "Synced", "UnknownSpec", &describe(&error, None)).await,
         };
         let salvaged = || object.meta.is_deleting().then(|| salvage::decode(object.status_text())).flatten();
         let status = object.status().or_else(|error| salvaged().ok_or(error))?;
-        let mut fleet = Fleet { spec, status, shared, caches, object, identity, size, error: None, is_waiting: false };
+        let Scheduled { size, changes_at, problems: ignored } = sizing.at(caches.context.now());
+        let mut fleet =
+            Fleet { spec, status, shared, caches, object, identity, size, ignored, error: None, is_waiting: false };
         if state.session_held_elsewhere(&fleet) {
             return Ok(Next::Sync);
         }
-        let (mut summary, next) = sync::sync(&mut fleet, state).await?;
+        let (mut summary, next) = sync::sync(&mut fleet, state, changes_at).await?;
         if fleet.meta().is_deleting() {
             summary.deleting = match summary.replicas {
                 0 if state.cleanup.is_running() => Some("waiting for its pods' records to be removed".into()),
@@ -193,6 +198,7 @@ async fn finalize(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Result<Optio
         fleet.save().await?;
     }
     fleet.release_in_use_except(Vec::new()).await?;
+    disruption::delete_budget(fleet).await?;
     rbac::delete(fleet).await.map(|()| None)
 }
 
@@ -207,7 +213,8 @@ async fn write_status(mut fleet: Fleet<'_>, mut summary: Summary, next: Next) ->
     summary.error = fleet.error.as_ref().map(|error| describe(error, None));
     fleet.status.selector = Some(format!("{}={kind},{}={}", keys::KIND, keys::NAME, meta.name));
     summary.write(&mut fleet.status, meta.generation, context.now());
-    fleet.status.conditions.set_progress(fleet.error.as_ref().is_some_and(is_stalled), meta.generation, context.now());
+    let needs_edit = fleet.error.as_ref().map_or(!summary.ignored.is_empty(), is_stalled);
+    fleet.status.conditions.set_progress(needs_edit, meta.generation, context.now());
     context.report(store, &fleet.object, &merge::stored(&fleet.status)?, "Synced").await?;
     fleet.error.map_or(Ok(if fleet.is_waiting { Next::Poll } else { next }), Err)
 }

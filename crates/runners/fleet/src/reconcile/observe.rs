@@ -11,7 +11,7 @@ use crate::{
     caches::span,
     history::Rules,
     plan::{ReplicaState, Stage},
-    pod_state::PodState,
+    pod_state::{PodState, has_restarted},
     replica::{Replica, RevisionHash},
 };
 
@@ -49,6 +49,13 @@ impl Observed {
             // A terminating replica counts against the maximum only while it has a pod.
             let is_gone = replica.pod.is_none() || replica.give_up_at().is_some_and(|at| at <= rules.now);
             let stage = if terminating && is_gone { Stage::NoPod } else { stage };
+            let is_due = stage == Stage::Available
+                && !busy
+                && renew_at(fleet, current, replica).is_some_and(|at| at <= rules.now);
+            // Nothing tells the pods of a killed agent's jobs from those of its successor's, until the whole pod has gone.
+            let may_have_lost_jobs =
+                !fleet.job_pods(replica).is_empty() && replica.pod.as_deref().is_some_and(has_restarted);
+            let stage = if !terminating && (is_due || may_have_lost_jobs) { Stage::Finished } else { stage };
             // Such a pod is Ready as soon as it runs, even if the CI server is about to reject the agent.
             let must_settle = stage == Stage::Available && rules.template.is_some_and(|it| it.reports_jobs);
             let is_same_identity = current.is_none_or(|new| own.identity == new.hash.identity);
@@ -79,11 +86,17 @@ impl Observed {
         starting.filter(|(it, _)| it.pod_state == PodState::Ready).map(|(it, _)| it.created_at).max()
     }
 
+    /// When the next idle pod is replaced for its age.
+    pub(super) fn next_renewal(&self, fleet: &Fleet<'_>, current: Option<&Revision>) -> Option<Time> {
+        self.replicas.iter().filter_map(|it| renew_at(fleet, current, it)).filter(|at| *at > fleet.now()).min()
+    }
+
     /// What is wrong with the first failing pod of the current revision.
     pub(super) fn failing_pod(&self, revision: &Revision, now: Time) -> Option<String> {
+        let (fatal_code, fatal_why) = revision.template.fatal_exit.unzip();
         self.iter().filter(|(_, it)| it.is_current() && !it.terminating).find_map(|(replica, state)| {
             let why = match (&replica.pod_state, state.stage) {
-                (_, Stage::Failed { retry_at: None }) => revision.template.fatal_exit?.1.into(),
+                (PodState::Exited { code, .. }, Stage::Failed { .. }) if Some(*code) == fatal_code => fatal_why?.into(),
                 (PodState::Exited { code: 0, .. }, Stage::Failed { .. }) => {
                     "exited without running a job: see its log".into()
                 }
@@ -100,4 +113,10 @@ impl Observed {
             Some(format!("the pod {} {why}", replica.name))
         })
     }
+}
+
+/// When `replica` is replaced if it is still idle, so that a new pod pulls the agent's newest release.
+fn renew_at(fleet: &Fleet<'_>, current: Option<&Revision>, replica: &Replica) -> Option<Time> {
+    current.filter(|it| it.template.follows_releases && it.hash == replica.hash)?;
+    replica.created_at.checked_add_signed(span(fleet.shared.settings.max_idle_age))
 }

@@ -12,11 +12,12 @@ use longeron_kube::internal::cluster::{Key, Live, Object};
 use parking_lot::Mutex;
 
 use crate::{
+    JobObjects,
     caches::{Caches, span},
     evidence::Orphan,
     identity::{FleetIdentity, is_handover},
     keys,
-    replica::first_uid_of,
+    replica::{data_of, first_uid_of},
 };
 
 /// How long the children of another share's fleet are left alone, with no request, however often they change.
@@ -57,7 +58,12 @@ impl OrphanCollector {
                 match Orphan::decide(&orphan, kind, &live, &not_restored, caches.context.now(), window)? {
                     Orphan::Keep => {}
                     Orphan::Wait(until) => waits.push(until),
-                    Orphan::Delete(orphan) => orphan.finalize(children).await?,
+                    Orphan::Delete(deletable) => {
+                        if let Some(job_objects) = JobObjects::of(&data_of(&orphan)) {
+                            job_objects.delete_leftovers(caches, &orphan.key()).await?;
+                        }
+                        deletable.finalize(children).await?;
+                    }
                 }
             }
             // Terminating pods still need their Secrets and RBAC.
@@ -70,7 +76,8 @@ impl OrphanCollector {
 
     /// Records the children of a cached fleet. Pods are left out: one may have a job, so it needs better evidence.
     pub(super) fn record_children(&self, caches: &Caches, key: &Key) {
-        let children = caches.rbac.iter().chain([&caches.secrets]).flat_map(|children| children.of(key));
+        let children =
+            caches.rbac.iter().chain([&caches.secrets, &caches.budgets]).flat_map(|children| children.of(key));
         self.seen.lock().insert(key.clone(), children.map(|child| child.meta.uid.clone()).collect());
     }
 

@@ -12,11 +12,11 @@ use longeron_kube::internal::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{children, cleanup::Cleanup, revision::Source};
+use super::{children, cleanup::Cleanup, disruption, revision::Source};
 use crate::{
-    Data, Fleet, Pool,
+    Data, Fleet, JobObjects, Pool,
     caches::{Caches, span},
-    evidence::{Deletable, Owned, Released, remove_finalizer},
+    evidence::{Deletable, Owned, Released, has_outlived, remove_finalizer},
     failure::Failure,
     history::History,
     keys,
@@ -46,7 +46,7 @@ impl ReplicaClient<'_> {
     pub(super) async fn create_pod(&self, source: Source<'_>, replica: &Replica) -> Result<()> {
         let (Caches { secrets, pods, .. }, Some(secret)) = (self.fleet.caches, &replica.secret) else { return Ok(()) };
         if replica.data().is_empty() {
-            let Some(data) = self.pool.register(&replica.registration).await? else {
+            let Some(data) = self.pool.register(&replica.name, &replica.registration).await? else {
                 // The reply to an earlier registration was lost, and cannot be asked for again.
                 return Deletable::child(secret).delete(secrets).await.map(drop);
             };
@@ -62,7 +62,8 @@ impl ReplicaClient<'_> {
             }
         }
         let (metadata, owners) = self.pod_metadata(replica, secret);
-        let body = Metadata::default().owners(owners).with(json!({"spec": source.pod_spec(&replica.name)}));
+        let body =
+            disruption::idle_marks(self.fleet).owners(owners).with(json!({"spec": source.pod_spec(&replica.name)}));
         pods.create(&secret.key(), children::new(&metadata, body)).await?;
         // The pod may be gone again before any reconcile sees it.
         self.history.lock().of(replica).had_pod = true;
@@ -113,7 +114,20 @@ impl ReplicaClient<'_> {
             is_cleaned_up &= self.cleanup.lock().request(registration, self.fleet.now(), removal);
         }
         let Some(secret) = secret.filter(|_| is_cleaned_up) else { return Ok(None) };
+        // The cache of jobs' pods may lag, and nothing knows of this agent once its Secret has gone.
+        if let Some(job_objects) = JobObjects::of(&replica.data())
+            && !job_objects.delete_leftovers(self.fleet.caches, &secret.key()).await?
+        {
+            return Ok(None);
+        }
         remove_finalizer(&secrets.store, &secret).await.map(|()| None)
+    }
+
+    /// Deletes what the agent made for its jobs, if the cache shows a pod that has outlived it.
+    pub(super) async fn delete_job_leftovers(&self, replica: &Replica) -> Result<()> {
+        let has_leftover = self.fleet.job_pods(replica).iter().any(|pod| has_outlived(pod, replica.pod.as_deref()));
+        let Some(job_objects) = has_leftover.then(|| JobObjects::of(&replica.data())).flatten() else { return Ok(()) };
+        job_objects.delete_leftovers(self.fleet.caches, &self.fleet.key_for(&replica.name)).await.map(drop)
     }
 
     /// As [`drain_and_delete`](Self::drain_and_delete), but the Secret stays.

@@ -5,9 +5,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use futures::future::join_all;
-use longeron_kube::internal::queue::Due;
+use longeron_kube::internal::{cluster::is_stale, queue::Due};
 use tokio::{
     sync::{
         Semaphore,
@@ -44,6 +44,22 @@ pub(super) async fn try_each<T>(requests: Vec<impl Future<Output = Result<T>>>) 
         });
     }
     join_all(attempts).await
+}
+
+/// Acts on a few items at a time, and stops at an error. One such as an exceeded quota would hit the rest too.
+pub(super) async fn until_error<'a, T, F: Future<Output = Result<()>>>(
+    items: &'a [T],
+    act: impl Fn(&'a T) -> F,
+) -> Result<()> {
+    for items in items.chunks(CONCURRENCY) {
+        worst(join_all(items.iter().map(&act)).await).map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+/// The error most worth showing: any other before a conflict.
+pub(super) fn worst<T>(results: Vec<Result<T>>) -> Option<Error> {
+    results.into_iter().filter_map(Result::err).min_by_key(is_stale)
 }
 
 /// Work that runs between a fleet's reconciles, and queues the fleet when it ends. Dropping it cancels the work.

@@ -107,7 +107,7 @@ async fn read_handover(caches: &Caches, fleet: &Object) -> Result<Option<BTreeMa
 }
 
 fn handover_key(caches: &Caches, fleet: &Object) -> Key {
-    Key::new(fleet.meta.namespace.as_deref(), &format!("{}-handover", caches.kind.account(&fleet.meta.name)))
+    Key::new(fleet.meta.namespace.as_deref(), &caches.kind.child_name(&fleet.meta.name, "-handover"))
 }
 
 #[cfg(test)]

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use longeron_core::wire::digest;
+use anyhow::Result;
+use longeron_core::{ErrorClass, wire::digest};
 use longeron_kube::internal::cluster::Object;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Data, Login, PodTemplate, keys, pod,
+    Data, Login, PodTemplate, keys,
     replica::{Replica, RevisionHash},
+    template,
 };
 
 /// What the spec now asks for.
@@ -16,7 +18,7 @@ pub(super) struct Revision {
     pub(super) template: PodTemplate,
     pub(super) hash: RevisionHash,
     /// The user's `spec.template.spec`.
-    overrides: Option<Map<String, Value>>,
+    overrides: Map<String, Value>,
     account: Option<Arc<Object>>,
 }
 
@@ -26,7 +28,7 @@ impl Revision {
         first_uid: &str,
         login: &Login,
         template: PodTemplate,
-        overrides: Option<Map<String, Value>>,
+        overrides: Map<String, Value>,
         account: Option<Arc<Object>>,
     ) -> Self {
         let mut revision = Self { template, hash: RevisionHash::of(login), overrides, account };
@@ -37,8 +39,14 @@ impl Revision {
         revision
     }
 
-    fn pod_spec(&self, secret: &str) -> Value {
-        let mut spec = pod::render((self.template.pod)(secret), self.overrides.as_ref(), self.template.one_job);
+    /// Fails if no pod of this revision could work.
+    pub(super) fn check(&self) -> Result<()> {
+        let checked = template::check_secret_mounts(&(self.template.pod)(""), &self.pod_spec(""));
+        checked.map_err(|error| ErrorClass::Invalid.wrap(error))
+    }
+
+    pub(super) fn pod_spec(&self, secret: &str) -> Value {
+        let mut spec = template::render((self.template.pod)(secret), &self.overrides, self.template.one_job);
         self.account.iter().for_each(|account| spec["serviceAccountName"] = json!(account.meta.name));
         spec
     }
@@ -63,7 +71,7 @@ impl<'a> Source<'a> {
     pub(super) fn pod_spec(self, secret: &str) -> Value {
         match self {
             Self::Current(revision) => revision.pod_spec(secret),
-            Self::Fallback(old) => pod::copy(old.pod_spec().unwrap_or_default(), &old.name, secret),
+            Self::Fallback(old) => template::copy(old.pod_spec().unwrap_or_default(), &old.name, secret),
         }
     }
 
@@ -99,16 +107,13 @@ mod tests {
         default.retain(|field, _| field != "restartPolicy" && field != "serviceAccountName");
         let template = PodTemplate {
             settings: "{}".into(),
-            pod: Box::new(move |secret| pod::copy(default.clone().into(), NAME, secret)),
-            rules: None,
             one_job: true,
             reports_jobs: true,
-            fatal_exit: None,
-            not_ready: None,
+            ..PodTemplate::new(move |secret| template::copy(default.clone().into(), NAME, secret))
         };
         let login = Login { identity: "http://github.test/acme/app 1".into(), credential: String::new() };
         let first_uid = secret.meta.labels.get(keys::UID).unwrap();
-        let revision = Revision::new(first_uid, &login, template, None, Some(account.into()));
+        let revision = Revision::new(first_uid, &login, template, Map::new(), Some(account.into()));
         assert_eq!(Some(&*revision.hash.to_string()), secret.meta.annotation(keys::MADE_FROM));
         assert_eq!(crate::replica::names("fixed-github", &revision.hash).next().unwrap(), NAME);
         assert_eq!(Source::Current(&revision).data(false, NAME, Data::new())[keys::POD_SPEC], stored);

@@ -7,7 +7,7 @@ use longeron_core::wire::Uid;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{cleanup::Cleanup, requests::Background};
+use super::{cleanup::Cleanup, pod_security::PodSecurityCheck, requests::Background};
 use crate::{
     Agents, Fleet, Pool, Removal,
     failure::Failure,
@@ -30,6 +30,7 @@ pub(super) struct FleetState {
     pub(super) listener: Option<RunningListener>,
     pub(super) history: History,
     pub(super) cleanup: Cleanup,
+    pub(super) pod_security: PodSecurityCheck,
     /// Removes the agents that the last list showed to have no replica.
     sweep: Option<AbortOnDropHandle<()>>,
     /// Removes the agents that a restore left behind.
@@ -42,13 +43,14 @@ pub(super) struct FleetState {
 
 impl FleetState {
     pub(super) fn new(uid: Uid, pool: Box<dyn Pool>) -> Self {
-        let (listener, history, cleanup, sweep, restore_sweep) = Default::default();
+        let (listener, history, cleanup, pod_security, sweep, restore_sweep) = Default::default();
         Self {
             uid,
             pool,
             listener,
             history,
             cleanup,
+            pod_security,
             sweep,
             restore_sweep,
             restore_failure: None,

@@ -3,20 +3,29 @@
 use anyhow::{Context, Result};
 use longeron_core::Time;
 use longeron_kube::internal::controller::Next;
+use serde_json::Value;
 
 use super::{
-    apply::Applier, observe::Observed, rbac, replica_client::ReplicaClient, revision::Revision, state::FleetState,
+    apply::Applier, disruption, observe::Observed, rbac, replica_client::ReplicaClient, revision::Revision,
+    state::FleetState,
 };
 use crate::{
     Demand, Fleet,
     caches::span,
+    keys,
     plan::{Desired, DrainReason, Plan, Size, plan},
     replica::Replica,
     status::{Counts, Summary},
 };
 
 /// Fails only if the replicas cannot be listed. Any other error is recorded in `fleet`, and the work goes on.
-pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Result<(Summary, Next)> {
+///
+/// `resize_at` is when a schedule next starts or ends.
+pub(super) async fn sync(
+    fleet: &mut Fleet<'_>,
+    state: &mut FleetState,
+    resize_at: Option<Time>,
+) -> Result<(Summary, Next)> {
     let revision = current_revision(fleet, state).await;
     let revision = fleet.or_record(revision).flatten();
     let revision = revision.as_ref();
@@ -52,12 +61,19 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
         fleet.or_record(removed);
     }
     let observed = Observed::new(fleet, state, revision, replicas);
-    if revision.is_some() && rbac::has_user_account(fleet) && observed.states.iter().all(|it| !it.outdated) {
+    if revision.is_some() && fleet.has_user_account() && observed.states.iter().all(|it| !it.outdated) {
         let deleted = rbac::delete(fleet).await;
         fleet.or_record(deleted);
     }
 
-    let (now, retry, template) = (fleet.now(), span(fleet.retry()), revision.map(|it| &it.template));
+    let template = revision.map(|it| &it.template);
+    let protected = disruption::sync(fleet, &observed, template, demand.is_some()).await;
+    fleet.or_record(protected);
+    let checked = state.pod_security.update(fleet, revision).await;
+    fleet.or_record(checked);
+
+    let (now, retry) = (fleet.now(), span(fleet.retry()));
+    let refusal = state.pod_security.refusal.clone().map(|why| ("JobPodsRefused", why));
     let running =
         demand.filter(|_| template.is_some_and(|it| it.reports_jobs)).map(|it| it.jobs.saturating_sub(it.queued));
     let (Size::Fixed(needed) | Size::Autoscaled { min: needed, .. }) = fleet.size;
@@ -69,7 +85,8 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
         needed,
         is_fixed: !fleet.is_autoscaled(),
         can_start: revision.is_some(),
-        not_ready: template.and_then(|it| it.not_ready),
+        not_ready: template.and_then(|it| it.not_ready).map(|(reason, why)| (reason, why.into())).or(refusal),
+        ignored: std::mem::take(&mut fleet.ignored),
         failing_pod: revision.and_then(|revision| observed.failing_pod(revision, now)),
         demand: listener.map(|it| it.demand.map(|(_, demand)| demand.queued).ok_or_else(|| not_listening(it.error))),
         cleaning_up: observed.replicas.iter().filter(|it| it.is_terminating() && it.pod.is_none()).count(),
@@ -80,7 +97,10 @@ pub(super) async fn sync(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resul
     let poll_at = unlisted_since.map(|since| now + ((now - since) / 10).clamp(retry / 2, retry * 30));
     let give_up_at = observed.replicas.iter().filter_map(Replica::give_up_at).filter(|at| *at > now).min();
     let cleanup_at = state.cleanup.retry_at(applied_at);
-    let requeue_at = [plan.requeue_at, release_at, cleanup_at, poll_at, give_up_at].into_iter().flatten().min();
+    let (renew_at, check_at) =
+        (observed.next_renewal(fleet, revision), state.pod_security.expires_at.filter(|at| *at > now));
+    let times = [plan.requeue_at, release_at, cleanup_at, poll_at, give_up_at, renew_at, check_at, resize_at];
+    let requeue_at = times.into_iter().flatten().min();
     Ok((summary, requeue_at.map_or(Next::Sync, |at| Next::After((at - now).to_std().unwrap_or_default()))))
 }
 
@@ -94,12 +114,25 @@ async fn current_revision(fleet: &mut Fleet<'_>, state: &mut FleetState) -> Resu
     connected?;
     crate::kind::check_template(&fleet.object)?;
     let template = state.pool.ensure(fleet).await?;
-    let account = rbac::ensure(fleet, template.rules.as_ref()).await?;
+    let account = rbac::ensure(fleet, &template.rules).await?;
     let login = state.pool.login().context("the back end has no login")?;
-    let overrides = fleet.spec.template.as_ref().and_then(|it| it.spec.clone());
+    let overrides = fleet.spec.template.as_ref().and_then(|it| it.spec.clone()).unwrap_or_default();
+    report_ignored_fields(fleet, template.one_job);
     let revision = Revision::new(fleet.first_uid(), &login, template, overrides, account);
+    revision.check()?;
     fleet.status.revision = Some(revision.hash.revision());
     Ok(Some(revision))
+}
+
+/// Reports the parts of the template that the fleet decides itself.
+fn report_ignored_fields(fleet: &mut Fleet<'_>, one_job: bool) {
+    if one_job && fleet.template_field("restartPolicy").and_then(Value::as_str).is_some_and(|it| it != "Never") {
+        fleet.report_ignored("a pod that runs one job is never restarted: remove spec.template.spec.restartPolicy");
+    }
+    let labels = fleet.spec.template.as_ref().and_then(|it| it.metadata.as_ref()?.labels.clone()).unwrap_or_default();
+    for key in [keys::KIND, keys::NAME, keys::UID, keys::REVISION].into_iter().filter(|key| labels.contains_key(*key)) {
+        fleet.report_ignored(format!("the fleet sets the label {key}: remove it from spec.template.metadata.labels"));
+    }
 }
 
 fn observe_and_plan(

@@ -13,23 +13,26 @@ use longeron_core::{
         keys::{EXTERNAL_NAME, ROTATE_REQUESTED},
     },
 };
+use longeron_kube::internal::cluster::merge;
 use runners_api_types::{
     GROUP, VERSION,
     gitlab::Scope,
-    pool::{Spec, Status},
+    pool::{Pods, Spec, Status},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// The role of the `RunnerDeployment`.
-const FLEET: &str = "pods";
+/// The roles of the `RunnerDeployment` and of the `AutoscalingRunnerSet`.
+const FIXED: &str = "pods";
+const AUTOSCALED: &str = "autoscaled-pods";
 
 /// The [`Composite`].
 #[derive(Clone, Debug)]
 pub struct RunnerPools {
     project_runner: ApiResource,
     group_runner: ApiResource,
-    fleet: ApiResource,
+    fixed_fleet: ApiResource,
+    autoscaled_fleet: ApiResource,
 }
 
 impl RunnerPools {
@@ -37,8 +40,21 @@ impl RunnerPools {
     pub fn new(api_domain: &str) -> Self {
         let runner =
             |scope| longeron_claim::kind(&format!("{scope}.gitlab.m.{api_domain}"), "v1alpha1", "Runner", "runners");
-        let fleet = longeron_claim::kind(GROUP, VERSION, "RunnerDeployment", "runnerdeployments");
-        Self { project_runner: runner("projects"), group_runner: runner("groups"), fleet }
+        Self {
+            project_runner: runner("projects"),
+            group_runner: runner("groups"),
+            fixed_fleet: longeron_claim::kind(GROUP, VERSION, "RunnerDeployment", "runnerdeployments"),
+            autoscaled_fleet: longeron_claim::kind(GROUP, VERSION, "AutoscalingRunnerSet", "autoscalingrunnersets"),
+        }
+    }
+
+    /// The role and the kind of the fleet, if the pool has pods.
+    fn fleet_for(&self, pods: &Pods) -> Option<(&'static str, &ApiResource)> {
+        match (pods.replicas, pods.min_runners.or(pods.max_runners)) {
+            (Some(_), _) => Some((FIXED, &self.fixed_fleet)),
+            (None, Some(_)) => Some((AUTOSCALED, &self.autoscaled_fleet)),
+            (None, None) => None,
+        }
     }
 }
 
@@ -53,10 +69,12 @@ impl Composite for RunnerPools {
     const DESCRIPTION: &str =
         "A GitLab CI runner for a project or group, its token and, if asked for, the pods that run its jobs.";
     const CLAIM: Option<[&str; 2]> = Some(["RunnerPool", "runnerpools"]);
+    // An idle one-job agent whose runner has gone takes five minutes to exit.
+    const DELETED_FIRST: &[&str] = &["AutoscalingRunnerSet"];
     const COLUMNS: &[Column] = &[Column::new("RUNNER", ".status.runnerName")];
 
     fn child_kinds(&self) -> Vec<ApiResource> {
-        vec![self.project_runner.clone(), self.group_runner.clone(), self.fleet.clone()]
+        [&self.project_runner, &self.group_runner, &self.fixed_fleet, &self.autoscaled_fleet].map(Clone::clone).into()
     }
 
     fn compose(&self, pool: &Xr<Spec>, children: &Children) -> Result<Desired<Status>> {
@@ -74,10 +92,11 @@ impl Composite for RunnerPools {
         if let Some(request) = pool.annotations.get(ROTATE_REQUESTED) {
             runner = runner.with_annotation(ROTATE_REQUESTED, request);
         }
-        let (current, fleet) = (children.get(&role), children.get(FLEET).filter(|_| pool.spec.replicas.is_some()));
+        let wanted_fleet = self.fleet_for(&pool.spec.pods);
+        let (current, fleet) = (children.get(&role), wanted_fleet.and_then(|(role, _)| children.get(role)));
         let (status, fleet_runner_id) = status(current, fleet)?;
         let runner_id = status.runner_id;
-        let mut desired = with_readiness(Desired::new(status), current, pool.spec.replicas.map(|_| fleet));
+        let mut desired = with_readiness(Desired::new(status), current, wanted_fleet.map(|_| fleet));
         if let Some(id) = pool.annotations.get(EXTERNAL_NAME).filter(|id| !id.is_empty()) {
             // Only the first Runner imports the ID. By the time of a later one, GitLab may no longer have that runner.
             if current.is_some_and(|it| it.requested_name.is_some()) || pool.imported_name() != Some(id) {
@@ -91,19 +110,26 @@ impl Composite for RunnerPools {
             }
         }
         let working = current.filter(|it| has_token(it));
-        desired = match (pool.spec.replicas, working) {
-            (Some(replicas), Some(runner)) => {
-                // `DeploymentSpec` would write its defaults too, and so take over fields that are left to the user.
-                let spec =
-                    json!({"replicas": replicas, "gitlab": {"runnerRef": {"scope": scope, "name": runner.name}}});
-                desired.with_child(FLEET, Child::new(&self.fleet, spec).in_namespace(namespace))
+        desired = match (wanted_fleet, working) {
+            (Some((role, kind)), Some(runner)) => {
+                let spec = fleet_spec(&pool.spec.pods, scope, &runner.name)?;
+                desired.with_child(role, Child::new(kind, spec).in_namespace(namespace))
             }
-            (Some(_), None) => desired.keeping(FLEET),
+            (Some((role, _)), None) => desired.keeping(role),
             (None, _) => desired,
         };
+        // A fleet of the other kind serves until this one is Ready.
+        let other_role = wanted_fleet.map(|(role, _)| if role == FIXED { AUTOSCALED } else { FIXED });
+        let is_replacing =
+            |role: &&str| children.get(*role).is_some() && fleet.is_none_or(|it| it.trouble("Ready").is_some());
+        let former_fleet = other_role.filter(is_replacing);
+        desired = former_fleet.into_iter().fold(desired, Desired::keeping);
         // Earlier Runners stay until this one has a token and the pods use it, so a mistyped project costs no runner.
         let uses_runner = fleet_runner_id.map(i128::from) == runner_id.map(i128::from);
-        if working.is_none() || fleet.is_some_and(|it| it.trouble("Ready").is_some() || !uses_runner) {
+        if working.is_none()
+            || former_fleet.is_some()
+            || fleet.is_some_and(|it| it.trouble("Ready").is_some() || !uses_runner)
+        {
             // A restored Runner has only its external name, until its provider has adopted its Secret again.
             let earlier = children.iter().filter(|(_, it)| has_token(it) || it.external_name.is_some());
             desired = earlier.fold(desired, |desired, (role, _)| desired.keeping(role));
@@ -129,6 +155,22 @@ fn runner_parameters(spec: &Spec) -> Result<(Scope, String, Value)> {
     };
     let parameters = if scope == Scope::Group { json!(group) } else { json!(project) };
     Ok((scope, format!("runner-{}", &digest(owner.as_bytes())[..8]), parameters))
+}
+
+/// Only the fields that the pool has. Writing the defaults too would take over fields that are left to the user.
+fn fleet_spec(pods: &Pods, scope: Scope, runner: &str) -> Result<Value> {
+    let mut spec = json!({
+        "replicas": pods.replicas,
+        "minRunners": pods.min_runners,
+        "maxRunners": pods.max_runners,
+        "schedules": pods.schedules,
+        "gitlab": pods.agent,
+        "docker": pods.docker,
+        "evictBusyPods": pods.evict_busy_pods,
+        "template": pods.template,
+    });
+    spec["gitlab"]["runnerRef"] = json!({"scope": scope, "name": runner});
+    Ok(merge::stored(&spec)?)
 }
 
 fn has_token(runner: &Observed) -> bool {
@@ -167,7 +209,7 @@ fn status(runner: Option<&Observed>, fleet: Option<&Observed>) -> Result<(Status
     let observed = Option::deserialize(&runner.status["atProvider"]).context("the Runner's status does not decode")?;
     let AtProvider { id, token_expires_at } = observed.unwrap_or_default();
     let fleet = fleet.map(|it| FleetStatus::deserialize(&it.status)).transpose();
-    let fleet = fleet.context("the RunnerDeployment's status does not decode")?.unwrap_or_default();
+    let fleet = fleet.context("the fleet's status does not decode")?.unwrap_or_default();
     (status.runner_id, status.runner_name) = (id, Some(runner.name.clone()));
     (status.token_expires_at, status.available_replicas) = (token_expires_at, fleet.available_replicas);
     Ok((status, fleet.runner_id))

@@ -4,12 +4,16 @@
 
 mod behaviours;
 mod conformance;
+mod disruption;
 mod draining;
 mod github;
 mod gitlab;
+mod job_objects;
 mod operating;
 mod outages;
+mod pools;
 mod restores;
+mod settings;
 mod shares;
 mod support;
 mod tenants;

@@ -69,7 +69,9 @@ async fn restore(stack: &Stack, backup: Backup, (how, order): (Restore, Order)) 
 
 /// Fails unless it has one pod and one Secret, and every owner reference is to what now exists.
 async fn check_whole(fleet: &Fleet<'_>) -> Result<()> {
-    let (object, children) = (fleet.check_running(1).await?, fleet.children().await?);
+    let (object, mut children) = (fleet.check_running(1).await?, fleet.children().await?);
+    // Only a fleet that has had a job has a budget.
+    children.retain(|it| it["kind"] != "PodDisruptionBudget");
     ensure!(children.len() == 5, "its children are {:?}", names(&children));
     for child in children.iter().filter(|it| it["kind"] != "Secret" && it["kind"] != "ServiceAccount") {
         let owners = items(&child["metadata"]["ownerReferences"]);

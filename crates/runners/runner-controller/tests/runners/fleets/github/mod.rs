@@ -1,4 +1,6 @@
 mod access;
+mod labels;
+mod releases;
 mod retries;
 mod scale_set;
 mod scaling;

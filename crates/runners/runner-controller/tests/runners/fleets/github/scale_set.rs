@@ -176,7 +176,7 @@ async fn deletion_waits_for_the_job_keeps_its_credential_and_goes_in_order() -> 
     fleet.says("Ready", "False", "waiting for 1 pods").await?;
     consistently(QUIET, "the job keeps what it needs", async || {
         that(
-            fleet.children().await?.len() == 5
+            fleet.children().await?.len() == 6
                 && site.count(JobState::Running) == 1
                 && site.only_set()?.session.is_none(),
         )

@@ -92,7 +92,7 @@ async fn a_deployment_replaces_each_pod_after_its_job_and_docker_is_opt_in() -> 
     fleet.running(1).await?;
     let pod = fleet.first("Pod").await?;
     ensure!(pod["spec"]["initContainers"].is_null() && pod["spec"]["restartPolicy"] == "Never");
-    ensure!(pod["spec"]["containers"][0]["image"].as_str().is_some_and(|it| it.contains("actions-runner:2.")));
+    ensure!(pod["spec"]["containers"][0]["image"].as_str().is_some_and(|it| it.contains("actions-runner:latest")));
     for _ in 0..2 {
         site.start_job(SHORT).await?;
     }

@@ -17,7 +17,7 @@ async fn the_default_pod_is_restricted_and_its_account_can_run_jobs_and_no_more(
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     stack.cluster.patch("v1", "Namespace", None, namespace, json!({"metadata": {"labels": labels}})).await?;
     stack.patch(&site.runner("Project", "build"), json!({"spec": {"forProvider": {"maximumTimeout": 7200}}})).await?;
-    let fleet = site.fleet(DEPLOYMENT, json!({"gitlab": {"config": "concurrent = 3"}})).await?;
+    let fleet = site.fleet(DEPLOYMENT, json!({"gitlab": {"config": "concurrent = 3", "restrictedJobs": true}})).await?;
     eventually("the pod's grace outlasts any job", async || {
         fleet.check_running(1).await?;
         that(fleet.first("Pod").await?["spec"]["terminationGracePeriodSeconds"] == 7800)
@@ -29,16 +29,23 @@ async fn the_default_pod_is_restricted_and_its_account_can_run_jobs_and_no_more(
             && pod["spec"]["serviceAccountName"] == "ci-agent"
     );
     ensure!(config["concurrent"] == 3.into() && config["runners"][0]["kubernetes"].get("privileged").is_none());
-    for (question, answer) in
-        [("create pods", true), ("create pods --subresource=attach", true), ("list secrets", false)]
-    {
+    for (question, answer) in [
+        ("create pods", true),
+        ("create pods --subresource=attach", true),
+        ("get pods --subresource=log", true),
+        ("watch events", true),
+        ("list secrets", false),
+    ] {
         let mut ask = stack.cluster.kubectl();
         ask.args(["auth", "can-i", "-n", namespace, &format!("--as=system:serviceaccount:{namespace}:ci-agent")])
             .args(question.split(' '));
         ensure!(tokio::process::Command::from(ask).output().await?.status.success() == answer, "{question}");
     }
 
-    fleet.edit(json!({"docker": true, "template": {"spec": {"serviceAccountName": "mine"}}})).await?;
+    let labels = json!({"pod-security.kubernetes.io/enforce": null});
+    stack.cluster.patch("v1", "Namespace", None, namespace, json!({"metadata": {"labels": labels}})).await?;
+    let template = json!({"spec": {"serviceAccountName": "mine"}});
+    fleet.edit(json!({"docker": true, "gitlab": {"restrictedJobs": null}, "template": template})).await?;
     fleet.running(1).await?;
     ensure!(fleet.file("config.toml").await?.contains("privileged = true"));
     eventually("its own account goes", async || that(fleet.children().await?.len() == 2)).await

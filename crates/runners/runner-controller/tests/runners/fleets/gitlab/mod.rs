@@ -2,3 +2,4 @@ mod children;
 mod network;
 mod rollout;
 mod scaling;
+mod webhook;

@@ -18,8 +18,14 @@ pub(crate) const AUTOSCALED: &str = "AutoscalingRunnerSet";
 pub(crate) const QUIET: Duration = Duration::from_millis(2500);
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
-const CHILDREN: [(&str, &str); 5] =
-    [("v1", "Pod"), ("v1", "Secret"), ("v1", "ServiceAccount"), (RBAC, "Role"), (RBAC, "RoleBinding")];
+const CHILDREN: [(&str, &str); 6] = [
+    ("v1", "Pod"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("v1", "Secret"),
+    ("v1", "ServiceAccount"),
+    (RBAC, "Role"),
+    (RBAC, "RoleBinding"),
+];
 
 pub(crate) struct Fleet<'a> {
     pub(crate) stack: &'a Stack,
@@ -134,6 +140,22 @@ impl<'a> Fleet<'a> {
         Ok(String::from_utf8(
             BASE64_STANDARD.decode(secret["data"][key].as_str().with_context(|| format!("there is no {key}"))?)?,
         )?)
+    }
+
+    /// Creates a pod as the agent in the pod `agent` would for a job. It never runs, and has a Secret to pull with.
+    pub(crate) async fn add_job_pod(&self, agent: &str, pod: &str) -> Result<Value> {
+        let name = format!("runner-{pod}-12345678");
+        let mut secret = super::secret(self.namespace(), &name, json!({".dockercfg": "{}"}));
+        secret["type"] = json!("kubernetes.io/dockercfg");
+        let labels = json!({"runner-pod": agent, "job.runner.gitlab.com/pod": format!("runner-{pod}")});
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "namespace": self.namespace(), "labels": labels},
+            "spec": {"containers": [{"name": "build", "image": "job"}], "imagePullSecrets": [{"name": "shared"}, {"name": name}]},
+        });
+        self.stack.apply(&secret).await?;
+        self.stack.apply(&pod).await.map(|()| pod)
     }
 
     pub(crate) async fn events(&self) -> Result<Vec<Value>> {

@@ -1,6 +1,6 @@
 //! Runs one namespace's pods as local processes of the stand-in agent, with real signals and exit codes.
 //!
-//! An image named `unpullable` never starts. One named `exit-N` exits with N until [`Kubelet::mend`] is called.
+//! Jobs' pods are left alone. An image named `unpullable` never starts. One named `exit-N`, with any tag, exits with N until [`Kubelet::mend`] is called.
 
 use std::{
     collections::HashMap,
@@ -79,7 +79,8 @@ impl Kubelet {
 impl Node {
     async fn watch(self: Arc<Self>) {
         let (mut known, mut tasks) = (HashMap::new(), JoinSet::new());
-        let mut events = pin!(watcher(self.pods.clone(), watcher::Config::default()).default_backoff());
+        let mut events =
+            pin!(watcher(self.pods.clone(), watcher::Config::default().labels("!runner-pod")).default_backoff());
         while let Some(event) = events.next().await {
             match event {
                 Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
@@ -131,7 +132,7 @@ impl Node {
             (spec["containers"][0]["image"].as_str().unwrap_or_default(), spec["restartPolicy"] != "Never");
         let exit = match image.strip_prefix("exit-").filter(|_| !self.mended.load(Relaxed)) {
             _ if image == "unpullable" || is_deleted(&updates) => None,
-            Some(code) => Some(code.parse()?),
+            Some(code) => Some(code.split(':').next().unwrap_or_default().parse()?),
             None => Some(self.run_agent(&pod, &spec, &mut updates).await?),
         };
         let (phase, state) = match exit {
