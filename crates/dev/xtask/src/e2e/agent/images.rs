@@ -23,14 +23,19 @@ impl Images {
         let job = base_image.clone().unwrap_or_else(|| format!("{}/busybox:1", env.release.registry));
         let (agent, helper) = (Layer::new()?, Layer::new()?);
         agent.add_program(&directory.join("gitlab-runner"), "/bin/gitlab-runner")?;
-        helper.add_program(&directory.join("gitlab-runner-helper"), "/bin/gitlab-runner-helper")?;
+        // The executor runs it both by its name and by this path.
+        for path in ["/bin/gitlab-runner-helper", "/usr/bin/gitlab-runner-helper"] {
+            helper.add_program(&directory.join("gitlab-runner-helper"), path)?;
+        }
         // This machine's Git and Bash stand for those of the official helper image.
         let git_programs = output_of(Command::new("git").arg("--exec-path"))?;
         for name in ["git", "git-remote-http", "git-remote-https"] {
             let path = format!("{}/{name}", git_programs.trim());
             helper.add_program(Path::new(&path), if name == "git" { "/bin/git" } else { &path })?;
         }
-        helper.add_program(Path::new("/bin/bash"), "/bin/bash")?;
+        for path in ["/bin/bash", "/usr/bin/env"] {
+            helper.add_program(Path::new(path), path)?;
+        }
         let build = helper.0.path().join("bin/gitlab-runner-build");
         files::write(&build, BUILD)?;
         fs::set_permissions(build, fs::Permissions::from_mode(0o755))?;

@@ -89,6 +89,20 @@ async fn the_longest_name_and_the_pod_s_own_user_work() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_docker_example_has_only_its_own_daemon() -> Result<()> {
+    let site = GitLab::start().await?;
+    site.stack.apply(&secret(&site.team.namespace, "s3access", json!({"accesskey": "a", "secretkey": "b"}))).await?;
+    let mut example: serde_json::Value =
+        serde_saphyr::from_str(include_str!("../../../../../../examples/fleets/gitlab-docker.yaml"))?;
+    example["spec"]["minRunners"] = json!(2);
+    let fleet = site.fleet(AUTOSCALED, example["spec"].take()).await?;
+    fleet.running(2).await?;
+    let config = fleet.file("config.toml").await?;
+    assert!(config.matches("-dind").count() == 1 && config.contains("--mtu=1400"));
+    fleet.delete().await
+}
+
+#[tokio::test]
 async fn a_schedule_sets_the_size_while_it_applies() -> Result<()> {
     let site = GitLab::start().await?;
     // Tokyo is nine hours ahead all year.
