@@ -36,6 +36,10 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
+# To learn that a busy agent's node is cordoned.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get]
 # To delete what GitHub's container hooks leave behind.
 - apiGroups: [batch]
   resources: [jobs]

@@ -1,5 +1,6 @@
 //! The default pod, and its Role. No I/O.
 
+use anyhow::{Result, ensure};
 use fleet::pod::{
     RUNNER, empty_dir, is_read_only, literal, mount, rule, secret_variable, strings, unprivileged, variable,
 };
@@ -162,6 +163,22 @@ fn hook_variables() -> [EnvVar; 3] {
     ]
 }
 
+/// Fails if the template's `runner` or `volumes` take away the claim `POD-work`, which the hooks mount in jobs' pods.
+pub(crate) fn check_work_volume(runner: &Value, volumes: &Value) -> Result<()> {
+    let any = |list: &Value, test: &dyn Fn(&Value) -> bool| list.as_array().into_iter().flatten().any(test);
+    let is_work = |it: &Value| it["name"].as_str().is_some_and(|name| name.eq_ignore_ascii_case("work"));
+    let path = format!("{HOME}/{WORK_FOLDER}");
+    let is_at_path = |it: &Value| it["mountPath"].as_str().is_some_and(|it| it.trim_end_matches('/') == path);
+    let is_replaced = any(volumes, &|it| is_work(it) && (it["name"] != "work" || it["ephemeral"].is_null()))
+        || any(&runner["volumeMounts"], &|it| is_at_path(it) && !is_work(it));
+    ensure!(
+        !is_replaced || any(&runner["env"], &|it| it["name"] == "ACTIONS_RUNNER_CLAIM_NAME"),
+        "jobs' pods cannot mount the work volume of spec.template: use an ephemeral volume named work, or give the \
+         container runner the name of its claim in ACTIONS_RUNNER_CLAIM_NAME"
+    );
+    Ok(())
+}
+
 /// What the container hooks need.
 pub(crate) fn hook_rules() -> Vec<PolicyRule> {
     vec![
@@ -190,6 +207,21 @@ mod tests {
             longeron_core::wire::digest(spec.to_string().as_bytes())
         });
         assert_eq!(digests, ["0eb79f4463a70d21", "932ae46bed2a094a", "21a3ff832051923e", "8b9b80e217716f1a"]);
+    }
+
+    #[test]
+    fn a_work_volume_that_jobs_pods_cannot_mount_is_refused() {
+        let named = json!({"env": [{"name": "ACTIONS_RUNNER_CLAIM_NAME", "value": "mine"}]});
+        let moved = json!({"volumeMounts": [{"name": "mine", "mountPath": "/home/runner/_work/"}]});
+        for (runner, volumes, works) in [
+            (Value::Null, Value::Null, true),
+            (Value::Null, json!([{"name": "work", "ephemeral": {}}]), true),
+            (Value::Null, json!([{"name": "work", "emptyDir": {}}]), false),
+            (named, json!([{"name": "work", "persistentVolumeClaim": {"claimName": "mine"}}]), true),
+            (moved, Value::Null, false),
+        ] {
+            assert_eq!(check_work_volume(&runner, &volumes).is_ok(), works, "{runner} {volumes}");
+        }
     }
 
     #[test]

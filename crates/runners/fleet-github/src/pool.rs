@@ -15,7 +15,10 @@ use fleet::{
     Backend, Data, Drained, Fleet, JobObjects, Leftover, Listener, Login, PodTemplate, Pool, Release, Removal, Rules,
     async_trait,
 };
-use longeron_core::wire::{Record, StringMap, keys};
+use longeron_core::{
+    ErrorClass,
+    wire::{Record, StringMap, keys},
+};
 use longeron_kube::internal::{cluster::Metadata, text::describe};
 use runners_api_types::{fleet::FleetSpec, status};
 use tokio::time::Instant;
@@ -27,7 +30,7 @@ use crate::{
     labels,
     lifecycle::{self, Reconciled, Wanted},
     listener::SessionListener,
-    pod::{Containers, JIT_CONFIG, PROXY, Pod, WORK_FOLDER, hook_rules},
+    pod::{Containers, JIT_CONFIG, PROXY, Pod, WORK_FOLDER, check_work_volume, hook_rules},
     roots::CA,
 };
 
@@ -277,6 +280,10 @@ impl Pool for ScaleSetPool {
         }
         let (containers, given_runner) = (containers(fleet), fleet.template_runner().cloned().unwrap_or_default());
         self.has_hooks = matches!(containers, Containers::Pods(_));
+        if self.has_hooks {
+            let volumes = fleet.template_field("volumes").cloned().unwrap_or_default();
+            check_work_volume(&given_runner, &volumes).map_err(|error| ErrorClass::Invalid.wrap(error))?;
+        }
         let Connection { roots, proxy, .. } = self.connection()?;
         let image = given_runner["image"].as_str().unwrap_or(&self.shared.flags.github_runner_image).to_owned();
         // The kubelet pulls an image with this tag for each new pod, unless it is told otherwise.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fleet::Fleet;
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar};
 use serde::Deserialize;
@@ -41,7 +41,7 @@ impl CacheInputs {
         Ok(inputs)
     }
 
-    /// Resolves the variables as the kubelet would.
+    /// Reads `envFrom`, and then `env`, which wins.
     async fn read_variables(&mut self, fleet: &Fleet<'_>, container: Container) -> Result<()> {
         for EnvFromSource { config_map_ref, secret_ref, prefix } in container.env_from.into_iter().flatten() {
             let config_map = config_map_ref.map(|it| ("ConfigMap", it.name, it.optional));
@@ -51,7 +51,8 @@ impl CacheInputs {
             };
             let (data, prefix) = (text_data(fleet, kind, &name, optional).await?, prefix.unwrap_or_default());
             let all = data.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value));
-            self.variables.extend(all.filter(|(name, _)| cache::is_variable(name)));
+            // A shared ConfigMap may have a variable such as `CACHE_TYPE=redis`, which is meant for another program.
+            self.variables.extend(all.filter(|(name, value)| cache::is_setting(name, value)));
         }
         for EnvVar { name, value, value_from } in
             container.env.into_iter().flatten().filter(|it| cache::is_variable(&it.name))
@@ -62,7 +63,14 @@ impl CacheInputs {
             });
             let value = match source {
                 Some((kind, object, key, optional)) => text_data(fleet, kind, &object, optional).await?.remove(&key),
-                None => value,
+                None => {
+                    let fix = "give the value itself, or use valueFrom";
+                    ensure!(
+                        value.as_ref().is_none_or(|it| !it.contains("$(")),
+                        "{name} refers to another variable: {fix}"
+                    );
+                    value.map(|it| it.replace("$$", "$"))
+                }
             };
             self.variables.extend(value.map(|value| (name, value)));
         }

@@ -244,14 +244,24 @@ impl Pool for Runner {
             docker: fleet.spec.docker,
             restricted_jobs,
             one_job,
-            has_user_account: fleet.has_user_account(),
             environment: proxy.map(|proxy| for_jobs(proxy, fleet.spec.docker)).unwrap_or_default(),
             cache: cache.variables,
         })?;
         let makes_pods = config.runs_jobs_in(fleet.namespace());
         let files = [(CA, ca.map(Into::into)), (PROXY, proxy.map(Proxy::address)), (GCS_FILE, cache.gcs_file)];
         let mut files: Data = files.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
-        files.extend(makes_pods.then(|| JobObjects::KubernetesExecutor.entry()));
+        let job_objects = match config.budgets_job_pods() {
+            true => JobObjects::KubernetesExecutorWithBudgets,
+            false => JobObjects::KubernetesExecutor,
+        };
+        files.extend(makes_pods.then(|| job_objects.entry()));
+        // Only a warning, since users may have bound a Role of their own to the fleet's ServiceAccount.
+        if let Some(key) = config.beyond_role(fleet.namespace()).filter(|_| !fleet.has_user_account()) {
+            let fix = "bind a Role that has them to the fleet's ServiceAccount";
+            fleet
+                .warn(format!("runners.{key} in spec.gitlab.config needs rights that the fleet's Role lacks: {fix}"))
+                .await;
+        }
         let is = |field, value: bool| fleet.template_field(field).is_some_and(|it| *it == value);
         ignored.extend(
             (makes_pods && is("automountServiceAccountToken", false) && fleet.template_field("volumes").is_none())
@@ -277,7 +287,6 @@ impl Pool for Runner {
             one_job,
             not_ready: is_paused.then_some(PAUSED),
             job_pod: config.job_pod(fleet.namespace()).map(|spec| JobPod { spec, fix }),
-            budgets_job_pods: config.budgets_job_pods(),
             ..PodTemplate::new(move |secret| serde_json::json!(pod.spec(secret)))
         };
         fleet.status.runner_id = Some(*id);

@@ -119,8 +119,6 @@ pub struct PodTemplate {
     pub follows_releases: bool,
     /// What the agent makes for a job, if that is known.
     pub job_pod: Option<JobPod>,
-    /// Whether the agent gives each job's pod a PodDisruptionBudget of its own.
-    pub budgets_job_pods: bool,
 }
 
 impl PodTemplate {
@@ -136,7 +134,6 @@ impl PodTemplate {
             not_ready: None,
             follows_releases: false,
             job_pod: None,
-            budgets_job_pods: false,
         }
     }
 }

@@ -189,6 +189,14 @@ impl Fleet<'_> {
         self.ignored.push(why.into());
     }
 
+    /// Says in an Event, once for each spec, that a setting may not work.
+    pub async fn warn(&self, message: String) {
+        if self.status.observed_generation != Some(self.meta().generation) {
+            let event = Event::warning("CheckSettings", message);
+            self.caches.context.recorder.record(self.caches.resource(), self.meta(), &event).await;
+        }
+    }
+
     /// Asks for another reconcile soon.
     pub fn requeue(&mut self) {
         self.is_waiting = true;
@@ -262,6 +270,11 @@ impl Fleet<'_> {
         let mut pods = self.shared.job_pods.of(&self.key_for(&replica.name));
         pods.retain(|pod| !pod.meta.is_deleting());
         pods
+    }
+
+    /// Whether each of its agents exits after one job.
+    pub(crate) fn has_one_job_pods(&self) -> bool {
+        self.spec.github.is_some() || self.is_autoscaled()
     }
 
     /// The key of its ServiceAccount, Role, RoleBinding and PodDisruptionBudget. Those that exist keep their name.

@@ -30,6 +30,8 @@ const GITLAB_JOB: &str = "job.runner.gitlab.com/pod";
 pub enum JobObjects {
     /// A pod, and perhaps an unlabelled Secret to pull its images with.
     KubernetesExecutor,
+    /// The same, and a PodDisruptionBudget that the pod owns.
+    KubernetesExecutorWithBudgets,
     /// Pods, Secrets and Jobs.
     ContainerHooks,
 }
@@ -42,12 +44,15 @@ impl JobObjects {
 
     pub(crate) fn of(data: &Data) -> Option<Self> {
         let name = data.get(keys::JOB_OBJECTS)?;
-        [Self::KubernetesExecutor, Self::ContainerHooks].into_iter().find(|it| it.name() == name)
+        [Self::KubernetesExecutor, Self::KubernetesExecutorWithBudgets, Self::ContainerHooks]
+            .into_iter()
+            .find(|it| it.name() == name)
     }
 
     fn name(self) -> &'static str {
         match self {
             Self::KubernetesExecutor => "kubernetes-executor",
+            Self::KubernetesExecutorWithBudgets => "kubernetes-executor-with-budgets",
             Self::ContainerHooks => "container-hooks",
         }
     }

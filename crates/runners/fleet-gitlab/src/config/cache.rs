@@ -33,6 +33,11 @@ pub(crate) fn is_variable(name: &str) -> bool {
     key_of(name).is_some()
 }
 
+/// Whether the agent has a setting of the cache for this variable, and would take `text` for it.
+pub(crate) fn is_setting(name: &str, text: &str) -> bool {
+    key_of(name).is_some_and(|(.., type_)| parse(text.trim(), type_).is_ok())
+}
+
 /// The variables for the data of a Secret that has the chart's keys.
 pub(crate) fn from_secret(data: &BTreeMap<String, String>) -> Result<Variables> {
     let mut variables = Variables::new();
@@ -60,7 +65,7 @@ pub(crate) fn from_secret(data: &BTreeMap<String, String>) -> Result<Variables> 
 pub(super) fn configure(runner: &mut Table, given: &Variables, url: &str, id: u64) -> Result<Option<String>> {
     let mut variables = take_from_jobs(runner, given);
     variables.extend(given.clone());
-    for (name, text) in &variables {
+    for (name, text) in variables.iter().filter(|(_, text)| !text.trim().is_empty()) {
         let Some((section, key, type_)) = key_of(name) else { continue };
         let value = Table::from_iter([(
             key.into(),
@@ -81,8 +86,10 @@ pub(super) fn configure(runner: &mut Table, given: &Variables, url: &str, id: u6
     if setting(cache, &bucket).is_none() {
         return Ok(Some(format!("nothing is cached: set runners.cache.{bucket} in spec.gitlab.config")));
     }
+    let has_keys =
+        |s3: &&mut Value| ["AccessKey", "SecretKey"].iter().all(|key| s3.get(key).is_some_and(|it| *it != "".into()));
     // With no `ServerAddress`, the agent would otherwise ignore the keys.
-    if let Some(Value::Table(s3)) = cache.get_mut("s3").filter(|s3| s3.get("SecretKey").is_some()) {
+    if let Some(Value::Table(s3)) = cache.get_mut("s3").filter(has_keys) {
         s3.entry("AuthenticationType").or_insert("access-key".into());
     }
     // The agent's own private path has the start of the token in it. It adds the project to this one too.
@@ -124,7 +131,7 @@ fn key_of(variable: &str) -> Option<(Option<&'static str>, &'static str, Type)> 
 fn parse(text: &str, type_: Type) -> Result<Value> {
     Ok(match (type_, &*text.to_lowercase()) {
         (Type::Flag, "1" | "t" | "true") => true.into(),
-        (Type::Flag, "0" | "f" | "false" | "") => false.into(),
+        (Type::Flag, "0" | "f" | "false") => false.into(),
         (Type::Flag, _) => bail!("write true or false"),
         (Type::Integer, _) => text.parse::<i64>()?.into(),
         (Type::Choice(words), word) if words.split(' ').any(|it| it == word) => word.into(),

@@ -5,11 +5,12 @@ use toml::{Table, Value, toml};
 use super::{DIRECTORY, Parts, setting};
 
 const DOCKER_IMAGE: &str = "docker:29.7.1-dind";
+const DOCKER_HOST: &str = "docker";
 /// The user `nonroot` in GitLab's helper images.
 const JOB_USER: i64 = 59417;
 
 /// The `given` settings of a runner, over the defaults.
-pub(super) fn with_defaults(given: Table, parts: &Parts<'_>) -> Table {
+pub(super) fn with_defaults(mut given: Table, parts: &Parts<'_>) -> Table {
     let Parts { namespace, fleet, .. } = *parts;
     let name = format!("{namespace}/{fleet}");
     let mut runner = toml! {
@@ -22,6 +23,7 @@ pub(super) fn with_defaults(given: Table, parts: &Parts<'_>) -> Table {
     let mut environment = parts.environment.clone();
     if parts.docker {
         let uses_tls = docker_uses_tls(&given);
+        alias_given_daemon(&mut given);
         merge(&mut runner, docker(uses_tls));
         let variables: &[&str] = match uses_tls {
             true => &["HOST=tcp://docker:2376", "TLS_CERTDIR=/certs", "TLS_VERIFY=1", "CERT_PATH=/certs/client"],
@@ -46,7 +48,7 @@ fn docker(uses_tls: bool) -> Table {
     let mut daemon = toml! {
         [kubernetes]
         privileged = true
-        services = [{ name = DOCKER_IMAGE, alias = "docker" }]
+        services = [{ name = DOCKER_IMAGE, alias = DOCKER_HOST }]
     };
     if uses_tls {
         let certificates = toml! {
@@ -56,6 +58,24 @@ fn docker(uses_tls: bool) -> Table {
         merge(&mut daemon, certificates);
     }
     daemon
+}
+
+/// Gives the host name `docker` to a daemon from a mirror, which the agent would name `mirror-docker`.
+fn alias_given_daemon(given: &mut Table) {
+    let services = given.get_mut("kubernetes").and_then(|it| it.get_mut("services")?.as_array_mut());
+    let Some(services) = services.filter(|all| !all.iter().any(|it| has_alias(it, DOCKER_HOST))) else { return };
+    let is_daemon = |service: &&mut Value| {
+        let image = text(service, "name").rsplit('/').next().unwrap_or_default();
+        image.split([':', '@']).next() == Some(DOCKER_HOST)
+    };
+    if let Some(service) = services.iter_mut().find(is_daemon) {
+        let aliases = format!("{} {DOCKER_HOST}", text(service, "alias"));
+        service.as_table_mut().into_iter().for_each(|it| _ = it.insert("alias".into(), aliases.trim().into()));
+    }
+}
+
+fn has_alias(service: &Value, host: &str) -> bool {
+    text(service, "alias").split([',', ' ']).any(|it| it.eq_ignore_ascii_case(host))
 }
 
 /// GitLab documents two ways to turn TLS off: an empty `DOCKER_TLS_CERTDIR`, and the port 2375.
@@ -115,12 +135,7 @@ pub(super) fn merge(base: &mut Table, more: Table) {
 fn replaces(key: &str, theirs: &Value, ours: &Value) -> bool {
     match key {
         "environment" => variable_name(theirs).eq_ignore_ascii_case(variable_name(ours)),
-        // A job reaches a service by each of its aliases, and by its image's name. Ours is a Docker daemon.
-        "services" => {
-            let image = text(theirs, "name").rsplit('/').next().unwrap_or_default();
-            let mut hosts = text(theirs, "alias").split([',', ' ']).chain(image.split([':', '@']).next());
-            hosts.any(|host| host.eq_ignore_ascii_case(text(ours, "alias")))
-        }
+        "services" => has_alias(theirs, text(ours, "alias")),
         _ => theirs == ours,
     }
 }

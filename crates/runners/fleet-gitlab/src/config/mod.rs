@@ -55,8 +55,6 @@ pub(crate) struct Parts<'a> {
     pub(crate) restricted_jobs: bool,
     /// Whether the agent runs one job, with `run-single`.
     pub(crate) one_job: bool,
-    /// Whether the pods have a ServiceAccount of the user's, and not the fleet's Role.
-    pub(crate) has_user_account: bool,
     /// `NAME=value` for every job.
     pub(crate) environment: Vec<String>,
     pub(crate) cache: cache::Variables,
@@ -99,7 +97,11 @@ impl Config {
     fn given(parts: &Parts<'_>) -> Result<(Self, Vec<String>)> {
         let mut file = Value::Table(parse_table(&placeholders::fill(parts.given, parts.namespace)?)?);
         let unknown = schema::normalize(&mut file)?;
-        let config = Self::split(file.try_into()?)?;
+        let mut config = Self::split(file.try_into()?)?;
+        // GitLab's `register` writes these keys even when they are not set.
+        if let Some(Value::Table(kubernetes)) = config.runner.get_mut("kubernetes") {
+            kubernetes.retain(|key, value| !["host", "image", "namespace"].contains(&key) || *value != "".into());
+        }
         for key in config.global.keys().chain(config.runner.keys()) {
             ensure!(!RESERVED.contains(&key.to_lowercase().as_str()), "the fleet decides {key}: remove it");
         }
@@ -126,16 +128,15 @@ impl Config {
         let for_run = for_run
             .filter(|_| parts.one_job)
             .map(|key| format!("an autoscaled agent runs one job, and ignores {key}: remove it"));
-        let is_set = |key: &&str| {
-            setting(&self.runner, key).is_some_and(|it| ![false.into(), "".into(), parts.namespace.into()].contains(it))
-        };
-        let beyond_role = ["kubernetes.namespace", "kubernetes.namespace_per_job", "kubernetes.autoscaler"]
-            .into_iter()
-            .filter(is_set);
-        let beyond_role = beyond_role.filter(|_| !parts.has_user_account && setting(&self.runner, "kubernetes.host").is_none()).map(|key| {
-            format!("runners.{key} needs rights that the fleet's Role lacks: remove it, or name a serviceAccountName in the template")
-        });
-        unknown.chain(for_run).chain(beyond_role).map(|why| format!("in spec.gitlab.config, {why}")).collect()
+        unknown.chain(for_run).map(|why| format!("in spec.gitlab.config, {why}")).collect()
+    }
+
+    /// A setting that needs more rights than the Role of a fleet in `namespace` gives.
+    pub(crate) fn beyond_role(&self, namespace: &str) -> Option<&'static str> {
+        let is_set =
+            |key: &&str| setting(&self.runner, key).is_some_and(|it| ![false.into(), namespace.into()].contains(it));
+        let keys = ["kubernetes.namespace", "kubernetes.namespace_per_job", "kubernetes.autoscaler"];
+        keys.into_iter().find(is_set).filter(|_| self.setting("kubernetes.host").is_empty())
     }
 
     /// Reads a file that [`render`](Self::render) wrote.
@@ -171,8 +172,7 @@ impl Config {
 
     /// The settings of the Kubernetes executor, if jobs run as pods in `namespace` of this cluster.
     fn executor_in(&self, namespace: &str) -> Option<&Table> {
-        let is_here = [namespace, ""].contains(&self.setting("kubernetes.namespace"))
-            && self.setting("kubernetes.host").is_empty();
+        let is_here = self.setting("kubernetes.namespace") == namespace && self.setting("kubernetes.host").is_empty();
         let is_shared = setting(&self.runner, "kubernetes.namespace_per_job") != Some(&true.into());
         self.runner
             .get("kubernetes")?

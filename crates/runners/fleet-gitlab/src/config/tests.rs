@@ -14,7 +14,6 @@ fn parts(given: &str) -> Parts<'_> {
         docker: false,
         restricted_jobs: false,
         one_job: false,
-        has_user_account: false,
         environment: Vec::new(),
         cache: cache::Variables::new(),
     }
@@ -158,8 +157,6 @@ fn a_setting_with_no_effect_is_reported() {
         (Parts { one_job: true, ..parts("check_interval = 1") }, Some("ignores check_interval")),
         (Parts { one_job: true, ..parts("log_format = 'json'") }, None),
         (parts("check_interval = 1"), None),
-        (parts("[[runners]]\nkubernetes.namespace = 'other'"), Some("runners.kubernetes.namespace needs rights")),
-        (Parts { has_user_account: true, ..parts("[[runners]]\nkubernetes.namespace = 'other'") }, None),
         (parts("[[runners]]\ncache.s3.BucketName = 'a'"), Some("runners.cache.Type")),
         (parts("[[runners]]\ncache.Type = 'gcs'"), Some("runners.cache.gcs.BucketName")),
     ] {
@@ -196,6 +193,7 @@ fn what_the_user_gives_for_docker_replaces_ours() {
     {
         let services = value(&with(&format!("kubernetes.services = [{{{service}}}]")), "kubernetes.services");
         assert_eq!(services.as_array().unwrap().len(), count, "{service}");
+        assert!(services[0]["alias"].as_str().unwrap().to_lowercase().ends_with("docker"), "{services}");
     }
     let no_tls = value(&with("environment = ['docker_tls_certdir=']"), "environment");
     assert_eq!(no_tls, json!(["DOCKER_HOST=tcp://docker:2375", "docker_tls_certdir="]));
@@ -231,4 +229,22 @@ fn the_cache_s_credentials_reach_the_agent_and_no_job() {
     for (pairs, why) in [(&[("accesskey", "a")], "no secretkey"), (&[("access_key", "a")], "accesskey and secretkey")] {
         assert!(cache::from_secret(&data(pairs)).err().unwrap().to_string().contains(why));
     }
+}
+
+#[test]
+fn the_empty_values_that_register_writes_replace_no_default() {
+    let given = "[[runners]]\nkubernetes = {host = '', image = '', namespace = ''}\n\
+                 cache = {Type = 's3', s3 = {BucketName = 'b', AccessKey = '', SecretKey = ''}}";
+    let cache = [("CACHE_TYPE".into(), String::new())].into();
+    let (config, _) = Config::new(&Parts { cache, ..parts(given) }).unwrap();
+    assert_eq!(value(&config, "kubernetes"), json!({"image": "ubuntu:24.04", "namespace": "ci"}));
+    assert_eq!((config.setting("cache.Type"), config.setting("cache.s3.AuthenticationType")), ("s3", ""));
+    assert!(cache::is_setting("CACHE_TYPE", "gcs") && !cache::is_setting("CACHE_TYPE", "redis"));
+}
+
+#[test]
+fn jobs_in_another_namespace_need_more_rights() {
+    let beyond = |given: &str| config(&format!("[[runners]]\n{given}"), false).unwrap().beyond_role("ci");
+    assert_eq!(beyond("kubernetes = {namespace = 'other', host = ''}"), Some("kubernetes.namespace"));
+    assert_eq!((beyond(""), beyond("kubernetes = {namespace = 'other', host = 'https://k.test'}")), (None, None));
 }

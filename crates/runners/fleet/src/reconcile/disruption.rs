@@ -16,7 +16,7 @@ use longeron_kube::internal::{
 };
 
 use super::{children, observe::Observed, requests::until_error};
-use crate::{Fleet, PodTemplate, evidence::has_outlived, keys};
+use crate::{Data, Fleet, JobObjects, evidence::has_outlived, keys};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -61,20 +61,22 @@ impl Marked<'_> {
 }
 
 /// The marks of a new agent's pod. Without them, the cluster autoscaler would keep a node for an idle pod.
-pub(super) fn idle_marks(fleet: &Fleet<'_>) -> Metadata {
-    let mut marks = agent_marks(fleet, false);
+pub(super) fn idle_marks(fleet: &Fleet<'_>, data: &Data) -> Metadata {
+    let mut marks = agent_marks(fleet, data, false);
     marks.labels.clear();
     marks.annotations.retain(|_, value| value.is_some());
     marks
 }
 
-/// An annotation that the user gives the pods is left as it is.
-fn agent_marks(fleet: &Fleet<'_>, is_busy: bool) -> Metadata {
+/// The marks of the agent whose Secret has `data`. An annotation that the user gives the pods is left as it is.
+fn agent_marks(fleet: &Fleet<'_>, data: &Data, is_busy: bool) -> Metadata {
     let given = fleet.spec.template.as_ref().and_then(|it| it.metadata.as_ref()?.annotations.as_ref());
     let is_given = |key: &str| given.is_some_and(|it| it.contains_key(key)) || fleet.meta().annotation(key).is_some();
+    // A long-lived agent whose jobs have no pods here may be busy at any time.
+    let is_known = is_busy || fleet.has_one_job_pods() || JobObjects::of(data).is_some();
     let mut marks = Metadata::default()
         .label(keys::BUSY, is_busy.then(|| fleet.first_uid()))
-        .annotation(SAFE_TO_EVICT, Some(if is_busy { "false" } else { "true" }))
+        .annotation(SAFE_TO_EVICT, is_known.then_some(if is_busy { "false" } else { "true" }))
         .annotation(DO_NOT_DISRUPT, is_busy.then_some("true"));
     marks.annotations.retain(|key, _| !is_given(key));
     marks
@@ -88,22 +90,17 @@ fn job_marks(fleet: &Fleet<'_>, pod: &Object, is_protected: bool, is_in_budget: 
     missing.fold(marks, |marks, (key, value)| marks.annotation(key, Some(value)))
 }
 
-/// Marks the busy pods, and keeps a budget that lets none of them be evicted. `template` is the last one that was made.
-pub(super) async fn sync(
-    fleet: &Fleet<'_>,
-    observed: &Observed,
-    template: Option<&PodTemplate>,
-    is_listening: bool,
-) -> Result<()> {
+/// Marks the busy pods, and keeps a budget that lets none of them be evicted.
+pub(super) async fn sync(fleet: &Fleet<'_>, observed: &Observed, is_listening: bool) -> Result<()> {
     let is_protected = fleet.spec.evict_busy_pods != Some(true);
     let reports_only_starts = fleet.spec.github.is_some();
-    let one_job = reports_only_starts || fleet.is_autoscaled();
+    let one_job = fleet.has_one_job_pods();
     let mut pods = Vec::new();
     for (replica, state) in observed.iter() {
         let Some(agent) = replica.pod.as_deref().and_then(|pod| fleet.caches.pods.store.get(&pod.key())) else {
             continue;
         };
-        let mut job_pods = fleet.job_pods(replica);
+        let (data, mut job_pods) = (replica.data(), fleet.job_pods(replica));
         job_pods.retain(|pod| !has_outlived(pod, Some(&agent)));
         let signs = Signs {
             has_job_pod: !job_pods.is_empty(),
@@ -114,11 +111,11 @@ pub(super) async fn sync(
         // The eviction of a pod that is being deleted changes nothing, and a budget does not count it.
         if !agent.meta.is_deleting() {
             let is_in_budget = is_protected && !replica.pod_state.has_ended() && signs.is_busy(one_job);
-            let marks = agent_marks(fleet, is_in_budget);
+            let marks = agent_marks(fleet, &data, is_in_budget);
             pods.push(Marked { children: &fleet.caches.pods, pod: agent, is_in_budget, marks });
         }
         // Kubernetes refuses to judge the eviction of a pod that is in two budgets.
-        let is_in_budget = is_protected && template.is_none_or(|it| !it.budgets_job_pods);
+        let is_in_budget = is_protected && JobObjects::of(&data) != Some(JobObjects::KubernetesExecutorWithBudgets);
         for pod in job_pods {
             let marks = job_marks(fleet, &pod, is_protected, is_in_budget);
             pods.push(Marked { children: &fleet.shared.job_pods, pod, is_in_budget, marks });

@@ -6,6 +6,7 @@
 mod apply;
 mod children;
 mod cleanup;
+mod cordons;
 mod disruption;
 mod observe;
 mod orphans;

@@ -31,7 +31,7 @@ impl Observed {
         current: Option<&Revision>,
         all: Vec<Replica>,
     ) -> Self {
-        let (FleetState { pool, history, .. }, backoff) = (state, span(fleet.shared.settings.pod_backoff));
+        let (FleetState { pool, history, cordons, .. }, backoff) = (state, span(fleet.shared.settings.pod_backoff));
         let login = pool.login().map(|login| RevisionHash::of(&login));
         let listed = login.as_ref().filter(|_| pool.lists_agents()).map(|it| it.identity.as_str());
         let rules = Rules { template: current.map(|it| &it.template), listed, backoff, now: fleet.now() };
@@ -55,7 +55,10 @@ impl Observed {
             // Nothing tells the pods of a killed agent's jobs from those of its successor's, until the whole pod has gone.
             let may_have_lost_jobs =
                 !fleet.job_pods(replica).is_empty() && replica.pod.as_deref().is_some_and(has_restarted);
-            let stage = if !terminating && (is_due || may_have_lost_jobs) { Stage::Finished } else { stage };
+            // It goes on serving while no replacement that works could start.
+            let must_go =
+                current.is_some() && !outdated && (may_have_lost_jobs || cordons.blocks_drain(fleet, replica));
+            let stage = if !terminating && (is_due || must_go) { Stage::Finished } else { stage };
             // Such a pod is Ready as soon as it runs, even if the CI server is about to reject the agent.
             let must_settle = stage == Stage::Available && rules.template.is_some_and(|it| it.reports_jobs);
             let is_same_identity = current.is_none_or(|new| own.identity == new.hash.identity);

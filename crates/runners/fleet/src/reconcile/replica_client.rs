@@ -45,13 +45,14 @@ impl ReplicaClient<'_> {
     /// Registers the replica unless its Secret has content, and creates its pod.
     pub(super) async fn create_pod(&self, source: Source<'_>, replica: &Replica) -> Result<()> {
         let (Caches { secrets, pods, .. }, Some(secret)) = (self.fleet.caches, &replica.secret) else { return Ok(()) };
-        if replica.data().is_empty() {
-            let Some(data) = self.pool.register(&replica.name, &replica.registration).await? else {
+        let mut data = replica.data();
+        if data.is_empty() {
+            let Some(registered) = self.pool.register(&replica.name, &replica.registration).await? else {
                 // The reply to an earlier registration was lost, and cannot be asked for again.
                 return Deletable::child(secret).delete(secrets).await.map(drop);
             };
-            let data = with_data(source.data(self.fleet.is_autoscaled(), &replica.name, data));
-            let patch = annotation(keys::SECRET_UID, first_uid_of(secret)).with(data);
+            data = source.data(self.fleet.is_autoscaled(), &replica.name, registered);
+            let patch = annotation(keys::SECRET_UID, first_uid_of(secret)).with(with_data(data.clone()));
             if let Err(error) = secrets.patch(secret, patch).await {
                 // If the Secret has gone meanwhile, nothing else would ever know of this registration.
                 let live = secrets.store.refresh(&secret.key()).await?;
@@ -62,8 +63,9 @@ impl ReplicaClient<'_> {
             }
         }
         let (metadata, owners) = self.pod_metadata(replica, secret);
-        let body =
-            disruption::idle_marks(self.fleet).owners(owners).with(json!({"spec": source.pod_spec(&replica.name)}));
+        let body = disruption::idle_marks(self.fleet, &data)
+            .owners(owners)
+            .with(json!({"spec": source.pod_spec(&replica.name)}));
         pods.create(&secret.key(), children::new(&metadata, body)).await?;
         // The pod may be gone again before any reconcile sees it.
         self.history.lock().of(replica).had_pod = true;

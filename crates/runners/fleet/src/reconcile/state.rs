@@ -7,7 +7,7 @@ use longeron_core::wire::Uid;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{cleanup::Cleanup, pod_security::PodSecurityCheck, requests::Background};
+use super::{cleanup::Cleanup, cordons::Cordons, pod_security::PodSecurityCheck, requests::Background};
 use crate::{
     Agents, Fleet, Pool, Removal,
     failure::Failure,
@@ -31,6 +31,7 @@ pub(super) struct FleetState {
     pub(super) history: History,
     pub(super) cleanup: Cleanup,
     pub(super) pod_security: PodSecurityCheck,
+    pub(super) cordons: Cordons,
     /// Removes the agents that the last list showed to have no replica.
     sweep: Option<AbortOnDropHandle<()>>,
     /// Removes the agents that a restore left behind.
@@ -43,7 +44,7 @@ pub(super) struct FleetState {
 
 impl FleetState {
     pub(super) fn new(uid: Uid, pool: Box<dyn Pool>) -> Self {
-        let (listener, history, cleanup, pod_security, sweep, restore_sweep) = Default::default();
+        let (listener, history, cleanup, pod_security, cordons, sweep, restore_sweep) = Default::default();
         Self {
             uid,
             pool,
@@ -51,6 +52,7 @@ impl FleetState {
             history,
             cleanup,
             pod_security,
+            cordons,
             sweep,
             restore_sweep,
             restore_failure: None,

@@ -36,6 +36,8 @@ pub(super) async fn sync(
     let replicas = fleet.replicas().await?;
     state.history.forget_all_but(&replicas);
     state.cleanup.update(fleet, &replicas);
+    let read = state.cordons.update(fleet, &replicas).await;
+    fleet.or_record(read);
     report.into_iter().for_each(|(taken_at, demand)| state.history.record_agents(*taken_at, &demand.agents));
     let (mut observed, mut plan) = observe_and_plan(fleet, state, revision, report, replicas);
     // Before a working pod is drained, the CI server is asked which agents are busy.
@@ -67,7 +69,7 @@ pub(super) async fn sync(
     }
 
     let template = revision.map(|it| &it.template);
-    let protected = disruption::sync(fleet, &observed, template, demand.is_some()).await;
+    let protected = disruption::sync(fleet, &observed, demand.is_some()).await;
     fleet.or_record(protected);
     let checked = state.pod_security.update(fleet, revision).await;
     fleet.or_record(checked);
@@ -100,7 +102,7 @@ pub(super) async fn sync(
     let (renew_at, check_at) =
         (observed.next_renewal(fleet, revision), state.pod_security.expires_at.filter(|at| *at > now));
     let times = [plan.requeue_at, release_at, cleanup_at, poll_at, give_up_at, renew_at, check_at, resize_at];
-    let requeue_at = times.into_iter().flatten().min();
+    let requeue_at = times.into_iter().flatten().chain(state.cordons.next_read()).min();
     Ok((summary, requeue_at.map_or(Next::Sync, |at| Next::After((at - now).to_std().unwrap_or_default()))))
 }
 

@@ -58,6 +58,33 @@ async fn a_long_lived_agent_is_protected_for_as_long_as_it_has_a_job_s_pod() -> 
 }
 
 #[tokio::test]
+async fn a_busy_long_lived_agent_on_a_cordoned_node_is_replaced() -> Result<()> {
+    let site = GitLab::start().await?;
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "cordoned"}, "spec": {}});
+    site.stack.apply(&node).await?;
+    let fleet = site.fleet(DEPLOYMENT, json!({"template": {"spec": {"nodeName": "cordoned"}}})).await?;
+    fleet.running(1).await?;
+    let agent = fleet.first("Pod").await?;
+    fleet.add_job_pod(name(&agent), "job").await?;
+    await_marks(&fleet, 2, 0).await?;
+    site.stack.patch(&node, json!({"spec": {"unschedulable": true}})).await?;
+    let is_new = |pod: &Value| pod["metadata"]["uid"] != agent["metadata"]["uid"];
+    eventually("the agent is replaced", async || that(fleet.pods().await?.iter().any(is_new))).await?;
+    fleet.delete().await
+}
+
+#[tokio::test]
+async fn an_agent_whose_jobs_cannot_be_seen_is_never_called_safe_to_evict() -> Result<()> {
+    let site = GitLab::start().await?;
+    let fleet =
+        site.fleet(DEPLOYMENT, json!({"gitlab": {"config": "[[runners]]\nkubernetes.namespace = 'jobs'"}})).await?;
+    fleet.running(1).await?;
+    fleet.says("Synced", "True", "").await?;
+    assert_eq!(fleet.first("Pod").await?["metadata"]["annotations"][SAFE_TO_EVICT], Value::Null);
+    fleet.delete().await
+}
+
+#[tokio::test]
 async fn a_busy_github_pod_stays_protected_across_a_restart_unless_the_fleet_opts_out() -> Result<()> {
     let stack = Stack::without_controllers().await?;
     let (first, site) = (stack.composites.spawn()?, GitHub::within(&stack).await?);
