@@ -97,7 +97,9 @@ async fn restarts(stack: &Stack) -> Result<()> {
     })
     .await?;
     consistently(QUIET, "nothing else changes", async || that(state().await? == before)).await?;
-    fixed.check_only(&writes, QUIET / 5).await?;
+    // A new process asks once whether the namespace admits jobs' pods.
+    let more = fixed.settled().await?.split_off(writes.len());
+    assert!(matches!(&more[..], [check] if check.dry_run && check.resource == "pods"), "{more:#?}");
 
     elastic.shows("/busyReplicas", 1).await?;
 
