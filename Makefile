@@ -34,6 +34,8 @@ TEST_THREADS ?= $(shell cores=$$(getconf _NPROCESSORS_ONLN); echo $$((cores > 6 
 
 # Installs etcd, kube-apiserver and kubectl on first use, and tells the command that follows where they are.
 WITH_KUBE := assets=$$(hack/kube-assets) && KUBEBUILDER_ASSETS="$$assets"
+# The same for PostgreSQL, which the example provider's tests start.
+WITH_SERVERS := postgres=$$(hack/postgres-assets) && $(WITH_KUBE) POSTGRES_ASSETS="$$postgres"
 # The program in crates/dev/xtask. `xtask help COMMAND` describes the flags, and so the variables that set them.
 XTASK := "$(DEBUG)/xtask"
 # $(call flag,name,VALUE) is `--name "VALUE"`, or nothing if the value is empty.
@@ -61,10 +63,10 @@ check: need-cargo ## Check formatting, and run the tests that need no cluster
 
 test: debug-binaries ## Check formatting and run every test, with three fault points of each story. Takes TEST_THREADS
 	cargo fmt --all --check
-	$(WITH_KUBE) LONGERON_FAULT_SAMPLE=$${LONGERON_FAULT_SAMPLE:-3} $(DEBUG_CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
+	$(WITH_SERVERS) LONGERON_FAULT_SAMPLE=$${LONGERON_FAULT_SAMPLE:-3} $(DEBUG_CARGO) test --workspace --locked -- --test-threads $(TEST_THREADS)
 
 conformance: debug-binaries ## Run every fault point of every story
-	unset LONGERON_FAULT_SAMPLE && $(WITH_KUBE) $(DEBUG_CARGO) test --workspace --locked --no-fail-fast --test '*' -- conformance
+	unset LONGERON_FAULT_SAMPLE && $(WITH_SERVERS) $(DEBUG_CARGO) test --workspace --locked --no-fail-fast --test '*' -- conformance
 
 fuzz: need-cargo ## Feed mutated input to each parser of ours. Takes CASES (for each parser) and SEED
 	seed=$(or $(SEED),$$(date +%s)) && echo "SEED=$$seed" && \

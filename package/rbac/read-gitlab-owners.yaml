@@ -9,10 +9,10 @@ metadata:
 rules:
   - apiGroups: [projects.gitlab.crossplane.io, projects.gitlab.m.crossplane.io]
     resources: [projects]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [groups.gitlab.crossplane.io, groups.gitlab.m.crossplane.io]
     resources: [groups]
-    verbs: [get, list]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

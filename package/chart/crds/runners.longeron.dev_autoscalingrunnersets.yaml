@@ -417,6 +417,11 @@ spec:
                   What the controller has recorded about the scale set. It survives `kubectl
                   replace`.
                 properties:
+                  appliedSources:
+                    description: >-
+                      A keyed digest of the Secrets and ConfigMaps that the spec names, as they were
+                      at the last create or update.
+                    type: string
                   createdAt:
                     description: When this object created the resource. Absent if the resource was imported.
                     format: date-time
@@ -462,10 +467,20 @@ spec:
                       The external name, once this object has created the resource or passed the
                       checks to import it.
                     type: string
+                  namedByUser:
+                    description: >-
+                      True if the user gave the external name, and this object then created the
+                      resource under it.
+                    type: boolean
                   refused:
                     description: >-
                       An external name that this object was refused, because another object managed
                       it.
+                    type: string
+                  replaced:
+                    description: >-
+                      The tokens that successors have replaced, and when each is revoked, after the
+                      provider's signature.
                     type: string
                   resetUnansweredAt:
                     description: >-
@@ -499,6 +514,9 @@ spec:
                           description: When the create began.
                           format: date-time
                           type: string
+                        ended:
+                          description: True if the server has said that it is no longer working on the create.
+                          type: boolean
                         placement:
                           description: >-
                             Where the resource would have been created. Absent if another provider sent the

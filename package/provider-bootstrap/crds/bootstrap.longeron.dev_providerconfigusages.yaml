@@ -56,7 +56,7 @@ spec:
                     - Optional
                     type: string
                   resolve:
-                    description: "`IfNotPresent`, the default, looks only until there is a value. `Always` keeps the value up to date."
+                    description: "`IfNotPresent` looks only until there is a value. `Always` keeps the value up to date, and replaces one that you gave. By default, a value that the provider filled in follows the object that it came from."
                     enum:
                     - Always
                     - IfNotPresent

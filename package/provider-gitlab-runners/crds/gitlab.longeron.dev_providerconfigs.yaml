@@ -58,7 +58,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
@@ -75,7 +77,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
@@ -121,7 +125,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
@@ -168,7 +174,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key

@@ -118,7 +118,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
@@ -135,7 +137,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
@@ -181,7 +185,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
@@ -228,7 +234,9 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key

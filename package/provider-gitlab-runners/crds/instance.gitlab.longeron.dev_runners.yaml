@@ -147,7 +147,7 @@ spec:
                         - Optional
                         type: string
                       resolve:
-                        description: "`IfNotPresent`, the default, looks only until there is a value. `Always` keeps the value up to date."
+                        description: "`IfNotPresent` looks only until there is a value. `Always` keeps the value up to date, and replaces one that you gave. By default, a value that the provider filled in follows the object that it came from."
                         enum:
                         - Always
                         - IfNotPresent
@@ -286,6 +286,11 @@ spec:
 
                   Unlike annotations, it survives `kubectl replace` and cannot be set from a manifest.
                 properties:
+                  appliedSources:
+                    description: >-
+                      A keyed digest of the Secrets and ConfigMaps that the spec names, as they were
+                      at the last create or update.
+                    type: string
                   createdAt:
                     description: When this object created the resource. Absent if the resource was imported.
                     format: date-time
@@ -331,10 +336,20 @@ spec:
                       The external name, once this object has created the resource or passed the
                       checks to import it.
                     type: string
+                  namedByUser:
+                    description: >-
+                      True if the user gave the external name, and this object then created the
+                      resource under it.
+                    type: boolean
                   refused:
                     description: >-
                       An external name that this object was refused, because another object managed
                       it.
+                    type: string
+                  replaced:
+                    description: >-
+                      The tokens that successors have replaced, and when each is revoked, after the
+                      provider's signature.
                     type: string
                   resetUnansweredAt:
                     description: >-
@@ -368,6 +383,9 @@ spec:
                           description: When the create began.
                           format: date-time
                           type: string
+                        ended:
+                          description: True if the server has said that it is no longer working on the create.
+                          type: boolean
                         placement:
                           description: >-
                             Where the resource would have been created. Absent if another provider sent the
@@ -406,6 +424,11 @@ spec:
                 description: The `metadata.generation` that the provider last acted on.
                 format: int64
                 type: integer
+              reported:
+                description: The conditions and Events that the last observation gave.
+                items:
+                  type: string
+                type: array
               tokenRenewAt:
                 description: When the provider will replace the token.
                 format: date-time

@@ -58,12 +58,13 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
                     - name
-                    - namespace
                     type: object
                   secretKeyRef:
                     description: The key of a Secret that holds them.
@@ -75,12 +76,13 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
                     - name
-                    - namespace
                     type: object
                 type: object
               credentials:
@@ -121,12 +123,13 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
                     - name
-                    - namespace
                     type: object
                   source:
                     description: Which of `secretRef`, `env` and `fs` holds the credential.
@@ -168,12 +171,13 @@ spec:
                         description: The object's name.
                         type: string
                       namespace:
-                        description: The object's namespace. A namespaced provider config may name only its own.
+                        description: >-
+                          The object's namespace. A namespaced provider config or resource may name only
+                          its own, which is the default.
                         type: string
                     required:
                     - key
                     - name
-                    - namespace
                     type: object
                   noProxy:
                     description: "Hosts to reach directly: domains (each with its subdomains), `*.domain` for subdomains alone, IP addresses, CIDR ranges, or `*` for all. A name or address may have a port."

@@ -29,7 +29,7 @@ async fn install(world: &World, kind: Kind) -> Result<()> {
     world.apply(&crd).await
 }
 
-/// Gives the provider the rights that its message asks for.
+/// Gives the provider the least that a reference needs. Without `watch`, a change of the target does not wake it.
 async fn grant(world: &World, kind: Kind) -> Result<()> {
     let ((_, plural, group), rbac) = (upstream(kind), "rbac.authorization.k8s.io");
     let name = format!("{}-{group}", world.namespace);
@@ -120,7 +120,7 @@ async fn references_say_what_they_lack_and_then_resolve_in_every_scope_and_domai
         beside.runner_of(GROUP, "build").with_parameters(json!({"groupId": null, "groupIdRef": named(&group)}));
     let runner = runner.apply().await?;
     runner.condition("Synced", "False", "may not read groups.groups.gitlab.m.crossplane.io").await?;
-    runner.event("CannotResolveResourceReferences", "bind a ClusterRole with get and list").await?;
+    runner.event("CannotResolveResourceReferences", "bind a ClusterRole with get, list and watch").await?;
     grant(&beside, GROUP).await?;
     runner.condition("Synced", "False", "the CRD groups.groups.gitlab.m.crossplane.io is not installed").await?;
     runner.condition("Synced", "False", "or set spec.forProvider.groupId instead").await?;
@@ -192,5 +192,29 @@ async fn a_live_runner_is_not_moved_and_keeps_its_token_whatever_its_owner_field
     assert_eq!(world.runner_ids(), [id]);
     runner.delete().await?;
     assert_eq!(world.gitlab.runner_count(), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_project_that_was_made_again_is_followed_or_named() -> Result<()> {
+    let world = world_with_projects().await?;
+    let project = target(&world, Kind::PROJECT, "app", Some(PROJECT_ID));
+    world.apply(&project).await?;
+    let follower =
+        world.runner("follower").with_parameters(json!({"projectId": null, "projectIdRef": named(&project)}));
+    let follower = follower.create().await?;
+    let pinned = world.runner("pinned").with_parameters(json!({"projectIdRef": named(&project)})).create().await?;
+
+    world.cluster.delete(&project.to_string()).await?;
+    world.gitlab.delete_project(PROJECT_ID);
+    let again = world.gitlab.add_project("elsewhere/app");
+    world.apply(&target(&world, Kind::PROJECT, "app", Some(again))).await?;
+    try_join_all([follower.reconcile(), pinned.reconcile()]).await?;
+
+    let note = format!("projectIdRef now gives {again}, and projectId is still {PROJECT_ID}");
+    pinned.condition("Synced", "False", &note).await?;
+    follower.working_token().await?;
+    assert_eq!(parameters(&follower).await?["projectId"], again);
+    assert_eq!(world.runner_ids(), [follower.id().await?]);
     Ok(())
 }

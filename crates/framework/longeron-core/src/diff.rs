@@ -7,15 +7,15 @@ const MAX_VALUE: usize = 60;
 
 /// The fields in which an external resource differs from its spec.
 ///
-/// It is shown in Events and conditions, so never add a secret value.
+/// It is shown in Events and conditions, so name a secret field with [`changed`](Self::changed).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diff(Vec<Change>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Change {
     field: String,
-    observed: String,
-    desired: String,
+    /// The observed value and the desired one, unless they must not be shown.
+    values: Option<(String, String)>,
 }
 
 impl Diff {
@@ -33,9 +33,27 @@ impl Diff {
         observed: &T,
     ) -> Self {
         if let Some(desired) = desired.filter(|desired| *desired != observed) {
-            self.0.push(Change { field: field.into(), observed: show(observed), desired: show(desired) });
+            self.0.push(Change { field: field.into(), values: Some((show(observed), show(desired))) });
         }
         self
+    }
+
+    /// Records that `field` differs, and shows neither value.
+    #[must_use]
+    pub fn changed(mut self, field: &str) -> Self {
+        self.0.push(Change { field: field.into(), values: None });
+        self
+    }
+
+    /// As [`changed`](Self::changed), if the field `differs`.
+    #[must_use]
+    pub fn changed_if(self, field: &str, differs: bool) -> Self {
+        if differs { self.changed(field) } else { self }
+    }
+
+    /// Each field that differs, with its observed and its desired value in JSON if they may be shown.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Option<(&str, &str)>)> {
+        self.0.iter().map(|it| (it.field.as_str(), it.values.as_ref().map(|(old, new)| (old.as_str(), new.as_str()))))
     }
 
     /// Whether nothing differs.
@@ -59,9 +77,12 @@ fn show<T: Serialize + ?Sized>(value: &T) -> String {
 
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Change { field, observed, desired }) in self.0.iter().enumerate() {
+        for (index, (field, values)) in self.iter().enumerate() {
             let separator = if index == 0 { "" } else { "; " };
-            write!(f, "{separator}{field}: {observed} -> {desired}")?;
+            match values {
+                Some((observed, desired)) => write!(f, "{separator}{field}: {observed} -> {desired}")?,
+                None => write!(f, "{separator}{field}: changed")?,
+            }
         }
         Ok(())
     }
@@ -77,8 +98,10 @@ mod tests {
             .compare("absent", None, "a")
             .compare("same", Some("a"), "a")
             .compare("text", Some("b"), "a")
-            .compare("flag", Some(&true), &false);
-        assert_eq!(diff.to_string(), r#"text: "a" -> "b"; flag: false -> true"#);
+            .compare("flag", Some(&true), &false)
+            .changed_if("key", false)
+            .changed("password");
+        assert_eq!(diff.to_string(), r#"text: "a" -> "b"; flag: false -> true; password: changed"#);
     }
 
     #[test]

@@ -1,9 +1,12 @@
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
+use crate::{Reference, Rule};
+
 /// A kind of managed resource, apart from its API group and scope.
 ///
-/// One implementation yields both the cluster-scoped and the namespaced CRD.
+/// One implementation yields both the cluster-scoped and the namespaced CRD. A mistake in these constants, such as a
+/// path that leads to no field, is an error when the CRDs are generated.
 pub trait ManagedKind: Send + Sync + 'static {
     /// `spec.forProvider`. Doc comments on its fields become the CRD's descriptions.
     type Parameters: Serialize + DeserializeOwned + JsonSchema + Send + Sync;
@@ -16,16 +19,53 @@ pub trait ManagedKind: Send + Sync + 'static {
     const PLURAL: &str;
     /// What `kubectl explain` says about it.
     const DESCRIPTION: &str;
-    /// The API version.
+    /// The API version that the provider uses. Objects are stored in it, unless another is [stored](Version::stored).
     const VERSION: &str = "v1alpha1";
+    /// More API versions to serve, which have the same fields.
+    const OTHER_VERSIONS: &[Version] = &[];
     /// A label to put before the provider's API group, such as `storage`.
     const GROUP: Option<&str> = None;
     /// Printer columns beyond Crossplane's usual ones.
     const COLUMNS: &[Column] = &[];
     /// Parameters that can be filled in from another object.
     const REFERENCES: &[Reference] = &[];
+    /// Checks that the API server makes on `spec.forProvider`.
+    const RULES: &[Rule] = &[];
     /// Set if the external system shows a secret only when it issues it.
     const TOKEN: Option<TokenSpec> = None;
+    /// Whether a create, an update or a deletion may return an operation that is still running.
+    const HAS_OPERATIONS: bool = false;
+}
+
+/// An API version that is served beside a kind's main one.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Version {
+    /// Such as `v1alpha1`.
+    pub name: &'static str,
+    /// Whether objects are stored in this version.
+    pub is_stored: bool,
+    /// Whether the API server warns the clients that use it.
+    pub is_deprecated: bool,
+}
+
+impl Version {
+    /// A version that is only served.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, is_stored: false, is_deprecated: false }
+    }
+
+    /// Stores objects in this version, so that a release which knows only this one can still be rolled back to.
+    #[must_use]
+    pub const fn stored(self) -> Self {
+        Self { is_stored: true, ..self }
+    }
+
+    /// Has the API server warn the clients that use this version.
+    #[must_use]
+    pub const fn deprecated(self) -> Self {
+        Self { is_deprecated: true, ..self }
+    }
 }
 
 /// A column of `kubectl get`.
@@ -45,47 +85,6 @@ impl Column {
     }
 }
 
-/// A parameter `x` that `xRef` or `xSelector` can set to another object's external name.
-///
-/// The two sibling fields are added to the CRD and resolved before the connector is called.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Reference {
-    /// The parameter, as spelled in JSON.
-    pub field: &'static str,
-    /// The target's kind.
-    pub kind: &'static str,
-    /// The target's plural.
-    pub plural: &'static str,
-    /// The target's `apiVersion` for a cluster-scoped referrer.
-    pub cluster_api: &'static str,
-    /// The target's `apiVersion` for a namespaced referrer.
-    pub namespaced_api: &'static str,
-    /// Whether the parameter is an integer, not a string.
-    pub integer: bool,
-}
-
-impl Reference {
-    /// A string parameter that refers to `kind`, served under `api_version`.
-    pub const fn new(field: &'static str, api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { field, kind, plural, cluster_api: api_version, namespaced_api: api_version, integer: false }
-    }
-
-    /// Has namespaced referrers look under another API version, in their own namespace.
-    #[must_use]
-    pub const fn namespaced(mut self, api_version: &'static str) -> Self {
-        self.namespaced_api = api_version;
-        self
-    }
-
-    /// Makes the parameter an integer.
-    #[must_use]
-    pub const fn integer(mut self) -> Self {
-        self.integer = true;
-        self
-    }
-}
-
 /// A secret that the external system shows once, and that the reconciler keeps alive.
 ///
 /// The kind gains `status.tokenRenewAt`, `status.atProvider.tokenCreatedAt`, `status.atProvider.tokenExpiresAt` and
@@ -98,12 +97,32 @@ pub struct TokenSpec {
     /// Annotations on the managed resource that repeat its `[issue, expiry]` times.
     #[doc(hidden)]
     pub mirror: Option<[&'static str; 2]>,
+    /// How a new token is had.
+    pub replacement: Replacement,
+}
+
+/// How a token is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Replacement {
+    /// The external resource gets a new token, through the connector's `reissue`.
+    Reissue,
+    /// The external resource is the token. Another is created, and the old one is deleted after an overlap.
+    Successor,
+    /// The external system cannot replace it.
+    Never,
 }
 
 impl TokenSpec {
     /// A token published under `key`.
     pub const fn new(key: &'static str) -> Self {
-        Self { key, mirror: None }
+        Self { key, mirror: None, replacement: Replacement::Reissue }
+    }
+
+    /// Says how it is replaced, if not by `reissue`.
+    #[must_use]
+    pub const fn replaced_by(self, replacement: Replacement) -> Self {
+        Self { replacement, ..self }
     }
 
     /// Keeps the token's dates in two annotations too, and reads them for a token that another provider issued.

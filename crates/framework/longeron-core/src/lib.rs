@@ -30,7 +30,10 @@ mod error;
 mod identity;
 mod kind;
 mod marker;
+mod operation;
+mod reference;
 mod renewal;
+mod rule;
 mod source;
 mod time;
 
@@ -38,8 +41,11 @@ pub use details::ConnectionDetails;
 pub use diff::Diff;
 pub use error::ErrorClass;
 pub use identity::{Creator, Identity};
-pub use kind::{Column, ManagedKind, Reference, TokenSpec};
+pub use kind::{Column, ManagedKind, Replacement, TokenSpec, Version};
 pub use marker::Marker;
+pub use operation::{Operation, OperationKind};
+pub use reference::Reference;
+pub use rule::Rule;
 pub use source::{CredentialSource, Credentials, EnvSelector, FsSelector, KeySelector, Source};
 pub use time::Time;
 

@@ -36,11 +36,14 @@ pub enum CredentialSource {
 
 /// One key of a Secret or ConfigMap.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-longeron-selector" = true))]
 #[non_exhaustive]
 pub struct KeySelector {
     /// The object's name.
     pub name: String,
-    /// The object's namespace. A namespaced provider config may name only its own.
+    /// The object's namespace. A namespaced provider config or resource may name only its own, which is the default.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(!default, !skip_serializing_if)]
     pub namespace: String,
     /// The key to read.
     pub key: String,
@@ -50,6 +53,15 @@ impl KeySelector {
     /// The key `key` of the object `name` in `namespace`.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>, key: impl Into<String>) -> Self {
         Self { name: name.into(), namespace: namespace.into(), key: key.into() }
+    }
+}
+
+impl fmt::Display for KeySelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
     }
 }
 
@@ -69,7 +81,7 @@ pub struct FsSelector {
     pub path: String,
 }
 
-/// Something outside a provider config that is needed to connect.
+/// Something that a provider config or a managed resource names, and that the framework reads for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Source {
@@ -83,6 +95,39 @@ pub enum Source {
     File(String),
     /// The provider's own identity. It reads as empty, and is listed so that tenants can be denied it.
     Identity,
+    /// A source that may be missing. See [`optional`](Self::optional).
+    Optional(Box<Source>),
+}
+
+impl Source {
+    /// Lets the Secret, ConfigMap, key, variable or file be missing. It is read as soon as it appears.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self::Optional(Box::new(self.place().clone()))
+    }
+
+    /// The source itself, whether or not it is optional.
+    pub fn place(&self) -> &Self {
+        match self {
+            Self::Optional(source) => source.place(),
+            source => source,
+        }
+    }
+
+    /// The source, in `namespace` if it names none.
+    #[must_use]
+    pub fn within(&self, namespace: Option<&str>) -> Self {
+        let fill = |selector: &KeySelector| match namespace.filter(|_| selector.namespace.is_empty()) {
+            Some(namespace) => KeySelector { namespace: namespace.into(), ..selector.clone() },
+            None => selector.clone(),
+        };
+        match self {
+            Self::Secret(selector) => Self::Secret(fill(selector)),
+            Self::ConfigMap(selector) => Self::ConfigMap(fill(selector)),
+            Self::Optional(source) => source.within(namespace).optional(),
+            source => source.clone(),
+        }
+    }
 }
 
 impl Credentials {
@@ -112,10 +157,9 @@ impl Credentials {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Secret(KeySelector { name, namespace, key }) => write!(f, "key {key:?} of Secret {namespace}/{name}"),
-            Self::ConfigMap(KeySelector { name, namespace, key }) => {
-                write!(f, "key {key:?} of ConfigMap {namespace}/{name}")
-            }
+            Self::Secret(selector) => write!(f, "key {:?} of Secret {selector}", selector.key),
+            Self::ConfigMap(selector) => write!(f, "key {:?} of ConfigMap {selector}", selector.key),
+            Self::Optional(source) => source.fmt(f),
             Self::Environment(name) => write!(f, "the provider's environment variable {name}"),
             Self::File(path) => write!(f, "the provider's file {path}"),
             Self::Identity => f.write_str("the provider's own identity"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use futures::{
     FutureExt,
-    future::{join_all, join3},
+    future::{join, join_all, join3},
 };
 use longeron_kube::internal::runtime::{Runtime, Workload, synced};
 use prometheus_client::registry::Registry;
@@ -19,8 +19,10 @@ use crate::{
     index::ResourceIndex,
     metrics::Metrics,
     reconciler::{Controller, Secrets},
+    references::Targets,
     seal_key::SealKeySecret,
     shares::OtherShares,
+    sources::Sources,
 };
 
 /// A provider with its types erased.
@@ -45,8 +47,11 @@ pub(crate) async fn run(
     ensure!(!scopes.is_empty(), "this provider has only cluster-scoped kinds: use --selector in place of --namespaces");
     let component = format!("provider-{}", parts.family.name);
     let runtime = Runtime::new(client, component, options.common(), &mut parts.registry);
+    let index = ResourceIndex::new(&options);
     let shared = Arc::new(Context {
-        index: ResourceIndex::new(&options),
+        sources: Sources::new(&runtime.client, &options.share, &index),
+        targets: Targets::new(&runtime.client, &parts.family, &options.share, &index, &parts.connectors),
+        index,
         metrics: Arc::new(Metrics::new(&mut parts.registry)),
         seal_key: SealKeySecret::new(&runtime.client, &parts.family),
         other_shares: (!options.share.is_whole()).then(|| {
@@ -69,7 +74,8 @@ pub(crate) async fn run(
     // Objects that are older than the seal key are trusted without a seal, so the key is made as early as possible.
     // If that fails, each reconcile tries again and reports the error.
     let seal_key = shared.lifecycle.stopping.run_until_cancelled(shared.seal_key.key());
-    let inputs = shared.lifecycle.stopping.run_until_cancelled(configs.watch_unlabelled_inputs());
+    let inputs =
+        shared.lifecycle.stopping.run_until_cancelled(join(configs.watch_unlabelled_inputs(), shared.sources.watch()));
     let managed = join_all(controllers.iter().map(|controller| controller.clone().run(synced(&stores))));
     let workload = Workload {
         lease: &parts.lease,

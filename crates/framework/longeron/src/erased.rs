@@ -15,7 +15,7 @@ use futures::FutureExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
 use longeron_core::{
-    ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Reference, Source, Time,
+    ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Operation, Reference, Replacement, Source, Time,
     access::AccessRule,
     plan::{Deleted, Present, SpecInfo},
     wire::{Managed, digest},
@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Connect, Connector, Findings, Inputs, Issued, Observed, Resource, Search, crd,
+    Connect, Connector, Created, Findings, Inputs, Issued, Observed, Progress, Resource, Search, crd,
     family::{Family, Scope},
 };
 
@@ -113,6 +113,9 @@ pub(crate) struct Subject<'a> {
     pub(crate) external_name: &'a str,
     pub(crate) state: Option<&'a Value>,
     pub(crate) published: Option<&'a ConnectionDetails>,
+    pub(crate) inputs: Option<&'a Inputs>,
+    pub(crate) are_inputs_applied: bool,
+    pub(crate) is_named_by_user: bool,
     pub(crate) is_verified: bool,
     pub(crate) is_new: bool,
     pub(crate) is_routine: bool,
@@ -124,6 +127,16 @@ pub(crate) struct Written {
     pub(crate) state: Option<Value>,
     pub(crate) details: ConnectionDetails,
     pub(crate) token_expires_at: Option<Time>,
+    /// The operation, if the server is still working on the request.
+    pub(crate) operation: Option<String>,
+}
+
+/// [`Progress`], on JSON.
+pub(crate) enum AnyProgress {
+    Running,
+    Created(Written),
+    Ended,
+    Failed(String),
 }
 
 /// [`Connector`], on JSON.
@@ -132,7 +145,9 @@ pub(crate) trait AnyConnector: Send + Sync {
     fn resource(&self, family: &Family, scope: Scope) -> ApiResource;
     fn crd(&self, family: &Family, scope: Scope) -> Result<CustomResourceDefinition>;
     fn references(&self) -> &'static [Reference];
-    fn spec_info(&self, object: &Managed) -> SpecInfo;
+    fn has_operations(&self) -> bool;
+    /// `overlap` is the default for a token that has successors.
+    fn spec_info(&self, object: &Managed, overlap: Duration) -> SpecInfo;
     /// `spec.forProvider` without the fields that do not decode, if the rest then does.
     fn salvage(&self, parameters: &str) -> Option<Value>;
     fn reads_may_lag(&self) -> bool;
@@ -141,6 +156,8 @@ pub(crate) trait AnyConnector: Send + Sync {
     async fn observe(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Option<Present>>;
     async fn observe_many(&self, client: &AnyClient, subjects: Vec<Subject<'_>>) -> Result<Vec<Option<Present>>>;
     async fn create(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written>;
+    async fn create_successor(&self, client: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written>;
+    async fn progress(&self, client: &AnyClient, subject: Subject<'_>, operation: &Operation) -> Result<AnyProgress>;
     async fn update(&self, client: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Written>;
     async fn delete(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Deleted>;
     async fn find(&self, client: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings>;
@@ -160,6 +177,9 @@ impl Subject<'_> {
             state: self.state.and_then(|state| K::State::deserialize(state).ok()),
             published: self.published.cloned().unwrap_or_default(),
             token_expires_at: self.state.and(self.object.status.token_expires_at()),
+            inputs: self.inputs.cloned().unwrap_or_default(),
+            are_inputs_applied: self.are_inputs_applied,
+            is_named_by_user: self.is_named_by_user,
             is_verified: self.is_verified,
             is_deleting: meta.is_deleting(),
             is_routine: self.is_routine,
@@ -191,7 +211,15 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         token_expires_at: observed.token_expires_at,
         defaults: json(observed.defaults),
         again_at: observed.again_at,
+        conditions: observed.conditions,
+        events: observed.events,
     }
+}
+
+fn written<K: ManagedKind>(created: Created<K>) -> Result<Written> {
+    let Created { external_name: name, state, details, token_expires_at, operation } = created;
+    ensure!(!name.is_empty() || operation.is_some(), "the provider returned no external name, which is a bug");
+    Ok(Written { name, state: json(state), details, token_expires_at, operation })
 }
 
 #[async_trait]
@@ -208,28 +236,42 @@ impl<C: Connector> AnyConnector for C {
         C::Kind::REFERENCES
     }
 
-    fn spec_info(&self, object: &Managed) -> SpecInfo {
+    fn has_operations(&self) -> bool {
+        C::Kind::HAS_OPERATIONS
+    }
+
+    fn spec_info(&self, object: &Managed, overlap: Duration) -> SpecInfo {
         let token = C::Kind::TOKEN;
         let subject = Subject {
             object,
             external_name: "",
             state: None,
             published: None,
+            inputs: None,
+            are_inputs_applied: false,
+            is_named_by_user: false,
             is_verified: false,
             is_new: false,
             is_routine: false,
         };
         let spec_info = contained(|| {
             let resource = subject.typed::<C::Kind>()?;
+            let has_successors = token.is_some_and(|token| token.replacement == Replacement::Successor);
+            let namespace = object.meta.namespace.as_deref();
             Ok(SpecInfo {
-                token,
+                token: token.filter(|_| self.has_token(&resource.parameters)),
+                overlap: self.overlap(&resource.parameters).unwrap_or(overlap),
+                sources: Connector::sources(self, &resource).iter().map(|source| source.within(namespace)).collect(),
                 unreadable: None,
                 undecodable: None,
                 warning: None,
                 is_instance_wide: self.is_instance_wide(&resource.parameters),
                 invalid: self.validate(&resource.parameters).err().map(|error| describe(&error, [])),
                 placement: self.placement(&resource.parameters),
-                chosen_name: self.external_name(&resource).filter(|name| !name.is_empty()).map(Into::into),
+                chosen_name: self
+                    .external_name(&resource)
+                    .filter(|name| !name.is_empty() && !has_successors)
+                    .map(Into::into),
                 renew_before: self.renew_before(&resource.parameters),
             })
         });
@@ -274,24 +316,39 @@ impl<C: Connector> AnyConnector for C {
     }
 
     async fn create(&self, any: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written> {
-        let created = Connector::create(self, client(any)?, &subject.typed()?, marker).await?;
-        ensure!(!created.external_name.is_empty(), "the provider returned no external name, which is a bug");
-        Ok(Written {
-            name: created.external_name,
-            state: json(created.state),
-            details: created.details,
-            token_expires_at: created.token_expires_at,
+        written(Connector::create(self, client(any)?, &subject.typed()?, marker).await?)
+    }
+
+    async fn create_successor(&self, any: &AnyClient, subject: Subject<'_>, marker: &Marker) -> Result<Written> {
+        written(Connector::create_successor(self, client(any)?, &subject.typed()?, marker).await?)
+    }
+
+    async fn progress(&self, any: &AnyClient, subject: Subject<'_>, operation: &Operation) -> Result<AnyProgress> {
+        Ok(match Connector::progress(self, client(any)?, &subject.typed()?, operation).await? {
+            Progress::Running | Progress::Created(Created { operation: Some(_), .. }) => AnyProgress::Running,
+            Progress::Created(created) => AnyProgress::Created(written(created)?),
+            Progress::Ended => AnyProgress::Ended,
+            Progress::Failed(why) => AnyProgress::Failed(why),
         })
     }
 
     async fn update(&self, any: &AnyClient, subject: Subject<'_>, diff: &Diff) -> Result<Written> {
         let updated = Connector::update(self, client(any)?, &subject.typed()?, diff).await?;
         let name = subject.external_name.into();
-        Ok(Written { name, state: json(updated.state), details: updated.details, token_expires_at: None })
+        Ok(Written {
+            name,
+            state: json(updated.state),
+            details: updated.details,
+            token_expires_at: None,
+            operation: updated.operation,
+        })
     }
 
     async fn delete(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Deleted> {
-        self.delete_and_confirm(client(any)?, &subject.typed()?).await
+        Ok(match self.delete_and_confirm(client(any)?, &subject.typed()?).await? {
+            Deleted::Pending(_) if !C::Kind::HAS_OPERATIONS => Deleted::Requested,
+            answer => answer,
+        })
     }
 
     async fn find(&self, any: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings> {

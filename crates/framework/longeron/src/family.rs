@@ -1,7 +1,7 @@
 //! The API groups, kinds and keys that follow from a provider's name and domain.
 
 use kube::core::ApiResource;
-use longeron_core::ManagedKind;
+use longeron_core::{ManagedKind, Reference};
 use longeron_kube::internal::cluster::resource;
 pub(crate) use longeron_kube::internal::crd::definition::Scope;
 
@@ -51,8 +51,17 @@ impl Family {
     }
 
     pub(crate) fn managed<K: ManagedKind>(&self, scope: Scope) -> ApiResource {
-        let group = K::GROUP.map_or_else(|| self.group(scope), |prefix| format!("{prefix}.{}", self.group(scope)));
-        resource(&group, K::VERSION, K::KIND, K::PLURAL)
+        resource(&self.subgroup(K::GROUP, scope), K::VERSION, K::KIND, K::PLURAL)
+    }
+
+    /// The kind that `reference` points at, if that is given by type.
+    pub(crate) fn target(&self, reference: &Reference, scope: Scope) -> Option<ApiResource> {
+        let (prefix, version) = reference.own?;
+        Some(resource(&self.subgroup(prefix, scope), version, reference.kind, reference.plural))
+    }
+
+    fn subgroup(&self, prefix: Option<&str>, scope: Scope) -> String {
+        prefix.map_or_else(|| self.group(scope), |prefix| format!("{prefix}.{}", self.group(scope)))
     }
 
     pub(crate) fn config(&self, kind: ConfigKind) -> ApiResource {

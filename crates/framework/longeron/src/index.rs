@@ -289,6 +289,19 @@ impl ResourceIndex {
         }
     }
 
+    /// Queues the object with this UID, even if it is being reconciled, because something that it reads has changed.
+    pub(crate) fn wake(&self, uid: &Uid) {
+        if let Some(entry) = self.entries.lock().by_uid.get(uid) {
+            entry.kind.queue.reset_backoff(&entry.key);
+            entry.kind.queue.push(&entry.key, Due::now(true));
+        }
+    }
+
+    /// The cache of the kind with this [`gvk`](Kind::gvk), if it is served here.
+    pub(crate) fn store(&self, gvk: &str) -> Option<Arc<Store>> {
+        self.stores.lock().iter().find(|(kind, _)| kind.gvk == gvk)?.1.upgrade()
+    }
+
     /// Queues the objects that were restored from the object with this UID.
     pub(crate) fn enqueue_restored(&self, former_uid: &Uid) {
         let uids = self.entries.lock().restored.get(former_uid).to_vec();

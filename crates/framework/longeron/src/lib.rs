@@ -98,18 +98,28 @@ mod erased;
 mod family;
 mod index;
 mod metrics;
+mod migrate;
 mod options;
 mod provider;
+mod readers;
 mod reconciler;
+mod references;
 mod seal_key;
 mod shares;
+mod sources;
 
 pub use async_trait::async_trait;
-pub use connector::{Connect, Connector, Created, Findings, Inputs, Issued, Observed, Resource, Search, Updated};
-pub use longeron_core::plan::Deleted;
+pub use connector::{
+    Connect, Connector, Created, Findings, Inputs, Issued, Observed, Progress, Resource, Search, Updated,
+};
 pub use longeron_core::{
     Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector,
-    Identity, KeySelector, ManagedKind, Marker, Reference, Source, Time, TokenSpec,
+    Identity, KeySelector, ManagedKind, Marker, Operation, OperationKind, Reference, Replacement, Rule, Source, Time,
+    TokenSpec, Version,
+};
+pub use longeron_core::{
+    plan::{Deleted, Event},
+    wire::Condition,
 };
 pub use longeron_kube::internal::share::Share;
 pub use options::Options;

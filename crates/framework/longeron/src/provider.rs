@@ -1,8 +1,8 @@
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use longeron_kube::internal::{flags::Command, process};
+use longeron_kube::internal::process;
 use prometheus_client::registry::Registry;
 
 use crate::{
@@ -11,7 +11,8 @@ use crate::{
     crd,
     erased::AnyConnector,
     family::{ConfigKind, Family, Scope},
-    options,
+    migrate,
+    options::{self, Command},
 };
 
 /// A provider: one way to connect, and the connectors that share it.
@@ -52,11 +53,33 @@ impl<C: Connect> Provider<C> {
     }
 
     /// The CRDs that it serves with these options.
+    ///
+    /// # Errors
+    ///
+    /// If a declaration has a mistake. The message says how to correct it.
     pub fn crds(&self, options: &Options) -> Result<Vec<CustomResourceDefinition>> {
         let family = &self.family(options);
         let managed = self.connectors.iter().flat_map(|it| self.scopes.iter().map(|scope| it.crd(family, *scope)));
         let configs = ConfigKind::used_by(self.scopes).map(|kind| crd::config::<C>(family, kind));
-        managed.chain(configs).chain(self.scopes.iter().map(|scope| crd::usage(family, *scope))).collect()
+        let usages = self.scopes.iter().map(|scope| crd::usage::<C>(family, *scope));
+        let crds: Vec<_> = managed.chain(configs).chain(usages).collect::<Result<_>>()?;
+        crd::check_distinct(&crds)?;
+        for connector in &self.connectors {
+            for reference in connector.references() {
+                let kind = connector.resource(family, Scope::Cluster).kind;
+                let checked = crd::check_target(reference, family, &crds);
+                checked.with_context(|| format!("the reference {} of {kind} has a mistake", reference.field))?;
+            }
+        }
+        Ok(crds)
+    }
+
+    /// Stores every object in its CRD's storage version, and records that no other version is stored. A later release
+    /// can then stop serving the other versions. Returns a line about each installed CRD.
+    ///
+    /// `client` needs the right to patch the CRDs' status, which a provider's own role lacks. A repeat is harmless.
+    pub async fn migrate(&self, client: kube::Client, options: &Options) -> Result<Vec<String>> {
+        migrate::run(&client, &self.family(options), &self.crds(options)?).await
     }
 
     /// Reconciles until `shutdown` completes, then finishes the writes in flight.
@@ -88,12 +111,16 @@ impl<C: Connect> Provider<C> {
 
     /// Does all the work of `main`: reads flags, sets up logs, finds the cluster, and runs until SIGTERM or Ctrl-C.
     ///
-    /// The subcommand `crds` prints or writes the CRDs instead.
+    /// The subcommand `crds` prints or writes the CRDs instead, and `migrate` runs [`migrate`](Self::migrate).
     pub fn main(self) -> ExitCode {
         let parsed =
             options::parse(self.name, self.version, std::env::args_os(), |variable| std::env::var_os(variable));
         match parsed.unwrap_or_else(|error| error.exit()) {
             (options, Some(Command::Crds { output })) => process::emit(self.crds(&options), output.as_deref()),
+            (options, Some(Command::Migrate)) => process::command(async |client| {
+                self.migrate(client, &options).await?.iter().for_each(|line| println!("{line}"));
+                Ok(ExitCode::SUCCESS)
+            }),
             (options, None) => {
                 process::run(options.debug, async |client, shutdown| self.run(client, options, shutdown).await)
             }

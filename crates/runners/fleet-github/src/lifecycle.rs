@@ -138,14 +138,18 @@ impl<'a> ScaleSetReconciler<'a, '_> {
             Step::Update(_) => self.update().await?,
             Step::DeleteDuplicate(duplicate) => {
                 self.delete(duplicate.name()).await?;
-                self.facts.note_duplicate_deleted(duplicate.name(), Deleted::Requested);
+                self.facts.note_duplicate_deleted(duplicate.name(), &Deleted::Requested);
             }
             Step::Delete(ours) => {
                 self.delete(ours.name()).await?;
-                self.facts.note_deleted(ours.name(), Deleted::Requested, Utc::now());
+                self.facts.note_deleted(ours.name(), &Deleted::Requested, Utc::now());
             }
-            // It has no references, token or connection Secret, and it keeps its marker.
+            // It has no references, sources, operations, token or connection Secret, and it keeps its marker.
             Step::ResolveReferences
+            | Step::ReadSources
+            | Step::PollOperation(_)
+            | Step::CreateSuccessor(..)
+            | Step::Revoke(_)
             | Step::Locate
             | Step::TrackUsage
             | Step::ReadSecret

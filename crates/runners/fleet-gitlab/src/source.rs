@@ -128,10 +128,12 @@ fn is_own_config(reference: Option<&ConfigRef>) -> bool {
 }
 
 fn is_readable(fleet: &Fleet<'_>, is_own: bool, source: &Source) -> bool {
-    tenancy::may_read(is_own.then(|| fleet.namespace()), source)
+    let namespace = is_own.then(|| fleet.namespace());
+    tenancy::may_read(namespace, &source.within(namespace))
 }
 
 async fn value(fleet: &Fleet<'_>, is_own: bool, source: &Source) -> Result<Vec<u8>> {
+    let source = &source.within(is_own.then(|| fleet.namespace()));
     let (kind, selector) = match source {
         Source::Secret(selector) if is_readable(fleet, is_own, source) => ("Secret", selector),
         Source::ConfigMap(selector) if is_readable(fleet, is_own, source) => ("ConfigMap", selector),

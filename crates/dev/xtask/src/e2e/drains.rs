@@ -24,7 +24,7 @@ pub(crate) async fn await_protected(namespace: &str, busy: usize, idle: usize) -
         for pod in pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()) {
             let (is_evictable, annotations) = (is_evictable(pod).await?, &pod["metadata"]["annotations"]);
             let is_for_autoscalers = annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"]
-                == is_evictable.to_string()
+                == if is_evictable { "true" } else { "false" }
                 && annotations["karpenter.sh/do-not-disrupt"].is_null() == is_evictable;
             ensure!(is_for_autoscalers, "{} has the annotations {annotations}", pod["metadata"]["name"]);
             *if is_evictable { &mut counts.1 } else { &mut counts.0 } += 1;

@@ -8,8 +8,9 @@ use super::{
     phase::{Phase, once, refuse, wait},
     problem::Stage,
     step::Step,
+    successor,
 };
-use crate::{ErrorClass, wire::keys};
+use crate::{ErrorClass, Time, wire::keys};
 
 /// Finalizes an object that has nothing to delete. This comes before connecting, so that a broken reference or a
 /// missing credential cannot block it.
@@ -30,18 +31,25 @@ pub(super) fn save_confirmation(facts: &Facts) -> Phase {
     if is_unsaved { once(facts, Step::SaveRecord) } else { Continue(()) }
 }
 
-pub(super) fn delete(facts: &Facts) -> Phase {
+pub(super) fn delete(facts: &Facts, now: Time) -> Phase {
+    successor::revoke(facts, now)?;
     let seen = facts.name().zip(facts.present());
     if let Some((name, present)) = seen.filter(|(name, present)| facts.refusal_reason_for(name, present).is_none()) {
         // The controllers of other finalizers may need the external resource for their own clean-up.
         if let Some(other) = facts.object.meta.finalizers.iter().find(|it| *it != keys::FINALIZER) {
             return wait(format!("waiting for the finalizer {other} to be removed"));
         }
+        if facts.has_operation_ended && facts.has_failed(Stage::Delete).is_some() {
+            return Continue(());
+        }
         match OwnedResource::prove(facts, name, present) {
             Ok(ours) => once(facts, Step::Delete(ours))?,
             Err(why) => return refuse(Stage::Delete, ErrorClass::Rejected, why),
         }
         return wait(format!("waiting for {name} to disappear"));
+    }
+    if let Some(token) = facts.unrevoked().first() {
+        return wait(format!("waiting for the replaced token {} to disappear", token.name));
     }
     if !facts.record.unsettled.is_empty() {
         return wait("watching for an interrupted create that may still land");

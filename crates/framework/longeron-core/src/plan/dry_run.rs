@@ -19,13 +19,13 @@ pub enum DryRun {
     Acts,
 }
 
-/// Runs the planner until a step needs I/O. The caller has checked that no reference needs resolving, and has called
-/// [`Facts::note_connected`].
+/// Runs the planner until a step needs I/O. The caller has checked that no reference needs resolving, has read
+/// the sources, and has called [`Facts::note_connected`].
 pub fn dry_run(facts: &mut Facts, now: Time) -> DryRun {
     // No reconcile has this many steps in a row that need no I/O.
     for _ in 0..8 {
         match next(facts, now) {
-            step @ (Step::ResolveReferences | Step::Connect) => facts.note_tried(&step),
+            step @ (Step::ResolveReferences | Step::ReadSources | Step::Connect) => facts.note_tried(&step),
             Step::SetRecord(record) => facts.record = record,
             Step::Observe(name) => return DryRun::Observe(name),
             Step::Finish(Outcome::Idle) if !facts.is_unready() => {

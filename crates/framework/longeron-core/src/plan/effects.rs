@@ -32,6 +32,7 @@ impl Facts {
         // Annotations about an earlier resource with this name must not apply to the new one.
         patch
             .set(keys::EXTERNAL_NAME, name.to_owned())
+            .set(keys::NAMED_BY_USER, self.is_named_by_user(name).then(|| name.to_owned()))
             .set(keys::SEAL, self.new_seal(SealKind::Reserved, name, self.began))
             .set(keys::CREATED, None)
             .set(keys::IMPORTED, None)
@@ -52,7 +53,11 @@ impl Facts {
 
     /// The patch for a create that made `name`. `token_info` is given if its token reached the Secret.
     pub fn create_succeeded_patch(&self, name: &str, token_info: Option<&TokenInfo>, now: Time) -> MetadataPatch {
-        let patch = self.created_annotations(name, now).set(keys::SEAL, self.new_seal(SealKind::Managed, name, now));
+        let patch = self
+            .created_annotations(name, now)
+            .set(keys::SEAL, self.new_seal(SealKind::Managed, name, now))
+            .set(keys::REPLACED, self.replaced_annotation(name, now))
+            .set(keys::OPERATION, None);
         match token_info {
             Some(token_info) => self.with_token(patch, token_info),
             None => patch,
@@ -114,6 +119,7 @@ impl Facts {
             Record { created_at: Some(now.trunc_subsecs(0)), unseen: true, seal, ..self.record.succeeded_by(name) };
         self.record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
         self.record.unsettled.retain(|it| it.attempt != attempt);
+        self.record_replaced();
         self.observations.remove(name);
         self.state = None;
     }
@@ -122,13 +128,7 @@ impl Facts {
     pub fn with_unconfirmed_create(&self, attempt: Time, target: Option<&CreateTarget>, now: Time) -> Record {
         let mut record = self.record.clone();
         if !record.unsettled.iter().any(|it| it.attempt == attempt) {
-            record.unsettled.push(UnconfirmedCreate {
-                attempt,
-                since: now.trunc_subsecs(3),
-                server_time: target.and_then(|target| target.server_time),
-                placement: target.map(|target| target.placement.clone()),
-                presumed: false,
-            });
+            record.unsettled.push(unconfirmed(attempt, target, now, false));
             record.server = Some(self.server.clone()).filter(|server| !server.is_empty());
         }
         record
@@ -138,16 +138,16 @@ impl Facts {
     ///
     /// A create makes at most one resource, so deleting that resource ends the search for it. If the server did not
     /// find the resource, its lookup may have lagged, and the search continues.
-    pub fn note_duplicate_deleted(&mut self, name: &str, answer: Deleted) {
+    pub fn note_duplicate_deleted(&mut self, name: &str, answer: &Deleted) {
         let Some(SearchResult::Complete(_, found)) = &mut self.search else { return };
         let open = self.object.pending_create();
-        for gone in found.extract_if(.., |it| it.name == name).filter(|_| answer != Deleted::NotFound) {
+        for gone in found.extract_if(.., |it| it.name == name).filter(|_| *answer != Deleted::NotFound) {
             self.record.unsettled.retain(|it| it.attempt != gone.marker.attempt || Some(it.attempt) == open);
         }
     }
 
     /// Notes the server's reply to the request to delete `name`.
-    pub fn note_deleted(&mut self, name: &str, answer: Deleted, now: Time) {
+    pub fn note_deleted(&mut self, name: &str, answer: &Deleted, now: Time) {
         self.observations.remove(name);
         match answer {
             Deleted::Confirmed => {
@@ -157,7 +157,7 @@ impl Facts {
                 }
             }
             Deleted::Requested => self.delete_accepted = Some(name.into()),
-            Deleted::NotFound => {}
+            Deleted::NotFound | Deleted::Pending(_) => {}
         }
     }
 
@@ -188,8 +188,11 @@ impl Facts {
             return Err(problem);
         };
         self.observations.insert(name.into(), Observation::Unreadable(problem.message.clone()));
-        let key = keys::EXTERNAL_NAME;
-        problem.message = format!("cannot import {key}: {}. This object still manages {own}", problem.message);
+        let (key, why) = (keys::EXTERNAL_NAME, &problem.message);
+        problem.message = match self.is_replaced(name) {
+            true => format!("cannot look at the replaced token {name}: {why}"),
+            false => format!("cannot import {key}: {why}. This object still manages {own}"),
+        };
         self.problems.push(problem);
         Ok(())
     }
@@ -203,10 +206,26 @@ impl Facts {
         }
     }
 
+    /// Notes that the create or update that was just made was given what the spec's sources now hold.
+    pub fn note_sources_applied(&mut self) {
+        self.record.applied_sources = self.sources_tag();
+    }
+
     /// The external resource was changed, so it must be observed again.
     pub fn forget_observation(&mut self) {
         if let Some(name) = self.name().map(ExternalName::from) {
             self.observations.remove(&name);
         }
+    }
+}
+
+pub(super) fn unconfirmed(attempt: Time, target: Option<&CreateTarget>, now: Time, ended: bool) -> UnconfirmedCreate {
+    UnconfirmedCreate {
+        attempt,
+        since: now.trunc_subsecs(3),
+        server_time: target.and_then(|target| target.server_time),
+        placement: target.map(|target| target.placement.clone()),
+        presumed: false,
+        ended,
     }
 }

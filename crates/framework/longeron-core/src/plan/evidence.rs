@@ -5,6 +5,7 @@
 use super::{
     facts::Facts,
     observation::{Found, Observation, Present},
+    successor::Replaced,
 };
 use crate::{
     Creator, Time,
@@ -18,7 +19,7 @@ pub struct OwnedResource {
     name: ExternalName,
 }
 
-/// Evidence that the object has no external resource, and may create one.
+/// Evidence that the object may create an external resource: it has none, or its own needs a successor.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CreatePermit {
     attempt: Time,
@@ -36,6 +37,25 @@ pub struct RecoveredCreate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Duplicate {
     name: ExternalName,
+}
+
+/// Evidence that this object replaced a token by a successor, and that the token was observed to be still the same one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReplacedToken {
+    name: ExternalName,
+}
+
+impl ReplacedToken {
+    pub(super) fn prove(facts: &Facts, token: &Replaced, present: &Present) -> Option<Self> {
+        let name = &token.name;
+        let is_same = !facts.has_passed_on(token, present) && !facts.is_identity_unchecked(name, present);
+        (is_same && facts.name() != Some(name)).then(|| Self { name: name.clone() })
+    }
+
+    /// The external name.
+    pub fn name(&self) -> &ExternalName {
+        &self.name
+    }
 }
 
 impl OwnedResource {
@@ -100,6 +120,10 @@ impl CreatePermit {
         Ok(Self { attempt, name: is_chosen.then(|| name.into()) })
     }
 
+    pub(super) fn for_successor(facts: &Facts, _of: &OwnedResource, now: Time) -> Self {
+        Self { attempt: facts.object.next_attempt(now), name: None }
+    }
+
     /// The time for the create-pending annotation, which identifies this attempt.
     pub fn attempt(&self) -> Time {
         self.attempt
@@ -114,7 +138,8 @@ impl CreatePermit {
 impl RecoveredCreate {
     /// Succeeds if a search found the resource with this object's marker.
     pub(super) fn by_search(facts: &Facts, found: &Found) -> Option<Self> {
-        facts.is_our_marker(&found.marker).then(|| Self { name: found.name.clone(), attempt: found.marker.attempt })
+        let is_new = facts.is_our_marker(&found.marker) && !facts.is_found_replaced(found);
+        is_new.then(|| Self { name: found.name.clone(), attempt: found.marker.attempt })
     }
 
     /// Succeeds if the observed resource carries the marker of `attempt`.
@@ -152,7 +177,7 @@ impl RecoveredCreate {
 
 impl Duplicate {
     pub(super) fn prove(facts: &Facts, found: &Found) -> Option<Self> {
-        let is_in_use = facts.name() == Some(&found.name);
+        let is_in_use = facts.name() == Some(&found.name) || facts.is_found_replaced(found);
         (facts.is_our_marker(&found.marker) && !is_in_use).then(|| Self { name: found.name.clone() })
     }
 

@@ -50,6 +50,9 @@ impl Facts {
 
     /// The import check that `present` fails.
     pub(super) fn objection(&self, name: &str, present: &Present) -> Option<String> {
+        if self.is_seen_replaced(name, present) {
+            return Some(format!("{name} has been replaced by a successor"));
+        }
         if self.shows_our_create(name, present) {
             return None;
         }
@@ -92,6 +95,18 @@ impl Facts {
     /// True if the object has no external name, or if the resource of that name is known to be gone.
     pub fn is_absent(&self) -> bool {
         self.name().is_none_or(|name| self.is_gone(name))
+    }
+
+    /// Whether the user gave the external name `name`, as opposed to the provider or the server.
+    pub fn is_named_by_user(&self, name: &str) -> bool {
+        let (meta, is_recorded) = (&self.object.meta, self.has_verified(name));
+        if meta.annotation(keys::NAMED_BY_USER) == Some(name) || (is_recorded && self.record.named_by_user) {
+            return true;
+        }
+        let is_reserved =
+            self.object.annotated_seal().is_some_and(|it| it.kind == SealKind::Reserved && it.name == name);
+        let is_ours = self.has_created(name) || is_reserved || name.contains(meta.uid.as_str());
+        (self.object.external_name() == Some(name) || is_recorded) && !is_ours
     }
 
     /// The server that the external resource is on.

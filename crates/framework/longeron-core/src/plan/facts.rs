@@ -10,9 +10,9 @@ use super::{
     verb::Verb,
 };
 use crate::{
-    ConnectionDetails, Marker, Time, TokenSpec,
+    ConnectionDetails, Marker, Source, Time, TokenSpec,
     access::{Access, Place},
-    wire::{ExternalName, Handover, Managed, Policies, Record, TokenInfo, keys},
+    wire::{ExternalName, Handover, Managed, Policies, Record, TokenInfo, UnconfirmedCreate, keys},
 };
 
 /// Everything that a reconcile knows so far.
@@ -62,6 +62,12 @@ pub struct Facts {
     pub problems: Vec<Problem>,
     /// The external name whose deletion the server accepted in this reconcile.
     pub(super) delete_accepted: Option<ExternalName>,
+    /// The replaced tokens that this reconcile has asked the server to revoke.
+    pub(super) revoked: Vec<ExternalName>,
+    /// Whether the server has said that it is no longer working on the stored operation.
+    pub(super) has_operation_ended: bool,
+    /// A digest of what the spec's sources hold, once they have been read.
+    pub sources_digest: Option<String>,
     /// Set by [`Facts::note_connected`]. While it is `None`, the record is trusted without a seal.
     pub(super) sealer: Option<Sealer>,
     /// The steps tried so far, in order.
@@ -89,6 +95,10 @@ pub struct SpecInfo {
     pub chosen_name: Option<ExternalName>,
     /// How long before expiry the token is to be replaced.
     pub renew_before: Option<Duration>,
+    /// How long a token goes on working after its successor is published.
+    pub overlap: Duration,
+    /// The Secrets and ConfigMaps that the spec names.
+    pub sources: Vec<Source>,
 }
 
 /// How long the external system may take to apply a request and to show its result.
@@ -96,11 +106,16 @@ pub struct SpecInfo {
 pub struct Timeouts {
     /// How long a write may take to show in every read.
     pub grace: Duration,
-    /// How long a request of unknown outcome may still take effect.
+    /// How long a request of unknown outcome, or an operation, may still take effect.
     pub window: Duration,
 }
 
 impl Timeouts {
+    /// The timeouts of `create`. One that has ended can no longer take effect.
+    pub(super) fn of(self, create: &UnconfirmedCreate) -> Self {
+        if create.ended { Self { window: Duration::ZERO, ..self } } else { self }
+    }
+
     /// The interval between searches for the result of an unconfirmed create.
     pub(super) fn search_interval(self) -> Duration {
         self.window / 18
@@ -183,6 +198,9 @@ impl Facts {
             search: None,
             problems: Vec::new(),
             delete_accepted: None,
+            revoked: Vec::new(),
+            has_operation_ended: false,
+            sources_digest: None,
             sealer: None,
             tried: Vec::new(),
         }
@@ -239,6 +257,16 @@ impl Facts {
         let has_name = self.name().is_some() || self.spec_info.chosen_name.is_some();
         let meta = &self.object.meta;
         !has_past && !has_name && self.secret.is_none() && meta.owner_references.is_empty() && !meta.is_deleting()
+    }
+
+    /// The value of `status.external.appliedSources` for what the spec's sources now hold.
+    pub(super) fn sources_tag(&self) -> Option<String> {
+        self.tag("sources", self.sources_digest.as_ref()?)
+    }
+
+    /// Whether the last create or update of `name` was given what the spec's sources now hold.
+    pub fn has_applied_sources(&self, name: &str) -> bool {
+        self.has_verified(name) && self.sources_tag().is_some_and(|tag| self.record.applied_sources == Some(tag))
     }
 
     pub(super) fn has_failed(&self, stage: Stage) -> Option<&Problem> {

@@ -5,8 +5,8 @@
 //! The process may be killed after any step, so each phase works only from what is stored in Kubernetes or visible in
 //! the external system.
 //!
-//! A step that cannot be undone carries its evidence: [`OwnedResource`], [`CreatePermit`], [`RecoveredCreate`] or
-//! [`Duplicate`].
+//! A step that cannot be undone carries its evidence: [`OwnedResource`], [`CreatePermit`], [`RecoveredCreate`],
+//! [`Duplicate`] or [`ReplacedToken`].
 
 mod absence;
 mod access;
@@ -20,6 +20,7 @@ mod external_name;
 mod facts;
 mod name_reuse;
 mod observation;
+mod operation;
 mod ownership;
 mod phase;
 mod problem;
@@ -27,8 +28,10 @@ mod recover_create;
 mod requeue;
 mod restore;
 mod shares;
+mod signed;
 mod status;
 mod step;
+mod successor;
 mod token;
 mod update;
 mod verb;
@@ -37,7 +40,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 pub use claim::{ExternalNameClaim, OtherOwner, Sealer};
 pub use dry_run::{DryRun, dry_run};
-pub use evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate};
+pub use evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate, ReplacedToken};
 pub use facts::{Facts, Predecessor, Secret, SpecInfo, Timeouts};
 pub use observation::{Deleted, Found, Observation, Present, SearchResult};
 use phase::{Phase, once, read_secret_live, refuse};
@@ -63,6 +66,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     restore::take_over(facts)?;
     connect(facts)?;
     external_name::check_server(facts)?;
+    operation::await_operation(facts, now)?;
     access::check_import(facts)?;
     shares::store_intent(facts)?;
     external_name::observe(facts)?;
@@ -71,7 +75,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     absence::require_evidence(facts)?;
     recover_create::recover(facts, now)?;
     if facts.object.meta.is_deleting() {
-        return delete::delete(facts);
+        return delete::delete(facts, now);
     }
     match facts.present() {
         Some(present) => update::update(facts, present, now),
@@ -103,6 +107,9 @@ fn connect(facts: &Facts) -> Phase {
     }
     if let Some(why) = &facts.spec_info.undecodable {
         return refuse(Stage::Initialize, ErrorClass::Invalid, why);
+    }
+    if !facts.spec_info.sources.is_empty() && !facts.object.meta.is_deleting() {
+        once(facts, Step::ReadSources)?;
     }
     once(facts, Step::Connect)?;
     if facts.secret.is_none() {

@@ -3,6 +3,7 @@
 use super::{
     facts::Facts,
     observation::{Observation, Present},
+    successor::Replaced,
 };
 use crate::{
     Creator, Identity,
@@ -39,13 +40,21 @@ impl Facts {
         }
     }
 
+    /// Whether a replaced token's name now belongs to another resource, or another object has imported the token.
+    pub(super) fn has_passed_on(&self, token: &Replaced, present: &Present) -> bool {
+        token.is_older_than(present)
+            || self.is_other_resource(&token.name, present)
+            || self.is_sealed_by_another(&token.name, present)
+    }
+
     /// Whether a read that lags may be showing the previous resource with this chosen name, in place of the one just
     /// created.
     pub(super) fn may_be_predecessor(&self, name: &str, present: &Present) -> bool {
         let created_at = present.identity.as_ref().and_then(|seen| seen.created_at);
         let times = created_at.zip(self.object.meta.time(keys::CREATE_PENDING));
         let is_new = times.is_some_and(|(created, attempt)| created - attempt >= present.server_clock_ahead);
-        self.spec_info.chosen_name.is_some() && self.has_created(name) && self.creation_lag(name).is_some() && !is_new
+        let may_lag = !self.timeouts.grace.is_zero() && self.creation_lag(name).is_some();
+        self.spec_info.chosen_name.is_some() && self.has_created(name) && may_lag && !is_new
     }
 
     /// Whether a creation time is recorded, and this observation shows none to compare with it.

@@ -3,7 +3,11 @@
 use chrono::TimeDelta;
 use serde_json::Value;
 
-use crate::{ConnectionDetails, Creator, Diff, Identity, Marker, Time, wire::ExternalName};
+use super::status::Event;
+use crate::{
+    ConnectionDetails, Creator, Diff, Identity, Marker, Time,
+    wire::{Condition, ExternalName},
+};
 
 /// What was observed under one external name.
 #[derive(Clone, Debug)]
@@ -23,7 +27,7 @@ pub enum Observation {
 }
 
 /// How the server answered a request to delete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Deleted {
     /// The server deleted the resource. This is believed even if a later read still shows the resource.
@@ -33,6 +37,18 @@ pub enum Deleted {
     /// The server did not find the resource. Like a read that finds nothing, this reply may come from a replica that
     /// lags.
     NotFound,
+    /// The server has begun the operation with this ID. See [`pending`](Self::pending).
+    Pending(String),
+}
+
+impl Deleted {
+    /// The server has begun `operation`. No other request is sent until that ends.
+    ///
+    /// For a kind that [has no operations](crate::ManagedKind::HAS_OPERATIONS), this means
+    /// [`Requested`](Self::Requested).
+    pub fn pending(operation: impl Into<String>) -> Self {
+        Self::Pending(operation.into())
+    }
 }
 
 /// An external resource that exists.
@@ -72,6 +88,10 @@ pub struct Present {
     pub defaults: Option<Value>,
     /// When the connector wants the resource to be observed again.
     pub again_at: Option<Time>,
+    /// The connector's own conditions.
+    pub conditions: Vec<Condition>,
+    /// The connector's own Events.
+    pub events: Vec<Event>,
 }
 
 /// What a search by marker found.

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Time,
     access::Access,
+    time::CLOCK_MARGIN,
     wire::{Record, Seal, SealKind, SealSubject, keys},
 };
 
@@ -79,6 +80,7 @@ impl Facts {
             }
         };
         self.record.seal = Some(seal.to_string());
+        self.record_replaced();
     }
 
     /// Whether the object is older than the seal key, and so may have a true record with no seal.
@@ -114,6 +116,15 @@ impl Facts {
             let stronger = self.other_owners_of(name).find(|other_owner| self.yields_to(other_owner, present));
             Some(&stronger.or_else(|| self.unchecked_owner(name, present))?.description)
         })
+    }
+
+    /// Whether the provider has let another object manage `present`, and not only an earlier resource of its name.
+    pub(super) fn is_sealed_by_another(&self, name: &str, present: &Present) -> bool {
+        let created_at = present.identity.as_ref().and_then(|seen| seen.created_at);
+        let is_earlier =
+            |seal: &Seal| created_at.is_some_and(|at| at - seal.since - present.server_clock_ahead > CLOCK_MARGIN);
+        let others = self.other_owners_of(name).filter(|it| !self.is_for_other_resource(&it.claim, Some(present)));
+        others.filter_map(|it| self.seal_of(it)).any(|seal| self.has_route_of(seal) && !is_earlier(seal))
     }
 
     fn other_owners_of(&self, name: &str) -> impl Iterator<Item = &OtherOwner> {
@@ -192,14 +203,18 @@ impl Facts {
 
     /// Whether a restored object that this one replaces, in the same namespace, had a seal on `name`.
     pub(super) fn has_inherited_seal(&self, name: &str) -> bool {
-        let (Some(names), Some(sealer)) = (self.object.meta.annotation(keys::SEALED_FOR), &self.sealer) else {
-            return false;
-        };
+        let Some(sealer) = &self.sealer else { return false };
         let seal = self.object.annotated_seal().filter(|it| it.name == name && it.kind == SealKind::Managed);
         seal.filter(|seal| self.is_usable(seal)).is_some_and(|seal| {
             let is_signed_for = |name| sealer.key.has_signed(SealSubject { name, ..self.holder(sealer) }, &seal);
-            names.split(' ').take(MAX_PREDECESSORS).any(is_signed_for)
+            self.predecessor_names().any(is_signed_for)
         })
+    }
+
+    /// The names of the restored objects that this one replaces.
+    pub(super) fn predecessor_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.object.meta.annotation(keys::SEALED_FOR);
+        names.into_iter().flat_map(|names| names.split(' ')).take(MAX_PREDECESSORS)
     }
 
     /// As [`new_seal`](Self::new_seal), for a resource that the object has no record of, and did not create.
@@ -217,7 +232,7 @@ impl Facts {
         seal.route.as_deref() == self.sealer.as_ref().and_then(|sealer| sealer.route.as_deref())
     }
 
-    fn holder<'a>(&'a self, sealer: &'a Sealer) -> SealSubject<'a> {
+    pub(super) fn holder<'a>(&'a self, sealer: &'a Sealer) -> SealSubject<'a> {
         let meta = &self.object.meta;
         SealSubject { kind: &sealer.kind, namespace: meta.namespace.as_deref(), name: &meta.name, server: &self.server }
     }

@@ -32,6 +32,10 @@ pub(super) fn recover(facts: &Facts, now: Time) -> Phase {
     if queries.is_empty() {
         return Continue(());
     }
+    // A successor whose token is in the Secret is kept, and any other is deleted.
+    if facts.has_successors() {
+        read_secret_live(facts)?;
+    }
     // A create that failed in this very reconcile is searched for in the next, after a pause.
     if !facts.has_tried(Verb::Create) {
         once(facts, Step::Search(queries))?;
@@ -109,15 +113,29 @@ pub(super) fn presumed_attempt(facts: &Facts) -> Option<UnconfirmedCreate> {
         since: facts.began.trunc_subsecs(3),
         placement: Some(facts.spec_info.placement.clone()),
         presumed: true,
+        ended: false,
     })
 }
 
 fn act_on_search(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
+    let is_candidate = |it: &&Found| it.placement == facts.spec_info.placement && !facts.is_found_replaced(it);
     if facts.is_absent()
         && !facts.object.meta.is_deleting()
-        && let Some(candidate) = found.iter().find(|it| it.placement == facts.spec_info.placement)
+        && let Some(candidate) = found.iter().find(is_candidate)
         && !facts.observations.contains_key(&candidate.name)
         && let Some(made) = RecoveredCreate::by_search(facts, candidate)
+    {
+        save_unconfirmed(facts)?;
+        return Break(Step::Adopt(made));
+    }
+    // Its token is in the Secret, so consumers may have begun to use it.
+    let is_published = |it: &&Found| facts.own_token_info().is_some_and(|token_info| token_info.name == it.name);
+    if facts.has_successors()
+        && !facts.object.meta.is_deleting()
+        && facts.name().is_some_and(|name| facts.has_verified(name))
+        && let Some(successor) = found.iter().filter(|it| facts.name() != Some(&it.name)).find(is_published)
+        && !facts.observations.contains_key(&successor.name)
+        && let Some(made) = RecoveredCreate::by_search(facts, successor)
     {
         save_unconfirmed(facts)?;
         return Break(Step::Adopt(made));
@@ -135,7 +153,7 @@ fn act_on_search(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
     }
     let mut record = facts.record.clone();
     record.unsettled.retain(|it| {
-        searched_at < after(it.since, facts.timeouts.search())
+        searched_at < after(it.since, facts.timeouts.of(it).search())
             && !found.iter().any(|kept| kept.marker.attempt == it.attempt)
     });
     set_record(facts, record)
@@ -145,7 +163,9 @@ fn act_on_search(facts: &Facts, searched_at: Time, found: &[Found]) -> Phase {
 /// the search continues.
 fn mark_failed(facts: &Facts, attempt: Time, searched_at: Time) -> Phase {
     let unsettled = facts.record.unsettled.iter().find(|it| it.attempt == attempt);
-    if facts.is_absent() && unsettled.is_some_and(|it| searched_at < after(it.since, facts.timeouts.before_retry())) {
+    if facts.is_absent()
+        && unsettled.is_some_and(|it| searched_at < after(it.since, facts.timeouts.of(it).before_retry()))
+    {
         return wait("checking whether an interrupted create took effect");
     }
     save_unconfirmed(facts)?;
@@ -157,7 +177,7 @@ fn mark_failed(facts: &Facts, attempt: Time, searched_at: Time) -> Phase {
 
 /// Stores the unconfirmed creates in status. This must come before a patch that ends the pending create in the
 /// annotations.
-fn save_unconfirmed(facts: &Facts) -> Phase {
+pub(super) fn save_unconfirmed(facts: &Facts) -> Phase {
     let saved = facts.record.unsettled == facts.object.status.external.unsettled;
     if saved { Continue(()) } else { once(facts, Step::SaveRecord) }
 }

@@ -61,7 +61,8 @@ pub fn requeue(facts: &Facts, outcome: &Outcome, intervals: Intervals, now: Time
     let asked = facts.present().and_then(|present| present.again_at).map(|at| at.max(after(now, FASTEST_RETRY)));
     let missed = has_missed_deadline(facts, outcome, now).then(|| after(now, FASTEST_RETRY));
     let expiry = facts.unpublished_expiry(now).filter(|at| now < *at);
-    let deadlines = [end_of_lag(facts), token_deadline(facts, now), expiry, facts.awaits_secret_until()];
+    let revocation = facts.next_revocation(now).map(|at| at.max(after(now, FASTEST_RETRY)));
+    let deadlines = [end_of_lag(facts), token_deadline(facts, now), expiry, facts.awaits_secret_until(), revocation];
     for at in [search, asked, missed].into_iter().chain(deadlines).flatten() {
         if at < next.at {
             next = Requeue { at, urgent: true };

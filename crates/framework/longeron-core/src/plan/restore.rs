@@ -23,7 +23,10 @@ use crate::{
 const RESTORE_TIME: TimeDelta = TimeDelta::minutes(5);
 
 /// The annotations that pass from an object that the garbage collector deleted to the one that replaces it.
-const INHERITED: [&str; 10] = [
+const INHERITED: [&str; 13] = [
+    keys::NAMED_BY_USER,
+    keys::OPERATION,
+    keys::REPLACED,
     keys::EXTERNAL_NAME,
     keys::SERVER,
     keys::SEAL,

@@ -11,14 +11,17 @@ use super::{
     verb::Verb,
 };
 use crate::{
-    RenewalRule, Time,
-    wire::{Condition, Status, TokenInfo, keys, seconds},
+    OperationKind, RenewalRule, Time,
+    wire::{Condition, Conditions, Status, TokenInfo, digest, keys, seconds},
 };
 
 const READY: &str = "Ready";
 const SYNCED: &str = "Synced";
 const UP_TO_DATE: &str = "UpToDate";
 const TOKEN: &str = "TokenPublished";
+
+/// The most conditions, and the most Events, that a connector may give for one observation.
+const MAX_OWN: usize = 16;
 
 /// An Event to record.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +77,10 @@ pub fn report(facts: &Facts, outcome: &Outcome, now: Time) -> (Status, Vec<Event
     if facts.is_absent() || status.conditions.get(UP_TO_DATE).is_some_and(|it| it.reason == "ReconcilePaused") {
         status.conditions.remove(UP_TO_DATE);
     }
+    if facts.spec_info.token.is_none() && facts.spec_info.undecodable.is_none() {
+        status.conditions.remove(TOKEN);
+    }
+    events.extend(report_own(facts, &mut status, now));
     describe_state(facts, &mut status, now);
     if let Some(request) = meta.annotation(keys::RECONCILE_REQUESTED)
         && status.last_handled_reconcile_at.replace(request.into()).as_deref() != Some(request)
@@ -98,6 +105,29 @@ pub fn report(facts: &Facts, outcome: &Outcome, now: Time) -> (Status, Vec<Event
         events.push(Event::warning("ExternalNameReused", message));
     }
     (status, events)
+}
+
+/// Stores the connector's own conditions, and returns those of its Events that the last observation did not have.
+///
+/// `status.reported` lists both, so that a condition which the connector no longer gives can be removed.
+fn report_own(facts: &Facts, status: &mut Status, now: Time) -> Vec<Event> {
+    let (conditions, events) = match facts.present() {
+        Some(_) if facts.name().is_some_and(|name| facts.refusal_reason(name).is_some()) => (&[][..], &[][..]),
+        Some(present) => (&present.conditions[..], &present.events[..]),
+        None if facts.is_absent() => (&[][..], &[][..]),
+        None => return Vec::new(),
+    };
+    let is_own = |type_: &str| ![READY, SYNCED, UP_TO_DATE, TOKEN].contains(&type_) && !Conditions::is_progress(type_);
+    let before = std::mem::take(&mut status.reported);
+    for condition in conditions.iter().filter(|it| is_own(&it.type_)).take(MAX_OWN) {
+        status.reported.push(condition.type_.clone());
+        status.conditions.set(condition.clone(), facts.object.meta.generation, now);
+    }
+    let is_dropped = |type_: &&String| is_own(type_) && !status.reported.contains(type_);
+    before.iter().filter(is_dropped).for_each(|type_| status.conditions.remove(type_));
+    let key = |event: &Event| format!("{}/{}", event.reason, digest(event.message.as_bytes()));
+    status.reported.extend(events.iter().take(MAX_OWN).map(key));
+    events.iter().take(MAX_OWN).filter(|event| !before.contains(&key(event))).cloned().collect()
 }
 
 /// A condition, and the Event to record when it first appears.
@@ -136,7 +166,7 @@ fn ready(facts: &Facts, outcome: &Outcome, now: Time) -> Option<ConditionUpdate>
     if facts.object.meta.is_deleting() {
         return Some(in_progress("Deleting"));
     }
-    if facts.is_absent() || facts.record.unseen {
+    if facts.is_absent() || facts.record.unseen || is_being_created(facts) {
         return Some(if facts.allowed().create { in_progress("Creating") } else { (not("Unavailable"), None) });
     }
     let name = facts.name()?;
@@ -159,6 +189,11 @@ fn ready(facts: &Facts, outcome: &Outcome, now: Time) -> Option<ConditionUpdate>
     Some((condition, None))
 }
 
+/// Whether an operation is creating the object's resource, as opposed to a successor.
+fn is_being_created(facts: &Facts) -> bool {
+    facts.is_running(OperationKind::Create) && !(facts.has_successors() && facts.record.name.is_some())
+}
+
 fn up_to_date(facts: &Facts) -> Option<Condition> {
     let present = facts.present().filter(|_| facts.name().and_then(|name| facts.refusal_reason(name)).is_none())?;
     let not = |reason, why: String| Some(Condition::new(UP_TO_DATE, false, reason).because(why));
@@ -166,6 +201,7 @@ fn up_to_date(facts: &Facts) -> Option<Condition> {
         Some(why) => not("UpdateFailed", why.clone()),
         None if present.diff.is_empty() => Some(Condition::new(UP_TO_DATE, true, "ObserveMatched")),
         None if !facts.allowed().update => not("UpdateRestricted", present.diff.to_string()),
+        None if facts.is_running(OperationKind::Update) => not("UpdateRequested", present.diff.to_string()),
         None if facts.has_tried(Verb::Update) && facts.has_failed(Stage::Update).is_none() => {
             not("UpdateRequested", present.diff.to_string())
         }
@@ -176,7 +212,7 @@ fn up_to_date(facts: &Facts) -> Option<Condition> {
 /// Whether the token's state can be reported. A Secret that is missing from the cache may still exist.
 fn token_is_known(facts: &Facts) -> bool {
     let secret_known = facts.secret.is_some() || !facts.wants_secret() || facts.has_tried(Verb::ReadSecret);
-    let ours = facts.name().is_some_and(|name| facts.refusal_reason(name).is_none());
+    let ours = facts.name().is_some_and(|name| facts.refusal_reason(name).is_none()) && !is_being_created(facts);
     secret_known && ours && facts.has_failed(Stage::Publish).is_none_or(|_| facts.present().is_some())
 }
 

@@ -3,12 +3,12 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate},
+    evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate, ReplacedToken},
     problem::Problem,
     verb::Verb,
 };
 use crate::{
-    ConnectionDetails, Time,
+    ConnectionDetails, Operation, Time,
     wire::{ExternalName, Handover, Meta, Record, TokenInfo, keys},
 };
 
@@ -17,6 +17,8 @@ use crate::{
 pub enum Step {
     /// Fill parameters in from references.
     ResolveReferences,
+    /// Read the Secrets and ConfigMaps that the spec names.
+    ReadSources,
     /// Get a client from the provider config.
     Connect,
     /// Ask the server where the place that the spec names is, for the provider config's access rules.
@@ -25,6 +27,8 @@ pub enum Step {
     TrackUsage,
     /// Read the connection Secret from the API server, not the cache.
     ReadSecret,
+    /// Ask the server about an operation, and record the resource if it has created one.
+    PollOperation(Operation),
     /// Observe the external resource of this name.
     Observe(ExternalName),
     /// Search for external resources that carry this object's marker.
@@ -44,6 +48,10 @@ pub enum Step {
     Create(CreatePermit),
     /// Get a new token and store it. This step is never cancelled.
     RotateToken(OwnedResource, RotationReason),
+    /// As [`Create`](Self::Create), for a token that is to replace the object's own.
+    CreateSuccessor(CreatePermit, RotationReason),
+    /// Delete a token that has a successor.
+    Revoke(ReplacedToken),
     /// Write the connection Secret.
     Publish(SecretWrite),
     /// Remove the marker from the external resource.
@@ -72,6 +80,8 @@ impl Step {
     pub fn verb(&self) -> Verb {
         match self {
             Self::ResolveReferences => Verb::ResolveReferences,
+            Self::ReadSources => Verb::ReadSources,
+            Self::PollOperation(_) => Verb::PollOperation,
             Self::Connect => Verb::Connect,
             Self::Locate => Verb::Locate,
             Self::TrackUsage => Verb::TrackUsage,
@@ -83,7 +93,8 @@ impl Step {
             Self::PatchMetadata(_) => Verb::PatchMetadata,
             Self::Adopt(_) => Verb::Adopt,
             Self::DeleteDuplicate(_) => Verb::DeleteDuplicate,
-            Self::Create(_) => Verb::Create,
+            Self::Create(_) | Self::CreateSuccessor(..) => Verb::Create,
+            Self::Revoke(_) => Verb::Revoke,
             Self::RotateToken(..) => Verb::RotateToken,
             Self::Publish(_) => Verb::Publish,
             Self::RemoveMarker => Verb::RemoveMarker,
@@ -104,6 +115,9 @@ impl Step {
         matches!(
             self.verb(),
             ResolveReferences
+                | ReadSources
+                | PollOperation
+                | Revoke
                 | Locate
                 | TrackUsage
                 | Search

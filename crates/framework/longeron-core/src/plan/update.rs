@@ -9,9 +9,11 @@ use super::{
     evidence::OwnedResource,
     facts::Facts,
     observation::Present,
+    operation,
     phase::{Phase, once, patch_metadata, read_secret_live, refuse, set_record},
     problem::Stage,
     step::{MetadataPatch, RotationReason, SecretWrite, Step},
+    successor,
     token::{Token, published},
     verb::Verb,
 };
@@ -41,6 +43,7 @@ pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
         rotate_token(facts, name, present, now)?;
         publish(facts, present, now)?;
     }
+    successor::revoke(facts, now)?;
     annotate(facts, name, present, now)?;
     if !facts.is_usage_tracked {
         once(facts, Step::TrackUsage)?;
@@ -65,6 +68,7 @@ fn rotate_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phas
         return Continue(());
     }
     match OwnedResource::prove(facts, name, present) {
+        Ok(ours) if facts.has_successors() => successor::create(facts, &ours, why, now),
         Ok(ours) => Break(Step::RotateToken(ours, why)),
         Err(why) => refuse(Stage::Rotate, ErrorClass::Rejected, why),
     }
@@ -103,7 +107,11 @@ fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
 
 /// Keeps the same facts in the annotations and in status, so that either can be rebuilt from the other.
 fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
+    let (replaced, named_by_user) =
+        (facts.replaced_annotation(name, now), facts.has_created(name) && facts.is_named_by_user(name));
     let mut change = MetadataPatch::add_finalizer()
+        .set(keys::REPLACED, replaced.clone())
+        .set(keys::NAMED_BY_USER, named_by_user.then(|| name.to_owned()))
         .set(keys::SERVER, facts.server.clone())
         .set(keys::SEAL, facts.record.seal.clone())
         .set(keys::REFUSED, facts.refusal_annotation())
@@ -143,7 +151,9 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     patch_metadata(facts, change)?;
     let token_issued_at = issued_at.filter(|_| facts.has_verified(name));
     let reset_unanswered_at = facts.record.reset_unanswered_at.filter(|_| has_unconfirmed_reset);
-    set_record(facts, Record { token_issued_at, reset_unanswered_at, ..facts.record.clone() })
+    // An observe-only object records no name.
+    let named_by_user = named_by_user && facts.record.name.is_some();
+    set_record(facts, Record { token_issued_at, reset_unanswered_at, replaced, named_by_user, ..facts.record.clone() })
 }
 
 fn late_initialize(facts: &Facts, present: &Present) -> Phase {
@@ -174,14 +184,29 @@ fn correct_drift(facts: &Facts, name: &str, present: &Present) -> Phase {
     if let Some(why) = &present.misplaced {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
+    if let Some(tag) = facts.sources_tag().filter(|_| present.diff.is_empty() && facts.has_verified(name)) {
+        set_record(facts, Record { applied_sources: Some(tag), ..facts.record.clone() })?;
+    }
     if !facts.allowed().update {
         return Continue(());
     }
     if let Some(why) = &facts.spec_info.invalid {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
-    if present.diff.is_empty() || facts.has_tried(Verb::Update) {
+    operation::await_update(facts)?;
+    // A value that could not be filled in would be taken for one that the user left out.
+    let lacks_values = [Stage::Resolve, Stage::Read].into_iter().any(|stage| facts.has_failed(stage).is_some());
+    if present.diff.is_empty()
+        || facts.has_tried(Verb::Update)
+        || lacks_values
+        || facts.has_failed(Stage::Update).is_some()
+    {
         return Continue(());
+    }
+    // If the reply is lost and the source is then changed back, the old digest must not vouch for the server's value.
+    if !facts.has_applied_sources(name) && facts.object.status.external.applied_sources.is_some() {
+        set_record(facts, Record { applied_sources: None, ..facts.record.clone() })?;
+        once(facts, Step::SaveRecord)?;
     }
     match OwnedResource::prove(facts, name, present) {
         Ok(ours) => Break(Step::Update(ours)),

@@ -3,7 +3,9 @@
 #[expect(missing_docs, reason = "described in `Step`")]
 pub enum Verb {
     ResolveReferences,
+    ReadSources,
     Connect,
+    PollOperation,
     Locate,
     TrackUsage,
     ReadSecret,
@@ -16,6 +18,7 @@ pub enum Verb {
     DeleteDuplicate,
     Create,
     RotateToken,
+    Revoke,
     Publish,
     RemoveMarker,
     LateInitialize,

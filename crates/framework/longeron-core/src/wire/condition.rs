@@ -26,7 +26,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// A condition with no transition time yet. A status of `None` is `Unknown`.
+    /// A condition whose time and generation are set when it is stored. A status of `None` is `Unknown`.
     pub fn new(type_: &str, status: impl Into<Option<bool>>, reason: &str) -> Self {
         let status = status.into().map_or("Unknown", |is_true| if is_true { "True" } else { "False" });
         Self {

@@ -52,7 +52,13 @@ pub const IRREPLACEABLE: &str = "longeron.dev/irreplaceable-details";
 pub const RENAMED_FROM: &str = "longeron.dev/renamed-from";
 /// `<issue time> <external name>`: the last token that reached the Secret.
 pub const TOKEN_PUBLISHED: &str = "longeron.dev/token-published";
-/// With a parameter's name appended, `<JSON value> <target's name>`: what a reference last resolved to.
+/// The external name, if the user gave it and this object then created the resource under it.
+pub const NAMED_BY_USER: &str = "longeron.dev/named-by-user";
+/// `<signature> <JSON>`: the operation that the external system is working on.
+pub const OPERATION: &str = "longeron.dev/operation";
+/// `<signature> <JSON>`: the tokens that successors have replaced, and when each is revoked. Status repeats it.
+pub const REPLACED: &str = "longeron.dev/replaced";
+/// With a parameter's path appended, lines of `<JSON value> <targets' names>`: what a reference last resolved to.
 pub const RESOLVED: &str = "longeron.dev/resolved-";
 
 /// Label on connection Secrets: the API group of the provider that watches them.

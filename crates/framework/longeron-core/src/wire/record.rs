@@ -38,6 +38,13 @@ pub struct Record {
     pub token_issued_at: Option<Time>,
     /// When a token reset got no reply. It is kept for as long as the reset may still take effect.
     pub reset_unanswered_at: Option<Time>,
+    /// The tokens that successors have replaced, and when each is revoked, after the provider's signature.
+    pub replaced: Option<String>,
+    /// A keyed digest of the Secrets and ConfigMaps that the spec names, as they were at the last create or update.
+    pub applied_sources: Option<String>,
+    /// True if the user gave the external name, and this object then created the resource under it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub named_by_user: bool,
     /// Create requests whose result is unknown. The provider is still searching for what they may have made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsettled: Vec<UnconfirmedCreate>,
@@ -68,6 +75,9 @@ pub struct UnconfirmedCreate {
     /// True if the create is only presumed, because the object has lost the annotations that would record it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub presumed: bool,
+    /// True if the server has said that it is no longer working on the create.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ended: bool,
 }
 
 impl Record {
@@ -76,7 +86,7 @@ impl Record {
         self.deleted_at.and(self.name.as_deref())
     }
 
-    /// An empty record for `name`, which keeps the server, the former resources and the unconfirmed creates.
+    /// An empty record for `name`, which keeps the server and what is known of other resources and creates.
     #[must_use]
     pub fn renamed(&self, name: Option<&str>) -> Self {
         Self {
@@ -85,6 +95,7 @@ impl Record {
             former: self.former.iter().filter(|known| Some(known.name.as_str()) != name).cloned().collect(),
             refused: self.refused.clone().filter(|_| name.is_none()),
             unsettled: self.unsettled.clone(),
+            replaced: self.replaced.clone(),
             ..Self::default()
         }
     }

@@ -129,10 +129,27 @@ impl SealKey {
         self.digest(holder, seal).verify_truncated_left(&seal.signature.to_be_bytes()).is_ok()
     }
 
-    fn digest(&self, SealSubject { kind, namespace, name, server }: SealSubject<'_>, seal: &Seal) -> Hmac<Sha256> {
-        let (mut mac, route) = (self.mac.clone(), seal.route.as_deref().unwrap_or_default());
-        mac.update(&seal.since.timestamp_micros().to_be_bytes());
-        for field in [kind, namespace.unwrap_or_default(), name, server, seal.word(), route, &seal.name] {
+    /// The signature on `words` for `holder`, in hex. No seal has the same one.
+    pub(crate) fn tag(&self, holder: SealSubject<'_>, words: &[&str]) -> String {
+        let digest = self.digest_of(i64::MIN, holder, words).finalize().into_bytes();
+        format!("{:032x}", Signature::from_be_bytes(std::array::from_fn(|index| digest[index])))
+    }
+
+    /// Whether `tag` is what [`tag`](Self::tag) gives.
+    pub(crate) fn has_tagged(&self, holder: SealSubject<'_>, words: &[&str], tag: &str) -> bool {
+        let verify = |tag: Signature| self.digest_of(i64::MIN, holder, words).verify_truncated_left(&tag.to_be_bytes());
+        Signature::from_str_radix(tag, 16).is_ok_and(|tag| verify(tag).is_ok())
+    }
+
+    fn digest(&self, holder: SealSubject<'_>, seal: &Seal) -> Hmac<Sha256> {
+        let route = seal.route.as_deref().unwrap_or_default();
+        self.digest_of(seal.since.timestamp_micros(), holder, &[seal.word(), route, &seal.name])
+    }
+
+    fn digest_of(&self, micros: i64, holder: SealSubject<'_>, words: &[&str]) -> Hmac<Sha256> {
+        let (mut mac, SealSubject { kind, namespace, name, server }) = (self.mac.clone(), holder);
+        mac.update(&micros.to_be_bytes());
+        for field in [kind, namespace.unwrap_or_default(), name, server].iter().chain(words) {
             mac.update(&(field.len() as u64).to_be_bytes());
             mac.update(field.as_bytes());
         }

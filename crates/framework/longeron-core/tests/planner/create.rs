@@ -103,7 +103,7 @@ fn what_an_unrecorded_create_made_is_adopted_or_deleted() {
     let landed = || Fixture::interrupted().with_resource("1", marker);
     let with_token = landed().with(|it| (it.secret, it.can_search) = (Fixture::created().secret, false));
     let replaced = || Fixture::new().with(|it| it.had_usage = true);
-    let earlier = UnconfirmedCreate { attempt: at(-9), since: at(0), server_time: None, placement: Some(PLACE.into()), presumed: false };
+    let earlier = UnconfirmedCreate { attempt: at(-9), since: at(0), server_time: None, placement: Some(PLACE.into()), presumed: false, ended: false };
     let twice = Fixture::created().with(|it| it.object.status.external.unsettled = vec![earlier]).with_resource("2", Some((UID, -9)));
     let wiped = Fixture::created().with(|it| (it.object.meta.annotations, it.object.meta.finalizers, it.object.status) = Default::default());
     check(100, [

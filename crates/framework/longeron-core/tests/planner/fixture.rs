@@ -119,6 +119,9 @@ pub(crate) struct Fixture {
     pub(crate) answers_delete: Option<Deleted>,
     /// If set, an update is performed and leaves the resource like this.
     pub(crate) after_update: Option<Present>,
+    /// What the source that the spec names holds, if it exists.
+    pub(crate) source: Option<&'static str>,
+    pub(crate) has_operation_ended: bool,
     /// The Events of the last reconcile that finished.
     pub(crate) events: Vec<Event>,
     /// How often the Secret has been written.
@@ -244,6 +247,12 @@ impl Fixture {
             facts.note_tried(&step);
             match &step {
                 Step::ResolveReferences | Step::TrackUsage | Step::ReadSecret => {}
+                Step::ReadSources => match self.source {
+                    Some(value) => facts.sources_digest = Some(value.into()),
+                    None => facts.problems.push(Problem::new(Stage::Read, ErrorClass::Rejected, "it does not exist")),
+                },
+                Step::PollOperation(_) if self.has_operation_ended => facts.note_operation_ended(),
+                Step::PollOperation(_) => {}
                 Step::Connect => self.connect(&mut facts),
                 Step::Locate => facts.place = self.path.map_or(Place::Nowhere, |path| Place::At(path.into())),
                 Step::SetRecord(record) => facts.record = record.clone(),
@@ -259,7 +268,7 @@ impl Fixture {
                     self.resources[0].1 = updated;
                     facts.forget_observation();
                 }
-                Step::Delete(ours) if let Some(answer) = self.answers_delete => {
+                Step::Delete(ours) if let Some(answer) = &self.answers_delete => {
                     self.resources.retain(|(known, _)| known != ours.name());
                     facts.note_deleted(ours.name(), answer, now);
                 }
@@ -293,7 +302,7 @@ impl Fixture {
         facts
     }
 
-    fn connected(&self, began: i64) -> Facts {
+    pub(crate) fn connected(&self, began: i64) -> Facts {
         let mut facts = self.facts(began);
         self.connect(&mut facts);
         facts

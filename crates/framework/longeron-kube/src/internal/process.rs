@@ -34,6 +34,16 @@ pub fn run(debug: bool, serve: impl AsyncFnOnce(kube::Client, BoxFuture<'static,
     exit_code(result.inspect_err(|error| tracing::error!("{error:#}")))
 }
 
+/// Finds the cluster, and runs a subcommand for a person. An error goes to standard error, and exits with 2.
+pub fn command(run: impl AsyncFnOnce(kube::Client) -> Result<ExitCode>) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|it| it.block_on(async { run(connect().await?).await }));
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
 /// Raises the soft limit to the hard one, as Go does. Tenants that each have a server of their own need a connection
 /// each.
 fn raise_open_file_limit() {

@@ -12,7 +12,8 @@ use super::cluster::Key;
 /// Whoever can write a config also chooses its server, and so gets to see all that the config reads. A namespaced
 /// config may therefore read only the Secrets and ConfigMaps of its own namespace.
 pub fn may_read(namespace: Option<&str>, source: &Source) -> bool {
-    namespace.is_none_or(|own| matches!(source, Source::Secret(it) | Source::ConfigMap(it) if it.namespace == own))
+    namespace
+        .is_none_or(|own| matches!(source.place(), Source::Secret(it) | Source::ConfigMap(it) if it.namespace == own))
 }
 
 /// The Secret that `owner` means by `reference`. A namespaced owner always means its own namespace. Returns `None` if

@@ -14,8 +14,13 @@ pub fn clip(text: &str, bytes: usize) -> String {
 
 /// The error and its causes, bounded, and with none of `secrets` in it should a server have echoed one.
 pub fn describe<'a>(error: &anyhow::Error, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    hide(&format!("{error:#}"), secrets)
+}
+
+/// As [`describe`], for any text.
+pub fn hide<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
     let secrets = secrets.into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-    clip(&secrets.fold(format!("{error:#}"), |text, secret| text.replace(secret, "[hidden]")), MAX_MESSAGE)
+    clip(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")), MAX_MESSAGE)
 }
 
 #[cfg(test)]

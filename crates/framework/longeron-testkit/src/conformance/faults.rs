@@ -141,8 +141,8 @@ impl Faults {
     /// Whether a rerun may lack a write that the clean run repeated.
     ///
     /// A sampled run allows that, so that it needs to record each story only once.
-    fn allows_missing_repeats(&self, config: &RunConfig) -> bool {
-        self.writes_vary || config.sample.is_some()
+    fn allows_missing_repeats(&self, config: &RunConfig, clean: &Recording) -> bool {
+        self.writes_vary || clean.writes_vary || config.sample.is_some()
     }
 
     /// Records a clean run.
@@ -152,7 +152,7 @@ impl Faults {
     async fn record<S: Scenario>(&self, start: impl AsyncFn() -> Result<S>, config: &RunConfig) -> Result<Recording> {
         let record = async || run::record(start().await?, config).await;
         let first = record().await?;
-        if self.allows_missing_repeats(config) || record().await?.writes.len() == first.writes.len() {
+        if self.allows_missing_repeats(config, &first) || record().await?.writes.len() == first.writes.len() {
             return Ok(first);
         }
         record().await
@@ -171,7 +171,7 @@ impl Faults {
             if run::rerun(start().await?, config, clean, disruption).await? {
                 return Ok(true);
             }
-            if is_repeat && self.allows_missing_repeats(config) {
+            if is_repeat && self.allows_missing_repeats(config, clean) {
                 return Ok(false);
             }
         }

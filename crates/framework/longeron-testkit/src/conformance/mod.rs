@@ -1,6 +1,7 @@
 //! Checks that a provider, or any other controller, survives a fault at every write that it makes.
 //!
-//! One proxy sits in front of the API server, and another in front of the external service. The suite records the
+//! One proxy sits in front of the API server, and another in front of the external service, which may speak HTTP or
+//! [another protocol](External::tcp). The suite records the
 //! writes of a clean run of each [`Story`]. Then it runs the story again for each *fault point*, which is one write and
 //! one way for that write to go wrong:
 //!
@@ -54,6 +55,7 @@ mod sample;
 mod scenario;
 mod secret_leaks;
 mod story;
+mod tcp;
 
 pub use faults::Faults;
 pub use provider::{Service, Site, Suite};

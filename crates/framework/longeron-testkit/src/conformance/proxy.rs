@@ -14,7 +14,7 @@ use hyper::{body::Frame, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use serde_json::json;
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     sync::{broadcast, oneshot},
     task::JoinSet,
     time::{Instant, sleep},
@@ -23,6 +23,7 @@ use tokio::{
 use super::{
     disruption::{Server, WatchFault, Write, Writer},
     protocol::Protocol,
+    tcp::{HeldRequest, TcpRoute},
 };
 use crate::forwarding::{Reply, buffered, forward, whole};
 
@@ -40,6 +41,7 @@ pub(super) struct Interceptor {
 struct State {
     writes: Vec<Write>,
     last_write: Option<(Instant, Writer)>,
+    last_external_write: Option<Instant>,
     intercepted: Option<(Write, oneshot::Sender<HeldWrite>)>,
     watch_fault: Option<WatchFault>,
 }
@@ -67,6 +69,11 @@ impl Interceptor {
         self.state().last_write.filter(|(at, _)| *at >= then).map(|(_, writer)| writer)
     }
 
+    /// Whether the external service has been sent a write within the last `period`.
+    pub(super) fn has_written_externally(&self, period: Duration) -> bool {
+        self.state().last_external_write.is_some_and(|at| at.elapsed() < period)
+    }
+
     /// Arranges for `write` to be held back when it arrives, and sent to the returned channel.
     pub(super) fn intercept(&self, write: &Write) -> oneshot::Receiver<HeldWrite> {
         let (sender, receiver) = oneshot::channel();
@@ -87,7 +94,7 @@ impl Interceptor {
     }
 
     /// Records a write. If it is the one to intercept, returns the channel to send it to.
-    fn record(&self, writer: Writer, server: Server, label: String) -> Option<oneshot::Sender<HeldWrite>> {
+    pub(super) fn record(&self, writer: Writer, server: Server, label: String) -> Option<oneshot::Sender<HeldWrite>> {
         self.interrupt_watches();
         let mut state = self.state();
         let index =
@@ -96,33 +103,57 @@ impl Interceptor {
         let intercepted = state.intercepted.take_if(|(target, _)| *target == write);
         state.writes.push(write);
         state.last_write = Some((Instant::now(), writer));
+        state.last_external_write = (server == Server::External).then(Instant::now).or(state.last_external_write);
         intercepted.map(|(_, sender)| sender)
     }
 }
 
 /// A write that has not been forwarded. Dropping it closes the controller's connection.
-pub(super) struct HeldWrite {
+pub(super) enum HeldWrite {
+    Http(Box<HeldHttp>),
+    Tcp(HeldRequest),
+}
+
+pub(super) struct HeldHttp {
     upstream: kube::Client,
     request: Request<Bytes>,
-    reply: Option<oneshot::Sender<Reply>>,
+    /// The server's reply, once the write is committed.
+    reply: Option<Reply>,
+    controller: Option<oneshot::Sender<Reply>>,
 }
 
 impl HeldWrite {
-    /// Forwards the write, and returns the server's reply without sending it to the controller.
-    pub(super) async fn commit(&self) -> Result<Reply> {
-        let (parts, body) = forward(&self.upstream, self.request.clone()).await?.into_parts();
-        Ok(Response::from_parts(parts, whole(body.collect().await?.to_bytes())))
+    /// Forwards the write, and keeps the server's reply from the controller.
+    pub(super) async fn commit(&mut self) -> Result<()> {
+        match self {
+            Self::Http(write) => {
+                let (parts, body) = forward(&write.upstream, write.request.clone()).await?.into_parts();
+                write.reply = Some(Response::from_parts(parts, whole(body.collect().await?.to_bytes())));
+                Ok(())
+            }
+            Self::Tcp(request) => request.commit().await,
+        }
     }
 
-    pub(super) fn reply(&mut self, reply: Reply) {
-        // The controller may have given up by now.
-        _ = self.reply.take().map(|sender| sender.send(reply));
+    /// Passes the server's reply on. The controller may have given up by now.
+    pub(super) fn reply(self) {
+        match self {
+            Self::Http(write) => {
+                _ = write.controller.zip(write.reply).map(|(controller, reply)| controller.send(reply))
+            }
+            Self::Tcp(request) => request.reply(),
+        }
     }
 
     pub(super) fn refuse(&mut self, status: StatusCode) {
-        let mut reply = Response::new(whole("injected fault".into()));
-        *reply.status_mut() = status;
-        self.reply(reply);
+        match self {
+            Self::Http(write) => {
+                let mut reply = Response::new(whole("injected fault".into()));
+                *reply.status_mut() = status;
+                _ = write.controller.take().map(|controller| controller.send(reply));
+            }
+            Self::Tcp(request) => request.refuse(),
+        }
     }
 }
 
@@ -132,7 +163,7 @@ pub(super) struct Socket {
     listener: TcpListener,
 }
 
-/// Serves plain HTTP on loopback until dropped.
+/// Serves on loopback until dropped.
 pub(super) struct Proxy {
     _task: JoinSet<()>,
 }
@@ -153,15 +184,33 @@ impl Socket {
         Ok(Self { url: format!("http://{}", listener.local_addr()?), listener })
     }
 
+    /// The address, for a service that does not speak HTTP.
+    pub(super) fn for_tcp(self) -> Self {
+        Self { url: self.url.replace("http://", "tcp://"), ..self }
+    }
+
     pub(super) fn serve(self, route: Route) -> Proxy {
+        self.accept(move |stream| {
+            let route = route.clone();
+            http1::Builder::new()
+                .serve_connection(TokioIo::new(stream), service_fn(move |request| route.clone().serve(request)))
+        })
+    }
+
+    pub(super) fn serve_tcp(self, route: TcpRoute) -> Proxy {
+        self.accept(move |stream| route.clone().serve(stream))
+    }
+
+    fn accept<F>(self, serve: impl Fn(TcpStream) -> F + Send + 'static) -> Proxy
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = self.listener.accept().await {
                 _ = stream.set_nodelay(true);
-                let route = route.clone();
-                let service = service_fn(move |request| route.clone().serve(request));
-                connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                connections.spawn(serve(stream));
             }
         });
         Proxy { _task: task }
@@ -176,7 +225,12 @@ impl Route {
             && let Some(intercepted) = self.interceptor.record(self.writer, self.server, label)
         {
             let (sender, reply) = oneshot::channel();
-            _ = intercepted.send(HeldWrite { upstream: self.upstream, request, reply: Some(sender) });
+            _ = intercepted.send(HeldWrite::Http(Box::new(HeldHttp {
+                upstream: self.upstream,
+                request,
+                reply: None,
+                controller: Some(sender),
+            })));
             return reply.await.context("the reply is lost");
         }
         let is_watch = self.protocol.is_watch(query);

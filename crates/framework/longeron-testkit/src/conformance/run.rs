@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -12,8 +12,9 @@ use super::{
     processes::{ClientCache, Processes},
     proxy::{HeldWrite, Interceptor, Proxy, Route, Socket},
     sample::Sample,
-    scenario::{External, Scenario, Stage},
+    scenario::{External, Scenario, Stage, Upstream},
     secret_leaks::check_no_leak,
+    tcp::TcpRoute,
 };
 
 /// How long a stalled or late write is held back. It is long enough for another process to overtake the write.
@@ -30,6 +31,7 @@ pub(super) struct RunConfig {
 /// The writes and the end state of a clean run.
 pub(super) struct Recording {
     pub(super) writes: Vec<Write>,
+    pub(super) writes_vary: bool,
     state: Value,
 }
 
@@ -38,8 +40,11 @@ pub(super) async fn record(scenario: impl Scenario, config: &RunConfig) -> Resul
     let recording = async {
         run.prepare(1).await?;
         run.scenario.begin().await?;
-        let state = run.await_end(None).await?;
-        Ok(Recording { writes: run.context.interceptor.writes(), state })
+        let state = run.await_state(None).await?;
+        // The review may make more changes, which are no part of the story.
+        let writes = run.context.interceptor.writes();
+        run.review().await?;
+        Ok(Recording { writes, writes_vary: run.scenario.writes_vary(), state })
     }
     .await;
     run.finish(recording).await
@@ -69,15 +74,21 @@ impl<S: Scenario> Run<S> {
     pub(super) async fn new(scenario: S, config: &RunConfig, disruption: Option<&Disruption>) -> Result<Self> {
         let has_watch_fault = matches!(disruption, Some(Disruption::Watches(_)));
         let external = match scenario.external()? {
-            Some(service) => Some((Socket::bind().await?, service)),
+            Some(External(service @ Upstream::Tcp(..))) => Some((Socket::bind().await?.for_tcp(), service)),
+            Some(External(service)) => Some((Socket::bind().await?, service)),
             None => None,
         };
         let external_url = external.as_ref().map(|(socket, _)| socket.url.clone());
         let context = Stage { interceptor: Interceptor::new(), external_url, has_watch_fault, timeout: config.timeout };
         let processes = Processes::new(&scenario.controllers(&context), &config.clients, &context.interceptor).await?;
         let (writer, interceptor) = (processes.first()?, context.interceptor.clone());
-        let external = external.map(|(socket, External { upstream, protocol })| {
-            socket.serve(Route { writer, server: Server::External, upstream, protocol, interceptor })
+        let external = external.map(|(socket, service)| match service {
+            Upstream::Http(upstream, protocol) => {
+                socket.serve(Route { writer, server: Server::External, upstream, protocol, interceptor })
+            }
+            Upstream::Tcp(upstream, write_label) => {
+                socket.serve_tcp(TcpRoute { writer, upstream, write_label, interceptor })
+            }
         });
         Ok(Self { scenario, context, processes, poll_interval: config.poll_interval, _external: external })
     }
@@ -123,16 +134,18 @@ impl<S: Scenario> Run<S> {
             tokio::select! {
                 biased;
                 write = intercepted => self.inject(write?, point, fault).await?,
-                ended = self.await_end(Some(clean)) => return ended.map(|_| false),
+                ended = self.await_state(Some(clean)) => return ended.map(|_| false),
             }
         }
-        self.await_end(Some(clean)).await.map(|_| true)
+        self.await_end(Some(clean)).await.map(|()| true)
     }
 
     async fn inject(&self, mut write: HeldWrite, point: &Write, fault: WriteFault) -> Result<()> {
         let commits_first =
             matches!(fault, WriteFault::ReplyLost | WriteFault::KilledAfter | WriteFault::OvertakenAfter);
-        let reply = if commits_first { Some(write.commit().await?) } else { None };
+        if commits_first {
+            write.commit().await?;
+        }
         match fault {
             WriteFault::Refused if point.server == Server::External => write.refuse(StatusCode::FORBIDDEN),
             WriteFault::Refused => write.refuse(StatusCode::SERVICE_UNAVAILABLE),
@@ -156,21 +169,37 @@ impl<S: Scenario> Run<S> {
                     self.context.await_quiet(self.poll_interval, async || self.scenario.ending().await),
                 )
                 .await;
-                let reply = if let Some(reply) = reply { reply } else { write.commit().await? };
-                write.reply(reply);
+                if !commits_first {
+                    write.commit().await?;
+                }
+                write.reply();
             }
         }
         Ok(())
     }
 
-    /// Waits until the story ends and writes stop, checks that no secret leaked, and returns the end state.
-    pub(super) async fn await_end(&self, clean: Option<&Value>) -> Result<Value> {
+    /// Waits until the story ends and writes stop, and checks that no secret leaked.
+    pub(super) async fn await_end(&self, clean: Option<&Value>) -> Result<()> {
+        self.await_state(clean).await?;
+        self.review().await
+    }
+
+    async fn await_state(&self, clean: Option<&Value>) -> Result<Value> {
         let end_state = async || {
             let state = self.scenario.ending().await?;
-            ensure!(clean.is_none_or(|clean| *clean == state), "it ended as\n{state}\nand not as\n{}", json!(clean));
+            if let Some(clean) = clean {
+                let changes = json_patch::diff(clean, &state);
+                ensure!(
+                    changes.is_empty(),
+                    "its end differs by\n{changes}\nfrom that of a run with no fault:\n{clean}"
+                );
+            }
             Ok(state)
         };
-        let state = self.context.await_quiet(self.poll_interval * 3, end_state).await?;
+        self.context.await_quiet(self.poll_interval * 3, end_state).await
+    }
+
+    async fn review(&self) -> Result<()> {
         let (shown, secrets) = (self.scenario.review().await?, self.scenario.secrets());
         for writer in self.processes.writers() {
             check_no_leak(&format!("the {writer}'s log"), &self.processes.log(writer), &secrets)?;
@@ -178,7 +207,7 @@ impl<S: Scenario> Run<S> {
         for (place, text) in shown {
             check_no_leak(place, &text, &secrets)?;
         }
-        Ok(state)
+        Ok(())
     }
 
     /// Cleans up after a run that passed, or adds the writes and logs to the error of one that failed.

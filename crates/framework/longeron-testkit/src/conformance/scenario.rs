@@ -1,12 +1,12 @@
 //! What the engine needs to know to inject faults into any controller.
 
-use std::{process::Command, sync::Arc, time::Duration};
+use std::{net::SocketAddr, process::Command, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::{protocol::Protocol, proxy::Interceptor};
+use super::{protocol::Protocol, proxy::Interceptor, tcp::WriteLabel};
 use crate::{Identity, eventually_within};
 
 /// One run of one story: the controllers to fault, what happens to them, and how it must end.
@@ -22,6 +22,11 @@ pub trait Scenario {
     /// The service that the first controller calls, if its writes are to be faulted too.
     fn external(&self) -> Result<Option<External>> {
         Ok(None)
+    }
+
+    /// As [`Faults::writes_vary`](super::Faults::writes_vary), for this story alone.
+    fn writes_vary(&self) -> bool {
+        false
     }
 
     /// Sets up what must exist before the story begins. Writes made until it returns are not faulted.
@@ -71,9 +76,11 @@ impl<'a> Controller<'a> {
 }
 
 /// A service outside the cluster. The controller must reach it at [`Stage::external_url`].
-pub struct External {
-    pub(super) upstream: kube::Client,
-    pub(super) protocol: Protocol,
+pub struct External(pub(super) Upstream);
+
+pub(super) enum Upstream {
+    Http(kube::Client, Protocol),
+    Tcp(SocketAddr, WriteLabel),
 }
 
 impl External {
@@ -83,12 +90,20 @@ impl External {
         config.default_retry = false;
         // Plain HTTP needs no CAs, and the system's are slow to load.
         config.root_cert = Some(Vec::new());
-        Ok(Self { upstream: config.try_into()?, protocol: Protocol::Http { is_write } })
+        Ok(Self(Upstream::Http(config.try_into()?, Protocol::Http { is_write })))
+    }
+
+    /// A server that speaks any protocol in which the client sends a request and waits for the reply, without TLS.
+    ///
+    /// `write_label` is given each request. For one that changes something it returns a name, such as `CREATE ROLE`,
+    /// which must be the same in every run. A write is refused by closing its connection.
+    pub fn tcp(address: SocketAddr, write_label: fn(&[u8]) -> Option<String>) -> Self {
+        Self(Upstream::Tcp(address, write_label))
     }
 
     /// Another cluster, in which the controller acts as `identity` and needs no credentials of its own.
     pub fn kubernetes(identity: &Identity) -> Result<Self> {
-        Ok(Self { upstream: identity.client()?, protocol: Protocol::Kubernetes })
+        Ok(Self(Upstream::Http(identity.client()?, Protocol::Kubernetes)))
     }
 }
 
@@ -101,7 +116,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// The `http://` address of the proxy for the [external service](Scenario::external), if there is one.
+    /// The `http://` or `tcp://` address of the proxy for the [external service](Scenario::external), if there is one.
     pub fn external_url(&self) -> Option<&str> {
         self.external_url.as_deref()
     }

@@ -103,7 +103,8 @@ impl ConfigCache {
 }
 
 fn sources(shared: &Shared, connect: &dyn AnyConnect, key: &ConfigKey, config: &Object) -> Result<Vec<Source>> {
-    let sources = connect.sources(config.spec_text())?;
+    let in_own_namespace = |source: &Source| source.within(key.key.namespace.as_deref());
+    let sources: Vec<_> = connect.sources(config.spec_text())?.iter().map(in_own_namespace).collect();
     if !shared.options.trust_namespaced_configs {
         sources.iter().try_for_each(|source| key.check_tenancy(source))?;
     }

@@ -4,7 +4,7 @@
 //! as a Secret that is missing or whose config has no users, are followed by name. So is each one that is outside the
 //! namespaces of this share.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{collections::HashMap, ffi::OsString, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
@@ -17,36 +17,11 @@ use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
 use super::relation::Relation;
-use crate::{Inputs, config_key::ConfigKey, context::Context as Shared};
+pub(super) use crate::sources::Input;
+use crate::{Inputs, config_key::ConfigKey, context::Context as Shared, sources::value_in};
 
 /// As much as a Secret can hold.
 const MAX_FILE: u64 = 1 << 20;
-
-/// A Secret or ConfigMap that a config names.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Input {
-    pub(super) kind: &'static str,
-    pub(super) key: Key,
-}
-
-impl Input {
-    const KINDS: [&str; 2] = ["Secret", "ConfigMap"];
-
-    pub(super) fn of(source: &Source) -> Option<Self> {
-        let (kind, selector) = match source {
-            Source::Secret(selector) => ("Secret", selector),
-            Source::ConfigMap(selector) => ("ConfigMap", selector),
-            _ => return None,
-        };
-        Some(Self { kind, key: Key::new(Some(&selector.namespace), &selector.name) })
-    }
-}
-
-impl fmt::Display for Input {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.key)
-    }
-}
 
 /// The Secrets and ConfigMaps that provider configs name.
 pub(super) struct InputCache {
@@ -172,28 +147,30 @@ impl InputCache {
         }
     }
 
-    pub(super) async fn read(&self, sources: &[Source]) -> Result<Inputs> {
-        let mut values = Vec::with_capacity(sources.len());
+    /// Reads the sources of a config in `namespace`.
+    pub(super) async fn read(&self, sources: &[Source], namespace: Option<&str>) -> Result<Inputs> {
+        let mut inputs = Inputs { values: Vec::with_capacity(sources.len()), namespace: namespace.map(Into::into) };
         for source in sources {
             let value = self.value(source).await.with_context(|| format!("cannot read {source}"))?;
-            values.push((source.clone(), value));
+            inputs.values.extend(value.map(|value| (source.clone(), value)));
         }
-        Ok(Inputs(values))
+        Ok(inputs)
     }
 
-    async fn value(&self, source: &Source) -> Result<Vec<u8>> {
-        match (source, Input::of(source)) {
-            (Source::Secret(selector) | Source::ConfigMap(selector), Some(input)) => {
-                let object = self.find(&input).await?.context("it does not exist")?;
-                let secret = matches!(source, Source::Secret(_));
-                let mut data = if secret { object.secret_data() } else { object.config_map_data() };
-                data.remove(&selector.key).with_context(|| format!("it has only the keys {:?}", data.keys()))
-            }
-            (Source::Environment(name), _) => Ok(std::env::var_os(name).context("it is not set")?.into_encoded_bytes()),
-            (Source::File(path), _) => read_file(path).await,
-            (Source::Identity, _) => Ok(Vec::new()),
-            _ => bail!("this kind of source is not supported"),
+    /// `None` if the source is optional and missing.
+    async fn value(&self, source: &Source) -> Result<Option<Vec<u8>>> {
+        if let Some(input) = Input::of(source) {
+            return value_in(source, self.find(&input).await?.as_deref());
         }
+        let is_optional = matches!(source, Source::Optional(_));
+        Ok(match source.place() {
+            Source::Environment(name) if is_optional => std::env::var_os(name).map(OsString::into_encoded_bytes),
+            Source::Environment(name) => Some(std::env::var_os(name).context("it is not set")?.into_encoded_bytes()),
+            Source::File(path) if is_optional && !tokio::fs::try_exists(path).await? => None,
+            Source::File(path) => Some(read_file(path).await?),
+            Source::Identity => Some(Vec::new()),
+            _ => bail!("this kind of source is not supported"),
+        })
     }
 }
 

@@ -127,7 +127,7 @@ impl Sessions {
             let sources = self.cache.sources(key, config)?;
             *slot = Slot { revision: Some(revision(config)), sources, session: None, has_failed: false };
         }
-        self.cache.inputs.read(&slot.sources).await
+        self.cache.inputs.read(&slot.sources, key.key.namespace.as_deref()).await
     }
 
     pub(super) fn forget(&self, key: &ConfigKey) {

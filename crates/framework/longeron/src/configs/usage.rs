@@ -149,7 +149,7 @@ impl Usages {
 
     async fn has_finalizers(&self, session: &Session) -> bool {
         self.finalizers
-            .are_present(&session.config, session.inputs.0.iter().filter_map(|(source, _)| Input::of(source)))
+            .are_present(&session.config, session.inputs.values.iter().filter_map(|(source, _)| Input::of(source)))
             .await
     }
 }

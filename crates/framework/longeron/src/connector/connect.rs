@@ -1,13 +1,11 @@
-use std::fmt;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
-use longeron_core::{Source, Time};
+use longeron_core::{Source, Time, Version};
 use prometheus_client::registry::Registry;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::Options;
+use crate::{Inputs, Options};
 
 /// Turns a provider config into a client.
 ///
@@ -23,6 +21,8 @@ pub trait Connect: Send + Sync + 'static {
 
     /// The API version of the provider-config kinds.
     const VERSION: &str = "v1alpha1";
+    /// More API versions of those kinds, which have the same fields.
+    const OTHER_VERSIONS: &[Version] = &[];
 
     /// Learns the provider's settings, such as the [time that a call may take](Options::call_timeout). Called once, at
     /// start.
@@ -67,54 +67,4 @@ pub trait Connect: Send + Sync + 'static {
 
     /// Adds the provider's own metrics. Called once, at start.
     fn register_metrics(&self, _registry: &mut Registry) {}
-}
-
-/// What the [sources](Connect::sources) of a provider config hold. `Debug` shows the sources alone.
-#[derive(Clone, Default, PartialEq)]
-pub struct Inputs(pub(crate) Vec<(Source, Vec<u8>)>);
-
-impl Inputs {
-    /// The bytes in `source`.
-    pub fn bytes(&self, source: &Source) -> Result<&[u8]> {
-        let found = self.0.iter().find(|(known, _)| known == source);
-        found.map(|(_, value)| value.as_slice()).with_context(|| format!("{source} is not among the config's sources"))
-    }
-
-    /// The text in `source`, without the byte-order mark, spaces and newlines that editors and `echo` add.
-    ///
-    /// ```
-    /// use longeron::{Inputs, Source};
-    ///
-    /// let source = Source::Environment("TOKEN".into());
-    /// let inputs = Inputs::from_iter([(source.clone(), "\u{feff} abc\r\n".into())]);
-    /// assert_eq!(inputs.text(&source).unwrap(), "abc");
-    /// ```
-    pub fn text(&self, source: &Source) -> Result<&str> {
-        let text = str::from_utf8(self.bytes(source)?).ok();
-        let text = trim(text.with_context(|| format!("{source} is not UTF-8 text: save it as UTF-8"))?);
-        ensure!(!text.is_empty(), "{source} is empty");
-        Ok(text)
-    }
-
-    /// The values that must never be shown.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let secret = self.0.iter().filter(|(source, _)| !matches!(source, Source::ConfigMap(_)));
-        secret.filter_map(|(_, value)| str::from_utf8(value).ok()).map(trim)
-    }
-}
-
-fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
-}
-
-impl FromIterator<(Source, Vec<u8>)> for Inputs {
-    fn from_iter<I: IntoIterator<Item = (Source, Vec<u8>)>>(values: I) -> Self {
-        Self(values.into_iter().collect())
-    }
-}
-
-impl fmt::Debug for Inputs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(source, _)| source)).finish()
-    }
 }

@@ -1,17 +1,31 @@
 //! What a provider author writes.
 
 mod connect;
+mod inputs;
+#[cfg(doctest)]
+mod mistakes;
 mod values;
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-pub use connect::{Connect, Inputs};
-use longeron_core::{Diff, ErrorClass, ManagedKind, Marker, Time, plan::Deleted};
-pub use values::{Created, Findings, Issued, Observed, Resource, Search, Updated};
+pub use connect::Connect;
+pub use inputs::Inputs;
+use longeron_core::{
+    Diff, ErrorClass, ManagedKind, Marker, Operation, Replacement, Source, Time, TokenSpec, plan::Deleted,
+};
+pub use values::{Created, Findings, Issued, Observed, Progress, Resource, Search, Updated};
 
 type Parameters<C> = <<C as Connector>::Kind as ManagedKind>::Parameters;
+
+/// How the token of `K` is replaced.
+const fn replacement<K: ManagedKind>() -> Replacement {
+    match K::TOKEN {
+        Some(TokenSpec { replacement, .. }) => replacement,
+        None => Replacement::Never,
+    }
+}
 
 /// Observes, creates, updates and deletes one kind of external resource.
 ///
@@ -34,6 +48,11 @@ type Parameters<C> = <<C as Connector>::Kind as ManagedKind>::Parameters;
 ///   implement [`find`](Self::find) and [`unmark`](Self::unmark).
 ///
 /// With neither, an interrupted create stops the object until a person has checked, as in Crossplane.
+///
+/// # Methods that a kind needs
+///
+/// A kind that has a token needs [`reissue`](Self::reissue), or [`find`](Self::find) if the token has successors. A kind
+/// that has operations needs [`progress`](Self::progress). `cargo build` fails if such a method is missing.
 #[async_trait]
 pub trait Connector: Send + Sync + 'static {
     /// The kind that it serves.
@@ -106,6 +125,29 @@ pub trait Connector: Send + Sync + 'static {
         self.delete(client, resource).await.map(|()| Deleted::Requested)
     }
 
+    /// Asks about an operation that `create`, `update` or `delete_and_confirm` returned, and changes nothing.
+    ///
+    /// Called, with backoff, until the operation ends or is older than `--operation-timeout`. The operation is stored
+    /// on the object, so this goes on after a restart.
+    async fn progress(
+        &self,
+        _client: &Self::Client,
+        _resource: &Resource<Self::Kind>,
+        _operation: &Operation,
+    ) -> Result<Progress<Self::Kind>> {
+        const { assert!(!Self::Kind::HAS_OPERATIONS, "the kind has operations: implement Connector::progress") };
+        Ok(Progress::Ended)
+    }
+
+    /// The Secrets and ConfigMaps that the spec names. Their values are in [`Resource::inputs`].
+    ///
+    /// A namespaced object may name only those of its own namespace. A change to one starts a reconcile at once. While
+    /// one is missing, nothing is created or updated. Values of Secrets that have 8 bytes or more are removed from
+    /// messages, but not from a [`Diff`].
+    fn sources(&self, _resource: &Resource<Self::Kind>) -> Vec<Source> {
+        Vec::new()
+    }
+
     /// Whether a read may fail to show an earlier write, as with database replicas or caches.
     ///
     /// If so, a missing resource and a changed token are believed only `--creation-grace` after our own write.
@@ -165,6 +207,10 @@ pub trait Connector: Send + Sync + 'static {
         _resource: &Resource<Self::Kind>,
         _search: &Search,
     ) -> Result<Findings> {
+        const {
+            let has_successors = matches!(replacement::<Self::Kind>(), Replacement::Successor);
+            assert!(!has_successors, "the kind's token has successors: implement Connector::find");
+        };
         Ok(Findings::Impossible("this provider cannot search for what it created".into()))
     }
 
@@ -177,7 +223,37 @@ pub trait Connector: Send + Sync + 'static {
     ///
     /// Called when the token is due, lost, revoked or asked for, and only once the Secret is known to be writable.
     async fn reissue(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<Issued> {
+        const {
+            assert!(
+                !matches!(replacement::<Self::Kind>(), Replacement::Reissue),
+                "the kind has a token: implement Connector::reissue, or use TokenSpec::replaced_by"
+            );
+        };
         Err(ErrorClass::Invalid.wrap(anyhow!("this provider cannot issue another: delete the object and recreate it")))
+    }
+
+    /// Creates the [successor](Replacement::Successor) of the token that `resource` is. By default, as `create` does.
+    ///
+    /// Called when `reissue` would be. The successor must carry the marker, so the server must choose its name. The old
+    /// token is passed to `observe` and `delete` once the [overlap](Self::overlap) has ended.
+    async fn create_successor(
+        &self,
+        client: &Self::Client,
+        resource: &Resource<Self::Kind>,
+        marker: &Marker,
+    ) -> Result<Created<Self::Kind>> {
+        self.create(client, resource, marker).await
+    }
+
+    /// How long a token goes on working after its successor is published. By default, `--token-overlap`.
+    fn overlap(&self, _parameters: &Parameters<Self>) -> Option<Duration> {
+        None
+    }
+
+    /// Whether a resource with these parameters has the kind's [token](ManagedKind::TOKEN). One whose user gives the
+    /// password, for example, has none.
+    fn has_token(&self, _parameters: &Parameters<Self>) -> bool {
+        true
     }
 
     /// How long before its expiry the token is to be replaced. By default, with a third of its life left.

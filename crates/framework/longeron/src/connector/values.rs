@@ -1,6 +1,10 @@
 //! What goes into a connector's calls, and what comes out.
 
-use longeron_core::{ConnectionDetails, Creator, Diff, Identity, ManagedKind, Marker, Time};
+use longeron_core::{
+    ConnectionDetails, Creator, Diff, Identity, ManagedKind, Marker, Time, plan::Event, wire::Condition,
+};
+
+use super::Inputs;
 
 /// A managed resource, as a connector sees it.
 #[non_exhaustive]
@@ -15,8 +19,16 @@ pub struct Resource<K: ManagedKind> {
     ///
     /// Empty in `create` and `find`, unless the connector [chooses names](crate::Connector::external_name).
     pub external_name: String,
+    /// Whether the user set the external name. If not, the connector or the server chose it.
+    pub is_named_by_user: bool,
     /// `spec.forProvider`, with references resolved.
     pub parameters: K::Parameters,
+    /// What the [sources](crate::Connector::sources) hold. `create` and `update` get them all.
+    ///
+    /// In any other call a value may be missing, and during a deletion all are. Use [`Inputs::optional_text`] there.
+    pub inputs: Inputs,
+    /// Whether the last create or update is known to have had these inputs. Use it for a value that cannot be read back.
+    pub are_inputs_applied: bool,
     /// The state last returned for this external resource, in this reconcile or an earlier one.
     pub state: Option<K::State>,
     /// What the connection Secret holds.
@@ -39,7 +51,10 @@ impl<K: ManagedKind> Resource<K> {
             namespace: None,
             uid: String::new(),
             external_name: String::new(),
+            is_named_by_user: false,
             parameters,
+            inputs: Inputs::default(),
+            are_inputs_applied: false,
             state: None,
             published: ConnectionDetails::new(),
             token_expires_at: None,
@@ -87,6 +102,11 @@ pub struct Observed<K: ManagedKind> {
     pub defaults: Option<K::Parameters>,
     /// When to look again, if that must not wait for the next poll.
     pub again_at: Option<Time>,
+    /// At most 16 conditions of the connector's own. One that a later observation leaves out is removed. The types that
+    /// the reconciler sets, such as `Ready`, are ignored.
+    pub conditions: Vec<Condition>,
+    /// At most 16 Events. Each is recorded when it first appears, and not again while observations go on giving it.
+    pub events: Vec<Event>,
 }
 
 impl<K: ManagedKind> Observed<K> {
@@ -108,7 +128,23 @@ impl<K: ManagedKind> Observed<K> {
             token_expires_at: None,
             defaults: None,
             again_at: None,
+            conditions: Vec::new(),
+            events: Vec::new(),
         }
+    }
+
+    /// Adds to [`conditions`](Self::conditions).
+    #[must_use]
+    pub fn with_condition(mut self, condition: Condition) -> Self {
+        self.conditions.push(condition);
+        self
+    }
+
+    /// Adds to [`events`](Self::events).
+    #[must_use]
+    pub fn with_event(mut self, event: Event) -> Self {
+        self.events.push(event);
+        self
     }
 
     /// Sets [`diff`](Self::diff).
@@ -135,13 +171,20 @@ pub struct Created<K: ManagedKind> {
     pub details: ConnectionDetails,
     /// When the token in `details` expires, by this machine's clock.
     pub token_expires_at: Option<Time>,
+    pub(crate) operation: Option<String>,
 }
 
 impl<K: ManagedKind> Created<K> {
     /// One with this external name.
     pub fn new(external_name: impl Into<String>) -> Self {
         let external_name = external_name.into();
-        Self { external_name, state: None, details: ConnectionDetails::new(), token_expires_at: None }
+        Self { external_name, state: None, details: ConnectionDetails::new(), token_expires_at: None, operation: None }
+    }
+
+    /// The server has begun `operation`, whose result [`progress`](crate::Connector::progress) gives. Any details are
+    /// published at once.
+    pub fn pending(operation: impl Into<String>) -> Self {
+        Self { operation: Some(declared::<K>(operation)), ..Self::new("") }
     }
 
     /// Sets [`details`](Self::details).
@@ -158,12 +201,38 @@ pub struct Updated<K: ManagedKind> {
     pub state: Option<K::State>,
     /// Keys for the connection Secret.
     pub details: ConnectionDetails,
+    pub(crate) operation: Option<String>,
+}
+
+impl<K: ManagedKind> Updated<K> {
+    /// The server has begun `operation`. No other update is sent until that ends.
+    pub fn pending(operation: impl Into<String>) -> Self {
+        Self { operation: Some(declared::<K>(operation)), ..Self::default() }
+    }
 }
 
 impl<K: ManagedKind> Default for Updated<K> {
     fn default() -> Self {
-        Self { state: None, details: ConnectionDetails::new() }
+        Self { state: None, details: ConnectionDetails::new(), operation: None }
     }
+}
+
+fn declared<K: ManagedKind>(operation: impl Into<String>) -> String {
+    const { assert!(K::HAS_OPERATIONS, "the connector returns an operation: set ManagedKind::HAS_OPERATIONS") };
+    operation.into()
+}
+
+/// What has become of an operation.
+#[non_exhaustive]
+pub enum Progress<K: ManagedKind> {
+    /// The server is still working on it.
+    Running,
+    /// A create has made this.
+    Created(Created<K>),
+    /// It has finished, or the server no longer knows of it. The reconciler observes, or searches for, the result.
+    Ended,
+    /// It has failed, for this reason. The request is sent again if it is still needed.
+    Failed(String),
 }
 
 /// A new token.

@@ -11,7 +11,7 @@ use longeron_kube::internal::crd::{
     schema,
 };
 
-use super::reference;
+use super::{declaration::with_versions, paths, reference};
 use crate::Connect;
 use crate::family::{ConfigKind, Family, Scope};
 
@@ -31,6 +31,9 @@ pub(crate) fn config<C: Connect>(family: &Family, kind: ConfigKind) -> Result<Cu
         ConfigKind::Namespaced => (Scope::Namespaced, "resources in the same namespace"),
     };
     let mut spec = schema::of_object::<C::Config>().context("cannot describe the spec of a provider config")?;
+    if kind == ConfigKind::Namespaced {
+        paths::default_namespaces(&mut spec);
+    }
     if kind == ConfigKind::Cluster && !has_own_access::<C>() {
         let about = "Who may use this config, and for what. With any rule present, what no rule allows is refused. With \
                      none, every namespace may create resources, but may not import any or create one that serves the \
@@ -62,10 +65,11 @@ pub(crate) fn config<C: Connect>(family: &Family, kind: ConfigKind) -> Result<Cu
         schema: object(&format!("Tells provider-{} how to connect for {users}.", family.name), &["spec"], fields),
     }
     .build()
+    .and_then(|crd| with_versions(crd, C::OTHER_VERSIONS))
 }
 
 /// The CRD of `ProviderConfigUsage`, for resources of this scope.
-pub(crate) fn usage(family: &Family, scope: Scope) -> Result<CustomResourceDefinition> {
+pub(crate) fn usage<C: Connect>(family: &Family, scope: Scope) -> Result<CustomResourceDefinition> {
     let resource = [
         ("apiVersion", string("The resource's API group and version.")),
         ("kind", string("The resource's kind.")),
@@ -91,6 +95,7 @@ pub(crate) fn usage(family: &Family, scope: Scope) -> Result<CustomResourceDefin
         schema: object(description, &["providerConfigRef", "resourceRef"], fields),
     }
     .build()
+    .and_then(|crd| with_versions(crd, C::OTHER_VERSIONS))
 }
 
 fn categories(family: &Family) -> Vec<&'static str> {

@@ -14,7 +14,7 @@ use longeron_kube::internal::crd::{
 };
 use serde_json::{Value, json};
 
-use super::reference;
+use super::{declaration, paths, reference, rules};
 use crate::family::{ConfigKind, Family, Scope};
 
 /// The CRD of `K` in one of its two scopes.
@@ -24,20 +24,25 @@ pub(crate) fn managed<K: ManagedKind>(family: &Family, scope: Scope) -> Result<C
     let mut schema = object(K::DESCRIPTION, &["spec"], [("spec", spec), ("status", status)]);
     // An object that only observes applies none of its settings, so none of them can be wrong.
     schema[checks::EXEMPTION] = "self.spec.managementPolicies == ['Observe']".into();
-    Definition {
+    let checked = rules::add(&mut schema, K::RULES, K::REFERENCES).and_then(|()| declaration::check_kind::<K>(&schema));
+    checked.with_context(|| format!("the declaration of {} has a mistake", K::KIND))?;
+    let definition = Definition {
         resource: family.managed::<K>(scope),
         scope,
         categories: vec!["crossplane", "managed", family.name],
         columns: columns::<K>(),
         schema,
-    }
-    .build()
+    };
+    declaration::with_versions(definition.build()?, K::OTHER_VERSIONS)
 }
 
 fn spec<K: ManagedKind>(scope: Scope) -> Result<Value> {
     let mut parameters = schema::of_object::<K::Parameters>()?;
     for reference in K::REFERENCES {
         reference::inject(&mut parameters, reference, scope)?;
+    }
+    if scope == Scope::Namespaced {
+        paths::default_namespaces(&mut parameters);
     }
     let mut fields = vec![
         ("forProvider", described("The settings that the external resource should have.", parameters)),
@@ -98,6 +103,10 @@ fn status<K: ManagedKind>() -> Result<Value> {
         ("conditions", schema::of::<Conditions>()?),
         ("external", schema::of_status::<Record>()?),
         ("observedGeneration", integer("The `metadata.generation` that the provider last acted on.")),
+        (
+            "reported",
+            described("The conditions and Events that the last observation gave.", schema::of::<Vec<String>>()?),
+        ),
         ("lastHandledReconcileAt", echo(keys::RECONCILE_REQUESTED)),
     ];
     if K::TOKEN.is_some() {

@@ -173,7 +173,7 @@ fn only_a_kind_with_a_token_has_its_fields_and_columns() {
 #[test]
 fn configs_and_usages_are_served_in_their_users_group() {
     let config = |kind| config::<Toy>(&family(), kind).unwrap();
-    let usage = |scope| usage(&family(), scope).unwrap();
+    let usage = |scope| usage::<Toy>(&family(), scope).unwrap();
     for (crd, name, scope, has_status) in [
         (config(ConfigKind::Legacy), "providerconfigs.toy.example.org", "Cluster", true),
         (config(ConfigKind::Cluster), "clusterproviderconfigs.toy.m.example.org", "Cluster", true),
@@ -202,7 +202,7 @@ fn a_type_that_no_crd_can_describe_is_an_error() {
 
 #[test]
 fn yaml_reads_back_as_the_same_crds() {
-    let crds = [bucket(Scope::Cluster), usage(&family(), Scope::Namespaced).unwrap()];
+    let crds = [bucket(Scope::Cluster), usage::<Toy>(&family(), Scope::Namespaced).unwrap()];
     let yaml = to_yaml(&crds).unwrap();
     assert!(yaml.starts_with("# Generated") && yaml.contains("minimum: 0\n"), "{yaml}");
     assert_eq!(serde_saphyr::from_multiple::<CustomResourceDefinition>(&yaml).unwrap(), crds);

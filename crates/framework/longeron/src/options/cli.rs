@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use longeron_kube::internal::flags::{Command, CommonFlags, duration};
+use longeron_kube::internal::flags::{CommonFlags, duration};
 
 const ABOUT: &str = "A Crossplane provider. With no command, it reconciles its resources until it is stopped.";
 const NOTES: &str = "The cluster is the one that KUBECONFIG names, or else the one that the provider runs in.\n\
@@ -34,9 +34,29 @@ pub(super) struct Cli {
     /// How long one operation on the external system may take
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
     pub(super) call_timeout: Duration,
+    /// How long the external system may work on a create, update or delete that it has accepted
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    pub(super) operation_timeout: Duration,
+    /// How long a token goes on working after its successor is published
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
+    pub(super) token_overlap: Duration,
     /// Let a namespaced provider config read other namespaces, and the provider's environment and files
     #[arg(long)]
     pub(super) trust_namespaced_configs: bool,
     #[command(subcommand)]
     pub(super) command: Option<Command>,
+}
+
+/// What a provider can do in place of running its controllers.
+#[derive(Clone, Debug, clap::Subcommand)]
+#[command(about = None, long_about = None)]
+pub(crate) enum Command {
+    /// Print the CRDs as YAML
+    Crds {
+        /// Write one file per CRD to this directory instead
+        #[arg(short, long, value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
+    /// Store every object in its CRD's storage version, so that a later release can drop the other versions
+    Migrate,
 }

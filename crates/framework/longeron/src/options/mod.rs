@@ -12,7 +12,7 @@ use clap::Parser;
 use longeron_kube::internal::{flags::CommonFlags, share::Share};
 
 use self::cli::Cli;
-pub(crate) use self::parse::parse;
+pub(crate) use self::{cli::Command, parse::parse};
 
 /// How a provider runs. Each field has a flag, and each flag an environment variable: see `--help`.
 ///
@@ -57,6 +57,11 @@ pub struct Options {
     pub search_window: Duration,
     /// How long one call to a connector may take. `--call-timeout`, a minute by default.
     pub call_timeout: Duration,
+    /// How long the external system may work on a create, update or delete that it has accepted. It replaces
+    /// `search_window` for a kind that has operations. `--operation-timeout`, 30 minutes by default.
+    pub operation_timeout: Duration,
+    /// How long a token goes on working after its successor is published. `--token-overlap`, an hour by default.
+    pub token_overlap: Duration,
     /// How long the leader's Lease lasts unless it is renewed. `--lease-duration`, 30 seconds by default.
     pub lease_duration: Duration,
     /// Whether a namespaced provider config may read other namespaces, and the provider's environment and files.
@@ -89,6 +94,8 @@ impl From<Cli> for Options {
             creation_grace: cli.creation_grace,
             search_window: cli.search_window,
             call_timeout: cli.call_timeout,
+            operation_timeout: cli.operation_timeout,
+            token_overlap: cli.token_overlap,
             trust_namespaced_configs: cli.trust_namespaced_configs,
             share: cli.common.share,
         }

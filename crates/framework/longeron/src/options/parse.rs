@@ -4,9 +4,9 @@ use std::{error::Error, ffi::OsString};
 
 use anyhow::{Result, ensure};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, error::ErrorKind, parser::ValueSource};
-use longeron_kube::internal::flags::{self, Command};
+use longeron_kube::internal::flags;
 
-use super::{Options, cli::Cli};
+use super::{Command, Options, cli::Cli};
 
 /// Reads the command line of `provider-NAME`, program name first, and the environment for the flags that it lacks.
 ///

@@ -1,7 +1,6 @@
 use std::path::Path;
 
 use clap::error::ErrorKind;
-use longeron_kube::internal::flags::Command;
 
 use super::*;
 

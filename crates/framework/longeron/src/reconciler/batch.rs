@@ -93,7 +93,7 @@ impl BatchObserver {
         let subjects = prepared.iter().map(|(_, it, name)| it.external.subject(&it.object.facts, name)).collect();
         let call = guarded(shared.options.call_timeout, connector.observe_many(&session.client, subjects));
         let seen = call.await.unwrap_or_else(|error| {
-            let error = describe(&error, session.inputs.secrets());
+            let error = describe(&error, prepared.iter().flat_map(|(_, it, _)| it.external.secrets(&it.object.facts)));
             debug!(kind = kind.name, error, "Cannot observe a batch");
             Vec::new()
         });
@@ -110,9 +110,10 @@ impl BatchObserver {
         let facts = &mut reconcile.object.facts;
         let (context, object) = (&*self.context, &facts.object);
         let is_labelled = Dependents { context, object }.are_labelled();
-        if references::has_unresolved(context, object) || !session.serves(object) || !is_labelled {
+        if !session.serves(object) || !is_labelled || !references::are_current(context, object).await {
             return None;
         }
+        reconcile.external.read_sources(facts).await.ok()?;
         reconcile.external.use_session(facts, session.clone(), self.context.shared.seal_key.key().await.ok()?).await;
         match plan::dry_run(facts, Utc::now()) {
             DryRun::Observe(name) => Some((reconcile, name.into())),

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use longeron_core::{
-    Diff, ErrorClass, Marker, Time,
+    Diff, ErrorClass, Marker, Operation, Time,
     access::Place,
     plan::{Deleted, Facts, Found, Present, Problem, Query, Sealer, SearchResult, Stage},
     wire::{Managed, SealKey, keys, parse_time},
 };
-use longeron_kube::internal::text::describe;
+use longeron_kube::internal::text::{describe, hide};
 
 use super::{
     context::KindContext,
     error::{StepError, StepResult},
 };
 use crate::{
-    Findings, Issued, Search,
+    Findings, Inputs, Issued, Search,
     config_key::ConfigKey,
     configs::Session,
-    erased::{Subject, Written, guarded},
+    erased::{AnyProgress, Subject, Written, guarded},
 };
 
 /// Whether the object is reconciled ahead of those that are only due for a poll.
@@ -33,6 +33,8 @@ pub(super) fn needs_attention(Managed { meta, status, .. }: &Managed) -> bool {
 pub(super) struct External<'a> {
     context: &'a KindContext,
     session: Option<Arc<Session>>,
+    /// What the sources that the spec names hold.
+    inputs: Inputs,
     is_urgent: bool,
     /// Whether the external resource was created in this reconcile and not yet observed.
     pub(super) is_new: bool,
@@ -43,7 +45,24 @@ pub(super) struct External<'a> {
 
 impl<'a> External<'a> {
     pub(super) fn new(context: &'a KindContext, is_urgent: bool) -> Self {
-        Self { context, session: None, is_urgent, is_new: false, committed: false }
+        Self { context, session: None, inputs: Inputs::default(), is_urgent, is_new: false, committed: false }
+    }
+
+    pub(super) async fn read_sources(&mut self, facts: &mut Facts) -> StepResult {
+        if facts.spec_info.sources.is_empty() {
+            return Ok(());
+        }
+        let read = self.context.shared.sources.read(&facts.object.meta, &facts.spec_info.sources);
+        let (inputs, result) = self.unless_stopping(read).await?;
+        facts.sources_digest = result.is_ok().then(|| inputs.digest());
+        self.inputs = inputs;
+        result.map_err(|error| StepError::new(Stage::Read, describe(&error, [])))
+    }
+
+    /// The values that no message may show: the credentials, the spec's Secrets and the token.
+    pub(super) fn secrets<'s>(&'s self, facts: &'s Facts) -> impl Iterator<Item = &'s str> {
+        let token = facts.secret.as_ref().and_then(|secret| str::from_utf8(facts.token_in(secret)?).ok());
+        self.session.iter().flat_map(|session| session.inputs.secrets()).chain(self.inputs.secrets()).chain(token)
     }
 
     /// Gets the client of the object's provider config. `is_early` says that the caches have not synced.
@@ -96,19 +115,22 @@ impl<'a> External<'a> {
         self.context.connector.server_time(&self.session.as_ref()?.client)
     }
 
-    pub(super) fn subject<'s>(&self, facts: &'s Facts, name: &'s str) -> Subject<'s> {
+    pub(super) fn subject<'s>(&'s self, facts: &'s Facts, name: &'s str) -> Subject<'s> {
         Subject {
             object: &facts.object,
             external_name: name,
             state: facts.state_of(name),
             published: facts.secret.as_ref().filter(|secret| secret.foreign.is_none()).map(|secret| &secret.data),
+            inputs: Some(&self.inputs),
+            are_inputs_applied: facts.has_applied_sources(name),
+            is_named_by_user: facts.is_named_by_user(name),
             is_verified: facts.has_verified(name),
             is_new: self.is_new,
             is_routine: !self.is_urgent && !self.committed && !needs_attention(&facts.object),
         }
     }
 
-    /// Runs a connector's call, and removes credentials and the token from its error.
+    /// Runs a connector's call, and removes the [secrets](Self::secrets) from its error.
     async fn call<T>(
         &self,
         facts: &Facts,
@@ -117,9 +139,7 @@ impl<'a> External<'a> {
     ) -> StepResult<T> {
         guarded(self.context.shared.options.call_timeout, call).await.map_err(|error| {
             self.session.iter().for_each(|session| self.context.configs.sessions.note_failure(session));
-            let token = facts.secret.as_ref().and_then(|secret| str::from_utf8(facts.token_in(secret)?).ok());
-            let credentials = self.session.iter().flat_map(|session| session.inputs.secrets());
-            StepError::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, credentials.chain(token))))
+            StepError::Problem(Problem::new(stage, ErrorClass::of(&error), describe(&error, self.secrets(facts))))
         })
     }
 
@@ -175,6 +195,12 @@ impl<'a> External<'a> {
             self.session.iter().for_each(|session| session.note_success());
         }
         if let Some(present) = &mut present {
+            let Present { unavailable, misplaced, obstacle, conditions, events, .. } = &mut *present;
+            let texts =
+                [unavailable, misplaced, obstacle].into_iter().chain(conditions.iter_mut().map(|it| &mut it.message));
+            for text in texts.flatten().chain(events.iter_mut().map(|it| &mut it.message)) {
+                *text = hide(text, self.secrets(facts));
+            }
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
             present.other_owner =
                 maker.and_then(|uid| index.describe(&uid.into(), &object.meta)).or(present.other_owner.take());
@@ -217,10 +243,19 @@ impl<'a> External<'a> {
         Ok(())
     }
 
-    pub(super) async fn delete(&mut self, facts: &Facts, name: &str) -> StepResult<Deleted> {
+    pub(super) async fn progress(&self, facts: &Facts, operation: &Operation) -> StepResult<AnyProgress> {
+        let (session, subject) = (self.session()?, self.subject(facts, facts.name().unwrap_or_default()));
+        let call = self.context.connector.progress(&session.client, subject, operation);
+        Ok(match self.unless_stopping(self.call(facts, Stage::Observe, call)).await?? {
+            AnyProgress::Failed(why) => AnyProgress::Failed(hide(&why, self.secrets(facts))),
+            progress => progress,
+        })
+    }
+
+    pub(super) async fn delete(&mut self, facts: &Facts, stage: Stage, name: &str) -> StepResult<Deleted> {
         let session = self.session()?;
         self.committed = true;
-        self.call(facts, Stage::Delete, self.context.connector.delete(&session.client, self.subject(facts, name))).await
+        self.call(facts, stage, self.context.connector.delete(&session.client, self.subject(facts, name))).await
     }
 
     pub(super) async fn remove_marker(&mut self, facts: &mut Facts) -> StepResult {
@@ -246,6 +281,11 @@ impl<'a> External<'a> {
         let session = self.session()?;
         let call = self.context.connector.create(&session.client, self.subject(facts, name), marker);
         self.call(facts, Stage::Create, call).await
+    }
+
+    pub(super) async fn create_successor(&self, facts: &Facts, marker: &Marker) -> StepResult<Written> {
+        let (session, subject) = (self.session()?, self.subject(facts, facts.name().unwrap_or_default()));
+        self.call(facts, Stage::Rotate, self.context.connector.create_successor(&session.client, subject, marker)).await
     }
 
     pub(super) async fn reissue(&self, facts: &Facts, name: &str) -> StepResult<Issued> {

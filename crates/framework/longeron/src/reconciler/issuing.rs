@@ -4,7 +4,7 @@
 
 use chrono::{SubsecRound, Utc};
 use longeron_core::{
-    ConnectionDetails, ErrorClass, Marker, Time,
+    ConnectionDetails, ErrorClass, Marker, Operation, OperationKind, Time,
     plan::{CreatePermit, Deleted, Event, Facts, OwnedResource, RotationReason, Stage},
     wire::CreateTarget,
 };
@@ -19,7 +19,7 @@ use super::{
     external::External,
     object::{ManagedObject, Recorded},
 };
-use crate::erased::Written;
+use crate::erased::{AnyProgress, Written};
 
 /// The most resets in one reconcile, when another controller keeps storing tokens of its own.
 const MAX_RESETS: u32 = 3;
@@ -34,14 +34,17 @@ pub(super) struct Issuer<'r, 'a> {
 }
 
 impl Issuer<'_, '_> {
-    pub(super) async fn create(&mut self, permit: &CreatePermit) -> StepResult {
+    /// Creates the external resource or, if a `rotation` calls for one, its successor.
+    pub(super) async fn create(&mut self, permit: &CreatePermit, rotation: Option<RotationReason>) -> StepResult {
         let attempt = permit.attempt();
         let placement = self.object.facts.spec_info.placement.clone();
         self.external.session()?;
         let server_time = self.external.server_time().map(|time| time.trunc_subsecs(0));
         let target = CreateTarget { placement, server_time };
         // A cluster-scoped object may name a Secret in a namespace that does not exist. Find that out before creating.
-        if self.secret.current.is_none() && self.object.latest.meta.namespace.is_none() {
+        if rotation.is_some() {
+            self.check_token_is_writable().await?;
+        } else if self.secret.current.is_none() && self.object.latest.meta.namespace.is_none() {
             let write = self.object.facts.secret_write("", ConnectionDetails::new(), None, Utc::now());
             self.secret.write(&mut self.object.facts, &write, Write::DryRun).await?;
         }
@@ -52,8 +55,27 @@ impl Issuer<'_, '_> {
         let (name, before) =
             (permit.name().unwrap_or_default(), self.object.facts.object.external_name().map(str::to_owned));
         let marker = Marker::new(&self.object.latest.meta.uid, attempt);
-        match self.external.create(&self.object.facts, name, &marker).await {
-            Ok(created) => self.record_creation(created, attempt, before.as_deref(), &target).await,
+        let created = match rotation {
+            Some(_) => self.external.create_successor(&self.object.facts, &marker).await,
+            None => self.external.create(&self.object.facts, name, &marker).await,
+        };
+        match created {
+            Ok(Written { operation: Some(id), details, token_expires_at, .. }) => {
+                let mut write = self.object.facts.secret_write(name, details, token_expires_at, Utc::now());
+                write.token_info.take_if(|_| name.is_empty());
+                let stored = self.secret.store_issued(&mut self.object.facts, &write).await;
+                self.record_operation(Operation::new(OperationKind::Create, id, attempt)).await?;
+                match self.object.facts.operation() {
+                    Some(_) => stored.map(drop),
+                    None => self.object.save_unconfirmed_create(attempt, &target).await.and(Err(StepError::Conflict)),
+                }
+            }
+            Ok(created) => {
+                self.record_creation(created, attempt, before.as_deref(), &target).await?;
+                self.object.facts.note_sources_applied();
+                rotation.into_iter().for_each(|why| self.report_rotation(why));
+                Ok(())
+            }
             Err(StepError::Problem(problem)) if problem.class != ErrorClass::Unknown => {
                 let still_open = |facts: &Facts| facts.object.pending_create() == Some(attempt);
                 self.object
@@ -63,6 +85,51 @@ impl Issuer<'_, '_> {
                 Err(StepError::Problem(problem))
             }
             Err(error) => self.object.save_unconfirmed_create(attempt, &target).await.and(Err(error)),
+        }
+    }
+
+    /// Stores the operation on the object. A create's is left out if another create has begun meanwhile.
+    pub(super) async fn record_operation(&mut self, operation: Operation) -> StepResult {
+        self.events.push(Event::normal("StartedOperation", format!("The server has begun {operation}")));
+        let is_current = |facts: &Facts| {
+            operation.kind != OperationKind::Create || facts.object.pending_create() == Some(operation.since)
+        };
+        let patch = |facts: &Facts| is_current(facts).then(|| facts.operation_patch(&operation));
+        match self.object.edit_with_retry(patch).await? {
+            Recorded::Eventually
+                if self.object.facts.operation().is_none() && operation.kind == OperationKind::Create =>
+            {
+                Ok(())
+            }
+            recorded => recorded.or_restart(),
+        }
+    }
+
+    pub(super) async fn poll(&mut self, operation: &Operation) -> StepResult {
+        let stage = match operation.kind {
+            OperationKind::Create => Stage::Create,
+            OperationKind::Update => Stage::Update,
+            OperationKind::Delete => Stage::Delete,
+        };
+        match self.external.progress(&self.object.facts, operation).await? {
+            AnyProgress::Running => Ok(()),
+            AnyProgress::Created(created) if stage == Stage::Create => {
+                let object = &self.object.facts.object;
+                let (before, target) = (object.external_name().map(str::to_owned), object.target_of(operation.since));
+                self.external.committed = true;
+                // The write must start from the Secret as it is, not from the cache.
+                self.secret.read(&mut self.object.facts).await?;
+                self.record_creation(created, operation.since, before.as_deref(), &target.unwrap_or_default()).await
+            }
+            AnyProgress::Created(_) | AnyProgress::Ended => {
+                self.object.facts.note_operation_ended();
+                Ok(())
+            }
+            AnyProgress::Failed(why) => {
+                self.object.facts.note_operation_ended();
+                self.object.facts.record.applied_sources = None;
+                Err(StepError::new(stage, format!("{operation} has failed: {why}")))
+            }
         }
     }
 
@@ -115,7 +182,7 @@ impl Issuer<'_, '_> {
         let (began, retry) = (Instant::now(), self.context.shared.options.retry);
         loop {
             let is_last_try = began.elapsed() >= self.object.facts.timeouts.grace;
-            match self.external.delete(&self.object.facts, name).await {
+            match self.external.delete(&self.object.facts, Stage::Delete, name).await {
                 Ok(answer) if answer != Deleted::NotFound || is_last_try => return Ok(()),
                 Err(error) if is_last_try => {
                     warn!(object = %self.object.latest.key(), name, "Cannot delete what was created for an object that has vanished");
@@ -126,14 +193,27 @@ impl Issuer<'_, '_> {
         }
     }
 
+    async fn check_token_is_writable(&mut self) -> StepResult {
+        let facts = &mut self.object.facts;
+        let details = ConnectionDetails::new().with(facts.spec_info.token.map_or("", |token| token.key), "dry run");
+        let write = facts.secret_write(facts.name().unwrap_or_default(), details, None, Utc::now());
+        self.secret.write(facts, &write, Write::DryRun).await
+    }
+
+    fn report_rotation(&mut self, why: RotationReason) {
+        let (label, reason) = why.describe();
+        self.context.shared.metrics.count_rotation(&self.context.kind, label);
+        let event =
+            if matches!(why, RotationReason::Lost | RotationReason::Revoked) { Event::warning } else { Event::normal };
+        self.events.push(event("RotatedToken", format!("Published a new token, because {reason}")));
+    }
+
     pub(super) async fn rotate_token(&mut self, ours: &OwnedResource, why: RotationReason) -> StepResult {
         let name = ours.name();
         self.external.session()?;
         let key = self.object.facts.spec_info.token.map(|token| token.key).unwrap_or_default();
-        let dry_run =
-            self.object.facts.secret_write(name, ConnectionDetails::new().with(key, "dry run"), None, Utc::now());
         self.object.confirm().await?;
-        self.secret.write(&mut self.object.facts, &dry_run, Write::DryRun).await?;
+        self.check_token_is_writable().await?;
         self.external.committed = true;
         for _ in 0..MAX_RESETS {
             let issued = self.external.reissue(&self.object.facts, name).await.inspect_err(|error| {
@@ -147,14 +227,7 @@ impl Issuer<'_, '_> {
             };
             // If another controller stored a token meanwhile, there is no telling which of the two is the live one.
             if self.secret.store_issued(&mut self.object.facts, &write).await? {
-                let (label, reason) = why.describe();
-                self.context.shared.metrics.count_rotation(&self.context.kind, label);
-                let event = if matches!(why, RotationReason::Lost | RotationReason::Revoked) {
-                    Event::warning
-                } else {
-                    Event::normal
-                };
-                self.events.push(event("RotatedToken", format!("Published a new token, because {reason}")));
+                self.report_rotation(why);
                 self.object.facts.note_new_token(&write);
                 return self.object.edit(&self.object.facts.token_published_patch(token_info)).await;
             }

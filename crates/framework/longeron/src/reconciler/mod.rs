@@ -43,8 +43,7 @@ use crate::{
     context::Context,
     erased::AnyConnector,
     family::Scope,
-    index::{BATCH_DELAY, Entry, Kind, ResourceIndex, kind_name},
-    shares::OtherShares,
+    index::{BATCH_DELAY, Entry, Kind, kind_name},
 };
 
 /// Reconciles one kind in one scope.
@@ -80,12 +79,14 @@ impl Controller {
             name: kind_name(&resource),
             queue: Queue::new(shared.options.max_reconcile_rate.saturating_mul(BUSY_CONFIGS)),
         });
-        let (index, changed, reader) = (shared.index.clone(), kind.clone(), connector.clone());
+        let (context, changed, reader) = (Arc::downgrade(shared), kind.clone(), connector.clone());
         shared.dispatcher.declare(&resource);
         let api = Api::new(&shared.client, resource);
-        let (share, others) = (&shared.options.share, shared.other_shares.clone());
+        let share = &shared.options.share;
         let filter = if scope == Scope::Namespaced { share.objects() } else { Filter::All.matching(share.selector()) };
-        let store = Store::new(api, filter, move |it| on_change(&index, others.as_deref(), &changed, &*reader, it));
+        let store = Store::new(api, filter, move |change| {
+            context.upgrade().inspect(|shared| on_change(shared, &changed, &*reader, change));
+        });
         shared.index.register(&kind, &store);
         let slots = Slots::new(&kind.queue, shared.options.max_reconcile_rate);
         let (shared, configs, secrets) = (shared.clone(), configs.clone(), secrets.clone());
@@ -158,20 +159,22 @@ impl Worker for Controller {
     }
 }
 
-fn on_change(
-    index: &ResourceIndex,
-    other_shares: Option<&OtherShares>,
-    kind: &Arc<Kind>,
-    connector: &dyn AnyConnector,
-    Change { key, old, new }: Change<'_>,
-) {
+fn on_change(shared: &Context, kind: &Arc<Kind>, connector: &dyn AnyConnector, change: Change<'_>) {
+    let (Context { index, sources, targets, .. }, other_shares) = (shared, shared.other_shares.as_deref());
+    targets.note_change(&kind.gvk, &change);
+    let Change { key, old, new } = change;
     if let Some(old) = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid)) {
         index.set(&old.meta.uid, None);
+        sources.set(&old.meta.uid, &[]);
+        targets.set(&old.meta.uid, None, &[]);
+        targets.forget_reads(&kind.queue, key);
         other_shares.inspect(|it| it.own.remove(&old.meta.uid));
     }
     let Some(new) = new else { return kind.queue.enqueue_if_idle(key, Due::now(false)) };
     let (object, _) = decode(new);
-    let spec_info = connector.spec_info(&object);
+    let spec_info = connector.spec_info(&object, shared.options.token_overlap);
+    sources.set(&new.meta.uid, &spec_info.sources);
+    targets.set(&new.meta.uid, Some(&object).filter(|it| !it.meta.is_deleting()), connector.references());
     let entry = Entry::new(kind, key, &object, &spec_info.placement);
     other_shares.inspect(|it| it.own.set(kind.connector, &object, spec_info.chosen_name));
     let urgent = old.is_some() || needs_attention(&object);

@@ -41,7 +41,7 @@ pub(crate) fn decode(object: &Object) -> (Managed, Option<String>) {
 
 fn interpret(context: &KindContext, object: &Object) -> (Managed, SpecInfo) {
     let (mut managed, error) = decode(object);
-    let mut spec_info = context.connector.spec_info(&managed);
+    let mut spec_info = context.connector.spec_info(&managed, context.shared.options.token_overlap);
     if managed.meta.is_deleting() && (spec_info.undecodable.is_some() || object.spec::<Spec>().is_err()) {
         let salvaged = with_salvaged_parameters(context, object, &managed);
         let why =
@@ -59,7 +59,7 @@ fn interpret(context: &KindContext, object: &Object) -> (Managed, SpecInfo) {
 fn with_salvaged_parameters(context: &KindContext, object: &Object, managed: &Managed) -> Option<(Managed, SpecInfo)> {
     let mut managed = managed.clone();
     managed.spec.for_provider = context.connector.salvage(salvage::field(object.spec_text(), "forProvider")?)?;
-    let spec_info = context.connector.spec_info(&managed);
+    let spec_info = context.connector.spec_info(&managed, context.shared.options.token_overlap);
     let is_same_place = managed.created_at_placement().is_none_or(|placement| placement == spec_info.placement);
     is_same_place.then_some((managed, spec_info))
 }
@@ -93,7 +93,8 @@ impl<'a> ManagedObject<'a> {
     pub(super) fn new(context: &'a KindContext, latest: Arc<Object>) -> Self {
         let ((managed, spec_info), options) = (interpret(context, &latest), &context.shared.options);
         let grace = if context.connector.reads_may_lag() { options.creation_grace } else { Duration::ZERO };
-        let timeouts = Timeouts { grace, window: options.search_window };
+        let window = if context.connector.has_operations() { options.operation_timeout } else { options.search_window };
+        let timeouts = Timeouts { grace, window };
         let mut facts = Facts::new(managed, spec_info, options.management_policies, timeouts, Utc::now());
         if !options.share.is_whole() {
             facts.other_creator_timeout = options.call_timeout.saturating_add(RECORDING_TIME);

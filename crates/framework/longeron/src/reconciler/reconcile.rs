@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use longeron_core::{
-    ErrorClass,
+    ErrorClass, Operation, OperationKind,
     plan::{
-        self, Deleted, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate, SecretWrite,
-        Stage, Step, backoff,
+        self, Deleted, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate, ReplacedToken,
+        SecretWrite, Stage, Step, backoff,
     },
 };
 use longeron_kube::internal::{
@@ -74,6 +74,10 @@ impl<'a> Reconcile<'a> {
         let result = self.steps().await;
         // The status write makes no call to the config's server.
         drop(slot);
+        let result = match result {
+            Ok(outcome) => self.recheck_references(outcome).await,
+            error => error,
+        };
         let outcome = match result {
             Ok(Outcome::Gone) => return Reconciled::Gone,
             Ok(outcome) => {
@@ -160,6 +164,23 @@ impl<'a> Reconcile<'a> {
         Ok(Outcome::Refused(Problem::new(Stage::Observe, ErrorClass::Unknown, why)))
     }
 
+    /// A failure may be due to a reference whose target has changed.
+    async fn recheck_references(&mut self, mut outcome: Outcome) -> StepResult<Outcome> {
+        let facts = &self.object.facts;
+        let stages = [Stage::Create, Stage::Observe, Stage::Update, Stage::Authorize];
+        let is_suspect = facts.problem(&outcome).is_some_and(|it| stages.contains(&it.stage));
+        if !is_suspect || facts.object.meta.is_deleting() {
+            return Ok(outcome);
+        }
+        if let Some(why) = references::recheck(self.context, &mut self.object).await? {
+            let refusal = if let Outcome::Refused(problem) = &mut outcome { Some(problem) } else { None };
+            if let Some(problem) = self.object.facts.problems.first_mut().or(refusal) {
+                problem.message = format!("{}. Note that {why}", problem.message);
+            }
+        }
+        Ok(outcome)
+    }
+
     /// In a share, brings the object's Secrets and usage into the caches, and reads them from there.
     async fn gather_dependents(&mut self) -> StepResult {
         let (context, facts) = (self.context, &mut self.object.facts);
@@ -188,7 +209,9 @@ impl<'a> Reconcile<'a> {
                 self.secret.unpublish(facts, *keep_secret).await?;
                 return self.object.remove_finalizer().await.map(|()| Some(Outcome::Gone));
             }
-            Step::ResolveReferences => references::resolve(context, &mut self.object).await?,
+            Step::ResolveReferences => references::resolve(context, &mut self.object, false).await?,
+            Step::ReadSources => self.external.read_sources(facts).await?,
+            Step::PollOperation(operation) => self.issuer().poll(operation).await?,
             Step::Connect => self.external.connect(facts, self.is_early).await?,
             Step::Locate => self.external.locate(facts).await?,
             Step::TrackUsage => self.track_usage().await?,
@@ -201,7 +224,9 @@ impl<'a> Reconcile<'a> {
             Step::PatchMetadata(edit) => self.object.edit(edit).await?,
             Step::Adopt(found) => self.adopt(found).await?,
             Step::DeleteDuplicate(duplicate) => self.delete_duplicate(duplicate).await?,
-            Step::Create(permit) => self.issuer().create(permit).await?,
+            Step::Create(permit) => self.issuer().create(permit, None).await?,
+            Step::CreateSuccessor(permit, why) => self.issuer().create(permit, Some(*why)).await?,
+            Step::Revoke(token) => self.revoke(token).await?,
             Step::RotateToken(ours, why) => self.issuer().rotate_token(ours, *why).await?,
             Step::Publish(write) => self.publish(write).await?,
             Step::RemoveMarker => self.external.remove_marker(facts).await?,
@@ -272,9 +297,14 @@ impl<'a> Reconcile<'a> {
             context.shared.metrics.measure(&context.kind, Period::Drift, settled_at.elapsed());
         }
         facts.forget_observation();
+        facts.note_sources_applied();
         facts.state = updated.state.or(facts.state.take());
         let write = facts.secret_write(name, updated.details, None, Utc::now());
-        self.secret.store_issued(facts, &write).await.map(drop)
+        let stored = self.secret.store_issued(facts, &write).await;
+        if let Some(id) = updated.operation {
+            self.issuer().record_operation(Operation::new(OperationKind::Update, id, Utc::now())).await?;
+        }
+        stored.map(drop)
     }
 
     async fn adopt(&mut self, found: &RecoveredCreate) -> StepResult {
@@ -289,8 +319,8 @@ impl<'a> Reconcile<'a> {
 
     async fn delete_duplicate(&mut self, duplicate: &Duplicate) -> StepResult {
         let name = duplicate.name();
-        let answer = self.external.delete(&self.object.facts, name).await?;
-        self.object.facts.note_duplicate_deleted(name, answer);
+        let answer = self.external.delete(&self.object.facts, Stage::Delete, name).await?;
+        self.object.facts.note_duplicate_deleted(name, &answer);
         if answer != Deleted::NotFound {
             let message = format!("Deleted {name}, which an interrupted create had made and nothing uses");
             self.events.push(Event::normal("DeletedExternalResource", message));
@@ -300,9 +330,22 @@ impl<'a> Reconcile<'a> {
 
     async fn delete(&mut self, ours: &OwnedResource) -> StepResult {
         let name = ours.name();
-        let answer = self.external.delete(&self.object.facts, name).await?;
-        self.object.facts.note_deleted(name, answer, Utc::now());
+        let answer = self.external.delete(&self.object.facts, Stage::Delete, name).await?;
+        self.object.facts.note_deleted(name, &answer, Utc::now());
         self.events.push(Event::normal("DeletedExternalResource", format!("Requested the deletion of {name}")));
+        match answer {
+            Deleted::Pending(id) => {
+                self.issuer().record_operation(Operation::new(OperationKind::Delete, id, Utc::now())).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn revoke(&mut self, token: &ReplacedToken) -> StepResult {
+        let name = token.name();
+        let answer = self.external.delete(&self.object.facts, Stage::Revoke, name).await?;
+        self.object.facts.note_revoked(name, &answer);
+        self.events.push(Event::normal("RevokedToken", format!("Revoked {name}, which a successor has replaced")));
         Ok(())
     }
 

@@ -56,7 +56,8 @@ pub(crate) async fn run(env: &Environment, arguments: &Arguments) -> Result<()> 
     ];
     let passed = stream::iter(scenarios)
         .buffer_unordered(CONCURRENCY)
-        .try_for_each(async |passed| Ok(println!("  ok: {passed}")));
+        .inspect_ok(|passed| println!("  ok: {passed}"))
+        .try_collect::<Vec<_>>();
     if let Err(error) = passed.await {
         return Err(error.context(format!("\n{}\n", chart::state().await)));
     }

@@ -13,6 +13,8 @@ pub(super) type Tenant = usize;
 pub(super) struct History {
     /// Whether the connector chooses names. Tenants 0 and 1 then want the same one.
     pub(super) chooses_names: bool,
+    /// Whether a token is replaced by a successor. The server then chooses the names.
+    pub(super) has_successors: bool,
     pub(super) events: Vec<Event>,
 }
 
@@ -127,13 +129,18 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
-pub(super) fn histories() -> impl Strategy<Value = History> {
-    (any::<bool>(), vec(event(), 1..32)).prop_map(|(chooses_names, events)| History { chooses_names, events })
+pub(super) fn histories(has_successors: bool) -> impl Strategy<Value = History> {
+    (any::<bool>(), vec(event(), 1..32)).prop_map(move |(chooses_names, events)| History {
+        chooses_names: chooses_names && !has_successors,
+        has_successors,
+        events,
+    })
 }
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  The {} chooses names.", if self.chooses_names { "connector" } else { "server" })?;
+        writeln!(f, "  Tokens {}.", if self.has_successors { "have successors" } else { "are reset" })?;
         self.events.iter().try_for_each(|event| match event {
             Event::Reconcile(tenant, faults) if *faults == Faults::default() => writeln!(f, "  Reconcile({tenant})"),
             _ => writeln!(f, "  {event:?}"),

@@ -26,7 +26,7 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 /// The shortest form of the first history that breaks a promise.
-fn search(seed: u64, cases: u64, withheld: Option<Evidence>) -> Option<(String, History)> {
+fn search(seed: u64, cases: u64, has_successors: bool, withheld: Option<Evidence>) -> Option<(String, History)> {
     let config = Config {
         cases: cases.try_into().expect("too many histories"),
         rng_seed: RngSeed::Fixed(seed),
@@ -35,7 +35,7 @@ fn search(seed: u64, cases: u64, withheld: Option<Evidence>) -> Option<(String, 
         ..Config::default()
     };
     let play = |history: History| World::play(&history, withheld).map_err(TestCaseError::fail);
-    match TestRunner::new(config).run(&histories(), play) {
+    match TestRunner::new(config).run(&histories(has_successors), play) {
         Ok(()) => None,
         Err(TestError::Fail(why, history)) => Some(shorten(why.to_string(), history, withheld)),
         Err(TestError::Abort(why)) => panic!("{why}"),
@@ -54,10 +54,20 @@ fn shorten(why: String, history: History, withheld: Option<Evidence>) -> (String
 
 #[test]
 fn no_history_breaks_a_promise() {
+    check_histories(false);
+}
+
+#[test]
+fn no_history_with_successors_breaks_a_promise() {
+    check_histories(true);
+}
+
+fn check_histories(has_successors: bool) {
     const THREADS: u64 = 2;
     let (count, seed) = (setting("LONGERON_HISTORIES", QUICK), setting("LONGERON_SEED", 1));
     let failures: Vec<_> = thread::scope(|scope| {
-        let share = |index| scope.spawn(move || search(seed * THREADS + index, count.div_ceil(THREADS), None));
+        let share =
+            |index| scope.spawn(move || search(seed * THREADS + index, count.div_ceil(THREADS), has_successors, None));
         let shares: Vec<_> = (0..THREADS).map(share).collect();
         shares.into_iter().filter_map(|share| share.join().expect("the model panicked")).collect()
     });
@@ -94,7 +104,7 @@ fn known_history(withheld: Evidence) -> History {
             vec![Apply(1), reconcile(1), BackUpNamespace(1), restore]
         }
     };
-    History { chooses_names: withheld == Evidence::Creators, events }
+    History { chooses_names: withheld == Evidence::Creators, has_successors: false, events }
 }
 
 #[test]
@@ -102,7 +112,7 @@ fn the_model_finds_the_harm_when_any_kind_of_evidence_is_withheld() {
     let searches = setting("LONGERON_HISTORIES", QUICK) >= THOROUGH;
     for withheld in Evidence::ALL {
         let harm = if searches {
-            search(0, THOROUGH, Some(withheld))
+            search(0, THOROUGH, false, Some(withheld))
         } else {
             let history = known_history(withheld);
             World::play(&history, Some(withheld)).err().map(|why| (why, history))

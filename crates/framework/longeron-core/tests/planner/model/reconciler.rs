@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use longeron_core::{
-    ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Time, TokenSpec,
+    ConnectionDetails, Creator, Diff, ErrorClass, Identity, Marker, Replacement, Time, TokenSpec,
     plan::{
         self, CreatePermit, Deleted, Facts, Found, MetadataPatch, Outcome, OwnedResource, Predecessor, Present,
         Problem, Sealer, SearchResult, SecretWrite, SpecInfo, Stage, Step, Timeouts,
@@ -39,6 +39,8 @@ pub(super) struct Reconciler<'a> {
     facts: Facts,
     object_version: u32,
     secret: (Option<StoredSecret>, u32),
+    /// Whether the next request creates a successor.
+    is_succeeding: bool,
     reads: u32,
     writes: u8,
 }
@@ -54,9 +56,13 @@ impl<'a> Reconciler<'a> {
         let namespace = &world.namespaces[tenant];
         let (object, object_version) = namespace.object.cached(faults.stale_cache);
         let (object, secret) = (object?, namespace.secret.cached(faults.stale_cache));
-        let token = TokenSpec::new(TOKEN).mirrored("issued-at", "expires-at");
+        let token = match world.has_successors {
+            true => TokenSpec::new(TOKEN).replaced_by(Replacement::Successor),
+            false => TokenSpec::new(TOKEN).mirrored("issued-at", "expires-at"),
+        };
         let spec_info = SpecInfo {
             token: Some(token),
+            overlap: Duration::from_secs(200),
             chosen_name: world.chosen_name(tenant).map(Into::into),
             ..SpecInfo::default()
         };
@@ -65,7 +71,18 @@ impl<'a> Reconciler<'a> {
         // Only Secrets with the provider's label are cached.
         let secret = (secret.0.filter(|secret| secret.owner_uid.is_some()), secret.1);
         facts.secret = secret.0.as_ref().map(|secret| secret.assess(&facts.object));
-        Some(Self { world, tenant, faults, impersonating, facts, object_version, secret, reads: 0, writes: 0 })
+        Some(Self {
+            world,
+            tenant,
+            faults,
+            impersonating,
+            facts,
+            object_version,
+            secret,
+            is_succeeding: false,
+            reads: 0,
+            writes: 0,
+        })
     }
 
     /// Runs one reconcile, and says how many writes it made to either side. The error is a broken promise.
@@ -99,7 +116,8 @@ impl<'a> Reconciler<'a> {
     fn perform(&mut self, step: &Step) -> Result<(), Stop> {
         let now = self.world.now;
         match step {
-            Step::ResolveReferences | Step::Locate | Step::LateInitialize(_) | Step::Finish(_) => {}
+            Step::ResolveReferences | Step::ReadSources | Step::PollOperation(_) | Step::Locate => {}
+            Step::LateInitialize(_) | Step::Finish(_) => {}
             Step::Connect => self.connect(),
             Step::TrackUsage => {
                 (self.world.namespaces[self.tenant].has_usage, self.facts.is_usage_tracked) = (true, true)
@@ -117,9 +135,22 @@ impl<'a> Reconciler<'a> {
             }
             Step::DeleteDuplicate(duplicate) => {
                 let answer = self.delete(duplicate.name())?;
-                self.facts.note_duplicate_deleted(duplicate.name(), answer);
+                self.facts.note_duplicate_deleted(duplicate.name(), &answer);
             }
             Step::Create(permit) => self.create(permit)?,
+            Step::CreateSuccessor(permit, _) => {
+                // The oracle allows a successor exactly when it would allow a reset.
+                let reset = Request::Reset(self.facts.name().unwrap_or_default().into());
+                self.confirm_object()?;
+                self.world.check_request(self.tenant, &reset).map_err(Stop::Violation)?;
+                self.is_succeeding = true;
+                self.create(permit)?
+            }
+            Step::Revoke(token) => {
+                self.world.check_revocation(self.tenant, token.name()).map_err(Stop::Violation)?;
+                let answer = self.send(Stage::Revoke, Request::Delete(token.name().into()))?;
+                self.facts.note_revoked(token.name(), &answer.map_or(Deleted::NotFound, |_| Deleted::Confirmed));
+            }
             Step::RotateToken(ours, _) => self.reissue(ours)?,
             Step::Publish(write) => self.publish(write)?,
             Step::RemoveMarker => {
@@ -132,7 +163,7 @@ impl<'a> Reconciler<'a> {
             Step::Delete(ours) => {
                 self.world.check_deletion(self.tenant).map_err(Stop::Violation)?;
                 let answer = self.delete(ours.name())?;
-                self.facts.note_deleted(ours.name(), answer, now);
+                self.facts.note_deleted(ours.name(), &answer, now);
             }
             Step::HandOver(left) => self.write_handover(Some(left.clone()))?,
             Step::TakeOver(_) => {
@@ -380,7 +411,9 @@ impl<'a> Reconciler<'a> {
         if self.impersonating.is_some() {
             return Err(unanswered);
         }
-        self.world.check_request(self.tenant, &request).map_err(Stop::Violation)?;
+        if !std::mem::take(&mut self.is_succeeding) {
+            self.world.check_request(self.tenant, &request).map_err(Stop::Violation)?;
+        }
         let now: Time = self.world.now;
         match self.next_fault() {
             None => Ok(self.world.server.handle(&request, now)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use longeron_core::{
     Time,
-    wire::{Action, Managed, SealKey, Uid, keys, seconds},
+    wire::{Action, Managed, Record, SealKey, SealKind, Uid, keys, seconds},
 };
 use serde_json::json;
 
@@ -58,6 +58,7 @@ struct Restoring {
 pub(super) struct World {
     pub(super) now: Time,
     pub(super) chooses_names: bool,
+    pub(super) has_successors: bool,
     pub(super) server: Server,
     pub(super) namespaces: [Namespace; TENANTS],
     pub(super) key: Arc<SealKey>,
@@ -75,6 +76,7 @@ impl World {
         let mut world = Self {
             now: at(1),
             chooses_names: history.chooses_names,
+            has_successors: history.has_successors,
             server: Server::default(),
             namespaces: Default::default(),
             key: Arc::new(SealKey::new([7; SealKey::LENGTH], at(0))),
@@ -198,19 +200,37 @@ impl World {
             self.oracle.expectations[tenant].manages = None;
         }
         self.update_oracle(tenant);
+        self.forget_former(tenant);
         Ok(writes)
+    }
+
+    /// An object that has recorded a create no longer manages what it had before, even if no read has shown the new one.
+    fn forget_former(&mut self, tenant: Tenant) {
+        let Some(object) = self.object(tenant) else { return };
+        let created = object
+            .meta
+            .annotation(keys::CREATED)
+            .filter(|name| object.annotated_seal().is_some_and(|seal| seal.name == *name));
+        let managed = self.oracle.expectations[tenant].manages;
+        let known = &self.oracle.expectations[tenant].known;
+        if created.is_some_and(|name| known.get(name).copied() != managed) {
+            self.oracle.expectations[tenant].manages = None;
+        }
     }
 
     /// Tells the oracle what the object has rightly come to manage.
     fn update_oracle(&mut self, tenant: Tenant) {
         let Some(record) = self.object(tenant).map(|object| object.status.external.clone()) else { return };
         let sealed = self.object(tenant).and_then(Managed::annotated_seal);
-        if let Some((name, resource)) = sealed.and_then(|seal| self.server.primary.resources.get_key_value(&*seal.name))
+        if let Some((name, resource)) =
+            sealed.as_ref().and_then(|seal| self.server.primary.resources.get_key_value(&*seal.name))
         {
             self.oracle.admit(tenant, name, resource);
         }
         let expected = &mut self.oracle.expectations[tenant];
-        expected.first_name = expected.first_name.take().or(record.name.map(String::from));
+        // After a kill, only the seal may show that an import was accepted.
+        let accepted = record.name.or(sealed.filter(|seal| seal.kind == SealKind::Managed).map(|seal| seal.name));
+        expected.first_name = expected.first_name.take().or(accepted.map(String::from));
         let Some((name, resource)) = self.recorded(tenant).map(|(name, resource)| (name.clone(), resource.clone()))
         else {
             return;
@@ -415,6 +435,15 @@ impl World {
         if is_unasked { Err(format!("tenant {tenant} deleted its resource after a restore")) } else { Ok(()) }
     }
 
+    /// Only the object's deletion may revoke the token that is in its Secret.
+    pub(super) fn check_revocation(&self, tenant: Tenant, name: &str) -> Result<(), String> {
+        let published = self.namespaces[tenant].secret.current.as_ref().and_then(StoredSecret::token);
+        let is_published = self.server.primary.resources.get(name).is_some_and(|it| Some(it.token) == published);
+        let is_excused =
+            self.object(tenant).is_none_or(|it| it.meta.is_deleting()) || self.oracle.expectations[tenant].is_forged;
+        if is_published && !is_excused { Err(format!("tenant {tenant} revoked its published token")) } else { Ok(()) }
+    }
+
     /// A working token may leave a Secret only for another, and a Secret may not take the place of one on its way back.
     pub(super) fn check_secret_write(&self, tenant: Tenant, new: Option<&StoredSecret>) -> Result<(), String> {
         let (expected, resources) = (&self.oracle.expectations[tenant], &self.server.primary.resources);
@@ -422,7 +451,12 @@ impl World {
         let (old, new) = (old.and_then(StoredSecret::token), new.and_then(StoredSecret::token));
         let is_needed =
             resources.values().any(|resource| Some(resource.token) == old && expected.manages == Some(resource.serial));
-        if is_needed && new != old { Err(format!("tenant {tenant} lost a working token")) } else { Ok(()) }
+        let is_successor = |it: &Resource| self.has_successors && Some(it.token) == new && it.maker == Some(tenant);
+        if is_needed && new != old && !resources.values().any(is_successor) {
+            Err(format!("tenant {tenant} lost a working token"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Reconciles with no faults until nothing changes, then checks the final state.
@@ -434,7 +468,12 @@ impl World {
             for tenant in 0..TENANTS {
                 writes += self.reconcile(tenant, Faults::default(), None)?;
             }
-            let is_searching = |tenant| self.object(tenant).is_some_and(|it| !it.status.external.unsettled.is_empty());
+            let is_searching = |tenant: Tenant| {
+                let is_forged = self.oracle.expectations[tenant].is_forged;
+                let is_open =
+                    |record: &Record| !record.unsettled.is_empty() || (record.replaced.is_some() && !is_forged);
+                self.object(tenant).is_some_and(|it| is_open(&it.status.external))
+            };
             let is_waiting = |tenant: Tenant| self.restoring[tenant].is_collected || is_searching(tenant);
             if writes == 0 && !(0..TENANTS).any(is_waiting) {
                 return (0..TENANTS).try_for_each(|tenant| self.check_end(tenant)).and_then(|()| self.check_leaks());

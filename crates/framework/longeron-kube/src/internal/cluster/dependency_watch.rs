@@ -30,6 +30,7 @@ pub struct DependencyWatch {
     /// The namespaces to watch, where `None` is the whole cluster.
     namespaces: watch::Sender<BTreeSet<Option<Arc<str>>>>,
     is_by_namespace: bool,
+    is_optional: bool,
 }
 
 /// The dependents in one queue. They are forgotten when the queue is dropped.
@@ -41,10 +42,19 @@ struct Dependents {
 
 impl DependencyWatch {
     pub fn new(api: Api, share: &Share) -> Arc<Self> {
+        Self::build(api, share, false)
+    }
+
+    /// A watch that is done without for as long as the process has no right to it.
+    pub fn optional(api: Api, share: &Share) -> Arc<Self> {
+        Self::build(api, share, true)
+    }
+
+    fn build(api: Api, share: &Share, is_optional: bool) -> Arc<Self> {
         let is_by_namespace = share.namespaces().listed().is_some();
         let namespaces = watch::Sender::new((!is_by_namespace).then_some(None).into_iter().collect());
         let metadata = api.clone().metadata_only();
-        Arc::new(Self { metadata, api, dependents: Mutex::default(), namespaces, is_by_namespace })
+        Arc::new(Self { metadata, api, dependents: Mutex::default(), namespaces, is_by_namespace, is_optional })
     }
 
     /// Watches until dropped.
@@ -58,6 +68,7 @@ impl DependencyWatch {
                     None if self.is_by_namespace => Filter::All.optional(),
                     None => Filter::All,
                 };
+                let filter = if self.is_optional { filter.optional() } else { filter };
                 let watch = Watch { of: self.clone(), filter };
                 watches.spawn(async move { list_and_watch(&watch).await });
             }

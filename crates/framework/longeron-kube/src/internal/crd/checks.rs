@@ -16,6 +16,36 @@ pub const EXEMPTION: &str = "x-longeron-exempt";
 /// How the rules for creates begin.
 const IS_STORED: &str = "has(self.status) || ";
 
+/// The CEL expression for the field at `path`, such as `.spec.namespace`, of `self`.
+pub fn select(path: &str) -> String {
+    const RESERVED: &str = "as break const continue else false for function if import in let loop namespace null \
+                            package return true var void while";
+    let escaped = |name: &str| match RESERVED.split(' ').any(|word| word == name) {
+        true => format!(".__{name}__"),
+        false => {
+            format!(".{}", name.replace("__", "__underscores__").replace('-', "__dash__").replace('/', "__slash__"))
+        }
+    };
+    ["self".into()].into_iter().chain(path.split('.').skip(1).map(escaped)).collect()
+}
+
+/// `rule` with the variable `self` replaced. A field such as `selfLink` or `self` keeps its name.
+pub fn rebase(rule: &str, to: &str) -> String {
+    let words = rule.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let (mut rebased, mut is_field) = (String::new(), false);
+    for word in words {
+        match word
+            .strip_prefix("self")
+            .filter(|rest| !is_field && !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+        {
+            Some(rest) => rebased.extend([to, rest]),
+            None => rebased.push_str(word),
+        }
+        is_field = word.ends_with('.');
+    }
+    rebased
+}
+
 /// Moves the checks of `schema`, whose status must have a default, to its root.
 pub(super) fn hoist(schema: &mut Value) {
     let exemption = schema.as_object_mut().and_then(|root| root.remove(EXEMPTION));
@@ -39,9 +69,9 @@ pub fn is_check(rule: &Value) -> bool {
 fn collect(node: &mut Value, path: &str, unless: &[String], rules: &mut Vec<Value>) {
     let checks = node.as_object_mut().and_then(|node| node.remove(KEY));
     for check in checks.iter().filter_map(Value::as_array).flatten() {
-        let own = format!("({})", check["rule"].as_str().unwrap_or_default().replace("self", &format!("self{path}")));
+        let own = format!("({})", rebase(check["rule"].as_str().unwrap_or_default(), &select(path)));
         let holds = unless.iter().chain([&own]).map(String::as_str).collect::<Vec<_>>().join(" || ");
-        let held = holds.replace("self", "oldSelf");
+        let held = rebase(&holds, "oldSelf");
         for rule in [format!("{IS_STORED}{holds}"), format!("({holds}) || !({held})")] {
             rules.push(json!({"rule": rule, "message": check["message"], "fieldPath": path}));
         }
@@ -49,13 +79,19 @@ fn collect(node: &mut Value, path: &str, unless: &[String], rules: &mut Vec<Valu
     let Some(Value::Object(fields)) = node.get_mut("properties") else { return };
     for (name, field) in fields {
         let path = format!("{path}.{name}");
-        collect(field, &path, &[unless, &[format!("!has(self{path})")]].concat(), rules);
+        collect(field, &path, &[unless, &[format!("!has({})", select(&path))]].concat(), rules);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_field_s_name_stays_a_name() {
+        assert_eq!(rebase("has(self.selfLink) || self.self == self", "x"), "has(x.selfLink) || x.self == x");
+        assert_eq!(select(".spec.namespace.a-b"), "self.spec.__namespace__.a__dash__b");
+    }
 
     #[test]
     fn a_check_becomes_a_rule_for_creates_and_one_for_updates() {

@@ -17,6 +17,12 @@ pub(super) const POLL: Duration = Duration::from_millis(250);
 pub(super) const GRACE: Duration = Duration::from_secs(1);
 /// The provider's `--search-window`, which a late write must land well within.
 const WINDOW: Duration = WRITE_DELAY.saturating_mul(3);
+/// How long an operation of a slow service takes. A resource that is missing for so long is believed to be gone.
+pub(super) const OPERATION: Duration = GRACE.saturating_mul(2);
+/// The provider's `--operation-timeout`, which an operation that lands late must end within.
+const OPERATION_TIMEOUT: Duration = OPERATION.saturating_add(WINDOW);
+/// The provider's `--token-overlap`.
+const OVERLAP: Duration = GRACE.saturating_mul(2);
 
 pub(super) struct Installation<'a> {
     command: &'a (dyn Fn() -> Command + Sync),
@@ -64,6 +70,8 @@ impl<'a> Installation<'a> {
         command.arg(format!("--creation-grace={}ms", GRACE.as_millis()));
         command.arg(format!("--api-domain={}", self.domain)).arg(format!("--poll={}ms", poll.as_millis()));
         command.arg(format!("--search-window={}ms", WINDOW.as_millis()));
+        command.arg(format!("--operation-timeout={}ms", OPERATION_TIMEOUT.as_millis()));
+        command.arg(format!("--token-overlap={}ms", OVERLAP.as_millis()));
         Controller::new("provider", &self.identity, command)
     }
 }

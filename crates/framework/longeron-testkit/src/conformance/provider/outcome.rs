@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::conformance::story::Story;
@@ -30,8 +31,15 @@ pub(super) fn check_resource(resource: Option<&Value>, story: Story) -> Result<(
     let status = &resource["status"];
     let is_true = |type_| conditions(resource).any(|it| it["type"] == type_ && it["status"] == "True");
     let current = status["observedGeneration"] == resource["metadata"]["generation"];
-    let rotated = story != Story::Rotate || status["lastHandledRotateAt"] == ROTATION;
-    let settled = status["external"]["unsettled"].is_null();
+    if story == Story::NameTaken {
+        let is_refused = conditions(resource).any(|it| it["type"] == "Synced" && it["status"] == "False");
+        ensure!(is_refused && !is_true("Ready"), "it is not refused: its status is {status}");
+        return Ok(());
+    }
+    let rotated = !matches!(story, Story::Rotate | Story::Successor) || status["lastHandledRotateAt"] == ROTATION;
+    let settled = status["external"]["unsettled"].is_null()
+        && status["external"]["replaced"].is_null()
+        && resource["metadata"]["annotations"]["longeron.dev/operation"].is_null();
     ensure!(is_true("Ready") && is_true("Synced") && current && rotated && settled, "its status is {status}");
     Ok(())
 }
@@ -45,11 +53,23 @@ impl Outcome {
         Ok(())
     }
 
-    /// Fails unless an update or a rotation took effect, on the same external resource as before.
+    /// Fails unless the story had its effect, on the external resource that it should have.
     pub(super) fn check_effect(&self, story: Story, before: &Self) -> Result<()> {
         match story {
             Story::Update => ensure!(self.things != before.things, "the edit changed nothing outside"),
             Story::Rotate => ensure!(self.details()? != before.details()?, "the connection details are the old ones"),
+            Story::ChangeSource => ensure!(
+                self.things != before.things || self.details()? != before.details()?,
+                "the new value changed nothing outside"
+            ),
+            Story::Successor => {
+                ensure!(self.external_name() != before.external_name(), "the token has no successor");
+                return Ok(());
+            }
+            Story::NameTaken => {
+                ensure!(self.things == before.things, "the stranger's resource was changed");
+                return Ok(());
+            }
             _ => return Ok(()),
         }
         ensure!(self.external_name() == before.external_name(), "the external resource was replaced");
@@ -58,6 +78,13 @@ impl Outcome {
 
     pub(super) fn external_name(&self) -> Option<&Value> {
         Some(&self.resource.as_ref()?["metadata"]["annotations"]["crossplane.io/external-name"])
+    }
+
+    /// Until when the token that a successor has replaced must go on working.
+    pub(super) fn overlap_end(&self) -> Option<Timestamp> {
+        let signed = self.resource.as_ref()?["metadata"]["annotations"]["longeron.dev/replaced"].as_str()?;
+        let replaced: Value = serde_json::from_str(signed.split_once(' ')?.1).ok()?;
+        replaced.as_array()?.iter().filter_map(|it| it["revokeAt"].as_str()?.parse().ok()).min()
     }
 
     pub(super) fn details(&self) -> Result<BTreeMap<String, Vec<u8>>> {

@@ -73,7 +73,9 @@ async fn in_kubernetes_mode_an_agent_has_the_hooks_a_volume_and_a_role_and_leave
     fleet.running(0).await?;
     let own_rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]});
     let role = fleet.first("Role").await?;
-    site.stack.patch(&role, json!({"rules": ([items(&role["rules"]), &[own_rule.clone()]].concat())})).await?;
+    site.stack
+        .patch(&role, json!({"rules": ([items(&role["rules"]), std::slice::from_ref(&own_rule)].concat())}))
+        .await?;
     assert!(role["rules"].to_string().contains("pods/exec") && role["rules"].to_string().contains("jobs"));
 
     let job = site.start_job(LONG).await?;
