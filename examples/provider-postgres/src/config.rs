@@ -76,7 +76,8 @@ impl Connect for Postgres {
         settings.connect_timeout(Duration::from_secs(10)).keepalives_idle(Duration::from_secs(30));
         settings.ssl_mode(if config.tls == Tls::Disable { SslMode::Disable } else { SslMode::Require });
         // No function or table of a database's owner may stand in for one of the system's.
-        settings.options("-c search_path=pg_catalog,pg_temp");
+        // A statement that waits for a lock must not outlive our call, or retries would use up the server's connections.
+        settings.options("-c search_path=pg_catalog,pg_temp -c lock_timeout=5s");
         let roots = match inputs.optional_text(&config.authority())? {
             Some(pem) => roots_in(pem).with_context(|| format!("{} is not valid", config.authority()))?,
             None if config.tls == Tls::Disable => RootCertStore::empty(),

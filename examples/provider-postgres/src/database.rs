@@ -12,6 +12,8 @@ use crate::{role::Role, server::Server, sql};
 
 /// The connection limit of a database whose drop was interrupted.
 const INVALID: i32 = -2;
+/// The name in a diff of a create that has yet to be [finished](finish).
+const ACCESS: &str = "access";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +46,7 @@ impl ManagedKind for Database {
 
     const KIND: &str = "Database";
     const PLURAL: &str = "databases";
-    const DESCRIPTION: &str = "A PostgreSQL database. Deleting this object drops it, with all its data.";
+    const DESCRIPTION: &str = "A PostgreSQL database, which only its owner may use without a grant. Deleting this object drops it, with all its data.";
     const COLUMNS: &[Column] = &[Column::new("OWNER", ".status.atProvider.owner")];
     const REFERENCES: &[Reference] = &[Reference::to::<Role>("owner").when_ready()];
     const RULES: &[Rule] = &[Rule::Immutable("encoding"), Rule::MaxBytes("owner", sql::MAX_NAME)];
@@ -56,15 +58,22 @@ impl Parameters {
     }
 }
 
-/// Lets the provider's role act as the owner. Unless it is a superuser, it needs that to give a database away.
-async fn join(server: &Server, parameters: &Parameters) -> Result<()> {
-    let query = "SELECT 1 FROM pg_roles WHERE rolname = $1 AND NOT pg_has_role(oid, 'USAGE')";
-    match parameters.owner()?.zip(parameters.owner.as_deref()) {
-        Some((quoted, owner)) if !server.query(query, &[owner]).await?.is_empty() => {
-            server.execute(&[format!("GRANT {quoted} TO CURRENT_USER")]).await
-        }
-        _ => Ok(()),
+async fn join_wanted_owner(server: &Server, parameters: &Parameters) -> Result<()> {
+    match &parameters.owner {
+        Some(owner) => server.join(owner).await,
+        None => Ok(()),
     }
+}
+
+/// The statements that finish a create, which no transaction can hold together with `CREATE DATABASE`.
+///
+/// The server lets every role connect to a new database, so that takes no connections until these have run.
+fn finish(quoted_name: &str, uid: &str) -> Vec<String> {
+    vec![
+        sql::mark("DATABASE", quoted_name, uid),
+        format!("REVOKE ALL ON DATABASE {quoted_name} FROM PUBLIC"),
+        format!("ALTER DATABASE {quoted_name} ALLOW_CONNECTIONS true"),
+    ]
 }
 
 #[async_trait]
@@ -76,6 +85,11 @@ impl Connector for Database {
         Some(database.name.clone())
     }
 
+    /// The owner can be any role, which then cannot be dropped.
+    fn is_instance_wide(&self, parameters: &Parameters) -> bool {
+        parameters.owner.is_some()
+    }
+
     fn reads_may_lag(&self) -> bool {
         false
     }
@@ -84,16 +98,18 @@ impl Connector for Database {
         let (name, wanted) = (&*database.external_name, &database.parameters);
         sql::external_name(name)?;
         let query = "SELECT oid, pg_get_userbyid(datdba), pg_encoding_to_char(encoding), datconnlimit, \
-                     shobj_description(oid, 'pg_database'), pg_char_to_encoding($2::name) = encoding \
+                     shobj_description(oid, 'pg_database'), pg_char_to_encoding($2::name) = encoding, \
+                     NOT (datallowconn OR datistemplate) AND datacl IS NULL \
                      FROM pg_database WHERE datname = $1";
         let encoding = wanted.encoding.as_deref().unwrap_or_default();
         let Some(row) = server.query(query, &[name, &encoding.replace('\0', "")]).await?.pop() else { return Ok(None) };
         let state = State { owner: row.try_get(1)?, encoding: row.try_get(2)?, connection_limit: row.try_get(3)? };
-        let diff = Diff::new().compare("owner", wanted.owner.as_ref(), &state.owner).compare(
-            "connectionLimit",
-            wanted.connection_limit.as_ref(),
-            &state.connection_limit,
-        );
+        let comment = row.try_get::<_, Option<&str>>(4)?;
+        let is_unfinished = comment.is_none() && row.try_get(6)?;
+        let diff = Diff::new()
+            .compare("owner", wanted.owner.as_ref(), &state.owner)
+            .compare("connectionLimit", wanted.connection_limit.as_ref(), &state.connection_limit)
+            .changed_if(ACCESS, is_unfinished);
         let misplaced = (!encoding.is_empty() && !row.try_get::<_, bool>(5)?).then(|| {
             format!(
                 "the database has the encoding {}, which cannot change: correct spec.forProvider.encoding",
@@ -101,42 +117,45 @@ impl Connector for Database {
             )
         });
         let unavailable = (state.connection_limit == INVALID).then(|| "a drop of the database was interrupted".into());
+        let unavailable = unavailable.or(is_unfinished.then(|| "the database takes no connections yet".into()));
         let mut observed =
             Observed::new(state).with_diff(diff).with_details(ConnectionDetails::new().with("database", name));
         (observed.misplaced, observed.unavailable, observed.identity) =
             (misplaced, unavailable, sql::identity(row.try_get(0)?));
-        observed.creator = sql::creator(row.try_get(4)?, &database.uid).unwrap_or(Creator::Unknown);
+        observed.creator = sql::creator(comment, &database.uid).unwrap_or(Creator::Unknown);
         Ok(Some(observed))
     }
 
     async fn create(&self, server: &Server, database: &Resource<Self>, _: &Marker) -> Result<Created<Self>> {
         let (name, wanted) = (sql::external_name(&database.external_name)?, &database.parameters);
-        let mut clauses = vec![format!("CREATE DATABASE {name}")];
+        let mut clauses = vec![format!("CREATE DATABASE {name} ALLOW_CONNECTIONS false")];
         clauses.extend(wanted.owner()?.map(|owner| format!("OWNER {owner}")));
         clauses.extend(wanted.connection_limit.map(|limit| format!("CONNECTION LIMIT {limit}")));
         if let Some(encoding) = &wanted.encoding {
             clauses
                 .push(format!("TEMPLATE template0 ENCODING {}", sql::literal("spec.forProvider.encoding", encoding)?));
         }
-        join(server, wanted).await.map_err(|error| ErrorClass::Rejected.wrap(error))?;
+        join_wanted_owner(server, wanted).await.map_err(|error| ErrorClass::Rejected.wrap(error))?;
         server.execute(&[clauses.join(" ")]).await?;
-        // No transaction can hold both statements. The database exists by now, whatever becomes of its mark.
-        let marked = server.execute(&[sql::mark("DATABASE", &name, &database.uid)]).await;
-        marked.map_err(|error| ErrorClass::Unknown.wrap(error))?;
+        // The database exists by now, whatever becomes of the rest.
+        server.execute(&finish(&name, &database.uid)).await.map_err(|error| ErrorClass::Unknown.wrap(error))?;
         Ok(Created::new(&database.external_name))
     }
 
-    async fn update(&self, server: &Server, database: &Resource<Self>, _: &Diff) -> Result<Updated<Self>> {
+    async fn update(&self, server: &Server, database: &Resource<Self>, diff: &Diff) -> Result<Updated<Self>> {
         let (name, wanted) = (sql::external_name(&database.external_name)?, &database.parameters);
         let limit = wanted.connection_limit.map(|limit| format!("ALTER DATABASE {name} CONNECTION LIMIT {limit}"));
         let owner = wanted.owner()?.map(|owner| format!("ALTER DATABASE {name} OWNER TO {owner}"));
-        join(server, wanted).await?;
-        server.execute(&Vec::from_iter(limit.into_iter().chain(owner))).await?;
+        let rest = if diff.contains(ACCESS) { finish(&name, &database.uid) } else { Vec::new() };
+        server.join_owner_of(&database.external_name).await?;
+        join_wanted_owner(server, wanted).await?;
+        server.execute(&Vec::from_iter(rest.into_iter().chain(limit).chain(owner))).await?;
         Ok(Updated::default())
     }
 
     /// The server refuses while anyone is connected, and says so.
     async fn delete(&self, server: &Server, database: &Resource<Self>) -> Result<()> {
+        server.join_owner_of(&database.external_name).await?;
         server.execute(&[format!("DROP DATABASE IF EXISTS {}", sql::external_name(&database.external_name)?)]).await
     }
 }

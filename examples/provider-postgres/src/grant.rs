@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use longeron::{
-    Connector, Created, Diff, ManagedKind, Marker, Observed, Reference, Resource, Rule, Updated, async_trait,
+    Connector, Created, Diff, ErrorClass, ManagedKind, Marker, Observed, Reference, Resource, Rule, Updated,
+    async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,7 +27,7 @@ pub struct Parameters {
     database: Option<String>,
     /// What the roles may do in that database.
     privileges: Option<Vec<Privilege>>,
-    /// A role whose privileges they get, such as `pg_read_all_data`.
+    /// A role whose privileges they get, such as `pg_read_all_data`. The config's role needs the admin option on it.
     member_of: Option<String>,
 }
 
@@ -113,6 +114,14 @@ impl State {
         Ok(Some(Self { roles: roles?, privileges: sorted(privileges), member_of: member_of? }))
     }
 
+    /// A statement on a database's privileges only warns, and does nothing, unless it comes from the owner.
+    async fn join_owners(&self, server: &Server) -> Result<()> {
+        for database in sorted(self.privileges.iter().map(|it| &it.database)) {
+            server.join_owner_of(database).await?;
+        }
+        Ok(())
+    }
+
     /// The statements that give the role `group` what this has and `other` lacks, or with `REVOKE` take that away.
     fn beyond(&self, other: &Self, verb: &str, group: &str) -> Result<Vec<String>> {
         let (to, mut all) = (if verb == "GRANT" { "TO" } else { "FROM" }, Vec::new());
@@ -169,7 +178,9 @@ impl Connector for Grant {
 
     async fn create(&self, server: &Server, grant: &Resource<Self>, _: &Marker) -> Result<Created<Self>> {
         let group = sql::external_name(&grant.external_name)?;
-        let grants = State::wanted(&grant.parameters).beyond(&State::default(), "GRANT", &group)?;
+        let wanted = State::wanted(&grant.parameters);
+        let grants = wanted.beyond(&State::default(), "GRANT", &group)?;
+        wanted.join_owners(server).await.map_err(|error| ErrorClass::Rejected.wrap(error))?;
         server.execute(&[vec![format!("CREATE ROLE {group} NOLOGIN")], grants].concat()).await?;
         Ok(Created::new(&grant.external_name))
     }
@@ -178,9 +189,10 @@ impl Connector for Grant {
         let (group, wanted, none) =
             (sql::external_name(&grant.external_name)?, State::wanted(&grant.parameters), State::default());
         let actual = grant.state.as_ref().unwrap_or(&none);
-        server
-            .execute(&[actual.beyond(&wanted, "REVOKE", &group)?, wanted.beyond(actual, "GRANT", &group)?].concat())
-            .await?;
+        let statements = [actual.beyond(&wanted, "REVOKE", &group)?, wanted.beyond(actual, "GRANT", &group)?];
+        actual.join_owners(server).await?;
+        wanted.join_owners(server).await?;
+        server.execute(&statements.concat()).await?;
         Ok(Updated::default())
     }
 
@@ -188,7 +200,9 @@ impl Connector for Grant {
     async fn delete(&self, server: &Server, grant: &Resource<Self>) -> Result<()> {
         let group = sql::external_name(&grant.external_name)?;
         let Some(State { privileges, .. }) = State::read(server, &grant.external_name).await? else { return Ok(()) };
-        let revokes = State { privileges, ..State::default() }.beyond(&State::default(), "REVOKE", &group)?;
+        let held = State { privileges, ..State::default() };
+        let revokes = held.beyond(&State::default(), "REVOKE", &group)?;
+        held.join_owners(server).await?;
         server.execute(&[revokes, vec![format!("DROP ROLE {group}")]].concat()).await
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use longeron::ErrorClass;
+use postgres_protocol::escape::escape_identifier;
 use rustls::ClientConfig;
 use tokio::sync::Mutex;
 use tokio_postgres::{
@@ -67,6 +68,25 @@ impl Server {
             Some(client) => query(&client, sql, parameters).await,
             None => Ok(Vec::new()),
         }
+    }
+
+    /// Lets our role act as `role`, if it may. Unless it is a superuser, it needs that to touch what `role` owns.
+    pub async fn join(&self, role: &str) -> Result<()> {
+        let query = "SELECT 1 FROM pg_roles WHERE rolname = $1 AND NOT pg_has_role(oid, 'USAGE') \
+                     AND pg_has_role(oid, 'MEMBER WITH ADMIN OPTION')";
+        if self.query(query, &[role]).await?.is_empty() {
+            return Ok(());
+        }
+        self.execute(&[format!("GRANT {} TO CURRENT_USER", escape_identifier(role))]).await
+    }
+
+    /// As [`join`](Self::join), for whoever owns `database` now.
+    pub async fn join_owner_of(&self, database: &str) -> Result<()> {
+        for row in self.query("SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = $1", &[database]).await?
+        {
+            self.join(row.try_get(0)?).await?;
+        }
+        Ok(())
     }
 
     /// Runs `statements` in one transaction.

@@ -1,4 +1,6 @@
 //! What commit b3c3ddd stored opens whole, with no create, reset or delete, and can be deleted cleanly.
+//!
+//! The exception is that each fleet rolls its pods once, because their config has changed.
 
 mod samples;
 
@@ -9,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron_testkit::{consistently, eventually};
 use serde_json::{Value, json};
 
-use self::samples::{Proxy, Samples};
+use self::samples::{Proxy, Samples, post};
 use crate::platform::{Platform, items, name, title};
 
 const NAMESPACES: [&str; 2] = ["team", "longeron-system"];
@@ -29,12 +31,21 @@ struct Upgrade {
 async fn what_the_first_release_stored_opens_whole() -> Result<()> {
     let upgrade = Upgrade::load().await?;
     let proxy = Proxy::start(&upgrade.gitlab, &upgrade.github).await?;
-    let registered = upgrade.in_github();
+    let [scale_sets, stored_registrations] = upgrade.in_github();
     let programs = upgrade.platform.start(&[("HTTP_PROXY", &proxy.url)])?;
     let result = async {
+        let pods = eventually("each fleet has rolled", async || upgrade.roll().await).await?;
         upgrade.await_reconciled().await?;
+        let registrations = eventually("the old pods' registrations are replaced", async || {
+            let [_, now] = upgrade.in_github();
+            let is_replaced = now.iter().all(|id| !stored_registrations.contains(id));
+            ensure!(is_replaced && now.len() == stored_registrations.len(), "GitHub has {now:?}");
+            Ok(now)
+        });
+        let registered = [scale_sets, registrations.await?];
         consistently(Duration::from_secs(3), "nothing is created, reset or deleted", async || {
             ensure!(upgrade.in_github() == registered, "GitHub has {:?}, not {registered:?}", upgrade.in_github());
+            ensure!(upgrade.roll().await? == pods, "a fleet has rolled again");
             upgrade.check_gitlab().await?;
             upgrade.check_objects().await
         })
@@ -72,6 +83,41 @@ impl Upgrade {
         [self.github.sets().iter().map(|it| it.id).collect(), self.github.runners().iter().map(|it| it.id).collect()]
     }
 
+    /// Does what the kubelet would. Gives the pods' UIDs once each fleet has one pod, which is new.
+    async fn roll(&self) -> Result<BTreeSet<String>> {
+        let (cluster, stored) = (&self.platform.cluster, self.of_kinds(&["Pod"]));
+        let pods = cluster.list("v1", "Pod", Some("team")).await?;
+        for pod in &pods {
+            if pod["metadata"]["deletionTimestamp"].is_string() {
+                cluster.lose(std::slice::from_ref(pod)).await?;
+            } else if pod["status"]["phase"] != "Running" {
+                let running = stored.first().context("the samples have no pod")?["status"].clone();
+                cluster.patch_status("v1", "Pod", Some("team"), name(pod), json!({"status": running})).await?;
+                self.ask_for_job(pod).await?;
+            }
+        }
+        let fleets: BTreeSet<_> =
+            pods.iter().map(|pod| pod["metadata"]["labels"]["longeron.dev/fleet"].as_str()).collect();
+        let is_new = pods.iter().all(|pod| stored.iter().all(|old| name(old) != name(pod)));
+        let names: Vec<_> = pods.iter().map(name).collect();
+        ensure!(is_new && pods.len() == stored.len() && fleets.len() == stored.len(), "the pods are {names:?}");
+        Ok(pods.iter().map(|pod| pod["metadata"]["uid"].to_string()).collect())
+    }
+
+    /// Does what a GitLab agent would in `pod`, which makes the pod available.
+    async fn ask_for_job(&self, pod: &Value) -> Result<()> {
+        let secret = json!(self.platform.cluster.get("v1", "Secret", Some("team"), name(pod)).await?);
+        let file = |name: &str| {
+            anyhow::Ok(String::from_utf8(BASE64_STANDARD.decode(secret["data"][name].as_str().unwrap_or_default())?)?)
+        };
+        let (config, system_id) = (file("config.toml")?, file(".runner_system_id")?);
+        for runner in self.gitlab.runners().iter().filter(|runner| config.contains(&runner.token)) {
+            let agent = json!({"token": runner.token, "system_id": system_id.trim()});
+            post(&self.gitlab.url(), "/api/v4/jobs/request", None, &agent).await?;
+        }
+        Ok(())
+    }
+
     async fn await_reconciled(&self) -> Result<()> {
         for object in self.of_kinds(&["Runner", "BootstrapToken", "RunnerPool", "XRunnerPool", FLEETS[0], FLEETS[1]]) {
             eventually(&format!("{} is reconciled", title(object)), async || {
@@ -106,6 +152,8 @@ impl Upgrade {
             let path = format!("/api/v4/runners/{}", in_gitlab.id);
             expected.extend([format!("POST {path}/reset_authentication_token"), format!("PUT {path}")]);
         }
+        // New pods ask for jobs, and the old pods' records are removed.
+        expected.extend(["POST /api/v4/jobs/request".into(), "DELETE /api/v4/runners/managers".into()]);
         let writes =
             self.gitlab.requests().into_iter().filter(|it| it.method != "GET" && !it.path.ends_with("/graphql"));
         let unexpected: Vec<_> =
@@ -119,9 +167,11 @@ impl Upgrade {
         let kinds: BTreeSet<_> =
             self.objects.iter().filter_map(|it| it["apiVersion"].as_str().zip(it["kind"].as_str())).collect();
         for (api_version, kind) in kinds {
-            let present = self.platform.cluster.list(api_version, kind, None).await?;
-            let stored: Vec<_> =
-                self.of_kinds(&[kind]).into_iter().filter(|it| it["apiVersion"] == api_version).collect();
+            let (mut present, mut stored) =
+                (self.platform.cluster.list(api_version, kind, None).await?, self.of_kinds(&[kind]));
+            let rolls = |it: &Value| it["metadata"]["labels"]["longeron.dev/revision"].is_string();
+            present.retain(|it| !rolls(it));
+            stored.retain(|it| it["apiVersion"] == api_version && !rolls(it));
             for old in &stored {
                 let new = present.iter().find(|it| it["metadata"]["uid"] == old["metadata"]["uid"]);
                 let new = new.filter(|it| it["metadata"]["deletionTimestamp"].is_null());

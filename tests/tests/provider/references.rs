@@ -206,7 +206,10 @@ async fn a_project_that_was_made_again_is_followed_or_named() -> Result<()> {
     let pinned = world.runner("pinned").with_parameters(json!({"projectIdRef": named(&project)})).create().await?;
 
     world.cluster.delete(&project.to_string()).await?;
+    // GitLab removes a deleted project's runners later.
+    let runners = world.runner_ids();
     world.gitlab.delete_project(PROJECT_ID);
+    runners.into_iter().for_each(|id| _ = world.gitlab.delete_runner(id));
     let again = world.gitlab.add_project("elsewhere/app");
     world.apply(&target(&world, Kind::PROJECT, "app", Some(again))).await?;
     try_join_all([follower.reconcile(), pinned.reconcile()]).await?;

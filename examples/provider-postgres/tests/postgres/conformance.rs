@@ -129,7 +129,7 @@ impl Service for Run<'_> {
         let (server, name) = (self.server, &self.name);
         let rows = match self.kind {
             Kind::Database => {
-                server.run(&format!("SELECT datconnlimit FROM pg_database WHERE datname LIKE '{name}%'")).await
+                server.run(&format!("SELECT (datconnlimit, datallowconn, has_database_privilege('public', oid, 'CONNECT')) FROM pg_database WHERE datname LIKE '{name}%'")).await
             }
             Kind::Grant => server.run(&format!("SELECT count(*) {}", self.grants())).await,
             Kind::Extension => {

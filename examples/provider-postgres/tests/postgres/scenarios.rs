@@ -132,7 +132,7 @@ async fn the_example_converges_in_the_wrong_order_and_leaves_nothing() -> Result
         world.says(kind, name, "Ready=True", "").await?;
     }
     let server = &world.server;
-    server.run("REVOKE ALL ON DATABASE shop FROM PUBLIC").await?;
+    assert_eq!(server.run("SELECT has_database_privilege('public', 'shop', 'CONNECT')").await?, ["f"]);
     server.sign_in("shop", &world.password("shop").await?, "shop").await?.batch_execute("SELECT 'a'::citext").await?;
     world.set_secret("reports-password", json!({"password": "second-password"})).await?;
     eventually("the new password works", async || server.sign_in("reports", "second-password", "shop").await.map(drop))
@@ -216,5 +216,53 @@ async fn drift_is_corrected_and_what_others_made_is_spared() -> Result<()> {
     world.says("Database", "data", "Synced=False", "someone else took the name").await?;
     world.delete_all().await?;
     assert_eq!(server.run("SELECT count(*) FROM pg_database WHERE datname = 'data'").await?, ["1"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lesser_role_keeps_the_secret_true_and_copes_with_locks_and_other_owners() -> Result<()> {
+    let world = World::connected("lesser", "provisioner").await?;
+    let server = &world.server;
+    let given = json!({"passwordSecretRef": {"name": "given", "key": "password"}});
+    world.set_secret("given", json!({"password": "given-password"})).await?;
+    for (parameters, is_given) in [(given.clone(), true), (json!({"login": true}), false), (given, true)] {
+        world.add("Role", "app", None, parameters).await?;
+        eventually("the Secret has the password that the spec asks for, and it works", async || {
+            let password = world.password("app-role").await?;
+            that((password == "given-password") == is_given)?;
+            server.sign_in("app", &password, "postgres").await.map(drop)
+        })
+        .await?;
+    }
+
+    let holder = server.sign_in("app", "given-password", "postgres").await?;
+    holder.batch_execute("BEGIN; ALTER ROLE app PASSWORD 'never-committed'").await?;
+    world.set_secret("given", json!({"password": "next-password"})).await?;
+    world.says("Role", "app", "Synced=False", "lock timeout").await?;
+    drop(holder);
+    world.says("Role", "app", "Synced=True", "").await?;
+
+    // The provider made the role `app`, but has never acted as it.
+    server.run("CREATE DATABASE theirs OWNER app").await?;
+    world.add("Database", "theirs", Some("theirs"), json!({})).await?;
+    world.add("Role", "guest", None, json!({})).await?;
+    world
+        .add(
+            "Grant",
+            "guest",
+            None,
+            json!({"roleRefs": [{"name": "guest"}], "databaseRef": {"name": "theirs"}, "privileges": ["CREATE"]}),
+        )
+        .await?;
+    world.says("Grant", "guest", "UpToDate=True", "").await?;
+    assert_eq!(server.run("SELECT has_database_privilege('public', 'theirs', 'CONNECT')").await?, ["t"]);
+
+    world.add("Extension", "text", None, json!({"extension": "citext", "databaseRef": {"name": "theirs"}})).await?;
+    world.says("Extension", "text", "Ready=True", "").await?;
+    let moved =
+        world.add("Extension", "text", None, json!({"extension": "citext", "databaseRef": {"name": "other"}})).await;
+    assert!(format!("{moved:?}").contains("spec.forProvider.database"), "{moved:?}");
+    world.delete_all().await?;
+    assert_eq!(server.run(ROLES).await?, [""; 0]);
     Ok(())
 }

@@ -148,7 +148,7 @@ impl Proxy {
 }
 
 /// Posts JSON to a simulator. An empty reply is null.
-async fn post(url: &str, path: &str, authorization: Option<String>, body: &Value) -> Result<Value> {
+pub(super) async fn post(url: &str, path: &str, authorization: Option<String>, body: &Value) -> Result<Value> {
     let mut config = kube::Config::new(url.parse()?);
     config.root_cert = Some(Vec::new());
     let mut request = kube::core::Request::new("/").create(&Default::default(), body.to_string().into())?;

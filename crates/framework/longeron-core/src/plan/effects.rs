@@ -106,6 +106,16 @@ impl Facts {
         SecretWrite { data, token_info, owned }
     }
 
+    /// Adds to what a finished create gave the token that it published when it began. That token has no description,
+    /// because the resource had no name yet.
+    pub fn with_early_token(&self, details: ConnectionDetails) -> ConnectionDetails {
+        let secret = self.secret.as_ref().filter(|it| it.claimed && it.foreign.is_none() && it.token_info.is_none());
+        match secret.zip(self.spec_info.token).and_then(|(secret, spec)| Some((spec.key, secret.data.get(spec.key)?))) {
+            Some((key, token)) if details.get(key).is_none() => details.with(key, token),
+            _ => details,
+        }
+    }
+
     /// The patch which records that a new token reached the Secret.
     pub fn token_published_patch(&self, token_info: &TokenInfo) -> MetadataPatch {
         self.with_token(MetadataPatch::default(), token_info)

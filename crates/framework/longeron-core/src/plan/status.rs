@@ -104,6 +104,13 @@ pub fn report(facts: &Facts, outcome: &Outcome, now: Time) -> (Status, Vec<Event
         let message = format!("The server has given the ID {name} to another resource, which was left as it is");
         events.push(Event::warning("ExternalNameReused", message));
     }
+    for name in facts.abandoned_tokens() {
+        let why = "the provider config's address, proxy or CA has changed, or the seal key has";
+        events.push(Event::warning(
+            "CannotRevokeToken",
+            format!("Revoke the replaced token {name} yourself, because {why}"),
+        ));
+    }
     (status, events)
 }
 

@@ -3,12 +3,16 @@
 //! The successor is made like any other resource, so one whose reply is lost is found by its marker. The write that
 //! records the successor also lists the old token as replaced, so neither is ever unrecorded.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    time::Duration,
+};
 
 use chrono::SubsecRound;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    access,
     evidence::{CreatePermit, OwnedResource, ReplacedToken},
     facts::Facts,
     observation::{Deleted, Found, Observation, Present},
@@ -26,6 +30,9 @@ use crate::{
 
 /// The most tokens of one object that wait to be revoked.
 const MAX_REPLACED: usize = 16;
+
+/// An overlap of zero marks a token that was never published, which is revoked whatever the Secret holds.
+const MIN_OVERLAP: Duration = Duration::from_millis(1);
 
 /// A token that has a successor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +77,19 @@ impl Facts {
         self.record.replaced = if all.is_empty() { None } else { self.sign(keys::REPLACED, &all) };
     }
 
+    /// The names in a stored list that is being dropped because its signature is for another address, proxy or key.
+    pub(super) fn abandoned_tokens(&self) -> Vec<ExternalName> {
+        let stored = self.object.status.external.replaced.as_deref();
+        let is_dropped = |text: &&str| {
+            self.record.replaced.as_deref() != Some(text)
+                && self.read_signed::<Vec<Replaced>>(keys::REPLACED, Some(text)).is_none()
+        };
+        let list = stored
+            .filter(is_dropped)
+            .and_then(|text| serde_json::from_str::<Vec<Replaced>>(text.split_once(' ')?.1).ok());
+        list.into_iter().flatten().map(|it| it.name).take(MAX_REPLACED).collect()
+    }
+
     pub(super) fn is_replaced(&self, name: &str) -> bool {
         self.stored_replaced().iter().any(|it| it.name == name)
     }
@@ -102,7 +122,8 @@ impl Facts {
         all.extend(self.record.name.clone().filter(is_replaced).map(|name| {
             // Nobody can be using a token that never reached the Secret.
             let is_unused = self.has_created(&name) && self.last_published(&name).is_none();
-            let revoke_at = if is_unused { replaced_at } else { after(replaced_at, self.spec_info.overlap) };
+            let revoke_at =
+                if is_unused { replaced_at } else { after(replaced_at, self.spec_info.overlap.max(MIN_OVERLAP)) };
             Replaced { name, replaced_at, revoke_at }
         }));
         all.retain(|it| it.name != successor);
@@ -126,13 +147,24 @@ impl Facts {
     }
 }
 
-pub(super) fn create(facts: &Facts, ours: &OwnedResource, why: RotationReason, now: Time) -> Phase {
+pub(super) fn create(facts: &Facts, ours: &OwnedResource, present: &Present, why: RotationReason, now: Time) -> Phase {
     if facts.has_tried(Verb::Create) || facts.object.pending_create().is_some() {
         return Continue(());
     }
     let attempt = facts.own_token_info().filter(|it| it.name != *ours.name()).and_then(|it| it.attempt);
     if facts.record.unsettled.iter().any(|it| Some(it.attempt) == attempt) {
         return wait("waiting for the successor whose token is in the connection Secret to become visible");
+    }
+    // A successor is made from the spec. It is a mere renewal only if the spec still describes the token.
+    if let Some(why) = present.misplaced.as_ref().or(facts.spec_info.invalid.as_ref()) {
+        return refuse(Stage::Rotate, ErrorClass::Invalid, why);
+    }
+    let is_renewal = present.diff.is_empty();
+    if facts.has_failed(Stage::Read).is_some() || (!is_renewal && facts.has_failed(Stage::Resolve).is_some()) {
+        return Continue(());
+    }
+    if !is_renewal {
+        access::check_create(facts)?;
     }
     if facts.unrevoked().len() >= MAX_REPLACED {
         let why = format!("{MAX_REPLACED} replaced tokens have yet to be revoked: wait for their overlap to end");

@@ -39,11 +39,12 @@ pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     if !facts.object.has_finalizer() {
         annotate(facts, name, present, now)?;
     }
+    // This comes first, so that a refused successor does not prolong the life of an earlier token.
+    successor::revoke(facts, now)?;
     if facts.foreign_secret().is_none() {
         rotate_token(facts, name, present, now)?;
         publish(facts, present, now)?;
     }
-    successor::revoke(facts, now)?;
     annotate(facts, name, present, now)?;
     if !facts.is_usage_tracked {
         once(facts, Step::TrackUsage)?;
@@ -68,8 +69,11 @@ fn rotate_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phas
         return Continue(());
     }
     match OwnedResource::prove(facts, name, present) {
-        Ok(ours) if facts.has_successors() => successor::create(facts, &ours, why, now),
-        Ok(ours) => Break(Step::RotateToken(ours, why)),
+        Ok(ours) if facts.has_successors() => successor::create(facts, &ours, present, why, now),
+        Ok(ours) => {
+            withdraw_applied_sources(facts, name)?;
+            Break(Step::RotateToken(ours, why))
+        }
         Err(why) => refuse(Stage::Rotate, ErrorClass::Rejected, why),
     }
 }
@@ -203,15 +207,21 @@ fn correct_drift(facts: &Facts, name: &str, present: &Present) -> Phase {
     {
         return Continue(());
     }
-    // If the reply is lost and the source is then changed back, the old digest must not vouch for the server's value.
-    if !facts.has_applied_sources(name) && facts.object.status.external.applied_sources.is_some() {
-        set_record(facts, Record { applied_sources: None, ..facts.record.clone() })?;
-        once(facts, Step::SaveRecord)?;
-    }
+    withdraw_applied_sources(facts, name)?;
     match OwnedResource::prove(facts, name, present) {
         Ok(ours) => Break(Step::Update(ours)),
         Err(why) => refuse(Stage::Update, ErrorClass::Rejected, why),
     }
+}
+
+/// Comes before a write that may replace what the sources once gave. If the spec later goes back to those, the old digest
+/// must not vouch for the server's value.
+fn withdraw_applied_sources(facts: &Facts, name: &str) -> Phase {
+    if !facts.has_applied_sources(name) && facts.object.status.external.applied_sources.is_some() {
+        set_record(facts, Record { applied_sources: None, ..facts.record.clone() })?;
+        once(facts, Step::SaveRecord)?;
+    }
+    Continue(())
 }
 
 /// Reports a Secret that belongs to something else, or a refused import. Neither stops the update before it.

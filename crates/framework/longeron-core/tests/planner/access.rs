@@ -1,6 +1,7 @@
 //! What a shared provider config's access rules stop, and what they leave alone.
 
 use longeron_core::{
+    Replacement, TokenSpec,
     access::{Access, AccessRule, Grant},
     plan::RotationReason::Due,
     wire::{Action::Observe, Condition, keys},
@@ -72,5 +73,12 @@ fn a_rule_stops_creates_and_updates_but_no_renewal_or_deletion() {
         ("nor a second create", within("theirs/app", Fixture::created().vanished()), Refused("paths")),
         ("but a deletion", within("theirs/app", Fixture::created().deleted()), Delete("1")),
     ]);
-    check(200, [("and a renewal", within("theirs/app", Fixture::created()), Rotate(Due))]);
+    let succeeding = |fixture: Fixture| fixture.with(|it| it.spec_info.token = Some(TokenSpec::new("token").replaced_by(Replacement::Successor)));
+    check(200, [
+        ("and a renewal", within("theirs/app", Fixture::created()), Rotate(Due)),
+        ("also by a successor", within("theirs/app", succeeding(Fixture::created())), CreateSuccessor(Due)),
+        ("unless that would carry an edit", within("theirs/app", succeeding(Fixture::created().drifted())), Refused("paths")),
+        ("that the rules refuse", within("ours/app", succeeding(Fixture::created().drifted())), CreateSuccessor(Due)),
+        ("or would be in another place", within("ours/app", succeeding(Fixture::created().misplaced())), Refused("")),
+    ]);
 }

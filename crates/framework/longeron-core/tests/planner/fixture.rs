@@ -35,6 +35,7 @@ pub(crate) enum Next {
     Adopt(&'static str, Time),
     DeleteDuplicate(&'static str),
     Rotate(RotationReason),
+    CreateSuccessor(RotationReason),
     RemoveMarker,
     LateInitialize,
     Update(&'static str),
@@ -59,7 +60,8 @@ impl PartialEq<Next> for Step {
             (Self::Create(permit), Next::Create(attempt)) => permit.attempt() == attempt,
             (Self::Adopt(it), Next::Adopt(name, attempt)) => it.name() == name && it.attempt() == attempt,
             (Self::DeleteDuplicate(it), Next::DeleteDuplicate(name)) => it.name() == name,
-            (Self::RotateToken(_, why), Next::Rotate(expected)) => *why == expected,
+            (Self::RotateToken(_, why), Next::Rotate(expected))
+            | (Self::CreateSuccessor(_, why), Next::CreateSuccessor(expected)) => *why == expected,
             (Self::Update(it), Next::Update(name)) | (Self::Delete(it), Next::Delete(name)) => it.name() == name,
             (Self::HandOver(it), Next::HandOver(name)) | (Self::TakeOver(it), Next::TakeOver(name)) => {
                 it.external_name() == Some(name)

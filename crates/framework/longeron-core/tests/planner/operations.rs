@@ -1,6 +1,10 @@
 //! Operations that the server has yet to finish.
 
-use longeron_core::{Operation, OperationKind, wire::keys};
+use longeron_core::{
+    ConnectionDetails, Operation, OperationKind,
+    plan::{self, Facts, Outcome, Secret},
+    wire::keys,
+};
 
 use crate::fixture::{Fixture, LAG, Next, UID, WINDOW, apply, at, check};
 
@@ -47,4 +51,31 @@ fn a_create_that_ended_with_nothing_is_searched_for_only_while_reads_may_lag() {
     let failed = || ended(running(OperationKind::Create, Fixture::interrupted())).after(1);
     check(LAG, [("a read may lag", failed(), Next::Waiting("interrupted create"))]);
     check(LAG + 1, [("no longer", failed().deleted(), Next::Finalize { keep_secret: false })]);
+}
+
+#[test]
+fn a_token_that_came_with_the_operation_is_kept_when_it_ends() {
+    let (mut facts, details) = (Fixture::created().observed(), ConnectionDetails::new);
+    let mut secret =
+        Secret { data: details().with("token", "early"), token_info: None, foreign: None, claimed: true, owned: false };
+    facts.secret = Some(secret.clone());
+    assert_eq!(facts.with_early_token(details()).get("token"), Some(&b"early"[..]));
+    assert_eq!(facts.with_early_token(details().with("token", "late")).get("token"), Some(&b"late"[..]));
+    // A described token is an earlier resource's.
+    secret.token_info = facts.secret_write("1", secret.data.clone(), None, at(0)).token_info;
+    facts.secret = Some(secret);
+    assert_eq!(facts.with_early_token(details()).get("token"), None);
+}
+
+#[test]
+fn a_list_of_replaced_tokens_that_cannot_be_verified_is_reported_as_it_is_dropped() {
+    let list =
+        r#"other-signature [{"name":"7","replacedAt":"2027-01-15T08:00:00Z","revokeAt":"2027-01-15T09:00:00Z"}]"#;
+    let mut facts = Fixture::created().with(|it| it.object.status.external.replaced = Some(list.into())).connected(2);
+    let reports = |facts: &Facts| {
+        format!("{:?}", plan::report(facts, &Outcome::Idle, at(2)).1).contains("Revoke the replaced token 7")
+    };
+    assert!(!reports(&facts));
+    facts.record.replaced = None;
+    assert!(reports(&facts));
 }

@@ -2,7 +2,7 @@
 
 use longeron_core::{
     KeySelector, Source,
-    plan::Event,
+    plan::{Event, RotationReason},
     wire::{Condition, keys},
 };
 
@@ -66,4 +66,15 @@ fn a_connector_s_conditions_come_and_go_and_its_events_are_recorded_once() {
     assert_eq!((first.events.clone(), first.clone().after(3).events), (vec![event], vec![]));
     let conditions = first.showing(|it| it.conditions.clear()).after(4).object.status.conditions;
     assert!(conditions.get("BackedUp").is_none() && conditions.is_true("Theirs"));
+}
+
+#[test]
+fn a_reset_withdraws_the_record_of_a_source_that_the_spec_no_longer_names() {
+    let mut fixture = Fixture::created();
+    let mut facts = fixture.connected(2);
+    facts.sources_digest = Some("a".into());
+    facts.note_sources_applied();
+    fixture.object.status.external = facts.record;
+    assert_eq!(fixture.next(200), Next::Rotate(RotationReason::Due));
+    assert_eq!(fixture.object.status.external.applied_sources, None);
 }

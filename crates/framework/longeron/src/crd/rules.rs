@@ -78,9 +78,8 @@ impl Fields<'_> {
     /// Whether the parameter at `path`, or a reference to fill it in, is set under `prefix`.
     fn is_given(&self, prefix: &str, path: &str) -> Result<String> {
         self.find(path)?;
-        let parent = &path[..path.rfind('.').map_or(0, |dot| dot + 1)];
         let siblings = self.references.iter().filter(|it| it.field == path).flat_map(Reference::siblings);
-        let ways = [path.into()].into_iter().chain(siblings.map(|name| format!("{parent}{name}")));
+        let ways = [path.into()].into_iter().chain(siblings.map(|name| format!("{}{name}", parent(path))));
         Ok(format!("({})", ways.map(|path: String| has(prefix, &path)).collect::<Vec<_>>().join(" || ")))
     }
 
@@ -89,12 +88,20 @@ impl Fields<'_> {
         let old = |rule: String| checks::rebase(&rule, "oldSelf");
         let (is_given, value) = (self.is_given(PARAMETERS, path)?, checks::select(&format!("{PARAMETERS}.{path}")));
         let (exists, is_set) = (old(has("", "status.external.name")), has(PARAMETERS, path));
-        Ok(format!(
-            "!{exists} || !{} || ({is_set} ? {value} == {} : {is_given})",
-            old(is_set.clone()),
-            old(value.clone())
-        ))
+        let mut is_kept = format!("({is_set} ? {value} == {} : {is_given})", old(value.clone()));
+        // An edit of `xRef` would change the value too.
+        for reference in self.references.iter().filter(|it| it.field == path && !it.is_list) {
+            let target = format!("{}{}.name", parent(path), reference.siblings()[0]);
+            let (is_named, name) = (has(PARAMETERS, &target), checks::select(&format!("{PARAMETERS}.{target}")));
+            is_kept += &format!(" && (!{is_named} || !{} || {name} == {})", old(is_named.clone()), old(name.clone()));
+        }
+        Ok(format!("!{exists} || !{} || ({is_kept})", old(is_set)))
     }
+}
+
+/// `path` up to its last step, with the dot.
+fn parent(path: &str) -> &str {
+    &path[..path.rfind('.').map_or(0, |dot| dot + 1)]
 }
 
 /// Whether every step of `path` is set under `prefix`.

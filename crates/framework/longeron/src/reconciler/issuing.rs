@@ -113,12 +113,13 @@ impl Issuer<'_, '_> {
         };
         match self.external.progress(&self.object.facts, operation).await? {
             AnyProgress::Running => Ok(()),
-            AnyProgress::Created(created) if stage == Stage::Create => {
+            AnyProgress::Created(mut created) if stage == Stage::Create => {
                 let object = &self.object.facts.object;
                 let (before, target) = (object.external_name().map(str::to_owned), object.target_of(operation.since));
                 self.external.committed = true;
                 // The write must start from the Secret as it is, not from the cache.
                 self.secret.read(&mut self.object.facts).await?;
+                created.details = self.object.facts.with_early_token(created.details);
                 self.record_creation(created, operation.since, before.as_deref(), &target.unwrap_or_default()).await
             }
             AnyProgress::Created(_) | AnyProgress::Ended => {
