@@ -91,7 +91,10 @@ async fn gitlab_fleet(cluster: &Cluster, webhook: Value) -> Result<(sim_gitlab::
     let (gitlab, mut hook) = (sim_gitlab::Sim::start().await?, secret(json!({"token": WEBHOOK_TOKEN})));
     gitlab.set_latency(LATENCY);
     hook["metadata"]["name"] = json!("webhook");
-    let spec = json!({"gitlab": {"runnerRef": {"name": "ci"}, "webhookSecretRef": webhook}});
+    let mut spec = json!({"gitlab": {"runnerRef": {"name": "ci"}}});
+    if !webhook.is_null() {
+        spec["gitlab"]["webhookSecretRef"] = webhook;
+    }
     let namespace = fleet(cluster, spec, |namespace| {
         let credentials = json!({
             "source": "Secret",

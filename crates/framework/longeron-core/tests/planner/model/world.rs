@@ -469,7 +469,9 @@ impl World {
                 writes += self.reconcile(tenant, Faults::default(), None)?;
             }
             let is_searching = |tenant: Tenant| {
-                let is_forged = self.oracle.expectations[tenant].is_forged;
+                // A refused object never looks at a list that was forged into its status.
+                let is_refused = self.object(tenant).is_some_and(|it| !it.status.conditions.is_true("Synced"));
+                let is_forged = self.oracle.expectations[tenant].is_forged && is_refused;
                 let is_open =
                     |record: &Record| !record.unsettled.is_empty() || (record.replaced.is_some() && !is_forged);
                 self.object(tenant).is_some_and(|it| is_open(&it.status.external))
