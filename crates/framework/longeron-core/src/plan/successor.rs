@@ -31,7 +31,7 @@ use crate::{
 /// The most tokens of one object that wait to be revoked.
 const MAX_REPLACED: usize = 16;
 
-/// An overlap of zero marks a token that was never published, which is revoked whatever the Secret holds.
+/// The least overlap of a published token. Zero is kept for one that was never published, which is revoked at once.
 const MIN_OVERLAP: Duration = Duration::from_millis(1);
 
 /// A token that has a successor.
@@ -73,8 +73,11 @@ impl Facts {
 
     /// Copies the annotation's list to the record. Status must never name a successor without what it replaced.
     pub(super) fn record_replaced(&mut self) {
-        let all = self.stored_replaced();
-        self.record.replaced = if all.is_empty() { None } else { self.sign(keys::REPLACED, &all) };
+        self.record.replaced = self.sign_replaced(&self.stored_replaced());
+    }
+
+    fn sign_replaced(&self, all: &[Replaced]) -> Option<String> {
+        if all.is_empty() { None } else { self.sign(keys::REPLACED, &all) }
     }
 
     /// The names in a stored list that is being dropped because its signature is for another address, proxy or key.
@@ -128,7 +131,7 @@ impl Facts {
         }));
         all.retain(|it| it.name != successor);
         all.sort_by(|a, b| a.name.cmp(&b.name));
-        if all.is_empty() { None } else { self.sign(keys::REPLACED, &all) }
+        self.sign_replaced(&all)
     }
 
     /// Notes the server's reply to the request to revoke `name`.
