@@ -48,3 +48,9 @@ pub(crate) fn timeout() -> Value {
 pub fn size(limit: usize, units: &str) -> Value {
     json!([check(&format!("size(self) <= {limit}"), &format!("shorten it to at most {limit} {units}"))])
 }
+
+/// For the parameters of a token that may be renewed.
+pub(crate) fn renewal() -> Value {
+    let rule = "!has(self.renewBeforeDays) || !has(self.renewalPeriodDays) || self.renewBeforeDays < self.renewalPeriodDays";
+    json!([check(rule, "make renewBeforeDays less than renewalPeriodDays")])
+}

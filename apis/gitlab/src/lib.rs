@@ -12,6 +12,7 @@ pub mod groups;
 pub mod instance;
 pub mod projects;
 mod runner;
+pub mod team;
 
 pub use config::{CaBundle, ConfigCredentials, ProviderConfigSpec, ProxySpec};
 pub use runner::{AccessLevel, RunnerSettings, RunnerState, TOKEN};

@@ -1,4 +1,4 @@
-//! A strict simulator of GitLab's runner API, as a library and a binary.
+//! A strict simulator of GitLab's API for runners and teams, as a library and a binary.
 //!
 //! It validates, normalises, authorises and fails as GitLab's source says that GitLab does, and it shares no types
 //! with any client, so that a client's misunderstanding shows up as a failed test.
@@ -19,9 +19,10 @@
 //! A new simulator holds the administrator `root` ([`ADMIN_TOKEN`]), the group `acme` ([`GROUP_ID`]) and the project
 //! `acme/app` ([`PROJECT_ID`]). Every group and project is private.
 //!
-//! It serves the runner and job endpoints, the lookups around them and the creation and deletion of projects under
-//! `/api/v4`, and queries for runners and pending jobs at `/api/graphql`. Where GitLab's behaviour is not known, it
-//! does whatever is harder on the client.
+//! Under `/api/v4` it serves runners, jobs, groups, projects, members, variables, access tokens and deploy tokens. At
+//! `/api/graphql` it answers queries for runners and pending jobs. Where GitLab's behaviour is not known, it does
+//! whatever is harder on the client. It is the Enterprise Edition with no licence, unless [`Sim::set_licensed`] gives it
+//! one.
 //!
 //! For a real agent it also takes jobs' logs and artifacts, serves a [`Repository`] by Git's dumb protocol, and has the S3
 //! bucket [`BUCKET`] for their cache.
@@ -39,12 +40,13 @@
 //! | GraphQL status after a verify | `NEVER_CONTACTED` | `OFFLINE` | `NEVER_CONTACTED` |
 //! | GraphQL `compatibleRunnerId` | no | yes | yes |
 //! | Complexity of `CiRunner.projects` | one point more | | |
-//! | `DELETE /projects/:id` | deletes | marks for deletion | marks for deletion |
+//! | Deleting a group or a project | deletes, or with a licence marks | marks for deletion | marks for deletion |
+//! | Hidden variables, and descriptions of access tokens | no | yes | yes |
 //!
 //! `src/profile/behaviour.rs` has every difference, with the file of GitLab's source that it comes from. These words
 //! combine with a version and with each other:
 //!
-//! - **`replicas`**: about half of users' requests see runners, managers and jobs as they were 60 seconds ago. So does
+//! - **`replicas`**: about half of users' requests see runners, managers, jobs and variables as they were 60 seconds ago. So does
 //!   the lookup inside a write: deleting a new runner can answer 404 and leave it, resetting a deleted one can answer
 //!   201, and an update skips the fields that the stale copy already has. See [`Sim::set_replica_reads`].
 //! - **`fine-grained`**: [`ADMIN_TOKEN`] and the tokens from [`Sim::add_token`] get the same `404 Not Found` for a
@@ -88,6 +90,7 @@ mod rest;
 mod server;
 mod sim;
 mod state;
+mod teams;
 mod throttle;
 mod wire;
 mod world;
@@ -100,7 +103,7 @@ pub use log::LoggedRequest;
 pub use profile::{Profile, Version};
 pub use sim::Sim;
 pub use world::{
-    AccessLevel, Backup, Job, JobSpec, JobState, Manager, Owner, ReplicaReads, Repository, Role, Runner, RunnerType,
+    AccessLevel, Backup, Job, JobSpec, JobState, Manager, OwnedToken, Owner, ReplicaReads, Repository, Role, Runner, RunnerType,
     Scope,
 };
 

@@ -9,6 +9,7 @@ use parking_lot::MutexGuard;
 use crate::server::Server;
 use crate::state::State;
 use crate::throttle::Throttle;
+use crate::wire::Site;
 use crate::world::TokenKind;
 use crate::{
     Backup, Config, Fault, FaultId, Job, JobSpec, JobState, LoggedRequest, Owner, Profile, ReplicaReads, Repository,
@@ -51,7 +52,11 @@ impl Sim {
         self.server.shared.profile.clone()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn site(&self) -> &Site {
+        &self.server.shared.site
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.server.shared.lock()
     }
 }
@@ -77,7 +82,7 @@ impl Sim {
 
     /// Renames or transfers a project. Its old path then redirects.
     pub fn move_project(&self, id: u64, path: impl AsRef<str>) {
-        self.state().world.namespaces.move_project(id, path.as_ref());
+        self.state().world.namespaces.transfer(Owner::Project(id), path.as_ref());
     }
 
     /// Deletes a project at once. A runner that another project uses passes to that project.

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use crate::Prerequisite;
+
 /// Stands for the object's namespace in a path. Paths are compared in lower case.
 const NAMESPACE: &str = "$(namespace)";
 
@@ -99,6 +101,26 @@ impl Grant {
         Self { config, rules, namespace: namespace.into(), kind: kind.to_lowercase() }
     }
 
+    /// Whether the config has no rules, so that an object may use only the [prerequisites](crate::Prerequisite) that its
+    /// namespace created.
+    pub fn has_no_rules(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    /// Whether a rule for this namespace and kind has `allowInstance`.
+    pub fn allows_instance(&self) -> bool {
+        self.rules.iter().any(|it| it.allow_instance && it.has_namespace(&self.namespace) && it.has_kind(&self.kind))
+    }
+
+    /// Why the namespace may not use `foreign`, which it did not create.
+    pub fn refuse_prerequisite(&self, foreign: &Prerequisite) -> String {
+        let (Self { config, namespace, .. }, Prerequisite { field, kind, .. }) = (self, foreign);
+        format!(
+            "the ClusterProviderConfig {config} has no spec.access, so spec.forProvider.{field} must name what a {kind} \
+             in the namespace {namespace} created: name such a {kind}, or ask for a rule whose paths include this one"
+        )
+    }
+
     /// Decides on `request` for a resource in `place`.
     pub fn check(&self, request: Request, place: &Place) -> Verdict {
         let (is_import, is_instance) = (request == Request::Import, *place == Place::Instance);
@@ -151,10 +173,7 @@ impl AccessRule {
     }
 
     fn has_kind(&self, kind: &str) -> bool {
-        let is_named = |name: &String| {
-            kind.strip_prefix(&name.trim().to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        self.kinds.as_ref().is_none_or(|kinds| kinds.iter().any(is_named))
+        self.kinds.as_ref().is_none_or(|kinds| kinds.iter().any(|name| names_kind(name, kind)))
     }
 
     fn covers(&self, namespace: &str, place: &Place) -> bool {
@@ -167,6 +186,11 @@ impl AccessRule {
             (Some(_), Place::Unread | Place::Nowhere) => false,
         }
     }
+}
+
+/// Whether `name`, such as `Runner` or `Runner.projects`, means `kind`, which is `kind.group` in lower case.
+pub fn names_kind(name: &str, kind: &str) -> bool {
+    kind.strip_prefix(&name.trim().to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn matches(pattern: &str, text: &str) -> bool {

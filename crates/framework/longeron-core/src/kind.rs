@@ -35,6 +35,12 @@ pub trait ManagedKind: Send + Sync + 'static {
     const TOKEN: Option<TokenSpec> = None;
     /// Whether a create, an update or a deletion may return an operation that is still running.
     const HAS_OPERATIONS: bool = false;
+    /// Whether the spec alone says which resource is meant, and another provider of this kind stores no external name.
+    ///
+    /// The connector [chooses](../longeron/trait.Connector.html#method.external_name) the name. An object that the other
+    /// provider has managed, or that only observes, is given that name with no import by its user. Once its resource
+    /// is gone, an object follows its spec to a new name.
+    const HAS_IMPLICIT_NAME: bool = false;
 }
 
 /// An API version that is served beside a kind's main one.
@@ -99,6 +105,10 @@ pub struct TokenSpec {
     pub mirror: Option<[&'static str; 2]>,
     /// How a new token is had.
     pub replacement: Replacement,
+    /// Whether none of the token's settings can be changed. See [`immutable`](Self::immutable).
+    pub is_immutable: bool,
+    /// Whether `status.renewAt` repeats `status.tokenRenewAt`.
+    pub has_renew_at: bool,
 }
 
 /// How a token is replaced.
@@ -116,13 +126,26 @@ pub enum Replacement {
 impl TokenSpec {
     /// A token published under `key`.
     pub const fn new(key: &'static str) -> Self {
-        Self { key, mirror: None, replacement: Replacement::Reissue }
+        Self { key, mirror: None, replacement: Replacement::Reissue, is_immutable: false, has_renew_at: false }
     }
 
     /// Says how it is replaced, if not by `reissue`.
     #[must_use]
     pub const fn replaced_by(self, replacement: Replacement) -> Self {
         Self { replacement, ..self }
+    }
+
+    /// For a token that cannot be edited. It has [successors](Replacement::Successor), and one is also created when the
+    /// token differs from the spec. The connector's `update` is never called.
+    #[must_use]
+    pub const fn immutable(self) -> Self {
+        Self { is_immutable: true, replacement: Replacement::Successor, ..self }
+    }
+
+    /// Repeats the renewal time in `status.renewAt`, where another provider of the kind shows it.
+    #[must_use]
+    pub const fn with_renew_at(self) -> Self {
+        Self { has_renew_at: true, ..self }
     }
 
     /// Keeps the token's dates in two annotations too, and reads them for a token that another provider issued.

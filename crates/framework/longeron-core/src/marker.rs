@@ -27,6 +27,27 @@ impl Marker {
         Some((before, Self::new(uid, Time::from_timestamp(seconds.parse().ok()?, 0)?)))
     }
 
+    /// `text` with this marker on a last line. If that has more than `limit` characters, the marker alone.
+    pub fn append_to(&self, text: &str, limit: usize) -> String {
+        let marked = format!("{text}\n{self}");
+        if text.is_empty() || marked.chars().count() > limit { self.to_string() } else { marked }
+    }
+
+    /// Splits what [`append_to`](Self::append_to) gave into the user's text and the last marker, if there is one.
+    pub fn strip_from(mut text: &str) -> (&str, Option<Self>) {
+        let mut last = None;
+        while let Some((before, marker)) = Self::split_off(text) {
+            text = before.strip_suffix('\n').unwrap_or(before);
+            last.get_or_insert(marker);
+        }
+        (text, last)
+    }
+
+    /// When the attempt began, by the clock of the machine that made it.
+    pub fn attempt(&self) -> Time {
+        self.attempt
+    }
+
     /// The UID of the object that made the attempt.
     pub fn uid(&self) -> &str {
         &self.uid
@@ -61,5 +82,16 @@ mod tests {
             assert!(Marker::split_off(text).is_none_or(|(before, _)| text.contains(before)));
             assert_eq!(Marker::split_off(&format!("{text} {marker}")).map(|(_, found)| found), Some(marker.clone()));
         });
+    }
+
+    #[test]
+    fn marked_text_comes_back_exactly_unless_it_is_crowded_out() {
+        let marker = Marker::new("uid", Time::UNIX_EPOCH);
+        let longest = "é".repeat(100 - marker.to_string().len() - 1);
+        for text in ["", " ", "two\nlines\n", "[longeron:", &longest] {
+            assert_eq!(Marker::strip_from(&marker.append_to(text, 100)), (text, Some(marker.clone())));
+            assert_eq!(Marker::strip_from(text), (text, None));
+        }
+        assert_eq!(marker.append_to(&format!("{longest}x"), 100), marker.to_string());
     }
 }

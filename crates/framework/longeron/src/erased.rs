@@ -117,6 +117,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) are_inputs_applied: bool,
     pub(crate) is_named_by_user: bool,
     pub(crate) is_verified: bool,
+    pub(crate) is_created: bool,
+    pub(crate) may_use_instance: bool,
     pub(crate) is_new: bool,
     pub(crate) is_routine: bool,
 }
@@ -181,6 +183,9 @@ impl Subject<'_> {
             are_inputs_applied: self.are_inputs_applied,
             is_named_by_user: self.is_named_by_user,
             is_verified: self.is_verified,
+            is_created: self.is_created,
+            placement: self.object.created_at_placement().map(Into::into),
+            may_use_instance: self.may_use_instance,
             is_deleting: meta.is_deleting(),
             is_routine: self.is_routine,
         })
@@ -201,6 +206,8 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         misplaced: observed.misplaced,
         path: observed.path,
         obstacle: observed.obstacle,
+        deletion: observed.deletion,
+        contents: observed.contents,
         renamed_to: observed.renamed_to.map(Into::into),
         identity: observed.identity,
         server_clock_ahead: TimeDelta::zero(),
@@ -251,6 +258,8 @@ impl<C: Connector> AnyConnector for C {
             are_inputs_applied: false,
             is_named_by_user: false,
             is_verified: false,
+            is_created: false,
+            may_use_instance: false,
             is_new: false,
             is_routine: false,
         };
@@ -272,11 +281,14 @@ impl<C: Connector> AnyConnector for C {
                     .external_name(&resource)
                     .filter(|name| !name.is_empty() && !has_successors)
                     .map(Into::into),
+                has_implicit_name: C::Kind::HAS_IMPLICIT_NAME,
+                prerequisites: self.prerequisites(&resource.parameters),
                 renew_before: self.renew_before(&resource.parameters),
             })
         });
         spec_info.unwrap_or_else(|error| SpecInfo {
             token,
+            has_implicit_name: C::Kind::HAS_IMPLICIT_NAME,
             undecodable: Some(describe(&error, [])),
             ..SpecInfo::default()
         })

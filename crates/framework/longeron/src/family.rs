@@ -60,7 +60,7 @@ impl Family {
         Some(resource(&self.subgroup(prefix, scope), version, reference.kind, reference.plural))
     }
 
-    fn subgroup(&self, prefix: Option<&str>, scope: Scope) -> String {
+    pub(crate) fn subgroup(&self, prefix: Option<&str>, scope: Scope) -> String {
         prefix.map_or_else(|| self.group(scope), |prefix| format!("{prefix}.{}", self.group(scope)))
     }
 

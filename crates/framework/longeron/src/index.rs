@@ -76,12 +76,11 @@ impl Entry {
             token_expires_at: status.token_expires_at(),
         };
         let config = ConfigKey::in_use_by(object);
-        let placement = BuildHasherDefault::<DefaultHasher>::default().hash_one(placement);
         Self {
             kind: kind.clone(),
             key: key.clone(),
             config,
-            placement,
+            placement: hash(placement),
             claims: ExternalNameClaim::all_of(object).into(),
             creation_timestamp: meta.creation_timestamp,
             former_uid: object.former_uid().map(Into::into),
@@ -104,6 +103,10 @@ impl Entry {
     fn claimed(&self) -> impl Iterator<Item = (usize, ExternalName)> {
         self.claims.iter().map(|claim| (self.kind.connector, claim.name.clone()))
     }
+}
+
+fn hash(placement: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(placement)
 }
 
 /// `kind.group`, as `kubectl` takes it.
@@ -220,6 +223,19 @@ impl ResourceIndex {
     /// Records that `store` is the cache of `kind`.
     pub(crate) fn register(&self, kind: &Arc<Kind>, store: &Arc<Store>) {
         self.stores.lock().push((kind.clone(), Arc::downgrade(store)));
+    }
+
+    /// A served kind that seals name as `sealed_as`.
+    pub(crate) fn kind(&self, sealed_as: &str) -> Option<Arc<Kind>> {
+        self.stores.lock().iter().find(|(kind, _)| *kind.sealed_as == *sealed_as).map(|(kind, _)| kind.clone())
+    }
+
+    /// Describes an object in the namespace of `viewer` that is being deleted, and still has a resource in `placement`.
+    pub(crate) fn deleting_in(&self, placement: &str, viewer: &Meta) -> Option<String> {
+        let (entries, placement) = (self.entries.lock(), hash(placement));
+        let inside = entries.by_uid.values().filter(|it| it.is_deleting && it.placement == placement);
+        let held = inside.filter(|it| !it.claims.is_empty() && it.key.namespace.as_deref() == viewer.namespace.as_deref());
+        held.map(|it| it.describe(viewer)).min()
     }
 
     /// The name of a kind, with the same connector as `kind`, whose objects are not all known.

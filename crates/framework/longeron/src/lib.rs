@@ -114,11 +114,11 @@ pub use connector::{
 };
 pub use longeron_core::{
     Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector,
-    Identity, KeySelector, ManagedKind, Marker, Operation, OperationKind, Reference, Replacement, Rule, Source, Time,
+    Identity, KeySelector, ManagedKind, Marker, Operation, OperationKind, Prerequisite, Reference, Replacement, Rule, Source, Time,
     TokenSpec, Version,
 };
 pub use longeron_core::{
-    plan::{Deleted, Event},
+    plan::{Deleted, Deletion, Event},
     wire::Condition,
 };
 pub use longeron_kube::internal::share::Share;

@@ -1,7 +1,8 @@
 use std::{process::ExitCode, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use longeron_core::access::names_kind;
 use longeron_kube::internal::process;
 use prometheus_client::registry::Registry;
 
@@ -11,6 +12,7 @@ use crate::{
     crd,
     erased::AnyConnector,
     family::{ConfigKind, Family, Scope},
+    index::kind_name,
     migrate,
     options::{self, Command},
 };
@@ -62,7 +64,7 @@ impl<C: Connect> Provider<C> {
         let managed = self.connectors.iter().flat_map(|it| self.scopes.iter().map(|scope| it.crd(family, *scope)));
         let configs = ConfigKind::used_by(self.scopes).map(|kind| crd::config::<C>(family, kind));
         let usages = self.scopes.iter().map(|scope| crd::usage::<C>(family, *scope));
-        let crds: Vec<_> = managed.chain(configs).chain(usages).collect::<Result<_>>()?;
+        let mut crds: Vec<_> = managed.chain(configs).chain(usages).collect::<Result<_>>()?;
         crd::check_distinct(&crds)?;
         for connector in &self.connectors {
             for reference in connector.references() {
@@ -71,7 +73,29 @@ impl<C: Connect> Provider<C> {
                 checked.with_context(|| format!("the reference {} of {kind} has a mistake", reference.field))?;
             }
         }
+        let served = self.served(options)?;
+        for unserved in self.connectors.iter().filter(|it| !served.iter().any(|served| Arc::ptr_eq(it, served))) {
+            for kind in self.scopes.iter().map(|scope| unserved.resource(family, *scope)) {
+                crds.retain(|crd| (&crd.spec.group, &crd.spec.names.kind) != (&kind.group, &kind.kind));
+            }
+        }
         Ok(crds)
+    }
+
+    /// The connectors of the kinds that [`Options::kinds`] names.
+    fn served(&self, options: &Options) -> Result<Vec<Arc<dyn AnyConnector>>> {
+        let family = self.family(options);
+        let kind_of = |connector: &Arc<dyn AnyConnector>| kind_name(&connector.resource(&family, Scope::Cluster));
+        for name in &options.kinds {
+            let known = || self.connectors.iter().map(kind_of);
+            ensure!(
+                known().any(|kind| names_kind(name, &kind)),
+                "--kinds names {name:?}, which is none of {}",
+                known().collect::<Vec<_>>().join(", ")
+            );
+        }
+        let is_named = |kind: String| options.kinds.is_empty() || options.kinds.iter().any(|it| names_kind(it, &kind));
+        Ok(self.connectors.iter().filter(|connector| is_named(kind_of(connector))).cloned().collect())
     }
 
     /// Stores every object in its CRD's storage version, and records that no other version is stored. A later release
@@ -104,7 +128,7 @@ impl<C: Connect> Provider<C> {
         let mut registry = Registry::default();
         self.connect.configure(&options);
         self.connect.register_metrics(&mut registry);
-        let (scopes, connectors) = (self.scopes, self.connectors);
+        let (scopes, connectors) = (self.scopes, self.served(&options)?);
         let parts = Parts { family, lease, scopes, connect: Arc::new(self.connect), connectors, registry };
         controllers::run(parts, client, options, shutdown).await
     }

@@ -11,7 +11,7 @@ use longeron::{
 };
 
 use crate::{
-    Parameters, Scope, details, drift, identity, note, observation, search::Searcher, target::MAX_LOOKUP_AGE, validate,
+    Parameters, Scope, details, drift, identity, observation, search::Searcher, target::MAX_LOOKUP_AGE, validate,
 };
 
 const SECONDS_PER_DAY: u64 = 86_400;
@@ -109,7 +109,7 @@ impl<S: Scope> Connector for Runners<S> {
     }
 
     fn placement(&self, parameters: &Parameters<S>) -> String {
-        S::owner(parameters).map(|target| identity::placement(&target)).unwrap_or_default()
+        S::owner(parameters).map(|target| target.placement()).unwrap_or_default()
     }
 
     fn is_instance_wide(&self, _: &Parameters<S>) -> bool {
@@ -135,7 +135,7 @@ impl<S: Scope> Connector for Runners<S> {
             (None, None) => {
                 let gone = || ErrorClass::Rejected.wrap(anyhow!("runner {id} no longer exists"));
                 let stored = client.runner(id).await?.ok_or_else(gone)?.maintenance_note;
-                note::split(stored.text().context("GitLab does not show the runner's maintenance note")?).0.into()
+                Marker::strip_from(stored.text().context("GitLab does not show the runner's maintenance note")?).0.into()
             }
         };
         Ok(client.update_runner(id, &Settings { maintenance_note: Some(note), ..Settings::default() }).await?)

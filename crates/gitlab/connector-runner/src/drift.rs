@@ -4,13 +4,13 @@ use gitlab_api_types::{AccessLevel, RunnerSettings, RunnerState};
 use gitlab_client::Settings;
 use longeron::{Diff, Marker};
 
-use crate::{note, tags};
+use crate::{tags, validate::MAX_TEXT};
 
 /// The given settings that the runner does not have. `marker` is the one that it still carries.
 pub(crate) fn diff(spec: &RunnerSettings, state: &RunnerState, marker: Option<&Marker>) -> Diff {
     let shown_note = text(&state.maintenance_note);
     // A note too long to fit beside the marker is written when the marker is removed, so its absence is not drift.
-    let awaited = |wanted: &str| shown_note.is_empty() && marker.is_some_and(|it| note::leaves_no_room_for(wanted, it));
+    let awaited = |wanted: &str| shown_note.is_empty() && marker.is_some_and(|it| it.append_to(wanted, MAX_TEXT) == it.to_string());
     let wanted_note = spec.maintenance_note.as_deref().map(unless_blank).filter(|wanted| !awaited(wanted));
     let wanted_tags = spec.tag_list.as_deref().map(tags::normalise);
     Diff::new()
@@ -26,7 +26,7 @@ pub(crate) fn diff(spec: &RunnerSettings, state: &RunnerState, marker: Option<&M
 
 /// Every given setting, and the marker.
 pub(crate) fn for_create(spec: &RunnerSettings, marker: &Marker) -> Settings {
-    let note = note::marked(spec.maintenance_note.as_deref().unwrap_or_default(), marker);
+    let note = marker.append_to(spec.maintenance_note.as_deref().unwrap_or_default(), MAX_TEXT);
     Settings { maintenance_note: Some(note), ..pick(spec, |_| true) }
 }
 

@@ -1,45 +1,17 @@
 //! Which runner an external name means, and whether it is the one that the spec describes.
 
 use anyhow::{Context, Result};
-use gitlab_client::{Client, Owner, OwnerPath, PathKind, Runner, Since};
+use gitlab_client::{Client, Owner, Runner, Since};
 use longeron::Time;
 
-use crate::{Scope, Target};
+use crate::{Scope, Target, parse_id};
 
 /// Reads an external name as a runner's ID.
 pub(crate) fn runner_id(external_name: &str) -> Result<u64> {
-    id(external_name).with_context(|| {
+    parse_id(external_name).with_context(|| {
         let shown: String = external_name.chars().take(40).collect();
         format!("{shown:?} is not a runner's ID: give the number alone, or remove the annotation to create a runner")
     })
-}
-
-/// Accepts only the canonical spelling. If `007` were an alias of `7`, two objects could manage one runner unnoticed.
-fn id(text: &str) -> Option<u64> {
-    let id = text.parse::<i64>().ok().filter(|id| *id > 0 && id.to_string() == text)?;
-    id.try_into().ok()
-}
-
-/// An owner, as stored with an attempt to create.
-pub(crate) fn placement(target: &Target) -> String {
-    match target {
-        Target::Known(Owner::Instance) => "instance".into(),
-        Target::Known(Owner::Group(id)) => format!("group/{id}"),
-        Target::Known(Owner::Project(id)) => format!("project/{id}"),
-        Target::At(path) => format!("{}-path/{}", path.kind().as_str(), path.as_str()),
-    }
-}
-
-/// The reverse of [`placement`].
-pub(crate) fn target_at(placement: &str) -> Option<Target> {
-    match placement.split_once('/') {
-        None if placement == "instance" => Some(Target::Known(Owner::Instance)),
-        Some(("group", number)) => id(number).map(|id| Target::Known(PathKind::Group.with_id(id))),
-        Some(("project", number)) => id(number).map(|id| Target::Known(PathKind::Project.with_id(id))),
-        Some(("group-path", path)) => OwnerPath::parse(PathKind::Group, path).ok().map(Target::At),
-        Some(("project-path", path)) => OwnerPath::parse(PathKind::Project, path).ok().map(Target::At),
-        _ => None,
-    }
 }
 
 /// The owner that the spec names, as far as that could be told.
@@ -110,6 +82,8 @@ pub(crate) fn misplaced<S: Scope>(
 
 #[cfg(test)]
 mod tests {
+    use gitlab_client::{OwnerPath, PathKind};
+
     use super::*;
 
     #[test]
@@ -125,10 +99,10 @@ mod tests {
         let known = [Owner::Instance, PathKind::Group.with_id(2), PathKind::Project.with_id(3)].map(Target::Known);
         let paths = [PathKind::Group, PathKind::Project].map(|kind| OwnerPath::parse(kind, "1/b+c").unwrap());
         for target in known.into_iter().chain(paths.map(Target::At)) {
-            assert_eq!(target_at(&placement(&target)), Some(target));
+            assert_eq!(Target::from_placement(&target.placement()), Some(target));
         }
         for text in ["", "project/", "project/../user", "project-path/../user", "instance/1"] {
-            assert_eq!(target_at(text), None, "{text}");
+            assert_eq!(Target::from_placement(text), None, "{text}");
         }
     }
 }

@@ -11,7 +11,6 @@ mod details;
 mod drift;
 mod identity;
 mod marker_cache;
-mod note;
 mod observation;
 mod ownerless;
 mod scope;
@@ -22,4 +21,4 @@ mod validate;
 
 pub use connector::Runners;
 pub use scope::{Parameters, Scope, State};
-pub use target::Target;
+pub use target::{MAX_LOOKUP_AGE, Target, parse_id};

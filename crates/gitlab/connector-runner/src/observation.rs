@@ -6,12 +6,12 @@ use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta};
 use gitlab_api_types::{RunnerSettings, RunnerState};
 use gitlab_client::{BatchedRunner, Client, Note, Reason, Runner, RunnerMetadata, Server, Settings};
-use longeron::{Identity, Observed, Resource, Time};
+use longeron::{Identity, Marker, Observed, Resource, Time};
 
 use crate::{
     Parameters, Scope, Target, details, drift,
     identity::{self, DesiredOwner},
-    note, ownerless, target,
+    ownerless, target,
 };
 
 /// `contactedAt` is updated only this often. An online agent makes contact every few seconds, and each change of status
@@ -160,7 +160,7 @@ pub(crate) fn interpret<S: Scope>(
 ) -> Observed<S::Kind> {
     let (runner, metadata) = (&observation.runner, observation.metadata.as_ref());
     let spec = S::settings(&resource.parameters);
-    let (note, marker) = note::split(runner.maintenance_note.text().unwrap_or_default());
+    let (note, marker) = Marker::strip_from(runner.maintenance_note.text().unwrap_or_default());
     let state = shared_state(runner, note, resource.state.as_ref().map(S::shared_state));
     let diff = match runner.maintenance_note {
         // A note that GitLab does not show would differ after every update.

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gitlab_client::{Client, Error, Note, Owner, Reason, Runner, Since, Summary};
 use longeron::{Findings, Marker, Search, Time};
 
-use crate::{Target, identity, marker_cache::MarkerCache, note, target::MAX_LOOKUP_AGE};
+use crate::{Target, identity, marker_cache::MarkerCache, target::MAX_LOOKUP_AGE};
 
 /// How much earlier than the attempt a runner may seem to have been made. Both times are by GitLab's clock, but one
 /// comes from a web server and the other from the application, which may be on another machine.
@@ -32,7 +32,7 @@ pub(crate) struct Searcher {
 
 impl Searcher {
     pub(crate) async fn find(&self, client: &Client, uid: &str, search: &Search) -> Result<Findings> {
-        let owner = match identity::target_at(&search.placement) {
+        let owner = match Target::from_placement(&search.placement) {
             Some(Target::Known(owner)) => owner,
             Some(Target::At(path)) => {
                 // The answer that the create used is the best one, in case the path has changed hands since.
@@ -108,7 +108,7 @@ impl Searcher {
         if is_note_withheld(client, &runner, owner).await {
             return Ok(Candidate::NoteNotShown);
         }
-        let (_, marker) = note::split(runner.maintenance_note.text().unwrap_or_default());
+        let (_, marker) = Marker::strip_from(runner.maintenance_note.text().unwrap_or_default());
         if marker.is_some() && identity::is_elsewhere(&runner, owner) {
             return Ok(Candidate::RuledOut);
         }

@@ -8,7 +8,7 @@ use longeron::ErrorClass;
 
 /// How old a cached lookup may be for a create. A burst of creates shares one lookup, but another project can take over
 /// a path.
-pub(crate) const MAX_LOOKUP_AGE: Duration = Duration::from_secs(10);
+pub const MAX_LOOKUP_AGE: Duration = Duration::from_secs(10);
 
 /// The owner that a spec names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,8 +38,30 @@ impl Target {
         }
     }
 
+    /// The owner, as stored with an attempt to create.
+    pub fn placement(&self) -> String {
+        match self {
+            Self::Known(Owner::Instance) => "instance".into(),
+            Self::Known(Owner::Group(id)) => format!("group/{id}"),
+            Self::Known(Owner::Project(id)) => format!("project/{id}"),
+            Self::At(path) => format!("{}-path/{}", path.kind().as_str(), path.as_str()),
+        }
+    }
+
+    /// The reverse of [`placement`](Self::placement).
+    pub fn from_placement(placement: &str) -> Option<Self> {
+        match placement.split_once('/') {
+            None if placement == "instance" => Some(Self::Known(Owner::Instance)),
+            Some(("group", number)) => parse_id(number).map(|id| Self::Known(PathKind::Group.with_id(id))),
+            Some(("project", number)) => parse_id(number).map(|id| Self::Known(PathKind::Project.with_id(id))),
+            Some(("group-path", path)) => OwnerPath::parse(PathKind::Group, path).ok().map(Self::At),
+            Some(("project-path", path)) => OwnerPath::parse(PathKind::Project, path).ok().map(Self::At),
+            _ => None,
+        }
+    }
+
     /// The owner in which to create. No failure is of unknown outcome, since nothing has been sent that could create.
-    pub(crate) async fn resolve(&self, client: &Client) -> Result<Owner> {
+    pub async fn resolve(&self, client: &Client) -> Result<Owner> {
         match self {
             Self::Known(owner) => Ok(*owner),
             Self::At(path) => client.owner_at(path, MAX_LOOKUP_AGE).await.map_err(|error| match error.reason() {
@@ -51,7 +73,7 @@ impl Target {
 
     /// Where GitLab says that the owner is now, even if the spec gives a path that it has left. `None` if GitLab shows
     /// no such owner.
-    pub(crate) async fn locate(&self, client: &Client, max_age: Duration) -> Result<Option<String>> {
+    pub async fn locate(&self, client: &Client, max_age: Duration) -> Result<Option<String>> {
         let located = async {
             let owner = match self {
                 Self::Known(owner) => *owner,
@@ -75,6 +97,12 @@ impl fmt::Display for Target {
             Self::At(path) => path.fmt(f),
         }
     }
+}
+
+/// Reads an ID in its canonical spelling alone. If `007` were an alias of `7`, two objects could manage one thing unnoticed.
+pub fn parse_id(text: &str) -> Option<u64> {
+    let id = text.parse::<i64>().ok().filter(|id| *id > 0 && id.to_string() == text)?;
+    id.try_into().ok()
 }
 
 /// Explains a failed lookup.

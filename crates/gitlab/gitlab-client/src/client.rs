@@ -16,6 +16,7 @@ use crate::{
     lookup::OwnerCache,
     model::Identified,
     route::Route,
+    standing::Standing,
     transport::{Reply, Request, Transport},
 };
 
@@ -26,6 +27,7 @@ pub struct Client {
     /// The result of the last credential check that was not throttled.
     last_check: Arc<Mutex<Option<Result<(), Error>>>>,
     owners: Arc<OwnerCache>,
+    pub(crate) standing: Arc<Standing>,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +43,7 @@ struct Issued {
 
 impl Client {
     pub(crate) fn new(transport: Transport) -> Self {
-        Self { transport, last_check: Arc::default(), owners: Arc::default() }
+        Self { transport, last_check: Arc::default(), owners: Arc::default(), standing: Arc::default() }
     }
 
     /// The server's address.
@@ -57,6 +59,11 @@ impl Client {
     /// What the server's clock shows now, going by its last reply. `None` before the first one.
     pub fn server_time(&self) -> Option<Time> {
         self.transport.account.skew().map(|skew| skew.to_server(Utc::now()))
+    }
+
+    /// What this machine's clock shows when the server's shows `time`.
+    pub fn to_local_time(&self, time: Time) -> Time {
+        self.transport.account.skew().map_or(time, |skew| skew.to_local(time))
     }
 
     /// Tests that GitLab knows the credential.

@@ -18,6 +18,9 @@ const MAX_QUOTE: usize = 300;
 const ROLES: &str = "the credential's user must be Maintainer for a project's runners, Owner for a group's, and an \
                      administrator for the instance's";
 
+const TEAM_ROLES: &str = "the credential's user must be Maintainer to change a project, Owner to delete one or to \
+                          change a group, and an administrator for the instance's variables";
+
 /// A request that failed. Its text is for users, and holds neither the credential nor any of a successful reply.
 ///
 /// It is not a [`std::error::Error`], so that `?` cannot turn it into an [`anyhow::Error`] without its class.
@@ -25,6 +28,8 @@ const ROLES: &str = "the credential's user must be Maintainer for a project's ru
 pub struct Error {
     reason: Reason,
     message: String,
+    /// The status of the reply, if it was an error of GitLab's own.
+    status: Option<StatusCode>,
     /// Where a redirect led.
     location: Option<Box<Url>>,
 }
@@ -39,6 +44,8 @@ pub enum Reason {
     RunnerNotShown,
     /// GitLab has no record of the agent.
     ManagerGone,
+    /// GitLab shows the project or group, and says that it has no such member, variable, token or share.
+    ItemGone,
     /// GitLab says that the project or group is missing or hidden.
     OwnerNotFound,
     /// The credential's user lacks the role.
@@ -59,7 +66,7 @@ pub enum Reason {
 
 impl Error {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), location: None }
+        Self { reason, message: message.into(), status: None, location: None }
     }
 
     pub(crate) fn with_location(self, location: Option<Url>) -> Self {
@@ -94,8 +101,20 @@ impl Error {
     ) -> Self {
         let body = ErrorBody::parse(body);
         let (reason, fix) = classify(status.as_u16(), body.as_ref(), route, server);
+        let own_status = body.is_some().then_some(status);
         let message = body.map(|body| format!(" ({})", quote(&body.to_string(), credential))).unwrap_or_default();
-        Self::new(reason, format!("{request} was answered with {}{message}: {fix}", status.as_u16()))
+        let message = format!("{request} was answered with {}{message}: {fix}", status.as_u16());
+        Self { status: own_status, ..Self::new(reason, message) }
+    }
+
+    /// Whether GitLab itself answered with this status.
+    pub fn has_status(&self, status: u16) -> bool {
+        self.status.is_some_and(|own| own == status)
+    }
+
+    /// Whether GitLab's reply holds this text.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.status.is_some() && self.message.contains(text)
     }
 
     /// Why it failed.
@@ -112,6 +131,7 @@ impl Error {
             Reason::Foreign
             | Reason::RunnerGone
             | Reason::ManagerGone
+            | Reason::ItemGone
             | Reason::OwnerNotFound
             | Reason::Denied
             | Reason::InsufficientScope
@@ -178,6 +198,11 @@ fn classify(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server
         (408 | 499.., _) => (Reason::Unknown, "GitLab or a proxy before it is in trouble; this is tried again"),
         (407, _) => (Reason::Foreign, "the proxy wants a user and password; check proxy.credentialsSecretRef"),
         (_, None) => (Reason::Foreign, "the reply is not from GitLab's API; check baseURL, and any proxy on the way"),
+        (401, Some(ErrorBody::Message(_))) if route.template.contains("/access_tokens") => (
+            Reason::Refused,
+            "the credential's user must be Maintainer of the project or Owner of the group, and the credential must \
+             not be wrong, expired or revoked",
+        ),
         (401, _) => (
             Reason::Refused,
             "the credential is wrong, expired or revoked; replace it, and check baseURL and credentials.method",
@@ -191,7 +216,9 @@ fn classify(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server
         (403, Some(ErrorBody::Message(message))) if message.contains("more than one project") => {
             (Reason::Refused, "disable the runner in the other projects first, or use an administrator's credential")
         }
-        (403, Some(ErrorBody::Message(message))) if message.starts_with("403 Forbidden") => (Reason::Denied, ROLES),
+        (403, Some(ErrorBody::Message(message))) if message.starts_with("403 Forbidden") => {
+            (Reason::Denied, if route.is_for_team { TEAM_ROLES } else { ROLES })
+        }
         (404, Some(ErrorBody::Message(message))) => not_found(message, route.subject),
         (404, Some(ErrorBody::Error { .. })) => {
             (Reason::Refused, "the server has no such route; check baseURL, and that GitLab is 17.1 or later")
@@ -201,6 +228,7 @@ fn classify(status: u16, body: Option<&ErrorBody>, route: Route, server: &Server
             "the project or group was deleted or never existed; name another in spec.forProvider",
         ),
         (400, _) => (Reason::Refused, "check spec.forProvider"),
+        _ if route.is_for_team => (Reason::Refused, "check spec.forProvider, and the settings and limits in GitLab"),
         _ => (Reason::Refused, "check the runner and its limits in GitLab"),
     };
     (reason, fix.into())
@@ -221,14 +249,26 @@ fn not_found(message: &str, subject: Subject) -> (Reason, &'static str) {
         (Subject::Manager, _) if message == "404 Not found" || message.contains("Runner manager") => {
             (Reason::ManagerGone, "it has no such agent")
         }
-        (_, "404 Project Not Found" | "404 Group Not Found") | (Subject::Owner, "404 Not Found") => {
+        (_, "404 Project Not Found" | "404 Group Not Found" | "404 Namespace Not Found")
+        | (Subject::Owner | Subject::Item, "404 Not Found") => {
             (Reason::OwnerNotFound, "check the ID, and that the credential's user is a member")
         }
+        (Subject::Item, _) if names_item(message) => (Reason::ItemGone, "it has no such thing"),
+        (_, "404 User Not Found") => (Reason::Refused, "check the user in spec.forProvider"),
         _ => (Reason::Refused, "check baseURL, and any proxy on the way"),
     }
 }
 
+/// Whether a 404 is one of those that GitLab's versions give for a missing member, variable, token or share.
+fn names_item(message: &str) -> bool {
+    let nouns = ["variable not found", "access token", "member not found", "group link not found"];
+    message == "404 Not found" || nouns.iter().any(|noun| message.to_lowercase().contains(noun))
+}
+
 fn scope_advice(route: Route, server: &Server) -> String {
+    if route.is_for_team {
+        return "give the credential the scope api".into();
+    }
     // GitLab grants `manage_runner` only to paths that begin with /api/v4/runners/.
     if route.scope == "manage_runner" && server.root() != "/" {
         "give the credential the scope api, the only one that manages runners on a GitLab under a sub-path".into()
@@ -251,6 +291,8 @@ mod tests {
     use super::*;
     use crate::TokenKind;
 
+    const ITEM: Route = Route::team("/groups/:id/variables/:item", Subject::Item);
+
     fn error_at(server: &str, route: Route, status: u16, body: &str) -> Error {
         let (server, credential) = (Server::parse(server).unwrap(), Credential::new(TokenKind::Personal, "hunter2"));
         Error::from_reply("GET", route, status.try_into().unwrap(), body.as_bytes(), (&server, &credential.unwrap()))
@@ -270,6 +312,13 @@ mod tests {
             (Route::CREATE, "404 Not Found", Reason::OwnerNotFound),
             (Route::PROJECT_RUNNERS, "404 Not found", Reason::Refused),
             (Route::USER, "404 Runner Not Found", Reason::Refused),
+            (ITEM, "404 Not found", Reason::ItemGone),
+            (ITEM, "404 GroupVariable Not Found", Reason::ItemGone),
+            (ITEM, "404 project Access Token Not Found", Reason::ItemGone),
+            (ITEM, "404 Could not find group access token with token_id: 5 Not Found", Reason::ItemGone),
+            (ITEM, "404 Not Found", Reason::OwnerNotFound),
+            (ITEM, "404 Group Not Found", Reason::OwnerNotFound),
+            (ITEM, "no route", Reason::Refused),
         ] {
             let error = error_at("https://a.test", route, 404, &format!(r#"{{"message":"{message}"}}"#));
             assert_eq!(error.reason(), reason, "{} {message}", route.template);

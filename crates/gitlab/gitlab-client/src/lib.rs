@@ -1,4 +1,4 @@
-//! A careful client for GitLab's runner API: the `gitlab` crate's endpoints over a transport of our own.
+//! A careful client for GitLab's runners, groups and projects, over a transport of our own.
 //!
 //! - Each request is sent once and no redirect is followed, so nothing is created twice and the credential goes to
 //!   one server only.
@@ -35,9 +35,11 @@ mod metrics;
 mod model;
 mod owner;
 mod quota;
+mod rest;
 mod route;
 mod samples;
 mod server;
+mod standing;
 mod transport;
 
 pub use account::AccountId;
@@ -52,5 +54,6 @@ pub use jobs::{JobQueue, Pending};
 pub use listing::Since;
 pub use model::{Group, Manager, Note, Project, Runner, Settings, Summary, Token};
 pub use owner::{GroupId, Owner, OwnerPath, PathKind, ProjectId};
+pub use rest::{Collection, Endpoint};
 pub use samples::{SampleQuery, sample_queries};
 pub use server::Server;

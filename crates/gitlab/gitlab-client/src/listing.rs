@@ -1,4 +1,4 @@
-//! Pages through a list of runners without skipping any, even while runners are being deleted.
+//! Pages through a list without skipping a row, even while rows are being deleted.
 
 use std::collections::BTreeMap;
 
@@ -38,41 +38,77 @@ impl Since {
     }
 }
 
-struct Page {
-    recent: Vec<(u64, Summary)>,
+/// Builds the request for a list, without its paging.
+type List<'a> = &'a (dyn Fn() -> Result<Request, Error> + Sync);
+/// Decodes a page into the number of its rows, and the rows to keep.
+type Decode<'a, T> = &'a (dyn Fn(&Reply) -> Result<(usize, Vec<T>), Error> + Sync);
+
+struct Page<T> {
+    rows: Vec<T>,
     /// The furthest page known to exist, unless this is the last.
     last_known_page: Option<u32>,
 }
 
 /// Reads every page of the owner's runners, and keeps those that may have been created since `since`.
 pub(crate) async fn runners_since(transport: &Transport, owner: Owner, since: Since) -> Result<Vec<Summary>, Error> {
-    let mut number = 1;
-    let mut page = read_page(transport, owner, number, since).await?;
-    while let Some(last_known_page) = page.last_known_page {
-        if last_known_page > MAX_PAGES {
-            return Err(Error::new(Reason::Unknown, format!("{owner} has too many runners to list them all")));
-        }
-        number = last_known_page;
-        page = read_page(transport, owner, number, since).await?;
-    }
-    // A deletion moves later rows towards the first page. Reading forwards could step over one; backwards cannot.
-    let mut runners = BTreeMap::from_iter(page.recent);
-    for number in (1..number).rev() {
-        runners.extend(read_page(transport, owner, number, since).await?.recent);
-    }
-    Ok(runners.into_values().collect())
+    let recent = |reply: &Reply| {
+        let rows: Vec<Summary> = reply.json()?;
+        Ok((rows.len(), rows.into_iter().filter(|row| since.includes(row, reply)).collect()))
+    };
+    let runners = whole(transport, &|| list_request(transport, owner), &recent).await?;
+    Ok(BTreeMap::from_iter(runners.into_iter().map(|row| (row.id, row))).into_values().collect())
 }
 
-async fn read_page(transport: &Transport, owner: Owner, number: u32, since: Since) -> Result<Page, Error> {
-    let mut request = list_request(transport, owner)?;
+/// Reads every page. A row may be in the result twice.
+pub(crate) async fn whole<T>(transport: &Transport, list: List<'_>, decode: Decode<'_, T>) -> Result<Vec<T>, Error> {
+    let mut number = 1;
+    let mut page = read_page(transport, list, decode, number).await?;
+    while let Some(last_known_page) = page.last_known_page {
+        if last_known_page > MAX_PAGES {
+            let message = format!("{} has too many rows to list them all", list()?.route.template);
+            return Err(Error::new(Reason::Unknown, message));
+        }
+        number = last_known_page;
+        page = read_page(transport, list, decode, number).await?;
+    }
+    // A deletion moves later rows towards the first page. Reading forwards could step over one; backwards cannot.
+    for number in (1..number).rev() {
+        page.rows.extend(read_page(transport, list, decode, number).await?.rows);
+    }
+    Ok(page.rows)
+}
+
+/// Reads at most `pages` pages, from the start.
+pub(crate) async fn first<T>(
+    transport: &Transport,
+    list: List<'_>,
+    decode: Decode<'_, T>,
+    pages: usize,
+) -> Result<Vec<T>, Error> {
+    let mut rows = Vec::new();
+    for number in (1..=MAX_PAGES).take(pages) {
+        let page = read_page(transport, list, decode, number).await?;
+        rows.extend(page.rows);
+        if page.last_known_page.is_none() {
+            break;
+        }
+    }
+    Ok(rows)
+}
+
+async fn read_page<T>(
+    transport: &Transport,
+    list: List<'_>,
+    decode: Decode<'_, T>,
+    number: u32,
+) -> Result<Page<T>, Error> {
+    let mut request = list()?;
     let paging = [("per_page", PAGE_SIZE.to_string()), ("page", number.to_string())];
     request.url.query_pairs_mut().extend_pairs(paging);
     let reply = transport.send(request).await?;
-    let rows: Vec<Summary> = reply.json()?;
-    let last_known_page =
-        last_known_page(number, rows.len(), reply.header("x-next-page"), reply.header("x-total-pages"));
-    let recent = rows.into_iter().filter(|row| since.includes(row, &reply));
-    Ok(Page { recent: recent.map(|row| (row.id, row)).collect(), last_known_page })
+    let (count, rows) = decode(&reply)?;
+    let last_known_page = last_known_page(number, count, reply.header("x-next-page"), reply.header("x-total-pages"));
+    Ok(Page { rows, last_known_page })
 }
 
 fn list_request(transport: &Transport, owner: Owner) -> Result<Request, Error> {

@@ -11,6 +11,8 @@ pub(crate) struct Route {
     pub(crate) scope: &'static str,
     pub(crate) subject: Subject,
     pub(crate) priority: Priority,
+    /// Whether it is about groups, projects and what they hold, which decides the advice in an error.
+    pub(crate) is_for_team: bool,
 }
 
 /// What a route looks up, and so what its 404 is about.
@@ -20,6 +22,8 @@ pub(crate) enum Subject {
     Manager,
     /// A project or group.
     Owner,
+    /// A member, variable, token or share of a project or group.
+    Item,
     Nothing,
 }
 
@@ -27,6 +31,7 @@ impl Route {
     pub(crate) const USER: Self = Self::new("/user", "read_user", Nothing).with_priority(Priority::Poll);
     pub(crate) const OWN_TOKEN: Self =
         Self::new("/personal_access_tokens/self", "read_api", Nothing).with_priority(Priority::Poll);
+    pub(crate) const VERSION: Self = Self::new("/version", "read_user", Nothing);
     pub(crate) const CREATE: Self = Self::new("/user/runners", "create_runner", Owner);
     pub(crate) const RUNNER: Self = Self::new("/runners/:id", "manage_runner", Runner);
     pub(crate) const POLL: Self = Self::RUNNER.with_priority(Priority::Poll);
@@ -48,10 +53,14 @@ impl Route {
     pub(crate) const BATCH: Self = Self::GRAPHQL.with_priority(Priority::Poll);
 
     const fn new(template: &'static str, scope: &'static str, subject: Subject) -> Self {
-        Self { template, scope, subject, priority: Priority::Work }
+        Self { template, scope, subject, priority: Priority::Work, is_for_team: false }
     }
 
-    const fn with_priority(self, priority: Priority) -> Self {
+    pub(crate) const fn team(template: &'static str, subject: Subject) -> Self {
+        Self { is_for_team: true, ..Self::new(template, "api", subject) }
+    }
+
+    pub(crate) const fn with_priority(self, priority: Priority) -> Self {
         Self { priority, ..self }
     }
 }

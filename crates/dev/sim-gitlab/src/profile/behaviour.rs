@@ -48,9 +48,19 @@ pub(crate) struct Behaviour {
     /// Whether `CiRunner.projects` has a default `sort`, which is charged for as if the query had given it.
     /// `app/graphql/resolvers/concerns/project_search_arguments.rb`
     pub(crate) projects_sorted_by_default: bool,
-    /// Whether a DELETE only marks a project for deletion. In 17.1 that needs a paid plan, which is not simulated.
-    /// `delete_project` in `lib/api/projects.rb`
-    pub(crate) delays_project_deletion: bool,
+    /// Whether a DELETE only marks a group or a project for deletion, even with no licence. `delete_project` in
+    /// `lib/api/projects.rb`, and `delete_group` in `lib/api/groups.rb`
+    pub(crate) delays_deletion: bool,
+    /// What the path of a marked project gains, before its ID. `app/services/projects/mark_for_deletion_service.rb`
+    pub(crate) marked_project_suffix: &'static str,
+    /// The same for a group, if it is renamed. `app/services/groups/mark_for_deletion_service.rb`
+    pub(crate) marked_group_suffix: Option<&'static str>,
+    /// Whether a variable can be hidden. `lib/api/entities/ci/variable.rb`
+    pub(crate) hides_variables: bool,
+    /// Whether an access token has a description, and a list of them takes `state`. `lib/api/resource_access_tokens.rb`
+    pub(crate) describes_access_tokens: bool,
+    /// Whether the 404 for a missing access token repeats its ID. `lib/api/resource_access_tokens.rb`
+    pub(crate) names_missing_access_token: bool,
     /// Whether an OAuth token that asks about itself gets a 400 with the reason, and not a 500.
     /// `lib/api/personal_access_tokens/self_information.rb`
     pub(crate) explains_wrong_token_kind: bool,
@@ -84,7 +94,12 @@ impl Behaviour {
             status_before_first_poll: pick(version, [None, Some(Status::Offline), Some(Status::NeverContacted)]),
             job_matching: pick(version, [false, true, true]),
             projects_sorted_by_default: pick(version, [true, false, false]),
-            delays_project_deletion: pick(version, [false, true, true]),
+            delays_deletion: pick(version, [false, true, true]),
+            marked_project_suffix: pick(version, ["deleted", "deletion_scheduled", "deletion_scheduled"]),
+            marked_group_suffix: pick(version, [None, Some("deletion_scheduled"), Some("deletion_scheduled")]),
+            hides_variables: pick(version, [false, true, true]),
+            describes_access_tokens: pick(version, [false, true, true]),
+            names_missing_access_token: pick(version, [true, false, false]),
             explains_wrong_token_kind: pick(version, [false, true, true]),
         }
     }

@@ -68,6 +68,8 @@ fn missing_permission(request: &Request) -> Reply {
     let resources = [
         ("/runners", "Runner"),
         ("/jobs", "Job"),
+        ("/variables", "Variable"),
+        ("/members", "Member"),
         ("/projects", "Project"),
         ("/groups", "Group"),
         ("/personal_access_tokens", "Personal Access Token"),

@@ -13,6 +13,14 @@ pub(super) struct Call<'a> {
     pub(super) params: Params,
     /// The path's `:id`, still percent-encoded. Empty if the route has none.
     pub(super) id: &'a str,
+    /// The path's last segment, which names an item in a route that has one.
+    pub(super) item: &'a str,
+}
+
+impl Call<'_> {
+    pub(super) fn is_about_groups(&self) -> bool {
+        self.request.path.starts_with("/api/v4/groups")
+    }
 }
 
 /// A 403 that gives no reason.

@@ -3,13 +3,14 @@
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
+use super::settings;
 use crate::world::{LastContact, Manager, Namespace, Owner, Runner, Status, Token, TokenKind, User, Viewer, World};
 
-fn time(time: impl Into<Option<DateTime<Utc>>>) -> Value {
+pub(super) fn time(time: impl Into<Option<DateTime<Utc>>>) -> Value {
     time.into().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true)).into()
 }
 
-fn merge(mut base: Value, more: Value) -> Value {
+pub(super) fn merge(mut base: Value, more: Value) -> Value {
     if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
         base.extend(more);
     }
@@ -135,7 +136,7 @@ pub(super) fn user(world: &World, user: &User) -> Value {
     })
 }
 
-pub(super) fn project(world: &World, project: &Namespace) -> Value {
+fn project(world: &World, project: &Namespace) -> Value {
     let parent = project.parent.and_then(|parent| world.namespaces.get(parent));
     json!({
         "id": project.key.id(),
@@ -150,6 +151,27 @@ pub(super) fn project(world: &World, project: &Namespace) -> Value {
     })
 }
 
+/// A project as its own endpoint and its group's list show it.
+pub(super) fn project_details(viewer: Viewer<'_>, shown: &Namespace) -> Value {
+    let (world, id) = (viewer.world, shown.key.id());
+    let facts = json!({
+        "created_at": time(shown.created_at),
+        "last_activity_at": time(shown.created_at),
+        "marked_for_deletion_at": shown.marked_for_deletion_on,
+        "http_url_to_repo": format!("{}.git", shown.web_url(&world.url)),
+        "_links": {"self": format!("{}/api/v4/projects/{id}", world.url)},
+        "archived": false,
+        "empty_repo": false,
+        "import_status": "none",
+        "shared_with_groups": [],
+    });
+    let mut details = merge(merge(project(world, shown), facts), settings::shown(world, shown));
+    if viewer.can_manage(Some(shown.key)) {
+        details["runners_token"] = json!(format!("simulated-registration-token-p{id}"));
+    }
+    details
+}
+
 fn group(world: &World, group: &Namespace) -> Value {
     json!({"id": group.key.id(), "name": group.name, "web_url": group.web_url(&world.url)})
 }
@@ -160,10 +182,40 @@ fn located_group(world: &World, namespace: &Namespace) -> Value {
     merge(group(world, namespace), location)
 }
 
+/// A list leaves out the settings that only `GroupDetail` has.
+pub(super) fn listed_group(world: &World, group: &Namespace) -> Value {
+    let mut listed = whole_group(world, group);
+    let is_listed = |name: &str| name != "membership_lock" && !settings::QUOTAS.contains(&name);
+    listed.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| is_listed(name)));
+    listed
+}
+
+fn whole_group(world: &World, group: &Namespace) -> Value {
+    let facts = json!({
+        "full_name": group.full_name(),
+        "created_at": time(group.created_at),
+        "marked_for_deletion_on": group.marked_for_deletion_on,
+    });
+    merge(merge(located_group(world, group), facts), settings::shown(world, group))
+}
+
 pub(super) fn group_details(viewer: Viewer<'_>, group: &Namespace, with_projects: bool) -> Value {
     let world = viewer.world;
-    let mut details =
-        merge(located_group(world, group), json!({"full_name": group.full_name(), "visibility": "private"}));
+    let mut details = whole_group(world, group);
+    let share = |(id, (level, expires_at)): (&u64, &(u8, _))| {
+        let other = world.namespaces.get(Owner::Group(*id)).filter(|other| viewer.can_see(other.key))?;
+        Some(json!({
+            "group_id": id,
+            "group_name": other.name,
+            "group_full_path": other.full_path,
+            "group_access_level": level,
+            "expires_at": expires_at,
+        }))
+    };
+    details["shared_with_groups"] = group.shares.iter().filter_map(share).collect();
+    if world.settings.licensed {
+        details["ip_restriction_ranges"] = Value::Null;
+    }
     if viewer.can_manage(Some(group.key)) {
         // Registers nothing. It is here so that a test can catch a client that logs this reply.
         details["runners_token"] = json!(format!("simulated-registration-token-{}", group.key.id()));

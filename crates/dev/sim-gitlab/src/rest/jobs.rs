@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::call::{Call, Handled, forbidden};
-use super::{entities, lookup, paging::Paging};
-use crate::world::{Job, JobState, Owner, Viewer, World};
+use super::{lookup, paging::Paging};
+use crate::world::{Job, JobState, Viewer, World};
 
 pub(super) const STATES: [(&str, JobState); 5] = [
     ("pending", JobState::Pending),
@@ -33,15 +33,4 @@ pub(super) fn of_project(world: &mut World, call: &mut Call<'_>) -> Handled {
         let waited = (job.started_at.unwrap_or_else(|| world.now()) - job.queued_at).as_seconds_f64();
         json!({"id": job.id, "status": job.state, "tag_list": job.tags, "queued_duration": waited})
     }))
-}
-
-pub(super) fn projects_of_group(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let (paging, deep) = (Paging::read(&mut call.params), call.params.boolean("include_subgroups").flatten());
-    call.params.check()?;
-    let viewer = Viewer::new(world, &call.token);
-    let group = lookup::find_group(viewer, call)?.key;
-    let projects = world.namespaces.all().filter(|it| matches!(it.key, Owner::Project(_)) && viewer.can_see(it.key));
-    let within = projects
-        .filter(|it| it.parent == Some(group) || (deep == Some(true) && world.namespaces.contains(group, it.key)));
-    Ok(paging.reply(call.request, &within.collect::<Vec<_>>(), |project| entities::project(world, project)))
 }

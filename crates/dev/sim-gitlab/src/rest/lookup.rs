@@ -10,8 +10,11 @@ use crate::wire::{Reply, Request};
 use crate::world::{Namespace, Owner, Viewer, World};
 
 pub(super) fn project(world: &mut World, call: &mut Call<'_>) -> Handled {
-    let project = find_project(Viewer::new(world, &call.token), call)?;
-    Ok(Reply::json(200, &entities::project(world, project)))
+    let viewer = Viewer::new(world, &call.token);
+    let project = find_project(viewer, call)?;
+    let access = viewer.role(project.key).map(|role| json!({"access_level": role.level(), "notification_level": 3}));
+    let permissions = json!({"permissions": {"project_access": null, "group_access": access}});
+    Ok(Reply::json(200, &entities::merge(entities::project_details(viewer, project), permissions)))
 }
 
 pub(super) fn group(world: &mut World, call: &mut Call<'_>) -> Handled {
@@ -60,7 +63,17 @@ pub(super) fn find_group<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a 
     group.filter(|group| viewer.can_see(group.key)).ok_or_else(|| not_found(viewer, "Group"))
 }
 
-fn not_found(viewer: Viewer<'_>, noun: &str) -> Reply {
+/// The group or the project that the path names.
+pub(super) fn find<'a>(viewer: Viewer<'a>, call: &Call<'_>) -> Result<&'a Namespace, Reply> {
+    if call.is_about_groups() { find_group(viewer, call) } else { find_project(viewer, call) }
+}
+
+/// As [`find`], for a caller who must be Owner of the group or Maintainer of the project.
+pub(super) fn find_managed(viewer: Viewer<'_>, call: &Call<'_>) -> Result<Owner, Reply> {
+    Some(find(viewer, call)?.key).filter(|key| viewer.can_manage(Some(*key))).ok_or_else(forbidden)
+}
+
+pub(super) fn not_found(viewer: Viewer<'_>, noun: &str) -> Reply {
     if viewer.is_fine_grained { missing_or_hidden() } else { Reply::message(404, format!("{noun} Not Found")) }
 }
 

@@ -12,9 +12,13 @@ mod entities;
 mod jobs;
 mod lists;
 mod lookup;
+mod members;
+mod namespaces;
+mod owned_tokens;
 mod paging;
-mod projects;
 mod runners;
+mod settings;
+mod variables;
 
 use crate::Scope::{CreateRunner, ManageRunner, ReadUser};
 use crate::wire::{Params, Reply, Request};
@@ -48,7 +52,7 @@ fn handle_for_user(world: &mut World, segments: &[&str], request: &Request) -> H
     };
     let token = auth::authenticate(world, request, access)?;
     let id = segments.get(1).copied().unwrap_or_default();
-    let mut call = Call { request, token, params: Params::of(request)?, id };
+    let mut call = Call { request, token, params: Params::of(request)?, id, item: segments.last().copied().unwrap_or_default() };
     world.load_balanced(|world| handler(world, &mut call))
 }
 
@@ -62,18 +66,49 @@ fn route(method: &str, segments: &[&str]) -> Option<(Handler, Access)> {
         ("DELETE", ["runners", _]) => (runners::delete, Also(ManageRunner)),
         ("POST", ["runners", _, "reset_authentication_token"]) => (runners::reset, Also(ManageRunner)),
         ("GET", ["runners", _, "managers"]) => (runners::managers, Also(ManageRunner)),
-        ("POST", ["projects"]) => (projects::create, ApiOnly),
-        ("PUT", ["projects", _]) => (projects::rename, ApiOnly),
-        ("DELETE", ["projects", _]) => (projects::delete, ApiOnly),
         ("GET", ["projects", _]) => (lookup::project, ApiOnly),
         ("GET", ["projects", _, "runners"]) => (lists::of_project, ApiOnly),
         ("GET", ["projects", _, "jobs"]) => (jobs::of_project, ApiOnly),
-        ("GET", ["groups", _, "projects"]) => (jobs::projects_of_group, ApiOnly),
         ("GET", ["groups", _]) => (lookup::group, ApiOnly),
         ("GET", ["groups", _, "runners"]) => (lists::of_group, ApiOnly),
         ("GET", ["personal_access_tokens", "self"]) => (auth::describe, AnyScope),
         ("GET", ["user"]) => (lookup::user, Also(ReadUser)),
         ("GET", ["version" | "metadata"]) => (lookup::version, Also(ReadUser)),
+        _ => (team_route(method, segments)?, ApiOnly),
+    })
+}
+
+fn team_route(method: &str, segments: &[&str]) -> Option<Handler> {
+    Some(match (method, segments) {
+        ("GET", ["users"]) => members::users,
+        ("POST", ["groups"]) => namespaces::create_group,
+        ("POST", ["projects"]) => namespaces::create_project,
+        ("GET", ["groups" | "projects"]) => namespaces::all,
+        ("PUT", ["groups" | "projects", _]) => namespaces::update,
+        ("DELETE", ["groups" | "projects", _]) => namespaces::delete,
+        ("GET", ["groups", _, "projects"]) => namespaces::projects_of_group,
+        ("GET", ["groups", _, "subgroups"]) => namespaces::subgroups,
+        ("POST", ["groups", _, "share"]) => namespaces::share,
+        ("DELETE", ["groups", _, "share", _]) => namespaces::unshare,
+        ("GET" | "POST" | "PUT", ["projects", _, "push_rule"]) => namespaces::push_rule,
+        (_, ["groups" | "projects", _, rest @ ..]) | (_, ["admin", "ci", rest @ ..]) => match (method, rest) {
+            ("GET", ["variables"]) => variables::list,
+            ("POST", ["variables"]) => variables::create,
+            ("GET", ["variables", _]) => variables::show,
+            ("PUT", ["variables", _]) => variables::update,
+            ("DELETE", ["variables", _]) => variables::delete,
+            _ if segments[0] == "admin" => return None,
+            ("GET", ["members"]) => members::list,
+            ("POST", ["members"]) => members::add,
+            ("GET", ["members", _]) => members::show,
+            ("PUT", ["members", _]) => members::update,
+            ("DELETE", ["members", _]) => members::remove,
+            ("GET", ["access_tokens" | "deploy_tokens"]) => owned_tokens::list,
+            ("POST", ["access_tokens" | "deploy_tokens"]) => owned_tokens::create,
+            ("GET", ["access_tokens" | "deploy_tokens", _]) => owned_tokens::show,
+            ("DELETE", ["access_tokens" | "deploy_tokens", _]) => owned_tokens::revoke,
+            _ => return None,
+        },
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! Typed access to parameters, with the coercions and validation errors of Grape, GitLab's web framework.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use serde_json::{Map, Value};
 
 use super::{Reply, Request, body};
@@ -30,6 +30,16 @@ impl Params {
 
     pub(crate) fn has(&self, name: &str) -> bool {
         self.values.contains_key(name)
+    }
+
+    /// The parameter as it was sent.
+    pub(crate) fn raw(&self, name: &str) -> Option<&Value> {
+        self.values.get(name)
+    }
+
+    /// A date, or the date of a time.
+    pub(crate) fn date(&mut self, name: &str) -> Sent<NaiveDate> {
+        self.parse(name, "is invalid", |text| text.get(..10)?.parse().ok())
     }
 
     pub(crate) fn require(&mut self, name: &str) {

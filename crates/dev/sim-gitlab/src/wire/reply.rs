@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 pub(crate) struct Reply {
     pub(crate) status: u16,
     headers: Vec<(String, String)>,
-    body: Bytes,
+    pub(crate) body: Bytes,
 }
 
 impl Reply {
@@ -47,6 +47,16 @@ impl Reply {
     /// An error from GitLab's own code, which repeats the status: `{"message": "404 Runner Not Found"}`.
     pub(crate) fn message(status: u16, text: impl std::fmt::Display) -> Self {
         Self::json(status, &json!({"message": format!("{status} {text}")}))
+    }
+
+    /// An error from one of GitLab's services, which does not repeat the status.
+    pub(crate) fn refusal(status: u16, message: impl Into<Value>) -> Self {
+        Self::json(status, &json!({"message": message.into()}))
+    }
+
+    /// A failed validation of a model's field.
+    pub(crate) fn invalid(field: &str, message: &str) -> Self {
+        Self::refusal(400, json!({field: [message]}))
     }
 
     /// An error from the web framework under it: `{"error": "id is invalid"}`.

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 
@@ -67,6 +67,21 @@ impl Request {
             method: head.method,
             headers: head.headers,
         })
+    }
+
+    /// A request of the administrator's, made in this process. `target` is what follows `/api/v4`.
+    pub(crate) fn local(method: Method, target: &str, body: &serde_json::Value, site: &Site) -> Self {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let headers = [("private-token", crate::ADMIN_TOKEN), ("content-type", "application/json")];
+        Self {
+            method,
+            path: format!("/api/v4{path}"),
+            under_sub_path: true,
+            query: query.into(),
+            body: if body.is_null() { Bytes::new() } else { body.to_string().into() },
+            base_url: site.url(),
+            headers: headers.into_iter().map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))).collect(),
+        }
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {

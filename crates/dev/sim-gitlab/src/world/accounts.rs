@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 
 use super::{Owner, TokenKind, token};
 
@@ -36,6 +36,19 @@ pub enum Scope {
     ReadUser,
 }
 
+impl Role {
+    const LEVELS: [(Self, u8); 5] =
+        [(Self::Guest, 10), (Self::Reporter, 20), (Self::Developer, 30), (Self::Maintainer, 40), (Self::Owner, 50)];
+
+    pub(crate) fn level(self) -> u8 {
+        Self::LEVELS[self as usize].1
+    }
+
+    pub(crate) fn with_level(level: u8) -> Option<Self> {
+        Self::LEVELS.into_iter().find(|(_, known)| *known == level).map(|(role, _)| role)
+    }
+}
+
 impl Scope {
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -52,7 +65,16 @@ pub(crate) struct User {
     pub(crate) id: u64,
     pub(crate) name: String,
     pub(crate) admin: bool,
-    pub(crate) roles: HashMap<Owner, Role>,
+    pub(crate) roles: HashMap<Owner, Membership>,
+}
+
+/// A direct membership.
+#[derive(Clone, Copy)]
+pub(crate) struct Membership {
+    pub(crate) role: Role,
+    pub(crate) created_at: DateTime<Utc>,
+    pub(crate) created_by: Option<u64>,
+    pub(crate) expires_at: Option<NaiveDate>,
 }
 
 #[derive(Clone)]
@@ -94,10 +116,22 @@ impl Accounts {
         self.users.get(&id)
     }
 
+    pub(crate) fn users(&self) -> impl Iterator<Item = &User> {
+        self.users.values()
+    }
+
     pub(crate) fn set_role(&mut self, user: u64, on: Owner, role: Role) {
-        if let Some(user) = self.users.get_mut(&user) {
-            user.roles.insert(on, role);
-        }
+        let new = Membership { role, created_at: Utc::now().trunc_subsecs(3), created_by: None, expires_at: None };
+        let known = self.user(user).and_then(|user| user.roles.get(&on)).copied();
+        self.set_membership(user, on, Some(Membership { role, ..known.unwrap_or(new) }));
+    }
+
+    pub(crate) fn set_membership(&mut self, user: u64, on: Owner, membership: Option<Membership>) {
+        let Some(user) = self.users.get_mut(&user) else { return };
+        match membership {
+            Some(membership) => user.roles.insert(on, membership),
+            None => user.roles.remove(&on),
+        };
     }
 
     pub(crate) fn issue(&mut self, user: u64, kind: TokenKind, scopes: &[Scope], now: DateTime<Utc>) -> String {

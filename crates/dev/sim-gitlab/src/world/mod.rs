@@ -2,6 +2,7 @@
 
 mod accounts;
 mod contact;
+mod holdings;
 mod jobs;
 mod namespaces;
 mod policy;
@@ -18,8 +19,10 @@ use std::time::Duration;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 
 pub use accounts::{Role, Scope};
-pub(crate) use accounts::{Token, User};
+pub(crate) use accounts::{Membership, Token, User};
 pub(crate) use contact::{LastContact, has_polled};
+pub use holdings::OwnedToken;
+pub(crate) use holdings::Variable;
 pub use jobs::{Job, JobSpec, JobState};
 pub(crate) use namespaces::Namespace;
 pub use namespaces::Owner;
@@ -33,6 +36,7 @@ pub(crate) use token::TokenKind;
 
 use crate::profile::{Behaviour, Profile};
 use accounts::Accounts;
+use holdings::Variables;
 use jobs::Jobs;
 use namespaces::Namespaces;
 use replica::{LoadBalancer, Replicated};
@@ -48,6 +52,9 @@ pub(crate) struct World {
     pub(crate) namespaces: Namespaces,
     pub(crate) runners: Store,
     pub(crate) jobs: Jobs,
+    pub(crate) variables: Replicated<Variables>,
+    /// Every token that was ever made, in the order of their IDs.
+    pub(crate) owned_tokens: Vec<OwnedToken>,
     pub(crate) storage: Storage,
     pub(crate) load_balancer: LoadBalancer,
 }
@@ -59,6 +66,8 @@ pub(crate) struct Settings {
     /// How far the server's clock is ahead of the machine's.
     pub(crate) clock_offset: TimeDelta,
     pub(crate) graphql: bool,
+    /// Whether the server has a Premium licence.
+    pub(crate) licensed: bool,
     pub(crate) online: bool,
     pub(crate) contact_step: Duration,
     pub(crate) runner_limit: usize,
@@ -77,6 +86,7 @@ impl World {
             personal_tokens,
             clock_offset: TimeDelta::zero(),
             graphql: true,
+            licensed: false,
             online: false,
             contact_step: Duration::ZERO,
             runner_limit: 1000,
@@ -91,6 +101,8 @@ impl World {
             runners: Store::new(profile.replica_lag),
             storage: Storage::default(),
             jobs: Jobs { rows: Replicated::new(profile.replica_lag) },
+            variables: Replicated::new(profile.replica_lag),
+            owned_tokens: Vec::new(),
             load_balancer: LoadBalancer::default(),
         }
     }
@@ -118,6 +130,7 @@ impl World {
     fn read_from_replica(&mut self, enabled: bool) {
         self.runners.rows.read_from_replica(enabled);
         self.jobs.rows.read_from_replica(enabled);
+        self.variables.read_from_replica(enabled);
     }
 
     /// A runner with default settings and a fresh token, not yet stored.
@@ -157,6 +170,8 @@ impl World {
     pub(crate) fn delete_namespace(&mut self, key: Owner) {
         self.use_primary();
         let deleted = self.namespaces.delete(key);
+        let tokens = self.owned_tokens.iter().filter(|token| deleted.contains(&token.owner));
+        tokens.map(|token| token.id).collect::<Vec<_>>().into_iter().for_each(|id| self.revoke_owned_token(id));
         let is_deleted = |project: u64| deleted.contains(&Owner::Project(project));
         let assigned = self.runners.assigned_to(deleted.iter().copied().map(Some));
         for id in assigned.iter().map(|runner| runner.id).collect::<Vec<_>>() {
@@ -169,6 +184,25 @@ impl World {
         }
         let waiting: Vec<_> = self.jobs.pending().filter(|job| is_deleted(job.project)).map(|job| job.id).collect();
         waiting.into_iter().for_each(|id| self.jobs.set_state(id, JobState::Canceled));
+    }
+
+    /// Whether a DELETE only marks a group or a project for deletion.
+    pub(crate) fn delays_deletion(&self) -> bool {
+        self.behaviour.delays_deletion || self.settings.licensed
+    }
+
+    /// Changes the variables of an owner, in the primary database.
+    pub(crate) fn edit_variables(&mut self, owner: Option<Owner>, edit: impl FnOnce(&mut Vec<Variable>)) {
+        let mut variables = self.variables.primary().of(owner).to_vec();
+        edit(&mut variables);
+        self.variables.write((owner, variables));
+    }
+
+    pub(crate) fn revoke_owned_token(&mut self, id: u64) {
+        if let Some(token) = self.owned_tokens.iter_mut().find(|token| token.id == id) {
+            token.revoked = true;
+            self.accounts.revoke(&token.secret);
+        }
     }
 
     /// Whether the runner's project or group has been deleted.

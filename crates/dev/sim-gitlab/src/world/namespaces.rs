@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use chrono::NaiveDate;
+use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 /// A group or a project, by ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -29,13 +30,29 @@ pub(crate) struct Namespace {
     pub(crate) name: String,
     pub(crate) parent: Option<Owner>,
     pub(crate) marked_for_deletion_on: Option<NaiveDate>,
+    pub(crate) created_at: DateTime<Utc>,
+    /// The settings that differ from their defaults, under their names in replies.
+    pub(crate) settings: Map<String, Value>,
+    pub(crate) push_rule: Option<Map<String, Value>>,
+    /// The role and the last day of each group that this group is shared with.
+    pub(crate) shares: BTreeMap<u64, (u8, Option<NaiveDate>)>,
 }
 
 impl Namespace {
     /// The last part of the path serves as the name too.
     fn new(key: Owner, full_path: &str, parent: Option<Owner>) -> Self {
         let name = last_part(full_path).into();
-        Self { key, full_path: full_path.into(), name, parent, marked_for_deletion_on: None }
+        Self {
+            key,
+            full_path: full_path.into(),
+            name,
+            parent,
+            marked_for_deletion_on: None,
+            created_at: Utc::now().trunc_subsecs(3),
+            settings: Map::new(),
+            push_rule: None,
+            shares: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn path(&self) -> &str {
@@ -75,12 +92,17 @@ impl Namespaces {
         self.all.get(&key)
     }
 
+    pub(crate) fn get_mut(&mut self, key: Owner) -> Option<&mut Namespace> {
+        self.all.get_mut(&key)
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &Namespace> {
         self.all.values()
     }
 
     pub(crate) fn group_at(&self, path: &str) -> Option<&Namespace> {
-        self.get(Owner::Group(*self.group_paths.get(&path.to_lowercase())?))
+        let group = self.get(Owner::Group(*self.group_paths.get(&path.to_lowercase())?))?;
+        group.full_path.eq_ignore_ascii_case(path).then_some(group)
     }
 
     pub(crate) fn project_at(&self, path: &str) -> Option<&Namespace> {
@@ -121,26 +143,43 @@ impl Namespaces {
         self.projects_created
     }
 
-    pub(crate) fn move_project(&mut self, id: u64, path: &str) {
-        if self.all.contains_key(&Owner::Project(id)) {
-            self.place_project(id, path);
+    /// Adds a project that belongs to a user, and so has no parent group.
+    pub(crate) fn add_personal_project(&mut self, path: &str) -> u64 {
+        self.projects_created += 1;
+        let key = Owner::Project(self.projects_created);
+        self.project_paths.insert(path.to_lowercase(), key.id());
+        self.all.insert(key, Namespace::new(key, path, None));
+        key.id()
+    }
+
+    /// Renames or transfers a group or a project, whose name follows its path.
+    pub(crate) fn transfer(&mut self, key: Owner, path: &str) {
+        let parent = self.add_parent(path);
+        self.set_path(key, path);
+        if let Some(moved) = self.all.get_mut(&key) {
+            (moved.parent, moved.name) = (parent, last_part(path).into());
         }
     }
 
-    pub(crate) fn set_name(&mut self, key: Owner, name: String) {
-        if let Some(namespace) = self.all.get_mut(&key) {
-            namespace.name = name;
+    /// Changes the whole path of a group or a project, and of all that it contains.
+    pub(crate) fn set_path(&mut self, key: Owner, path: &str) {
+        let Some(old) = self.get(key).map(|it| it.full_path.len()) else { return };
+        for inner in self.all.keys().copied().filter(|inner| self.contains(key, *inner)).collect::<Vec<_>>() {
+            let Some(namespace) = self.all.get_mut(&inner) else { continue };
+            namespace.full_path.replace_range(..old, path);
+            let paths = if matches!(inner, Owner::Group(_)) { &mut self.group_paths } else { &mut self.project_paths };
+            paths.insert(namespace.full_path.to_lowercase(), inner.id());
         }
     }
 
-    /// Renames the project, which frees its path (`app/services/projects/mark_for_deletion_service.rb`).
-    pub(crate) fn mark_for_deletion(&mut self, id: u64, today: NaiveDate) {
-        let Some(project) = self.all.get_mut(&Owner::Project(id)) else { return };
-        let suffix = format!("-deletion_scheduled-{id}");
-        project.name += &suffix;
-        project.full_path += &suffix;
-        project.marked_for_deletion_on = Some(today);
-        self.project_paths.insert(project.full_path.to_lowercase(), id);
+    /// A suffix frees the path (`app/services/projects/mark_for_deletion_service.rb`, and the same for groups).
+    pub(crate) fn mark_for_deletion(&mut self, key: Owner, today: NaiveDate, suffix: Option<&str>) {
+        let Some(marked) = self.all.get_mut(&key) else { return };
+        let suffix = suffix.map(|word| format!("-{word}-{}", key.id())).unwrap_or_default();
+        marked.name += &suffix;
+        marked.marked_for_deletion_on = Some(today);
+        let path = format!("{}{suffix}", marked.full_path);
+        self.set_path(key, &path);
     }
 
     /// Deletes a group or project and all that it contains, and returns what was deleted.
@@ -150,7 +189,7 @@ impl Namespaces {
         deleted
     }
 
-    fn place_project(&mut self, id: u64, path: &str) {
+    pub(crate) fn place_project(&mut self, id: u64, path: &str) {
         let parent = self.add_parent(path);
         self.project_paths.insert(path.to_lowercase(), id);
         self.all.insert(Owner::Project(id), Namespace::new(Owner::Project(id), path, parent));

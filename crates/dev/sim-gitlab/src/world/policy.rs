@@ -22,12 +22,12 @@ impl<'a> Viewer<'a> {
     }
 
     /// The highest role held here or in any group above.
-    fn role(self, on: Owner) -> Option<Role> {
+    pub(crate) fn role(self, on: Owner) -> Option<Role> {
         let roles = &self.user?.roles;
-        self.world.namespaces.self_and_ancestors(on).filter_map(|key| roles.get(&key).copied()).max()
+        self.world.namespaces.self_and_ancestors(on).filter_map(|key| roles.get(&key).map(|it| it.role)).max()
     }
 
-    fn acts_as(self, role: Role, on: Owner) -> bool {
+    pub(crate) fn acts_as(self, role: Role, on: Owner) -> bool {
         self.is_admin() || self.role(on) >= Some(role)
     }
 
@@ -51,10 +51,6 @@ impl<'a> Viewer<'a> {
         self.acts_as(Role::Developer, group)
     }
 
-    pub(crate) fn can_delete_project(self, project: Owner) -> bool {
-        self.acts_as(Role::Owner, project)
-    }
-
     /// Whether membership alone, without being an administrator, puts the user in charge of this owner's runners.
     pub(crate) fn manages_runners_of(self, owner: Owner) -> bool {
         let needed = match owner {
@@ -75,7 +71,7 @@ impl<'a> Viewer<'a> {
 
     /// Whether GraphQL shows the runner.
     pub(crate) fn can_query(self, runner: &Runner) -> bool {
-        let maintains_something = |user: &User| user.admin || user.roles.values().any(|role| *role >= Role::Maintainer);
+        let maintains_something = |user: &User| user.admin || user.roles.values().any(|it| it.role >= Role::Maintainer);
         let is_open = runner.owner.is_some() || self.world.behaviour.anyone_queries_instance_runners;
         self.can_read(runner)
             && self.token_reaches(runner.owner)

@@ -1,6 +1,6 @@
 //! A database replica that lags.
 //!
-//! Runners, their managers and jobs are in GitLab's `ci` database. A request with a user's token follows that user's
+//! Runners, their managers, jobs and variables are in GitLab's `ci` database. A request with a user's token follows that user's
 //! writes only in the `main` database (`current_user` in `lib/api/helpers.rb`), so until its own first write it may
 //! read `ci` from any replica (`lib/gitlab/database/load_balancing/`). That includes the lookup of the runner in an
 //! update, a reset or a deletion. Groups, projects, roles and users' tokens are in `main`, and never lag here.

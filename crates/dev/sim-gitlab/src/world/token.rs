@@ -39,6 +39,10 @@ fn routable(runner_type: RunnerType) -> String {
     format!("{checked}{}", base36(crc32(checked.as_bytes()), 7))
 }
 
+pub(crate) fn for_deployment() -> String {
+    format!("gldt-{}", URL_SAFE_NO_PAD.encode(random::<15>()))
+}
+
 pub(super) fn for_user(kind: TokenKind) -> String {
     match kind {
         TokenKind::Classic | TokenKind::FineGrained => format!("glpat-{}", URL_SAFE_NO_PAD.encode(random::<15>())),

@@ -8,6 +8,7 @@ use std::ops::ControlFlow::Continue;
 use serde_json::Value;
 
 use super::{
+    claim::OtherOwner,
     facts::Facts,
     observation::Present,
     phase::{Phase, once, refuse},
@@ -15,8 +16,9 @@ use super::{
     step::Step,
 };
 use crate::{
-    ErrorClass,
+    ErrorClass, Prerequisite,
     access::{Access, Place, Request, Verdict},
+    wire::{SealKind, SealSubject},
 };
 
 impl Facts {
@@ -26,6 +28,23 @@ impl Facts {
             _ if self.spec_info.is_instance_wide => grant.check(request, &Place::Instance),
             Some(path) => grant.check(request, &Place::At(path)),
             None => grant.check(request, &self.place),
+        }
+    }
+
+    /// Notes which objects claim `prerequisite`. `sealed_as` is their kind, as their seals name it.
+    ///
+    /// A seal counts only if it would let its own object use this config, so not after an import through a tenant's own
+    /// credential or through a tenant's proxy.
+    pub fn note_prerequisite_owners(&mut self, prerequisite: Prerequisite, sealed_as: &str, owners: &[OtherOwner]) {
+        let Some(sealer) = &self.sealer else { return };
+        let is_proven = |owner: &OtherOwner| {
+            let holder = SealSubject { kind: sealed_as, name: &owner.name, ..self.holder(sealer) };
+            owner.claim.seal.as_ref().is_some_and(|seal| {
+                seal.kind == SealKind::Managed && self.is_usable(seal) && sealer.key.has_signed(holder, seal)
+            })
+        };
+        if owners.iter().filter(|owner| owner.namespace == self.object.meta.namespace).any(is_proven) {
+            self.own_prerequisites.push(prerequisite);
         }
     }
 
@@ -94,11 +113,22 @@ pub(super) fn check_import(facts: &Facts) -> Phase {
 pub(super) fn check_create(facts: &Facts) -> Phase {
     let request = if facts.record.name.is_some() { Request::Keep } else { Request::Create };
     // The place may come to exist, or move, with no edit of the spec. So this is retried.
-    require(facts, facts.verdict(request, None), ErrorClass::Rejected)
+    require(facts, facts.verdict(request, None), ErrorClass::Rejected)?;
+    check_prerequisites(facts, |_| true)
 }
 
 pub(super) fn check_update(facts: &Facts, present: &Present) -> Phase {
-    require(facts, facts.verdict(Request::Keep, Some(present)), ErrorClass::Invalid)
+    require(facts, facts.verdict(Request::Keep, Some(present)), ErrorClass::Invalid)?;
+    check_prerequisites(facts, |it| it.applies_to_updates && facts.allowed().update && !present.diff.is_empty())
+}
+
+fn check_prerequisites(facts: &Facts, applies: impl Fn(&Prerequisite) -> bool) -> Phase {
+    let Access::Shared(grant) = &facts.access else { return Continue(()) };
+    let is_foreign = |it: &&Prerequisite| grant.has_no_rules() && applies(it) && !facts.own_prerequisites.contains(it);
+    match facts.spec_info.prerequisites.iter().find(is_foreign) {
+        Some(foreign) => refuse(Stage::Authorize, ErrorClass::Rejected, grant.refuse_prerequisite(foreign)),
+        None => Continue(()),
+    }
 }
 
 fn require(facts: &Facts, verdict: Verdict, class: ErrorClass) -> Phase {

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::{
     evidence::OwnedResource,
     facts::Facts,
+    observation::Deletion,
     phase::{Phase, once, refuse, wait},
     problem::Stage,
     step::Step,
@@ -33,11 +34,14 @@ pub(super) fn save_confirmation(facts: &Facts) -> Phase {
 
 pub(super) fn delete(facts: &Facts, now: Time) -> Phase {
     successor::revoke(facts, now)?;
-    let seen = facts.name().zip(facts.present());
+    let seen = facts.name().zip(facts.present().filter(|it| !matches!(it.deletion, Deletion::Leave(_))));
     if let Some((name, present)) = seen.filter(|(name, present)| facts.refusal_reason_for(name, present).is_none()) {
         // The controllers of other finalizers may need the external resource for their own clean-up.
         if let Some(other) = facts.object.meta.finalizers.iter().find(|it| *it != keys::FINALIZER) {
             return wait(format!("waiting for the finalizer {other} to be removed"));
+        }
+        if let Deletion::Wait(why) = &present.deletion {
+            return wait(why);
         }
         if facts.has_operation_ended && facts.has_failed(Stage::Delete).is_some() {
             return Continue(());
@@ -55,5 +59,5 @@ pub(super) fn delete(facts: &Facts, now: Time) -> Phase {
         return wait("watching for an interrupted create that may still land");
     }
     // A resource that failed the import checks is not deleted, and the Secret may have the only copy of its token.
-    Break(Step::Finalize { keep_secret: facts.present().is_some() })
+    Break(Step::Finalize { keep_secret: seen.is_some() })
 }

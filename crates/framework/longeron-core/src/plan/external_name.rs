@@ -116,7 +116,8 @@ impl Facts {
 
     /// Whether an external resource may exist because of this object.
     pub(super) fn may_have_resource(&self) -> bool {
-        self.name().is_some() || self.object.pending_create().is_some() || !self.record.unsettled.is_empty()
+        let is_creating = self.object.pending_create().is_some() || !self.record.unsettled.is_empty();
+        self.name().is_some() || is_creating || self.was_managed_without_name()
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     verb::Verb,
 };
 use crate::{
-    ConnectionDetails, Marker, Source, Time, TokenSpec,
+    ConnectionDetails, Marker, Prerequisite, Source, Time, TokenSpec,
     access::{Access, Place},
     wire::{ExternalName, Handover, Managed, Policies, Record, TokenInfo, UnconfirmedCreate, keys},
 };
@@ -38,6 +38,8 @@ pub struct Facts {
     pub access: Access,
     /// Where the spec asks for the resource to be, once that has been looked up.
     pub place: Place,
+    /// The spec's prerequisites that an object in the same namespace is known to manage.
+    pub(super) own_prerequisites: Vec<Prerequisite>,
     /// Whether the object has a ProviderConfigUsage, and its provider config has the in-use finalizer.
     pub is_usage_tracked: bool,
     /// Whether an earlier reconcile made a ProviderConfigUsage, which happens just before a create.
@@ -93,6 +95,10 @@ pub struct SpecInfo {
     pub placement: String,
     /// The external name, if the connector chooses it and the server does not.
     pub chosen_name: Option<ExternalName>,
+    /// Whether the kind [has an implicit name](crate::ManagedKind::HAS_IMPLICIT_NAME).
+    pub has_implicit_name: bool,
+    /// The other resources that this one is put in or draws on.
+    pub prerequisites: Vec<Prerequisite>,
     /// How long before expiry the token is to be replaced.
     pub renew_before: Option<Duration>,
     /// How long a token goes on working after its successor is published.
@@ -186,6 +192,7 @@ impl Facts {
             server: String::new(),
             access: Access::default(),
             place: Place::default(),
+            own_prerequisites: Vec::new(),
             is_usage_tracked: false,
             had_usage: false,
             secret: None,
@@ -250,13 +257,14 @@ impl Facts {
         self.record.unseen || self.present().is_some_and(|it| it.unavailable.is_some())
     }
 
-    /// True for a new object with no finalizer, record, owner, external name or Secret. No other object can affect such
+    /// True for a new object with no finalizer, record, owner, prerequisite, external name or Secret. No other object can affect such
     /// an object, so it is safe to reconcile before the caches have synced.
     pub fn is_independent(&self) -> bool {
         let has_past = self.had_usage || self.object.has_finalizer() || self.record != Record::default();
         let has_name = self.name().is_some() || self.spec_info.chosen_name.is_some();
         let meta = &self.object.meta;
-        !has_past && !has_name && self.secret.is_none() && meta.owner_references.is_empty() && !meta.is_deleting()
+        let has_relations = !meta.owner_references.is_empty() || !self.spec_info.prerequisites.is_empty();
+        !has_past && !has_name && self.secret.is_none() && !has_relations && !meta.is_deleting()
     }
 
     /// The value of `status.external.appliedSources` for what the spec's sources now hold.
@@ -289,7 +297,7 @@ impl Facts {
 
     /// Whether the annotations or the record say that this object created `name`. Tenants can write annotations, so
     /// this proves nothing.
-    pub(super) fn has_created(&self, name: &str) -> bool {
+    pub fn has_created(&self, name: &str) -> bool {
         self.object.meta.annotation(keys::CREATED) == Some(name)
             || (self.has_verified(name) && self.record.created_at.is_some())
     }

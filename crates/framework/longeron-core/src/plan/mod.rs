@@ -18,6 +18,7 @@ mod effects;
 mod evidence;
 mod external_name;
 mod facts;
+mod implicit_name;
 mod name_reuse;
 mod observation;
 mod operation;
@@ -42,7 +43,7 @@ pub use claim::{ExternalNameClaim, OtherOwner, Sealer};
 pub use dry_run::{DryRun, dry_run};
 pub use evidence::{CreatePermit, Duplicate, OwnedResource, RecoveredCreate, ReplacedToken};
 pub use facts::{Facts, Predecessor, Secret, SpecInfo, Timeouts};
-pub use observation::{Deleted, Found, Observation, Present, SearchResult};
+pub use observation::{Deleted, Deletion, Found, Observation, Present, SearchResult};
 use phase::{Phase, once, read_secret_live, refuse};
 pub use problem::{Problem, Stage};
 pub use requeue::{Intervals, Requeue, backoff, requeue};
@@ -67,6 +68,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     connect(facts)?;
     external_name::check_server(facts)?;
     operation::await_operation(facts, now)?;
+    implicit_name::assign(facts)?;
     access::check_import(facts)?;
     shares::store_intent(facts)?;
     external_name::observe(facts)?;
@@ -77,6 +79,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     if facts.object.meta.is_deleting() {
         return delete::delete(facts, now);
     }
+    implicit_name::follow_spec(facts)?;
     match facts.present() {
         Some(present) => update::update(facts, present, now),
         None => create::create(facts, now),

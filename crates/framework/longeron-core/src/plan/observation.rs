@@ -51,6 +51,19 @@ impl Deleted {
     }
 }
 
+/// What a deleted object is to do about its external resource.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deletion {
+    /// Delete it.
+    #[default]
+    Proceed,
+    /// Send nothing yet, and keep the finalizer. The text says what the object is waiting for, and what would end that.
+    Wait(String),
+    /// Leave it as it is, and remove the finalizer. The text says why.
+    Leave(String),
+}
+
 /// An external resource that exists.
 #[derive(Clone, Debug, Default)]
 pub struct Present {
@@ -68,6 +81,10 @@ pub struct Present {
     pub path: Option<String>,
     /// Why the connector cannot fully manage the resource. This is reported in the `Synced` condition.
     pub obstacle: Option<String>,
+    /// What to do about the resource if the object is being deleted.
+    pub deletion: Deletion,
+    /// The placement of the resources that are inside this one.
+    pub contents: Option<String>,
     /// The resource's new external name, if that has changed.
     pub renamed_to: Option<ExternalName>,
     /// The resource's owner and creation time, if this observation showed them.

@@ -191,7 +191,7 @@ impl Facts {
     ///
     /// A tenant's own credential may be able to read a resource that it cannot change. So an import through that
     /// credential gives no right to use a shared one on the resource.
-    fn is_usable(&self, seal: &Seal) -> bool {
+    pub(super) fn is_usable(&self, seal: &Seal) -> bool {
         self.has_route_of(seal) && !(seal.is_own_import && matches!(self.access, Access::Shared(_)))
     }
 

@@ -308,6 +308,7 @@ fn describe_state(facts: &Facts, status: &mut Status, now: Time) {
     let token_info = token_info.as_ref();
     status.token_renew_at =
         token_info.and_then(|token_info| facts.renewal(token_info)).map(|renewal| seconds(renewal.at));
+    status.renew_at = status.token_renew_at.clone().filter(|_| facts.spec_info.token.is_some_and(|it| it.has_renew_at));
     status.last_handled_rotate_at =
         token_info.and_then(|token_info| token_info.rotation.clone()).or(status.last_handled_rotate_at.take());
     let expires_at = token_info.map_or_else(|| facts.present()?.token_expires_at, |token_info| token_info.expires_at);

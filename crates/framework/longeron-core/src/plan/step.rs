@@ -158,6 +158,8 @@ pub enum RotationReason {
     Due,
     /// An earlier reset got no reply and may have replaced the token, and the connector cannot check that.
     UnconfirmedReset,
+    /// The token differs from the spec, and cannot be edited.
+    Changed,
     /// The user asked.
     Requested,
 }
@@ -173,6 +175,7 @@ impl RotationReason {
             Self::UnconfirmedReset => {
                 ("doubtful", "a reset that got no answer may have replaced it, and that cannot be checked")
             }
+            Self::Changed => ("changed", "the spec asks for other settings, and a token cannot be edited"),
             Self::Requested => ("requested", "longeron.dev/rotate-requested-at has a new value"),
         }
     }

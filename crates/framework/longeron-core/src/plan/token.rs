@@ -5,6 +5,7 @@ use chrono::SubsecRound;
 
 use super::{
     facts::{Facts, Secret},
+    observation::Present,
     step::{MetadataPatch, RotationReason},
     verb::Verb,
 };
@@ -88,6 +89,7 @@ impl Facts {
         let requested = |annotated_request: Option<&str>| {
             self.rotation_request().is_some_and(|request| Some(request) != annotated_request.or(recorded))
         };
+        let has_drifted = |present: &Present| !present.diff.is_empty();
         match self.token(now) {
             Token::NotApplicable | Token::NoSecretRef => None,
             Token::Owed => Some(RotationReason::NeverPublished),
@@ -102,11 +104,18 @@ impl Facts {
             {
                 Some(RotationReason::UnconfirmedReset)
             }
+            Token::Published { .. } if self.is_immutable_token() && self.present().is_some_and(has_drifted) => {
+                Some(RotationReason::Changed)
+            }
             Token::Published { token_info, .. } => {
                 requested(token_info.rotation.as_deref()).then_some(RotationReason::Requested)
             }
             Token::Imported => requested(None).then_some(RotationReason::Requested),
         }
+    }
+
+    pub(super) fn is_immutable_token(&self) -> bool {
+        self.spec_info.token.is_some_and(|token| token.is_immutable)
     }
 
     /// Until when a reset that got no reply may still take effect, and so revoke this token.
@@ -163,6 +172,8 @@ impl Facts {
         let confirmed = self.present().filter(|present| present.token_is_current == Some(true));
         let (issued_at, expires_at) = match mirrored {
             Some(dates) => dates,
+            // Such a token is issued when its resource is created, and never again.
+            None if inherited && self.has_successors() => (self.last_published(name).unwrap_or(now), None),
             None if inherited || confirmed.is_some() => (now, confirmed.and_then(|present| present.token_expires_at)),
             None => return None,
         };

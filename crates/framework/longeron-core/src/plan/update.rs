@@ -54,7 +54,7 @@ pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     }
     access::check_update(facts, present)?;
     late_initialize(facts, present)?;
-    correct_drift(facts, name, present)?;
+    correct_drift(facts, name, present, now)?;
     if let Some(why) = &present.obstacle {
         return refuse(Stage::Update, ErrorClass::Rejected, why);
     }
@@ -184,7 +184,7 @@ fn missing(given: Option<&Value>, defaults: &Value) -> Option<Value> {
     }
 }
 
-fn correct_drift(facts: &Facts, name: &str, present: &Present) -> Phase {
+fn correct_drift(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     if let Some(why) = &present.misplaced {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
     }
@@ -196,6 +196,9 @@ fn correct_drift(facts: &Facts, name: &str, present: &Present) -> Phase {
     }
     if let Some(why) = &facts.spec_info.invalid {
         return refuse(Stage::Update, ErrorClass::Invalid, why);
+    }
+    if facts.is_immutable_token() {
+        return report_immutable_drift(facts, present, now);
     }
     operation::await_update(facts)?;
     // A value that could not be filled in would be taken for one that the user left out.
@@ -212,6 +215,20 @@ fn correct_drift(facts: &Facts, name: &str, present: &Present) -> Phase {
         Ok(ours) => Break(Step::Update(ours)),
         Err(why) => refuse(Stage::Update, ErrorClass::Rejected, why),
     }
+}
+
+/// A token that this object published gets a successor. Others may be using any other, so its user must ask.
+fn report_immutable_drift(facts: &Facts, present: &Present, now: Time) -> Phase {
+    if present.diff.is_empty() || !matches!(facts.token(now), Token::Imported | Token::NoSecretRef) {
+        return Continue(());
+    }
+    let why = format!(
+        "the token cannot be edited ({}): change the spec to match it or, to replace it, set \
+         spec.writeConnectionSecretToRef and the annotation {}",
+        present.diff,
+        keys::ROTATE_REQUESTED
+    );
+    refuse(Stage::Update, ErrorClass::Invalid, why)
 }
 
 /// Comes before a write that may replace what the sources once gave. If the spec later goes back to those, the old digest

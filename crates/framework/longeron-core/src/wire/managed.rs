@@ -65,6 +65,7 @@ pub struct Status {
     pub last_handled_reconcile_at: Option<String>,
     pub last_handled_rotate_at: Option<String>,
     pub token_renew_at: Option<String>,
+    pub renew_at: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reported: Vec<String>,
     pub external: Record,

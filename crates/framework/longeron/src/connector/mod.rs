@@ -13,7 +13,7 @@ use async_trait::async_trait;
 pub use connect::Connect;
 pub use inputs::Inputs;
 use longeron_core::{
-    Diff, ErrorClass, ManagedKind, Marker, Operation, Replacement, Source, Time, TokenSpec, plan::Deleted,
+    Diff, ErrorClass, ManagedKind, Marker, Operation, Prerequisite, Replacement, Source, Time, TokenSpec, plan::Deleted,
 };
 pub use values::{Created, Findings, Issued, Observed, Progress, Resource, Search, Updated};
 
@@ -186,6 +186,14 @@ pub trait Connector: Send + Sync + 'static {
     /// Through a `ClusterProviderConfig`, such a resource needs an access rule with `allowInstance`.
     fn is_instance_wide(&self, _parameters: &Parameters<Self>) -> bool {
         false
+    }
+
+    /// The other resources of this provider that a resource with these parameters is put in or draws on.
+    ///
+    /// Through a `ClusterProviderConfig` that has no access rules, each must be managed by an object in the same
+    /// namespace. Otherwise nothing is created or updated.
+    fn prerequisites(&self, _parameters: &Parameters<Self>) -> Vec<Prerequisite> {
+        Vec::new()
     }
 
     /// The path, such as `acme/app`, that the server gives for the place that the parameters name.

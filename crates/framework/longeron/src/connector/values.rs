@@ -1,7 +1,9 @@
 //! What goes into a connector's calls, and what comes out.
 
 use longeron_core::{
-    ConnectionDetails, Creator, Diff, Identity, ManagedKind, Marker, Time, plan::Event, wire::Condition,
+    ConnectionDetails, Creator, Diff, Identity, ManagedKind, Marker, Time,
+    plan::{Deletion, Event},
+    wire::Condition,
 };
 
 use super::Inputs;
@@ -37,6 +39,14 @@ pub struct Resource<K: ManagedKind> {
     pub token_expires_at: Option<Time>,
     /// Whether this object is known to have created the external resource, or has passed the checks to import it.
     pub is_verified: bool,
+    /// Whether the object's annotations or status say that it created the external resource, and did not import it.
+    pub is_created: bool,
+    /// The [placement](crate::Connector::placement) of the object's last create. It comes from an annotation, so parse it
+    /// with care.
+    pub placement: Option<String>,
+    /// False if the provider config is shared, and no access rule gives this object `allowInstance`. Check it before
+    /// sending a setting that only the external system's administrators may choose.
+    pub may_use_instance: bool,
     /// Whether the object is being deleted.
     pub is_deleting: bool,
     /// Whether this is only a poll of a healthy object, which may give way to other calls when requests are scarce.
@@ -59,6 +69,9 @@ impl<K: ManagedKind> Resource<K> {
             published: ConnectionDetails::new(),
             token_expires_at: None,
             is_verified: false,
+            is_created: false,
+            placement: None,
+            may_use_instance: true,
             is_deleting: false,
             is_routine: false,
         }
@@ -83,6 +96,12 @@ pub struct Observed<K: ManagedKind> {
     /// What keeps it from being looked after for now. This makes `Synced` false, as an error would, but all else that
     /// was observed is saved and acted on.
     pub obstacle: Option<String>,
+    /// Whether a deleted object is to delete it now, wait, or leave it. This counts only while
+    /// [`Resource::is_deleting`].
+    pub deletion: Deletion,
+    /// The [placement](crate::Connector::placement) of the resources that are inside it, of whatever kind. Its deletion
+    /// waits for objects in the same namespace that have this placement and are being deleted too.
+    pub contents: Option<String>,
     /// Its new external name, if an update has changed that. Keep answering for the old one, in case this is lost.
     pub renamed_to: Option<String>,
     /// What the server fixed when it made it. With this, a later resource with the same name is left alone.
@@ -120,6 +139,8 @@ impl<K: ManagedKind> Observed<K> {
             misplaced: None,
             path: None,
             obstacle: None,
+            deletion: Deletion::Proceed,
+            contents: None,
             renamed_to: None,
             identity: None,
             creator: Creator::Unknown,

@@ -115,6 +115,9 @@ fn status<K: ManagedKind>() -> Result<Value> {
         fields.push(("tokenRenewAt", time("When the provider will replace the token.")));
         fields.push(("lastHandledRotateAt", echo(keys::ROTATE_REQUESTED)));
     }
+    if K::TOKEN.is_some_and(|token| token.has_renew_at) {
+        fields.push(("renewAt", time("The same as `tokenRenewAt`.")));
+    }
     fields.push(("atProvider", state));
     Ok(object("What the provider last found and did.", &[], fields))
 }

@@ -25,6 +25,9 @@ pub(super) struct Cli {
     // This flag changes the CRDs, so it may also follow `crds`.
     #[arg(long, value_name = "DOMAIN", global = true)]
     pub(super) api_domain: Option<String>,
+    /// Serve only these kinds, such as Bucket, or Bucket.storage for one API group [default: all]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', global = true)]
+    pub(super) kinds: Vec<String>,
     /// How long a new external resource or token may take to show in every read
     #[arg(long, value_name = "DURATION", default_value = "70s", value_parser = duration)]
     pub(super) creation_grace: Duration,

@@ -48,6 +48,8 @@ pub struct Options {
     pub metrics_bind_address: Option<SocketAddr>,
     /// The domain to serve the API groups under, in place of the provider's own. `--api-domain`.
     pub api_domain: Option<String>,
+    /// The kinds to serve, such as `Bucket`, or `Bucket.storage` for one API group. `--kinds`, all by default.
+    pub kinds: Vec<String>,
     /// The first delay after a failure, which later ones grow from. `--retry`, a second by default.
     pub retry: Duration,
     /// How long a new external resource or token may take to show in every read. `--creation-grace`, 70 seconds by
@@ -91,6 +93,7 @@ impl From<Cli> for Options {
             poll_state_metric: cli.poll_state_metric,
             management_policies: cli.management_policies,
             api_domain: cli.api_domain,
+            kinds: cli.kinds,
             creation_grace: cli.creation_grace,
             search_window: cli.search_window,
             call_timeout: cli.call_timeout,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::Utc;
 use longeron_core::{
     Diff, ErrorClass, Marker, Operation, Time,
-    access::Place,
-    plan::{Deleted, Facts, Found, Present, Problem, Query, Sealer, SearchResult, Stage},
+    access::{Access, Place},
+    plan::{Deleted, Deletion, Facts, Found, Present, Problem, Query, Sealer, SearchResult, Stage},
     wire::{Managed, SealKey, keys, parse_time},
 };
 use longeron_kube::internal::text::{describe, hide};
@@ -20,6 +20,7 @@ use crate::{
     config_key::ConfigKey,
     configs::Session,
     erased::{AnyProgress, Subject, Written, guarded},
+    family::Scope,
 };
 
 /// Whether the object is reconciled ahead of those that are only due for a poll.
@@ -96,7 +97,21 @@ impl<'a> External<'a> {
         let sealer = Sealer { key, kind: self.context.kind.sealed_as.clone(), route: session.route.clone() };
         facts.access = session.access(&facts.object, &self.context.kind.name);
         facts.note_connected(&session.server, sealer);
+        self.find_prerequisite_owners(facts);
         self.session = Some(session);
+    }
+
+    fn find_prerequisite_owners(&self, facts: &mut Facts) {
+        let shared = &self.context.shared;
+        if !matches!(&facts.access, Access::Shared(grant) if grant.has_no_rules()) {
+            return;
+        }
+        for prerequisite in facts.spec_info.prerequisites.clone() {
+            let group = shared.family.subgroup(prerequisite.group, Scope::Cluster);
+            let Some(kind) = shared.index.kind(&format!("{}.{group}", prerequisite.plural)) else { continue };
+            let owners = shared.index.other_owners(&kind, &facts.object, &prerequisite.external_name);
+            facts.note_prerequisite_owners(prerequisite, &kind.sealed_as, &owners);
+        }
     }
 
     pub(super) fn session(&self) -> StepResult<Arc<Session>> {
@@ -125,6 +140,8 @@ impl<'a> External<'a> {
             are_inputs_applied: facts.has_applied_sources(name),
             is_named_by_user: facts.is_named_by_user(name),
             is_verified: facts.has_verified(name),
+            is_created: facts.has_created(name),
+            may_use_instance: !matches!(&facts.access, Access::Shared(grant) if !grant.allows_instance()),
             is_new: self.is_new,
             is_routine: !self.is_urgent && !self.committed && !needs_attention(&facts.object),
         }
@@ -204,6 +221,12 @@ impl<'a> External<'a> {
             let maker = present.marker.as_ref().map(|marker| marker.uid()).filter(|uid| *uid != object.meta.uid);
             present.other_owner =
                 maker.and_then(|uid| index.describe(&uid.into(), &object.meta)).or(present.other_owner.take());
+            if object.meta.is_deleting()
+                && present.deletion == Deletion::Proceed
+                && let Some(inner) = present.contents.as_ref().and_then(|it| index.deleting_in(it, &object.meta))
+            {
+                present.deletion = Deletion::Wait(format!("waiting for {inner}, which is inside {name}, to be deleted"));
+            }
             if let Some(time) = self.server_time() {
                 present.server_clock_ahead = time - Utc::now();
             }

@@ -6,7 +6,7 @@ use chrono::Utc;
 use longeron_core::{
     ErrorClass, Operation, OperationKind,
     plan::{
-        self, Deleted, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate, ReplacedToken,
+        self, Deleted, Deletion, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate, ReplacedToken,
         SecretWrite, Stage, Step, backoff,
     },
 };
@@ -207,6 +207,9 @@ impl<'a> Reconcile<'a> {
             Step::Finish(outcome) => return Ok(Some(outcome.clone())),
             Step::Finalize { keep_secret } => {
                 self.secret.unpublish(facts, *keep_secret).await?;
+                if let Some(Deletion::Leave(why)) = facts.present().map(|present| &present.deletion) {
+                    self.events.push(Event::normal("LeftExternalResource", why));
+                }
                 return self.object.remove_finalizer().await.map(|()| Some(Outcome::Gone));
             }
             Step::ResolveReferences => references::resolve(context, &mut self.object, false).await?,

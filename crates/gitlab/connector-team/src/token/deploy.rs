@@ -1,0 +1,77 @@
+//! Group and project deploy tokens.
+
+use anyhow::Result;
+use gitlab_api_types::team::{DeployToken, DeployTokenParameters, DeployTokenState, Level, Lifespan, OwnerRef};
+use gitlab_client::{Collection, Endpoint, Owner};
+use longeron::{ConnectionDetails, Diff, Identity, Marker, Resource, Time};
+use serde_json::{Value, json};
+
+use super::{
+    kind::{Token, TokenKind, marked, marker_in, unmarked},
+    lifespan::Precision,
+};
+use crate::json::{as_state, decode, digest};
+
+/// GitLab gives the token of exactly this name to jobs, as `CI_DEPLOY_PASSWORD`. So its marker goes in its username.
+const FOR_JOBS: &str = "gitlab-deploy-token";
+const MARKED_USERNAME: &str = "longeron+";
+
+impl<L: Level> TokenKind for DeployToken<L> {
+    const COLLECTION: Collection = Collection::DeployTokens;
+    const PRECISION: Precision = Precision::Second;
+    const NEEDS_VERSION: bool = false;
+
+    fn spec(DeployTokenParameters { level, settings }: &Self::Parameters) -> (OwnerRef<'_>, &[String], &Lifespan) {
+        (level.owner(), &settings.scopes, &settings.lifespan)
+    }
+
+    fn last_seen(state: &DeployTokenState) -> (Option<i64>, Option<&str>) {
+        (state.id, state.owner.as_deref())
+    }
+
+    fn name(resource: &Resource<Self>) -> &str {
+        &resource.name
+    }
+
+    fn active(owner: Owner) -> Endpoint {
+        Endpoint::of(owner, Self::COLLECTION).with("active", true)
+    }
+
+    fn body(resource: &Resource<Self>, marker: &Marker, _: Option<(u32, u32)>) -> Value {
+        let marked_username = format!("{MARKED_USERNAME}{}+{}", marker.uid(), marker.attempt().timestamp());
+        match (resource.name.as_str(), username(&resource.parameters)) {
+            (FOR_JOBS, username) => json!({"name": FOR_JOBS, "username": username.unwrap_or(&marked_username)}),
+            (name, Some(username)) => json!({"name": marked(name, marker), "username": username}),
+            (name, None) => json!({"name": marked(name, marker)}),
+        }
+    }
+
+    fn is_marked(resource: &Resource<Self>) -> bool {
+        resource.name != FOR_JOBS || username(&resource.parameters).is_none()
+    }
+
+    fn marker(row: &Value) -> Option<Marker> {
+        marker_in(&row["name"]).or_else(|| {
+            let (uid, attempt) = row["username"].as_str()?.strip_prefix(MARKED_USERNAME)?.split_once('+')?;
+            Some(Marker::new(uid, Time::from_timestamp(attempt.parse().ok()?, 0)?))
+        })
+    }
+
+    fn read(parameters: &Self::Parameters, placement: String, row: &Value) -> Result<Token<DeployTokenState>> {
+        let seen: DeployTokenState = decode(&as_state(row))?;
+        let seen_username = seen.username.as_deref().unwrap_or_default();
+        Ok(Token {
+            diff: Diff::new().compare("username", username(parameters), seen_username),
+            // GitLab does not say when a deploy token was created, but its name never changes.
+            identity: Identity::new(Some(format!("{placement} {}", digest(&row["name"]))), None),
+            expires_at: seen.expires_at,
+            details: ConnectionDetails::new().with("username", seen_username),
+            unapplied: Vec::new(),
+            state: DeployTokenState { name: seen.name.as_deref().map(|it| unmarked(it).into()), owner: Some(placement), ..seen },
+        })
+    }
+}
+
+fn username<L>(parameters: &DeployTokenParameters<L>) -> Option<&str> {
+    parameters.settings.username.as_deref().map(str::trim).filter(|name| !name.is_empty())
+}
