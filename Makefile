@@ -80,9 +80,10 @@ soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count le
 	@$(WITH_KUBE) $(XTASK) soak --log "$(TARGET_DIR)/soak.log" $(call flag,gitlab,$(GITLAB)) \
 	  $(call flag,runners,$(RUNNERS)) $(call flag,duration,$(DURATION)) $(call flag,seed,$(SEED))
 
-bench: bench-fleets ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), POLL (seconds), SHAPE, BRIEF=1
+bench: bench-fleets ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), TEAMS, POLL (seconds), SHAPE, BRIEF=1
 	$(WITH_KUBE) "$(RELEASE)/xtask" bench --provider "$(RELEASE)/provider-gitlab" --output "$(TARGET_DIR)/bench" \
-	  $(call flag,peer,$(PEER)) $(call flag,runners,$(N)) $(call flag,poll,$(POLL)) $(call flag,shape,$(SHAPE)) $(if $(BRIEF),--brief)
+	  $(call flag,peer,$(PEER)) $(call flag,runners,$(N)) $(call flag,teams,$(TEAMS)) \
+	  $(call flag,poll,$(POLL)) $(call flag,shape,$(SHAPE)) $(if $(BRIEF),--brief)
 
 bench-fleets: need-cargo ## Measure only the time from a queued job to its pod
 	cargo build --locked --release -p provider-gitlab -p runner-controller -p xtask
@@ -97,7 +98,7 @@ e2e-agent: need-agent push ## Run real jobs on fleets of the gitlab-runner in AG
 e2e-crossplane: push push-stand-ins ## Install, upgrade, compose and claim on a throwaway cluster that has Crossplane. Takes REGISTRY, PEER
 	$(E2E) crossplane --binary "$(STATIC_DIR)/provider-gitlab" $(PEER_FLAGS)
 
-compat: debug-binaries ## Move runners from the Go provider at PEER=path to ours, and back
+compat: debug-binaries ## Move objects of every kind from the Go provider at PEER=path to ours, and back
 	@test -x "$(PEER)" || { echo "Set PEER to the path of crossplane-contrib/provider-gitlab's binary." >&2; exit 1; }
 	$(WITH_KUBE) $(XTASK) compat $(PEER_FLAGS)
 

@@ -55,15 +55,29 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: provider-gitlab-share, namespace: team-a}
 rules:
-  - apiGroups: &runners [projects.gitlab.m.crossplane.io, groups.gitlab.m.crossplane.io, instance.gitlab.m.crossplane.io]
-    resources: [runners]
+  - apiGroups: &managed [projects.gitlab.m.crossplane.io, groups.gitlab.m.crossplane.io, instance.gitlab.m.crossplane.io]
+    resources: [accesstokens, deploytokens, groups, members, projects, runners, variables]
     verbs: [get, list, watch, patch]
-  - apiGroups: *runners
-    resources: [runners/status]
+  - apiGroups: *managed
+    resources:
+      - accesstokens/status
+      - deploytokens/status
+      - groups/status
+      - members/status
+      - projects/status
+      - runners/status
+      - variables/status
     verbs: [patch]
   # Some clusters ask for this before they allow an owner reference that blocks deletion.
-  - apiGroups: *runners
-    resources: [runners/finalizers]
+  - apiGroups: *managed
+    resources:
+      - accesstokens/finalizers
+      - deploytokens/finalizers
+      - groups/finalizers
+      - members/finalizers
+      - projects/finalizers
+      - runners/finalizers
+      - variables/finalizers
     verbs: [update]
   - apiGroups: [gitlab.m.crossplane.io]
     resources: [providerconfigs]

@@ -1,4 +1,4 @@
-# Optional. Lets either package resolve projectIdRef, groupIdRef and their selectors, by reading the Project and Group
+# Optional. Lets provider-gitlab-runners resolve projectIdRef, groupIdRef and their selectors, by reading the Project and Group
 # objects of crossplane-contrib/provider-gitlab. Crossplane grants a provider no rights on another's kinds.
 #
 # Apply it, then add `runtimeConfigRef: {name: longeron-gitlab}` to the Provider's spec.

@@ -19,6 +19,11 @@ const SHORT_WAITS: [&str; 6] = [
     "--call-timeout=10s",
 ];
 
+/// Keeps a test that is about runners from paying for the other kinds' CRDs and watches.
+pub const ONLY_RUNNERS: &str = "--kinds=Runner";
+/// The domain of the [shared provider of every kind](Installation::shared_for_teams).
+const TEAMS_DOMAIN: &str = "teams.test";
+
 /// The `provider-gitlab` that was built beside the running program.
 pub fn provider_binary() -> Result<PathBuf> {
     let this = std::env::current_exe()?;
@@ -43,12 +48,14 @@ pub struct Installation {
     pub domain: String,
     /// The provider's CRDs.
     pub crds: Vec<CustomResourceDefinition>,
+    /// The flag that narrows its kinds, if any.
+    kinds: Option<&'static str>,
     identity: Identity,
     processes: Mutex<Vec<Arc<Process>>>,
 }
 
 impl Installation {
-    /// The running provider that serves `crossplane.io` for every test that needs no flags, restarts or request counts.
+    /// The running provider that serves the runners of `crossplane.io` for every test that needs no flags, restarts or request counts.
     pub async fn shared() -> Result<Arc<Self>> {
         static SHARED: OnceCell<Arc<Installation>> = OnceCell::const_new();
         let start = async || {
@@ -60,6 +67,28 @@ impl Installation {
         SHARED.get_or_try_init(start).await.cloned()
     }
 
+    /// As [`shared`](Self::shared), with every kind, under a domain of its own.
+    pub async fn shared_for_teams() -> Result<Arc<Self>> {
+        static SHARED: OnceCell<Arc<Installation>> = OnceCell::const_new();
+        let start = async || {
+            let installation = Self::with_every_kind(TEAMS_DOMAIN.into()).await?;
+            installation.install_crds().await?;
+            installation.start(&["--token-overlap=2s"])?;
+            Ok(installation)
+        };
+        SHARED.get_or_try_init(start).await.cloned()
+    }
+
+    /// As [`uninstalled`](Self::uninstalled), with every kind and not only runners.
+    pub async fn with_every_kind(domain: String) -> Result<Arc<Self>> {
+        Self::on(Cluster::shared().await?, domain, None).await
+    }
+
+    /// Whether its provider may outlive a test, and has cluster-scoped kinds.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.domain == "crossplane.io" || self.domain == TEAMS_DOMAIN
+    }
+
     /// An installation with a domain of its own and no process yet. It has only the namespaced project runner.
     pub async fn private() -> Result<Arc<Self>> {
         Self::private_on(Cluster::shared().await?).await
@@ -67,7 +96,7 @@ impl Installation {
 
     /// Like [`private`](Self::private), on a cluster that the test may disrupt.
     pub async fn private_on(cluster: &'static Cluster) -> Result<Arc<Self>> {
-        let installation = Self::on(cluster, random_domain()).await?;
+        let installation = Self::on(cluster, random_domain(), Some(ONLY_RUNNERS)).await?;
         let needed =
             [format!("projects.gitlab.m.{}", installation.domain), format!("gitlab.m.{}", installation.domain)];
         let crds: Vec<_> = installation.crds.iter().filter(|crd| needed.contains(&crd.spec.group)).cloned().collect();
@@ -82,13 +111,13 @@ impl Installation {
 
     /// An installation under this domain, with no process, and its CRDs not yet installed.
     pub async fn uninstalled(domain: String) -> Result<Arc<Self>> {
-        Self::on(Cluster::shared().await?, domain).await
+        Self::on(Cluster::shared().await?, domain, Some(ONLY_RUNNERS)).await
     }
 
-    async fn on(cluster: &'static Cluster, domain: String) -> Result<Arc<Self>> {
-        let crds = crds_of(&provider_binary()?, &["--api-domain", &domain])?;
+    async fn on(cluster: &'static Cluster, domain: String, kinds: Option<&'static str>) -> Result<Arc<Self>> {
+        let crds = crds_of(&provider_binary()?, &[&["--api-domain", &domain], kinds.as_slice()].concat())?;
         let identity = cluster.provider_identity(&domain.replace('.', "-"), &crds).await?;
-        Ok(Arc::new(Self { cluster, domain, crds, identity, processes: Mutex::default() }))
+        Ok(Arc::new(Self { cluster, domain, crds, kinds, identity, processes: Mutex::default() }))
     }
 
     /// Installs all of its CRDs.
@@ -101,7 +130,7 @@ impl Installation {
         let name = |flag: &str| flag.split('=').next().map(str::to_owned);
         let defaults = SHORT_WAITS.iter().filter(|default| flags.iter().all(|flag| name(flag) != name(default)));
         let mut command = Command::new(provider_binary()?);
-        command.args(["--api-domain", &self.domain]).args(defaults).args(flags);
+        command.args(["--api-domain", &self.domain]).args(self.kinds).args(defaults).args(flags);
         command.env("KUBECONFIG", self.identity.kubeconfig()).env("NO_PROXY", "127.0.0.1,localhost");
         Ok(command)
     }

@@ -1,9 +1,9 @@
 use std::{io::Write, process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use longeron_testkit::{Cluster, eventually};
+use longeron_testkit::{Cluster, eventually, that};
 use serde_json::{Value, json};
-use sim_gitlab::{ADMIN_TOKEN, Config, LoggedRequest, Profile, Sim};
+use sim_gitlab::{ADMIN_TOKEN, Config, GROUP_ID, LoggedRequest, Owner, Profile, Role, Scope, Sim};
 
 use crate::{conditions::check_condition, installation::Installation};
 
@@ -37,6 +37,19 @@ impl World {
         Ok(worlds)
     }
 
+    /// A world on the shared provider of every kind, with a GitLab of this profile. Its credential is that of an Owner
+    /// of `acme`, whose ID is returned.
+    pub async fn for_teams(profile: &str) -> Result<(Self, u64)> {
+        let config = Config { profile: profile.parse()?, ..Config::default() };
+        let world = Self::with(Installation::shared_for_teams().await?, config).await?;
+        let user = world.gitlab.add_user("platform");
+        world.gitlab.grant(user, Owner::Group(GROUP_ID), Role::Owner);
+        world.set_credential(&world.gitlab.add_token(user, &[Scope::Api])).await?;
+        let is_in_use = async || that(world.gitlab.requests().iter().any(|request| request.user == Some(user)));
+        eventually("the provider has the credential", is_in_use).await?;
+        Ok((world, user))
+    }
+
     /// A world with a [private](Installation::private) provider, which is not started yet.
     pub async fn private() -> Result<Self> {
         Self::with(Installation::private().await?, Config::default()).await
@@ -49,7 +62,7 @@ impl World {
         let world = Self { cluster, provider, gitlab, namespace };
         world.set_credential(ADMIN_TOKEN).await?;
         world.apply(&world.config(true)).await?;
-        if world.provider.domain == "crossplane.io" {
+        if world.provider.is_shared() {
             world.apply(&world.config(false)).await?;
         }
         Ok(world)
@@ -146,7 +159,7 @@ impl World {
 impl Drop for World {
     /// Removes the credential, so that the shared provider stops calling this port. Another test's GitLab may get it.
     fn drop(&mut self) {
-        if self.provider.domain == "crossplane.io" {
+        if self.provider.is_shared() {
             let mut kubectl = self.cluster.kubectl();
             kubectl.args(["-n", &self.namespace, "patch", "secret", &self.namespace, "-p", r#"{"data":null}"#]);
             _ = kubectl.output();

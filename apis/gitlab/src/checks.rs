@@ -51,6 +51,7 @@ pub fn size(limit: usize, units: &str) -> Value {
 
 /// For the parameters of a token that may be renewed.
 pub(crate) fn renewal() -> Value {
-    let rule = "!has(self.renewBeforeDays) || !has(self.renewalPeriodDays) || self.renewBeforeDays < self.renewalPeriodDays";
+    let rule =
+        "!has(self.renewBeforeDays) || !has(self.renewalPeriodDays) || self.renewBeforeDays < self.renewalPeriodDays";
     json!([check(rule, "make renewBeforeDays less than renewalPeriodDays")])
 }

@@ -264,7 +264,7 @@ async fn objects_can_still_be_given_up(platform: &Platform, gitlab: &Sim, github
 
 /// No provider serves this domain here, so the test writes the status.
 async fn only_a_record_is_protected(platform: &Platform) -> Result<()> {
-    let mut crds = crds_of(&provider_binary()?, &["--api-domain", "longeron.dev"])?;
+    let mut crds = crds_of(&provider_binary()?, &["--api-domain", "longeron.dev", "--kinds=Runner"])?;
     crds.retain(|crd| crd.spec.names.kind == "Runner");
     platform.cluster.install_crds(&crds).await?;
     let time = "2026-01-01T00:00:00Z";

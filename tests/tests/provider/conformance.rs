@@ -12,7 +12,7 @@ use sim_gitlab::{ADMIN_TOKEN, GROUP_ID, PROJECT_ID, Sim};
 use tokio::sync::{Mutex, MutexGuard};
 
 /// Makes full runs take turns, since each keeps a small machine busy. Sampled runs mostly wait, so they overlap.
-async fn lock_machine() -> Option<MutexGuard<'static, ()>> {
+pub(crate) async fn lock_machine() -> Option<MutexGuard<'static, ()>> {
     static MACHINE: Mutex<()> = Mutex::const_new(());
     if std::env::var_os("LONGERON_FAULT_SAMPLE").is_some() { None } else { Some(MACHINE.lock().await) }
 }
@@ -103,7 +103,11 @@ impl Service for GitLab {
 /// `documented` is the number of fault points that `docs/guarantees.md` claims.
 async fn conforms(kind: Kind, stories: Option<&[Story]>, documented: usize) -> Result<()> {
     let (_guard, binary) = (lock_machine().await, provider_binary()?);
-    let suite = Suite::new(move || Command::new(&binary));
+    let suite = Suite::new(move || {
+        let mut command = Command::new(&binary);
+        command.env("PROVIDER_GITLAB_KINDS", "Runner");
+        command
+    });
     let suite = if let Some(stories) = stories { suite.stories(stories) } else { suite };
     let report = suite.run(async || GitLab::start(kind).await).await?;
     println!("{kind:?}\n{report}");

@@ -25,6 +25,7 @@ mod restores;
 mod rotation;
 mod settings;
 mod shares;
+mod teams;
 mod tenants;
 mod tokens;
 mod upstream;

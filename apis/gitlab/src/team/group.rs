@@ -157,4 +157,3 @@ pub struct LdapLink {
     /// The LDAP server's name in GitLab.
     pub provider: String,
 }
-

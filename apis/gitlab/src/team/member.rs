@@ -100,4 +100,3 @@ pub struct SamlIdentity {
     #[serde(rename = "samlProviderID", alias = "samlProviderId")]
     pub saml_provider_id: i64,
 }
-

@@ -232,4 +232,3 @@ pub struct PushRules {
     /// Each commit must be signed.
     pub reject_unsigned_commits: Option<bool>,
 }
-

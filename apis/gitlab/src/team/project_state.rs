@@ -229,4 +229,3 @@ pub struct Permission {
     /// The number of the user's setting for notifications.
     pub notification_level: i64,
 }
-

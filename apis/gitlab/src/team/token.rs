@@ -170,4 +170,3 @@ pub struct DeployTokenState {
     /// When it stops working, if it ever does.
     pub expires_at: Option<Time>,
 }
-

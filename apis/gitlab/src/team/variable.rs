@@ -94,4 +94,3 @@ pub struct VariableState {
     /// For a hidden variable, a digest of the `value` in the spec that was last sent. A value from a Secret has none.
     pub value_digest: Option<String>,
 }
-

@@ -8,41 +8,53 @@ use tokio::time::Instant;
 use crate::{
     Problem,
     api::escaped,
-    inventory::{LiveRunner, ProjectState},
+    inventory::{LiveRunner, Scratch, ScratchState},
     runner::list_path,
     session::Session,
 };
 
 /// Removes everything in the inventory. What it cannot remove stays there.
 pub(crate) async fn remove_all(session: &Session) -> Result<(), Problem> {
-    find_lost_project(session).await?;
-    remove_runners(session).await?;
-    remove_project(session).await
+    let project = async {
+        find_lost(session, Scratch::Project).await?;
+        remove_runners(session).await?;
+        remove_project(session).await
+    };
+    project.await.and(remove_group(session).await)
+}
+
+pub(crate) async fn remove_project(session: &Session) -> Result<(), Problem> {
+    remove(session, Scratch::Project).await
+}
+
+pub(crate) async fn remove_group(session: &Session) -> Result<(), Problem> {
+    find_lost(session, Scratch::Group).await?;
+    remove(session, Scratch::Group).await
 }
 
 fn project_id(session: &Session) -> Option<u64> {
     match session.inventory.lock().project {
-        ProjectState::Exists { id, .. } | ProjectState::Scheduled { id, .. } => Some(id),
-        ProjectState::Absent | ProjectState::InDoubt { .. } => None,
+        ScratchState::Exists { id, .. } | ScratchState::Scheduled { id, .. } => Some(id),
+        ScratchState::Absent | ScratchState::InDoubt { .. } => None,
     }
 }
 
 /// Looks for the result of a create that got no reply. If nothing shows within the lag, the create had no effect.
-async fn find_lost_project(session: &Session) -> Result<(), Problem> {
-    let ProjectState::InDoubt { path } = session.inventory.lock().project.clone() else { return Ok(()) };
+async fn find_lost(session: &Session, scratch: Scratch) -> Result<(), Problem> {
+    let ScratchState::InDoubt { path } = session.inventory.lock().state(scratch).clone() else { return Ok(()) };
     let start = Instant::now();
     let look = || async {
         let is_conclusive = start.elapsed() >= session.max_lag;
-        let reply = session.api.get(&format!("projects/{}", escaped(&path))).await?;
+        let reply = session.api.get(&scratch.url(escaped(&path))).await?;
         if reply.says_no_project() && is_conclusive {
-            return Ok(ProjectState::Absent);
+            return Ok(ScratchState::Absent);
         }
         let reply = reply.with_status(200)?;
-        reply.has("", &json!({"path": session.name}))?;
-        Ok(ProjectState::Exists { id: reply.number("/id")?, path: path.clone() })
+        reply.has("", &json!({"path": path.rsplit('/').next()}))?;
+        Ok(ScratchState::Exists { id: reply.number("/id")?, path: path.clone() })
     };
     let found = session.eventually(look).await?;
-    session.inventory.lock().project = found;
+    *session.inventory.lock().state(scratch) = found;
     Ok(())
 }
 
@@ -59,7 +71,7 @@ pub(crate) async fn remove_runners(session: &Session) -> Result<(), Problem> {
     session.eventually(round).await.and(searched)
 }
 
-/// Like [`find_lost_project`]. A runner that someone else has put in the project has another description, and stays.
+/// Like [`find_lost`]. A runner that someone else has put in the project has another description, and stays.
 async fn find_lost_runners(session: &Session) -> Result<(), Problem> {
     let is_in_doubt = session.inventory.lock().runners_in_doubt > 0;
     let Some(project) = project_id(session).filter(|_| is_in_doubt) else { return Ok(()) };
@@ -103,13 +115,13 @@ async fn remove_runner(session: &Session, id: u64, live: &LiveRunner) -> Result<
     Ok(())
 }
 
-/// Deletes the project, permanently if GitLab allows that.
+/// Deletes the project or the subgroup, permanently if GitLab allows that.
 ///
-/// Depending on the version and the licence, a first DELETE destroys the project, or only renames it and marks it for
+/// Depending on the version and the licence, a first DELETE destroys it, or only renames it and marks it for
 /// deletion. A second, which must name the new path, then destroys it.
-pub(crate) async fn remove_project(session: &Session) -> Result<(), Problem> {
-    let ProjectState::Exists { id, .. } = session.inventory.lock().project.clone() else { return Ok(()) };
-    let url = format!("projects/{id}");
+async fn remove(session: &Session, scratch: Scratch) -> Result<(), Problem> {
+    let ScratchState::Exists { id, .. } = session.inventory.lock().state(scratch).clone() else { return Ok(()) };
+    let url = scratch.url(id);
     let delete = || async {
         let reply = session.api.delete(&url).await?;
         // If an earlier attempt lost its reply, this one is refused because the project is marked or gone.
@@ -117,30 +129,30 @@ pub(crate) async fn remove_project(session: &Session) -> Result<(), Problem> {
         if reply.status == 202 || is_marked || reply.says_no_project() { Ok(()) } else { Err(reply.unexpected()) }
     };
     session.eventually(delete).await?;
-    let state = session.eventually(|| destroy_marked_project(session, id)).await?;
-    session.inventory.lock().project = state;
+    let state = session.eventually(|| destroy_marked(session, scratch, id)).await?;
+    *session.inventory.lock().state(scratch) = state;
     Ok(())
 }
 
-/// Fails, to be called again, until the project is gone or GitLab has refused to destroy it.
-async fn destroy_marked_project(session: &Session, id: u64) -> Result<ProjectState, Problem> {
-    let project = session.api.get(&format!("projects/{id}")).await?;
+/// Fails, to be called again, until it is gone or GitLab has refused to destroy it.
+async fn destroy_marked(session: &Session, scratch: Scratch, id: u64) -> Result<ScratchState, Problem> {
+    let project = session.api.get(&scratch.url(id)).await?;
     if project.says_no_project() {
-        return Ok(ProjectState::Absent);
+        return Ok(ScratchState::Absent);
     }
     let project = project.with_status(200)?;
-    let path = project.text("/path_with_namespace")?.to_owned();
-    session.inventory.lock().project = ProjectState::Exists { id, path: path.clone() };
+    let path = project.text("/path_with_namespace").or_else(|_| project.text("/full_path"))?.to_owned();
+    *session.inventory.lock().state(scratch) = ScratchState::Exists { id, path: path.clone() };
     let marks = ["/marked_for_deletion_on", "/marked_for_deletion_at"];
     if !marks.iter().any(|mark| project.at(mark).is_some_and(Value::is_string)) {
         return Err(project.broken("shows the project as it was before its deletion"));
     }
-    let url = format!("projects/{id}?permanently_remove=true&full_path={}", escaped(&path));
+    let url = format!("{}?permanently_remove=true&full_path={}", scratch.url(id), escaped(&path));
     let reply = session.api.delete(&url).await?;
     let is_stale = reply.message().is_some_and(|text| text.contains("deletion first") || text.contains("full_path"));
     match reply.status {
         202 => Err(project.broken("still shows the project")),
-        400 | 403 if !is_stale => Ok(ProjectState::Scheduled { id, path, refusal: reply.unexpected().to_string() }),
+        400 | 403 if !is_stale => Ok(ScratchState::Scheduled { id, path, refusal: reply.unexpected().to_string() }),
         _ => Err(reply.unexpected()),
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use crate::{
     Problem,
     api::{Api, Caller, Scheme, escaped},
-    inventory::ProjectState,
+    inventory::ScratchState,
     reply::Reply,
     runner::{Runner, SYSTEM_ID, list_path},
     session::Session,
@@ -186,15 +186,15 @@ async fn create_project(session: &Session, group: &Namespace) -> Result<Namespac
         "name": session.name, "path": session.name, "namespace_id": group.id, "visibility": "private",
         "builds_access_level": "enabled",
     });
-    session.inventory.lock().project = ProjectState::InDoubt { path: path.clone() };
+    session.inventory.lock().project = ScratchState::InDoubt { path: path.clone() };
     let reply = session.api.rest(Caller::User, Method::POST, "projects", Some(&body)).await?;
     if reply.is_refusal() {
-        session.inventory.lock().project = ProjectState::Absent;
+        session.inventory.lock().project = ScratchState::Absent;
     }
     let reply = reply.with_status(201)?;
     // The project with this ID will be deleted, so the reply must be about the one that was asked for.
     reply.has("", &json!({"path": session.name}))?;
     let id = reply.number("/id")?;
-    session.inventory.lock().project = ProjectState::Exists { id, path: path.clone() };
+    session.inventory.lock().project = ScratchState::Exists { id, path: path.clone() };
     Ok(Namespace { id, path })
 }

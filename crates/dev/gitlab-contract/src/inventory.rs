@@ -8,8 +8,9 @@ use tokio::time::Instant;
 
 use crate::Cleanup;
 
+/// What has become of the scratch project or the scratch subgroup.
 #[derive(Clone, Default)]
-pub(crate) enum ProjectState {
+pub(crate) enum ScratchState {
     /// It was never made, or it is gone.
     #[default]
     Absent,
@@ -39,7 +40,8 @@ pub(crate) struct LiveRunner {
 
 #[derive(Default)]
 pub(crate) struct Inventory {
-    pub(crate) project: ProjectState,
+    pub(crate) project: ScratchState,
+    pub(crate) group: ScratchState,
     pub(crate) runners: BTreeMap<u64, LiveRunner>,
     /// Every runner that the run is known to have made, in order.
     pub(crate) runner_ids: Vec<u64>,
@@ -47,7 +49,31 @@ pub(crate) struct Inventory {
     pub(crate) runners_in_doubt: usize,
 }
 
+/// One of the two things that a run makes in the user's group.
+#[derive(Clone, Copy)]
+pub(crate) enum Scratch {
+    Project,
+    Group,
+}
+
+impl Scratch {
+    /// Where the API has it.
+    pub(crate) fn url(self, name: impl std::fmt::Display) -> String {
+        match self {
+            Self::Project => format!("projects/{name}"),
+            Self::Group => format!("groups/{name}"),
+        }
+    }
+}
+
 impl Inventory {
+    pub(crate) fn state(&mut self, scratch: Scratch) -> &mut ScratchState {
+        match scratch {
+            Scratch::Project => &mut self.project,
+            Scratch::Group => &mut self.group,
+        }
+    }
+
     /// Records the result of one of the creates that are in doubt.
     pub(crate) fn add_runner(&mut self, id: u64, token: Option<String>) {
         self.resolve_create();
@@ -74,12 +100,15 @@ impl Inventory {
             cleanup.left.push(format!("up to {count} runner(s) of unknown ID, with the description {description}"));
         }
         let order = if cleanup.left.is_empty() { "" } else { ", to be deleted after its runners" };
-        match &self.project {
-            ProjectState::Absent => {}
-            ProjectState::InDoubt { path } => cleanup.left.push(format!("project {path}, if GitLab made it")),
-            ProjectState::Exists { id, path } => cleanup.left.push(format!("project {path} (ID {id}){order}")),
-            ProjectState::Scheduled { id, path, refusal } => {
-                cleanup.scheduled = Some(format!("project {path} (ID {id}), since {refusal}"));
+        for (noun, state, order) in [("project", &self.project, order), ("group", &self.group, "")] {
+            match state {
+                ScratchState::Absent => {}
+                ScratchState::InDoubt { path } => cleanup.left.push(format!("{noun} {path}, if GitLab made it")),
+                ScratchState::Exists { id, path } => cleanup.left.push(format!("{noun} {path} (ID {id}){order}")),
+                ScratchState::Scheduled { id, path, refusal } => {
+                    let earlier = cleanup.scheduled.take().map(|it| it + "; ").unwrap_or_default();
+                    cleanup.scheduled = Some(format!("{earlier}{noun} {path} (ID {id}), since {refusal}"));
+                }
             }
         }
         cleanup

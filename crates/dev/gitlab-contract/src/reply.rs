@@ -1,8 +1,6 @@
 //! A reply, and assertions about it.
 //!
 //! A problem quotes GitLab's error text or a single field, and never a whole body, which may hold secrets.
-//!
-//! A problem quotes GitLab's error text or a single field, and never a whole body, which may hold secrets.
 
 use chrono::{DateTime, Utc};
 use reqwest::header::HeaderMap;
@@ -69,9 +67,10 @@ impl Reply {
         self.status == 404 && matches!(self.message(), Some("404 Not found" | "404 Runner Not Found" | "404 Not Found"))
     }
 
-    /// Whether it is one of the ways in which GitLab says that a project does not exist.
+    /// Whether it is one of the ways in which GitLab says that a project or a group does not exist.
     pub(crate) fn says_no_project(&self) -> bool {
-        self.status == 404 && matches!(self.message(), Some("404 Project Not Found" | "404 Not Found"))
+        self.status == 404
+            && matches!(self.message(), Some("404 Project Not Found" | "404 Group Not Found" | "404 Not Found"))
     }
 
     pub(crate) fn with_status(self, status: u16) -> Result<Self, Problem> {

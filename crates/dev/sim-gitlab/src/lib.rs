@@ -103,8 +103,8 @@ pub use log::LoggedRequest;
 pub use profile::{Profile, Version};
 pub use sim::Sim;
 pub use world::{
-    AccessLevel, Backup, Job, JobSpec, JobState, Manager, OwnedToken, Owner, ReplicaReads, Repository, Role, Runner, RunnerType,
-    Scope,
+    AccessLevel, Backup, Job, JobSpec, JobState, Manager, OwnedToken, Owner, ReplicaReads, Repository, Role, Runner,
+    RunnerType, Scope,
 };
 
 /// The ID of the administrator, `root`.

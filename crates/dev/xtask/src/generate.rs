@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{
     files,
-    programs::{CONTROLLERS, GITLAB, PROVIDERS, RUNNERS_DOMAIN, RUNNERS_PACKAGE, built, output_of},
+    programs::{CONTROLLERS, GITLAB, PROVIDERS, RUNNERS_DOMAIN, RUNNERS_KIND, RUNNERS_PACKAGE, built, output_of},
     reference,
 };
 
@@ -35,7 +35,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         documented.extend(write_crds(provider, &[provider], &[])?);
     }
     // The reference leaves these out, because they differ from provider-gitlab's only in their API domain.
-    write_crds(RUNNERS_PACKAGE, &[GITLAB], &["--api-domain", RUNNERS_DOMAIN])?;
+    write_crds(RUNNERS_PACKAGE, &[GITLAB], &["--api-domain", RUNNERS_DOMAIN, "--kinds", RUNNERS_KIND])?;
 
     // A chart can read only its own files.
     let alerts = files::read(&arguments.package_dir.join("monitoring/alerts.yaml"))?;

@@ -35,7 +35,7 @@ enum Command {
     BenchFleets(bench::fleets::Arguments),
     /// Test the pushed packages, images and chart on the throwaway cluster that KUBECONFIG names
     E2e(e2e::Arguments),
-    /// Move runners from crossplane-contrib/provider-gitlab to our provider and back, then run both side by side
+    /// Move objects from crossplane-contrib/provider-gitlab to our provider and back, then run both side by side
     Compat(compat::Arguments),
     /// Rewrite the CRDs and the field reference from the Rust types
     Generate(generate::Arguments),

@@ -2,13 +2,11 @@
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) const ROTATE_REQUESTED: &str = "longeron.dev/rotate-requested-at";
 /// The finalizer that provider-gitlab adds to a credential's Secret while a provider config uses it.
 pub(crate) const IN_USE_FINALIZER: &str = "longeron.dev/in-use-gitlab.crossplane.io";
-/// The CRD name of `Project`, one of the kinds that only upstream's provider serves.
-pub(crate) const PROJECTS: &str = "projects.projects.gitlab.m.crossplane.io";
 
 pub(crate) fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
     object["status"]["conditions"].as_array().into_iter().flatten()
@@ -42,20 +40,4 @@ pub(crate) fn runner_id(object: &Value) -> Option<u64> {
 pub(crate) fn secret_text(secret: &Value, key: &str) -> Result<String> {
     let encoded = secret["data"][key].as_str().with_context(|| format!("the Secret has no key {key}"))?;
     Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
-}
-
-/// A CRD for upstream's `Project` that accepts any fields. That is enough for upstream's controller to run.
-pub(crate) fn project_crd() -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": PROJECTS},
-        "spec": {
-            "group": "projects.gitlab.m.crossplane.io",
-            "scope": "Namespaced",
-            "names": {"kind": "Project", "plural": "projects"},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-        },
-    })
 }

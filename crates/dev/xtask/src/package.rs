@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::{
     files,
-    programs::{CONTROLLERS, GITLAB, PROVIDERS, RUNNERS_DOMAIN, RUNNERS_PACKAGE},
+    programs::{CONTROLLERS, GITLAB, PROVIDERS, RUNNERS_DOMAIN, RUNNERS_KIND, RUNNERS_PACKAGE},
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -95,7 +95,8 @@ pub(crate) fn build(arguments: &Arguments) -> Result<Vec<Artifact>> {
             let examples = copy_for_runners_domain(&examples)?;
             let build = Build::new(format!("package/{RUNNERS_PACKAGE}"), &binaries)
                 .examples(examples.path())
-                .env("PROVIDER_GITLAB_API_DOMAIN", RUNNERS_DOMAIN);
+                .env("PROVIDER_GITLAB_API_DOMAIN", RUNNERS_DOMAIN)
+                .env("PROVIDER_GITLAB_KINDS", RUNNERS_KIND);
             artifacts.push(Artifact::Package(RUNNERS_PACKAGE, write(build, format!("{RUNNERS_PACKAGE}.xpkg"))?));
         }
     }

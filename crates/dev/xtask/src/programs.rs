@@ -12,6 +12,7 @@ pub(crate) const CONTROLLERS: [&str; 2] = ["claim-controller", "runner-controlle
 /// A second package of provider-gitlab. It has its own API domain, so it can be installed beside upstream's provider.
 pub(crate) const RUNNERS_PACKAGE: &str = "provider-gitlab-runners";
 pub(crate) const RUNNERS_DOMAIN: &str = "longeron.dev";
+pub(crate) const RUNNERS_KIND: &str = "Runner";
 
 /// The path of a binary that Cargo built into the same directory as this one.
 pub(crate) fn built(name: &str) -> Result<PathBuf> {

@@ -234,7 +234,8 @@ impl ResourceIndex {
     pub(crate) fn deleting_in(&self, placement: &str, viewer: &Meta) -> Option<String> {
         let (entries, placement) = (self.entries.lock(), hash(placement));
         let inside = entries.by_uid.values().filter(|it| it.is_deleting && it.placement == placement);
-        let held = inside.filter(|it| !it.claims.is_empty() && it.key.namespace.as_deref() == viewer.namespace.as_deref());
+        let held =
+            inside.filter(|it| !it.claims.is_empty() && it.key.namespace.as_deref() == viewer.namespace.as_deref());
         held.map(|it| it.describe(viewer)).min()
     }
 

@@ -114,8 +114,8 @@ pub use connector::{
 };
 pub use longeron_core::{
     Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector,
-    Identity, KeySelector, ManagedKind, Marker, Operation, OperationKind, Prerequisite, Reference, Replacement, Rule, Source, Time,
-    TokenSpec, Version,
+    Identity, KeySelector, ManagedKind, Marker, Operation, OperationKind, Prerequisite, Reference, Replacement, Rule,
+    Source, Time, TokenSpec, Version,
 };
 pub use longeron_core::{
     plan::{Deleted, Deletion, Event},

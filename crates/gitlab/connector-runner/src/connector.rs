@@ -135,7 +135,9 @@ impl<S: Scope> Connector for Runners<S> {
             (None, None) => {
                 let gone = || ErrorClass::Rejected.wrap(anyhow!("runner {id} no longer exists"));
                 let stored = client.runner(id).await?.ok_or_else(gone)?.maintenance_note;
-                Marker::strip_from(stored.text().context("GitLab does not show the runner's maintenance note")?).0.into()
+                Marker::strip_from(stored.text().context("GitLab does not show the runner's maintenance note")?)
+                    .0
+                    .into()
             }
         };
         Ok(client.update_runner(id, &Settings { maintenance_note: Some(note), ..Settings::default() }).await?)

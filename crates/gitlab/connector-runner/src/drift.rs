@@ -10,7 +10,9 @@ use crate::{tags, validate::MAX_TEXT};
 pub(crate) fn diff(spec: &RunnerSettings, state: &RunnerState, marker: Option<&Marker>) -> Diff {
     let shown_note = text(&state.maintenance_note);
     // A note too long to fit beside the marker is written when the marker is removed, so its absence is not drift.
-    let awaited = |wanted: &str| shown_note.is_empty() && marker.is_some_and(|it| it.append_to(wanted, MAX_TEXT) == it.to_string());
+    let awaited = |wanted: &str| {
+        shown_note.is_empty() && marker.is_some_and(|it| it.append_to(wanted, MAX_TEXT) == it.to_string())
+    };
     let wanted_note = spec.maintenance_note.as_deref().map(unless_blank).filter(|wanted| !awaited(wanted));
     let wanted_tags = spec.tag_list.as_deref().map(tags::normalise);
     Diff::new()

@@ -37,7 +37,8 @@ pub(crate) fn known(owner: OwnerRef<'_>) -> Result<Owner> {
         OwnerRef::ProjectOrPath(text) => (PathKind::Project, text.and_then(|text| text.trim().parse().ok())),
     };
     let (id, noun) = (id.and_then(|id| u64::try_from(id).ok()).filter(|id| *id > 0), kind.as_str());
-    let missing = || format!("set spec.forProvider.{noun}Id to the {noun}'s ID, or set {noun}IdRef or {noun}IdSelector");
+    let missing =
+        || format!("set spec.forProvider.{noun}Id to the {noun}'s ID, or set {noun}IdRef or {noun}IdSelector");
     id.map(|id| kind.with_id(id)).with_context(missing).map_err(invalid)
 }
 

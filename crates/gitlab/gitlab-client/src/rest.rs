@@ -91,7 +91,9 @@ impl Endpoint {
         macro_rules! routes {
             ($list:literal) => {
                 match owner {
-                    Owner::Group(id) => (concat!("/groups/:id/", $list), concat!("/groups/:id/", $list, "/:item"), id.0),
+                    Owner::Group(id) => {
+                        (concat!("/groups/:id/", $list), concat!("/groups/:id/", $list, "/:item"), id.0)
+                    }
                     Owner::Project(id) => {
                         (concat!("/projects/:id/", $list), concat!("/projects/:id/", $list, "/:item"), id.0)
                     }

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::assumption::{Assumption, PASSED};
-use crate::{Context, Problem, Verdict, api::Caller, cleanup, inventory::ProjectState};
+use crate::{Context, Problem, Verdict, api::Caller, cleanup, inventory::ScratchState};
 
 pub(super) fn assumptions() -> Vec<Assumption> {
     vec![
@@ -72,7 +72,7 @@ async fn deleted_project(cx: &Context<'_>) -> Verdict {
     let runner = cx.create_runner(json!({})).await?;
     cx.await_details(&runner, &json!({"id": runner.id})).await?;
     cleanup::remove_project(cx.session).await.map_err(Problem::into_error)?;
-    if matches!(cx.session.inventory.lock().project, ProjectState::Scheduled { .. }) {
+    if matches!(cx.session.inventory.lock().project, ScratchState::Scheduled { .. }) {
         return Err(Problem::NotChecked("this GitLab deletes a project only after a retention period".into()));
     }
 

@@ -7,7 +7,7 @@ use super::assumption::{Assumption, PASSED};
 use crate::{
     Context, Verdict,
     api::{Caller, escaped},
-    inventory::ProjectState,
+    inventory::ScratchState,
 };
 
 pub(super) fn assumptions() -> Vec<Assumption> {
@@ -65,7 +65,7 @@ async fn redirect(cx: &Context<'_>) -> Verdict {
     let (url, body) = (format!("projects/{id}"), json!({"path": name}));
     let rename = || async { cx.api().rest(Caller::User, Method::PUT, &url, Some(&body)).await?.with_status(200) };
     cx.session.eventually(rename).await?;
-    cx.session.inventory.lock().project = ProjectState::Exists { id, path: format!("{}/{name}", cx.group.path) };
+    cx.session.inventory.lock().project = ScratchState::Exists { id, path: format!("{}/{name}", cx.group.path) };
 
     let look_up = || async {
         let reply = cx.api().get(&format!("projects/{}", escaped(&cx.project.path))).await?.with_status(301)?;

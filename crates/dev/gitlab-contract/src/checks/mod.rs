@@ -3,8 +3,10 @@
 mod assumption;
 mod deletion;
 mod graphql;
+mod holdings;
 mod listing;
 mod lookup;
+mod namespaces;
 mod queries;
 mod server;
 mod settings;
@@ -24,6 +26,8 @@ pub fn assumptions() -> Vec<Assumption> {
         tokens::assumptions(),
         graphql::assumptions(),
         queries::assumptions(),
+        namespaces::assumptions(),
+        holdings::assumptions(),
         deletion::assumptions(),
         vec![lookup::moved_project(), deletion::ownerless_runner()],
     ];

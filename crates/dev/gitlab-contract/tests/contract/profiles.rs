@@ -45,6 +45,15 @@ async fn an_administrator_is_held_to_a_user_s_complexity_limit() {
 }
 
 #[tokio::test]
+async fn a_licensed_gitlab_passes() {
+    for profile in ["17.1", "18.3"] {
+        let world = World::new(profile).await;
+        world.sim.set_licensed(true);
+        assert!(!printed(&passes(&world).await).contains("no push rules"));
+    }
+}
+
+#[tokio::test]
 async fn an_oauth_token_passes() {
     let mut world = World::new("18.3").await;
     world.token = world.sim.add_oauth_token(world.user, &[Scope::Api]);

@@ -58,6 +58,7 @@ impl World {
     pub(crate) fn assert_clean(&self) {
         assert_eq!((self.scratch_runners(), self.scratch_projects()), (vec![], vec![]));
         assert_eq!(self.sim.projects(), ["acme/app"]);
+        assert_eq!(self.sim.groups(), ["acme"]);
         assert!(self.sim.runner(self.bystander).is_some());
     }
 }

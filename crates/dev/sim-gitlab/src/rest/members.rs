@@ -16,7 +16,9 @@ pub(super) fn users(world: &mut World, call: &mut Call<'_>) -> Handled {
 
 pub(super) fn list(world: &mut World, call: &mut Call<'_>) -> Handled {
     let (paging, owner) = (Paging::read(&mut call.params), lookup::find(Viewer::new(world, &call.token), call)?.key);
-    let members: Vec<_> = world.accounts.users().filter_map(|user| Some((user, user.roles.get(&owner)?))).collect();
+    let ids = call.params.list("user_ids").flatten();
+    let users = world.accounts.users().filter(|user| ids.as_ref().is_none_or(|ids| ids.contains(&user.id.to_string())));
+    let members: Vec<_> = users.filter_map(|user| Some((user, user.roles.get(&owner)?))).collect();
     Ok(paging.reply(call.request, &members, |(user, membership)| present(world, user, membership)))
 }
 
@@ -33,7 +35,8 @@ pub(super) fn add(world: &mut World, call: &mut Call<'_>) -> Handled {
     if user.roles.contains_key(&owner) {
         return Err(Reply::refusal(409, "Member already exists"));
     }
-    let new = Membership { role: Role::Guest, created_at: world.now(), created_by: Some(call.token.user), expires_at: None };
+    let new =
+        Membership { role: Role::Guest, created_at: world.now(), created_by: Some(call.token.user), expires_at: None };
     save(201, world, call, (id, owner), new)
 }
 
@@ -58,7 +61,9 @@ fn save(status: u16, world: &mut World, call: &mut Call<'_>, (id, owner): (u64, 
     call.params.require("access_level");
     let (level, expires_at) = (call.params.integer("access_level").flatten(), call.params.date("expires_at"));
     call.params.check()?;
-    let role = level.and_then(Role::with_level).ok_or_else(|| Reply::invalid("access_level", "is not included in the list"))?;
+    let role = level
+        .and_then(Role::with_level)
+        .ok_or_else(|| Reply::invalid("access_level", "is not included in the list"))?;
     let membership = Membership { role, expires_at: expires_at.unwrap_or(old.expires_at), ..old };
     if membership.expires_at.is_some_and(|day| day < world.now().date_naive()) {
         return Err(Reply::invalid("expires_at", "cannot be a date in the past"));

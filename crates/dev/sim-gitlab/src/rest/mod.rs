@@ -52,7 +52,8 @@ fn handle_for_user(world: &mut World, segments: &[&str], request: &Request) -> H
     };
     let token = auth::authenticate(world, request, access)?;
     let id = segments.get(1).copied().unwrap_or_default();
-    let mut call = Call { request, token, params: Params::of(request)?, id, item: segments.last().copied().unwrap_or_default() };
+    let mut call =
+        Call { request, token, params: Params::of(request)?, id, item: segments.last().copied().unwrap_or_default() };
     world.load_balanced(|world| handler(world, &mut call))
 }
 

@@ -15,7 +15,8 @@ const NONE_SUFFICIENT: &str = "allow_merge_on_skipped_pipeline, analytics_access
 pub(super) fn create_project(world: &mut World, call: &mut Call<'_>) -> Handled {
     let (name, path) = (text(call, "name"), text(call, "path"));
     let group = call.params.integer("namespace_id").flatten().map(Owner::Group);
-    let has_commits = call.params.boolean("initialize_with_readme").flatten() == Some(true) || text(call, "import_url").is_some();
+    let has_commits =
+        call.params.boolean("initialize_with_readme").flatten() == Some(true) || text(call, "import_url").is_some();
     if !call.params.has("name") && !call.params.has("path") {
         call.params.add_error("name, path are missing, at least one parameter must be provided");
     }
@@ -34,7 +35,11 @@ pub(super) fn create_project(world: &mut World, call: &mut Call<'_>) -> Handled 
         return Err(Reply::invalid("name", TAKEN));
     }
     let is_admin = viewer.is_admin();
-    let id = if group.is_some() { world.namespaces.add_project(&full_path) } else { world.namespaces.add_personal_project(&full_path) };
+    let id = if group.is_some() {
+        world.namespaces.add_project(&full_path)
+    } else {
+        world.namespaces.add_personal_project(&full_path)
+    };
     if group.is_none() {
         world.accounts.set_role(call.token.user, Owner::Project(id), Role::Owner);
     }
@@ -54,7 +59,9 @@ pub(super) fn create_group(world: &mut World, call: &mut Call<'_>) -> Handled {
     let above = parent.map(|parent| world.namespaces.get(parent).filter(|_| viewer.can_see(parent)));
     let above = above.map(|above| above.ok_or_else(|| lookup::not_found(viewer, "Group"))).transpose()?;
     let is_admin = viewer.is_admin();
-    if parent.is_some_and(|parent| !viewer.acts_as(Role::Maintainer, parent)) || (sent.contains_key(settings::QUOTAS[0]) && !is_admin) {
+    if parent.is_some_and(|parent| !viewer.acts_as(Role::Maintainer, parent))
+        || (sent.contains_key(settings::QUOTAS[0]) && !is_admin)
+    {
         return Err(forbidden());
     }
     let full_path = free_path(world, above.map(|it| it.full_path.as_str()), &path).map_err(|refusal| {
@@ -95,7 +102,9 @@ pub(super) fn update(world: &mut World, call: &mut Call<'_>) -> Handled {
         return Err(forbidden());
     }
     let shown = settings::shown(world, namespace);
-    if let Some(branch) = sent.get("default_branch").filter(|it| shown["empty_repo"] == true && **it != shown["default_branch"]) {
+    if let Some(branch) =
+        sent.get("default_branch").filter(|it| shown["empty_repo"] == true && **it != shown["default_branch"])
+    {
         return Err(Reply::invalid("base", &format!("Could not change HEAD: branch {branch} does not exist")));
     }
     if let Some(path) = path.filter(|path| path != namespace.path()) {
@@ -154,7 +163,8 @@ pub(super) fn projects_of_group(world: &mut World, call: &mut Call<'_>) -> Handl
 pub(super) fn all(world: &mut World, call: &mut Call<'_>) -> Handled {
     let [owned, top_level] = ["owned", "top_level_only"].map(|name| call.params.boolean(name).flatten() == Some(true));
     let (viewer, wants_groups) = (Viewer::new(world, &call.token), call.is_about_groups());
-    let is_wanted = |it: &Namespace| (!owned || viewer.role(it.key) == Some(Role::Owner)) && (!top_level || it.parent.is_none());
+    let is_wanted =
+        |it: &Namespace| (!owned || viewer.role(it.key) == Some(Role::Owner)) && (!top_level || it.parent.is_none());
     list(world, call, |it| matches!(it.key, Owner::Group(_)) == wants_groups && is_wanted(it))
 }
 
@@ -172,7 +182,8 @@ fn list(world: &World, call: &mut Call<'_>, is_listed: impl Fn(&Namespace) -> bo
 pub(super) fn share(world: &mut World, call: &mut Call<'_>) -> Handled {
     ["group_id", "group_access"].into_iter().for_each(|name| call.params.require(name));
     let other = call.params.integer("group_id").flatten().unwrap_or_default();
-    let terms = (call.params.integer("group_access").flatten().unwrap_or_default(), call.params.date("expires_at").flatten());
+    let terms =
+        (call.params.integer("group_access").flatten().unwrap_or_default(), call.params.date("expires_at").flatten());
     call.params.check()?;
     let viewer = Viewer::new(world, &call.token);
     let group = lookup::find_group(viewer, call)?;
@@ -201,7 +212,8 @@ pub(super) fn unshare(world: &mut World, call: &mut Call<'_>) -> Handled {
 pub(super) fn push_rule(world: &mut World, call: &mut Call<'_>) -> Handled {
     let key = lookup::find_managed(Viewer::new(world, &call.token), call)?;
     let is_licensed = world.settings.licensed;
-    let project = world.namespaces.get_mut(key).filter(|_| is_licensed).ok_or_else(|| Reply::message(404, "Not Found"))?;
+    let project =
+        world.namespaces.get_mut(key).filter(|_| is_licensed).ok_or_else(|| Reply::message(404, "Not Found"))?;
     let status = match (call.request.method.as_str(), &project.push_rule) {
         ("GET", rule) => return Ok(Reply::json(200, &json!(rule))),
         ("POST", Some(_)) => return Err(Reply::refusal(422, "Project push rule exists")),
@@ -226,7 +238,9 @@ fn text(call: &mut Call<'_>, name: &str) -> Option<String> {
 
 /// The full path of `path` under `above`, if it is valid and nothing has it.
 fn free_path(world: &World, above: Option<&str>, path: &str) -> Result<String, Reply> {
-    if !path.starts_with(|c: char| c.is_ascii_alphanumeric()) || !path.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+    if !path.starts_with(|c: char| c.is_ascii_alphanumeric())
+        || !path.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    {
         return Err(Reply::invalid("path", "can contain only letters, digits, '_', '-' and '.'"));
     }
     let full_path = above.map_or_else(|| path.into(), |above| format!("{above}/{path}"));

@@ -32,7 +32,10 @@ fn owner(world: &World, call: &Call<'_>) -> Result<Owner, Reply> {
 /// A revoked access token is still shown. A deploy token is deleted.
 fn shown<'a>(world: &'a World, call: &Call<'_>) -> Result<impl Iterator<Item = &'a OwnedToken> + use<'a>, Reply> {
     let (owner, is_access) = (owner(world, call)?, is_access(call));
-    Ok(world.owned_tokens.iter().filter(move |it| it.owner == owner && it.bot.is_some() == is_access && (is_access || !it.revoked)))
+    Ok(world
+        .owned_tokens
+        .iter()
+        .filter(move |it| it.owner == owner && it.bot.is_some() == is_access && (is_access || !it.revoked)))
 }
 
 fn find<'a>(world: &'a World, call: &Call<'_>) -> Result<&'a OwnedToken, Reply> {
@@ -47,7 +50,10 @@ fn find<'a>(world: &'a World, call: &Call<'_>) -> Result<&'a OwnedToken, Reply> 
 
 pub(super) fn list(world: &mut World, call: &mut Call<'_>) -> Handled {
     let only_active = match is_access(call) {
-        true => world.behaviour.describes_access_tokens && call.params.string("state").flatten().as_deref() == Some("active"),
+        true => {
+            world.behaviour.describes_access_tokens
+                && call.params.string("state").flatten().as_deref() == Some("active")
+        }
         false => call.params.boolean("active").flatten() == Some(true),
     };
     let tokens: Vec<_> = shown(world, call)?.filter(|token| !only_active || token.is_active(world.now())).collect();
@@ -66,7 +72,8 @@ pub(super) fn revoke(world: &mut World, call: &mut Call<'_>) -> Handled {
 
 pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
     ["name", "scopes"].into_iter().for_each(|name| call.params.require(name));
-    let (name, scopes) = (call.params.string("name").flatten(), call.params.list("scopes").flatten().unwrap_or_default());
+    let (name, scopes) =
+        (call.params.string("name").flatten(), call.params.list("scopes").flatten().unwrap_or_default());
     let known = if is_access(call) { ACCESS_SCOPES } else { DEPLOY_SCOPES };
     if !scopes.iter().all(|scope| known.split(' ').any(|known| known == scope)) {
         call.params.add_error("scopes does not have a valid value");
@@ -106,7 +113,8 @@ fn for_access(world: &mut World, call: &mut Call<'_>, new: OwnedToken) -> Result
     let bot = world.accounts.add_user(&format!("bot_{}", new.id), false);
     world.accounts.set_role(bot, new.owner, role);
     let scopes = [Scope::Api, Scope::ReadApi, Scope::CreateRunner, Scope::ManageRunner];
-    let scopes: Vec<_> = scopes.into_iter().filter(|scope| new.scopes.iter().any(|name| name == scope.name())).collect();
+    let scopes: Vec<_> =
+        scopes.into_iter().filter(|scope| new.scopes.iter().any(|name| name == scope.name())).collect();
     let secret = world.accounts.issue(bot, TokenKind::Classic, &scopes, new.created_at);
     world.accounts.set_expiry(&secret, Some(day));
     Ok(OwnedToken { secret, bot: Some(bot), detail, expires_at: Some(day.and_time(NaiveTime::MIN).and_utc()), ..new })
@@ -127,7 +135,10 @@ fn present(world: &World, token: &OwnedToken) -> Value {
     let shared = json!({"id": token.id, "name": token.name, "scopes": token.scopes, "revoked": token.revoked});
     let Some(bot) = token.bot.and_then(|bot| world.accounts.user(bot)) else {
         let (expires_at, expired) = (entities::time(token.expires_at), !token.is_active(world.now()));
-        return entities::merge(shared, json!({"username": token.detail, "expires_at": expires_at, "expired": expired}));
+        return entities::merge(
+            shared,
+            json!({"username": token.detail, "expires_at": expires_at, "expired": expired}),
+        );
     };
     let mut own = json!({
         "user_id": bot.id,

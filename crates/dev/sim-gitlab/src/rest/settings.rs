@@ -25,8 +25,12 @@ const LICENSED: [&str; 8] = [
     "mirror",
 ];
 /// Only a mirror shows these, and an update that has no others is refused.
-const OF_MIRRORS: [&str; 4] =
-    ["mirror_overwrites_diverged_branches", "mirror_trigger_builds", "mirror_user_id", "only_mirror_protected_branches"];
+const OF_MIRRORS: [&str; 4] = [
+    "mirror_overwrites_diverged_branches",
+    "mirror_trigger_builds",
+    "mirror_user_id",
+    "only_mirror_protected_branches",
+];
 /// A create does not declare these, so it drops them.
 const ONLY_IN_UPDATES: [&str; 10] = [
     "ci_default_git_depth",
@@ -96,7 +100,8 @@ fn choices(name: &str) -> Option<&'static [&'static str]> {
 /// The settings in a request that GitLab recognises.
 pub(super) fn read(call: &Call<'_>, key: Owner, is_create: bool) -> Result<Object, Reply> {
     let (known, mut sent) = (defaults(key), Object::new());
-    let aliases = OLD_NAMES.into_iter().chain([("container_expiration_policy_attributes", "container_expiration_policy")]);
+    let aliases =
+        OLD_NAMES.into_iter().chain([("container_expiration_policy_attributes", "container_expiration_policy")]);
     for (parameter, name) in aliases.chain(known.keys().map(|name| (name.as_str(), name.as_str()))) {
         let (Some(value), Some(default)) = (call.params.raw(parameter), known.get(name)) else { continue };
         if !value.is_null() && !default.is_null() && std::mem::discriminant(value) != std::mem::discriminant(default) {
@@ -153,7 +158,8 @@ pub(super) fn shown(world: &World, namespace: &Namespace) -> Value {
     let mut all = stored(namespace);
     let is_mirror = all.get("mirror") == Some(&json!(true));
     all.retain(|name, _| {
-        (world.settings.licensed || !LICENSED.contains(&name.as_str())) && (is_mirror || !OF_MIRRORS.contains(&name.as_str()))
+        (world.settings.licensed || !LICENSED.contains(&name.as_str()))
+            && (is_mirror || !OF_MIRRORS.contains(&name.as_str()))
     });
     let mut all = Value::Object(all);
     all["emails_disabled"] = (all["emails_enabled"] == false).into();

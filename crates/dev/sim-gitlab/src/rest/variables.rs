@@ -46,7 +46,10 @@ pub(super) fn update(world: &mut World, call: &mut Call<'_>) -> Handled {
     let old = find(world, owner, call)?;
     let new = changed(world, owner, call, old.clone())?;
     if old.hidden && !new.masked {
-        return Err(Reply::invalid("base", "The visibility setting cannot be changed for masked and hidden variables."));
+        return Err(Reply::invalid(
+            "base",
+            "The visibility setting cannot be changed for masked and hidden variables.",
+        ));
     }
     world.edit_variables(owner, |all| all.iter_mut().filter(|it| is_same(it, &old)).for_each(|it| *it = new.clone()));
     Ok(Reply::json(200, &present(world, owner, &new)))
@@ -85,7 +88,10 @@ fn find(world: &World, owner: Option<Owner>, call: &Call<'_>) -> Result<Variable
     match world.variables.read().of(owner).iter().filter(is_match).collect::<Vec<_>>()[..] {
         [] => Err(Reply::message(404, format!("{noun} Not Found"))),
         [found] => Ok(found.clone()),
-        _ => Err(Reply::refusal(409, "There are multiple variables with provided parameters. Please use 'filter[environment_scope]'")),
+        _ => Err(Reply::refusal(
+            409,
+            "There are multiple variables with provided parameters. Please use 'filter[environment_scope]'",
+        )),
     }
 }
 
@@ -96,7 +102,11 @@ fn changed(world: &World, owner: Option<Owner>, call: &mut Call<'_>, old: Variab
     let types = [("env_var", "env_var"), ("file", "file")];
     let new = Variable {
         value: params.string("value").unwrap_or(old.value),
-        environment_scope: params.string("environment_scope").flatten().filter(|_| has_scopes).unwrap_or(old.environment_scope),
+        environment_scope: params
+            .string("environment_scope")
+            .flatten()
+            .filter(|_| has_scopes)
+            .unwrap_or(old.environment_scope),
         description: params.string("description").unwrap_or(old.description),
         variable_type: params.choice("variable_type", &types).flatten().unwrap_or(old.variable_type),
         masked: params.boolean("masked").flatten().unwrap_or(old.masked),
@@ -106,7 +116,8 @@ fn changed(world: &World, owner: Option<Owner>, call: &mut Call<'_>, old: Variab
     };
     params.check()?;
     let value = new.value.as_deref().unwrap_or_default();
-    let is_allowed = |c: char| if new.raw { !c.is_ascii_whitespace() } else { c.is_ascii_alphanumeric() || "_+=/@:.~-".contains(c) };
+    let is_allowed =
+        |c: char| if new.raw { !c.is_ascii_whitespace() } else { c.is_ascii_alphanumeric() || "_+=/@:.~-".contains(c) };
     if new.masked && (value.chars().count() < 8 || !value.chars().all(is_allowed)) {
         return Err(Reply::invalid("value", "is invalid"));
     }

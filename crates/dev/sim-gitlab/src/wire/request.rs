@@ -80,7 +80,10 @@ impl Request {
             query: query.into(),
             body: if body.is_null() { Bytes::new() } else { body.to_string().into() },
             base_url: site.url(),
-            headers: headers.into_iter().map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))).collect(),
+            headers: headers
+                .into_iter()
+                .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)))
+                .collect(),
         }
     }
 

@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 
-pub use accounts::{Role, Scope};
 pub(crate) use accounts::{Membership, Token, User};
+pub use accounts::{Role, Scope};
 pub(crate) use contact::{LastContact, has_polled};
 pub use holdings::OwnedToken;
 pub(crate) use holdings::Variable;

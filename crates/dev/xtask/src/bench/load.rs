@@ -1,11 +1,16 @@
 //! The workload: a GitLab with projects, and the objects that ask for runners in them.
 
-use std::{collections::HashSet, ops::Range, pin::pin, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    pin::pin,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, PostParams, WatchEvent, WatchParams},
 };
 use longeron_testkit::Cluster;
@@ -13,7 +18,7 @@ use serde_json::{Value, json};
 use sim_gitlab::{Config, Owner, Role, Scope, Sim};
 use tokio::time::{Instant, timeout};
 
-use crate::objects::is_true;
+use crate::{bench::teams, objects::is_true};
 
 pub(crate) const SECRETS: usize = 4000;
 const SECRET_BYTES: usize = 32 * 1024;
@@ -22,8 +27,8 @@ const PER_PROJECT: usize = 50;
 const RUNNERS: &str = "projects.gitlab.m.crossplane.io";
 /// How many creates are sent at once, to resemble a GitOps tool.
 const CREATORS: usize = 8;
-/// How long the provider may go without making any runner ready.
-const PROGRESS_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long the provider may go without making any object of a kind ready.
+const PROGRESS_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Who owns the runners.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -32,6 +37,15 @@ pub(crate) enum Shape {
     OneCredential,
     /// A namespace, a provider config, a credential and a project for each runner
     Tenants,
+    /// One credential, and for each runner a group with 5 projects, 10 members, 20 variables and 2 tokens
+    Teams,
+}
+
+impl Shape {
+    /// How many managed resources there are for each runner.
+    pub(crate) fn objects_per_runner(self) -> usize {
+        if self == Self::Teams { teams::OBJECTS } else { 1 }
+    }
 }
 
 pub(crate) struct Load {
@@ -61,11 +75,15 @@ impl Load {
         self.gitlab.set_contact_step(poll);
     }
 
-    /// The credential is a Maintainer's, because GitLab allows an administrator larger queries than most users get.
+    /// The credential is not an administrator's, because GitLab allows those larger queries than most users get.
     fn config_and_credential(&self, tenant: usize) -> [Value; 2] {
         let namespace = namespace(tenant);
         let user = self.gitlab.add_user(&namespace);
-        self.gitlab.grant(user, Owner::Group(self.group), Role::Maintainer);
+        self.gitlab.grant(
+            user,
+            Owner::Group(self.group),
+            if self.shape == Shape::Teams { Role::Owner } else { Role::Maintainer },
+        );
         let (token, metadata) =
             (self.gitlab.add_token(user, &[Scope::Api]), json!({"name": "gitlab", "namespace": namespace}));
         let secret =
@@ -93,12 +111,25 @@ impl Load {
         self.create((0..count).map(secret)).await.map(drop)
     }
 
-    /// Creates the runners with these numbers. The returned future waits until each is `Ready`.
+    /// Creates the runners or teams with these numbers. The returned future waits until each object is `Ready`.
     pub(crate) async fn create_runners(&self, numbers: Range<usize>) -> Result<impl Future<Output = Result<()>>> {
-        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(RUNNERS, "v1alpha1", "Runner"));
-        let (api, names) = (Api::all_with(self.client.clone(), &kind), numbers.clone().map(name).collect());
-        let version = self.create(numbers.map(|n| self.runner(n))).await?;
-        Ok(async move { await_ready(&api, version.to_string(), names).await })
+        let objects = numbers.flat_map(|n| match self.shape {
+            Shape::Teams => teams::objects(&self.gitlab, self.group, &namespace(0), n),
+            Shape::OneCredential | Shape::Tenants => vec![self.runner(n)],
+        });
+        let (objects, mut names) = (objects.collect::<Vec<_>>(), HashMap::<GroupVersionKind, HashSet<String>>::new());
+        for object in &objects {
+            let object = serde_json::from_value::<DynamicObject>(object.clone())?;
+            names
+                .entry(object.types.as_ref().context("it has no kind")?.try_into()?)
+                .or_default()
+                .insert(object.name_any());
+        }
+        let (version, client) = (self.create(objects.into_iter()).await?, self.client.clone());
+        let waits = names.into_iter().map(move |(kind, names)| {
+            await_ready(Api::all_with(client.clone(), &ApiResource::from_gvk(&kind)), version.to_string(), names)
+        });
+        Ok(async move { try_join_all(waits).await.map(drop) })
     }
 
     /// The manifest has only one tag. The simulator shuffles tags, and a provider that compares their order would
@@ -144,13 +175,13 @@ fn name(n: usize) -> String {
     format!("runner-{n:06}")
 }
 
-async fn await_ready(api: &Api<DynamicObject>, mut version: String, mut waiting: HashSet<String>) -> Result<()> {
+async fn await_ready(api: Api<DynamicObject>, mut version: String, mut waiting: HashSet<String>) -> Result<()> {
     let (total, mut shown, mut progressed) = (waiting.len(), Instant::now(), Instant::now());
     loop {
         let mut events = pin!(api.watch(&WatchParams::default(), &version).await?);
         while let Some(event) = timeout(PROGRESS_TIMEOUT.saturating_sub(progressed.elapsed()), events.try_next())
             .await
-            .with_context(|| format!("{} runners did not become Ready", waiting.len()))??
+            .with_context(|| format!("{} objects did not become Ready", waiting.len()))??
         {
             let runner = match event {
                 WatchEvent::Added(runner) | WatchEvent::Modified(runner) => runner,

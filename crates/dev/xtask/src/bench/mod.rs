@@ -5,13 +5,14 @@ pub(crate) mod fleets;
 mod load;
 mod machine;
 mod report;
+mod teams;
 mod trial;
 
 use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use longeron_tests::crds_of;
+use longeron_tests::{ONLY_RUNNERS, crds_of};
 
 use crate::bench::{
     load::Shape,
@@ -32,8 +33,11 @@ pub(crate) struct Arguments {
     /// How many project runners to create
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     runners: u32,
-    /// The poll interval in seconds: by default 60 with one credential, and 30 with tenants. The idle cost is measured
-    /// over two intervals
+    /// How many teams to create, in the shape that has them
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    teams: u32,
+    /// The poll interval in seconds: by default 60 with one credential, 30 with tenants and 120 with teams. The idle cost
+    /// is measured over two intervals
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=3600))]
     poll: Option<u64>,
     /// Measures only this shape
@@ -48,21 +52,26 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { provider, peer, runners, output, .. } = arguments;
+    let Arguments { provider, peer, runners, teams, output, .. } = arguments;
     for binary in peer.iter().chain([provider]) {
         ensure!(binary.is_file(), "{} is not a file: give the path of a provider's binary", binary.display());
     }
     fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
     let shapes = match arguments.shape.or(arguments.brief.then_some(Shape::OneCredential)) {
         Some(shape) => vec![shape],
-        None => vec![Shape::OneCredential, Shape::Tenants],
+        None => vec![Shape::OneCredential, Shape::Tenants, Shape::Teams],
     };
-    let (crds, mut tables) = (crds_of(provider, &[])?, String::new());
+    let mut tables = String::new();
     for shape in shapes {
-        let (poll, owners, chart) = match shape {
-            Shape::OneCredential => (60, "with one credential", "chart.svg"),
-            Shape::Tenants => (30, "of a tenant each", "tenants.svg"),
+        let (poll, runners, what, chart) = match shape {
+            Shape::OneCredential => (60, runners, "runners with one credential", "chart.svg"),
+            Shape::Tenants => (30, runners, "runners of a tenant each", "tenants.svg"),
+            Shape::Teams => (120, teams, "teams of 39 objects", "teams.svg"),
         };
+        // The runner shapes leave the other kinds inactive. At its default rate, the peer could not poll every team's objects.
+        let (kinds, flags): (&[_], &[_]) =
+            if shape == Shape::Teams { (&[], &[HIGH_RATE]) } else { (&[ONLY_RUNNERS], &[]) };
+        let crds = crds_of(provider, kinds)?;
         let (poll, is_shared) = (Duration::from_secs(arguments.poll.unwrap_or(poll)), shape == Shape::OneCredential);
         let trial = Trial {
             binary: provider,
@@ -71,21 +80,19 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
             runners: *runners as usize,
             is_online: is_shared,
             poll,
-            flags: &[],
+            flags,
             unrelated_secrets: 0,
             idles: true,
             restarts: is_shared,
         };
         let has_variants = is_shared && !arguments.brief;
-        let ours = measure(&format!("Longeron, runners {owners}"), trial, has_variants).await?;
+        let ours = measure(&format!("Longeron, {what}"), trial, has_variants).await?;
         let theirs = match peer {
-            Some(binary) => {
-                Some(measure(&format!("Peer, runners {owners}"), Trial { binary, ..trial }, has_variants).await?)
-            }
+            Some(binary) => Some(measure(&format!("Peer, {what}"), Trial { binary, ..trial }, has_variants).await?),
             None => None,
         };
         let rows = report::rows(&ours, theirs.as_ref());
-        let title = format!("{runners} runners {owners}, on {}. GitLab is simulated.", machine::describe()?);
+        let title = format!("{runners} {what}, on {}. GitLab is simulated.", machine::describe()?);
         tables += &format!("{title}\n\n{}\n", report::table(&rows));
         fs::write(output.join("results.md"), &tables)?;
         fs::write(output.join(chart), chart::draw(&title, &rows))?;
@@ -96,7 +103,7 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
 
 /// Runs `trial`, and then the variants of it that only create the runners.
 async fn measure(name: &str, trial: Trial<'_>, has_variants: bool) -> Result<Results> {
-    println!("\n{name}, default flags");
+    println!("\n{name}, {}", trial.flags.first().unwrap_or(&"default flags"));
     let mut results = Results { default: trial.run().await?, ..Results::default() };
     if has_variants {
         let trial = Trial { idles: false, restarts: false, ..trial };

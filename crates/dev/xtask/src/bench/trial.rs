@@ -162,7 +162,7 @@ impl Environment<'_> {
         let made = self.load.gitlab.runner_count();
         ensure!(made == runners, "GitLab has {made} runners for {runners} objects");
         let (created, memory) = (self.requests()?, machine::peak_memory(pid)?);
-        let per_create = created.since(Requests::default(), runners as f64);
+        let per_create = created.since(Requests::default(), (runners * self.trial.shape.objects_per_runner()) as f64);
         let mut figures = Figures { time, cpu, total_cpu, memory, per_create, ..Figures::default() };
 
         if self.trial.idles {

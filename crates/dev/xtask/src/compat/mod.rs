@@ -1,4 +1,4 @@
-//! `make compat`: moves runners from the Go provider's real binary to ours and back, then runs the two side by side.
+//! `make compat`: moves objects from the Go provider's real binary to ours and back, then runs the two side by side.
 
 mod checks;
 mod peer;
@@ -6,6 +6,7 @@ mod replace;
 mod samples;
 mod side_by_side;
 mod stored;
+mod team;
 
 use std::path::PathBuf;
 
@@ -31,12 +32,14 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
     println!("Upstream is {}. Kubernetes is real, and GitLab is simulated.", arguments.peer.display());
-    let replacement = Installation::uninstalled("crossplane.io".into()).await?;
+    let replacement = Installation::with_every_kind("crossplane.io".into()).await?;
     let alongside = Installation::uninstalled("longeron.dev".into()).await?;
     let peer = Peer::install(&arguments.peer, arguments.peer_crds.as_deref(), &replacement).await?;
     let world = async || World::with(replacement.clone(), sim_gitlab::Config::default()).await;
     let checks = Checks::default();
     let scenarios = async {
+        team::run(&world().await?, &peer, &checks).await?;
+        peer.restore_crds().await?;
         replace::run(&world().await?, &peer, &checks, arguments.samples.as_deref()).await?;
         side_by_side::run(&world().await?, &peer, &alongside, &checks).await
     };

@@ -12,7 +12,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use longeron_testkit::{Cluster, Identity, Process};
 use longeron_tests::Installation;
 
-use crate::{files, objects::project_crd};
+use crate::files;
 
 /// The flag that both providers run with.
 pub(crate) const POLL: &str = "--poll=2s";
@@ -33,9 +33,9 @@ impl Peer {
         ensure!(binary.is_file(), "{} is not a file", binary.display());
         let mut crds = match directory {
             Some(path) => read_crds(path).with_context(|| format!("cannot read the CRDs in {}", path.display()))?,
-            None => [ours.crds.clone(), vec![serde_json::from_value(project_crd())?]].concat(),
+            None => ours.crds.clone(),
         };
-        let whose = if directory.is_some() { "its own" } else { "ours, and a stand-in for its Project" };
+        let whose = if directory.is_some() { "its own" } else { "ours" };
         println!("It starts with {} CRDs: {whose}.", crds.len());
         let cluster = ours.cluster;
         cluster.install_crds(&crds).await?;

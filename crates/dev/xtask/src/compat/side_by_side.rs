@@ -163,7 +163,6 @@ async fn refer(world: &World, ours: &Installation) -> Result<()> {
         "kind": "Project",
         "metadata": {"name": "referred", "namespace": namespace, "annotations": annotations},
         "spec": {
-            // The simulator creates no projects.
             "managementPolicies": ["Observe"],
             "providerConfigRef": {"kind": "ProviderConfig", "name": namespace},
             "forProvider": {},

@@ -18,6 +18,9 @@ pub(crate) struct Examples {
     /// The file that holds a `RunnerPool`.
     pub(crate) pool_path: PathBuf,
     pub(crate) pool: Value,
+    /// The file that holds a group and what is in it.
+    pub(crate) team_path: PathBuf,
+    pub(crate) team: Vec<Value>,
 }
 
 /// One file of the examples.
@@ -28,7 +31,7 @@ pub(crate) struct Manifest {
 }
 
 impl Examples {
-    /// Reads every manifest under `gitlab/`, in the order that `kubectl apply --recursive` does, and the claim.
+    /// Reads every manifest under `gitlab/`, in the order that `kubectl apply --recursive` does, the claim and the team.
     pub(crate) fn load(root: &Path) -> Result<Self> {
         let (directory, pool_path) = (root.join("gitlab"), root.join("claims/runner-pool.yaml"));
         let is_manifest =
@@ -39,7 +42,8 @@ impl Examples {
         }
         let pool = read(&pool_path)?.into_iter().find(|object| object["kind"] == "RunnerPool");
         let pool = pool.with_context(|| format!("{} has no RunnerPool", pool_path.display()))?;
-        Ok(Self { directory, manifests, pool_path, pool })
+        let team_path = root.join("team/payments.yaml");
+        Ok(Self { directory, manifests, pool_path, pool, team: read(&team_path)?, team_path })
     }
 }
 

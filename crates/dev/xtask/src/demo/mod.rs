@@ -18,7 +18,7 @@ use self::{examples::Examples, stack::Stack};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// The directory that contains gitlab/ and claims/
+    /// The directory that contains gitlab/, claims/ and team/
     #[arg(long, value_name = "DIR", default_value = "examples")]
     examples: PathBuf,
     /// The kind of GitLab: 17.1, 18.3 or newest, and any of `replicas[=LAG]`, fine-grained and sub-path, joined by commas

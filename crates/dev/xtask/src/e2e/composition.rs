@@ -8,8 +8,8 @@ use tokio::time::{Duration, sleep};
 use crate::e2e::{
     chart::Chart,
     environment::Environment,
-    kubectl::{all, apply, condition, delete, get, gone, kubectl, until},
-    packages::{DOMAIN, SYSTEM},
+    kubectl::{all, apply, condition, delete, get, gone, kubectl, secret_value, until},
+    packages::{DOMAIN, GROUP_RUNNERS, PROJECT_RUNNERS, SYSTEM, activate},
     team::Team,
 };
 
@@ -82,7 +82,7 @@ pub(crate) async fn run(team: &Team) -> Result<()> {
     Ok(())
 }
 
-/// A runner and a `RunnerDeployment` from one composite, which also needs the chart.
+/// The composites that have a `RunnerDeployment`, and so also need the chart.
 pub(crate) async fn with_pods(env: &Environment, team: &Team) -> Result<()> {
     let file = |name| format!("-f examples/composition/team-ci/{name}.yaml");
     let (chart, configs, sim) = (Chart::find(env, DOMAIN).await?, platform_configs(team).await?, &team.gitlab.sim);
@@ -105,8 +105,48 @@ pub(crate) async fn with_pods(env: &Environment, team: &Team) -> Result<()> {
     gone(&team.args("runnerdeployments,pods")).await?;
     until("the runner goes", async || that(sim.runner_count() == others)).await?;
     kubectl(&format!("delete {} {} --timeout=3m", file("composition"), file("definition"))).await?;
-    delete(&configs).await?;
-    chart.remove().await?;
     println!("  ok: a TeamCI composes a runner with a RunnerDeployment, whose pods run a job, settle and go");
+    whole_team(team).await?;
+    delete(&configs).await?;
+    chart.remove().await
+}
+
+/// Expects the chart and the platform's configs to be there.
+async fn whole_team(team: &Team) -> Result<()> {
+    let (file, sim) = (|name| format!("-f examples/composition/team/{name}.yaml"), &team.gitlab.sim);
+    let kinds = ["groups.groups", "members.groups", "variables.groups", "deploytokens.groups", "projects.projects"];
+    let kinds = kinds.map(|kind| format!("{kind}.gitlab.m.{DOMAIN}"));
+    activate(&[&kinds[..], &[PROJECT_RUNNERS, GROUP_RUNNERS].map(Into::into)].concat()).await?;
+    let (users, others) = (["alice", "bob"].map(|name| sim.add_user(name)), sim.runner_count());
+    kubectl(&format!("apply {} {}", file("definition"), file("composition"))).await?;
+    condition(&file("definition"), "Established", "True").await?;
+    kubectl(&team.args(&format!("apply {}", file("example")))).await?;
+    condition(&team.args(&file("example")), "Ready", "True").await?;
+
+    let read = |path: &str| sim.call("GET", path, Value::Null);
+    let levels = users
+        .map(|user| read(&format!("/groups/payments/members/{user}")).map(|mut it| it["access_level"].take()).ok());
+    ensure!(levels == [Some(json!(40)), Some(json!(30))], "the members have the roles {levels:?}");
+    ensure!(read("/groups/payments/variables/KUBE_NAMESPACE")?["value"] == team.namespace, "the variable is wrong");
+    let pull = secret_value(&team.args("secret payments-pull"), "token").await?;
+    ensure!(
+        sim.live_tokens().iter().map(|it| &it.secret).eq([&pull]),
+        "the published deploy token is not the only one"
+    );
+    read("/projects/payments%2Fledger-deploy")?;
+    team.run_a_job(read("/projects/payments%2Fledger")?["id"].as_u64().context("the project has no ID")?).await?;
+    println!(
+        "  ok: a Team gives a group, two projects, two members, a variable, a deploy token, and pods that run a job"
+    );
+
+    kubectl(&team.args(&format!("delete {} --timeout=3m", file("example")))).await?;
+    gone(&team.args(&format!("{},runnerdeployments,pods", kinds.join(",")))).await?;
+    let marked = [sim.groups(), sim.projects()].concat().into_iter().filter(|it| it.starts_with("payments"));
+    let marked = marked.filter(|path| path.rsplit('/').next().is_some_and(|last| last.contains("deletion_scheduled")));
+    ensure!(marked.count() == 3, "GitLab has {:?} and {:?}", sim.groups(), sim.projects());
+    until("no runner or token is left", async || that(sim.runner_count() == others && sim.live_tokens().is_empty()))
+        .await?;
+    kubectl(&format!("delete {} {} --timeout=3m", file("composition"), file("definition"))).await?;
+    println!("  ok: its deletion removes the token and the runner, and marks the projects and the group for deletion");
     Ok(())
 }

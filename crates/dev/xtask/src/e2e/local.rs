@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use longeron_testkit::{Process, provider_account};
+use longeron_tests::ONLY_RUNNERS;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -25,7 +26,7 @@ pub(crate) struct LocalProvider {
 impl LocalProvider {
     /// `name` is that of the service account and its namespace.
     pub(crate) async fn install(domain: &'static str, name: &str) -> Result<Self> {
-        let yaml = &output_of(Command::new(built(GITLAB)?).args(["crds", "--api-domain", domain]))?;
+        let yaml = &output_of(Command::new(built(GITLAB)?).args(["crds", "--api-domain", domain, ONLY_RUNNERS]))?;
         let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
         objects.extend(provider_account(name, name, &serde_saphyr::from_multiple(yaml)?));
         objects.push(admission_rule(name, yaml)?);
@@ -42,7 +43,7 @@ impl LocalProvider {
 
     pub(crate) fn start(&self) -> Result<Process> {
         let mut command = Command::new(built(GITLAB)?);
-        command.args(["--api-domain", self.domain, "--metrics-bind-address=0", "--search-window=10s"]);
+        command.args(["--api-domain", self.domain, ONLY_RUNNERS, "--metrics-bind-address=0", "--search-window=10s"]);
         command.env("KUBECONFIG", self.kubeconfig.path());
         Process::spawn(command)
     }

@@ -13,7 +13,9 @@ use crate::e2e::{
     packages::{DOMAIN, E2E, GROUP_RUNNERS, PROJECT_RUNNERS, PROVIDER, activate, install, publish, uninstall},
     team::Team,
 };
-use crate::objects::{IN_USE_FINALIZER, PROJECTS, project_crd};
+use crate::objects::IN_USE_FINALIZER;
+
+const PROJECTS: &str = "projects.projects.gitlab.m.crossplane.io";
 
 /// crossplane-contrib/provider-gitlab.
 pub(crate) struct Peer<'a> {
@@ -29,19 +31,12 @@ impl Peer<'_> {
             let crd = crd?;
             fs::copy(crd.path(), package.path().join(crd.file_name()))?;
         }
-        if self.crds.is_none() {
-            fs::write(package.path().join("project.yaml"), project_crd().to_string())?;
-        }
         publish(package.path(), self.binary, image).await
     }
 }
 
 pub(crate) async fn run(env: &Environment, peer: Peer<'_>) -> Result<()> {
-    let crds = if peer.crds.is_some() {
-        "its own CRDs"
-    } else {
-        "our CRDs and a stand-in Project, since PEER_CRDS is not set"
-    };
+    let crds = if peer.crds.is_some() { "its own CRDs" } else { "our CRDs, since PEER_CRDS is not set" };
     println!("Swap with {}, packaged with {crds}", peer.binary.display());
     let theirs = env.image("upstream/provider-gitlab");
     peer.publish(&theirs).await?;
@@ -53,9 +48,11 @@ pub(crate) async fn run(env: &Environment, peer: Peer<'_>) -> Result<()> {
     apply(&[json!({
         "apiVersion": "projects.gitlab.m.crossplane.io/v1alpha1",
         "kind": "Project",
-        // Paused, because the simulator cannot create projects.
-        "metadata": {"name": "app", "namespace": team.namespace, "annotations": {"crossplane.io/paused": "true"}},
-        "spec": {"forProvider": {}, "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"}},
+        "metadata": {"name": "api", "namespace": team.namespace},
+        "spec": {
+            "forProvider": {"namespaceId": GROUP_ID, "permanentlyRemove": true},
+            "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"},
+        },
     })])
     .await?;
     let describe = async |text: &str| {
@@ -67,12 +64,20 @@ pub(crate) async fn run(env: &Environment, peer: Peer<'_>) -> Result<()> {
         let described = || sim.runners().iter().filter(|it| it.description.as_deref() == Some(text)).count();
         until("GitLab has the description", async || that(described() == 2)).await?;
         condition(&runners, "Synced", "True").await?;
-        let objects = [condition(&runners, "Ready", "True").await?, all(&team.args(PROJECTS)).await?].concat();
+        let objects =
+            [condition(&runners, "Ready", "True").await?, condition(&team.args(PROJECTS), "Ready", "True").await?]
+                .concat();
         let uids: Vec<_> = objects.iter().map(|it| it["metadata"]["uid"].clone()).collect();
-        anyhow::Ok((uids, team.working_token("project").await?, team.working_token("group").await?, sim.runner_count()))
+        anyhow::Ok((
+            uids,
+            team.working_token("project").await?,
+            team.working_token("group").await?,
+            sim.runner_count(),
+            sim.projects(),
+        ))
     };
     let made = describe("upstream's").await?;
-    println!("  ok: upstream's package makes two runners");
+    println!("  ok: upstream's package makes a project and two runners");
 
     install(PROVIDER, &env.image(PROVIDER), E2E).await?;
     ensure!(describe("ours").await? == made, "an object, a runner or a token changed");
@@ -89,13 +94,13 @@ pub(crate) async fn run(env: &Environment, peer: Peer<'_>) -> Result<()> {
     })
     .await?;
     ensure!(describe("ours, upgraded").await? == made, "an object, a runner or a token changed");
-    println!("  ok: upstream's Project object outlasts a further upgrade");
+    println!("  ok: they outlast a further upgrade");
 
     install(PROVIDER, &theirs, E2E).await?;
     ensure!(describe("upstream's again").await? == made, "an object, a runner or a token changed");
     println!("  ok: upstream's takes them back");
 
-    kubectl(&format!("delete {runners} --all --timeout=3m")).await?;
+    kubectl(&format!("delete {runners},{PROJECTS} --all --timeout=3m")).await?;
     gone(&team.args("providerconfigusages.DOMAIN")).await?;
     // The last step of the way back in docs/migrating.md.
     let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [IN_USE_FINALIZER]}});

@@ -97,17 +97,25 @@ const NO_PATH: &str = "spec.access of the provider config cannot be checked, bec
 pub(super) fn check_import(facts: &Facts) -> Phase {
     let Some(name) = facts.object.external_name().filter(|name| facts.is_import(name)) else { return Continue(()) };
     // In the other cases, only an observation shows whether the object is about to create the resource, or has.
-    let is_sure = facts.spec_info.chosen_name.is_none()
-        && facts.record.name.is_none()
-        && facts.record.unsettled.is_empty()
-        && facts.object.pending_create().is_none()
-        && !facts.has_created(name)
-        && !facts.object.meta.is_deleting();
+    let is_sure = facts.spec_info.chosen_name.is_none() && has_no_history(facts) && !facts.has_created(name);
     match facts.verdict(Request::Import, None) {
         Verdict::NeedsPath => once(facts, Step::Locate),
         Verdict::Refused(why) if is_sure => refuse(Stage::Authorize, ErrorClass::Rejected, why),
         _ => Continue(()),
     }
+}
+
+/// Refuses a chosen name that the object may neither create nor import before it is looked up, so that the refusal does
+/// not show whether the name is taken.
+pub(super) fn check_chosen_name(facts: &Facts) -> Phase {
+    let is_barred = |name| facts.is_import(name) && matches!(facts.verdict(Request::Import, None), Verdict::Refused(_));
+    let is_for_create = facts.spec_info.chosen_name.is_some() && facts.allowed().create && has_no_history(facts);
+    if is_for_create && facts.name().is_none_or(is_barred) { check_create(facts) } else { Continue(()) }
+}
+
+fn has_no_history(facts: &Facts) -> bool {
+    let is_creating = !facts.record.unsettled.is_empty() || facts.object.pending_create().is_some();
+    facts.record.name.is_none() && !is_creating && !facts.object.meta.is_deleting()
 }
 
 pub(super) fn check_create(facts: &Facts) -> Phase {

@@ -70,6 +70,7 @@ fn phases(facts: &Facts, now: Time) -> Phase {
     operation::await_operation(facts, now)?;
     implicit_name::assign(facts)?;
     access::check_import(facts)?;
+    access::check_chosen_name(facts)?;
     shares::store_intent(facts)?;
     external_name::observe(facts)?;
     shares::withdraw_intent(facts)?;

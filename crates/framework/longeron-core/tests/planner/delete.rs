@@ -1,6 +1,9 @@
 //! Deleting and orphaning.
 
-use longeron_core::wire::{Action, DeletionPolicy, keys};
+use longeron_core::{
+    plan::Deletion,
+    wire::{Action, DeletionPolicy, keys},
+};
 
 use crate::fixture::{Fixture, Next::*, check};
 
@@ -22,6 +25,8 @@ fn the_finalizer_stays_until_the_resource_is_gone_or_orphaned() {
         ("invalid policies orphan nothing", deleted().allowing(&[Action::Delete]), Refused("add Observe")),
         ("a pause stops a deletion", deleted().annotated(keys::PAUSED, "true"), Paused),
         ("other finalizers go first", deleted().with(|it| it.object.meta.finalizers.push("x".into())), Waiting("finalizer x")),
+        ("the connector can hold a deletion back", deleted().showing(|it| it.deletion = Deletion::Wait("full".into())), Waiting("full")),
+        ("or have the resource left", deleted().showing(|it| it.deletion = Deletion::Leave("theirs".into())), Finalize { keep_secret: false }),
         ("with no finalizer nothing is deleted", deleted().with(|it| it.object.meta.finalizers.clear()), Gone),
     ]);
 }

@@ -5,6 +5,7 @@ mod access;
 mod create;
 mod delete;
 mod fixture;
+mod implicit_names;
 mod imports;
 mod model;
 mod operations;

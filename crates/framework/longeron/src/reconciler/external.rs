@@ -225,7 +225,8 @@ impl<'a> External<'a> {
                 && present.deletion == Deletion::Proceed
                 && let Some(inner) = present.contents.as_ref().and_then(|it| index.deleting_in(it, &object.meta))
             {
-                present.deletion = Deletion::Wait(format!("waiting for {inner}, which is inside {name}, to be deleted"));
+                present.deletion =
+                    Deletion::Wait(format!("waiting for {inner}, which is inside {name}, to be deleted"));
             }
             if let Some(time) = self.server_time() {
                 present.server_clock_ahead = time - Utc::now();

@@ -6,8 +6,8 @@ use chrono::Utc;
 use longeron_core::{
     ErrorClass, Operation, OperationKind,
     plan::{
-        self, Deleted, Deletion, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate, ReplacedToken,
-        SecretWrite, Stage, Step, backoff,
+        self, Deleted, Deletion, Duplicate, Event, Intervals, Outcome, OwnedResource, Problem, RecoveredCreate,
+        ReplacedToken, SecretWrite, Stage, Step, backoff,
     },
 };
 use longeron_kube::internal::{

@@ -47,7 +47,8 @@ impl<L: Level> Connector for Members<L> {
         };
         let mut observed = interpret(resource, &name, &row)?;
         // Only a stranger is asked about: the config may have another credential than when the member was added.
-        if let Some(creator) = row["created_by"]["id"].as_u64().filter(|_| !resource.is_verified && !resource.is_created)
+        if let Some(creator) =
+            row["created_by"]["id"].as_u64().filter(|_| !resource.is_verified && !resource.is_created)
             && !resource.is_routine
             && creator != client.user_id().await?
         {
@@ -73,7 +74,12 @@ impl<L: Level> Connector for Members<L> {
         Ok(answers.map(|((resource, known), row)| interpret(resource, &known?.1, &row?).ok()).collect())
     }
 
-    async fn create(&self, client: &Client, resource: &Resource<Self::Kind>, _: &Marker) -> Result<Created<Self::Kind>> {
+    async fn create(
+        &self,
+        client: &Client,
+        resource: &Resource<Self::Kind>,
+        _: &Marker,
+    ) -> Result<Created<Self::Kind>> {
         let MemberParameters { level, settings } = &resource.parameters;
         let desired = Name::of(level.owner(), settings)?;
         let name = Name::parse(&resource.external_name).map_err(invalid)?;
@@ -152,20 +158,26 @@ fn interpret<L: Level>(resource: &Resource<Member<L>>, name: &Name, row: &Value)
 
 async fn add(client: &Client, name: &Name, desired: &Name, settings: &MemberSettings) -> Result<Value> {
     if name != desired {
-        return Err(invalid(anyhow!("the external name is {name}, but the spec describes {desired}: remove the annotation")));
+        return Err(invalid(anyhow!(
+            "the external name is {name}, but the spec describes {desired}: remove the annotation"
+        )));
     }
     let mut body = body(client, settings)?;
     let user = look_up(client, name, None).await.map_err(before_create)?;
-    let missing = || ErrorClass::Rejected.wrap(anyhow!("GitLab has no user with the name in spec.forProvider.userName"));
+    let missing =
+        || ErrorClass::Rejected.wrap(anyhow!("GitLab has no user with the name in spec.forProvider.userName"));
     body["user_id"] = user.ok_or_else(missing)?.into();
     Ok(client.post(&members(name.owner), &body).await?)
 }
 
 fn body(client: &Client, settings: &MemberSettings) -> Result<Value> {
-    let (mut body, today) = (json!({"access_level": settings.access_level}), client.server_time().unwrap_or_else(Utc::now));
+    let (mut body, today) =
+        (json!({"access_level": settings.access_level}), client.server_time().unwrap_or_else(Utc::now));
     match last_day(settings).map_err(invalid)? {
         Some(Some(day)) if day <= today.date_naive() => {
-            return Err(invalid(anyhow!("the membership ended on {day}: change spec.forProvider.expiresAt, or delete this object")));
+            return Err(invalid(anyhow!(
+                "the membership ended on {day}: change spec.forProvider.expiresAt, or delete this object"
+            )));
         }
         Some(day) => body["expires_at"] = json!(day),
         None => {}

@@ -101,7 +101,9 @@ pub(super) async fn find(client: &Client, subject: &Subject<'_>, search: &Search
 async fn siblings(client: &Client, kind: PathKind, parent: Option<GroupId>) -> Result<Vec<Value>> {
     let Some(parent) = parent else {
         let owned = Endpoint::all(kind).with("owned", true).oldest_first();
-        return Ok(client.list(&if kind == PathKind::Group { owned.with("top_level_only", true) } else { owned }).await?);
+        return Ok(client
+            .list(&if kind == PathKind::Group { owned.with("top_level_only", true) } else { owned })
+            .await?);
     };
     let error = match client.list(&Endpoint::children(parent, kind)).await {
         Ok(rows) => return Ok(rows),

@@ -27,7 +27,9 @@ fn by_mark(spec: &Spec<'_>, shown: &Shown, was_marked: bool) -> Deletion {
     let Some(day) = shown.marked_for_deletion_on else { return Deletion::Proceed };
     let marked = format!("GitLab marked the {noun} {path} for deletion on {day}");
     let remedy = match removal.is_permanent {
-        true if spec.kind == PathKind::Group && shown.parent().is_none() => "permanentlyRemove does not apply to a top-level group",
+        true if spec.kind == PathKind::Group && shown.parent().is_none() => {
+            "permanentlyRemove does not apply to a top-level group"
+        }
         true if removal.full_path.is_some_and(|path| !shown.was_at(path)) => "fullPathToRemove is not its path",
         // Status must have the mark first: it is what shows a later 404 to mean "gone".
         true if !was_marked => return Deletion::Wait(format!("{marked}, and it is about to be removed")),
@@ -80,7 +82,8 @@ pub(super) async fn delete(client: &Client, spec: &Spec<'_>, id: u64, is_surplus
     };
     if shown.marked_for_deletion_on.is_some() {
         if !is_surplus && by_mark(spec, &shown, true) == Deletion::Proceed {
-            let removal = client.delete(&endpoint.with("permanently_remove", true).with("full_path", &shown.full_path)).await;
+            let removal =
+                client.delete(&endpoint.with("permanently_remove", true).with("full_path", &shown.full_path)).await;
             removal.map_err(anyhow::Error::from).context("cannot do as spec.forProvider.permanentlyRemove says")?;
         }
         return Ok(Deleted::Requested);
@@ -111,7 +114,9 @@ mod tests {
         let marked = |parent: Option<u64>| {
             let path = "a-deletion_scheduled-5";
             let full_path = format!("acme/{path}");
-            Shown::new(json!({"id": 5, "path": path, "full_path": full_path, "parent_id": parent, "marked_for_deletion_on": "2030-01-01"}))
+            Shown::new(
+                json!({"id": 5, "path": path, "full_path": full_path, "parent_id": parent, "marked_for_deletion_on": "2030-01-01"}),
+            )
         };
         for (mut parameters, parent, was_marked, expected) in [
             (json!({}), Some(1), true, "Wait"),
@@ -124,7 +129,8 @@ mod tests {
             (json!({"permanentlyRemove": true, "parentId": 2}), Some(1), true, "Wait"),
         ] {
             parameters["path"] = "a".into();
-            let deletion = by_mark(&Group::spec(&from_value(parameters.clone()).unwrap()), &marked(parent).unwrap(), was_marked);
+            let deletion =
+                by_mark(&Group::spec(&from_value(parameters.clone()).unwrap()), &marked(parent).unwrap(), was_marked);
             assert!(format!("{deletion:?}").starts_with(expected), "{parameters}: {deletion:?}");
         }
     }

@@ -16,8 +16,8 @@ use chrono::{NaiveDate, Utc};
 use gitlab_api_types::team::{Group, Project};
 use gitlab_client::{Client, Endpoint, Owner, PathKind};
 use longeron::{
-    Connector, Created, Deleted, Diff, Findings, Inputs, Marker, Observed, Prerequisite, Resource, Search, Source, Time,
-    Updated, async_trait,
+    Connector, Created, Deleted, Diff, Findings, Inputs, Marker, Observed, Prerequisite, Resource, Search, Source,
+    Time, Updated, async_trait,
 };
 use serde_json::{Value, json};
 pub use spec::Namespace;
@@ -112,8 +112,10 @@ impl<K: Namespace> Connector for Namespaces<K> {
     /// Answers only for projects in groups. A list of groups leaves out too much, and no list has push rules.
     async fn observe_many(&self, client: &Client, resources: &[Resource<K>]) -> Result<Vec<Option<Observed<K>>>> {
         let subjects: Vec<_> = resources.iter().map(Subject::new).collect();
-        let is_listed = |it: &Subject<'_>| it.spec.kind == PathKind::Project && !it.settings.has_push_rules() && !it.is_deleting;
-        let groups: Vec<_> = subjects.iter().map(|it| it.spec.parent().filter(|_| is_listed(it)).map(Owner::Group)).collect();
+        let is_listed =
+            |it: &Subject<'_>| it.spec.kind == PathKind::Project && !it.settings.has_push_rules() && !it.is_deleting;
+        let groups: Vec<_> =
+            subjects.iter().map(|it| it.spec.parent().filter(|_| is_listed(it)).map(Owner::Group)).collect();
         let ids: Vec<_> = resources.iter().map(|it| id_in(&it.external_name).ok()).collect();
         let is_match = |index: usize, row: &Value| ids[index].is_some_and(|id| row["id"] == id);
         let list = |owner| Some(Endpoint::children(group_id(owner)?, PathKind::Project));

@@ -119,7 +119,9 @@ impl Settings {
         let mut all = Vec::new();
         for (field, value) in given(parameters).filter(|(field, _)| !NOT_SETTINGS.contains(&field.as_str())) {
             match value {
-                Value::Object(_) => all.extend(given(value).map(|(it, value)| Setting::new(format!("{field}.{it}"), value))),
+                Value::Object(_) => {
+                    all.extend(given(value).map(|(it, value)| Setting::new(format!("{field}.{it}"), value)))
+                }
                 Value::String(text) if text.is_empty() && (field == "name" || field == "path") => {}
                 _ => all.push(Setting::new(field.clone(), value)),
             }
@@ -138,7 +140,9 @@ impl Settings {
     }
 
     fn is_forbidden(&self, setting: &Setting) -> bool {
-        !self.may_use_instance && setting.is_in(INSTANCE_WIDE) && !(setting.name.starts_with("mirror") && is_zero(&setting.value))
+        !self.may_use_instance
+            && setting.is_in(INSTANCE_WIDE)
+            && !(setting.name.starts_with("mirror") && is_zero(&setting.value))
     }
 
     /// The body of a create. GitLab ignores the settings that only an update takes, and they follow in one.
@@ -146,7 +150,8 @@ impl Settings {
         let is_blank = |it: &Setting| it.value == "" || (it.is_in(ONLY_AT_CREATION) && is_zero(&it.value));
         let is_sent = |it: &&Setting| self.replacement(it).is_none() && !is_blank(it);
         // GitLab refuses the whole create if anyone but an administrator sends a quota.
-        bodies(self.all.iter().filter(is_sent).filter(|it| !it.is_in(REMOVED_FROM_GITLAB) && !it.is_in(INSTANCE_WIDE))).0
+        bodies(self.all.iter().filter(is_sent).filter(|it| !it.is_in(REMOVED_FROM_GITLAB) && !it.is_in(INSTANCE_WIDE)))
+            .0
     }
 
     /// The bodies that correct `diff`: for the group or project itself, and for its push rule.
@@ -247,7 +252,8 @@ mod tests {
             (json!({"mirrorUserId": 1}), "allowInstance"),
             (json!({"defaultBranch": "trunk"}), "first push"),
         ] {
-            let (diff, unapplied) = compare(parameters, json!({"empty_repo": true, "shared_runners_minutes_limit": 400}));
+            let (diff, unapplied) =
+                compare(parameters, json!({"empty_repo": true, "shared_runners_minutes_limit": 400}));
             assert!(diff.is_empty() && unapplied.contains(reason), "{diff} {unapplied}");
         }
     }

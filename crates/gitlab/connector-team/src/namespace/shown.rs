@@ -68,7 +68,9 @@ impl Shown {
     /// Whether its whole path is `path`, or was until GitLab renamed it for deletion.
     pub(super) fn was_at(&self, path: &str) -> bool {
         let is_before = |suffix: String| self.full_path.eq_ignore_ascii_case(&format!("{path}{suffix}"));
-        [String::new(), format!("-deletion_scheduled-{}", self.id), format!("-deleted-{}", self.id)].into_iter().any(is_before)
+        [String::new(), format!("-deletion_scheduled-{}", self.id), format!("-deleted-{}", self.id)]
+            .into_iter()
+            .any(is_before)
     }
 }
 

@@ -60,7 +60,11 @@ impl<L: Level> TokenKind for AccessToken<L> {
         let has_description = row.get("description").is_some();
         let diff = Diff::new()
             .compare("name", Some(unmarked(&spec.name).trim()), name.trim())
-            .compare("description", spec.description.as_deref().filter(|_| has_description).map(|it| unmarked(it).trim()), description.trim())
+            .compare(
+                "description",
+                spec.description.as_deref().filter(|_| has_description).map(|it| unmarked(it).trim()),
+                description.trim(),
+            )
             .compare("accessLevel", spec.access_level.as_ref(), &seen.access_level);
         let is_ignored = !has_description && spec.description.as_ref().is_some_and(|it| !it.is_empty());
         Ok(Token {

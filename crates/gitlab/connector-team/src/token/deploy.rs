@@ -67,7 +67,11 @@ impl<L: Level> TokenKind for DeployToken<L> {
             expires_at: seen.expires_at,
             details: ConnectionDetails::new().with("username", seen_username),
             unapplied: Vec::new(),
-            state: DeployTokenState { name: seen.name.as_deref().map(|it| unmarked(it).into()), owner: Some(placement), ..seen },
+            state: DeployTokenState {
+                name: seen.name.as_deref().map(|it| unmarked(it).into()),
+                owner: Some(placement),
+                ..seen
+            },
         })
     }
 }

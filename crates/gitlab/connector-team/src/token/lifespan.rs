@@ -32,7 +32,10 @@ impl Precision {
 
 pub(super) fn validate(spec: &Lifespan) -> Result<()> {
     let (period, window) = (spec.renewal_period_days, spec.renew_before_days);
-    ensure!(spec.expires_at.is_none() || period.is_none(), "set spec.forProvider.expiresAt or renewalPeriodDays, not both");
+    ensure!(
+        spec.expires_at.is_none() || period.is_none(),
+        "set spec.forProvider.expiresAt or renewalPeriodDays, not both"
+    );
     ensure!(
         period.is_none_or(|days| (1..=MAX_DAYS).contains(&days)),
         "set spec.forProvider.renewalPeriodDays to between 1 and {MAX_DAYS}"
@@ -45,7 +48,10 @@ pub(super) fn validate(spec: &Lifespan) -> Result<()> {
 pub(super) fn expiry(spec: &Lifespan, precision: Precision, now: Time) -> Result<Option<Time>> {
     validate(spec)?;
     if let Some(fixed) = spec.expires_at.map(|time| precision.round(time)) {
-        ensure!(fixed > now, "spec.forProvider.expiresAt has passed: set a later time, or renewalPeriodDays in its place");
+        ensure!(
+            fixed > now,
+            "spec.forProvider.expiresAt has passed: set a later time, or renewalPeriodDays in its place"
+        );
         return Ok(Some(fixed));
     }
     let Some(period) = spec.renewal_period_days.map(TimeDelta::days) else { return Ok(None) };

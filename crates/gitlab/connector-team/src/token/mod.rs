@@ -113,7 +113,9 @@ impl<K: TokenKind> Connector for Tokens<K> {
 
     async fn find(&self, client: &Client, resource: &Resource<K>, search: &Search) -> Result<Findings> {
         let Some(target) = Target::from_placement(&search.placement) else {
-            return Ok(Findings::Impossible("it is not known in which group or project the token was asked for".into()));
+            return Ok(Findings::Impossible(
+                "it is not known in which group or project the token was asked for".into(),
+            ));
         };
         let owner = target.resolve(client).await?;
         let mut rows: Vec<Value> = match client.list(&K::active(owner)).await {
@@ -124,9 +126,13 @@ impl<K: TokenKind> Connector for Tokens<K> {
         rows.sort_by_key(|row| row["id"].as_u64());
         rows.dedup();
         let own = resource.state.as_ref().and_then(|state| K::last_seen(state).0);
-        let is_suspect = |row: &&Value| row["name"] == K::name(resource) && row["id"].as_i64() != own && K::marker(row).is_none();
+        let is_suspect =
+            |row: &&Value| row["name"] == K::name(resource) && row["id"].as_i64() != own && K::marker(row).is_none();
         if let Some(row) = rows.iter().find(is_suspect).filter(|_| !search.marked || !K::is_marked(resource)) {
-            return Ok(Findings::Impossible(format!("the token {} of {owner} has this name, and no marker", row["id"])));
+            return Ok(Findings::Impossible(format!(
+                "the token {} of {owner} has this name, and no marker",
+                row["id"]
+            )));
         }
         // A token keeps its marker, so earlier attempts have left some too.
         let recent = |row: &Value| K::marker(row).filter(|marker| marker.attempt() >= search.since.trunc_subsecs(0));
@@ -135,7 +141,10 @@ impl<K: TokenKind> Connector for Tokens<K> {
 
     fn validate(&self, parameters: &K::Parameters) -> Result<()> {
         let (owner, wanted_scopes, spec) = K::spec(parameters);
-        ensure!(!scopes(wanted_scopes).is_empty(), "spec.forProvider.scopes is empty: name one, such as read_repository");
+        ensure!(
+            !scopes(wanted_scopes).is_empty(),
+            "spec.forProvider.scopes is empty: name one, such as read_repository"
+        );
         owner::target(owner).and_then(|_| lifespan::validate(spec))
     }
 
@@ -201,7 +210,12 @@ async fn possible_owners<K: TokenKind>(client: &Client, resource: &Resource<K>) 
     Ok(owners)
 }
 
-async fn interpret<K: TokenKind>(client: &Client, resource: &Resource<K>, owner: Owner, row: &Value) -> Result<Observed<K>> {
+async fn interpret<K: TokenKind>(
+    client: &Client,
+    resource: &Resource<K>,
+    owner: Owner,
+    row: &Value,
+) -> Result<Observed<K>> {
     let (desired, wanted_scopes, spec) = K::spec(&resource.parameters);
     let token = K::read(&resource.parameters, owner::placement(owner), row)?;
     let diff = token.diff.compare("scopes", Some(&scopes(wanted_scopes)), &scopes(&decode::<Vec<_>>(&row["scopes"])?));

@@ -55,7 +55,8 @@ impl<'a> Desired<'a> {
     pub(super) fn body(&self, seen: Option<&VariableState>) -> Result<Value> {
         let field = if self.spec.value_secret_ref.is_some() { "valueSecretRef" } else { "value" };
         let value = self.value.map(str::from_utf8).transpose().ok();
-        let value = value.with_context(|| format!("the value from {field} is not UTF-8 text: encode it, as with base64"))?;
+        let value =
+            value.with_context(|| format!("the value from {field} is not UTF-8 text: encode it, as with base64"))?;
         let value = value.or(seen.is_none().then_some(""));
         if let Some(value) = value {
             let masked = self.masked.or(seen.map(|it| it.masked)) == Some(true);

@@ -83,10 +83,13 @@ impl<L: Level> Connector for Variables<L> {
     ) -> Result<Created<Self::Kind>> {
         let (name, settings) = (Name::of(&resource.parameters).map_err(invalid)?, &resource.parameters.settings);
         if name.to_string() != resource.external_name {
-            return Err(invalid(anyhow!("the spec describes {name}, and not the external name: remove the annotation")));
+            return Err(invalid(anyhow!(
+                "the spec describes {name}, and not the external name: remove the annotation"
+            )));
         }
         let mut body = Desired::new(settings, &resource.inputs).body(None).map_err(refused)?;
-        body["description"] = marker.append_to(settings.description.as_deref().unwrap_or_default(), MAX_DESCRIPTION).into();
+        body["description"] =
+            marker.append_to(settings.description.as_deref().unwrap_or_default(), MAX_DESCRIPTION).into();
         add(client, &name, body).await.map(|()| Created::new(&resource.external_name))
     }
 

@@ -5,6 +5,7 @@ mod crash;
 mod lifecycle;
 mod replacement;
 mod rotation;
+mod team;
 
 use anyhow::{Context, Result};
 
@@ -28,6 +29,8 @@ pub(crate) async fn run(stack: &Stack, examples: &Examples) -> Result<()> {
     runners.push(unapplied);
     step("Deletion leaves nothing behind", lifecycle::delete(stack, &runners)).await?;
     step("A claim becomes a runner", claim::lifecycle(stack, examples)).await?;
+    step("A team gets its group, and its deletion spares other people's work", team::lifecycle(stack, examples))
+        .await?;
 
     heading("Every step passed");
     say("`make dev` starts the same stack and leaves it to you and kubectl.");
