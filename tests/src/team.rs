@@ -31,8 +31,10 @@ impl World {
         let reference = |to: &Managed<'_>| json!({"name": to.manifest["metadata"]["name"]});
         let group = new("Group.groups", json!({"path": name, "parentId": GROUP_ID, "description": "A team"}));
         let in_group = reference(&group);
-        let project =
-            new("Project.projects", json!({"path": "api", "namespaceIdRef": in_group, "ciDefaultGitDepth": 5}));
+        let project = new(
+            "Project.projects",
+            json!({"path": "api", "namespaceIdRef": in_group, "ciDefaultGitDepth": 5, "initializeWithReadme": true}),
+        );
         let (in_project, scopes) = (reference(&project), ["read_repository"]);
         let permanently = || json!({"permanentlyRemove": true});
         let team = [

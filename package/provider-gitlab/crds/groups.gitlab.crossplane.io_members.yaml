@@ -254,6 +254,9 @@ spec:
                         format: int64
                         type: integer
                     type: object
+                  id:
+                    description: The membership's external name.
+                    type: string
                   name:
                     description: The user's display name.
                     type: string

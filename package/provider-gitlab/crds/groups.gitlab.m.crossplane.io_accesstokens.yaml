@@ -57,7 +57,7 @@ spec:
                 description: The settings that the external resource should have.
                 properties:
                   accessLevel:
-                    description: "The bot's role: 10 is Guest, 15 Planner, 20 Reporter, 30 Developer, 40 Maintainer and 50 Owner. The default is 40."
+                    description: "The bot's role: 10 is Guest, 15 Planner, 20 Reporter, 30 Developer, 40 Maintainer and 50 Owner. The default is 40, and a successor keeps the role."
                     format: int64
                     type: integer
                   description:

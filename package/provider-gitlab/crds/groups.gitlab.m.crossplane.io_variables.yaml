@@ -236,6 +236,9 @@ spec:
                   hidden:
                     description: Whether GitLab refuses to show its value to anyone.
                     type: boolean
+                  id:
+                    description: Its external name.
+                    type: string
                   key:
                     description: Its name.
                     type: string

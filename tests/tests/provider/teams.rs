@@ -83,7 +83,11 @@ async fn a_poll_lists_each_owner_s_items_and_still_finds_drift() -> Result<()> {
         world.gitlab.clear_requests();
         eventually("it polls twice", async || that(world.requests_to("/groups/1/variables").len() > 2)).await?;
         let paths: Vec<_> = world.gitlab.requests().into_iter().map(|request| request.path).collect();
-        ensure!(paths.iter().all(|path| path.ends_with("/variables") || path.ends_with("/projects")), "{paths:?}");
+        // The world's unused config asks for the user.
+        ensure!(
+            paths.iter().all(|path| ["/variables", "/projects", "/user"].iter().any(|it| path.ends_with(it))),
+            "{paths:?}"
+        );
         Ok(())
     })
     .await?;

@@ -60,8 +60,10 @@ pub struct MemberSettings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MemberState {
+    /// The membership's external name.
+    pub id: Option<String>,
     /// The user's numeric ID.
-    #[serde(rename = "userID", alias = "id")]
+    #[serde(rename = "userID")]
     pub user_id: Option<i64>,
     /// The user's name in GitLab.
     pub username: Option<String>,

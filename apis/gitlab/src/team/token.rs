@@ -104,8 +104,7 @@ pub struct AccessTokenSettings {
     pub description: Option<String>,
     /// What the token may be used for, such as `read_api` or `write_repository`.
     pub scopes: Vec<String>,
-    /// The bot's role: 10 is Guest, 15 Planner, 20 Reporter, 30 Developer, 40 Maintainer and 50 Owner. The default is
-    /// 40.
+    /// The bot's role: 10 is Guest, 15 Planner, 20 Reporter, 30 Developer, 40 Maintainer and 50 Owner. The default is 40, and a successor keeps the role.
     pub access_level: Option<i64>,
     /// How long it lives.
     #[serde(flatten)]

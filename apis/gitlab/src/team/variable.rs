@@ -75,6 +75,8 @@ pub enum VariableType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VariableState {
+    /// Its external name.
+    pub id: Option<String>,
     /// Its name.
     pub key: String,
     /// Its note.

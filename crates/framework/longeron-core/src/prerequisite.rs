@@ -27,7 +27,7 @@ impl Prerequisite {
         Self { field, kind: K::KIND, plural: K::PLURAL, group: K::GROUP, external_name, applies_to_updates: true }
     }
 
-    /// Says that only a create draws on it, as with a template.
+    /// Says that only a create draws on it, as with a parent that cannot change.
     #[must_use]
     pub fn only_to_create(self) -> Self {
         Self { applies_to_updates: false, ..self }

@@ -18,6 +18,7 @@ const MAX_DEPARTED: usize = 4096;
 #[derive(Debug, Default)]
 pub(crate) struct Standing {
     version: tokio::sync::Mutex<Option<(Instant, Option<(u32, u32)>)>>,
+    user_id: tokio::sync::OnceCell<u64>,
     departed: Mutex<VecDeque<Owner>>,
 }
 
@@ -29,7 +30,9 @@ struct Metadata {
 impl Client {
     /// The ID of the credential's user.
     pub async fn user_id(&self) -> Result<u64, Error> {
-        Ok(self.transport.send(self.transport.get(Route::USER, "user")).await?.json::<Identified>()?.id)
+        let fetch =
+            async || Ok(self.transport.send(self.transport.get(Route::USER, "user")).await?.json::<Identified>()?.id);
+        self.standing.user_id.get_or_try_init(fetch).await.copied()
     }
 
     /// Whether the credential acts as an administrator, from whom no group or project is hidden.

@@ -64,7 +64,10 @@ async fn with_no_rules_a_namespace_uses_only_the_groups_and_projects_that_it_cre
     claimed.apply().await?.condition("Synced", "False", "allowImport").await?;
     try_join_all(intruders(&world).into_iter().map(|it| refused(it, "has no spec.access"))).await?;
     refused(sharing(&world, "Variable.instance", "instance", json!({"key": "KEY"})), "allowInstance").await?;
-    refused(sharing(&world, "Project.projects", "copy", json!({"templateProjectId": 1})), "templateProjectId").await?;
+    let pipeline = json!({"initializeWithReadme": true, "ciConfigPath": "ci.yml@acme/app"});
+    for (name, parameters) in [("copy", json!({"useCustomTemplate": true, "templateName": "app"})), ("run", pipeline)] {
+        refused(sharing(&world, "Project.projects", name, parameters), "allowInstance").await?;
+    }
     world.gitlab.call("POST", "/groups/1/variables", json!({"key": "THEIRS", "value": "theirs"}))?;
     let from_go =
         json!({"metadata": {"annotations": {"crossplane.io/external-create-succeeded": "2020-01-01T00:00:00Z"}}});

@@ -1,6 +1,6 @@
 //! Access tokens and deploy tokens are shown once, and replaced by successors.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::{NaiveTime, TimeDelta, Utc};
 use longeron_testkit::{eventually, that};
 use longeron_tests::{Installation, Managed, World};
@@ -21,7 +21,8 @@ fn deploy<'a>(world: &'a World, name: &str) -> Managed<'a> {
 /// Waits until GitLab has one token that works, which is the published one and is not `old`.
 async fn only_token(world: &World, object: &Managed<'_>, old: &str) -> Result<String> {
     eventually("the published token is the only one that works", async || {
-        let (published, live) = (object.details().await?["token"].clone(), world.gitlab.live_tokens());
+        let (published, live) =
+            (object.details().await?.remove("token").context("there is none")?, world.gitlab.live_tokens());
         that(live.len() == 1 && live[0].secret == published && published != old).map(|()| published)
     })
     .await
@@ -111,4 +112,18 @@ async fn an_imported_token_and_a_past_expiry_make_no_new_token() -> Result<()> {
     expired.condition("Synced", "False", "expiresAt has passed").await?;
     assert_eq!(world.gitlab_writes(), [""; 0]);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_successor_keeps_its_role_and_a_token_that_is_its_own_credential_says_so() -> Result<()> {
+    let (world, _) = World::for_teams("18.3").await?;
+    let expires_at = (Utc::now() + TimeDelta::days(2)).date_naive();
+    let theirs = json!({"name": "bot", "scopes": ["api"], "access_level": 50, "expires_at": expires_at});
+    let old = world.gitlab.call("POST", "/projects/1/access_tokens", theirs)?["token"].as_str().map(String::from);
+    let token = access(&world, "bot").with_parameters(json!({"scopes": ["api"]})).importing(1).create().await?;
+    token.annotate("longeron.dev/rotate-requested-at", Some("now")).await?;
+    let new = only_token(&world, &token, &old.unwrap_or_default()).await?;
+    assert_eq!(world.gitlab.call("GET", "/projects/1/access_tokens/2", Value::Null)?["access_level"], 50);
+    world.set_credential(&new).await?;
+    token.condition("SettingsApplied", "False", "its own config's credential").await
 }

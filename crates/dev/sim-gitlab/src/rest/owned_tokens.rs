@@ -98,6 +98,10 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
 }
 
 fn for_access(world: &mut World, call: &mut Call<'_>, new: OwnedToken) -> Result<OwnedToken, Reply> {
+    // `project_bot` in `app/policies/project_policy.rb`, and the same for groups.
+    if world.owned_tokens.iter().any(|token| token.bot == Some(call.token.user)) {
+        return Err(Reply::message(400, "Bad request - User does not have permission"));
+    }
     let latest = (world.now() + LONGEST_LIFE).date_naive();
     let day = call.params.date("expires_at").flatten().unwrap_or(latest);
     let role = Role::with_level(call.params.integer("access_level").flatten().unwrap_or(40));

@@ -43,7 +43,9 @@ pub(super) fn create(world: &mut World, call: &mut Call<'_>) -> Handled {
 
 pub(super) fn update(world: &mut World, call: &mut Call<'_>) -> Handled {
     let owner = owner(world, call)?;
-    let old = find(world, owner, call)?;
+    // If a group's filter matches nothing, the key alone decides (`app/services/ci/change_variable_service.rb`).
+    let by_key = || world.variables.read().of(owner).iter().find(|it| it.key == call.item && call.is_about_groups());
+    let old = find(world, owner, call).or_else(|missing| by_key().cloned().ok_or(missing))?;
     let new = changed(world, owner, call, old.clone())?;
     if old.hidden && !new.masked {
         return Err(Reply::invalid(

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
+use futures::future::try_join_all;
 use longeron_testkit::{eventually, that};
 use longeron_tests::{Managed, World};
 use serde_json::{Value, json};
@@ -104,7 +105,10 @@ async fn apply<'a>(world: &'a World, maker: &str) -> Result<Vec<Managed<'a>>> {
 }
 
 async fn all_ready(objects: &[Managed<'_>]) -> Result<()> {
-    stored::all_ready(objects).await
+    for object in objects {
+        eventually("it is Ready", async || stored::is_ready(&object.get().await?)).await?;
+    }
+    Ok(())
 }
 
 async fn no_writes(world: &World) -> Result<()> {
@@ -146,11 +150,19 @@ async fn renewals_agree(objects: &[Managed<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Upstream does not wait for what a group holds, so the groups go last.
+/// Upstream does not wait for what a group holds, so the groups go last. It cannot remove a project that GitLab has
+/// renamed for deletion, so the simulator does.
 async fn delete(world: &World, objects: &[Managed<'_>]) -> Result<()> {
     let rank = |it: &Managed<'_>| ["Project", "Group"].iter().position(|kind| it.manifest["kind"] == *kind);
     for turn in [None, Some(0), Some(1)] {
-        futures::future::try_join_all(objects.iter().filter(|it| rank(it) == turn).map(Managed::delete)).await?;
+        try_join_all(objects.iter().filter(|it| rank(it) == turn).map(Managed::remove)).await?;
+        for object in objects.iter().filter(|it| rank(it) == turn) {
+            eventually("it is gone", async || {
+                world.gitlab.remove_marked();
+                that(object.find().await?.is_none())
+            })
+            .await?;
+        }
     }
     that(world.gitlab.groups() == ["acme"] && world.gitlab.live_tokens().is_empty())
 }

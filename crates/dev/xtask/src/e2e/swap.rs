@@ -50,7 +50,7 @@ pub(crate) async fn run(env: &Environment, peer: Peer<'_>) -> Result<()> {
         "kind": "Project",
         "metadata": {"name": "api", "namespace": team.namespace},
         "spec": {
-            "forProvider": {"namespaceId": GROUP_ID, "permanentlyRemove": true},
+            "forProvider": {"namespaceId": GROUP_ID, "removeFinalizerOnPendingDeletion": true},
             "providerConfigRef": {"kind": "ProviderConfig", "name": "gitlab"},
         },
     })])

@@ -295,6 +295,13 @@ impl Facts {
         self.secret.as_ref().filter(|secret| secret.claimed)?.token_info.as_ref()
     }
 
+    /// Whether the object has Crossplane's annotation for a create, and none of ours. With an implicit name, ours is set
+    /// when the object is taken over.
+    pub fn was_created_by_another_provider(&self) -> bool {
+        let has = |key| self.object.meta.annotation(key).is_some();
+        has(keys::CREATE_SUCCEEDED) && !has(keys::CREATED) && !self.spec_info.has_implicit_name
+    }
+
     /// Whether the annotations or the record say that this object created `name`. Tenants can write annotations, so
     /// this proves nothing.
     pub fn has_created(&self, name: &str) -> bool {

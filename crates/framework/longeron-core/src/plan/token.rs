@@ -104,7 +104,12 @@ impl Facts {
             {
                 Some(RotationReason::UnconfirmedReset)
             }
-            Token::Published { .. } if self.is_immutable_token() && self.present().is_some_and(has_drifted) => {
+            // Another provider may have ignored the difference for years, so its token is not replaced unasked.
+            Token::Published { token_info, .. }
+                if self.is_immutable_token()
+                    && token_info.attempt.is_some()
+                    && self.present().is_some_and(has_drifted) =>
+            {
                 Some(RotationReason::Changed)
             }
             Token::Published { token_info, .. } => {

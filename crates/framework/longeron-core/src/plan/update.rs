@@ -217,9 +217,13 @@ fn correct_drift(facts: &Facts, name: &str, present: &Present, now: Time) -> Pha
     }
 }
 
-/// A token that this object published gets a successor. Others may be using any other, so its user must ask.
+/// A token that this provider issued gets a successor. Others may be using any other, so its user must ask.
 fn report_immutable_drift(facts: &Facts, present: &Present, now: Time) -> Phase {
-    if present.diff.is_empty() || !matches!(facts.token(now), Token::Imported | Token::NoSecretRef) {
+    let needs_request = match facts.token(now) {
+        Token::Published { token_info, .. } => token_info.attempt.is_none(),
+        token => matches!(token, Token::Imported | Token::NoSecretRef),
+    };
+    if present.diff.is_empty() || !needs_request {
         return Continue(());
     }
     let why = format!(

@@ -107,8 +107,10 @@ fn a_read_soon_after_our_own_write_says_nothing_about_the_token() {
 #[rustfmt::skip]
 fn a_token_that_cannot_be_edited_gets_a_successor_only_if_this_object_published_it() {
     let immutable = |it: Fixture| it.with(|it| it.spec_info.token = it.spec_info.token.map(|token| token.immutable()));
+    let inherit = |it: &mut Fixture| it.secret.iter_mut().for_each(|secret| secret.token_info = None);
     check(100, [
         ("a published token is replaced", immutable(Fixture::created()).drifted(), Next::CreateSuccessor(longeron_core::plan::RotationReason::Changed)),
+        ("one from another provider is reported", immutable(Fixture::created()).with(inherit).drifted(), Next::Refused("cannot be edited")),
         ("an imported one is reported", immutable(Fixture::importing()).drifted(), Next::Refused("cannot be edited")),
         ("one that matches is left alone", immutable(Fixture::created()), Next::Idle),
     ]);

@@ -39,7 +39,8 @@ pub struct Resource<K: ManagedKind> {
     pub token_expires_at: Option<Time>,
     /// Whether this object is known to have created the external resource, or has passed the checks to import it.
     pub is_verified: bool,
-    /// Whether the object's annotations or status say that it created the external resource, and did not import it.
+    /// Whether the object's annotations or status say that it created the external resource, under this provider or
+    /// another, and did not import it.
     pub is_created: bool,
     /// The [placement](crate::Connector::placement) of the object's last create. It comes from an annotation, so parse it
     /// with care.

@@ -140,7 +140,7 @@ impl<'a> External<'a> {
             are_inputs_applied: facts.has_applied_sources(name),
             is_named_by_user: facts.is_named_by_user(name),
             is_verified: facts.has_verified(name),
-            is_created: facts.has_created(name),
+            is_created: facts.has_created(name) || facts.was_created_by_another_provider(),
             may_use_instance: !matches!(&facts.access, Access::Shared(grant) if !grant.allows_instance()),
             is_new: self.is_new,
             is_routine: !self.is_urgent && !self.committed && !needs_attention(&facts.object),

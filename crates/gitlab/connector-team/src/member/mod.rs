@@ -4,7 +4,7 @@ mod name;
 
 use std::marker::PhantomData;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use chrono::Utc;
 use gitlab_api_types::team::{Level, Member, MemberParameters, MemberSettings, MemberState};
 use gitlab_client::{Client, Collection, Endpoint, Owner};
@@ -85,7 +85,7 @@ impl<L: Level> Connector for Members<L> {
         let name = Name::parse(&resource.external_name).map_err(invalid)?;
         let row = add(client, &name, &desired, settings).await?;
         let mut created = Created::new(&resource.external_name);
-        created.state = Some(decode(&as_state(&row))?);
+        created.state = Some(state(&name, &row)?);
         Ok(created)
     }
 
@@ -131,7 +131,7 @@ impl<L: Level> Connector for Members<L> {
 }
 
 fn interpret<L: Level>(resource: &Resource<Member<L>>, name: &Name, row: &Value) -> Result<Observed<Member<L>>> {
-    let (MemberParameters { level, settings }, state) = (&resource.parameters, decode::<MemberState>(&as_state(row))?);
+    let (MemberParameters { level, settings }, state) = (&resource.parameters, state(name, row)?);
     let diff = Diff::new().compare("accessLevel", Some(&Some(settings.access_level)), &state.access_level).compare(
         "expiresAt",
         last_day(settings).ok().flatten().as_ref(),
@@ -154,6 +154,13 @@ fn interpret<L: Level>(resource: &Resource<Member<L>>, name: &Name, row: &Value)
         ));
     }
     Ok(observed)
+}
+
+fn state(name: &Name, row: &Value) -> Result<MemberState> {
+    let mut state = as_state(row);
+    ensure!(row["id"].is_u64(), "GitLab's reply names no user: check baseURL, and any proxy");
+    (state["userID"], state["id"]) = (row["id"].clone(), name.to_string().into());
+    decode(&state)
 }
 
 async fn add(client: &Client, name: &Name, desired: &Name, settings: &MemberSettings) -> Result<Value> {

@@ -32,6 +32,10 @@ pub(super) async fn locate(client: &Client, subject: &Subject<'_>) -> Result<Opt
 
 pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Marker) -> Result<Shown> {
     let (spec, mut body) = (&subject.spec, subject.settings.for_create());
+    if let Some(why) = spec.privileged.filter(|_| !subject.may_use_instance) {
+        let why = anyhow!("{why}, so this needs allowInstance in the provider config's spec.access");
+        return Err(ErrorClass::Rejected.wrap(why));
+    }
     let path = spec.path_or(subject.name);
     if path.is_empty() {
         return Err(invalid(anyhow!("no path can be made from spec.forProvider.name: set spec.forProvider.path")));

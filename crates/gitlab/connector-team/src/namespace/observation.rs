@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Namespace, Subject,
-    settings::Comparison,
+    settings::{Comparison, Origin},
     shares,
     shown::Shown,
     spec::{Memory, Spec},
@@ -87,7 +87,12 @@ fn compare(client: &Client, subject: &Subject<'_>, shown: &Shown) -> Result<Comp
     if shown.marked_for_deletion_on.is_some() || subject.is_deleting {
         return Ok(Comparison::default());
     }
-    let mut found = subject.settings.compare(&shown.reply, &subject.memory.ignored, subject.is_created);
+    let origin = match (subject.is_created, subject.is_verified || shown.marker.is_some()) {
+        (true, true) => Origin::Created,
+        (true, false) => Origin::TakenOver,
+        (false, _) => Origin::Imported,
+    };
+    let mut found = subject.settings.compare(&shown.reply, &subject.memory.ignored, origin);
     if let Some(desired) = subject.spec.shares {
         let desired = shares::desired(desired, super::today(client));
         found.diff = found.diff.compare(shares::FIELD, Some(&desired), &shares::shown(&shown.reply)?);

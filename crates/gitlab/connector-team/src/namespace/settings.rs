@@ -27,6 +27,10 @@ const REMOVED_FROM_GITLAB: &[&str] = &["buildCoverageRegex", "operationsAccessLe
 /// These spend the instance's compute minutes, or run pipelines as another user.
 const INSTANCE_WIDE: &[&str] =
     &["extraSharedRunnersMinutesLimit", "mirrorTriggerBuilds", "mirrorUserId", "sharedRunnersMinutesLimit"];
+/// In a group, null means "as in the group above", which is not the same as false or 0.
+const NULL_INHERITS: &[&str] = &["autoDevopsEnabled", "sharedRunnersMinutesLimit"];
+/// Stands for a digest, for a false that upstream's provider wrote into the spec because it read a null.
+const FILLED_IN: &str = "filled-in";
 const CLEANUP: &str = "containerExpirationPolicyAttributes";
 const PUSH_RULES: &str = "pushRules";
 /// Each old name, and the field that replaces it.
@@ -51,6 +55,15 @@ pub(super) struct Setting {
 pub(super) struct Settings {
     all: Vec<Setting>,
     may_use_instance: bool,
+}
+
+/// How the object came by its group or project.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    Created,
+    /// Another provider created it, and this is the first observation.
+    TakenOver,
+    Imported,
 }
 
 /// How the settings differ from GitLab's.
@@ -95,7 +108,7 @@ impl Setting {
 
     fn matches(&self, shown: Option<&Value>) -> bool {
         match shown.filter(|shown| !shown.is_null()) {
-            None => is_zero(&self.value),
+            None => is_zero(&self.value) && !(shown.is_some() && self.is_in(NULL_INHERITS)),
             Some(shown) if self.name == "topics" => topics(shown) == topics(&self.value),
             Some(shown) => *shown == self.value,
         }
@@ -165,14 +178,21 @@ impl Settings {
         ignored.map(|it| (it.field.clone(), it.digest(it.shown(reply))))
     }
 
-    pub(super) fn compare(&self, reply: &Value, ignored: &IgnoredSettings, is_created: bool) -> Comparison {
+    pub(super) fn compare(&self, reply: &Value, ignored: &IgnoredSettings, origin: Origin) -> Comparison {
         let mut found = Comparison::default();
         for setting @ Setting { field, value, .. } in &self.all {
             let shown = setting.shown(reply);
+            let may_be_filled_in = origin == Origin::TakenOver || ignored.get(field).is_some_and(|it| it == FILLED_IN);
+            if may_be_filled_in && field == "autoDevopsEnabled" && *value == false && shown == Some(&Value::Null) {
+                found.ignored.insert(field.clone(), FILLED_IN.into());
+                continue;
+            }
             let why = match self.replacement(setting) {
                 Some(newer) if setting.agrees_with(newer) => continue,
                 Some(newer) => format!("is overridden by {}: remove one of them", newer.field),
-                None if setting.matches(shown) || (is_created && setting.is_in(ONLY_AT_CREATION)) => continue,
+                None if setting.matches(shown) || (origin != Origin::Imported && setting.is_in(ONLY_AT_CREATION)) => {
+                    continue;
+                }
                 None if setting.is_in(ONLY_AT_CREATION) => "applies only to a project that this object creates".into(),
                 None if setting.is_in(REMOVED_FROM_GITLAB) => "is no longer a setting of GitLab: remove it".into(),
                 None if self.is_forbidden(setting) => "needs allowInstance in the provider config's spec.access".into(),
@@ -224,7 +244,7 @@ mod tests {
     use super::*;
 
     fn compare(parameters: Value, reply: Value) -> (String, String) {
-        let found = Settings::new(&parameters, false).compare(&reply, &IgnoredSettings::new(), false);
+        let found = Settings::new(&parameters, false).compare(&reply, &IgnoredSettings::new(), Origin::Imported);
         (found.diff.to_string(), found.unapplied.join("; "))
     }
 
@@ -240,6 +260,15 @@ mod tests {
             "container_registry_access_level": "private", "push_rule": null,
         });
         assert_eq!(compare(parameters, reply), Default::default());
+    }
+
+    #[test]
+    fn false_replaces_an_inherited_value_unless_upstream_filled_it_in() {
+        let (settings, reply) =
+            (Settings::new(&json!({"autoDevopsEnabled": false}), true), json!({"auto_devops_enabled": null}));
+        assert!(!settings.compare(&reply, &IgnoredSettings::new(), Origin::Created).diff.is_empty());
+        let first = settings.compare(&reply, &IgnoredSettings::new(), Origin::TakenOver);
+        assert!(first.diff.is_empty() && settings.compare(&reply, &first.ignored, Origin::Created).diff.is_empty());
     }
 
     #[test]
@@ -262,10 +291,10 @@ mod tests {
     fn an_ignored_setting_is_sent_again_only_after_a_change_on_either_side() {
         let settings = |size: u32| Settings::new(&json!({"pushRules": {"maxFileSize": size}}), true);
         let (unlicensed, licensed) = (json!({}), json!({"push_rule": null}));
-        let diff = settings(5).compare(&unlicensed, &IgnoredSettings::new(), true).diff;
+        let diff = settings(5).compare(&unlicensed, &IgnoredSettings::new(), Origin::Created).diff;
         assert_eq!(settings(5).for_update(&diff), (json!({}), json!({"max_file_size": 5})));
         let ignored = settings(5).ignored_in(&diff, &unlicensed).collect();
-        let is_sent = |size, reply| !settings(size).compare(reply, &ignored, true).diff.is_empty();
+        let is_sent = |size, reply| !settings(size).compare(reply, &ignored, Origin::Created).diff.is_empty();
         assert_eq!([is_sent(5, &unlicensed), is_sent(6, &unlicensed), is_sent(5, &licensed)], [false, true, true]);
     }
 }

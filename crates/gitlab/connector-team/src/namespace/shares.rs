@@ -6,6 +6,7 @@ use anyhow::Result;
 use chrono::NaiveDate;
 use gitlab_api_types::team::GroupShare;
 use gitlab_client::{Client, Collection, Endpoint, Owner};
+use longeron::ErrorClass;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -37,15 +38,26 @@ pub(super) fn shown(reply: &Value) -> Result<Shares> {
     rows.iter().map(|row| Ok((decode(&row["group_id"])?, decode(row)?))).collect()
 }
 
-/// GitLab cannot edit a share, so one with other terms is removed and added again.
+/// GitLab cannot edit a share. So one with other terms is removed and added again, or put back if GitLab refuses those.
 pub(super) async fn apply(client: &Client, group: Owner, desired: &Shares, shown: &Shares) -> Result<()> {
     let shares = Endpoint::of(group, Collection::Shares);
-    for (id, _) in shown.iter().filter(|(id, terms)| desired.get(id) != Some(terms)) {
+    let add = async |id: i64, terms: &Terms| {
+        let body = json!({"group_id": id, "group_access": terms.group_access_level, "expires_at": terms.expires_at});
+        client.post::<Value>(&shares, &body).await
+    };
+    for id in shown.keys().filter(|id| !desired.contains_key(id)) {
         owner::remove(client, &shares.clone().item(id)).await?;
     }
     for (id, terms) in desired.iter().filter(|(id, terms)| shown.get(id) != Some(terms)) {
-        let body = json!({"group_id": id, "group_access": terms.group_access_level, "expires_at": terms.expires_at});
-        client.post::<Value>(&shares, &body).await?;
+        if shown.contains_key(id) {
+            owner::remove(client, &shares.clone().item(id)).await?;
+        }
+        if let Err(error) = add(*id, terms).await {
+            if let Some(former) = shown.get(id).filter(|_| error.class() == ErrorClass::Rejected) {
+                add(*id, former).await?;
+            }
+            return Err(error.into());
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What the specs of a group and of a project have in common.
 
 use anyhow::{Result, ensure};
-use gitlab_api_types::team::{Group, GroupShare, IgnoredSettings, Project};
+use gitlab_api_types::team::{Group, GroupShare, IgnoredSettings, Project, ProjectParameters};
 use gitlab_client::{GroupId, PathKind};
 use longeron::{ManagedKind, Prerequisite, Source};
 use serde_json::{Value, json};
@@ -26,7 +26,8 @@ pub struct Spec<'a> {
     pub(super) shares: Option<&'a [GroupShare]>,
     pub(super) import_url: Option<&'a str>,
     pub(super) import_source: Option<Source>,
-    pub(super) templates: Vec<Prerequisite>,
+    /// What a create would do with the credential's own rights, beyond its place.
+    pub(super) privileged: Option<&'static str>,
     pub(super) removal: Removal<'a>,
     /// Every parameter, under its name in the spec.
     pub(super) parameters: Value,
@@ -61,7 +62,7 @@ impl Namespace for Group {
             shares: parameters.shared_with_groups.as_deref(),
             import_url: None,
             import_source: None,
-            templates: Vec::new(),
+            privileged: None,
             removal: Removal {
                 is_permanent: parameters.permanently_remove == Some(true),
                 full_path: parameters.full_path_to_remove.as_deref().filter(|path| !path.is_empty()),
@@ -83,12 +84,6 @@ impl Namespace for Group {
 
 impl Namespace for Project {
     fn spec(parameters: &Self::Parameters) -> Spec<'_> {
-        let given = |id: Option<i64>| id.filter(|id| *id > 0).map(|id| id.to_string());
-        let templates = [
-            given(parameters.template_project_id).map(|id| Prerequisite::of::<Self>("templateProjectId", id)),
-            given(parameters.group_with_project_templates_id)
-                .map(|id| Prerequisite::of::<Group>("groupWithProjectTemplatesId", id)),
-        ];
         Spec {
             kind: PathKind::Project,
             parent_id: parameters.namespace_id,
@@ -98,7 +93,7 @@ impl Namespace for Project {
             shares: None,
             import_url: parameters.import_url.as_deref().map(str::trim).filter(|url| !url.is_empty()),
             import_source: parameters.import_url_secret_ref.clone().map(Source::Secret),
-            templates: templates.into_iter().flatten().map(Prerequisite::only_to_create).collect(),
+            privileged: privileged(parameters),
             removal: Removal {
                 is_permanent: parameters.permanently_remove == Some(true),
                 leaves_when_marked: parameters.remove_finalizer_on_pending_deletion == Some(true),
@@ -161,6 +156,13 @@ impl Spec<'_> {
             self.shares.into_iter().flatten().all(|share| share.group_id.is_some_and(|id| id > 0)),
             "each of spec.forProvider.sharedWithGroups needs groupId, groupIdRef or groupIdSelector"
         );
+        ensure!(
+            self.shares
+                .into_iter()
+                .flatten()
+                .all(|share| [5, 10, 15, 20, 25, 30, 40, 50].contains(&share.group_access_level)),
+            "each groupAccessLevel in spec.forProvider.sharedWithGroups must be a role, such as 20, 30 or 40"
+        );
         Ok(())
     }
 
@@ -168,8 +170,21 @@ impl Spec<'_> {
         let parent = self.parent().map(|id| Prerequisite::of::<Group>(self.parent_field(), id.to_string()));
         let shared = self.shares.into_iter().flatten().filter_map(|share| share.group_id);
         let shared = shared.map(|id| Prerequisite::of::<Group>("sharedWithGroups.groupId", id.to_string()));
-        parent.map(Prerequisite::only_to_create).into_iter().chain(shared).chain(self.templates).collect()
+        parent.map(Prerequisite::only_to_create).into_iter().chain(shared).collect()
     }
+}
+
+fn privileged(spec: &ProjectParameters) -> Option<&'static str> {
+    let is_given = |id: Option<i64>| id.is_some_and(|id| id != 0);
+    if spec.use_custom_template == Some(true)
+        || is_given(spec.template_project_id)
+        || is_given(spec.group_with_project_templates_id)
+    {
+        return Some("a custom template can be any project that the credential can read");
+    }
+    let is_elsewhere = spec.ci_config_path.as_ref().is_some_and(|path| path.contains(['@', ':']));
+    (is_elsewhere && spec.initialize_with_readme == Some(true))
+        .then_some("initializeWithReadme would run the pipeline in ciConfigPath as the credential's user")
 }
 
 fn is_path(text: &str) -> bool {

@@ -46,7 +46,9 @@ impl<L: Level> TokenKind for AccessToken<L> {
             true => json!({"name": spec.name, "description": description}),
             false => json!({"name": marked(&spec.name, marker), "description": spec.description}),
         };
-        spec.access_level.into_iter().for_each(|level| body["access_level"] = level.into());
+        // Without this, the successor of a Guest's token would be a Maintainer's.
+        let inherited = resource.state.as_ref().map(|last| last.access_level).filter(|level| *level > 0);
+        spec.access_level.or(inherited).into_iter().for_each(|level| body["access_level"] = level.into());
         body
     }
 

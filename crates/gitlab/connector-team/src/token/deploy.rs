@@ -39,7 +39,7 @@ impl<L: Level> TokenKind for DeployToken<L> {
 
     fn body(resource: &Resource<Self>, marker: &Marker, _: Option<(u32, u32)>) -> Value {
         let marked_username = format!("{MARKED_USERNAME}{}+{}", marker.uid(), marker.attempt().timestamp());
-        match (resource.name.as_str(), username(&resource.parameters)) {
+        match (resource.name.as_str(), username(&resource.parameters, &resource.name)) {
             (FOR_JOBS, username) => json!({"name": FOR_JOBS, "username": username.unwrap_or(&marked_username)}),
             (name, Some(username)) => json!({"name": marked(name, marker), "username": username}),
             (name, None) => json!({"name": marked(name, marker)}),
@@ -47,7 +47,7 @@ impl<L: Level> TokenKind for DeployToken<L> {
     }
 
     fn is_marked(resource: &Resource<Self>) -> bool {
-        resource.name != FOR_JOBS || username(&resource.parameters).is_none()
+        resource.name != FOR_JOBS || username(&resource.parameters, &resource.name).is_none()
     }
 
     fn marker(row: &Value) -> Option<Marker> {
@@ -61,7 +61,11 @@ impl<L: Level> TokenKind for DeployToken<L> {
         let seen: DeployTokenState = decode(&as_state(row))?;
         let seen_username = seen.username.as_deref().unwrap_or_default();
         Ok(Token {
-            diff: Diff::new().compare("username", username(parameters), seen_username),
+            diff: Diff::new().compare(
+                "username",
+                username(parameters, row["name"].as_str().unwrap_or_default()),
+                seen_username,
+            ),
             // GitLab does not say when a deploy token was created, but its name never changes.
             identity: Identity::new(Some(format!("{placement} {}", digest(&row["name"]))), None),
             expires_at: seen.expires_at,
@@ -76,6 +80,9 @@ impl<L: Level> TokenKind for DeployToken<L> {
     }
 }
 
-fn username<L>(parameters: &DeployTokenParameters<L>) -> Option<&str> {
-    parameters.settings.username.as_deref().map(str::trim).filter(|name| !name.is_empty())
+/// Upstream's provider writes the username that GitLab chose into the spec. Jobs are given the current one, so for their
+/// token it need not be kept, which leaves room for the marker.
+fn username<'a, L>(parameters: &'a DeployTokenParameters<L>, name: &str) -> Option<&'a str> {
+    let is_generated = |username: &str| name == FOR_JOBS && username.starts_with("gitlab+deploy-token-");
+    parameters.settings.username.as_deref().map(str::trim).filter(|it| !it.is_empty() && !is_generated(it))
 }

@@ -32,6 +32,9 @@ use crate::{
     report::{before_create, id_in, invalid, unreadable, with_unapplied},
 };
 
+const SELF_RENEWAL: &str = "renewalPeriodDays cannot work, because this token is its own config's credential and GitLab \
+                            lets no access token create another: use a config with a user's credential";
+
 /// Manages the access tokens at one level.
 pub type AccessTokens<L> = Tokens<AccessToken<L>>;
 /// Manages the deploy tokens at one level.
@@ -217,7 +220,12 @@ async fn interpret<K: TokenKind>(
     row: &Value,
 ) -> Result<Observed<K>> {
     let (desired, wanted_scopes, spec) = K::spec(&resource.parameters);
-    let token = K::read(&resource.parameters, owner::placement(owner), row)?;
+    let mut token = K::read(&resource.parameters, owner::placement(owner), row)?;
+    if let Some(bot) = row["user_id"].as_u64().filter(|_| spec.renewal_period_days.is_some())
+        && is_credential(client, bot).await?
+    {
+        token.unapplied.push(SELF_RENEWAL.into());
+    }
     let diff = token.diff.compare("scopes", Some(&scopes(wanted_scopes)), &scopes(&decode::<Vec<_>>(&row["scopes"])?));
     let diff = lifespan::compare(diff, spec, K::PRECISION, token.expires_at, server_now(client));
     let mut observed = Observed::new(token.state).with_diff(diff).with_details(token.details);
@@ -230,6 +238,13 @@ async fn interpret<K: TokenKind>(
         Err(why) => Some(why.to_string()),
     };
     Ok(with_unapplied(observed, &token.unapplied))
+}
+
+async fn is_credential(client: &Client, bot: u64) -> Result<bool> {
+    match client.user_id().await {
+        Err(error) if error.reason() == Reason::InsufficientScope => Ok(false),
+        own => Ok(own? == bot),
+    }
 }
 
 /// Why `desired` is not `owner`, if it is not.

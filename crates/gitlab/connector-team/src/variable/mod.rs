@@ -96,9 +96,10 @@ impl<L: Level> Connector for Variables<L> {
     async fn update(&self, client: &Client, resource: &Resource<Self::Kind>, _: &Diff) -> Result<Updated<Self::Kind>> {
         let desired = Desired::new(&resource.parameters.settings, &resource.inputs);
         let body = desired.body(resource.state.as_ref()).map_err(refused)?;
-        let row = client.put(&Name::parse(&resource.external_name)?.endpoint(), &body).await?;
+        let name = Name::parse(&resource.external_name)?;
+        let row = client.put(&name.endpoint(), &body).await?;
         let mut updated = Updated::default();
-        updated.state = Some(state(&row, desired.inline_digest())?.0);
+        updated.state = Some(state(&name, &row, desired.inline_digest())?.0);
         Ok(updated)
     }
 
@@ -109,7 +110,8 @@ impl<L: Level> Connector for Variables<L> {
     async fn unmark(&self, client: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
         let seen = resource.state.as_ref().map(|state| &state.description);
         let description = resource.parameters.settings.description.as_ref().or(seen).map_or("", String::as_str);
-        Ok(describe(client, &Name::parse(&resource.external_name)?, description).await.map(drop)?)
+        let name = Name::parse(&resource.external_name)?;
+        state(&name, &describe(client, &name, description).await?, None).map(drop)
     }
 
     fn sources(&self, resource: &Resource<Self::Kind>) -> Vec<Source> {
@@ -150,8 +152,7 @@ impl<L: Level> Connector for Variables<L> {
 }
 
 fn interpret<L: Level>(resource: &Resource<Variable<L>>, name: &Name, row: &Value) -> Result<Observed<Variable<L>>> {
-    ensure!(name.matches(row), "GitLab answered with another variable than {name}: check that it is 17.1 or later");
-    let (state, marker) = state(row, resource.state.as_ref().and_then(|last| last.value_digest.clone()))?;
+    let (state, marker) = state(name, row, resource.state.as_ref().and_then(|last| last.value_digest.clone()))?;
     let desired = Desired::new(&resource.parameters.settings, &resource.inputs);
     let diff = desired.diff(&state, row["value"].as_str(), resource.are_inputs_applied);
     let mut observed = Observed::new(state).with_diff(diff);
@@ -171,11 +172,14 @@ fn interpret<L: Level>(resource: &Resource<Variable<L>>, name: &Name, row: &Valu
     Ok(observed)
 }
 
-fn state(row: &Value, value_digest: Option<String>) -> Result<(VariableState, Option<Marker>)> {
+/// GitLab applies an update to a group's variable of another scope if the one that was meant has just been deleted.
+fn state(name: &Name, row: &Value, value_digest: Option<String>) -> Result<(VariableState, Option<Marker>)> {
+    let scope = &row["environment_scope"];
+    ensure!(name.matches(row), "GitLab took the variable with the scope {scope} for {name}: check that variable");
     let state: VariableState = decode(&as_state(row))?;
     let (description, marker) = Marker::strip_from(&state.description);
     let (description, value_digest) = (description.into(), value_digest.filter(|_| state.hidden));
-    Ok((VariableState { description, value_digest, ..state }, marker))
+    Ok((VariableState { id: Some(name.to_string()), description, value_digest, ..state }, marker))
 }
 
 async fn describe(client: &Client, name: &Name, description: &str) -> Result<Value, gitlab_client::Error> {
