@@ -80,10 +80,10 @@ soak: debug-binaries ## Five minutes of edits, faults and kill -9, then count le
 	@$(WITH_KUBE) $(XTASK) soak --log "$(TARGET_DIR)/soak.log" $(call flag,gitlab,$(GITLAB)) \
 	  $(call flag,runners,$(RUNNERS)) $(call flag,duration,$(DURATION)) $(call flag,seed,$(SEED))
 
-bench: bench-fleets ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), TEAMS, POLL (seconds), SHAPE, BRIEF=1
+bench: bench-fleets ## Measure the release build, beside the provider at PEER=path if given. Takes N (runners), TEAMS, POLL (seconds), SHAPE, BRIEF=1, DIFF=1
 	$(WITH_KUBE) "$(RELEASE)/xtask" bench --provider "$(RELEASE)/provider-gitlab" --output "$(TARGET_DIR)/bench" \
 	  $(call flag,peer,$(PEER)) $(call flag,runners,$(N)) $(call flag,teams,$(TEAMS)) \
-	  $(call flag,poll,$(POLL)) $(call flag,shape,$(SHAPE)) $(if $(BRIEF),--brief)
+	  $(call flag,poll,$(POLL)) $(call flag,shape,$(SHAPE)) $(if $(BRIEF),--brief) $(if $(DIFF),--diff)
 
 bench-fleets: need-cargo ## Measure only the time from a queued job to its pod
 	cargo build --locked --release -p provider-gitlab -p runner-controller -p xtask

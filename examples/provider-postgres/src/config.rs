@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use longeron::{Connect, Inputs, KeySelector, Source, async_trait};
+use longeron::{Check, Connect, Inputs, KeySelector, Source, async_trait};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
@@ -90,6 +90,24 @@ impl Connect for Postgres {
 
     async fn check(&self, server: &Server) -> Result<()> {
         server.query("SELECT 1", &[]).await.map(drop)
+    }
+
+    async fn diagnose(&self, config: &Config, server: &Server) -> Result<Vec<Check>> {
+        let query = "SELECT current_setting('server_version'), rolsuper OR rolcreaterole, rolsuper OR rolcreatedb \
+                     FROM pg_roles WHERE rolname = current_user";
+        let row = server.query(query, &[]).await?.pop().context("the server does not show the config's role")?;
+        let mut checks = vec![Check::ok(format!("PostgreSQL is version {}.", row.try_get::<_, &str>(0)?))];
+        checks.push(match config.tls {
+            Tls::VerifyFull => Check::ok("The certificate is trusted."),
+            Tls::Disable => Check::warning("Passwords travel in the clear: set spec.tls to VerifyFull."),
+        });
+        for (column, right, kinds) in [(1, "CREATEROLE", "roles and grants"), (2, "CREATEDB", "databases")] {
+            checks.push(match row.try_get(column)? {
+                true => Check::ok(format!("The role can create {kinds}.")),
+                false => Check::warning(format!("The role cannot create {kinds}: give it {right} with ALTER ROLE.")),
+            });
+        }
+        Ok(checks)
     }
 
     fn server(&self, server: &Server) -> String {

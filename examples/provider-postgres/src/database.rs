@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use longeron::{
-    Column, ConnectionDetails, Connector, Created, Creator, Diff, ErrorClass, ManagedKind, Marker, Observed, Reference,
-    Resource, Rule, Updated, async_trait,
+    Area, Column, ConnectionDetails, Connector, Created, Creator, Diff, Discovered, ErrorClass, ManagedKind, Marker,
+    Observed, Reference, Resource, Rule, Updated, async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -151,6 +151,21 @@ impl Connector for Database {
         join_wanted_owner(server, wanted).await?;
         server.execute(&Vec::from_iter(rest.into_iter().chain(limit).chain(owner))).await?;
         Ok(Updated::default())
+    }
+
+    /// Leaves out templates, and the database that the provider config connects to.
+    async fn discover(&self, server: &Server, _: &Area) -> Result<Vec<Discovered<Self>>> {
+        let query = "SELECT datname, nullif(pg_get_userbyid(datdba), current_user), nullif(datconnlimit, -1), \
+                     nullif(pg_encoding_to_char(encoding), current_setting('server_encoding')::name) \
+                     FROM pg_database WHERE datallowconn AND NOT datistemplate AND datname <> current_database()";
+        let mut all = Vec::new();
+        for row in server.query(query, &[]).await? {
+            let parameters =
+                Parameters { owner: row.try_get(1)?, connection_limit: row.try_get(2)?, encoding: row.try_get(3)? };
+            let name: &str = row.try_get(0)?;
+            all.push(Discovered::new(name, name, parameters));
+        }
+        Ok(all)
     }
 
     /// The server refuses while anyone is connected, and says so.

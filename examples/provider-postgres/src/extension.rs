@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use longeron::{
-    Column, Connector, Created, Diff, ErrorClass, ManagedKind, Marker, Observed, Reference, Resource, Rule, Updated,
-    async_trait,
+    Area, Column, Connector, Created, Diff, Discovered, ErrorClass, ManagedKind, Marker, Observed, Reference, Resource,
+    Rule, Updated, async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,28 @@ impl Connector for Extension {
 
     fn reads_may_lag(&self) -> bool {
         false
+    }
+
+    /// Searches the databases that the config's role may connect to. Every database has `plpgsql`.
+    async fn discover(&self, server: &Server, _: &Area) -> Result<Vec<Discovered<Self>>> {
+        let databases = "SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate \
+                         AND has_database_privilege(oid, 'CONNECT')";
+        let extensions = "SELECT extname, nullif(nspname, 'public') FROM pg_extension \
+                          JOIN pg_namespace ON pg_namespace.oid = extnamespace WHERE extname <> 'plpgsql'";
+        let mut all = Vec::new();
+        for database in server.query(databases, &[]).await? {
+            let database: &str = database.try_get(0)?;
+            for row in server.query_in(database, extensions, &[]).await? {
+                let (extension, schema): (String, _) = (row.try_get(0)?, row.try_get(1)?);
+                let name = format!("{database}/{extension}");
+                all.push(Discovered::new(
+                    &name,
+                    &name,
+                    Parameters { extension, database: database.into(), version: None, schema },
+                ));
+            }
+        }
+        Ok(all)
     }
 
     async fn observe(&self, server: &Server, resource: &Resource<Self>) -> Result<Option<Observed<Self>>> {

@@ -7,11 +7,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use longeron::{
-    Connector, Created, Diff, ErrorClass, ManagedKind, Marker, Observed, Reference, Resource, Rule, Updated,
-    async_trait,
+    Area, Connector, Created, Diff, Discovered, ErrorClass, ManagedKind, Marker, Observed, Reference, Resource, Rule,
+    Updated, async_trait,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::value::{Error, StrDeserializer},
+};
 
 use crate::{database::Database, role::Role, server::Server, sql};
 
@@ -159,6 +162,22 @@ impl Connector for Grant {
 
     fn reads_may_lag(&self) -> bool {
         false
+    }
+
+    /// Lists the roles that grants have made. Privileges that were given in another way have no object's form.
+    async fn discover(&self, server: &Server, _: &Area) -> Result<Vec<Discovered<Self>>> {
+        let mut all = Vec::new();
+        for row in server.query("SELECT rolname FROM pg_roles WHERE starts_with(rolname, $1)", &[PREFIX]).await? {
+            let name: &str = row.try_get(0)?;
+            let Some(State { roles, privileges, mut member_of }) = State::read(server, name).await? else { continue };
+            let database = privileges.first().map(|it| it.database.clone());
+            let named =
+                privileges.iter().map(|it| Privilege::deserialize(StrDeserializer::<Error>::new(&it.privilege)));
+            let privileges = database.is_some().then(|| named.collect::<Result<_, _>>()).transpose()?;
+            let parameters = Parameters { roles, database, privileges, member_of: member_of.pop() };
+            all.push(Discovered::new(name, name, parameters));
+        }
+        Ok(all)
     }
 
     async fn observe(&self, server: &Server, grant: &Resource<Self>) -> Result<Option<Observed<Self>>> {

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use longeron::{
-    ConnectionDetails, Connector, Created, Creator, Diff, Issued, KeySelector, ManagedKind, Marker, Observed, Resource,
-    Source, TokenSpec, Updated, async_trait,
+    Area, ConnectionDetails, Connector, Created, Creator, Diff, Discovered, Issued, KeySelector, ManagedKind, Marker,
+    Observed, Resource, Source, TokenSpec, Updated, async_trait,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -175,6 +175,25 @@ impl Connector for Role {
             .execute(&[format!("ALTER ROLE {} {}", sql::external_name(&role.external_name)?, clauses.join(" "))])
             .await?;
         Ok(Updated::default())
+    }
+
+    /// Leaves out superusers, the server's own roles, grants' roles and ours. No password can be read, so none is named.
+    async fn discover(&self, server: &Server, _: &Area) -> Result<Vec<Discovered<Self>>> {
+        let query = "SELECT rolname, rolcanlogin, rolcreatedb, rolcreaterole, rolconnlimit FROM pg_roles \
+                     WHERE NOT rolsuper AND rolname <> current_user AND rolname !~ '^(pg|grant)_'";
+        let mut all = Vec::new();
+        for row in server.query(query, &[]).await? {
+            let parameters = Parameters {
+                login: Some(row.try_get(1)?).filter(|login: &bool| !login),
+                create_db: Some(row.try_get(2)?).filter(|may| *may),
+                create_role: Some(row.try_get(3)?).filter(|may| *may),
+                connection_limit: Some(row.try_get(4)?).filter(|limit| *limit != -1),
+                password_secret_ref: None,
+            };
+            let name: &str = row.try_get(0)?;
+            all.push(Discovered::new(name, name, parameters));
+        }
+        Ok(all)
     }
 
     async fn reissue(&self, server: &Server, role: &Resource<Self>) -> Result<Issued> {

@@ -25,6 +25,7 @@ mod restores;
 mod rotation;
 mod settings;
 mod shares;
+mod subcommands;
 mod teams;
 mod tenants;
 mod tokens;

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// Values longer than this many characters are cut, so that every field fits in one Event.
+/// `Display` cuts values that are longer than this many characters, so that every field fits in one Event.
 const MAX_VALUE: usize = 60;
 
 /// The fields in which an external resource differs from its spec.
@@ -33,7 +33,7 @@ impl Diff {
         observed: &T,
     ) -> Self {
         if let Some(desired) = desired.filter(|desired| *desired != observed) {
-            self.0.push(Change { field: field.into(), values: Some((show(observed), show(desired))) });
+            self.0.push(Change { field: field.into(), values: Some((json(observed), json(desired))) });
         }
         self
     }
@@ -67,12 +67,12 @@ impl Diff {
     }
 }
 
-fn show<T: Serialize + ?Sized>(value: &T) -> String {
-    let text = serde_json::to_string(value).unwrap_or_else(|_| "?".into());
-    match text.char_indices().nth(MAX_VALUE) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
+fn json<T: Serialize + ?Sized>(value: &T) -> String {
+    serde_json::to_string(value).unwrap_or_else(|_| "?".into())
+}
+
+fn cut(text: &str) -> String {
+    text.char_indices().nth(MAX_VALUE).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 impl fmt::Display for Diff {
@@ -80,7 +80,7 @@ impl fmt::Display for Diff {
         for (index, (field, values)) in self.iter().enumerate() {
             let separator = if index == 0 { "" } else { "; " };
             match values {
-                Some((observed, desired)) => write!(f, "{separator}{field}: {observed} -> {desired}")?,
+                Some((observed, desired)) => write!(f, "{separator}{field}: {} -> {}", cut(observed), cut(desired))?,
                 None => write!(f, "{separator}{field}: changed")?,
             }
         }

@@ -62,6 +62,7 @@ mod process;
 mod scratch;
 mod snapshot;
 mod storage;
+mod subcommand;
 mod watchdog;
 
 pub use api_proxy::{ApiFault, ApiProxy, ProxiedRequest};
@@ -74,3 +75,4 @@ pub use kstatus::kstatus;
 pub use poll::{consistently, eventually, eventually_within, that};
 pub use process::Process;
 pub use snapshot::EtcdSnapshot;
+pub use subcommand::Finished;

@@ -35,6 +35,40 @@ pub(crate) struct Parts {
     pub(crate) registry: Registry,
 }
 
+/// A provider's controllers and caches. None of them makes a request until it is run.
+pub(crate) struct Controllers {
+    pub(crate) shared: Arc<Context>,
+    pub(crate) configs: Arc<Configs>,
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) managed: Vec<Arc<Controller>>,
+}
+
+impl Controllers {
+    pub(crate) fn new(parts: &mut Parts, client: kube::Client, options: Options, scopes: &[Scope]) -> Self {
+        let component = format!("provider-{}", parts.family.name);
+        let runtime = Runtime::new(client, component, options.common(), &mut parts.registry);
+        let index = ResourceIndex::new(&options);
+        let shared = Arc::new(Context {
+            sources: Sources::new(&runtime.client, &options.share, &index),
+            targets: Targets::new(&runtime.client, &parts.family, &options.share, &index, &parts.connectors),
+            index,
+            metrics: Arc::new(Metrics::new(&mut parts.registry)),
+            seal_key: SealKeySecret::new(&runtime.client, &parts.family),
+            other_shares: (!options.share.is_whole()).then(|| {
+                Arc::new(OtherShares::new(&runtime.client, &options, &parts.family, parts.scopes, &parts.connectors))
+            }),
+            runtime,
+            family: parts.family.clone(),
+            options,
+        });
+        let (configs, secrets) = (Configs::new(&shared, parts.connect.clone(), scopes), Secrets::new(&shared));
+        let served = parts.connectors.iter().enumerate().flat_map(|it| scopes.iter().map(move |scope| (it, *scope)));
+        let managed =
+            served.map(|(connector, scope)| Controller::new(&shared, &configs, &secrets, connector, scope)).collect();
+        Self { shared, configs, secrets, managed }
+    }
+}
+
 /// Reconciles until `shutdown`, or with an error until the lease is lost.
 pub(crate) async fn run(
     mut parts: Parts,
@@ -45,26 +79,8 @@ pub(crate) async fn run(
     let mut scopes = parts.scopes.to_vec();
     scopes.retain(|scope| *scope == Scope::Namespaced || options.share.namespaces().contains(None));
     ensure!(!scopes.is_empty(), "this provider has only cluster-scoped kinds: use --selector in place of --namespaces");
-    let component = format!("provider-{}", parts.family.name);
-    let runtime = Runtime::new(client, component, options.common(), &mut parts.registry);
-    let index = ResourceIndex::new(&options);
-    let shared = Arc::new(Context {
-        sources: Sources::new(&runtime.client, &options.share, &index),
-        targets: Targets::new(&runtime.client, &parts.family, &options.share, &index, &parts.connectors),
-        index,
-        metrics: Arc::new(Metrics::new(&mut parts.registry)),
-        seal_key: SealKeySecret::new(&runtime.client, &parts.family),
-        other_shares: (!options.share.is_whole()).then(|| {
-            Arc::new(OtherShares::new(&runtime.client, &options, &parts.family, parts.scopes, &parts.connectors))
-        }),
-        runtime,
-        family: parts.family,
-        options,
-    });
-    let (configs, secrets) = (Configs::new(&shared, parts.connect, &scopes), Secrets::new(&shared));
-    let served = parts.connectors.iter().enumerate().flat_map(|it| scopes.iter().map(move |scope| (it, *scope)));
-    let controllers: Vec<_> =
-        served.map(|(connector, scope)| Controller::new(&shared, &configs, &secrets, connector, scope)).collect();
+    let Controllers { shared, configs, secrets, managed: controllers } =
+        Controllers::new(&mut parts, client, options, &scopes);
 
     let kinds = controllers.iter().map(|it| it.context.kind.clone()).collect();
     let before_scrape = shared.metrics.counter(kinds, shared.index.clone(), shared.options.poll_state_metric);

@@ -25,7 +25,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Connect, Connector, Created, Findings, Inputs, Issued, Observed, Progress, Resource, Search, crd,
+    Area, Check, Connect, Connector, Created, Discovered, Findings, Inputs, Issued, Observed, Progress, Resource,
+    Search, crd,
     family::{Family, Scope},
 };
 
@@ -62,6 +63,8 @@ pub(crate) trait AnyConnect: Send + Sync {
     async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<Connection>;
     async fn check(&self, client: &AnyClient) -> Result<()>;
     async fn credential_expiry(&self, client: &AnyClient) -> Result<Option<Time>>;
+    async fn diagnose(&self, spec: &str, client: &AnyClient) -> Result<Vec<Check>>;
+    async fn areas(&self, client: &AnyClient, chosen: &[(&str, String)]) -> Result<Vec<Area>>;
 }
 
 /// A client, its [server](Connect::server), and the digest of its [route](Connect::route).
@@ -105,6 +108,14 @@ impl<C: Connect> AnyConnect for C {
     async fn credential_expiry(&self, any: &AnyClient) -> Result<Option<Time>> {
         Connect::credential_expiry(self, client(any)?).await
     }
+
+    async fn diagnose(&self, spec: &str, any: &AnyClient) -> Result<Vec<Check>> {
+        Connect::diagnose(self, &config::<C>(spec)?.0, client(any)?).await
+    }
+
+    async fn areas(&self, any: &AnyClient, chosen: &[(&str, String)]) -> Result<Vec<Area>> {
+        Connect::areas(self, client(any)?, chosen).await
+    }
 }
 
 /// The managed resource that a connector is called for.
@@ -131,6 +142,16 @@ pub(crate) struct Written {
     pub(crate) token_expires_at: Option<Time>,
     /// The operation, if the server is still working on the request.
     pub(crate) operation: Option<String>,
+}
+
+/// [`Discovered`], on JSON.
+pub(crate) struct AnyDiscovered {
+    pub(crate) external_name: String,
+    pub(crate) aliases: Vec<String>,
+    /// The text to name its object after.
+    pub(crate) name: String,
+    pub(crate) parameters: Value,
+    pub(crate) marker: Option<Marker>,
 }
 
 /// [`Progress`], on JSON.
@@ -165,6 +186,10 @@ pub(crate) trait AnyConnector: Send + Sync {
     async fn find(&self, client: &AnyClient, subject: Subject<'_>, search: &Search) -> Result<Findings>;
     async fn unmark(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
     async fn reissue(&self, client: &AnyClient, subject: Subject<'_>) -> Result<Issued>;
+    async fn discover(&self, client: &AnyClient, area: &Area) -> Result<Vec<AnyDiscovered>>;
+    async fn check_create(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
+    async fn check_update(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
+    fn assume_deleted(&self, client: &AnyClient, subject: Subject<'_>) -> Result<()>;
 }
 
 impl Subject<'_> {
@@ -373,6 +398,30 @@ impl<C: Connector> AnyConnector for C {
 
     async fn reissue(&self, any: &AnyClient, subject: Subject<'_>) -> Result<Issued> {
         Connector::reissue(self, client(any)?, &subject.typed()?).await
+    }
+
+    async fn discover(&self, any: &AnyClient, area: &Area) -> Result<Vec<AnyDiscovered>> {
+        let erase =
+            |Discovered { external_name, aliases, name, is_name_whole, parameters, marker }: Discovered<C::Kind>| {
+                let name = if is_name_whole { name } else { format!("{}/{name}", area.path) };
+                Ok(AnyDiscovered { external_name, aliases, name, parameters: stored(&parameters)?, marker })
+            };
+        Connector::discover(self, client(any)?, area).await?.into_iter().map(erase).collect()
+    }
+
+    async fn check_create(&self, any: &AnyClient, subject: Subject<'_>) -> Result<()> {
+        Connector::check_create(self, client(any)?, &subject.typed()?).await
+    }
+
+    async fn check_update(&self, any: &AnyClient, subject: Subject<'_>) -> Result<()> {
+        Connector::check_update(self, client(any)?, &subject.typed()?).await
+    }
+
+    fn assume_deleted(&self, any: &AnyClient, subject: Subject<'_>) -> Result<()> {
+        contained(|| {
+            Connector::assume_deleted(self, client(any)?, &subject.typed()?);
+            Ok(())
+        })
     }
 }
 

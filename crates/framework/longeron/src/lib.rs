@@ -1,7 +1,8 @@
 //! A crash-safe reconciler and runtime for Crossplane providers.
 //!
 //! Declare a [`ManagedKind`], say how to [`Connect`], write a [`Connector`], and hand them to a [`Provider`]. It brings
-//! the CRDs, finalizers, policies, connection Secrets, provider configs, Events, metrics and leader election.
+//! the CRDs, finalizers, policies, connection Secrets, provider configs, Events, metrics and leader election, and
+//! the subcommands `diff`, `import` and `check`.
 //!
 //! ```no_run
 //! use std::{path::PathBuf, process::ExitCode};
@@ -88,6 +89,7 @@
 //! }
 //! ```
 
+mod commands;
 mod config_key;
 mod configs;
 mod connector;
@@ -100,6 +102,7 @@ mod index;
 mod metrics;
 mod migrate;
 mod options;
+mod prediction;
 mod provider;
 mod readers;
 mod reconciler;
@@ -110,7 +113,8 @@ mod sources;
 
 pub use async_trait::async_trait;
 pub use connector::{
-    Connect, Connector, Created, Findings, Inputs, Issued, Observed, Progress, Resource, Search, Updated,
+    Area, AreaFlag, Check, Connect, Connector, Created, Discovered, Findings, Inputs, Issued, Observed, Progress,
+    Resource, Search, Severity, Updated,
 };
 pub use longeron_core::{
     Column, ConnectionDetails, Creator, CredentialSource, Credentials, Diff, EnvSelector, ErrorClass, FsSelector,

@@ -8,6 +8,7 @@ use prometheus_client::registry::Registry;
 
 use crate::{
     Connect, Connector, Options,
+    commands::{Snapshot, check, diff, import},
     controllers::{self, Parts},
     crd,
     erased::AnyConnector,
@@ -114,36 +115,50 @@ impl<C: Connect> Provider<C> {
     ///
     /// If [`Options::share`] has none of its kinds, the metrics address cannot be bound, or the leader election lease is
     /// lost. All else is retried.
-    pub async fn run(
-        mut self,
-        client: kube::Client,
-        options: Options,
-        shutdown: impl Future<Output = ()>,
-    ) -> Result<()> {
-        let family = self.family(&options);
+    pub async fn run(self, client: kube::Client, options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
+        controllers::run(self.into_parts(&options)?, client, options, shutdown).await
+    }
+
+    fn into_parts(mut self, options: &Options) -> Result<Parts> {
+        let family = self.family(options);
         let mut lease = format!("crossplane-leader-election-provider-{}", self.name);
         if family.domain != self.domain {
             lease = format!("{lease}.{}", family.domain);
         }
         let mut registry = Registry::default();
-        self.connect.configure(&options);
+        self.connect.configure(options);
         self.connect.register_metrics(&mut registry);
-        let (scopes, connectors) = (self.scopes, self.served(&options)?);
-        let parts = Parts { family, lease, scopes, connect: Arc::new(self.connect), connectors, registry };
-        controllers::run(parts, client, options, shutdown).await
+        let (scopes, connectors) = (self.scopes, self.served(options)?);
+        Ok(Parts { family, lease, scopes, connect: Arc::new(self.connect), connectors, registry })
+    }
+
+    fn into_snapshot(self, client: kube::Client, options: Options) -> Result<Snapshot> {
+        Ok(Snapshot::new(self.into_parts(&options)?, client, options))
     }
 
     /// Does all the work of `main`: reads flags, sets up logs, finds the cluster, and runs until SIGTERM or Ctrl-C.
     ///
-    /// The subcommand `crds` prints or writes the CRDs instead, and `migrate` runs [`migrate`](Self::migrate).
+    /// The subcommand `crds` prints or writes the CRDs instead, and `migrate` runs [`migrate`](Self::migrate). `diff`
+    /// predicts what manifests would do, `import` prints manifests for what exists, and `check` tests a set-up.
     pub fn main(self) -> ExitCode {
-        let parsed =
-            options::parse(self.name, self.version, std::env::args_os(), |variable| std::env::var_os(variable));
+        let parsed = options::parse(self.name, self.version, C::AREA_FLAGS, std::env::args_os(), |variable| {
+            std::env::var_os(variable)
+        });
         match parsed.unwrap_or_else(|error| error.exit()) {
             (options, Some(Command::Crds { output })) => process::emit(self.crds(&options), output.as_deref()),
             (options, Some(Command::Migrate)) => process::command(async |client| {
                 self.migrate(client, &options).await?.iter().for_each(|line| println!("{line}"));
                 Ok(ExitCode::SUCCESS)
+            }),
+            (options, Some(Command::Diff(arguments))) => {
+                process::command(async |client| diff::run(self.into_snapshot(client, options)?, &arguments).await)
+            }
+            (options, Some(Command::Import(arguments))) => {
+                process::command(async |client| import::run(self.into_snapshot(client, options)?, &arguments).await)
+            }
+            (options, Some(Command::Check(arguments))) => process::command(async |client| {
+                let crds = self.crds(&options)?;
+                check::run(self.into_snapshot(client, options)?, &crds, &arguments).await
             }),
             (options, None) => {
                 process::run(options.debug, async |client, shutdown| self.run(client, options, shutdown).await)

@@ -31,14 +31,20 @@ impl SealKeySecret {
         loaded.cloned().with_context(|| format!("cannot use the provider's own Secret {}", self.secret))
     }
 
+    /// Reads the key of a provider that runs in `namespace`, so that [`key`](Self::key) makes none. If that fails, a
+    /// [stand-in](SealKey::stand_in) is used, and the error says why.
+    pub(crate) async fn borrow_from(&self, namespace: &str) -> Result<()> {
+        let secret = Key::new(Some(namespace), &self.secret.name);
+        let read = async { key_in(&self.api.get(&secret).await?.context("it does not exist")?) }.await;
+        self.loaded.get_or_init(async || read.as_ref().map_or_else(|_| SealKey::stand_in().into(), Arc::clone)).await;
+        read.map(drop).with_context(|| format!("cannot read the provider's Secret {secret}"))
+    }
+
     async fn load(&self) -> Result<Arc<SealKey>> {
-        let secret = match self.api.get(&self.secret).await? {
-            Some(secret) => secret,
-            None => self.create().await?,
-        };
-        let bytes = secret.secret_data().remove(FIELD).and_then(|bytes| bytes.try_into().ok());
-        let bytes = bytes.context("it holds no valid key: delete it, and another is made")?;
-        Ok(Arc::new(SealKey::new(bytes, secret.meta.creation_timestamp)))
+        match self.api.get(&self.secret).await? {
+            Some(secret) => key_in(&secret),
+            None => key_in(&self.create().await?),
+        }
     }
 
     async fn create(&self) -> Result<Object> {
@@ -51,4 +57,10 @@ impl SealKeySecret {
             created => Ok(created?),
         }
     }
+}
+
+fn key_in(secret: &Object) -> Result<Arc<SealKey>> {
+    let bytes = secret.secret_data().remove(FIELD).and_then(|bytes| bytes.try_into().ok());
+    let bytes = bytes.context("it holds no valid key: delete it, and another is made")?;
+    Ok(Arc::new(SealKey::new(bytes, secret.meta.creation_timestamp)))
 }

@@ -83,6 +83,11 @@ impl Sources {
         Arc::new(Self { kinds: Input::KINDS.map(of_kind).into(), readers })
     }
 
+    /// Has reads of a Secret or ConfigMap give `object`.
+    pub(crate) fn assume(&self, kind: &str, object: &Arc<Object>) {
+        self.kinds[kind].assume(object.clone());
+    }
+
     /// Watches until dropped.
     pub(crate) async fn watch(&self) {
         join_all(self.kinds.values().map(|kind| kind.clone().run())).await;

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, anyhow};
 use gitlab_api_types::RunnerState;
 use gitlab_client::{Client, Reason, Settings};
 use longeron::{
-    Connector, Created, Deleted, Diff, ErrorClass, Findings, Issued, Marker, Observed, Resource, Search, Time, Updated,
-    async_trait,
+    Area, Connector, Created, Deleted, Diff, Discovered, ErrorClass, Findings, Issued, Marker, Observed, Resource,
+    Search, Time, Updated, async_trait,
 };
 
 use crate::{
-    Parameters, Scope, details, drift, identity, observation, search::Searcher, target::MAX_LOOKUP_AGE, validate,
+    Parameters, Scope, details, discovery, drift, identity, observation, search::Searcher, target::MAX_LOOKUP_AGE,
+    validate,
 };
 
 const SECONDS_PER_DAY: u64 = 86_400;
@@ -77,13 +78,8 @@ impl<S: Scope> Connector for Runners<S> {
     }
 
     async fn update(&self, client: &Client, resource: &Resource<S::Kind>, diff: &Diff) -> Result<Updated<S::Kind>> {
+        self.check_update(client, resource).await?;
         let spec = S::settings(&resource.parameters);
-        if let Some(RunnerState { tag_list: Some(tags), run_untagged: Some(run_untagged), .. }) =
-            observed_state::<S>(resource)
-        {
-            // Not `Invalid`, since a change in GitLab could mend it too.
-            validate::takes_jobs(spec, tags, *run_untagged).map_err(|why| ErrorClass::Rejected.wrap(why))?;
-        }
         client.update_runner(id_of::<S>(resource)?, &drift::for_update(spec, diff)).await?;
         Ok(Updated::default())
     }
@@ -123,6 +119,26 @@ impl<S: Scope> Connector for Runners<S> {
 
     async fn find(&self, client: &Client, resource: &Resource<S::Kind>, search: &Search) -> Result<Findings> {
         self.searcher.find(client, &resource.uid, search).await
+    }
+
+    async fn check_create(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {
+        validate::takes_jobs(S::settings(&resource.parameters), &[], true).map_err(invalid)?;
+        S::owner(&resource.parameters).map_err(invalid)?.resolve(client).await.map(drop)
+    }
+
+    async fn check_update(&self, _: &Client, resource: &Resource<S::Kind>) -> Result<()> {
+        let Some(RunnerState { tag_list: Some(tags), run_untagged: Some(untagged), .. }) =
+            observed_state::<S>(resource)
+        else {
+            return Ok(());
+        };
+        // Not `Invalid`, since a change in GitLab could mend it too.
+        validate::takes_jobs(S::settings(&resource.parameters), tags, *untagged)
+            .map_err(|why| ErrorClass::Rejected.wrap(why))
+    }
+
+    async fn discover(&self, client: &Client, area: &Area) -> Result<Vec<Discovered<S::Kind>>> {
+        discovery::discover::<S>(&client.patient(), area).await
     }
 
     async fn unmark(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {

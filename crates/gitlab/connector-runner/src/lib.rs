@@ -8,6 +8,7 @@
 
 mod connector;
 mod details;
+mod discovery;
 mod drift;
 mod identity;
 mod marker_cache;

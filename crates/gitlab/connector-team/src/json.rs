@@ -34,6 +34,16 @@ pub(crate) fn start_of(date: NaiveDate) -> Time {
     date.and_time(NaiveTime::MIN).and_utc()
 }
 
+/// The `fields` of `state` that do not hold their default, with `rest` added.
+pub(crate) fn without_defaults(state: &Value, fields: &Value, mut rest: Value) -> Value {
+    for (field, default) in fields.as_object().into_iter().flatten() {
+        if let Some(value) = state.get(field).filter(|value| *value != default) {
+            rest[field] = value.clone();
+        }
+    }
+    rest
+}
+
 /// A short text that changes whenever `value` does.
 pub(crate) fn digest(value: &Value) -> String {
     Sha256::digest(value.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect()

@@ -7,8 +7,8 @@ use connector_runner::{MAX_LOOKUP_AGE, Target, parse_id};
 use futures::{StreamExt, stream};
 use gitlab_api_types::team::{Group, OwnerRef, Project};
 use gitlab_client::{Client, Endpoint, Error, Owner, OwnerPath, PathKind, Reason};
-use longeron::{Deleted, ErrorClass, Prerequisite};
-use serde_json::Value;
+use longeron::{Area, Deleted, ErrorClass, Prerequisite};
+use serde_json::{Value, json};
 
 use crate::report::invalid;
 
@@ -67,6 +67,16 @@ pub(crate) fn prerequisites(owner: OwnerRef<'_>) -> Vec<Prerequisite> {
         // No external name is a path, so this is never met.
         Ok(Target::At(path)) => vec![Prerequisite::of::<Project>("projectId", path.as_str())],
         Ok(Target::Known(Owner::Instance)) | Err(_) => Vec::new(),
+    }
+}
+
+/// The owner that `area` is, and the parameter that names it, if a kind of the API group `level` can be in it.
+pub(crate) fn of_area(area: &Area, level: Option<&str>) -> Option<(Owner, Value)> {
+    match (Target::from_placement(&area.placement)?, level?) {
+        (Target::Known(owner @ Owner::Group(id)), "groups") => Some((owner, json!({"groupId": id.0}))),
+        (Target::Known(owner @ Owner::Project(id)), "projects") => Some((owner, json!({"projectId": id.0}))),
+        (Target::Known(Owner::Instance), "instance") => Some((Owner::Instance, json!({}))),
+        _ => None,
     }
 }
 

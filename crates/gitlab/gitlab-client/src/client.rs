@@ -46,6 +46,12 @@ impl Client {
         Self { transport, last_check: Arc::default(), owners: Arc::default(), standing: Arc::default() }
     }
 
+    /// The same client, but its requests wait for the rate limit and do not fail on it. Use it for long listings.
+    #[must_use]
+    pub fn patient(&self) -> Self {
+        Self { transport: Transport { is_patient: true, ..self.transport.clone() }, ..self.clone() }
+    }
+
     /// The server's address.
     pub fn server(&self) -> &Server {
         &self.transport.server

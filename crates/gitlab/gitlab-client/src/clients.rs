@@ -58,7 +58,7 @@ impl Clients {
         let account = self.account((server.clone(), credential.digest()));
         let _limit = options.max_requests_per_minute.map(|limit| account.limit(limit));
         let (timeout, metrics) = (options.timeout, self.metrics.clone());
-        Ok(Client::new(Transport { http, server, credential, timeout, account, metrics, _limit }))
+        Ok(Client::new(Transport { http, server, credential, timeout, account, metrics, _limit, is_patient: false }))
     }
 
     /// Adds the counter `longeron_gitlab_requests`.

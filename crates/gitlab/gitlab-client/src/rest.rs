@@ -71,6 +71,11 @@ impl Endpoint {
         children.oldest_first()
     }
 
+    /// The credential's user.
+    pub fn current_user() -> Self {
+        Self { route: Route::USER, ..Self::new("/user", Subject::Nothing, "") }
+    }
+
     /// The group's or user's namespace with this ID.
     pub fn namespace(id: GroupId) -> Self {
         Self::new("/namespaces/:id", Subject::Owner, id)

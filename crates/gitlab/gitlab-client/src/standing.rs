@@ -1,7 +1,7 @@
 //! Who the credential is, which GitLab it talks to, and which groups and projects are known to be going.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -20,6 +20,7 @@ pub(crate) struct Standing {
     version: tokio::sync::Mutex<Option<(Instant, Option<(u32, u32)>)>>,
     user_id: tokio::sync::OnceCell<u64>,
     departed: Mutex<VecDeque<Owner>>,
+    assumed_deleted: Mutex<HashSet<Owner>>,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +49,19 @@ impl Client {
         }
     }
 
+    /// The credential's scopes. `None` if GitLab does not tell this kind of credential.
+    pub async fn scopes(&self) -> Result<Option<Vec<String>>, Error> {
+        #[derive(Deserialize)]
+        struct Token {
+            scopes: Vec<String>,
+        }
+        match self.transport.send(self.transport.get(Route::OWN_TOKEN, "personal_access_tokens/self")).await {
+            // An OAuth token gets a 400, and a fine-grained token without the permission gets a 403.
+            Err(error) if error.has_status(400) || error.has_status(403) => Ok(None),
+            reply => Ok(Some(reply?.json::<Token>()?.scopes)),
+        }
+    }
+
     /// GitLab's major and minor version. `None` if it does not tell this credential.
     pub async fn version(&self) -> Result<Option<(u32, u32)>, Error> {
         let mut known = self.standing.version.lock().await;
@@ -72,6 +86,16 @@ impl Client {
             departed.push_front(owner);
             departed.truncate(MAX_DEPARTED);
         }
+    }
+
+    /// Remembers that a prediction has `owner` deleted. Only a process that changes nothing may call this.
+    pub fn assume_deleted(&self, owner: Owner) {
+        self.standing.assumed_deleted.lock().insert(owner);
+    }
+
+    /// Whether `owner` is [assumed](Self::assume_deleted) to be deleted.
+    pub fn is_assumed_deleted(&self, owner: Owner) -> bool {
+        self.standing.assumed_deleted.lock().contains(&owner)
     }
 
     /// Whether this client has [noted](Self::note_departure) that `owner` is being deleted.

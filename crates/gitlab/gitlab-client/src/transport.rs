@@ -19,6 +19,8 @@ use crate::{
 
 /// Room for a runner that thousands of projects share, which is the largest honest reply.
 const MAX_REPLY_MIB: usize = 8;
+/// The least time between the tries of a request that waits for the rate limit.
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 
 /// Sends requests to one server with one credential, within that credential's rate limits.
 #[derive(Clone, Debug)]
@@ -31,8 +33,11 @@ pub(crate) struct Transport {
     pub(crate) metrics: Metrics,
     /// The account applies this client's `maxRequestsPerMinute` for as long as this is alive.
     pub(crate) _limit: Option<Arc<NonZeroU32>>,
+    /// Whether a request waits for the rate limit, however long that takes.
+    pub(crate) is_patient: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) method: Method,
     pub(crate) route: Route,
@@ -75,6 +80,17 @@ impl Transport {
     }
 
     pub(crate) async fn send(&self, request: Request) -> Result<Reply, Error> {
+        if !self.is_patient {
+            return self.send_once(request).await;
+        }
+        loop {
+            let outcome = Box::pin(self.send_once(request.clone())).await;
+            let Some(Reason::Throttled(until)) = outcome.as_ref().err().map(Error::reason) else { return outcome };
+            tokio::time::sleep((until - Utc::now()).to_std().unwrap_or_default().max(MIN_PAUSE)).await;
+        }
+    }
+
+    async fn send_once(&self, request: Request) -> Result<Reply, Error> {
         let Request { method, route, url, authorization: (name, value), body, timeout } = request;
         let label = format!("{method} {}", route.template);
         let permit = self.account.admit(route.priority, url.path()).await?;

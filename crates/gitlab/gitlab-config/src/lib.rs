@@ -3,6 +3,8 @@
 //! It reads nothing itself: the framework reads the [sources](Connect::sources) that it names, and keeps each tenant to
 //! its own namespace.
 
+mod areas;
+mod diagnosis;
 pub mod network;
 
 use std::{iter, time::Duration};
@@ -12,7 +14,8 @@ use gitlab_api_types::ProviderConfigSpec;
 pub use gitlab_client::Client;
 use gitlab_client::{Clients, Credential, Server, TokenKind};
 use longeron::{
-    Connect, CredentialSource, Inputs, Options, Source, Time, async_trait, prometheus_client::registry::Registry,
+    Area, AreaFlag, Check, Connect, CredentialSource, Inputs, Options, Source, Time, async_trait,
+    prometheus_client::registry::Registry,
 };
 
 /// Connects to GitLab. Configs with the same server and credential share their rate limits, so use one per process.
@@ -29,6 +32,7 @@ impl Connect for GitLab {
     type Client = Client;
 
     const VERSION: &str = "v1beta1";
+    const AREA_FLAGS: &[AreaFlag] = areas::FLAGS;
 
     fn configure(&mut self, options: &Options) {
         // A little less, so that the error names the request that timed out.
@@ -55,6 +59,14 @@ impl Connect for GitLab {
 
     async fn credential_expiry(&self, client: &Client) -> Result<Option<Time>> {
         Ok(client.credential_expiry().await?)
+    }
+
+    async fn diagnose(&self, config: &ProviderConfigSpec, client: &Client) -> Result<Vec<Check>> {
+        diagnosis::run(config, &client.patient()).await
+    }
+
+    async fn areas(&self, client: &Client, chosen: &[(&str, String)]) -> Result<Vec<Area>> {
+        areas::walk(&client.patient(), chosen).await
     }
 
     fn server(&self, client: &Client) -> String {

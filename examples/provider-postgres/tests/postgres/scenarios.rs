@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use longeron::k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use longeron_testkit::{Cluster, Process, eventually, that};
+use longeron_testkit::{Cluster, Finished, Process, eventually, that};
 use serde_json::{Value, json};
 
 use crate::server::{ADMIN_PASSWORD, Postgres};
@@ -92,6 +92,14 @@ impl World {
             Ok(())
         })
         .await
+    }
+
+    /// Runs a subcommand in its namespace, as an administrator. `arguments` are split at spaces.
+    async fn run(&self, arguments: &str, input: &str) -> Result<Finished> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_provider-postgres"));
+        command.args(arguments.split(' ')).args(["--api-domain", &self.domain, "-n", &self.namespace]);
+        command.env("KUBECONFIG", self.cluster.kubeconfig());
+        Finished::run(command, input).await
     }
 
     /// Deletes every object at once, and waits until all are gone.
@@ -264,5 +272,38 @@ async fn a_lesser_role_keeps_the_secret_true_and_copes_with_locks_and_other_owne
     assert!(format!("{moved:?}").contains("spec.forProvider.database"), "{moved:?}");
     world.delete_all().await?;
     assert_eq!(server.run(ROLES).await?, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_exists_is_checked_imported_and_compared() -> Result<()> {
+    let world = World::connected("subcommands", "postgres").await?;
+    let server = &world.server;
+    for statement in [
+        "CREATE ROLE \"Shop Owner\" LOGIN PASSWORD 'kept' CONNECTION LIMIT 5",
+        "CREATE DATABASE shop OWNER \"Shop Owner\"",
+        "CREATE ROLE grant_1 ROLE \"Shop Owner\"",
+        "GRANT CONNECT ON DATABASE shop TO grant_1",
+    ] {
+        server.run(statement).await?;
+    }
+    server.run_in("shop", "CREATE EXTENSION pgcrypto").await?;
+    let check = world.run("check", "").await?;
+    assert!(check.code == 0 && check.stdout.contains("The role can create databases"), "{check:?}");
+
+    let import = world.run("import --manage", "").await?;
+    assert!(import.code == 0 && import.stdout.contains("ownerRef:\n      name: shop-owner\n"), "{import:?}");
+    let before = world.run("diff -f -", &import.stdout).await?;
+    assert!(before.code == 1 && before.stdout.ends_with("\n5 to import.\n"), "{before:?}");
+    world.cluster.apply(&import.stdout).await?;
+    eventually("the diff is empty", async || {
+        let diff = world.run("diff -f -", &import.stdout).await?;
+        ensure!(diff.code == 0, "{diff:?}");
+        Ok(())
+    })
+    .await?;
+    server.sign_in("Shop Owner", "kept", "shop").await?;
+    let edited = world.run("diff -f -", &import.stdout.replace("connectionLimit: 5", "connectionLimit: 6")).await?;
+    assert!(edited.code == 1 && edited.stdout.contains("connectionLimit: 5 -> 6"), "{edited:?}");
     Ok(())
 }

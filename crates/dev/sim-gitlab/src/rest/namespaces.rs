@@ -163,8 +163,13 @@ pub(super) fn projects_of_group(world: &mut World, call: &mut Call<'_>) -> Handl
 pub(super) fn all(world: &mut World, call: &mut Call<'_>) -> Handled {
     let [owned, top_level] = ["owned", "top_level_only"].map(|name| call.params.boolean(name).flatten() == Some(true));
     let (viewer, wants_groups) = (Viewer::new(world, &call.token), call.is_about_groups());
-    let is_wanted =
-        |it: &Namespace| (!owned || viewer.role(it.key) == Some(Role::Owner)) && (!top_level || it.parent.is_none());
+    let least = call.params.integer("min_access_level").flatten();
+    let has_role = |it: &Namespace| {
+        least.is_none_or(|least| viewer.role(it.key).is_some_and(|role| i64::from(role.level()) >= least))
+    };
+    let is_wanted = |it: &Namespace| {
+        (!owned || viewer.role(it.key) == Some(Role::Owner)) && (!top_level || it.parent.is_none()) && has_role(it)
+    };
     list(world, call, |it| matches!(it.key, Owner::Group(_)) == wants_groups && is_wanted(it))
 }
 

@@ -114,7 +114,8 @@ fn for_access(world: &mut World, call: &mut Call<'_>, new: OwnedToken) -> Result
     if [Some(&new.name), detail.as_ref()].into_iter().flatten().any(|text| text.chars().count() > 255) {
         return Err(Reply::message(400, "Bad request - is too long (maximum is 255 characters)"));
     }
-    let bot = world.accounts.add_user(&format!("bot_{}", new.id), false);
+    let noun = if matches!(new.owner, Owner::Group(_)) { "group" } else { "project" };
+    let bot = world.accounts.add_user(&format!("{noun}_{}_bot_{:x}", new.owner.id(), new.id), false);
     world.accounts.set_role(bot, new.owner, role);
     let scopes = [Scope::Api, Scope::ReadApi, Scope::CreateRunner, Scope::ManageRunner];
     let scopes: Vec<_> =

@@ -134,7 +134,7 @@ impl Load {
 
     /// The manifest has only one tag. The simulator shuffles tags, and a provider that compares their order would
     /// see that as drift.
-    fn runner(&self, n: usize) -> Value {
+    pub(crate) fn runner(&self, n: usize) -> Value {
         let (tenant, project) = if self.shape == Shape::Tenants { (n, n) } else { (0, n / PER_PROJECT) };
         let project = self.gitlab.add_project(format!("bench/project-{project}"));
         json!({

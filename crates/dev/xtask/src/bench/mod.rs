@@ -1,6 +1,7 @@
 //! `make bench`: gives provider binaries the same work, and measures them from outside.
 
 mod chart;
+mod diff;
 pub(crate) mod fleets;
 mod load;
 mod machine;
@@ -14,9 +15,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use longeron_tests::{ONLY_RUNNERS, crds_of};
 
-use crate::bench::{
-    load::Shape,
-    trial::{Results, Trial},
+use crate::{
+    bench::{
+        load::Shape,
+        trial::{Results, Trial},
+    },
+    compat::peer::with_deploy_keys,
 };
 
 /// The flag of the trial that raises the rate limit above its default.
@@ -46,6 +50,9 @@ pub(crate) struct Arguments {
     /// Runs one trial: at default flags, and with one credential unless --shape says otherwise
     #[arg(long)]
     brief: bool,
+    /// Measures only the subcommand diff, which a run of every shape includes
+    #[arg(long)]
+    diff: bool,
     /// Where results.md and the charts are written
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
@@ -58,10 +65,17 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
     }
     fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
     let shapes = match arguments.shape.or(arguments.brief.then_some(Shape::OneCredential)) {
+        _ if arguments.diff => Vec::new(),
         Some(shape) => vec![shape],
         None => vec![Shape::OneCredential, Shape::Tenants, Shape::Teams],
     };
     let mut tables = String::new();
+    if shapes.len() != 1 {
+        println!("\nLongeron, diff of {runners} runners");
+        let table = diff::measure(provider, *runners as usize).await?;
+        tables = format!("{runners} runners, on {}. GitLab is simulated.\n\n{table}\n", machine::describe()?);
+        fs::write(output.join("results.md"), &tables)?;
+    }
     for shape in shapes {
         let (poll, runners, what, chart) = match shape {
             Shape::OneCredential => (60, runners, "runners with one credential", "chart.svg"),
@@ -88,7 +102,11 @@ pub(crate) async fn run(arguments: &Arguments) -> Result<()> {
         let has_variants = is_shared && !arguments.brief;
         let ours = measure(&format!("Longeron, {what}"), trial, has_variants).await?;
         let theirs = match peer {
-            Some(binary) => Some(measure(&format!("Peer, {what}"), Trial { binary, ..trial }, has_variants).await?),
+            Some(binary) => {
+                println!("\n{}", report::table(&report::rows(&ours, None)));
+                let trial = Trial { binary, crds: &with_deploy_keys(&crds), ..trial };
+                Some(measure(&format!("Peer, {what}"), trial, has_variants).await?)
+            }
             None => None,
         };
         let rows = report::rows(&ours, theirs.as_ref());

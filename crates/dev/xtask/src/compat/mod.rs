@@ -1,7 +1,7 @@
 //! `make compat`: moves objects from the Go provider's real binary to ours and back, then runs the two side by side.
 
 mod checks;
-mod peer;
+pub(crate) mod peer;
 mod replace;
 mod samples;
 mod side_by_side;

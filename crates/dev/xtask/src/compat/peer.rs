@@ -8,7 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition as Crd, CustomResourceDefinitionNames as Names,
+};
 use longeron_testkit::{Cluster, Identity, Process};
 use longeron_tests::Installation;
 
@@ -27,13 +29,25 @@ pub(crate) struct Peer {
     last: RefCell<Option<Rc<Process>>>,
 }
 
+/// Our CRDs, and stand-ins for `DeployKey`. Upstream's controller of project deploy tokens exits if it cannot list that kind.
+pub(crate) fn with_deploy_keys(ours: &[Crd]) -> Vec<Crd> {
+    let tokens =
+        ours.iter().filter(|crd| crd.spec.names.kind == "DeployToken" && crd.spec.group.starts_with("projects."));
+    let keys = tokens.cloned().map(|mut crd| {
+        crd.metadata.name = Some(format!("deploykeys.{}", crd.spec.group));
+        crd.spec.names = Names { kind: "DeployKey".into(), plural: "deploykeys".into(), ..Names::default() };
+        crd
+    });
+    ours.iter().cloned().chain(keys).collect()
+}
+
 impl Peer {
     /// Installs the CRDs in `directory`, or else ours. Upstream starts only the controllers whose CRDs it finds.
     pub(crate) async fn install(binary: &Path, directory: Option<&Path>, ours: &Installation) -> Result<Self> {
         ensure!(binary.is_file(), "{} is not a file", binary.display());
         let mut crds = match directory {
             Some(path) => read_crds(path).with_context(|| format!("cannot read the CRDs in {}", path.display()))?,
-            None => ours.crds.clone(),
+            None => with_deploy_keys(&ours.crds),
         };
         let whose = if directory.is_some() { "its own" } else { "ours" };
         println!("It starts with {} CRDs: {whose}.", crds.len());

@@ -33,6 +33,10 @@ impl<'a> Runner<'a> {
     }
 
     /// `project`, `group` or `instance`.
+    pub(crate) fn manifest(&self) -> &Value {
+        &self.manifest
+    }
+
     pub(crate) fn scope(&self) -> &str {
         self.api_version().split('.').next().unwrap_or_default().trim_end_matches('s')
     }

@@ -110,7 +110,7 @@ impl Facts {
     }
 
     /// The server that the external resource is on.
-    pub(super) fn recorded_server(&self) -> Option<&str> {
+    pub fn recorded_server(&self) -> Option<&str> {
         self.record.server.as_deref().or(self.object.meta.annotation(keys::SERVER))
     }
 

@@ -55,6 +55,7 @@ pub struct SealSubject<'a> {
 pub struct SealKey {
     mac: Hmac<Sha256>,
     created_at: Time,
+    is_stand_in: bool,
 }
 
 /// A seal's first word, with its kind and whether it [is for an import](Seal::is_own_import).
@@ -103,7 +104,18 @@ impl SealKey {
 
     /// The key with these random bytes, which was first stored at `created_at`.
     pub fn new(bytes: [u8; Self::LENGTH], created_at: Time) -> Self {
-        Self { mac: Hmac::new(&bytes.into()), created_at }
+        Self { mac: Hmac::new(&bytes.into()), created_at, is_stand_in: false }
+    }
+
+    /// A key that believes every signature and every record. It is only for predictions by someone who may not read the
+    /// real key: never act on what it says.
+    pub fn stand_in() -> Self {
+        Self { is_stand_in: true, ..Self::new([0; Self::LENGTH], Time::MAX_UTC) }
+    }
+
+    /// Whether it is a [stand-in](Self::stand_in).
+    pub fn is_stand_in(&self) -> bool {
+        self.is_stand_in
     }
 
     /// Whether the key was created after `time`.
@@ -126,7 +138,7 @@ impl SealKey {
 
     /// Whether this key made `seal` for `holder`.
     pub fn has_signed(&self, holder: SealSubject<'_>, seal: &Seal) -> bool {
-        self.digest(holder, seal).verify_truncated_left(&seal.signature.to_be_bytes()).is_ok()
+        self.is_stand_in || self.digest(holder, seal).verify_truncated_left(&seal.signature.to_be_bytes()).is_ok()
     }
 
     /// The signature on `words` for `holder`, in hex. No seal has the same one.
@@ -138,7 +150,7 @@ impl SealKey {
     /// Whether `tag` is what [`tag`](Self::tag) gives.
     pub(crate) fn has_tagged(&self, holder: SealSubject<'_>, words: &[&str], tag: &str) -> bool {
         let verify = |tag: Signature| self.digest_of(i64::MIN, holder, words).verify_truncated_left(&tag.to_be_bytes());
-        Signature::from_str_radix(tag, 16).is_ok_and(|tag| verify(tag).is_ok())
+        self.is_stand_in || Signature::from_str_radix(tag, 16).is_ok_and(|tag| verify(tag).is_ok())
     }
 
     fn digest(&self, holder: SealSubject<'_>, seal: &Seal) -> Hmac<Sha256> {

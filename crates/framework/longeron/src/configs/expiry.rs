@@ -8,7 +8,7 @@ use longeron_core::{
 
 /// The condition's type.
 pub(super) const EXPIRING: &str = "CredentialExpiring";
-const NOTICE: TimeDelta = TimeDelta::days(14);
+pub(crate) const NOTICE: TimeDelta = TimeDelta::days(14);
 
 /// The condition for a credential that expires at `expires_at`, if it is time to warn.
 pub(super) fn warning(expires_at: Time, now: Time) -> Option<Condition> {

@@ -72,6 +72,10 @@ impl InputCache {
         self.kinds.values().map(|kind| &kind.labelled)
     }
 
+    pub(super) fn assume(&self, kind: &str, object: &Arc<Object>) {
+        self.kinds[kind].others.assume(object.clone());
+    }
+
     /// Watches the inputs that lack the label, until dropped.
     pub(super) async fn watch_unlabelled(&self) {
         join_all(self.kinds.values().map(|kind| kind.others.clone().run())).await;

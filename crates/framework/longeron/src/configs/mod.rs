@@ -17,11 +17,18 @@ mod user_counts;
 
 use std::sync::Arc;
 
-use longeron_kube::internal::cluster::Store;
+use anyhow::Result;
+use longeron_core::Source;
+use longeron_kube::internal::cluster::{Object, Store};
 
 use self::{cache::ConfigCache, finalizers::Finalizers, restored::Restored, session::Sessions, usage::Usages};
-pub(crate) use self::{controller::ConfigController, session::Session};
-use crate::{context::Context, erased::AnyConnect, family::Scope};
+pub(crate) use self::{controller::ConfigController, expiry::NOTICE, session::Session};
+use crate::{
+    config_key::ConfigKey,
+    context::Context,
+    erased::AnyConnect,
+    family::{ConfigKind, Scope},
+};
 
 /// Everything that a provider keeps about its configs.
 pub(crate) struct Configs {
@@ -43,6 +50,21 @@ impl Configs {
 
     pub(crate) fn stores(&self) -> impl Iterator<Item = Arc<Store>> {
         self.cache.stores.values().chain(self.usages.stores.values()).chain(self.cache.inputs.stores()).cloned()
+    }
+
+    /// The cache of one kind of config, if the provider serves that kind.
+    pub(crate) fn store(&self, kind: ConfigKind) -> Option<&Arc<Store>> {
+        self.cache.stores.get(&kind)
+    }
+
+    /// What the config reads. Fails if the tenancy rule forbids any of it.
+    pub(crate) fn sources(&self, key: &ConfigKey, config: &Object) -> Result<Vec<Source>> {
+        self.cache.sources(key, config)
+    }
+
+    /// Has reads of a Secret or ConfigMap give `object`.
+    pub(crate) fn assume_input(&self, kind: &str, object: &Arc<Object>) {
+        self.cache.inputs.assume(kind, object);
     }
 
     /// Follows the inputs that [`stores`](Self::stores) do not cover, until dropped.

@@ -5,7 +5,7 @@ use prometheus_client::registry::Registry;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{Inputs, Options};
+use crate::{Area, AreaFlag, Check, Inputs, Options};
 
 /// Turns a provider config into a client.
 ///
@@ -23,6 +23,9 @@ pub trait Connect: Send + Sync + 'static {
     const VERSION: &str = "v1alpha1";
     /// More API versions of those kinds, which have the same fields.
     const OTHER_VERSIONS: &[Version] = &[];
+
+    /// The flags with which `import` is told where to look. If there are any, at least one must be given.
+    const AREA_FLAGS: &[AreaFlag] = &[];
 
     /// Learns the provider's settings, such as the [time that a call may take](Options::call_timeout). Called once, at
     /// start.
@@ -48,6 +51,19 @@ pub trait Connect: Send + Sync + 'static {
     /// It is shown in the config's status and in a metric, with a warning from 14 days before.
     async fn credential_expiry(&self, _client: &Self::Client) -> Result<Option<Time>> {
         Ok(None)
+    }
+
+    /// What the subcommand `check` is to say beyond the results of [`check`](Self::check) and
+    /// [`credential_expiry`](Self::credential_expiry). Called only if the credential works. It must change nothing.
+    async fn diagnose(&self, _config: &Self::Config, _client: &Self::Client) -> Result<Vec<Check>> {
+        Ok(Vec::new())
+    }
+
+    /// Every area that `import` is to search, with each before those inside it. By default, the server is one area.
+    ///
+    /// `chosen` has the name and the value of each of the [`AREA_FLAGS`](Self::AREA_FLAGS) that was given.
+    async fn areas(&self, _client: &Self::Client, _chosen: &[(&str, String)]) -> Result<Vec<Area>> {
+        Ok(vec![Area::default()])
     }
 
     /// The server's address in one fixed spelling, with no final slash and no credential.

@@ -1,6 +1,8 @@
 //! What a provider author writes.
 
+mod check;
 mod connect;
+mod discovery;
 mod inputs;
 #[cfg(doctest)]
 mod mistakes;
@@ -10,7 +12,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+pub use check::{Check, Severity};
 pub use connect::Connect;
+pub(crate) use discovery::Undiscoverable;
+pub use discovery::{Area, AreaFlag, Discovered};
 pub use inputs::Inputs;
 use longeron_core::{
     Diff, ErrorClass, ManagedKind, Marker, Operation, Prerequisite, Replacement, Source, Time, TokenSpec, plan::Deleted,
@@ -221,6 +226,30 @@ pub trait Connector: Send + Sync + 'static {
         };
         Ok(Findings::Impossible("this provider cannot search for what it created".into()))
     }
+
+    /// Lists the external resources that are directly in `area`, for the subcommand `import`, and changes nothing.
+    ///
+    /// `observe` must find no difference from the parameters. Leave out those that hold defaults, give a secret value as
+    /// a [`KeySelector`](crate::KeySelector) with no namespace, and give what a [reference](ManagedKind::REFERENCES)
+    /// could fill in as its plain value. Without this method, `import` says that it cannot list the kind.
+    async fn discover(&self, _client: &Self::Client, _area: &Area) -> Result<Vec<Discovered<Self::Kind>>> {
+        Err(Undiscoverable.into())
+    }
+
+    /// Called by `diff` in place of `create`. Fails as that would, where this is known from reads alone.
+    async fn check_create(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called by `diff` in place of `update`. Fails as that would, where this is known from reads alone.
+    async fn check_update(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called by `diff --delete` in place of `delete`. It must send nothing.
+    ///
+    /// Implement it only if `observe` has one deletion [wait](Observed::deletion) for another.
+    fn assume_deleted(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) {}
 
     /// Removes the marker that `observe` just reported, and changes nothing else. A repeat must be harmless.
     async fn unmark(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<()> {

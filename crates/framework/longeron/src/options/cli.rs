@@ -2,6 +2,8 @@ use std::{path::PathBuf, time::Duration};
 
 use longeron_kube::internal::flags::{CommonFlags, duration};
 
+use crate::commands::{check, diff, import};
+
 const ABOUT: &str = "A Crossplane provider. With no command, it reconciles its resources until it is stopped.";
 const NOTES: &str = "The cluster is the one that KUBECONFIG names, or else the one that the provider runs in.\n\
                      Durations look like 500ms, 30s or 1h30m. Turn a switch off with --no-SWITCH or --SWITCH=false.";
@@ -62,4 +64,12 @@ pub(crate) enum Command {
     },
     /// Store every object in its CRD's storage version, so that a later release can drop the other versions
     Migrate,
+    /// Show what the provider would do if manifests were applied, and change nothing
+    #[command(after_help = "The exit code is 0 for no change, 1 for changes, and 2 for a refusal or an error.")]
+    Diff(diff::Arguments),
+    /// Print manifests for external resources that exist, and change nothing
+    Import(import::Arguments),
+    /// Test the CRDs, the provider's rights and the provider configs, and change nothing
+    #[command(after_help = "The exit code is 1 if something must be mended.")]
+    Check(check::Arguments),
 }

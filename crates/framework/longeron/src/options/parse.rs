@@ -7,6 +7,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, error::ErrorKind, par
 use longeron_kube::internal::flags;
 
 use super::{Command, Options, cli::Cli};
+use crate::{AreaFlag, commands::import};
 
 /// Reads the command line of `provider-NAME`, program name first, and the environment for the flags that it lacks.
 ///
@@ -14,10 +15,12 @@ use super::{Command, Options, cli::Cli};
 pub(crate) fn parse(
     name: &'static str,
     version: Option<&'static str>,
+    areas: &[AreaFlag],
     args: impl IntoIterator<Item = OsString>,
     environment: impl Fn(&str) -> Option<OsString>,
 ) -> Result<(Options, Option<Command>), clap::Error> {
-    let (mut command, mut args) = (command(name).version(version), Vec::from_iter(args));
+    let mut command = command(name).version(version).mut_subcommand("import", |it| import::with_area_flags(it, areas));
+    let mut args = Vec::from_iter(args);
     let given = command.try_get_matches_from_mut(&args)?;
     let is_given =
         |id: &str| given.ids().any(|it| it == id) && given.value_source(id) == Some(ValueSource::CommandLine);
@@ -35,8 +38,12 @@ pub(crate) fn parse(
         }
         args.insert(args.len().min(1), argument.into());
     }
-    let mut cli = Cli::from_arg_matches(&command.try_get_matches_from(args)?)?;
-    let subcommand = cli.command.take();
+    let matches = command.try_get_matches_from(args)?;
+    let mut cli = Cli::from_arg_matches(&matches)?;
+    let mut subcommand = cli.command.take();
+    if let (Some(Command::Import(arguments)), Some((_, matches))) = (&mut subcommand, matches.subcommand()) {
+        arguments.read_area_flags(matches, areas);
+    }
     Ok((cli.into(), subcommand))
 }
 

@@ -6,7 +6,7 @@ use super::*;
 
 fn command(line: &str, variables: &[(&str, &str)]) -> Result<(Options, Option<Command>), clap::Error> {
     let args = ["provider-toy"].into_iter().chain(line.split_whitespace()).map(Into::into);
-    parse("toy", Some("1.2.3"), args, |name| {
+    parse("toy", Some("1.2.3"), &[], args, |name| {
         variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into())
     })
 }

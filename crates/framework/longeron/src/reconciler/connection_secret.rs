@@ -20,7 +20,7 @@ use super::{
 };
 
 /// The Secret that the object's spec names.
-pub(super) fn secret_key(object: &Managed) -> Option<Key> {
+pub(crate) fn secret_key(object: &Managed) -> Option<Key> {
     Some(key_of(object, object.spec.write_connection_secret_to_ref.as_ref()?))
 }
 

@@ -11,7 +11,7 @@ pub(crate) struct KindContext {
     pub(super) shared: Arc<Context>,
     pub(super) configs: Arc<Configs>,
     pub(super) secrets: Arc<Secrets>,
-    pub(super) connector: Arc<dyn AnyConnector>,
+    pub(crate) connector: Arc<dyn AnyConnector>,
     pub(crate) kind: Arc<Kind>,
     pub(crate) store: Arc<Store>,
 }

@@ -307,6 +307,16 @@ impl<'a> External<'a> {
         self.call(facts, Stage::Create, call).await
     }
 
+    /// Fails as the write of `stage` would, as far as the connector can tell without making it.
+    pub(super) async fn check_write(&self, facts: &Facts, stage: Stage, name: &str) -> StepResult {
+        let (session, connector, subject) = (self.session()?, &self.context.connector, self.subject(facts, name));
+        let call = match stage {
+            Stage::Update => connector.check_update(&session.client, subject),
+            _ => connector.check_create(&session.client, subject),
+        };
+        self.call(facts, stage, call).await
+    }
+
     pub(super) async fn create_successor(&self, facts: &Facts, marker: &Marker) -> StepResult<Written> {
         let (session, subject) = (self.session()?, self.subject(facts, facts.name().unwrap_or_default()));
         self.call(facts, Stage::Rotate, self.context.connector.create_successor(&session.client, subject, marker)).await

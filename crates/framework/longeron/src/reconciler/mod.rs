@@ -12,6 +12,7 @@ mod object;
 mod poll_interval;
 mod reconcile;
 mod references;
+mod rehearsal;
 mod secrets;
 mod slots;
 mod startup;
@@ -30,14 +31,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     batch::BatchObserver,
-    connection_secret::secret_key,
-    context::KindContext,
     external::needs_attention,
     reconcile::Reconcile,
     slots::{BUSY_CONFIGS, Slots},
     startup::Deferred,
 };
-pub(crate) use self::{object::decode, secrets::Secrets};
+pub(crate) use self::{
+    connection_secret::secret_key,
+    context::KindContext,
+    object::decode,
+    rehearsal::{Rehearsed, Scene},
+    secrets::Secrets,
+};
 use crate::{
     configs::Configs,
     context::Context,

@@ -13,7 +13,7 @@ use longeron_kube::internal::{
     finalizers, salvage,
 };
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     context::KindContext,
@@ -87,6 +87,8 @@ pub(super) struct ManagedObject<'a> {
     pub(super) latest: Arc<Object>,
     /// What the planner knows. Each write of the object updates it.
     pub(super) facts: Facts,
+    /// In a rehearsal, the whole object. Writes then change this and the cache, and are not sent.
+    pub(super) draft: Option<Value>,
 }
 
 impl<'a> ManagedObject<'a> {
@@ -99,7 +101,7 @@ impl<'a> ManagedObject<'a> {
         if !options.share.is_whole() {
             facts.other_creator_timeout = options.call_timeout.saturating_add(RECORDING_TIME);
         }
-        Self { context, latest, facts }
+        Self { context, latest, facts, draft: None }
     }
 
     /// Replaces the object with a newer version.
@@ -116,7 +118,15 @@ impl<'a> ManagedObject<'a> {
     }
 
     async fn patch(&mut self, patch: impl Serialize, how: Write) -> Result<(), ApiError> {
-        let object = self.context.store.patch(&self.latest, patch, how).await?;
+        let store = &self.context.store;
+        let object = match &mut self.draft {
+            None => store.patch(&self.latest, patch, how).await?,
+            Some(draft) => {
+                let object = Arc::new(patch_draft(draft, &json!(patch)).map_err(ApiError::undecodable)?);
+                store.assume(&object.key(), Some(object.clone()));
+                object
+            }
+        };
         self.set_latest(object);
         Ok(())
     }
@@ -240,6 +250,15 @@ impl<'a> ManagedObject<'a> {
         }
         self.facts.object.has_finalizer() || !self.latest.meta.is_deleting()
     }
+}
+
+fn patch_draft(draft: &mut Value, patch: &Value) -> serde_json::Result<Object> {
+    json_patch::merge(draft, patch);
+    if patch.get("spec").is_some() {
+        draft["metadata"]["generation"] =
+            json!(draft["metadata"]["generation"].as_i64().map(|it| it.saturating_add(1)));
+    }
+    Object::parse(&draft.to_string())
 }
 
 fn write_error(error: ApiError) -> StepError {

@@ -36,7 +36,7 @@ use crate::{index::Lock, metrics::Period};
 
 /// Far more steps than any reconcile needs. A connector that contradicts itself reaches this, and is retried with
 /// backoff.
-const MAX_STEPS: usize = 64;
+pub(super) const MAX_STEPS: usize = 64;
 /// The first delay after a conflict.
 const CONFLICT_RETRY: Duration = Duration::from_millis(20);
 

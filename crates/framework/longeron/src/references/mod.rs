@@ -9,5 +9,5 @@ mod targets;
 
 pub(crate) use self::{
     resolver::{MANAGER, Resolver},
-    targets::Targets,
+    targets::{Dependency, Targets},
 };

@@ -168,17 +168,18 @@ impl Resolver<'_> {
         selector: &Pointer,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
         let labels: Vec<_> = selector.match_labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
-        let mut all = self.targets.api(kind).list(namespace, &labels.join(",")).await?;
+        let mut all = self.targets.list(kind, namespace, &labels.join(",")).await?;
         let controller = |meta: &Meta| meta.controller().map(|owner| owner.uid.clone());
         let own = controller(&self.object.meta);
-        all.retain(|Object { meta, .. }| {
+        all.retain(|object| {
+            let meta = &object.meta;
             // Checked again, since a value could have been read as selector syntax.
             selector.match_labels.iter().all(|(label, value)| meta.labels.get(label) == Some(value))
                 && (!selector.match_controller_ref || (own.is_some() && controller(meta) == own))
         });
         // A single target is kept for as long as it matches.
         all.sort_by_key(|it| (self.reference.is_list || !site.names.contains(&it.meta.name), it.meta.name.clone()));
-        Ok(all.into_iter().take(if self.reference.is_list { usize::MAX } else { 1 }).map(Arc::new).collect())
+        Ok(all.into_iter().take(if self.reference.is_list { usize::MAX } else { 1 }).collect())
     }
 }
 

@@ -1,8 +1,11 @@
 //! Finds the objects that references name, and queues a referrer when one of them changes.
 
 use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -36,6 +39,14 @@ struct Target {
     name: Option<String>,
 }
 
+/// The object with this name or, with no name, any that has these labels.
+pub(crate) struct Dependency {
+    pub(crate) gvk: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
+}
+
 type RunningWatch = (Arc<DependencyWatch>, AbortOnDropHandle<()>);
 
 pub(crate) struct Targets {
@@ -50,6 +61,8 @@ pub(crate) struct Targets {
     readers: Mutex<Readers<Target>>,
     /// The watches on other providers' kinds. Each starts once an object of its kind could be read.
     watches: Mutex<HashMap<String, RunningWatch>>,
+    /// Whether the caches hold objects that are not stored, so that selectors must search there.
+    is_rehearsal: AtomicBool,
 }
 
 impl Targets {
@@ -70,6 +83,7 @@ impl Targets {
             references: HashMap::new(),
             readers: Mutex::default(),
             watches: Mutex::default(),
+            is_rehearsal: AtomicBool::new(false),
         };
         for (connector, scope) in kinds() {
             for reference in connector.references() {
@@ -81,7 +95,7 @@ impl Targets {
     }
 
     /// The kind that `reference` points at.
-    pub(super) fn kind(&self, reference: &Reference, is_namespaced: bool) -> ApiResource {
+    pub(crate) fn kind(&self, reference: &Reference, is_namespaced: bool) -> ApiResource {
         let scope = if is_namespaced { Scope::Namespaced } else { Scope::Cluster };
         self.family.target(reference, scope).filter(|kind| self.is_own(kind)).unwrap_or_else(|| {
             let api_version = if is_namespaced { reference.namespaced_api } else { reference.cluster_api };
@@ -90,23 +104,15 @@ impl Targets {
         })
     }
 
-    pub(super) fn is_own(&self, kind: &ApiResource) -> bool {
+    pub(crate) fn is_own(&self, kind: &ApiResource) -> bool {
         self.served.contains(&gvk(kind))
     }
 
     /// Records which of our own objects the object with this UID now depends on.
     pub(crate) fn set(&self, uid: &Uid, object: Option<&Managed>, references: &[Reference]) {
-        let mut targets = Vec::new();
-        for (object, reference) in object.into_iter().flat_map(|it| references.iter().map(move |each| (it, each))) {
-            let own = object.meta.namespace.as_deref();
-            let pointers =
-                sites(object, reference).into_iter().filter(|it| it.need != Need::Keep).flat_map(|it| it.pointers);
-            for pointer in pointers {
-                let (gvk, namespace) =
-                    (gvk(&self.kind(reference, own.is_some())), pointer.namespace(own).map(Into::into));
-                targets.extend(self.served.contains(&gvk).then_some(Target { gvk, namespace, name: pointer.name }));
-            }
-        }
+        let all = object.into_iter().flat_map(|object| self.dependencies(object, references));
+        let own = all.filter(|it| self.served.contains(&it.gvk));
+        let targets = own.map(|Dependency { gvk, namespace, name, .. }| Target { gvk, namespace, name }).collect();
         self.readers.lock().set(uid, targets);
     }
 
@@ -154,6 +160,38 @@ impl Targets {
         };
         let watch = self.watches.lock().entry(gvk(kind)).or_insert_with(start).0.clone();
         watch.read(queue, referrer, target).await
+    }
+
+    pub(crate) fn begin_rehearsal(&self) {
+        self.is_rehearsal.store(true, Ordering::Relaxed);
+    }
+
+    /// The objects in `namespace` that may match the label selector `labels`.
+    pub(super) async fn list(
+        &self,
+        kind: &ApiResource,
+        namespace: Option<&str>,
+        labels: &str,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        match self.index.store(&gvk(kind)).filter(|_| self.is_rehearsal.load(Ordering::Relaxed)) {
+            Some(store) => Ok(store.all().into_iter().filter(|it| it.meta.namespace.as_deref() == namespace).collect()),
+            None => Ok(self.api(kind).list(namespace, labels).await?.into_iter().map(Arc::new).collect()),
+        }
+    }
+
+    /// What the references of `object` point at, unless their values are the user's own.
+    pub(crate) fn dependencies(&self, object: &Managed, references: &[Reference]) -> Vec<Dependency> {
+        let (own, mut all) = (object.meta.namespace.as_deref(), Vec::new());
+        for reference in references {
+            let sites = sites(object, reference).into_iter().filter(|it| it.need != Need::Keep);
+            all.extend(sites.flat_map(|it| it.pointers).map(|pointer| Dependency {
+                gvk: gvk(&self.kind(reference, own.is_some())),
+                namespace: pointer.namespace(own).map(Into::into),
+                name: pointer.name,
+                labels: pointer.match_labels,
+            }));
+        }
+        all
     }
 
     pub(super) fn api(&self, kind: &ApiResource) -> Api {

@@ -9,8 +9,8 @@ use chrono::Utc;
 use gitlab_api_types::team::{Level, Member, MemberParameters, MemberSettings, MemberState};
 use gitlab_client::{Client, Collection, Endpoint, Owner};
 use longeron::{
-    Connector, Created, Creator, Deleted, Deletion, Diff, ErrorClass, Identity, Marker, Observed, Prerequisite,
-    Resource, Time, Updated, async_trait,
+    Area, Connector, Created, Creator, Deleted, Deletion, Diff, Discovered, ErrorClass, Identity, Marker, Observed,
+    Prerequisite, Resource, Time, Updated, async_trait,
 };
 use serde_json::{Value, json};
 
@@ -80,10 +80,8 @@ impl<L: Level> Connector for Members<L> {
         resource: &Resource<Self::Kind>,
         _: &Marker,
     ) -> Result<Created<Self::Kind>> {
-        let MemberParameters { level, settings } = &resource.parameters;
-        let desired = Name::of(level.owner(), settings)?;
-        let name = Name::parse(&resource.external_name).map_err(invalid)?;
-        let row = add(client, &name, &desired, settings).await?;
+        let (name, body) = body_to_add(client, resource).await?;
+        let row = client.post(&members(name.owner), &body).await?;
         let mut created = Created::new(&resource.external_name);
         created.state = Some(state(&name, &row)?);
         Ok(created)
@@ -99,6 +97,20 @@ impl<L: Level> Connector for Members<L> {
         let member = existing(client, &resource.external_name, resource.state.as_ref()).await?;
         // By default GitLab also removes the user from every subgroup and project of a group.
         owner::remove(client, &member.with("skip_subresources", true)).await
+    }
+
+    async fn discover(&self, client: &Client, area: &Area) -> Result<Vec<Discovered<Self::Kind>>> {
+        let Some((owner, place)) = owner::of_area(area, Some(L::GROUP)) else { return Ok(Vec::new()) };
+        let rows: Vec<Value> = client.patient().list(&members(owner)).await?;
+        rows.iter().filter(|row| !is_bot_of(owner, row)).map(|row| discovered(owner, place.clone(), row)).collect()
+    }
+
+    async fn check_create(&self, client: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
+        body_to_add(client, resource).await.map(drop)
+    }
+
+    async fn check_update(&self, client: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
+        body(client, &resource.parameters.settings).map(drop)
     }
 
     fn validate(&self, MemberParameters { level, settings }: &MemberParameters<L>) -> Result<()> {
@@ -156,6 +168,22 @@ fn interpret<L: Level>(resource: &Resource<Member<L>>, name: &Name, row: &Value)
     Ok(observed)
 }
 
+/// Whether the member is the user of one of the owner's access tokens, which comes and goes with its token.
+fn is_bot_of(owner: Owner, row: &Value) -> bool {
+    let prefix = format!("{}_bot", owner::placement(owner).replace('/', "_"));
+    row["username"].as_str().is_some_and(|name| name.starts_with(&prefix))
+}
+
+fn discovered<L: Level>(owner: Owner, mut parameters: Value, row: &Value) -> Result<Discovered<Member<L>>> {
+    let username: String = decode(&row["username"])?;
+    parameters["userName"] = json!(username);
+    (parameters["accessLevel"], parameters["expiresAt"]) = (row["access_level"].clone(), row["expires_at"].clone());
+    let name = Name { owner, user: User::Named(username.to_lowercase()) };
+    let mut found = Discovered::new(name.to_string(), username, decode(&parameters)?);
+    found.aliases.push(Name { owner, user: User::Id(decode(&row["id"])?) }.to_string());
+    Ok(found)
+}
+
 fn state(name: &Name, row: &Value) -> Result<MemberState> {
     let mut state = as_state(row);
     ensure!(row["id"].is_u64(), "GitLab's reply names no user: check baseURL, and any proxy");
@@ -163,18 +191,20 @@ fn state(name: &Name, row: &Value) -> Result<MemberState> {
     decode(&state)
 }
 
-async fn add(client: &Client, name: &Name, desired: &Name, settings: &MemberSettings) -> Result<Value> {
+async fn body_to_add<L: Level>(client: &Client, resource: &Resource<Member<L>>) -> Result<(Name, Value)> {
+    let MemberParameters { level, settings } = &resource.parameters;
+    let (desired, name) = (Name::of(level.owner(), settings)?, Name::parse(&resource.external_name).map_err(invalid)?);
     if name != desired {
         return Err(invalid(anyhow!(
             "the external name is {name}, but the spec describes {desired}: remove the annotation"
         )));
     }
     let mut body = body(client, settings)?;
-    let user = look_up(client, name, None).await.map_err(before_create)?;
+    let user = look_up(client, &name, None).await.map_err(before_create)?;
     let missing =
         || ErrorClass::Rejected.wrap(anyhow!("GitLab has no user with the name in spec.forProvider.userName"));
     body["user_id"] = user.ok_or_else(missing)?.into();
-    Ok(client.post(&members(name.owner), &body).await?)
+    Ok((name, body))
 }
 
 fn body(client: &Client, settings: &MemberSettings) -> Result<Value> {

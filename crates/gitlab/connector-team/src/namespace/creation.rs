@@ -30,17 +30,25 @@ pub(super) async fn locate(client: &Client, subject: &Subject<'_>) -> Result<Opt
     Ok(above.map(|above| format!("{above}/{path}")))
 }
 
-pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Marker) -> Result<Shown> {
-    let (spec, mut body) = (&subject.spec, subject.settings.for_create());
-    if let Some(why) = spec.privileged.filter(|_| !subject.may_use_instance) {
+/// The path for a create, unless the spec cannot be used for one.
+fn permitted_path(subject: &Subject<'_>) -> Result<String> {
+    if let Some(why) = subject.spec.privileged.filter(|_| !subject.may_use_instance) {
         let why = anyhow!("{why}, so this needs allowInstance in the provider config's spec.access");
         return Err(ErrorClass::Rejected.wrap(why));
     }
-    let path = spec.path_or(subject.name);
-    if path.is_empty() {
-        return Err(invalid(anyhow!("no path can be made from spec.forProvider.name: set spec.forProvider.path")));
-    }
-    body["path"] = path.into();
+    let missing = || invalid(anyhow!("no path can be made from spec.forProvider.name: set spec.forProvider.path"));
+    Some(subject.spec.path_or(subject.name)).filter(|path| !path.is_empty()).ok_or_else(missing)
+}
+
+/// Fails as a create would, if the spec cannot be used or the path is taken.
+pub(super) async fn check(client: &Client, subject: &Subject<'_>) -> Result<()> {
+    permitted_path(subject)?;
+    explain_taken(client, subject).await?.map_or(Ok(()), |why| Err(ErrorClass::Rejected.wrap(anyhow!(why))))
+}
+
+pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Marker) -> Result<Shown> {
+    let (spec, mut body) = (&subject.spec, subject.settings.for_create());
+    body["path"] = permitted_path(subject)?.into();
     body["name"] = spec.name_or(subject.name).into();
     body["description"] = marker.append_to(spec.description.unwrap_or_default(), MAX_DESCRIPTION).into();
     if let Some(GroupId(parent)) = spec.parent() {
@@ -52,7 +60,7 @@ pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Mark
     match client.post(&Endpoint::all(spec.kind), &body).await {
         Ok(reply) => Shown::new(reply),
         Err(error) if error.has_status(400) && error.mentions("already been taken") => {
-            let why = explain_taken(client, subject).await;
+            let why = explain_taken(client, subject).await.ok().flatten();
             let why = why.unwrap_or_else(|| format!("the path or the name is taken, and is never adopted: {error}"));
             Err(ErrorClass::Rejected.wrap(anyhow!(why)))
         }
@@ -61,11 +69,14 @@ pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Mark
 }
 
 /// Says what has the path, if GitLab shows that. A redirect from a former path is not followed.
-async fn explain_taken(client: &Client, subject: &Subject<'_>) -> Option<String> {
-    let (noun, path) = (subject.spec.noun(), locate(client, subject).await.ok()??);
-    let holder = Shown::new(client.get(&Endpoint::one(subject.spec.kind, &path)).await.ok()?).ok()?;
-    let id = holder.full_path.eq_ignore_ascii_case(&path).then_some(holder.id)?;
-    Some(match holder.marked_for_deletion_on {
+async fn explain_taken(client: &Client, subject: &Subject<'_>) -> Result<Option<String>> {
+    let (noun, Some(path)) = (subject.spec.noun(), locate(client, subject).await?) else { return Ok(None) };
+    let holder = match client.get(&Endpoint::one(subject.spec.kind, &path)).await {
+        Err(error) if matches!(error.reason(), Reason::OwnerNotFound | Reason::Refused) => return Ok(None),
+        reply => Shown::new(reply?)?,
+    };
+    let id = holder.id;
+    Ok(holder.full_path.eq_ignore_ascii_case(&path).then(|| match holder.marked_for_deletion_on {
         Some(day) => format!(
             "waiting for GitLab to remove the {noun} {id}, which was marked for deletion on {day} and still has the path \
              {path}: to go on sooner, remove it for good in GitLab, or choose another path"
@@ -74,7 +85,7 @@ async fn explain_taken(client: &Client, subject: &Subject<'_>) -> Option<String>
             "the {noun} {id} has the path {path}, and this object did not create it: choose another path or, to import \
              it, set the annotation crossplane.io/external-name to {id}"
         ),
-    })
+    }))
 }
 
 pub(super) async fn find(client: &Client, subject: &Subject<'_>, search: &Search) -> Result<Findings> {

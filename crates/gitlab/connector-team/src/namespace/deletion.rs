@@ -53,6 +53,9 @@ async fn contents(client: &Client, spec: &Spec<'_>, group: &Shown) -> Result<Opt
     for kind in [PathKind::Group, PathKind::Project] {
         for row in client.list::<Value>(&Endpoint::children(GroupId(group.id), kind)).await? {
             let child = Shown::new(row)?;
+            if client.is_assumed_deleted(kind.with_id(child.id)) {
+                continue;
+            }
             // Whatever is marked can still be restored, until its group is removed for good.
             if child.marked_for_deletion_on.is_none() || group.marked_for_deletion_on.is_some() {
                 paths.push(child.full_path);

@@ -2,6 +2,7 @@
 
 mod creation;
 mod deletion;
+mod discovery;
 mod observation;
 mod settings;
 mod shares;
@@ -16,8 +17,8 @@ use chrono::{NaiveDate, Utc};
 use gitlab_api_types::team::{Group, Project};
 use gitlab_client::{Client, Endpoint, Owner, PathKind};
 use longeron::{
-    Connector, Created, Deleted, Diff, Findings, Inputs, Marker, Observed, Prerequisite, Resource, Search, Source,
-    Time, Updated, async_trait,
+    Area, Connector, Created, Deleted, Diff, Discovered, Findings, Inputs, Marker, Observed, Prerequisite, Resource,
+    Search, Source, Time, Updated, async_trait,
 };
 use serde_json::{Value, json};
 pub use spec::Namespace;
@@ -157,6 +158,22 @@ impl<K: Namespace> Connector for Namespaces<K> {
         let (kind, id) = (K::spec(&resource.parameters).kind, id_in(&resource.external_name)?);
         let body = json!({"description": Shown::read(client, kind, id).await?.reply["description"]});
         Ok(client.put::<Value>(&Endpoint::one(kind, id), &body).await.map(drop)?)
+    }
+
+    async fn discover(&self, client: &Client, area: &Area) -> Result<Vec<Discovered<K>>> {
+        match owner::of_area(area, K::GROUP) {
+            Some((owner, _)) => discovery::discover(&client.patient(), owner).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn check_create(&self, client: &Client, resource: &Resource<K>) -> Result<()> {
+        creation::check(client, &Subject::new(resource)).await
+    }
+
+    fn assume_deleted(&self, client: &Client, resource: &Resource<K>) {
+        let kind = K::spec(&resource.parameters).kind;
+        id_in(&resource.external_name).into_iter().for_each(|id| client.assume_deleted(kind.with_id(id)));
     }
 
     async fn locate(&self, client: &Client, resource: &Resource<K>) -> Result<Option<String>> {

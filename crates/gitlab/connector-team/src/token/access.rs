@@ -3,7 +3,7 @@
 use anyhow::Result;
 use gitlab_api_types::team::{AccessToken, AccessTokenParameters, AccessTokenState, Level, Lifespan, OwnerRef};
 use gitlab_client::{Collection, Endpoint, Owner};
-use longeron::{ConnectionDetails, Diff, Identity, Marker, Resource};
+use longeron::{ConnectionDetails, Diff, Discovered, Identity, Marker, Resource};
 use serde_json::{Value, json};
 
 use super::{
@@ -50,6 +50,17 @@ impl<L: Level> TokenKind for AccessToken<L> {
         let inherited = resource.state.as_ref().map(|last| last.access_level).filter(|level| *level > 0);
         spec.access_level.or(inherited).into_iter().for_each(|level| body["access_level"] = level.into());
         body
+    }
+
+    fn discovered(row: &Value, mut parameters: Value) -> Result<Discovered<Self>> {
+        let AccessTokenState { id, name, description, access_level, .. } = decode(&as_state(row))?;
+        if let Some(id) = parameters.get_mut("projectId") {
+            *id = id.to_string().into();
+        }
+        parameters["name"] = json!(unmarked(&name));
+        parameters["description"] = json!(Some(unmarked(&description)).filter(|it| !it.is_empty()));
+        parameters["accessLevel"] = json!(access_level);
+        Ok(Discovered::new(id.to_string(), unmarked(&name), decode(&parameters)?))
     }
 
     fn marker(row: &Value) -> Option<Marker> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use gitlab_api_types::team::{DeployToken, DeployTokenParameters, DeployTokenState, Level, Lifespan, OwnerRef};
 use gitlab_client::{Collection, Endpoint, Owner};
-use longeron::{ConnectionDetails, Diff, Identity, Marker, Resource, Time};
+use longeron::{ConnectionDetails, Diff, Discovered, Identity, Marker, Resource, Time};
 use serde_json::{Value, json};
 
 use super::{
@@ -14,6 +14,7 @@ use crate::json::{as_state, decode, digest};
 
 /// GitLab gives the token of exactly this name to jobs, as `CI_DEPLOY_PASSWORD`. So its marker goes in its username.
 const FOR_JOBS: &str = "gitlab-deploy-token";
+const GENERATED_USERNAME: &str = "gitlab+deploy-token-";
 const MARKED_USERNAME: &str = "longeron+";
 
 impl<L: Level> TokenKind for DeployToken<L> {
@@ -50,6 +51,16 @@ impl<L: Level> TokenKind for DeployToken<L> {
         resource.name != FOR_JOBS || username(&resource.parameters, &resource.name).is_none()
     }
 
+    fn discovered(row: &Value, mut parameters: Value) -> Result<Discovered<Self>> {
+        let is_chosen = |it: &&str| !it.starts_with(GENERATED_USERNAME) && !it.starts_with(MARKED_USERNAME);
+        parameters["username"] = json!(row["username"].as_str().filter(is_chosen));
+        let (id, name) = (decode::<u64>(&row["id"])?, decode::<String>(&row["name"])?);
+        let mut found = Discovered::new(id.to_string(), unmarked(&name), decode(&parameters)?);
+        // A successor is named after the object, and jobs get it only under this name.
+        found.is_name_whole = name == FOR_JOBS;
+        Ok(found)
+    }
+
     fn marker(row: &Value) -> Option<Marker> {
         marker_in(&row["name"]).or_else(|| {
             let (uid, attempt) = row["username"].as_str()?.strip_prefix(MARKED_USERNAME)?.split_once('+')?;
@@ -83,6 +94,6 @@ impl<L: Level> TokenKind for DeployToken<L> {
 /// Upstream's provider writes the username that GitLab chose into the spec. Jobs are given the current one, so for their
 /// token it need not be kept, which leaves room for the marker.
 fn username<'a, L>(parameters: &'a DeployTokenParameters<L>, name: &str) -> Option<&'a str> {
-    let is_generated = |username: &str| name == FOR_JOBS && username.starts_with("gitlab+deploy-token-");
+    let is_generated = |username: &str| name == FOR_JOBS && username.starts_with(GENERATED_USERNAME);
     parameters.settings.username.as_deref().map(str::trim).filter(|it| !it.is_empty() && !is_generated(it))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use gitlab_api_types::team::{Lifespan, OwnerRef};
 use gitlab_client::{Collection, Endpoint, Owner};
-use longeron::{ConnectionDetails, Diff, Identity, ManagedKind, Marker, Resource, Time};
+use longeron::{ConnectionDetails, Diff, Discovered, Identity, ManagedKind, Marker, Resource, Time};
 use serde_json::Value;
 
 use super::lifespan::Precision;
@@ -38,6 +38,9 @@ pub trait TokenKind: ManagedKind<State: Default> + Sized {
     fn is_marked(_resource: &Resource<Self>) -> bool {
         true
     }
+
+    /// The parameters of a token that exists, given those for its owner, scopes and expiry.
+    fn discovered(row: &Value, parameters: Value) -> Result<Discovered<Self>>;
 
     /// Reads the marker of a token.
     fn marker(row: &Value) -> Option<Marker>;

@@ -17,8 +17,8 @@ use gitlab_api_types::team::{AccessToken, DeployToken};
 use gitlab_client::{Client, Endpoint, Owner, Reason};
 pub use kind::TokenKind;
 use longeron::{
-    Connector, Created, Deleted, Diff, Findings, Marker, Observed, Prerequisite, Resource, Search, Time, Updated,
-    async_trait,
+    Area, Connector, Created, Deleted, Diff, Discovered, Findings, Marker, Observed, Prerequisite, Resource, Search,
+    Time, Updated, async_trait,
 };
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ use self::{
     lifespan::Precision,
 };
 use crate::{
-    json::decode,
+    json::{as_state, decode},
     owner,
     report::{before_create, id_in, invalid, unreadable, with_unapplied},
 };
@@ -140,6 +140,24 @@ impl<K: TokenKind> Connector for Tokens<K> {
         // A token keeps its marker, so earlier attempts have left some too.
         let recent = |row: &Value| K::marker(row).filter(|marker| marker.attempt() >= search.since.trunc_subsecs(0));
         Ok(Findings::Complete(rows.iter().filter_map(|row| Some((row["id"].to_string(), recent(row)?))).collect()))
+    }
+
+    async fn discover(&self, client: &Client, area: &Area) -> Result<Vec<Discovered<K>>> {
+        let Some((owner, place)) = owner::of_area(area, K::GROUP) else { return Ok(Vec::new()) };
+        let rows: Vec<Value> = client.patient().list(&K::active(owner)).await?;
+        let discovered = |row: &Value| {
+            let mut parameters = place.clone();
+            (parameters["scopes"], parameters["expiresAt"]) =
+                (row["scopes"].clone(), as_state(row)["expiresAt"].clone());
+            let mut found = K::discovered(row, parameters)?;
+            found.marker = K::marker(row);
+            Ok(found)
+        };
+        rows.iter().filter(|row| is_active(row)).map(discovered).collect()
+    }
+
+    async fn check_create(&self, client: &Client, resource: &Resource<K>) -> Result<()> {
+        lifespan::expiry(K::spec(&resource.parameters).2, K::PRECISION, server_now(client)).map(drop).map_err(invalid)
     }
 
     fn validate(&self, parameters: &K::Parameters) -> Result<()> {

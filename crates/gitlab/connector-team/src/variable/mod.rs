@@ -1,6 +1,7 @@
 //! CI/CD variables. A variable is known by its owner, its key and its environment scope.
 
 mod desired;
+mod discovery;
 mod name;
 
 use std::marker::PhantomData;
@@ -9,8 +10,8 @@ use anyhow::{Result, anyhow, ensure};
 use gitlab_api_types::team::{Level, OwnerRef, Variable, VariableParameters, VariableState};
 use gitlab_client::{Client, Collection, Endpoint, Owner, PathKind, Reason};
 use longeron::{
-    Connector, Created, Creator, Deleted, Diff, ErrorClass, Marker, Observed, Prerequisite, Resource, Source, Time,
-    Updated, async_trait,
+    Area, Connector, Created, Creator, Deleted, Diff, Discovered, ErrorClass, Marker, Observed, Prerequisite, Resource,
+    Source, Time, Updated, async_trait,
 };
 use serde_json::{Value, json};
 
@@ -112,6 +113,21 @@ impl<L: Level> Connector for Variables<L> {
         let description = resource.parameters.settings.description.as_ref().or(seen).map_or("", String::as_str);
         let name = Name::parse(&resource.external_name)?;
         state(&name, &describe(client, &name, description).await?, None).map(drop)
+    }
+
+    async fn discover(&self, client: &Client, area: &Area) -> Result<Vec<Discovered<Self::Kind>>> {
+        let Some((owner, place)) = owner::of_area(area, Some(L::GROUP)) else { return Ok(Vec::new()) };
+        let rows: Vec<Value> = client.patient().list(&Endpoint::of(owner, Collection::Variables)).await?;
+        rows.iter().map(|row| discovery::discovered(owner, place.clone(), row)).collect()
+    }
+
+    async fn check_create(&self, _: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
+        Desired::new(&resource.parameters.settings, &resource.inputs).body(None).map(drop).map_err(refused)
+    }
+
+    async fn check_update(&self, _: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
+        let desired = Desired::new(&resource.parameters.settings, &resource.inputs);
+        desired.body(resource.state.as_ref()).map(drop).map_err(refused)
     }
 
     fn sources(&self, resource: &Resource<Self::Kind>) -> Vec<Source> {

@@ -2,6 +2,7 @@
 
 mod claim;
 mod crash;
+mod diff;
 mod lifecycle;
 mod replacement;
 mod rotation;
@@ -22,6 +23,7 @@ pub(crate) async fn run(stack: &Stack, examples: &Examples) -> Result<()> {
     step("Apply the examples", lifecycle::apply(stack, examples)).await?;
     step("The objects become runners", lifecycle::become_ready(stack, &runners)).await?;
     step("Each token works", lifecycle::tokens_work(stack, &runners)).await?;
+    step("See a change before it happens", diff::preview(stack, examples, project)).await?;
     step("Drift is repaired", lifecycle::repair_drift(stack, project)).await?;
     step("A token is replaced before it expires", rotation::rotate(stack, project)).await?;
     step("A runner that is deleted in GitLab is replaced", replacement::replace(stack, project)).await?;

@@ -33,7 +33,7 @@ const SUFFIX: usize = 5;
 const FIELD_MANAGER: &str = "longeron";
 
 /// A request as kube's builder returns it.
-type Built = Result<Request<Vec<u8>>, request::Error>;
+pub(super) type Built = Result<Request<Vec<u8>>, request::Error>;
 
 pub fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiResource {
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
@@ -333,7 +333,7 @@ impl Api {
     }
 
     // `kube::Api` and `Client::request` log the body of a reply that they cannot decode, which may be a Secret.
-    async fn send(&self, key: Option<&Key>, request: Built) -> Result<String, ApiError> {
+    pub(super) async fn send(&self, key: Option<&Key>, request: Built) -> Result<String, ApiError> {
         let bytes = self.call(key, request.map_err(unbuildable)?, Body::collect_bytes).await?;
         Ok(String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?)
     }
@@ -350,7 +350,7 @@ impl Api {
         reply.map_err(|error| ApiError::about(error, &self.resource, key))
     }
 
-    fn requests(&self, namespace: Option<&str>) -> Result<request::Request, ApiError> {
+    pub(super) fn requests(&self, namespace: Option<&str>) -> Result<request::Request, ApiError> {
         Ok(request::Request::new(DynamicObject::url_path(&self.resource, namespace.map(segment).transpose()?)))
     }
 
@@ -370,7 +370,7 @@ pub fn is_name(name: &str) -> bool {
 
 /// Refuses an invalid name, since names come from users. Escaping is not enough: the API server routes by the unescaped
 /// path.
-fn segment(name: &str) -> Result<&str, ApiError> {
+pub(super) fn segment(name: &str) -> Result<&str, ApiError> {
     if is_name(name) {
         return Ok(name);
     }
@@ -387,7 +387,7 @@ fn mask_suffixes(message: &str, prefix: &str) -> String {
 }
 
 /// Adds strict field validation to a create, since kube's `PostParams` cannot ask for it.
-fn strict(request: Request<Vec<u8>>) -> Built {
+pub(super) fn strict(request: Request<Vec<u8>>) -> Built {
     let (mut head, body) = request.into_parts();
     let uri = format!("{}&fieldValidation=Strict", head.uri).parse::<http::Uri>();
     head.uri = uri.map_err(|error| request::Error::BuildRequest(error.into()))?;

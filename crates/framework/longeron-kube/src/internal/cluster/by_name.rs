@@ -80,6 +80,12 @@ impl ByName {
         Ok(reply)
     }
 
+    /// Caches an object that need not exist. This is for a cache that is never run.
+    pub fn assume(&self, object: Arc<Object>) {
+        let (key, reply) = (object.key(), Arc::new(Mutex::new(Some(Some(object)))));
+        self.entries.lock().insert(key, Entry { since: Instant::now(), reply });
+    }
+
     /// The object, if it is cached.
     pub fn get(&self, key: &Key) -> Reply {
         self.entries.lock().get(key)?.reply.lock().clone()?

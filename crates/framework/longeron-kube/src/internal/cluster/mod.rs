@@ -8,6 +8,7 @@ pub mod applied;
 mod body;
 mod by_name;
 mod dependency_watch;
+mod dry_apply;
 mod error;
 mod filter;
 mod freshness;

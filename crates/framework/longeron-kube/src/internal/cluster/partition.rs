@@ -160,6 +160,14 @@ impl Partition {
         self.advance(cache, &key, version, Some(object));
     }
 
+    pub(super) fn assume(&self, key: &Key, object: Option<Arc<Object>>) {
+        self.set(&mut self.cache.lock(), key, object);
+    }
+
+    pub(super) fn assume_complete(&self) {
+        self.cache.lock().is_complete = true;
+    }
+
     /// Caches every page of a list, and returns the version to watch from.
     async fn fill(&self, pager: &mut Pager<'_>) -> Result<String, ApiError> {
         let newest = self.list_begins();

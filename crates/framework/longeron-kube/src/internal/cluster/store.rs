@@ -143,6 +143,16 @@ impl Store {
         self.refresh(&seen.key()).await
     }
 
+    /// Caches an object that need not exist, or with `None` drops it. This is for a store that is never run.
+    pub fn assume(&self, key: &Key, object: Option<Arc<Object>>) {
+        self.partition(key.namespace.as_deref()).into_iter().for_each(|it| it.assume(key, object.clone()));
+    }
+
+    /// Has a store that is never run count as [complete](Self::is_complete).
+    pub fn assume_complete(&self) {
+        self.partitions.iter().for_each(Partition::assume_complete);
+    }
+
     /// Caches a reply, unless the watch has already reported a later version.
     pub fn offer(&self, object: Object) -> Arc<Object> {
         match self.partition(object.meta.namespace.as_deref()) {
