@@ -21,7 +21,7 @@ use super::context::KindContext;
 use crate::{config_key::ConfigKey, erased::guarded, prediction::Action, sources::Input};
 
 /// How many objects are rehearsed at a time.
-const OBJECTS_AT_ONCE: usize = 32;
+const OBJECTS_AT_ONCE: usize = 48;
 const BATCHES_AT_ONCE: usize = 16;
 const BATCH: usize = 100;
 

@@ -123,9 +123,13 @@ impl<'a> Rehearsal<'a> {
         self.external.subject(&self.object.facts, self.known_name.as_deref().unwrap_or_default())
     }
 
+    /// Takes a batch's answer if it leads to no action. As in a poll, anything else is decided by `observe`.
     pub(super) fn resume_with(&mut self, present: Present) {
-        if let Progress::Paused(name) = std::mem::replace(&mut self.progress, Progress::Running) {
-            self.external.note_observation(&mut self.object.facts, &name, Some(present));
+        let Progress::Paused(name) = &self.progress else { return };
+        let mut facts = self.object.facts.clone();
+        self.external.note_observation(&mut facts, name, Some(present));
+        if is_idle(facts.clone()) {
+            (self.object.facts, self.progress) = (facts, Progress::Running);
         }
     }
 
@@ -383,4 +387,16 @@ impl<'a> Rehearsal<'a> {
         self.note_import();
         self.result.actions.push(Action::new(verb, reason).with_fields(self.drift()));
     }
+}
+
+/// Whether the planner would end with no more than writes that only keep track.
+fn is_idle(mut facts: Facts) -> bool {
+    for _ in 0..MAX_STEPS {
+        match plan::next(&facts, Utc::now()) {
+            Step::SetRecord(record) => facts.record = record,
+            step @ (Step::TrackUsage | Step::Publish(_)) => facts.note_tried(&step),
+            step => return step == Step::Finish(Outcome::Idle),
+        }
+    }
+    false
 }
