@@ -81,7 +81,7 @@ impl<'a> Slot<'a> {
             2 => object.with(
                 json!({"metadata": {"annotations": {"longeron.dev/rotate-requested-at": rng.u32(..).to_string()}}}),
             ),
-            3 if self.kind() == "Runner.projects" && self.object.is_none() => {
+            3..=5 if self.kind() == "Runner.projects" && self.object.is_none() => {
                 object.importing(world.gitlab.add_runner(Some(sim_gitlab::Owner::Project(PROJECT_ID))).id)
             }
             _ => object,
@@ -90,7 +90,11 @@ impl<'a> Slot<'a> {
 
     /// Changes or removes the resource or its Secret, behind the provider's back.
     async fn disturb(&self, world: &World, rng: &mut Rng) -> Result<()> {
-        let Some(object) = &self.object else { return Ok(()) };
+        let Some(object) = &self.object else {
+            // An orphan's Secret keeps a new object from its name.
+            let is_left = world.cluster.get("v1", "Secret", Some(&world.namespace), &self.name()).await?.is_some();
+            return if is_left { world.remove_secret(&self.name()).await } else { Ok(()) };
+        };
         let stored = object.get().await?;
         let Some(name) = stored["metadata"]["annotations"]["crossplane.io/external-name"].as_str() else {
             return Ok(());

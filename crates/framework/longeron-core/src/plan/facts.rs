@@ -257,8 +257,8 @@ impl Facts {
         self.record.unseen || self.present().is_some_and(|it| it.unavailable.is_some())
     }
 
-    /// True for a new object with no finalizer, record, owner, prerequisite, external name or Secret. No other object can affect such
-    /// an object, so it is safe to reconcile before the caches have synced.
+    /// True for a new object with no finalizer, record, owner, prerequisite, external name or Secret. No other object
+    /// can affect such an object, so it is safe to reconcile before the caches have synced.
     pub fn is_independent(&self) -> bool {
         let has_past = self.had_usage || self.object.has_finalizer() || self.record != Record::default();
         let has_name = self.name().is_some() || self.spec_info.chosen_name.is_some();
