@@ -14,10 +14,13 @@ use crate::{Client, Error, Owner, Reason, model::Identified, route::Route};
 const VERSION_AGE: Duration = Duration::from_secs(600);
 const MAX_DEPARTED: usize = 4096;
 
+/// A major and a minor version.
+type Release = (u32, u32);
+
 /// What one client remembers.
 #[derive(Debug, Default)]
 pub(crate) struct Standing {
-    version: tokio::sync::Mutex<Option<(Instant, Option<(u32, u32)>)>>,
+    version: tokio::sync::Mutex<Option<(Instant, Option<Release>)>>,
     user_id: tokio::sync::OnceCell<u64>,
     departed: Mutex<VecDeque<Owner>>,
     assumed_deleted: Mutex<HashSet<Owner>>,
@@ -105,7 +108,7 @@ impl Client {
 }
 
 /// Reads a version such as `18.3.0-ee`.
-fn release(version: &str) -> Option<(u32, u32)> {
+fn release(version: &str) -> Option<Release> {
     let mut numbers = version.split(['.', '-']).map(str::parse);
     Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
