@@ -505,11 +505,11 @@ spec:
             !has(oldSelf.spec.forProvider.renewalPeriodDays) || oldSelf.spec.forProvider.renewBeforeDays <
             oldSelf.spec.forProvider.renewalPeriodDays))
         - fieldPath: .spec.forProvider
-          message: set exactly one of expiresAt, renewalPeriodDays
-          rule: "has(self.status) || self.spec.managementPolicies == ['Observe'] || !has(self.spec) || !has(self.spec.forProvider) || ((((has(self.spec.forProvider.expiresAt))) ? 1 : 0) + (((has(self.spec.forProvider.renewalPeriodDays))) ? 1 : 0) == 1)"
+          message: set at most one of expiresAt, renewalPeriodDays
+          rule: "has(self.status) || self.spec.managementPolicies == ['Observe'] || !has(self.spec) || !has(self.spec.forProvider) || ((((has(self.spec.forProvider.expiresAt))) ? 1 : 0) + (((has(self.spec.forProvider.renewalPeriodDays))) ? 1 : 0) <= 1)"
         - fieldPath: .spec.forProvider
-          message: set exactly one of expiresAt, renewalPeriodDays
-          rule: "(self.spec.managementPolicies == ['Observe'] || !has(self.spec) || !has(self.spec.forProvider) || ((((has(self.spec.forProvider.expiresAt))) ? 1 : 0) + (((has(self.spec.forProvider.renewalPeriodDays))) ? 1 : 0) == 1)) || !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) || ((((has(oldSelf.spec.forProvider.expiresAt))) ? 1 : 0) + (((has(oldSelf.spec.forProvider.renewalPeriodDays))) ? 1 : 0) == 1))"
+          message: set at most one of expiresAt, renewalPeriodDays
+          rule: "(self.spec.managementPolicies == ['Observe'] || !has(self.spec) || !has(self.spec.forProvider) || ((((has(self.spec.forProvider.expiresAt))) ? 1 : 0) + (((has(self.spec.forProvider.renewalPeriodDays))) ? 1 : 0) <= 1)) || !(oldSelf.spec.managementPolicies == ['Observe'] || !has(oldSelf.spec) || !has(oldSelf.spec.forProvider) || ((((has(oldSelf.spec.forProvider.expiresAt))) ? 1 : 0) + (((has(oldSelf.spec.forProvider.renewalPeriodDays))) ? 1 : 0) <= 1))"
         - fieldPath: .spec.forProvider
           message: "renewBeforeDays needs renewalPeriodDays: set both, or remove renewBeforeDays"
           rule: >-

@@ -30,7 +30,7 @@ impl<L: Level> ManagedKind for AccessToken<L> {
     const REFERENCES: &[Reference] = L::REFERENCES;
     const COLUMNS: &[Column] =
         &[Column::new("RENEW-AT", ".status.renewAt"), Column::new("EXPIRES-AT", ".status.atProvider.expiresAt")];
-    const RULES: &[Rule] = &[Rule::ExactlyOneOf(EXPIRY), WINDOW];
+    const RULES: &[Rule] = &[Rule::AtMostOneOf(EXPIRY), WINDOW];
     const TOKEN: Option<TokenSpec> = Some(TOKEN.with_renew_at());
 }
 

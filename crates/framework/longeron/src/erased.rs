@@ -401,11 +401,10 @@ impl<C: Connector> AnyConnector for C {
     }
 
     async fn discover(&self, any: &AnyClient, area: &Area) -> Result<Vec<AnyDiscovered>> {
-        let erase =
-            |Discovered { external_name, aliases, name, is_name_whole, parameters, marker }: Discovered<C::Kind>| {
-                let name = if is_name_whole { name } else { format!("{}/{name}", area.path) };
-                Ok(AnyDiscovered { external_name, aliases, name, parameters: stored(&parameters)?, marker })
-            };
+        let erase = |Discovered { external_name, aliases, name, parameters, marker }: Discovered<C::Kind>| {
+            let name = format!("{}/{name}", area.path);
+            Ok(AnyDiscovered { external_name, aliases, name, parameters: stored(&parameters)?, marker })
+        };
         Connector::discover(self, client(any)?, area).await?.into_iter().map(erase).collect()
     }
 

@@ -123,7 +123,7 @@ impl<S: Scope> Connector for Runners<S> {
 
     async fn check_create(&self, client: &Client, resource: &Resource<S::Kind>) -> Result<()> {
         validate::takes_jobs(S::settings(&resource.parameters), &[], true).map_err(invalid)?;
-        S::owner(&resource.parameters).map_err(invalid)?.resolve(client).await.map(drop)
+        S::owner(&resource.parameters).map_err(invalid)?.check_shown(client).await
     }
 
     async fn check_update(&self, _: &Client, resource: &Resource<S::Kind>) -> Result<()> {

@@ -60,6 +60,17 @@ impl Target {
         }
     }
 
+    /// Fails if GitLab does not show the owner. A credential that may not look it up passes.
+    pub async fn check_shown(&self, client: &Client) -> Result<()> {
+        let owner = self.resolve(client).await?;
+        match client.check_owner(owner, MAX_LOOKUP_AGE).await {
+            Err(error) if error.reason() == Reason::OwnerNotFound => Err(ErrorClass::Hidden
+                .wrap(anyhow::anyhow!("GitLab does not show {owner}: check its ID, and the credential's role"))),
+            Err(error) if error.reason() != Reason::InsufficientScope => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// The owner in which to create. No failure is of unknown outcome, since nothing has been sent that could create.
     pub async fn resolve(&self, client: &Client) -> Result<Owner> {
         match self {

@@ -66,6 +66,9 @@ async fn a_settled_team_has_no_diff_and_its_deletion_is_told_apart() -> Result<(
     assert_says(&changed, 1, &["value: (changed, not shown)", "2 to update, 9 unchanged."]);
     assert!(!changed.stdout.contains("another-value") && !changed.stdout.contains(MASKED_VALUE));
 
+    let alone = run(&world, "diff -f -", &secret("settled-value", "another-value").to_string()).await?;
+    assert_says(&alone, 1, &["\n2 to update."]);
+
     for kept in [&team[5], &team[6]] {
         kept.patch(json!({"spec": {"managementPolicies": ["Observe"]}})).await?;
     }
@@ -181,4 +184,60 @@ async fn a_tenant_is_told_each_right_that_it_lacks() -> Result<()> {
     }
     assert_says(&diff(&rules).await?, 1, &["1 to create.", "An object that you may not list"]);
     world.cluster.delete(&yaml([&config])).await
+}
+
+#[tokio::test]
+async fn what_gitlab_would_refuse_or_ignore_is_foreseen() -> Result<()> {
+    let (world, _) = World::for_teams("18.3").await?;
+    let other = world.gitlab.add_project("acme/other");
+    let scoped = json!({"groupId": GROUP_ID, "key": "K", "environmentScope": "prod"});
+    let cases = [
+        (world.managed("Project.projects", "app", json!({"namespaceId": GROUP_ID})), "has the path acme/app"),
+        (
+            world.managed("Project.projects", "b", json!({"namespaceId": GROUP_ID, "path": "app"})).importing(other),
+            "has the path",
+        ),
+        (world.managed("Project.projects", "c", json!({"namespaceId": 999})), "does not show group 999"),
+        (
+            world.managed("DeployToken.projects", "d", json!({"projectId": 999, "scopes": ["read_registry"]})),
+            "project 999",
+        ),
+        (world.managed("Variable.groups", "e", scoped), "needs GitLab Premium"),
+        (
+            world.managed("Member.groups", "f", json!({"groupId": GROUP_ID, "userName": "nobody", "accessLevel": 30})),
+            "has no user",
+        ),
+        (
+            world.managed("Project.projects", "g", json!({"buildCoverageRegex": "x"})).importing(PROJECT_ID),
+            "no longer a setting",
+        ),
+    ];
+    let found = objects(&run(&world, JSON, &yaml(cases.iter().map(|(it, _)| &it.manifest))).await?)?;
+    assert_eq!(found.len(), cases.len());
+    for (object, (_, why)) in found.iter().zip(&cases) {
+        assert!(object.to_string().contains(why), "{object}");
+    }
+    let misspelt = cases[4].0.manifest.to_string().replace("Variable", "Varible");
+    assert_says(&run(&world, JSON, &misspelt).await?, 2, &["no kind Varible"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refusal_does_not_quote_the_stored_object() -> Result<()> {
+    let (world, _) = World::for_teams("18.3").await?;
+    world.managed("Project.projects", "app", json!({})).importing(PROJECT_ID).allowing(&["Observe"]).create().await?;
+    let variable = world.managed(
+        "Variable.projects",
+        "v",
+        json!({"projectIdRef": {"name": "app"}, "key": "K", "value": MASKED_VALUE}),
+    );
+    let narrowed = run(&world, "diff -f - --kinds Variable", &variable.manifest.to_string()).await?;
+    assert_says(&narrowed, 1, &["projectId: 1"]);
+    let mut kubectl = world.cluster.kubectl();
+    kubectl.args(["apply", "-f", "-"]);
+    assert_says(&Finished::run(kubectl, &variable.manifest.to_string()).await?, 0, &[]);
+    let diff = run(&world, "diff -f -", &variable.with_parameters(json!({"maskd": true})).manifest.to_string()).await?;
+    assert_says(&diff, 2, &["unknown field \"spec.forProvider.maskd\""]);
+    assert!(!diff.stdout.contains(MASKED_VALUE), "{diff:?}");
+    Ok(())
 }

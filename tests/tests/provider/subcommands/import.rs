@@ -140,6 +140,11 @@ async fn a_long_list_is_paged_within_the_rate_limit_and_a_gap_is_an_error() -> R
     );
     world.gitlab.set_rate_limit(None);
     assert_says(&run(&world, &format!("{arguments} acme/typo"), "").await?, 2, &["cannot read --project acme/typo"]);
+    let mut shared = world.cluster_config();
+    shared["metadata"]["name"] = json!(format!("{}-shared", world.namespace));
+    world.apply(&shared).await?;
+    let arguments_for_shared = arguments.replace(" --project", "-shared --project acme/app");
+    assert_says(&run(&world, &arguments_for_shared, "").await?, 0, &["would be refused", "allowImport"]);
     let partial = run(&world, &format!("{arguments} acme/app --instance"), "").await?;
     assert_says(&partial, 2, &["Cannot list variable.instance", "kind: Project"]);
     Ok(())

@@ -75,15 +75,15 @@ impl<'a> Slot<'a> {
             _ => json!({"projectId": PROJECT_ID}),
         };
         let object = world.managed(self.kind(), &self.name(), place).with_parameters(self.random_settings(rng));
+        if self.number == 0 && self.object.is_none() {
+            return object.importing(world.gitlab.add_runner(Some(sim_gitlab::Owner::Project(PROJECT_ID))).id);
+        }
         match rng.u8(..8) {
             0 => object.allowing(&["Observe", "Create", "Delete"]),
             1 => object.allowing(&["Observe", "Create", "Update"]),
             2 => object.with(
                 json!({"metadata": {"annotations": {"longeron.dev/rotate-requested-at": rng.u32(..).to_string()}}}),
             ),
-            3..=5 if self.kind() == "Runner.projects" && self.object.is_none() => {
-                object.importing(world.gitlab.add_runner(Some(sim_gitlab::Owner::Project(PROJECT_ID))).id)
-            }
             _ => object,
         }
     }

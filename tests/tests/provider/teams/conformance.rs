@@ -166,6 +166,10 @@ impl Service for GitLab {
             .then(|| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"k": value}}))
     }
 
+    fn has_successors(&self) -> bool {
+        self.kind.ends_with("Token")
+    }
+
     fn secrets(&self) -> Vec<String> {
         ["glpat-", "gldt-", "simulated-registration-token"].map(Into::into).into()
     }

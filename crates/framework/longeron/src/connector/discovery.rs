@@ -41,8 +41,6 @@ pub struct Discovered<K: ManagedKind> {
     pub aliases: Vec<String>,
     /// Any text. Its object is named after its area's path and this.
     pub name: String,
-    /// Whether the object's name is to leave the area's path out.
-    pub is_name_whole: bool,
     /// `spec.forProvider`.
     pub parameters: K::Parameters,
     /// The marker that it carries. It is skipped if the object that made it still exists.
@@ -53,7 +51,7 @@ impl<K: ManagedKind> Discovered<K> {
     /// One with no alias and no marker.
     pub fn new(external_name: impl Into<String>, name: impl Into<String>, parameters: K::Parameters) -> Self {
         let (external_name, name) = (external_name.into(), name.into());
-        Self { external_name, aliases: Vec::new(), name, is_name_whole: false, parameters, marker: None }
+        Self { external_name, aliases: Vec::new(), name, parameters, marker: None }
     }
 }
 

@@ -237,6 +237,8 @@ pub trait Connector: Send + Sync + 'static {
     }
 
     /// Called by `diff` in place of `create`. Fails as that would, where this is known from reads alone.
+    ///
+    /// If what it is to be in is not found, give the error the class [`ErrorClass::Hidden`]: that may be about to be created.
     async fn check_create(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<()> {
         Ok(())
     }

@@ -97,11 +97,14 @@ impl Targets {
     /// The kind that `reference` points at.
     pub(crate) fn kind(&self, reference: &Reference, is_namespaced: bool) -> ApiResource {
         let scope = if is_namespaced { Scope::Namespaced } else { Scope::Cluster };
-        self.family.target(reference, scope).filter(|kind| self.is_own(kind)).unwrap_or_else(|| {
-            let api_version = if is_namespaced { reference.namespaced_api } else { reference.cluster_api };
-            let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
-            resource(group, version, reference.kind, reference.plural)
-        })
+        self.family
+            .target(reference, scope)
+            .filter(|kind| self.is_own(kind) || reference.cluster_api.is_empty())
+            .unwrap_or_else(|| {
+                let api_version = if is_namespaced { reference.namespaced_api } else { reference.cluster_api };
+                let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+                resource(group, version, reference.kind, reference.plural)
+            })
     }
 
     pub(crate) fn is_own(&self, kind: &ApiResource) -> bool {

@@ -106,7 +106,8 @@ impl<L: Level> Connector for Members<L> {
     }
 
     async fn check_create(&self, client: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
-        body_to_add(client, resource).await.map(drop)
+        body_to_add(client, resource).await?;
+        owner::target(resource.parameters.level.owner())?.check_shown(client).await
     }
 
     async fn check_update(&self, client: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
@@ -168,19 +169,27 @@ fn interpret<L: Level>(resource: &Resource<Member<L>>, name: &Name, row: &Value)
     Ok(observed)
 }
 
-/// Whether the member is the user of one of the owner's access tokens, which comes and goes with its token.
+/// Whether the member is a bot that comes and goes with one of the owner's access tokens or security policies.
 fn is_bot_of(owner: Owner, row: &Value) -> bool {
     let prefix = format!("{}_bot", owner::placement(owner).replace('/', "_"));
-    row["username"].as_str().is_some_and(|name| name.starts_with(&prefix))
+    row["username"].as_str().is_some_and(|name| name.trim_start_matches("gitlab_security_policy_").starts_with(&prefix))
 }
 
 fn discovered<L: Level>(owner: Owner, mut parameters: Value, row: &Value) -> Result<Discovered<Member<L>>> {
     let username: String = decode(&row["username"])?;
-    parameters["userName"] = json!(username);
+    let id = decode(&row["id"])?;
+    let mut names = [User::Named(username.to_lowercase()), User::Id(id)].map(|user| Name { owner, user }.to_string());
+    // Only an administrator can look a blocked user up by name.
+    if row["state"] == "active" {
+        parameters["userName"] = json!(username);
+    } else {
+        parameters["userID"] = json!(id);
+        names.reverse();
+    }
     (parameters["accessLevel"], parameters["expiresAt"]) = (row["access_level"].clone(), row["expires_at"].clone());
-    let name = Name { owner, user: User::Named(username.to_lowercase()) };
-    let mut found = Discovered::new(name.to_string(), username, decode(&parameters)?);
-    found.aliases.push(Name { owner, user: User::Id(decode(&row["id"])?) }.to_string());
+    let [name, alias] = names;
+    let mut found = Discovered::new(name, username, decode(&parameters)?);
+    found.aliases.push(alias);
     Ok(found)
 }
 
@@ -241,4 +250,22 @@ async fn endpoint(client: &Client, name: &Name, last: Option<&MemberState>) -> R
 /// The endpoint of a membership that has just been observed.
 async fn existing(client: &Client, external_name: &str, last: Option<&MemberState>) -> Result<Endpoint> {
     endpoint(client, &Name::parse(external_name)?, last).await?.context("GitLab no longer has the user")
+}
+
+#[cfg(test)]
+mod tests {
+    use gitlab_api_types::team::InGroup;
+    use gitlab_client::PathKind;
+
+    use super::*;
+
+    #[test]
+    fn a_blocked_member_is_imported_by_id() {
+        for (state, name) in [("active", "group/7/@alice"), ("blocked", "group/7/42")] {
+            let row = json!({"id": 42, "username": "Alice", "state": state, "access_level": 30});
+            let found = discovered::<InGroup>(PathKind::Group.with_id(7), json!({"groupId": 7}), &row).unwrap();
+            let MemberParameters { level, settings } = &found.parameters;
+            assert_eq!([found.external_name, Name::of(level.owner(), settings).unwrap().to_string()], [name; 2]);
+        }
+    }
 }

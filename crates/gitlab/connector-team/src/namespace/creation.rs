@@ -40,10 +40,23 @@ fn permitted_path(subject: &Subject<'_>) -> Result<String> {
     Some(subject.spec.path_or(subject.name)).filter(|path| !path.is_empty()).ok_or_else(missing)
 }
 
-/// Fails as a create would, if the spec cannot be used or the path is taken.
+/// Fails as a create would, if the spec cannot be used, the parent is missing or the path is taken.
 pub(super) async fn check(client: &Client, subject: &Subject<'_>) -> Result<()> {
     permitted_path(subject)?;
-    explain_taken(client, subject).await?.map_or(Ok(()), |why| Err(ErrorClass::Rejected.wrap(anyhow!(why))))
+    if let Some(parent) = subject.spec.parent()
+        && let Err(error) = Target::Known(Owner::Group(parent)).check_shown(client).await
+    {
+        // A project may be in a user's namespace, which is no group.
+        let is_personal =
+            subject.spec.kind == PathKind::Project && client.get::<Value>(&Endpoint::namespace(parent)).await.is_ok();
+        return if is_personal { Ok(()) } else { Err(error) };
+    }
+    check_path(client, subject, None).await
+}
+
+/// Fails if the spec's path is taken by another than `own`.
+pub(super) async fn check_path(client: &Client, subject: &Subject<'_>, own: Option<u64>) -> Result<()> {
+    explain_taken(client, subject, own).await?.map_or(Ok(()), |why| Err(ErrorClass::Rejected.wrap(anyhow!(why))))
 }
 
 pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Marker) -> Result<Shown> {
@@ -60,7 +73,7 @@ pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Mark
     match client.post(&Endpoint::all(spec.kind), &body).await {
         Ok(reply) => Shown::new(reply),
         Err(error) if error.has_status(400) && error.mentions("already been taken") => {
-            let why = explain_taken(client, subject).await.ok().flatten();
+            let why = explain_taken(client, subject, None).await.ok().flatten();
             let why = why.unwrap_or_else(|| format!("the path or the name is taken, and is never adopted: {error}"));
             Err(ErrorClass::Rejected.wrap(anyhow!(why)))
         }
@@ -69,14 +82,14 @@ pub(super) async fn create(client: &Client, subject: &Subject<'_>, marker: &Mark
 }
 
 /// Says what has the path, if GitLab shows that. A redirect from a former path is not followed.
-async fn explain_taken(client: &Client, subject: &Subject<'_>) -> Result<Option<String>> {
+async fn explain_taken(client: &Client, subject: &Subject<'_>, own: Option<u64>) -> Result<Option<String>> {
     let (noun, Some(path)) = (subject.spec.noun(), locate(client, subject).await?) else { return Ok(None) };
     let holder = match client.get(&Endpoint::one(subject.spec.kind, &path)).await {
         Err(error) if matches!(error.reason(), Reason::OwnerNotFound | Reason::Refused) => return Ok(None),
         reply => Shown::new(reply?)?,
     };
     let id = holder.id;
-    Ok(holder.full_path.eq_ignore_ascii_case(&path).then(|| match holder.marked_for_deletion_on {
+    Ok((own != Some(id) && holder.full_path.eq_ignore_ascii_case(&path)).then(|| match holder.marked_for_deletion_on {
         Some(day) => format!(
             "waiting for GitLab to remove the {noun} {id}, which was marked for deletion on {day} and still has the path \
              {path}: to go on sooner, remove it for good in GitLab, or choose another path"

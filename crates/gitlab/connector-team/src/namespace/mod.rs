@@ -171,6 +171,14 @@ impl<K: Namespace> Connector for Namespaces<K> {
         creation::check(client, &Subject::new(resource)).await
     }
 
+    async fn check_update(&self, client: &Client, resource: &Resource<K>) -> Result<()> {
+        let subject = Subject::new(resource);
+        if subject.spec.path.is_none() || subject.spec.parent().is_none() {
+            return Ok(());
+        }
+        creation::check_path(client, &subject, Some(id_in(&resource.external_name)?)).await
+    }
+
     fn assume_deleted(&self, client: &Client, resource: &Resource<K>) {
         let kind = K::spec(&resource.parameters).kind;
         id_in(&resource.external_name).into_iter().for_each(|id| client.assume_deleted(kind.with_id(id)));

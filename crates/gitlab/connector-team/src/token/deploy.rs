@@ -30,8 +30,10 @@ impl<L: Level> TokenKind for DeployToken<L> {
         (state.id, state.owner.as_deref())
     }
 
+    /// The successor of an imported token for jobs keeps that name, whatever the object is called.
     fn name(resource: &Resource<Self>) -> &str {
-        &resource.name
+        let is_for_jobs = resource.state.as_ref().is_some_and(|last| last.name.as_deref() == Some(FOR_JOBS));
+        if is_for_jobs { FOR_JOBS } else { &resource.name }
     }
 
     fn active(owner: Owner) -> Endpoint {
@@ -40,7 +42,7 @@ impl<L: Level> TokenKind for DeployToken<L> {
 
     fn body(resource: &Resource<Self>, marker: &Marker, _: Option<(u32, u32)>) -> Value {
         let marked_username = format!("{MARKED_USERNAME}{}+{}", marker.uid(), marker.attempt().timestamp());
-        match (resource.name.as_str(), username(&resource.parameters, &resource.name)) {
+        match (Self::name(resource), username(&resource.parameters, Self::name(resource))) {
             (FOR_JOBS, username) => json!({"name": FOR_JOBS, "username": username.unwrap_or(&marked_username)}),
             (name, Some(username)) => json!({"name": marked(name, marker), "username": username}),
             (name, None) => json!({"name": marked(name, marker)}),
@@ -48,17 +50,14 @@ impl<L: Level> TokenKind for DeployToken<L> {
     }
 
     fn is_marked(resource: &Resource<Self>) -> bool {
-        resource.name != FOR_JOBS || username(&resource.parameters, &resource.name).is_none()
+        Self::name(resource) != FOR_JOBS || username(&resource.parameters, FOR_JOBS).is_none()
     }
 
     fn discovered(row: &Value, mut parameters: Value) -> Result<Discovered<Self>> {
         let is_chosen = |it: &&str| !it.starts_with(GENERATED_USERNAME) && !it.starts_with(MARKED_USERNAME);
         parameters["username"] = json!(row["username"].as_str().filter(is_chosen));
         let (id, name) = (decode::<u64>(&row["id"])?, decode::<String>(&row["name"])?);
-        let mut found = Discovered::new(id.to_string(), unmarked(&name), decode(&parameters)?);
-        // A successor is named after the object, and jobs get it only under this name.
-        found.is_name_whole = name == FOR_JOBS;
-        Ok(found)
+        Ok(Discovered::new(id.to_string(), unmarked(&name), decode(&parameters)?))
     }
 
     fn marker(row: &Value) -> Option<Marker> {
@@ -96,4 +95,19 @@ impl<L: Level> TokenKind for DeployToken<L> {
 fn username<'a, L>(parameters: &'a DeployTokenParameters<L>, name: &str) -> Option<&'a str> {
     let is_generated = |username: &str| name == FOR_JOBS && username.starts_with(GENERATED_USERNAME);
     parameters.settings.username.as_deref().map(str::trim).filter(|it| !it.is_empty() && !is_generated(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use gitlab_api_types::team::InProject;
+
+    use super::*;
+
+    #[test]
+    fn the_successor_of_an_imported_token_for_jobs_keeps_its_name() {
+        let parameters = decode(&json!({"scopes": []})).unwrap();
+        let mut resource = Resource::<DeployToken<InProject>>::new("acme-app-gitlab-deploy-token", parameters);
+        resource.state = Some(DeployTokenState { name: Some(FOR_JOBS.into()), ..Default::default() });
+        assert_eq!(DeployToken::body(&resource, &Marker::new("uid", Time::UNIX_EPOCH), None)["name"], FOR_JOBS);
+    }
 }

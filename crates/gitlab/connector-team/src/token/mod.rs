@@ -157,7 +157,9 @@ impl<K: TokenKind> Connector for Tokens<K> {
     }
 
     async fn check_create(&self, client: &Client, resource: &Resource<K>) -> Result<()> {
-        lifespan::expiry(K::spec(&resource.parameters).2, K::PRECISION, server_now(client)).map(drop).map_err(invalid)
+        let (owner, _, spec) = K::spec(&resource.parameters);
+        lifespan::expiry(spec, K::PRECISION, server_now(client)).map_err(invalid)?;
+        owner::target(owner)?.check_shown(client).await
     }
 
     fn validate(&self, parameters: &K::Parameters) -> Result<()> {

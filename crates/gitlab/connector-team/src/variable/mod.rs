@@ -121,8 +121,10 @@ impl<L: Level> Connector for Variables<L> {
         rows.iter().map(|row| discovery::discovered(owner, place.clone(), row)).collect()
     }
 
-    async fn check_create(&self, _: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
-        Desired::new(&resource.parameters.settings, &resource.inputs).body(None).map(drop).map_err(refused)
+    async fn check_create(&self, client: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
+        Desired::new(&resource.parameters.settings, &resource.inputs).body(None).map_err(refused)?;
+        owner::target(resource.parameters.level.owner())?.check_shown(client).await?;
+        check_licence(client, &Name::of(&resource.parameters)?).await
     }
 
     async fn check_update(&self, _: &Client, resource: &Resource<Self::Kind>) -> Result<()> {
@@ -203,8 +205,7 @@ async fn describe(client: &Client, name: &Name, description: &str) -> Result<Val
 }
 
 /// Without a licence, GitLab drops the scope of a group's variable in silence, which gives it to every environment.
-async fn add(client: &Client, name: &Name, mut body: Value) -> Result<()> {
-    let unlicensed = || refused(anyhow!("spec.forProvider.environmentScope needs GitLab Premium in a group: use *"));
+async fn check_licence(client: &Client, name: &Name) -> Result<()> {
     if let Owner::Group(id) = name.owner
         && name.scope.as_deref() != Some("*")
     {
@@ -214,6 +215,15 @@ async fn add(client: &Client, name: &Name, mut body: Value) -> Result<()> {
             return Err(unlicensed());
         }
     }
+    Ok(())
+}
+
+fn unlicensed() -> anyhow::Error {
+    refused(anyhow!("spec.forProvider.environmentScope needs GitLab Premium in a group: use *"))
+}
+
+async fn add(client: &Client, name: &Name, mut body: Value) -> Result<()> {
+    check_licence(client, name).await?;
     body["key"] = name.key.as_str().into();
     name.scope.iter().for_each(|scope| body["environment_scope"] = scope.as_str().into());
     let row: Value = client.post(&name.list(), &body).await?;

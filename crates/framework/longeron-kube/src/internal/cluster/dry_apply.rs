@@ -60,8 +60,22 @@ impl Api {
                 requests.patch(name, &PatchParams::default().dry_run(), &Patch::Merge(patch))
             }
         };
-        serde_json::from_str(&self.send(Some(key), request.and_then(strict)).await?).map_err(ApiError::undecodable)
+        let reply = self.send(Some(key), request.and_then(strict)).await.map_err(without_object)?;
+        serde_json::from_str(&reply).map_err(ApiError::undecodable)
     }
+}
+
+/// The refusal of a merge patch quotes the whole object, whose spec may hold a secret. This keeps only the reason.
+fn without_object(error: ApiError) -> ApiError {
+    let Some((_, quoted)) = error.message.split_once("patch: Invalid value: ") else { return error };
+    let mut parts = serde_json::Deserializer::from_str(quoted).into_iter::<Value>();
+    let reason = match (quoted.rfind("strict decoding error: "), parts.next()) {
+        (Some(at), _) => &quoted[at..],
+        (None, Some(Ok(_))) => quoted[parts.byte_offset()..].trim_start_matches([':', ' ']),
+        (None, _) => "the API server cannot merge the manifest: kubectl apply --dry-run=server says why",
+    };
+    let reason = reason.to_owned();
+    error.with_message(reason)
 }
 
 fn merge<'a>(stored: &'a Value, manifest: &Value) -> Merge<'a> {

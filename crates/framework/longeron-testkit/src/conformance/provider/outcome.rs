@@ -94,10 +94,11 @@ impl Outcome {
     }
 
     /// Everything but names, IDs, times and secret values.
-    pub(super) fn shape(&self) -> Value {
+    pub(super) fn shape(&self, may_have_former: bool) -> Value {
         let resource = self.resource.as_ref().map(|it| {
             let status = &it["status"];
-            let fields = [status, &status["atProvider"], &status["external"]].map(keys);
+            let mut fields = [status, &status["atProvider"], &status["external"]].map(keys);
+            fields[2].retain(|field| !may_have_former || *field != "former");
             let annotations = keys(&it["metadata"]["annotations"]);
             json!({"common": common(it), "annotations": annotations, "spec": keys(&it["spec"]["forProvider"]), "status": fields})
         });

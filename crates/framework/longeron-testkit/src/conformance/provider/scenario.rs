@@ -229,12 +229,13 @@ impl<S: Service> Scenario for ResourceScenario<'_, S> {
             self.watch_overlap(before).await?;
         }
         let outcome = self.check_ended(self.story.plain()).await?;
+        let shape = outcome.shape(self.service.has_successors());
         match (self.story, &self.before) {
             // What a refused object has recorded depends on how far its attempts got.
             (Story::NameTaken, _) => Ok(json!(outcome.things)),
             // Nothing in the object shows that the new value has yet to be applied.
-            (Story::ChangeSource, Some(before)) => outcome.check_effect(self.story, before).map(|()| outcome.shape()),
-            _ => Ok(outcome.shape()),
+            (Story::ChangeSource, Some(before)) => outcome.check_effect(self.story, before).map(|()| shape),
+            _ => Ok(shape),
         }
     }
 

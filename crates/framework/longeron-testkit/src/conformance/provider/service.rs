@@ -58,6 +58,11 @@ pub trait Service: Sync {
         bail!("this story needs Service::slow_down")
     }
 
+    /// Whether a token is replaced by a successor. A create whose reply is lost then rightly ends with a former resource.
+    fn has_successors(&self) -> bool {
+        false
+    }
+
     /// Text that must never be shown: the credential, and each token or the prefix that all tokens have.
     fn secrets(&self) -> Vec<String>;
 }

@@ -10,6 +10,7 @@ use longeron_kube::internal::{
     cluster::Object,
     text::{describe, hide},
 };
+use serde_json::Value;
 
 use super::{Arguments, Section};
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
     },
     config_key::ConfigKey,
     configs::NOTICE,
+    crd::ACCESS,
     erased::guarded,
     family::{ConfigKind, Scope},
     sources::Input,
@@ -61,6 +63,11 @@ async fn test(snapshot: &Snapshot, key: &ConfigKey, config: &Object) -> Vec<Chec
     let mut checks: Vec<_> = local
         .map(|it| Check::warning(format!("It reads {it}. This test uses yours, and not the provider's.")))
         .collect();
+    if key.kind == ConfigKind::Cluster && config.spec::<Value>().is_ok_and(|spec| spec[ACCESS].is_null()) {
+        checks.push(Check::warning(
+            "It has no spec.access, so every namespace may create with it, and none may import: add rules.",
+        ));
+    }
     let session = match snapshot.session(key).await {
         Ok(session) => session,
         Err(error) => return [checks, vec![Check::failure(error.to_string())]].concat(),

@@ -1,7 +1,7 @@
 //! Fills the caches with the cluster as it would be after the apply or the deletion.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -9,17 +9,17 @@ use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use futures::{StreamExt, future::try_join_all, stream};
 use longeron_core::wire::keys;
-use longeron_kube::internal::cluster::{Api, ApiError, Key, Object, gvk};
+use longeron_kube::internal::cluster::{ApiError, Key, Object, gvk};
 use serde_json::{Value, json};
 
-use super::{Arguments, inputs::GivenInputs, manifests::Manifest};
+use super::{Arguments, inputs::GivenInputs, manifests::Manifest, sorted::Sorted};
 use crate::{
     commands::{
         Snapshot,
         snapshot::{Listing, assume},
     },
     config_key::ConfigKey,
-    family::{ConfigKind, Scope},
+    family::Scope,
     prediction::{Action, Verb},
     reconciler::{KindContext, Scene, decode, secret_key},
     sources::Input,
@@ -43,18 +43,6 @@ pub(super) struct Draft<'a> {
     pub(super) state: Result<(Value, Arc<Object>), Action>,
 }
 
-/// The manifests, by what they are to the provider.
-#[derive(Default)]
-struct Sorted {
-    /// Each has the position of its kind in the snapshot.
-    managed: Vec<(usize, Key, Manifest)>,
-    configs: Vec<(ConfigKey, Manifest)>,
-    inputs: Vec<(Input, Manifest)>,
-    /// The names of the Namespaces among them.
-    namespaces: BTreeSet<String>,
-    skipped: BTreeMap<String, usize>,
-}
-
 type Stored = HashMap<(usize, Key), Value>;
 
 impl<'a> Drafts<'a> {
@@ -65,6 +53,7 @@ impl<'a> Drafts<'a> {
     ) -> Result<Self> {
         let namespace = snapshot.namespace(arguments.namespace.as_deref());
         let mut sorted = Sorted::new(snapshot, manifests, namespace)?;
+        sorted.check_kinds(&snapshot.shared.client).await?;
         let skipped = std::mem::take(&mut sorted.skipped);
         let mut this = Self { objects: Vec::new(), scene: Scene::default(), skipped, notes: Vec::new() };
         this.scene.references = snapshot.kinds.iter().flat_map(|(_, it)| it.connector.references()).collect();
@@ -81,12 +70,23 @@ impl<'a> Drafts<'a> {
                  or set --provider-namespace: {error:#}"
             ));
         }
+        let (inputs, changed_configs) = match arguments.delete {
+            true => Default::default(),
+            false => this.read_inputs_and_configs(snapshot, &sorted, arguments.trust_configs).await?,
+        };
         let mut wanted: Vec<_> = sorted.managed.iter().map(|(kind, key, it)| (*kind, key, Some(it))).collect();
         if arguments.files.is_empty() {
             let is_shown = |key: &Key| arguments.namespace.is_none() || key.namespace.as_deref() == Some(namespace);
             wanted = stored.keys().filter(|(_, key)| is_shown(key)).map(|(kind, key)| (*kind, key, None)).collect();
             wanted.sort_by_key(|(kind, key, _)| (&key.namespace, *kind, &key.name));
         }
+        let given: HashSet<_> = wanted.iter().map(|(kind, key, _)| (*kind, *key)).collect();
+        let is_affected = |kind: usize, key: &Key| this.is_affected(&snapshot.kinds[kind].1, key, &changed_configs);
+        let mut affected: Vec<_> =
+            stored.keys().filter(|(kind, key)| !given.contains(&(*kind, key)) && is_affected(*kind, key)).collect();
+        affected.sort();
+        wanted.extend(affected.into_iter().map(|(kind, key)| (*kind, key, None)));
+
         let draft = async |(kind, key, manifest): (usize, &Key, Option<&Manifest>)| {
             let (context, stored) = (&*snapshot.kinds[kind].1, stored.get(&(kind, key.clone())));
             let whole = match (manifest.filter(|_| !arguments.delete), stored) {
@@ -101,14 +101,23 @@ impl<'a> Drafts<'a> {
             Draft { context, key: key.clone(), state: whole.and_then(cache) }
         };
         this.objects = stream::iter(wanted).map(draft).buffered(DRY_RUNS_AT_ONCE).collect().await;
-        if !arguments.delete {
-            this.assume_inputs_and_configs(snapshot, &sorted, arguments.trust_configs).await?;
-        }
+        inputs.assume(snapshot);
         this.read_connection_secrets(snapshot).await?;
         Ok(this)
     }
 
-    /// Caches the stored objects of the manifests' kinds, and of those that they can refer to.
+    /// Whether a stored object reads a Secret, a ConfigMap or a provider config that the manifests change.
+    fn is_affected(&self, context: &KindContext, key: &Key, changed_configs: &HashSet<ConfigKey>) -> bool {
+        let has_changes = !changed_configs.is_empty() || !self.scene.changed_inputs.is_empty();
+        let Some((object, _)) = context.store.get(key).filter(|_| has_changes).map(|it| decode(&it)) else {
+            return false;
+        };
+        let sources = context.connector.spec_info(&object, Default::default()).sources;
+        ConfigKey::of(&object).is_ok_and(|config| changed_configs.contains(&config))
+            || sources.iter().filter_map(Input::of).any(|input| self.scene.changed_inputs.contains(&input))
+    }
+
+    /// Caches the stored objects of the manifests' kinds, of those that they can refer to, and of those that they can affect.
     async fn list(&mut self, snapshot: &Snapshot, sorted: &Sorted, arguments: &Arguments) -> Result<Stored> {
         let given: BTreeSet<_> = sorted.managed.iter().map(|(kind, ..)| *kind).collect();
         let is_needed = |context: &KindContext| {
@@ -120,10 +129,16 @@ impl<'a> Drafts<'a> {
         };
         let mut namespaces: BTreeSet<_> =
             sorted.managed.iter().filter_map(|(_, key, _)| key.namespace.as_deref().map(String::from)).collect();
-        let is_drift = arguments.files.is_empty();
+        let read = sorted.inputs.iter().map(|(it, _)| &it.key).chain(sorted.configs.iter().map(|(it, _)| &it.key));
+        let (is_drift, is_any_affected) = (arguments.files.is_empty(), read.clone().next().is_some());
+        namespaces.extend(read.filter_map(|key| key.namespace.as_deref().map(String::from)));
         namespaces.extend(is_drift.then(|| snapshot.namespace(arguments.namespace.as_deref()).into()));
 
-        let needed = snapshot.kinds.iter().enumerate().filter(|(_, (_, context))| is_drift || is_needed(context));
+        let needed = snapshot
+            .kinds
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, context))| is_drift || is_any_affected || is_needed(context));
         let listings = try_join_all(needed.map(async |(kind, (scope, context))| {
             Listing::read(&context.store, *scope, &namespaces).await.map(|listing| (kind, *scope, context, listing))
         }));
@@ -143,18 +158,19 @@ impl<'a> Drafts<'a> {
         }
         snapshot.kinds.iter().for_each(|(_, context)| context.store.assume_complete());
         self.notes.extend(gaps.first().map(|first| {
-            format!("An object that you may not list could already manage what an import names: {first}")
+            format!("An object that you may not list could be affected, or could manage what an import names: {first}")
         }));
         Ok(stored)
     }
 
-    async fn assume_inputs_and_configs(
+    /// Caches the configs among the manifests, and returns those that would change.
+    async fn read_inputs_and_configs(
         &mut self,
         snapshot: &Snapshot,
         sorted: &Sorted,
         is_trusted: bool,
-    ) -> Result<()> {
-        let mut inputs = GivenInputs::default();
+    ) -> Result<(GivenInputs, HashSet<ConfigKey>)> {
+        let (mut inputs, mut changed) = (GivenInputs::default(), HashSet::new());
         for (input, manifest) in &sorted.inputs {
             inputs.add(snapshot, input.clone(), &manifest.whole).await?;
         }
@@ -167,6 +183,7 @@ impl<'a> Drafts<'a> {
             let applied = sorted.apply(&store.api, &key.key, manifest, stored.as_ref()).await;
             let whole = applied.with_context(|| format!("{key} in {} cannot be applied", manifest.origin))?;
             let config = assume(store, &whole)?;
+            changed.extend(stored.as_ref().is_none_or(|stored| stored["spec"] != whole["spec"]).then(|| key.clone()));
             // Whoever wrote the manifest could otherwise have a credential sent to an address of their choice.
             let is_known = stored.is_some_and(|stored| connection(&stored) == connection(&whole));
             let sources = snapshot.configs.sources(key, &config);
@@ -178,9 +195,8 @@ impl<'a> Drafts<'a> {
                 self.scene.barred_configs.insert(key.clone(), why);
             }
         }
-        inputs.assume(snapshot);
         self.scene.changed_inputs = inputs.changed().collect();
-        Ok(())
+        Ok((inputs, changed))
     }
 
     /// Saves a request for each object. Without the right to list them, each is read by name.
@@ -198,65 +214,6 @@ impl<'a> Drafts<'a> {
             }
         }
         Ok(())
-    }
-}
-
-impl Sorted {
-    fn new(snapshot: &Snapshot, manifests: Vec<Manifest>, namespace: &str) -> Result<Self> {
-        let (mut this, mut origins) = (Self::default(), HashMap::new());
-        for mut manifest in manifests {
-            let is = |kind: &kube::core::ApiResource| kind.kind == manifest.kind && kind.group == manifest.group();
-            let config = ConfigKind::used_by(snapshot.scopes).find(|kind| is(&snapshot.shared.family.config(*kind)));
-            let input = Input::KINDS.into_iter().find(|kind| *kind == manifest.kind && manifest.api_version == "v1");
-            if let Some(kind) = snapshot.kinds.iter().position(|(_, it)| is(&it.store.api.resource)) {
-                let key = manifest.locate(snapshot.kinds[kind].0 == Scope::Namespaced, namespace)?;
-                if let Some(first) = origins.insert((kind, key.clone()), manifest.origin.clone()) {
-                    bail!("the {} {key} is in {first} and again in {}: remove one", manifest.kind, manifest.origin);
-                }
-                this.managed.push((kind, key, manifest));
-                continue;
-            }
-            *this
-                .skipped
-                .entry(format!("{}.{}", manifest.kind, manifest.group()).trim_end_matches('.').into())
-                .or_default() += 1;
-            if let Some(kind) = config {
-                let key = manifest.locate(kind == ConfigKind::Namespaced, namespace)?;
-                this.configs.push((ConfigKey { kind, key }, manifest));
-            } else if let Some(kind) = input {
-                this.inputs.push((Input { kind, key: manifest.locate(true, namespace)? }, manifest));
-            } else if manifest.kind == "Namespace" {
-                this.namespaces.extend(manifest.whole["metadata"]["name"].as_str().map(String::from));
-            }
-        }
-        Ok(this)
-    }
-
-    /// What the API server would store, under the manifest's own API version.
-    async fn apply(
-        &self,
-        api: &Api,
-        key: &Key,
-        manifest: &Manifest,
-        stored: Option<&Value>,
-    ) -> Result<Value, ApiError> {
-        let mut resource = (*api.resource).clone();
-        resource.api_version.clone_from(&manifest.api_version);
-        let api = api.sibling(resource);
-        let is_given = key.namespace.as_deref().is_some_and(|it| self.namespaces.contains(it));
-        match api.dry_apply(key, &manifest.whole, stored).await {
-            // No dry run works in a namespace that has yet to be created, so one that always exists stands in.
-            Err(error) if is_given && error.code == Some(404) && !error.is_not_served() => {
-                let mut moved = manifest.whole.clone();
-                moved["metadata"]["namespace"] = json!("default");
-                moved["metadata"]["name"] = json!(format!("diff-{:08x}", fastrand::u32(..)));
-                let stand_in = Key::new(Some("default"), moved["metadata"]["name"].as_str().unwrap_or_default());
-                let mut whole = api.dry_apply(&stand_in, &moved, None).await?;
-                json_patch::merge(&mut whole, &json!({"metadata": {"namespace": key.namespace, "name": key.name}}));
-                Ok(whole)
-            }
-            applied => applied,
-        }
     }
 }
 

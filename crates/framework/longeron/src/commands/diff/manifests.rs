@@ -58,7 +58,10 @@ impl Manifest {
         let most = MAX_MIB << 20;
         let budget = serde_saphyr::budget! { max_documents: most, max_nodes: most, max_events: most };
         let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
+        // Like kubectl, this also takes JSON objects that follow each other, which is not YAML.
+        let documents = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>();
+        let documents = documents
+            .or_else(|_| serde_saphyr::from_multiple_with_options(&text, options))
             .map_err(|error| anyhow!("{origin} is not valid YAML or JSON: {error}"))?;
         let items = |mut document: Value| match document.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) if document["kind"].as_str().is_some_and(|it| it.ends_with("List")) => items,
@@ -113,6 +116,7 @@ mod tests {
         for bytes in [TWO.into(), format!("\u{feff}{}", TWO.replace('\n', "\r\n")).into_bytes(), utf16, list.into()] {
             assert_eq!(kinds(&bytes).unwrap(), ["A", "B"]);
         }
+        assert_eq!(kinds(list.repeat(2).as_bytes()).unwrap(), ["A", "B", "A", "B"]);
         assert_eq!(kinds(TWO.repeat(3000).as_bytes()).unwrap().len(), 6000);
     }
 

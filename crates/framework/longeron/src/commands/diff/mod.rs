@@ -6,6 +6,7 @@ mod manifests;
 mod order;
 mod render;
 mod report;
+mod sorted;
 
 use std::{path::PathBuf, process::ExitCode};
 

@@ -59,7 +59,9 @@ fn lines(entry: &Entry) -> Vec<Line> {
     let namespace = entry.namespace.as_ref().map(|it| format!("{it}/")).unwrap_or_default();
     let external = entry.external_name.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
     let mut all = Vec::new();
-    for action in entry.actions.iter().filter(|it| it.verb != Verb::Nothing || !it.reason.is_empty()) {
+    for action in
+        entry.actions.iter().filter(|it| it.verb != Verb::Nothing || !it.reason.is_empty() || !entry.notes.is_empty())
+    {
         let verb = action.verb;
         let title = format!("{:7} {}.{group} {namespace}{}{external}", verb.name(), entry.kind, entry.name);
         all.push(Line { verb, text: printable(&format!("{} {title}", sign(verb))) });

@@ -8,6 +8,10 @@ use std::{collections::BTreeSet, process::ExitCode, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches};
 use futures::{StreamExt, future::join_all, stream};
+use longeron_core::{
+    access::{Access, Place, Request, Verdict},
+    wire::{Managed, Meta},
+};
 use longeron_kube::internal::{cluster::Key, text::describe};
 
 use self::manifests::{Found, Output};
@@ -22,6 +26,7 @@ use crate::{
     connector::Undiscoverable,
     erased::guarded,
     family::{ConfigKind, Scope},
+    reconciler::KindContext,
 };
 
 /// How many areas are searched at a time.
@@ -85,8 +90,31 @@ pub(crate) async fn run(snapshot: Snapshot, arguments: &Arguments) -> Result<Exi
     let (yaml, summary) = output.write(&session.server, found)?;
     print(&yaml)?;
     summary.iter().chain(&failures).for_each(|line| eprintln!("{}", printable(line)));
+    if let Some(why) = import_refusal(&snapshot, &session, namespace) {
+        eprintln!("These manifests would be refused, because {why}");
+    }
     ensure!(failures.is_empty(), "the output lacks what could not be listed: mend that, or leave it out with --kinds");
     Ok(ExitCode::SUCCESS)
+}
+
+/// Why the config's access rules let the namespace import nothing at all.
+fn import_refusal(snapshot: &Snapshot, session: &Session, namespace: &str) -> Option<String> {
+    let meta = Meta { namespace: Some(namespace.into()), ..Meta::default() };
+    let user = Managed { meta, spec: Default::default(), status: Default::default() };
+    let refusal = |(_, context): &(_, Arc<KindContext>)| match session.access(&user, &context.kind.name) {
+        Access::Shared(grant) => match grant.check(Request::Import, &Place::default()) {
+            Verdict::Refused(why) => Some(why),
+            _ => None,
+        },
+        _ => None,
+    };
+    snapshot
+        .kinds
+        .iter()
+        .filter(|(scope, _)| *scope == Scope::Namespaced)
+        .map(refusal)
+        .collect::<Option<Vec<_>>>()?
+        .pop()
 }
 
 async fn find_config(snapshot: &Snapshot, scope: Scope, namespace: &str, name: &str) -> Result<ConfigKey> {

@@ -140,6 +140,8 @@ impl<'a> Rehearsal<'a> {
             self.result.actions.push(Action::new(Verb::Nothing, why).with_fields(drift));
         }
         let facts = &self.object.facts;
+        let conditions = facts.present().into_iter().flat_map(|present| &present.conditions);
+        self.result.notes.extend(conditions.filter(|it| it.status == "False").filter_map(|it| it.message.clone()));
         let is_real = |name: &&str| {
             !has_placeholder(name) && (self.known_name.is_some() || !name.contains(facts.object.meta.uid.as_str()))
         };
@@ -281,7 +283,13 @@ impl<'a> Rehearsal<'a> {
 
     /// Makes the draft look as it would after the create, so that references to it resolve.
     async fn create(&mut self, permit: &CreatePermit) -> StepResult {
-        self.external.check_write(&self.object.facts, Stage::Create, permit.name().unwrap_or_default()).await?;
+        let facts = &self.object.facts;
+        match self.external.check_write(facts, Stage::Create, permit.name().unwrap_or_default()).await {
+            // What it is to be in has yet to be created.
+            Err(StepError::Problem(Problem { class: ErrorClass::Hidden, .. }))
+                if has_placeholder(&facts.spec_info.placement) => {}
+            checked => checked?,
+        }
         if let Some(why) = self.take(permit) {
             self.act(Verb::Refused, why);
             return Ok(());
