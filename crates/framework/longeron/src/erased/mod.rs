@@ -1,6 +1,8 @@
 //! Erases a provider's types, so that the reconciler is compiled only once, and contains the provider's panics and
 //! delays.
 
+mod connect;
+
 use std::{
     any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -15,18 +17,17 @@ use futures::FutureExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
 use longeron_core::{
-    ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Operation, Reference, Replacement, Source, Time,
-    access::AccessRule,
+    ConnectionDetails, Diff, ErrorClass, ManagedKind, Marker, Operation, Reference, Replacement, Time,
     plan::{Deleted, Present, SpecInfo},
-    wire::{Managed, digest},
+    wire::Managed,
 };
 use longeron_kube::internal::{cluster::merge::stored, salvage, text::describe};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::connect::{AnyConnect, Connection};
 use crate::{
-    Area, Check, Connect, Connector, Created, Discovered, Findings, Inputs, Issued, Observed, Progress, Resource,
-    Search, crd,
+    Area, Connector, Created, Discovered, Findings, Inputs, Issued, Observed, Progress, Resource, Search, crd,
     family::{Family, Scope},
 };
 
@@ -56,66 +57,8 @@ fn decode<'de, T: Deserialize<'de>>(field: &str, from: impl serde::Deserializer<
     })
 }
 
-/// [`Connect`], given the text of a config's spec.
-#[async_trait]
-pub(crate) trait AnyConnect: Send + Sync {
-    fn sources(&self, spec: &str) -> Result<Vec<Source>>;
-    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<Connection>;
-    async fn check(&self, client: &AnyClient) -> Result<()>;
-    async fn credential_expiry(&self, client: &AnyClient) -> Result<Option<Time>>;
-    async fn diagnose(&self, spec: &str, client: &AnyClient) -> Result<Vec<Check>>;
-    async fn areas(&self, client: &AnyClient, chosen: &[(&str, String)]) -> Result<Vec<Area>>;
-}
-
-/// A client, its [server](Connect::server), and the digest of its [route](Connect::route).
-pub(crate) struct Connection {
-    pub(crate) client: AnyClient,
-    pub(crate) server: String,
-    pub(crate) route: Option<Arc<str>>,
-    /// The config's `spec.access`.
-    pub(crate) rules: Arc<[AccessRule]>,
-}
-
-/// Decodes a config's spec into the provider's part and the access rules.
-fn config<C: Connect>(spec: &str) -> Result<(C::Config, Vec<AccessRule>)> {
-    let mut spec: serde_json::Map<_, _> = decode("spec", &mut serde_json::Deserializer::from_str(spec))?;
-    let is_ours = spec.contains_key(crd::ACCESS) && !crd::has_own_access::<C>();
-    let rules = is_ours.then(|| spec.remove(crd::ACCESS)).flatten().map(|rules| decode("spec.access", rules));
-    Ok((decode("spec", Value::Object(spec))?, rules.transpose()?.unwrap_or_default()))
-}
-
 fn client<T: 'static>(client: &AnyClient) -> Result<&T> {
     client.downcast_ref().context("the client is of another provider")
-}
-
-#[async_trait]
-impl<C: Connect> AnyConnect for C {
-    fn sources(&self, spec: &str) -> Result<Vec<Source>> {
-        contained(|| Connect::sources(self, &config::<C>(spec)?.0))
-    }
-
-    async fn connect(&self, spec: &str, inputs: &Inputs) -> Result<Connection> {
-        let (config, rules) = config::<C>(spec)?;
-        let client = Connect::connect(self, &config, inputs).await?;
-        let route = self.route(&config, inputs)?.map(|settings| digest(&settings).into());
-        Ok(Connection { server: self.server(&client), client: Arc::new(client), route, rules: rules.into() })
-    }
-
-    async fn check(&self, any: &AnyClient) -> Result<()> {
-        Connect::check(self, client(any)?).await
-    }
-
-    async fn credential_expiry(&self, any: &AnyClient) -> Result<Option<Time>> {
-        Connect::credential_expiry(self, client(any)?).await
-    }
-
-    async fn diagnose(&self, spec: &str, any: &AnyClient) -> Result<Vec<Check>> {
-        Connect::diagnose(self, &config::<C>(spec)?.0, client(any)?).await
-    }
-
-    async fn areas(&self, any: &AnyClient, chosen: &[(&str, String)]) -> Result<Vec<Area>> {
-        Connect::areas(self, client(any)?, chosen).await
-    }
 }
 
 /// The managed resource that a connector is called for.
