@@ -28,6 +28,13 @@ async fn a_taken_path_is_not_adopted_even_after_a_lost_reply_and_a_former_path_i
     clash
         .condition("Synced", "False", "the project 1 has the path acme/app, and this object did not create it")
         .await?;
+    let posts = || world.requests_to("/api/v4/projects").len();
+    clash.reconcile().await?;
+    let before = posts();
+    for _ in 0..3 {
+        clash.reconcile().await?;
+    }
+    assert_eq!(posts(), before, "the create is repeated while its path is taken");
 
     world.gitlab.move_project(1, "acme/moved");
     clash.ready().await?;

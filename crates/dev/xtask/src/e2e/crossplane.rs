@@ -126,10 +126,10 @@ async fn runners_package(env: &Environment) -> Result<()> {
     ])
     .await?;
     team.working_token("build").await?;
-    // Without the role, the API server would not even say that the kind is missing.
+    // Without the role, the API server would not even say that the Project is missing.
     let unresolved = condition(&team.args("runners.projects.DOMAIN by-reference"), "Synced", "False").await?;
     ensure!(
-        json!(unresolved).to_string().contains("is not installed"),
+        json!(unresolved).to_string().contains("Project app does not exist"),
         "the role has no effect: {}",
         json!(unresolved)
     );

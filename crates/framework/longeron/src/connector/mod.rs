@@ -236,7 +236,8 @@ pub trait Connector: Send + Sync + 'static {
         Err(Undiscoverable.into())
     }
 
-    /// Called by `diff` in place of `create`. Fails as that would, where this is known from reads alone.
+    /// Fails as `create` would, where this is known from reads alone. Called by `diff` in place of `create`, and before a
+    /// refused create is tried again.
     ///
     /// If what it is to be in is not found, give the error the class [`ErrorClass::Hidden`]: that may be about to be created.
     async fn check_create(&self, _client: &Self::Client, _resource: &Resource<Self::Kind>) -> Result<()> {

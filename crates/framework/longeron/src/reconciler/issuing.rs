@@ -6,7 +6,7 @@ use chrono::{SubsecRound, Utc};
 use longeron_core::{
     ConnectionDetails, ErrorClass, Marker, Operation, OperationKind, Time,
     plan::{CreatePermit, Deleted, Event, Facts, OwnedResource, RotationReason, Stage},
-    wire::CreateTarget,
+    wire::{CreateTarget, keys},
 };
 use longeron_kube::internal::cluster::Write;
 use tokio::time::Instant;
@@ -41,6 +41,9 @@ impl Issuer<'_, '_> {
         self.external.session()?;
         let server_time = self.external.server_time().map(|time| time.trunc_subsecs(0));
         let target = CreateTarget { placement, server_time };
+        if rotation.is_none() {
+            self.check_retry(permit).await?;
+        }
         // A cluster-scoped object may name a Secret in a namespace that does not exist. Find that out before creating.
         if rotation.is_some() {
             self.check_token_is_writable().await?;
@@ -85,6 +88,22 @@ impl Issuer<'_, '_> {
                 Err(StepError::Problem(problem))
             }
             Err(error) => self.object.save_unconfirmed_create(attempt, &target).await.and(Err(error)),
+        }
+    }
+
+    /// Each attempt to create writes to the object twice. So after a refusal, no other is made while reads show that the
+    /// cause remains. If they cannot tell, the create itself does.
+    async fn check_retry(&self, permit: &CreatePermit) -> StepResult {
+        let facts = &self.object.facts;
+        let [failed, succeeded] = [keys::CREATE_FAILED, keys::CREATE_SUCCEEDED].map(|key| facts.object.meta.time(key));
+        if failed <= succeeded {
+            return Ok(());
+        }
+        match self.external.check_write(facts, Stage::Create, permit.name().unwrap_or_default()).await {
+            Err(StepError::Problem(problem)) if matches!(problem.class, ErrorClass::Hidden | ErrorClass::Unknown) => {
+                Ok(())
+            }
+            checked => checked,
         }
     }
 
