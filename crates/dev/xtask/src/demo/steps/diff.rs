@@ -18,10 +18,15 @@ pub(super) async fn preview(stack: &Stack, examples: &Examples, runner: &Runner<
     let mut edited = runner.manifest().clone();
     edited["spec"]["forProvider"]["description"] = json!(DESCRIPTION);
     say(format_args!("We edit the manifest of {runner}, add a team's, and ask what applying them would do."));
-    let mut command = Command::new(built(GITLAB)?);
-    command.args(["diff", "-f", "-", "-f"]).arg(&examples.team_path);
-    command.env("KUBECONFIG", stack.cluster.kubeconfig()).env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
-    let Finished { code, stdout, stderr } = Finished::run(command, &edited.to_string()).await?;
+    let diff = stack.eventually("every replica of GitLab's database has the runner", async || {
+        let mut command = Command::new(built(GITLAB)?);
+        command.args(["diff", "-f", "-", "-f"]).arg(&examples.team_path);
+        command.env("KUBECONFIG", stack.cluster.kubeconfig()).env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
+        let diff = Finished::run(command, &edited.to_string()).await?;
+        ensure!(!diff.stdout.contains("to become visible"), "{}", diff.stdout);
+        Ok(diff)
+    });
+    let Finished { code, stdout, stderr } = diff.await?;
     say(format_args!("\n$ {GITLAB} diff -f - -f {}\n{stdout}{stderr}\n", examples.team_path.display()));
 
     let creates = examples.team.iter().filter(|object| object["kind"] != "Secret").count();
