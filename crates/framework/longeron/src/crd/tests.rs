@@ -62,7 +62,7 @@ impl ManagedKind for Bucket {
     const GROUP: Option<&str> = Some("storage");
     const COLUMNS: &[Column] = &[Column::new("SIZE", ".spec.forProvider.size")];
     const REFERENCES: &[Reference] = &[Reference::new("zoneId", "a.org/v1", "Zone", "zones").namespaced("m.a.org/v1")];
-    const TOKEN: Option<TokenSpec> = Some(TokenSpec::new("token"));
+    const TOKEN: Option<TokenSpec> = Some(TokenSpec::new("token").with_renew_at());
 }
 
 struct Plain;
