@@ -241,3 +241,13 @@ async fn a_refusal_does_not_quote_the_stored_object() -> Result<()> {
     assert!(!diff.stdout.contains(MASKED_VALUE), "{diff:?}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_kind_that_is_not_installed_needs_no_right() -> Result<()> {
+    let world = World::private().await?;
+    let mut command = std::process::Command::new(longeron_tests::provider_binary()?);
+    let identity = world.cluster.provider_identity(&world.namespace, &world.provider.crds).await?;
+    command.args(["diff", "--api-domain", &world.provider.domain]).env("KUBECONFIG", identity.kubeconfig());
+    assert_says(&Finished::run(command, "").await?, 0, &["No changes in 0 managed resources."]);
+    Ok(())
+}

@@ -66,6 +66,10 @@ impl Listing {
             Err(error) if error.is_forbidden() => error,
             Err(error) => return Err(error).with_context(failed),
         };
+        // The API server checks rights before it looks for the kind.
+        if !store.api.is_discoverable().await.with_context(failed)? {
+            return Ok(Self::default());
+        }
         let mut listing = Self { objects: Vec::new(), gap: Some(gap), is_refused: scope == Scope::Cluster };
         for namespace in namespaces.iter().filter(|_| scope == Scope::Namespaced) {
             match store.api.list_whole(Some(namespace)).await {

@@ -140,6 +140,14 @@ impl Api {
         Ok(error.is_not_served() && !self.resource.group.is_empty() && !self.has_crd().await?)
     }
 
+    /// Whether discovery, which needs no right, lists the kind. It must not be of the core group.
+    pub async fn is_discoverable(&self) -> Result<bool, ApiError> {
+        match self.client.list_api_group_resources(&self.resource.api_version).await.map_err(ApiError::from) {
+            Err(error) if error.code == Some(404) => Ok(false),
+            listed => Ok(listed?.resources.iter().any(|it| it.kind == self.resource.kind)),
+        }
+    }
+
     pub async fn has_crd(&self) -> Result<bool, ApiError> {
         Ok(!self.own_crd().await?.items.is_empty())
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use longeron_kube::internal::cluster::{Api, ApiError, Key};
+use longeron_kube::internal::cluster::{Api, ApiError, Key, resource};
 use serde_json::{Value, json};
 
 use super::manifests::Manifest;
@@ -64,14 +64,9 @@ impl Sorted {
     /// Fails for a misspelt kind, which would otherwise be skipped like another provider's.
     pub(super) async fn check_kinds(&self, client: &kube::Client) -> Result<()> {
         for (api_version, kind) in &self.unknown {
-            let served = match client.list_api_group_resources(api_version).await.map_err(ApiError::from) {
-                Err(error) if error.code == Some(404) => Vec::new(),
-                listed => listed?.resources,
-            };
-            ensure!(
-                served.iter().any(|it| it.kind == *kind),
-                "the cluster has no kind {kind} in {api_version}: check the spelling"
-            );
+            let (group, version) = api_version.split_once('/').unwrap_or_default();
+            let is_served = Api::new(client, resource(group, version, kind, "")).is_discoverable().await?;
+            ensure!(is_served, "the cluster has no kind {kind} in {api_version}: check the spelling");
         }
         Ok(())
     }
