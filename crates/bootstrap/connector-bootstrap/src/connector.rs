@@ -69,10 +69,9 @@ impl Connector for BootstrapTokens {
             });
             observed.details = cluster.with(TOKEN_KEY, format!("{id}.{}", secret.expose_secret()));
         }
-        // Omit the record once it is published. The reconciler then treats the connection Secret as irreplaceable.
-        let record = JoinRecord::encode(&observation.state)?;
-        if observation.state.issued_at.is_some() && object.published.get(JOINS_KEY) != Some(record.as_bytes()) {
-            observed.details = observed.details.with(JOINS_KEY, record);
+        if observation.state.issued_at.is_some() {
+            observed.details = observed.details.with(JOINS_KEY, JoinRecord::encode(&observation.state)?);
+            observed.has_irreplaceable_details = true;
         }
         Ok(Some(observed))
     }
@@ -83,7 +82,6 @@ impl Connector for BootstrapTokens {
         let (value, issued_at) = issue(target, &Owner::new(&object.uid, &object.name), &settings, id).await?;
         // If discovery fails, the next `observe` reports the error and publishes the token.
         let Ok(cluster) = target.discovery().await else { return Ok(Created::new(id)) };
-        // Publish the record now, so that the connection Secret is irreplaceable from the start.
         let mut state = State::default();
         (state.token_id, state.issued_at) = (id.clone(), Some(issued_at));
         let details = cluster.with(TOKEN_KEY, value.expose_secret()).with(JOINS_KEY, JoinRecord::encode(&state)?);

@@ -17,7 +17,8 @@ async fn back_up(token: &Token) -> Result<Backup> {
 }
 
 async fn restore(token: &Token, backup: &Backup, how: Restore) -> Result<()> {
-    ensure!(backup.restore(token.env.local, how).await?.is_empty(), "a name was taken");
+    let taken = backup.restore(token.env.local, how).await?;
+    ensure!(taken.is_empty(), "a {} was made before its restore", taken[0]["kind"]);
     token.env.local.collect_garbage(backup.objects()).await.map(drop)
 }
 
@@ -69,6 +70,23 @@ async fn a_used_token_stays_gone_even_if_its_object_is_restored_first() -> Resul
     check_healthy(&token, &value).await?;
     token.wait_for_consumed(true).await?;
     assert!(token.expiry(&value).await.is_err(), "the token was created again");
+    token.delete_and_check(&[&value]).await
+}
+
+#[tokio::test]
+async fn a_join_before_the_first_observation_leaves_the_secret_irreplaceable() -> Result<()> {
+    const IRREPLACEABLE: &str = "longeron.dev/irreplaceable-details";
+    let token = Token::apply("quick", "remote", json!({})).await?;
+    let value = token.wait_for_valid_token().await?;
+    token.pause(true).await?;
+    token.issue_certificate(&value, "quick").await?;
+    token.add_node("quick").await?;
+    token.patch(json!({"metadata": {"annotations": {IRREPLACEABLE: null, "crossplane.io/paused": null}}})).await?;
+    token.wait_for_consumed(true).await?;
+
+    let secret = token.env.local.get("v1", "Secret", Some("default"), "join-quick").await?;
+    assert_eq!(secret.context("there is no connection Secret")?["metadata"]["ownerReferences"], json!(null));
+    assert_eq!(token.get().await?["metadata"]["annotations"][IRREPLACEABLE], "true");
     token.delete_and_check(&[&value]).await
 }
 

@@ -60,7 +60,7 @@ impl Facts {
             .set(keys::OPERATION, None);
         match token_info {
             Some(token_info) => self.with_token(patch, token_info),
-            None => patch,
+            None => self.with_unobserved_details(patch),
         }
     }
 

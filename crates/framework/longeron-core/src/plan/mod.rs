@@ -19,6 +19,7 @@ mod evidence;
 mod external_name;
 mod facts;
 mod implicit_name;
+mod irreplaceable;
 mod name_reuse;
 mod observation;
 mod operation;

@@ -73,6 +73,8 @@ pub struct Present {
     pub diff: Diff,
     /// For the connection Secret.
     pub details: ConnectionDetails,
+    /// Whether the connection Secret will have the only copy of something in `details`.
+    pub has_irreplaceable_details: bool,
     /// Why it cannot be used yet.
     pub unavailable: Option<String>,
     /// Why the resource differs from the spec in a way that no update can fix, for example by being in another project.

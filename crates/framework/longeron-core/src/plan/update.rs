@@ -78,21 +78,11 @@ fn rotate_token(facts: &Facts, name: &str, present: &Present, now: Time) -> Phas
     }
 }
 
-/// Whether the Secret holds something that the server will not show again.
-///
-/// Such a Secret gets no owner reference. The garbage collector would delete it before any finalizer runs in a
-/// foreground deletion, and after a restore that gives its owner a new UID.
-fn is_irreplaceable(facts: &Facts, present: &Present) -> bool {
-    let secret = facts.secret.as_ref().filter(|secret| secret.foreign.is_none() && present.obstacle.is_none());
-    facts.object.meta.annotation(keys::IRREPLACEABLE).is_some()
-        || secret.is_some_and(|secret| secret.data.iter().any(|(key, _)| present.details.get(key).is_none()))
-}
-
 fn publish(facts: &Facts, present: &Present, now: Time) -> Phase {
     if !facts.wants_secret() || (facts.awaits_secret_until().is_some() && facts.former_secrets.is_empty()) {
         return Continue(());
     }
-    let owned = facts.spec_info.token.is_none() && !is_irreplaceable(facts, present);
+    let owned = facts.should_own_secret(present);
     let mut write = SecretWrite { data: present.details.clone(), token_info: None, owned };
     if let Token::Published { token_info, moved_from, .. } = facts.token(now) {
         write.token_info = Some(token_info);
@@ -126,9 +116,7 @@ fn annotate(facts: &Facts, name: &str, present: &Present, now: Time) -> Phase {
     if let Some(imported) = facts.import_annotation(name) {
         change = change.set(keys::IMPORTED, imported);
     }
-    if facts.spec_info.token.is_none() && is_irreplaceable(facts, present) {
-        change = change.set(keys::IRREPLACEABLE, "true".to_owned());
-    }
+    change = facts.with_irreplaceable(change, present);
     if facts.has_created(name) {
         change = change.set(keys::CREATED, name.to_owned());
     }

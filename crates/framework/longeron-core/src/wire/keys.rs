@@ -46,7 +46,8 @@ pub const SEALED_FOR: &str = "longeron.dev/sealed-for";
 pub const INTENT: &str = "longeron.dev/intent";
 /// The name that a Composition gives to a composed resource.
 pub const COMPOSITION_RESOURCE_NAME: &str = "crossplane.io/composition-resource-name";
-/// `true` once the connection Secret holds details that the server does not show again.
+/// `true` once the connection Secret holds details that the server does not show again. It is `unknown` between a
+/// create that published details and the first observation that can tell.
 pub const IRREPLACEABLE: &str = "longeron.dev/irreplaceable-details";
 /// The external name that status held when the connector last reported a new one.
 pub const RENAMED_FROM: &str = "longeron.dev/renamed-from";

@@ -168,16 +168,22 @@ impl Fixture {
 
     /// The object creates `1` at time 0, with a token that is due at 200 and expires at 300.
     pub(crate) fn create(self) -> Self {
+        self.create_unobserved().after(1)
+    }
+
+    /// As [`create`](Self::create), but the provider is killed before it observes `1`.
+    pub(crate) fn create_unobserved(self) -> Self {
         let mut fixture = self.interrupt().with_resource("1", None);
         let mut facts = fixture.connected(0);
         let write = facts.secret_write("1", ConnectionDetails::new().with("token", "first"), Some(at(300)), at(0));
+        fixture.publish(&write);
+        facts.secret.clone_from(&fixture.secret);
         let patch = facts.create_succeeded_patch("1", write.token_info.as_ref(), at(0));
         apply(&mut facts.object, &patch);
         facts.note_created("1", at(0), at(0));
         fixture.object = facts.object;
         fixture.object.status.external = facts.record;
-        fixture.publish(&write);
-        fixture.after(1)
+        fixture
     }
 }
 

@@ -1,8 +1,11 @@
 //! Writing the connection Secret of a kind that has no token.
 
-use longeron_core::{ConnectionDetails, plan::Present};
+use longeron_core::{ConnectionDetails, plan::Present, wire::keys};
 
-use crate::fixture::{Fixture, Next};
+use crate::{
+    fixture::{Fixture, Next},
+    restore::restored,
+};
 
 fn size(value: &str) -> ConnectionDetails {
     ConnectionDetails::new().with("size", value)
@@ -27,4 +30,37 @@ fn the_secret_has_the_latest_details_when_the_reconcile_ends() {
         let published = fixture.secret.as_ref().and_then(|secret| str::from_utf8(secret.data.get("size")?).ok());
         assert_eq!((published, fixture.secret_writes), (Some(expected), writes), "{rule}");
     }
+}
+
+/// Its create has published the key `token`, which is an ordinary detail for this kind.
+fn unobserved() -> Fixture {
+    Fixture::new().with(|it| it.spec_info.token = None).create_unobserved()
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_secret_gets_an_owner_only_once_all_of_it_can_be_read_again() {
+    let shown = || unobserved().showing(|it| it.details = ConnectionDetails::new().with("token", "second"));
+    let blocked = |fixture: Fixture| fixture.showing(|it| it.obstacle = Some("no right".into()));
+    for (rule, mut fixture, annotation, is_owned) in [
+        ("every detail is shown again", shown(), None, true),
+        ("one is not", unobserved(), Some("true"), false),
+        ("the connector says that it will not be", shown().showing(|it| it.has_irreplaceable_details = true), Some("true"), false),
+        ("an obstacle decides nothing", blocked(unobserved()), Some("unknown"), false),
+        ("and undoes nothing", blocked(shown().after(1)), None, true),
+        ("what was irreplaceable stays so", unobserved().after(1).showing(|it| it.details = size("1").with("token", "")), Some("true"), false),
+    ] {
+        _ = fixture.next(100);
+        let found = (fixture.object.meta.annotation(keys::IRREPLACEABLE), fixture.secret.as_ref().map(|it| it.owned));
+        assert_eq!(found, (annotation, Some(is_owned)), "{rule}");
+    }
+}
+
+#[test]
+fn an_object_that_was_backed_up_before_its_first_observation_waits_for_its_secret() {
+    let mut fixture = restored(unobserved()).without_secret();
+    _ = fixture.next(100);
+    assert!(fixture.secret.is_none(), "a new Secret would keep the real one from being restored");
+    _ = fixture.next(360);
+    assert!(fixture.secret.is_some(), "the wait never ends");
 }

@@ -8,7 +8,7 @@ use longeron_core::{
 use crate::fixture::{Fixture, Next::*, at, check};
 
 /// A restore gives the object a new UID and creation time, and drops its status.
-fn restored(fixture: Fixture) -> Fixture {
+pub(crate) fn restored(fixture: Fixture) -> Fixture {
     fixture.with(|it| {
         (it.object.meta.uid, it.object.meta.creation_timestamp) = ("restored".into(), at(60));
         it.object.status = Default::default();

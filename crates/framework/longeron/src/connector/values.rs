@@ -88,6 +88,9 @@ pub struct Observed<K: ManagedKind> {
     pub diff: Diff,
     /// Keys for the connection Secret. Keys left out stay as they are.
     pub details: ConnectionDetails,
+    /// Whether `details` has something that a later observation may be unable to read, such as a record of past events.
+    /// The connection Secret is then kept as carefully as one with a password that only `create` returns.
+    pub has_irreplaceable_details: bool,
     /// Why it cannot be used yet. This makes `Ready` false.
     pub unavailable: Option<String>,
     /// Why it is not what the spec describes, in a way that no update can correct. This also refuses an import.
@@ -136,6 +139,7 @@ impl<K: ManagedKind> Observed<K> {
             state,
             diff: Diff::new(),
             details: ConnectionDetails::new(),
+            has_irreplaceable_details: false,
             unavailable: None,
             misplaced: None,
             path: None,

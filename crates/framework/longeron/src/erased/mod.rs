@@ -170,6 +170,7 @@ fn present<K: ManagedKind>(observed: Observed<K>) -> Present {
         state: json(Some(observed.state)),
         diff: observed.diff,
         details: observed.details,
+        has_irreplaceable_details: observed.has_irreplaceable_details,
         unavailable: observed.unavailable,
         misplaced: observed.misplaced,
         path: observed.path,
