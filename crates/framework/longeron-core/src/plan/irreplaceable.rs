@@ -3,9 +3,12 @@
 //! Such a Secret gets no owner reference. The garbage collector would delete it before any finalizer runs in a
 //! foreground deletion, and after a restore that gives its owner a new UID.
 
+use std::ops::ControlFlow::Continue;
+
 use super::{
     facts::{Facts, Secret},
     observation::Present,
+    phase::{Phase, patch_metadata},
     step::MetadataPatch,
 };
 use crate::wire::keys;
@@ -21,8 +24,11 @@ impl Facts {
             return Some(true);
         }
         // An obstacle may have kept the connector from reading some details.
-        let secret = self.own_secret().filter(|_| present.obstacle.is_none())?;
-        Some(secret.data.iter().any(|(key, _)| present.details.get(key).is_none()))
+        if present.obstacle.is_some() {
+            return None;
+        }
+        let has_more = |secret: &Secret| secret.data.iter().any(|(key, _)| present.details.get(key).is_none());
+        if self.former_secrets.iter().any(has_more) { Some(true) } else { self.own_secret().map(has_more) }
     }
 
     /// Whether the Secret should have the object as its owner.
@@ -43,14 +49,23 @@ impl Facts {
         }
     }
 
-    /// Adds that what a create has just published may be irreplaceable, in case a backup is taken before it is observed.
+    /// Adds that what has just been published may be irreplaceable, in case a backup is taken before it is observed.
     pub(super) fn with_unobserved_details(&self, patch: MetadataPatch) -> MetadataPatch {
-        let has_details = self.own_secret().is_some_and(|secret| secret.data.iter().next().is_some());
+        let is_new = self.own_secret().is_some_and(|secret| !secret.owned && secret.data.iter().next().is_some());
         let is_open = self.spec_info.token.is_none() && self.object.meta.annotation(keys::IRREPLACEABLE).is_none();
-        if has_details && is_open { patch.set(keys::IRREPLACEABLE, UNKNOWN.to_owned()) } else { patch }
+        if is_new && is_open { patch.set(keys::IRREPLACEABLE, UNKNOWN.to_owned()) } else { patch }
     }
 
     fn own_secret(&self) -> Option<&Secret> {
         self.secret.as_ref().filter(|secret| secret.foreign.is_none())
     }
+}
+
+/// Marks the object before its Secret is written, so that no backup has such a Secret and an object that does not wait
+/// for it.
+pub(super) fn mark_before_publishing(facts: &Facts, present: &Present) -> Phase {
+    if !present.has_irreplaceable_details || facts.object.meta.annotation(keys::IRREPLACEABLE).is_some() {
+        return Continue(());
+    }
+    patch_metadata(facts, facts.with_irreplaceable(MetadataPatch::default(), present))
 }

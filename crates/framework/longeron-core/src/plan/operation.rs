@@ -23,7 +23,8 @@ impl Facts {
 
     /// The patch that stores `operation`.
     pub fn operation_patch(&self, operation: &Operation) -> MetadataPatch {
-        MetadataPatch::default().set(keys::OPERATION, self.sign(keys::OPERATION, operation))
+        let patch = MetadataPatch::default().set(keys::OPERATION, self.sign(keys::OPERATION, operation));
+        self.with_unobserved_details(patch)
     }
 
     /// Notes that the server is no longer working on the operation, whether or not that succeeded.

@@ -8,6 +8,7 @@ use super::{
     access,
     evidence::OwnedResource,
     facts::Facts,
+    irreplaceable,
     observation::Present,
     operation,
     phase::{Phase, once, patch_metadata, read_secret_live, refuse, set_record},
@@ -43,6 +44,7 @@ pub(super) fn update(facts: &Facts, present: &Present, now: Time) -> Phase {
     successor::revoke(facts, now)?;
     if facts.foreign_secret().is_none() {
         rotate_token(facts, name, present, now)?;
+        irreplaceable::mark_before_publishing(facts, present)?;
         publish(facts, present, now)?;
     }
     annotate(facts, name, present, now)?;

@@ -1,9 +1,13 @@
 //! Writing the connection Secret of a kind that has no token.
 
-use longeron_core::{ConnectionDetails, plan::Present, wire::keys};
+use longeron_core::{
+    ConnectionDetails, Operation, OperationKind,
+    plan::{Present, Secret},
+    wire::keys,
+};
 
 use crate::{
-    fixture::{Fixture, Next},
+    fixture::{Fixture, Next, apply, at},
     restore::restored,
 };
 
@@ -41,11 +45,13 @@ fn unobserved() -> Fixture {
 #[rustfmt::skip]
 fn a_secret_gets_an_owner_only_once_all_of_it_can_be_read_again() {
     let shown = || unobserved().showing(|it| it.details = ConnectionDetails::new().with("token", "second"));
+    let renamed = || unobserved().with(|it| it.former_secrets = it.secret.take().into_iter().collect());
     let blocked = |fixture: Fixture| fixture.showing(|it| it.obstacle = Some("no right".into()));
     for (rule, mut fixture, annotation, is_owned) in [
         ("every detail is shown again", shown(), None, true),
         ("one is not", unobserved(), Some("true"), false),
         ("the connector says that it will not be", shown().showing(|it| it.has_irreplaceable_details = true), Some("true"), false),
+        ("one is only in a former Secret", renamed(), Some("true"), false),
         ("an obstacle decides nothing", blocked(unobserved()), Some("unknown"), false),
         ("and undoes nothing", blocked(shown().after(1)), None, true),
         ("what was irreplaceable stays so", unobserved().after(1).showing(|it| it.details = size("1").with("token", "")), Some("true"), false),
@@ -58,9 +64,23 @@ fn a_secret_gets_an_owner_only_once_all_of_it_can_be_read_again() {
 
 #[test]
 fn an_object_that_was_backed_up_before_its_first_observation_waits_for_its_secret() {
-    let mut fixture = restored(unobserved()).without_secret();
-    _ = fixture.next(100);
-    assert!(fixture.secret.is_none(), "a new Secret would keep the real one from being restored");
-    _ = fixture.next(360);
-    assert!(fixture.secret.is_some(), "the wait never ends");
+    let unmarked = unobserved().annotated(keys::IRREPLACEABLE, None).showing(|it| it.has_irreplaceable_details = true);
+    for (rule, fixture) in [("its create marked it", unobserved()), ("the connector says so", unmarked)] {
+        let mut fixture = restored(fixture).without_secret();
+        _ = fixture.next(100);
+        assert!(fixture.secret.is_none(), "{rule}: a new Secret would keep the real one from being restored");
+        _ = fixture.next(360);
+        assert!(fixture.secret.is_some(), "{rule}: the wait never ends");
+    }
+}
+
+#[test]
+fn new_details_are_marked_when_an_operation_begins() {
+    for (is_owned, expected) in [(false, Some("unknown")), (true, None)] {
+        let secret = Secret { data: size("1"), owned: is_owned, claimed: true, ..Secret::default() };
+        let mut fixture = Fixture::interrupted().with(|it| (it.spec_info.token, it.secret) = (None, Some(secret)));
+        let patch = fixture.connected(0).operation_patch(&Operation::new(OperationKind::Create, "op", at(0)));
+        apply(&mut fixture.object, &patch);
+        assert_eq!(fixture.object.meta.annotation(keys::IRREPLACEABLE), expected);
+    }
 }

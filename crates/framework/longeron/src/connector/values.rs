@@ -89,7 +89,8 @@ pub struct Observed<K: ManagedKind> {
     /// Keys for the connection Secret. Keys left out stay as they are.
     pub details: ConnectionDetails,
     /// Whether `details` has something that a later observation may be unable to read, such as a record of past events.
-    /// The connection Secret is then kept as carefully as one with a password that only `create` returns.
+    /// The connection Secret is then kept as carefully as one with a password that only `create` returns. This
+    /// counts only for a kind with no token.
     pub has_irreplaceable_details: bool,
     /// Why it cannot be used yet. This makes `Ready` false.
     pub unavailable: Option<String>,
