@@ -82,6 +82,23 @@ async fn a_settled_team_has_no_diff_and_its_deletion_is_told_apart() -> Result<(
 }
 
 #[tokio::test]
+async fn the_same_id_on_another_server_is_no_conflict_without_the_seal_key() -> Result<()> {
+    let ((world, _), (other, _)) = (World::for_teams("18.3").await?, World::for_teams("18.3").await?);
+    let (unchecked, parameters) =
+        ("diff --provider-namespace=elsewhere", json!({"groupId": GROUP_ID, "key": "K", "value": "v"}));
+    for world in [&world, &other] {
+        world.managed("Variable.groups", "first", parameters.clone()).create().await?;
+    }
+    for world in [&world, &other] {
+        assert_says(&run(world, unchecked, "").await?, 0, &["No changes in 1 managed resource"]);
+    }
+    let import = json!({"metadata": {"annotations": {"crossplane.io/external-name": format!("group/{GROUP_ID}/K/*")}}});
+    let second = world.managed("Variable.groups", "second", parameters).with(import).manifest.to_string();
+    assert_says(&run(&world, &format!("{unchecked} -f -"), &second).await?, 2, &["already managed by", "first"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_refusal_says_why() -> Result<()> {
     let world = World::new().await?;
     let owner = world.runner("owner").create().await?;

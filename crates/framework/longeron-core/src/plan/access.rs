@@ -39,9 +39,8 @@ impl Facts {
         let Some(sealer) = &self.sealer else { return };
         let is_proven = |owner: &OtherOwner| {
             let holder = SealSubject { kind: sealed_as, name: &owner.name, ..self.holder(sealer) };
-            owner.claim.seal.as_ref().is_some_and(|seal| {
-                seal.kind == SealKind::Managed && self.is_usable(seal) && sealer.key.has_signed(holder, seal)
-            })
+            let seal = owner.claim.seal_for(&sealer.key, holder);
+            seal.is_some_and(|seal| seal.kind == SealKind::Managed && self.is_usable(seal))
         };
         if owners.iter().filter(|owner| owner.namespace == self.object.meta.namespace).any(is_proven) {
             self.own_prerequisites.push(prerequisite);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Identity, Time,
-    wire::{ExternalName, Managed, Policies, Seal, SealKey, Uid},
+    wire::{ExternalName, Managed, Policies, Seal, SealKey, SealSubject, Uid, keys},
 };
 
 /// Makes and checks the seals of one kind, for one provider config.
@@ -26,6 +26,8 @@ pub struct ExternalNameClaim {
     pub(super) seal: Option<Seal>,
     /// The server, if status records the name.
     pub(super) recorded_on: Option<String>,
+    /// The server that the annotations give, if status does not record the name.
+    pub(super) annotated_on: Option<String>,
     pub(super) identity: Identity,
     /// Whether a create by the object may still take effect.
     pub(super) is_creating: bool,
@@ -74,10 +76,19 @@ impl ExternalNameClaim {
                 name: name.into(),
                 seal: seal.cloned(),
                 recorded_on: is_recorded.then(|| record.server.clone().unwrap_or_default()),
+                annotated_on: object.meta.annotation(keys::SERVER).filter(|_| !is_recorded).map(Into::into),
                 identity: record.identity.clone().filter(|_| is_current).unwrap_or_default(),
                 is_creating: object.pending_create().is_some() || !record.unsettled.is_empty(),
             }
         };
         names.into_iter().map(claim).collect()
+    }
+
+    /// The claim's seal, if `key` made it for `holder`.
+    pub(super) fn seal_for(&self, key: &SealKey, holder: SealSubject<'_>) -> Option<&Seal> {
+        // Only the signature ties a seal to its server. A stand-in cannot check that, so it goes by the object's word.
+        let stated = self.recorded_on.as_deref().or(self.annotated_on.as_deref());
+        let is_elsewhere = key.is_stand_in() && stated.is_some_and(|server| server != holder.server);
+        self.seal.as_ref().filter(|seal| !is_elsewhere && key.has_signed(holder, seal))
     }
 }

@@ -180,7 +180,7 @@ impl Facts {
         let sealer = self.sealer.as_ref()?;
         let holder =
             SealSubject { namespace: other_owner.namespace.as_deref(), name: &other_owner.name, ..self.holder(sealer) };
-        other_owner.claim.seal.as_ref().filter(|seal| sealer.key.has_signed(holder, seal))
+        other_owner.claim.seal_for(&sealer.key, holder)
     }
 
     fn is_own(&self, seal: &Seal) -> bool {

@@ -81,7 +81,14 @@ impl ListedClaim {
         let is_idle = is_released || meta.annotation(keys::PAUSED) == Some("true");
         let intent = object.intent().filter(|(_, wanted)| wanted == name && !is_idle).map(|(server, name)| {
             let identity = Identity::default();
-            let claim = ExternalNameClaim { name, seal: None, recorded_on: None, identity, is_creating: false };
+            let claim = ExternalNameClaim {
+                name,
+                seal: None,
+                recorded_on: None,
+                annotated_on: None,
+                identity,
+                is_creating: false,
+            };
             Self { owner: owner(claim), server: Some(server), is_intent: true }
         });
         claim.into_iter().chain(intent).collect()
